@@ -1,0 +1,1 @@
+"""What a facet, a data file or a model holds."""

@@ -1,0 +1,105 @@
+"""Writing a folder so that a kill or a full disk leaves what was there before."""
+
+import ctypes
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .errors import InputError
+
+_STAGING = ".prism-staging-"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+@contextmanager
+def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder, whose entries move into `folder` once the block ends without an error.
+
+    Other entries of `folder` stay, but for those that match a glob in `stale`. On Linux, a folder without
+    other sub-folders changes in one step. Otherwise each file is renamed into place after all are written.
+    """
+    target = Path(folder).resolve()
+    if target.exists() and not target.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder to save into.")
+    target.mkdir(parents=True, exist_ok=True)
+    _clear_abandoned(target)
+    holder = Path(tempfile.mkdtemp(prefix=f"{_STAGING}{os.getpid()}-", dir=target))
+    staging = holder / "new"
+    try:
+        staging.mkdir()
+        yield staging
+        _flush(staging)
+        written = {entry.name for entry in staging.iterdir()}
+        dropped = {entry.name for pattern in stale for entry in target.glob(pattern)} - written - {holder.name}
+        if not _exchange(staging, target, written, dropped):
+            _rename_each(staging, target, written, dropped)
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, less what a killed write left there."""
+    return sorted(entry for entry in folder.glob("*") if not entry.name.startswith(_STAGING))
+
+
+def _clear_abandoned(target: Path) -> None:
+    if os.name != "posix":
+        return
+    for holder in target.glob(f"{_STAGING}*-*"):
+        try:
+            os.kill(int(holder.name.removeprefix(_STAGING).split("-")[0]), 0)  # signal 0 only asks if it runs
+        except ProcessLookupError:
+            shutil.rmtree(holder, ignore_errors=True)
+        except (PermissionError, ValueError):
+            continue
+
+
+def _flush(staging: Path) -> None:
+    mode = staging.stat().st_mode & 0o666  # what the umask allows: safetensors writes its files as 0600
+    for file in staging.rglob("*"):
+        if file.is_file():
+            file.chmod(mode)
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+
+
+def _exchange(staging: Path, target: Path, written: set[str], dropped: set[str]) -> bool:
+    """Swap the two folders in one system call, where there is something to protect and that can be done."""
+    present = {entry.name: entry for entry in target.iterdir() if entry != staging.parent}
+    others = [entry for name, entry in present.items() if name not in written | dropped]
+    if sys.platform != "linux" or len(written & set(present)) < 2 or any(entry.is_dir() for entry in others):
+        return False
+    if Path.cwd().is_relative_to(target) or target.stat().st_uid != os.getuid():
+        return False
+    beside = target.with_name(staging.parent.name)  # a folder cannot be swapped with its own descendant
+    try:
+        renameat2 = ctypes.CDLL(None).renameat2
+        for entry in others:
+            os.link(entry, staging / entry.name, follow_symlinks=False)
+        shutil.copymode(target, staging)
+        staging.rename(beside)
+    except (AttributeError, OSError):
+        return False
+    if renameat2(_AT_FDCWD, os.fsencode(beside), _AT_FDCWD, os.fsencode(target), _RENAME_EXCHANGE):
+        beside.rename(staging)
+        return False
+    shutil.rmtree(beside, ignore_errors=True)
+    return True
+
+
+def _rename_each(staging: Path, target: Path, written: set[str], dropped: set[str]) -> None:
+    old = staging.with_name("old")
+    old.mkdir()
+    for name in written:
+        with suppress(OSError):  # a second link keeps the slow freeing of a large file out of the renames
+            os.link(target / name, old / name)
+    for name in sorted(written):
+        if (target / name).is_dir():
+            (target / name).rename(old / name)
+        (staging / name).replace(target / name)
+    for name in dropped:
+        (target / name).rename(old / name)

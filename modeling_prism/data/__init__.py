@@ -1,0 +1,1 @@
+"""Labelled data: file readers and tag schemes."""

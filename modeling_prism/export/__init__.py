@@ -1,0 +1,1 @@
+"""Cards, the Hub, ONNX and static tables."""

@@ -1,0 +1,1 @@
+"""Facets: the class, a reader a format, the cache, and training from a corpus."""

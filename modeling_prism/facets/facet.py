@@ -1,0 +1,99 @@
+"""The Facet: a frozen map from any word to a vector."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from ..tables import PieceTable, Table, WordTable, chunks
+from .storage import FacetParts, write_facet
+
+
+class Facet:
+    """A frozen word embedding. Get one from `load_facet`, `Facet.from_vectors` or a model's `to_facet`.
+
+    A word's vector is the sum of what each of the facet's tables gives it. Most facets have one table, of words or
+    of pieces; one made from a collapsed prism has a word table and a piece table for each of its subword facets.
+
+    `origin` is JSON for model cards: `source` (a Hub id or a file's name, never a local path), `license` if it is
+    known, and how the facet was made.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        word_table: WordTable | None = None,
+        piece_tables: Sequence[PieceTable] = (),
+        origin: dict[str, Any] | None = None,
+    ) -> None:
+        self.name = name
+        self.word_table = word_table
+        self.piece_tables = tuple(piece_tables)
+        self.origin = dict(origin or {})
+
+    @classmethod
+    def from_vectors(cls, name: str, words: Iterable[str], vectors: ArrayLike) -> "Facet":
+        """A word facet from distinct words, best with the most frequent first, and a (words, dim) array."""
+        words = list(words)
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A facet's name must be a string that is not empty, not {name!r}.")
+        if strangers := [word for word in words if not isinstance(word, str)]:
+            raise InputError(f"Facet {name!r}: words must be strings, but one is {strangers[0]!r}.")
+        try:
+            values = np.array(vectors, dtype=np.float32, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Facet {name!r}: the vectors must be a 2-D array of numbers ({error}).") from error
+        if values.ndim != 2 or len(values) != len(words) or not values.size:
+            raise InputError(
+                f"Facet {name!r} has {len(words)} words and vectors of shape {values.shape}. "
+                "Give one row of numbers for each word, and at least one word."
+            )
+        if len(set(words)) < len(words):
+            repeated = Counter(words).most_common(1)[0][0]
+            raise InputError(f"Facet {name!r} lists the word {repeated!r} more than once. Keep one row for it.")
+        for part in chunks(len(values)):
+            if (bad := np.flatnonzero(~np.isfinite(values[part]).all(axis=1))).size:
+                word = words[part.start + bad[0]]
+                raise InputError(f"Facet {name!r} has a non-finite value for the word {word!r}. Remove that row.")
+        return cls(name, word_table=WordTable([str(word) for word in words], Table(values)))
+
+    @property
+    def _tables(self) -> tuple[WordTable | PieceTable, ...]:
+        return self.piece_tables if self.word_table is None else (self.word_table, *self.piece_tables)
+
+    @property
+    def dim(self) -> int:
+        return self._tables[0].table.dim
+
+    @property
+    def words(self) -> list[str]:
+        """The words in file order. For a subword facet, those that have a row of their own."""
+        if self.word_table is not None and (self.word_table.words or not self.piece_tables):
+            return self.word_table.words
+        if len(self.piece_tables) == 1:
+            return self.piece_tables[0].splitter.words
+        return list(dict.fromkeys(word for pieces in self.piece_tables for word in pieces.splitter.words))
+
+    def embed(self, words: Iterable[str]) -> np.ndarray:
+        """The float32 vectors (len(words), dim) of any words, listed or not."""
+        if isinstance(words, str):
+            raise InputError(f"embed takes a list of words, not one string. Pass [{words!r}].")
+        words = list(words)
+        vectors = np.zeros((len(words), self.dim), dtype=np.float32)
+        for part in chunks(len(words)):
+            for table in self._tables:
+                vectors[part] += table.embed(words[part])
+        return vectors
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the facet as safetensors and JSON, which `load_facet` reads."""
+        write_facet(FacetParts(self.name, self.word_table, self.piece_tables, self.origin), folder)
+
+    def __repr__(self) -> str:
+        rows = sum(len(table.table) for table in self._tables)
+        return f"Facet(name={self.name!r}, dim={self.dim}, rows={rows})"

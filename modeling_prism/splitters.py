@@ -1,0 +1,179 @@
+"""Splitters cut a word into pieces, which are rows of a subword facet's table. Needs no torch.
+
+To add a kind, write a class with the methods of `Splitter` and list it in `SPLITTERS`.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from .errors import check_choice
+
+
+class Splitter(Protocol):
+    kind: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        """The number of rows that the pieces index."""
+
+    @property
+    def words(self) -> list[str]:
+        """The whole words that have a row of their own, in row order."""
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        """The rows of each word. A word may have none."""
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple["Splitter", np.ndarray]:
+        """A splitter that keeps the rows `used` and what the first words need, and its rows in the old table."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The constructor's keywords, as JSON."""
+
+
+class TokenizerSplitter:
+    """The pieces of a `tokenizers` tokenizer, for a transformer's input table or a static model.
+
+    Args:
+        tokenizer: the parsed `tokenizer.json`.
+        prefix: put before each word. Byte-level vocabularies such as RoBERTa's mark a word's start with a space.
+        title_caps: title-case all-capital words of over three letters, which otherwise fall apart into single letters.
+        skip: rows to leave out, such as the unknown piece of a model that ignores it.
+    """
+
+    kind: ClassVar[str] = "tokenizer"
+
+    def __init__(
+        self, *, tokenizer: dict[str, Any], prefix: str = "", title_caps: bool = False, skip: Sequence[int] = ()
+    ) -> None:
+        self._backend = Tokenizer.from_str(json.dumps(tokenizer))
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True
+        self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return splitter_from_dict, (splitter_to_dict(self),)  # a pickled Tokenizer forgets encode_special_tokens
+
+    @cached_property
+    def size(self) -> int:
+        return max(self._backend.get_vocab().values(), default=-1) + 1
+
+    @cached_property
+    def words(self) -> list[str]:
+        texts = [text.strip() for text in self._backend.decode_batch([[row] for row in range(self.size)])]
+        return [text for row, (text, rows) in enumerate(zip(texts, self.split(texts), strict=True)) if rows == [row]]
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        if self.title_caps:
+            words = [word.title() if len(word) > 3 and word.isupper() else word for word in words]
+        texts = [self.prefix + word if word else "" for word in words]
+        bags = [encoding.ids for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+        return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "tokenizer": json.loads(self._backend.to_str()),
+            "prefix": self.prefix,
+            "title_caps": self.title_caps,
+            "skip": sorted(self.skip),
+        }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NgramSplitter:
+    """fastText's pieces (Bojanowski et al. 2017): the word, if it is listed, and its hashed character n-grams.
+
+    The table holds a row for each of `words`, then one for each bucket. Once pruned, it has only the buckets
+    in `kept`, in that order, and n-grams that fall into another are left out.
+    """
+
+    kind: ClassVar[str] = "ngrams"
+
+    words: list[str]
+    min_n: int
+    max_n: int
+    buckets: int
+    kept: list[int] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.words) + (self.buckets if self.kept is None else len(self.kept))
+
+    @cached_property
+    def _word_rows(self) -> dict[str, int]:
+        return dict(zip(reversed(self.words), range(len(self.words) - 1, -1, -1), strict=True))
+
+    @cached_property
+    def _bucket_rows(self) -> dict[int, int]:
+        return {bucket: row for row, bucket in enumerate(self.kept or (), len(self.words))}
+
+    def _hashed(self, word: str) -> Iterator[int]:
+        """FNV-1a over each n-gram's UTF-8 bytes, which fastText reads as signed."""
+        if not self.buckets or word in ("", "</s>"):
+            return
+        characters = [[byte | 0xFFFFFF00 if byte > 127 else byte for byte in c.encode()] for c in f"<{word}>"]
+        for start in range(len(characters)):
+            state = 2166136261
+            for n, character in enumerate(characters[start : start + self.max_n], 1):
+                for byte in character:
+                    state = ((state ^ byte) * 16777619) & 0xFFFFFFFF
+                if n >= self.min_n and (n > 1 or 0 < start < len(characters) - 1):
+                    yield state % self.buckets
+
+    def _rows(self, word: str) -> list[int]:
+        own = [self._word_rows[word]] if word in self._word_rows else []
+        if self.kept is None:
+            return own + [len(self.words) + bucket for bucket in self._hashed(word)]
+        return own + [self._bucket_rows[bucket] for bucket in self._hashed(word) if bucket in self._bucket_rows]
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        return [self._rows(word) for word in words]
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        keep = np.zeros(self.size, dtype=bool)
+        keep[used] = True
+        listed = len(self.words)
+        for row in keep_first(keep[:listed], max_words):
+            keep[self._rows(self.words[row])] = True
+        bucket_rows = np.flatnonzero(keep[listed:])
+        pruned = NgramSplitter(
+            words=[self.words[row] for row in np.flatnonzero(keep[:listed])],
+            min_n=self.min_n,
+            max_n=self.max_n,
+            buckets=self.buckets,
+            kept=(bucket_rows if self.kept is None else np.asarray(self.kept)[bucket_rows]).tolist(),
+        )
+        return pruned, np.flatnonzero(keep)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("words", "min_n", "max_n", "buckets", "kept")}
+
+
+def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
+    """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
+    keep = needed.copy()
+    keep[np.flatnonzero(~needed)[: max(0, limit - int(needed.sum()))]] = True
+    return np.flatnonzero(keep)
+
+
+SPLITTERS: dict[str, type[Splitter]] = {"tokenizer": TokenizerSplitter, "ngrams": NgramSplitter}
+
+
+def splitter_to_dict(splitter: Splitter) -> dict[str, Any]:
+    return {"kind": splitter.kind, **splitter.to_dict()}
+
+
+def splitter_from_dict(saved: dict[str, Any]) -> Splitter:
+    keywords = dict(saved)
+    kind = keywords.pop("kind", None)
+    check_choice("kind of pieces", kind, SPLITTERS)
+    return SPLITTERS[kind](**keywords)

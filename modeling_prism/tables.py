@@ -1,0 +1,146 @@
+"""Frozen tables as NumPy arrays, which may be memory maps. Needs no torch."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from .errors import InputError
+from .splitters import Splitter
+from .words import DEFAULT_FALLBACKS, find_row
+
+TABLE_DTYPES = ("float32", "float16", "int8")
+_SAFETENSORS_DTYPES = {"F32": "<f4", "F16": "<f2", "F64": "<f8", "I8": "i1", "I32": "<i4", "I64": "<i8", "BOOL": "?"}
+
+
+def chunks(length: int, size: int = 16384) -> Iterator[slice]:
+    """Slices for walking a table without holding a second copy of it."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`values` (rows, dim) in float32 or float16, or in int8 with one of `scales` for each row."""
+
+    values: np.ndarray
+    scales: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def dim(self) -> int:
+        return int(self.values.shape[1])
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        """A float32 copy of these rows."""
+        taken = np.array(self.values[rows], dtype=np.float32, copy=True if isinstance(rows, slice) else None)
+        return taken if self.scales is None else taken * self.scales[rows, None]
+
+    def mean(self, bags: Sequence[Sequence[int]]) -> np.ndarray:
+        """The mean of each bag of rows, and zeros for an empty one: (len(bags), dim)."""
+        counts = np.fromiter(map(len, bags), dtype=np.int64, count=len(bags))
+        means = np.zeros((len(bags), self.dim), dtype=np.float32)
+        for count in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts == count)
+            for part in chunks(len(alike), max(1, 16384 // count)):
+                rows = np.fromiter(chain.from_iterable(bags[bag] for bag in alike[part]), dtype=np.int64)
+                means[alike[part]] = self.take(rows).reshape(-1, count, self.dim).mean(axis=1)
+        return means
+
+    def select(self, rows: np.ndarray) -> "Table":
+        return Table(self.values[rows], None if self.scales is None else self.scales[rows])
+
+    def astype(self, dtype: str) -> "Table":
+        if self.values.dtype == dtype:
+            return self
+        values = np.empty(self.values.shape, dtype=dtype)
+        scales = np.empty(len(self), dtype=np.float32) if dtype == "int8" else None
+        for part in chunks(len(self)):
+            block = self.take(part)
+            peaks = np.abs(block).max(axis=1, initial=0)
+            if scales is not None:
+                scales[part] = np.where(peaks > 0, peaks / 127, 1)
+                block = np.rint(block / scales[part, None])
+            elif peaks.max() > np.finfo(dtype).max:
+                raise InputError(f"A table holds the value {peaks.max():g}, too large for {dtype}. Use int8 instead.")
+            values[part] = block
+        return Table(values, scales)
+
+
+@dataclass(frozen=True, eq=False)
+class WordTable:
+    """One row for each word.
+
+    Args:
+        words: distinct, the most frequent first.
+        rows: the row of each word, where words share rows. By default word i has row i.
+        default: the vector of a word that is not listed under any fallback. By default the centroid of the rows.
+    """
+
+    words: list[str]
+    table: Table
+    rows: np.ndarray | None = None
+    default: np.ndarray | None = None
+    fallbacks: tuple[str, ...] = DEFAULT_FALLBACKS
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self.words)) if self.rows is None else self.rows.tolist(), strict=True))
+
+    @cached_property
+    def unknown(self) -> np.ndarray:
+        if self.default is not None:
+            return self.default
+        total = np.zeros(self.table.dim)
+        for part in chunks(len(self.table)):
+            total += self.table.take(part).sum(axis=0, dtype=np.float64)
+        return (total / max(1, len(self.table))).astype(np.float32)
+
+    def find(self, words: Sequence[str], fallbacks: Sequence[str] | None = None) -> np.ndarray:
+        """The row of each word, or -1."""
+        index, tried = self.index, self.fallbacks if fallbacks is None else fallbacks
+        return np.fromiter((find_row(word, index, tried) for word in words), dtype=np.int64, count=len(words))
+
+    def embed(self, words: Sequence[str]) -> np.ndarray:
+        rows = self.find(words)
+        found = rows >= 0
+        vectors = np.empty((len(words), self.table.dim), dtype=np.float32)
+        vectors[found] = self.table.take(rows[found])
+        if not found.all():
+            vectors[~found] = self.unknown
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class PieceTable:
+    """A word is the mean of its pieces' rows, so no word is unknown."""
+
+    splitter: Splitter
+    table: Table
+
+    def embed(self, words: Sequence[str]) -> np.ndarray:
+        return self.table.mean(self.splitter.split(words))
+
+
+def map_safetensors(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of a safetensors file as copy-on-write memory maps. The library's NumPy reader would copy them."""
+    try:
+        data = np.memmap(path, dtype=np.uint8, mode="c").view(np.ndarray)
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        if start > len(data):
+            raise ValueError("its header is longer than the file")
+        header = json.loads(data[8:start].tobytes())
+        header.pop("__metadata__", None)
+        return {
+            name: data[start + entry["data_offsets"][0] : start + entry["data_offsets"][1]]
+            .view(_SAFETENSORS_DTYPES[entry["dtype"]])
+            .reshape(entry["shape"])
+            for name, entry in header.items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is missing, damaged or cut short ({error}). Download or save it again.") from error

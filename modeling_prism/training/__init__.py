@@ -1,0 +1,1 @@
+"""Presets, the training run, scoring and prediction."""

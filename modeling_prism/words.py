@@ -1,0 +1,72 @@
+"""How text becomes words, and how a word finds its row in a word list. Needs no torch."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from tokenizers import Regex, pre_tokenizers
+
+from .errors import InputError, check_choice
+
+_ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
+    "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
+)
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_LETTER = rf"[\w&&[^{_UNSPACED}]]"
+_CLITIC = rf"(?i:['’](?:s|re|ve|ll|d|m)|n['’]t)(?!{_LETTER})"
+
+# Treebank-style tokens, in Oniguruma's syntax. No token holds white space, and every other character is in one.
+TOKEN_PATTERN = "|".join(
+    [
+        r"""(?:https?://|www\.)[^\s<>"]*[\w/]""",
+        r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+        rf"(?:[A-Za-z]\.){{2,}}(?!{_LETTER})",
+        rf"(?:{_ABBREVIATIONS})\.(?!{_LETTER})",
+        rf"\d+(?:[.,:/]\d+)+{_LETTER}*(?:-{_LETTER}+)*",
+        rf"{_CLITIC}",
+        rf"[A-Za-z]{{1,6}}(?=(?i:n['’]t)(?!{_LETTER}))",
+        rf"{_LETTER}+(?:(?!{_CLITIC})[-&'’]{_LETTER}+)*",
+        r"\.{2,}|-{2,}|``|''",
+        r"(?=\S)\X",
+    ]
+)
+
+_DIGIT = re.compile(r"\d")
+
+# The spellings tried, in this order, for a word that a list lacks.
+FALLBACKS: dict[str, Callable[[str], str]] = {
+    "title": str.title,
+    "lower": str.lower,
+    "digits": lambda word: _DIGIT.sub("0", word),
+}
+DEFAULT_FALLBACKS = ("title", "lower", "digits")
+
+
+def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreTokenizer:
+    """The pre-tokenizer whose words are the matches of `token_pattern`."""
+    try:
+        return pre_tokenizers.Split(Regex(token_pattern), "removed", invert=True)
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise InputError(
+            f"The token pattern {token_pattern!r} is not a regular expression ({error}). "
+            r"It should match one word, as '\S+' does."
+        ) from error
+
+
+def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(fallbacks)
+    for name in names:
+        check_choice("fallback", name, FALLBACKS)
+    return names
+
+
+def find_row(word: str, index: Mapping[str, int], fallbacks: Sequence[str], missing: int = -1) -> int:
+    """The row of `word`, else that of its first fallback spelling in `index`, else `missing`."""
+    row = index.get(word)
+    if row is not None:
+        return row
+    for name in fallbacks:
+        row = index.get(FALLBACKS[name](word))
+        if row is not None:
+            return row
+    return missing
