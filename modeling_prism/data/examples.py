@@ -1,0 +1,87 @@
+"""What every reader is asked for and what it returns."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..errors import InputError
+
+Kind = Literal["tagging", "text", "pair"]
+KIND_NAMES = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's choices. A column is a name, or a number from 1."""
+
+    text_column: str | int | None = None
+    text_pair_column: str | int | None = None
+    label_column: str | int | None = None
+    token_pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where each of some rows came from, for messages."""
+
+    source: str
+    numbers: Sequence[int]
+    unit: str = "line"
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.source}, {self.unit} {self.numbers[row]}: {message}")
+
+    def warn(self, rows: Sequence[int], message: str) -> None:
+        """One warning for all these rows, if there are any."""
+        if rows:
+            shown = ", ".join(str(self.numbers[row]) for row in rows[:5])
+            where = f"{self.unit}{'s' * (len(rows) > 1)} {shown}{', ...' * (len(rows) > 5)}"
+            warn(f"{self.source}, {where}: {message}")
+
+    def select(self, rows: Sequence[int]) -> "Origin":
+        return Origin(self.source, [self.numbers[row] for row in rows], self.unit)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled examples, with their tags still as written.
+
+    Args:
+        columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+        token_lines: whether a sentence's tokens stand one a line, from the line that `origin` gives.
+    """
+
+    columns: dict[str, list[Any]]
+    origin: Origin
+    format: str = ""
+    token_lines: bool = False
+
+    def __len__(self) -> int:
+        return len(self.origin.numbers)
+
+    @property
+    def kind(self) -> Kind:
+        return "tagging" if "tags" in self.columns else "pair" if "text_pair" in self.columns else "text"
+
+
+class NoLabelsError(InputError):
+    """Rows were found, but none has a label."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A value for a message: on one line, and not too long."""
+    shown = repr(value[: limit + 1] if isinstance(value, str) else value)
+    return shown if len(shown) <= limit else f"{shown[:limit]}..."
+
+
+def listing(values: Sequence[object], limit: int = 12) -> str:
+    return ", ".join(map(quote, values[:limit])) + f" and {len(values) - limit:,} more" * (len(values) > limit)

@@ -1,0 +1,144 @@
+"""Tag schemes: which one some files use, and their tags as IOB2."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from ..errors import InputError
+from .examples import Examples, count, quote, warn
+
+_OUTSIDE = frozenset({"O", "o", "0"})
+_BARE = frozenset("BIMELSU")
+_PREFIXED = re.compile(r"(?P<position>[BIMELSUbimelsu])[-_](?P<type>.+)", re.DOTALL)
+_SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIMELSU])", re.DOTALL)
+_OPENING, _CLOSING = frozenset("BSU"), frozenset("ELSU")
+
+
+@dataclass(frozen=True)
+class _Tag:
+    """A tag's place in its span (B, I, E, ...), and the IOB2 tags of that span's first and later tokens."""
+
+    position: str
+    first: str
+    later: str
+
+    @classmethod
+    def of(cls, position: str, span_type: str) -> "_Tag":
+        ending = f"-{span_type}" if span_type else ""
+        return cls(position.upper(), f"B{ending}", f"I{ending}")
+
+
+def _marked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
+    """The tags that give a position in a span, if these tags are mostly such and O."""
+    inside = [tag for tag in counts if tag not in _OUTSIDE]
+    for pattern in (_PREFIXED, _SUFFIXED):
+        tags = {tag: _Tag.of(found["position"], found["type"]) for tag in inside if (found := pattern.fullmatch(tag))}
+        bare = {tag: _Tag.of(tag, "") for tag in inside if tag in _BARE}
+        if not tags and pattern is _SUFFIXED and len(bare) == len(inside):
+            tags = bare
+        positions = {tag.position for tag in tags.values()}
+        strangers = sum(counts[tag] for tag in inside if tag not in tags)
+        if not strangers and ("B" in positions or "O" in counts or (tags != bare and positions & set("ISU"))):
+            if tags:
+                return tags
+        elif positions & set("BI") and 2 * strangers < sum(counts.values()):
+            return tags
+    return {}
+
+
+def _unmarked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
+    """Tags such as NAME among many O, where a run of one tag is a span. A rarer O is a tag like any other."""
+    if 3 * counts.get("O", 0) < sum(counts.values()):
+        return {}
+    return {tag: _Tag.of("I", tag) for tag in counts if tag != "O"}
+
+
+def marks_spans(tags: Iterable[str]) -> bool:
+    """Whether these tags give positions in spans, as B-PER or a bare B does."""
+    return bool(_marked_tags(Counter(tags)))
+
+
+def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
+    """The splits with span tags as IOB2, and the name of the scheme that they have together."""
+    counts = Counter(chain.from_iterable(chain.from_iterable(split.columns["tags"] for split in splits)))
+    marked = _marked_tags(counts)
+    table = marked or _unmarked_tags(counts)
+    if not table:
+        if len(counts) > 1 and all(tag.isdigit() for tag in counts):
+            warn(
+                f"{splits[0].origin.source}: the tags are numbers, so they are scored one token at a time. "
+                "If they stand for spans, write their names (O, B-PER, I-PER, ...)."
+            )
+        return list(splits), "IOB2" if set(counts) == {"O"} else "plain"
+    if strangers := set(counts) - set(table) - _OUTSIDE:
+        raise _stranger_error(splits, strangers, next(iter(table)))
+    if marked and (odd := [tag for tag in "0o" if tag in counts]):
+        warn(f"{splits[0].origin.source}: the tag {quote(odd[0])} was read as O, outside any span.")
+
+    converted, late_starts = [], []
+    needless_b = False
+    for split in splits:
+        tags, late, needless = _convert(split.columns["tags"], table)
+        converted.append(replace(split, columns={**split.columns, "tags": tags}))
+        late_starts.append(late)
+        needless_b |= needless
+    name = _name({tag.position for tag in table.values()}, any(late_starts) and not needless_b) if marked else "IO"
+    if name not in ("IO", "IOB1", "IOE"):
+        for split, late in zip(splits, late_starts, strict=True):
+            message = f"a span starts without a B tag, in {count(len(late), 'sentence')}. It was read as a new span."
+            split.origin.warn(late, message)
+    return converted, name
+
+
+def _convert(sentences: list[list[str]], table: dict[str, _Tag]) -> tuple[list[list[str]], list[int], bool]:
+    """The IOB2 tags, the sentences where a span starts with an inner tag, and whether a B stands where IOB1 has I."""
+    converted = []
+    late: dict[int, None] = {}
+    needless_b = False
+    for row, sentence in enumerate(sentences):
+        tags = []
+        going_on = None
+        for written in sentence:
+            tag = table.get(written)
+            if tag is None:
+                tags.append("O")
+                going_on = None
+                continue
+            if tag.position in _OPENING:
+                tags.append(tag.first)
+                needless_b |= going_on != tag.later
+            elif going_on == tag.later:
+                tags.append(tag.later)
+            else:
+                tags.append(tag.first)
+                late[row] = None
+            going_on = None if tag.position in _CLOSING else tag.later
+        converted.append(tags)
+    return converted, list(late), needless_b
+
+
+def _name(positions: set[str], opens_with_i: bool) -> str:
+    if "M" in positions:
+        return "BMES"
+    if positions & set("LU"):
+        return "BILOU"
+    if positions & set("ES"):
+        return "BIOES" if positions & set("BS") else "IOE"
+    return "IOB1" if opens_with_i else "IOB2"
+
+
+def _stranger_error(splits: Sequence[Examples], strangers: set[str], usual: str) -> InputError:
+    split, row, place, tag = next(
+        (split, row, place, tag)
+        for split in splits
+        for row, tags in enumerate(split.columns["tags"])
+        for place, tag in enumerate(tags)
+        if tag in strangers
+    )
+    origin = split.origin
+    return InputError(
+        f"{origin.source}, {origin.unit} {origin.numbers[row] + place * split.token_lines}: the tag {quote(tag)} "
+        f"doesn't fit the others, which mark spans as {quote(usual)} does. Write it in that form, or as O."
+    )
