@@ -1,0 +1,93 @@
+"""fastText's .bin model. Its hashed character n-grams give a vector to any word."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from .options import MAX_WORD_BYTES, check_width
+from .rows import Parsed, Rows
+from .streams import BLOCK_BYTES, Stream
+
+_MAGIC = b"\xba\x16\x4f\x2f"
+_NEWEST_VERSION = 12
+_SUPERVISED = 3
+_AFTER_WORD = 10  # bytes: a zero, the word's count and its type
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith(_MAGIC)
+
+
+def read(stream: Stream, rows: Rows) -> Parsed:
+    version, dim, model, buckets, min_n, max_n = _unpack(stream, "<4x 2i 24x 4i 12x")
+    entries, listed, pruned = _unpack(stream, "<2i 12x q")
+    if version > _NEWEST_VERSION:
+        raise InputError(f"{stream.label} is a fastText model of the unknown version {version}. Use its .vec file.")
+    check_width(dim, stream.label)
+    if not 0 < listed <= entries or min(buckets, min_n, max_n) < 0:
+        raise _damaged(stream, "its header has impossible sizes")
+    words = _read_dictionary(stream, rows, entries)[:listed]  # the rest are a classifier's labels
+    if pruned >= 0 or _unpack(stream, "?")[0]:
+        raise InputError(f"{stream.label} is a quantised fastText model (.ftz). Use the .bin or .vec file instead.")
+    if _unpack(stream, "<2q") != (listed + buckets, dim):
+        raise _damaged(stream, "its table does not match its header")
+
+    taken = 0
+    for batch in rows.batches(words, dim):
+        rows.add(batch, _read_rows(stream, len(batch), dim), range(taken + 1, taken + len(batch) + 1))
+        taken += len(batch)
+    if buckets and max_n and not (version == 11 and model == _SUPERVISED):  # those never used their n-grams
+        for _ in _blocks(stream, listed - taken, dim):
+            pass
+        for block in _blocks(stream, buckets, dim):
+            if not np.isfinite(block).all():
+                raise _damaged(stream, "an n-gram has a non-finite value")
+            rows.sink.write(block.data)
+        rows.parsed.ngrams = {"min_n": min_n, "max_n": max_n, "buckets": buckets}
+    return rows.finish()
+
+
+def _read_dictionary(stream: Stream, rows: Rows, entries: int) -> list[bytes]:
+    words: list[bytes] = []
+    data, start = b"", 0
+    while len(words) < entries:
+        end = data.find(b"\0", start)
+        if end == start:
+            raise _damaged(stream, "its dictionary has an empty word")
+        if end >= 0 and end + _AFTER_WORD <= len(data):
+            words.append(data[start:end])
+            start = end + _AFTER_WORD
+        elif len(data) - start > MAX_WORD_BYTES + _AFTER_WORD:
+            raise rows.long_word_error(len(words) + 1)
+        elif more := stream.read():
+            data, start = data[start:] + more, 0
+        else:
+            raise _damaged(stream, "it ends inside its dictionary")
+    stream.unread(data[start:])
+    return words
+
+
+def _blocks(stream: Stream, count: int, dim: int) -> Iterator[np.ndarray]:
+    step = BLOCK_BYTES // (4 * dim)
+    return (_read_rows(stream, min(step, count - start), dim) for start in range(0, count, step))
+
+
+def _read_rows(stream: Stream, count: int, dim: int) -> np.ndarray:
+    return np.frombuffer(_read_exactly(stream, 4 * count * dim), dtype="<f4").reshape(count, dim)
+
+
+def _unpack(stream: Stream, layout: str) -> tuple[Any, ...]:
+    return struct.unpack(layout, _read_exactly(stream, struct.calcsize(layout)))
+
+
+def _read_exactly(stream: Stream, size: int) -> bytes:
+    if len(data := stream.read(size)) < size:
+        raise _damaged(stream, "it ends too soon")
+    return data
+
+
+def _damaged(stream: Stream, cause: str) -> InputError:
+    return InputError(f"The fastText model {stream.label} is damaged or cut short: {cause}. Download it again.")

@@ -1,0 +1,55 @@
+"""The folder of the word prisms paper's code: `V.npy` beside `dictionary`, which has one word a line."""
+
+import io
+import warnings
+
+from ...errors import InputError
+from ...tables import WordTable
+from ..facet import Facet
+from .folder import Folder
+from .lines import marked_encoding
+from .options import Options
+from .rows import show
+
+
+def recognises(folder: Folder) -> bool:
+    return folder.has("V.npy") or folder.has("dictionary")
+
+
+def read(folder: Folder, options: Options) -> Facet:
+    words, values = _read_words(folder, options.encoding), folder.map_npy("V.npy")
+    if values.shape[:1] != (len(words),):
+        raise InputError(
+            f"{folder.label} has {len(words):,} lines in dictionary, but V.npy has shape {values.shape}. "
+            "The dictionary must have one word a line for each row."
+        )
+    kept: dict[str, int] = {}
+    dropped = []
+    for row, word in enumerate(words):
+        if len(kept) == options.limit:
+            break
+        if not word or kept.setdefault(word, row) != row:
+            dropped.append(row)
+    if dropped:
+        warnings.warn(
+            f"{folder.label}: left out {len(dropped):,} duplicate or empty word(s), such as {show(words[dropped[0]])} "
+            f"at line {dropped[0] + 1} of dictionary; the first of each was kept.",
+            stacklevel=2,
+        )
+    words = list(kept)
+    table = folder.table("V.npy", values[list(kept.values())] if dropped else values[: len(words)], words)
+    return Facet(folder.name, word_table=WordTable(words, table))
+
+
+def _read_words(folder: Folder, encoding: str | None) -> list[str]:
+    data = folder.file("dictionary").read_bytes()
+    encoding = marked_encoding(data) or encoding or "utf-8"
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"dictionary in {folder.label}, line {line}: the word is not {encoding} text. "
+            "Name the file's encoding, as in encoding=latin-1."
+        ) from error
+    return [line.rstrip("\r\n") for line in io.StringIO(text.rstrip("\r\n"), newline="\n" if "\n" in text else "\r")]

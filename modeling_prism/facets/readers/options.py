@@ -1,0 +1,59 @@
+"""What a reader is asked for, and the limits that every reader keeps to."""
+
+import codecs
+from dataclasses import asdict, dataclass
+from numbers import Integral
+from typing import Any
+
+from ...errors import InputError
+
+MAX_WIDTH = 65_536
+MAX_WORD_BYTES = 65_536
+MAX_LINE_BYTES = 4 << 20
+MAX_EXPANSION = 200
+FREE_EXPANSION_BYTES = 32 << 20  # an archive may always unpack to this much
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `load_facet` that change what is read."""
+
+    limit: int | None = None
+    member: str | None = None
+    language: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None:
+            if isinstance(self.limit, bool) or not isinstance(self.limit, Integral) or self.limit < 1:
+                raise InputError(f"limit must be a number of words, 1 or more, not {self.limit!r}.")
+            object.__setattr__(self, "limit", int(self.limit))
+        for key in ("member", "language", "encoding"):
+            check_text(key, getattr(self, key))
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+                object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+            except (LookupError, ValueError) as error:
+                raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8, cp1252 or latin-1.") from error
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+    def allow_only(self, allowed: tuple[str, ...], label: str, kind: str) -> None:
+        for key in self.given():
+            if key not in allowed:
+                raise InputError(f"{key}= does not apply to {label}, which is read as {kind}. Leave it out.")
+
+
+def check_text(key: str, value: object) -> None:
+    if value is not None and (not isinstance(value, str) or not value):
+        raise InputError(f"{key} must be a string that is not empty, not {value!r}.")
+
+
+def check_width(width: int, where: str) -> None:
+    if not 1 <= width <= MAX_WIDTH:
+        raise InputError(
+            f"{where}: the vectors would be {width:,} wide, and the limits are 1 to {MAX_WIDTH:,}. "
+            "The file is damaged or holds something else; download it again."
+        )

@@ -1,0 +1,165 @@
+"""What all vector files share once their rows are parsed: words' encoding, duplicates, Numberbatch's keys, limit=."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+
+from ...errors import InputError
+from .options import MAX_WORD_BYTES, Options
+
+_Entry = TypeVar("_Entry")
+_CONCEPT = re.compile(rb"/c/([a-z]{2,3}(?:-[A-Za-z0-9]+)*)/")
+_BATCH_VALUES = 1 << 17
+_CUT_WORD_BYTES = 48  # the C tools cut words at 50 bytes or more, even inside a character
+
+
+@dataclass
+class Parsed:
+    """All that a file gave but for its values, as JSON. `ngrams` holds NgramSplitter's other keywords."""
+
+    name: str = ""
+    format: str = ""
+    dim: int = 0
+    words: list[str] = field(default_factory=list)
+    ngrams: dict[str, int] | None = None
+    license: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.words) + (self.ngrams["buckets"] if self.ngrams else 0), self.dim
+
+
+class Rows:
+    """Takes a file's rows in batches, and writes those that are kept to `sink` as little-endian float32."""
+
+    def __init__(self, sink: BinaryIO, label: str, options: Options) -> None:
+        self.sink, self.label, self.options = sink, label, options
+        self.encoding = options.encoding or "utf-8"
+        self.unit = "entry"  # what a row's number counts, in messages
+        self.parsed = Parsed()
+        self._kept: dict[str, None] = {}
+        self._seen = 0
+        self._languages: set[str] = set()
+        self._has_concepts = False
+        self._dropped: dict[str, list[str]] = {"duplicate": [], "empty": [], "undecodable": []}
+        self._sound_words, self._unsound_places = 0, list[int]()
+
+    @property
+    def full(self) -> bool:
+        return len(self._kept) == self.options.limit
+
+    def where(self, place: int) -> str:
+        return f"{self.label}, {self.unit} {place}"
+
+    def warn(self, message: str) -> None:
+        self.parsed.warnings.append(message)
+
+    def batches(self, entries: Iterable[_Entry], dim: int) -> Iterator[list[_Entry]]:
+        """The entries in batches for `add`. None is taken beyond the limit."""
+        self.parsed.dim, remaining = dim, iter(entries)
+        size, limit = min(4096, _BATCH_VALUES // dim), self.options.limit
+        while batch := list(islice(remaining, size if limit is None else min(size, limit - len(self._kept)))):
+            yield batch
+
+    def wants(self, start: bytes) -> bool:
+        """Count the row that starts so, and tell whether it is in the language that was asked for."""
+        self._seen += 1
+        if self._seen == 1:
+            self._has_concepts = bool(_CONCEPT.match(start))
+        if not self._has_concepts or not (concept := _CONCEPT.match(start)):
+            return True
+        self._languages.add(language := concept[1].decode())
+        return self.options.language in (None, language)
+
+    def add(self, keys: Sequence[bytes], values: np.ndarray, places: Sequence[int]) -> None:
+        # Under a limit, one language so far may be only the first of many.
+        if self._has_concepts and self.options.language is None and (len(self._languages) > 1 or self.options.limit):
+            raise self._language_error("holds words under /c/<language>/ prefixes. The first languages are")
+        if not (finite := np.isfinite(values)).all():
+            row = int(finite.all(axis=1).argmin())
+            raise InputError(
+                f"{self.where(places[row])}: non-finite value (NaN, infinite or too large for float32) for the word "
+                f"{show(keys[row])}. Its training may have diverged; remove such rows or train again."
+            )
+        keep = [self._keep(key, place) for key, place in zip(keys, places, strict=True)]
+        self.sink.write(np.ascontiguousarray(values if all(keep) else values[keep], dtype="<f4").data)
+        self._check_encoding(tolerated=1000)
+
+    def _keep(self, key: bytes, place: int) -> bool:
+        if len(key) > MAX_WORD_BYTES:
+            raise self.long_word_error(place)
+        if self._has_concepts and (concept := _CONCEPT.match(key)):
+            key = key[concept.end() :]
+        try:
+            word = key.decode(self.encoding)
+        except UnicodeError:
+            if len(key) < _CUT_WORD_BYTES or not _is_cut_short(key, self.encoding):
+                self._unsound_places.append(place)
+            return self._drop("undecodable", show(key), place)
+        if not word or word in self._kept:
+            return self._drop("duplicate" if word else "empty", show(word), place)
+        self._sound_words += not word.isascii()
+        self._kept[word] = None
+        return True
+
+    def _drop(self, reason: str, shown: str, place: int) -> bool:
+        dropped = self._dropped[reason]
+        dropped.append(f"{shown} at {self.unit} {place}" if len(dropped) < 3 else "...")
+        return False
+
+    def _check_encoding(self, tolerated: int) -> None:
+        """A few broken words among sound ones are dropped. More than that is another encoding."""
+        if len(self._unsound_places) > max(tolerated, self._sound_words):
+            raise InputError(
+                f"{self.where(self._unsound_places[0])}: the word is not {self.encoding} text. "
+                "Name the file's encoding, as in encoding=latin-1, or download it again."
+            )
+
+    def long_word_error(self, place: int) -> InputError:
+        return InputError(
+            f"{self.where(place)}: a word is longer than the limit of {MAX_WORD_BYTES:,} bytes. "
+            "The file is damaged; download it again."
+        )
+
+    def _language_error(self, problem: str) -> InputError:
+        example = "en" if self.options.language is None or "en" in self._languages else min(self._languages)
+        return InputError(
+            f"{self.label} {problem} {', '.join(sorted(self._languages))}. Choose one, as in language={example}"
+        )
+
+    def finish(self, promised: int | None = None) -> Parsed:
+        """Check the whole, with the number of rows that the header promised."""
+        self._check_encoding(tolerated=0)
+        if not self._kept and self._languages:
+            raise self._language_error(f"has no words under /c/{self.options.language}/. Its languages are")
+        if not self._kept:
+            raise InputError(f"{self.label} holds no vectors. Download or save it again.")
+        if promised is not None and promised != self._seen and not self.full:
+            cause = "the download may be incomplete" if promised > self._seen else "all were read"
+            self.warn(f"the header says {promised:,} words, but {self._seen:,} were found ({cause}).")
+        endings = {"duplicate": "the first of each was kept", "undecodable": f"not {self.encoding} text, so left out"}
+        for reason, dropped in self._dropped.items():
+            if dropped:
+                counted = f"{len(dropped):,} {reason} word{'s' * (len(dropped) > 1)}"
+                self.warn(f"{counted} ({', '.join(dropped[:4])}); {endings.get(reason, 'left out')}.")
+        if self.options.language is not None and not self._has_concepts:
+            self.warn("language= changed nothing, since the words have no /c/<language>/ prefixes.")
+        if self._has_concepts or "numberbatch" in self.parsed.name.lower():
+            self.parsed.license = "CC-BY-SA-4.0"
+        self.parsed.words = list(self._kept)
+        return self.parsed
+
+
+def show(text: bytes | str) -> str:
+    """The start of a word or a line, for a message."""
+    start = text[:60] if isinstance(text, str) else text[:60].decode(errors="replace")
+    return repr(start + "..." * (len(text) > 60))
+
+
+def _is_cut_short(key: bytes, encoding: str) -> bool:
+    return any(key[:-cut].decode(encoding, "replace").count("\ufffd") == 0 for cut in (1, 2, 3))

@@ -1,0 +1,174 @@
+"""Text vectors of GloVe, word2vec, fastText (.vec) and Numberbatch: on each line, a word and then its numbers.
+
+The last fields of a line are its vector and the rest is its word, which may hold spaces.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, chain, islice, takewhile
+
+import numpy as np
+
+from ...errors import InputError
+from .lines import marked_encoding, read_lines
+from .options import check_width
+from .rows import Parsed, Rows, show
+from .streams import Stream
+
+HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
+CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_DECIMAL = re.compile(rb"[-+]?\d*\.\d+")
+_SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")  # unlike the end of "web 2.0"
+_LAST_VALUE = re.compile(rb"[ \t,;]\"?[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf)\"?\s*\Z", re.IGNORECASE)
+_SAMPLE_LINES = 25
+
+
+def has_text_rows(head: bytes) -> bool:
+    """Whether most lines end in a number. The last may be cut short by the end of `head`."""
+    lines = [line for line in head.splitlines() if line.strip()][:_SAMPLE_LINES]
+    lines = lines[:-1] or [line.rstrip(b"-+.eE") for line in lines]
+    return 2 * sum(bool(_LAST_VALUE.search(line[-64:])) for line in lines) > len(lines)
+
+
+def recognises(head: bytes) -> bool:
+    return bool(marked_encoding(head)) or not CONTROL_BYTE.search(head[:1024]) or has_text_rows(head)
+
+
+def read(stream: Stream, rows: Rows) -> Parsed:
+    lines, rows.encoding = read_lines(stream, rows.options.encoding)
+    rows.unit = "line"
+    sample = list(islice(lines, _SAMPLE_LINES))
+    header = HEADER.fullmatch(sample[0][1]) if sample else None
+    if header:
+        check_width(int(header[2]), rows.where(sample.pop(0)[0]))
+    if not sample:
+        return rows.finish()
+    parser = _RowParser(rows, sample, int(header[2]) if header else None)
+    wanted = (entry for entry in chain(sample, lines) if rows.wants(entry[1]))
+    for batch in rows.batches(wanted, parser.dim):
+        rows.add(*parser.parse(batch))
+    parser.warn()
+    return rows.finish(int(header[1]) if header else None)
+
+
+class _RowParser:
+    def __init__(self, rows: Rows, sample: list[tuple[int, bytes]], stated_width: int | None) -> None:
+        self._rows = rows
+        self._separator = b"\t" if all(b"\t" in line.strip() for _, line in sample) else b" "
+        self._doubtful: list[str] = []
+        self._last = sample[-1]
+        widths = Counter(_count_numbers(line) for _, line in sample if line.endswith(b"\n") or len(sample) == 1)
+        usual = min(widths, key=lambda width: (width == 0, -widths[width], width), default=0)
+        place, line = next((entry for entry in sample if _count_numbers(entry[1]) == usual), sample[0])
+        if not usual or (usual == 1 and not stated_width and 2 * widths[usual] <= len(sample)):
+            place, line = sample[0]
+            raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {_remedy(line)}")
+        if stated_width and stated_width not in widths:
+            raise InputError(
+                f"{rows.where(place)}: {usual} values where the header says {stated_width}. "
+                "Correct the header line or remove it; if the file is cut short, download it again."
+            )
+        if usual == 1 and not stated_width:
+            raise InputError(
+                f"{rows.where(place)}: one number for each word looks like a list of counts, not like vectors. "
+                "If they are vectors, start the file with a line that gives the number of words and the width, 1."
+            )
+        self.dim = stated_width or usual
+        check_width(self.dim, rows.where(place))
+
+    def parse(self, batch: list[tuple[int, bytes]]) -> tuple[list[bytes], np.ndarray, list[int]]:
+        """The words, vectors and line numbers. Arrow parses the numbers, and only odd lines are cut up in Python."""
+        parts = [line.partition(self._separator) for _, line in batch]
+        words, texts = [part[0] for part in parts], [part[2].strip() for part in parts]
+        counts, values = _parse_numbers(texts)
+        odd = [row for row, count in enumerate(counts) if count != self.dim or not (words[row] and texts[row])]
+        for row in odd:
+            words[row], texts[row] = self._cut(*batch[row])
+        if odd:
+            _, values = _parse_numbers(texts)
+        if values is None:
+            row = next(row for row, text in enumerate(texts) if _parse_numbers([text])[1] is None)
+            raise self._refuse(*batch[row])
+        self._last = batch[-1]
+        return words, values.reshape(len(batch), self.dim), [place for place, _ in batch]
+
+    def _cut(self, place: int, line: bytes) -> tuple[bytes, bytes]:
+        """The word and the numbers of a line whose word holds white space, is white space or is missing."""
+        fields = line.rsplit(None, self.dim)
+        numbers = b" ".join(fields[-self.dim :])
+        if len(fields) == self.dim and line[:1].isspace():
+            return line[: -len(line.lstrip()) - 1], numbers
+        if len(fields) <= self.dim:
+            raise self._refuse(place, line)
+        word = fields[0].strip()
+        decimals = [part for part in word.split()[1:] if _DECIMAL.match(part) or _SURELY_A_VALUE.fullmatch(part)]
+        extra = _count_numbers(word)
+        if (extra and self._separator in word and self._separator != b" ") or len(decimals) >= max(3, self.dim - 1):
+            raise self._refuse(place, line)
+        if extra and any(map(_SURELY_A_VALUE.fullmatch, word.split()[-extra:])):
+            raise self._refuse(place, line)
+        if extra and decimals:
+            self._doubtful.append(f"{show(word)} at line {place}")
+        return word, numbers
+
+    def _refuse(self, place: int, line: bytes) -> InputError:
+        fields, found = line.split(), _count_numbers(line)
+        strangers = [field for field in fields[1:][-self.dim :] if not _NUMBER.fullmatch(field)]
+        if not line.endswith(b"\n") and len(fields) - len(strangers) <= self.dim:
+            found = sum(bool(_NUMBER.fullmatch(field)) for field in fields[1:])
+            problem = f"{found} values where {self.dim} are expected; the file looks cut short. Download it again."
+        elif strangers:
+            problem = f"{show(strangers[-1])} is not a number. {_remedy(line)}"
+        elif found != self.dim:
+            problem = f"{found} values where {self.dim} are expected. Repair or remove the line."
+        else:
+            problem = "two rows seem to have run together. Repair or remove the line."
+        return InputError(f"{self._rows.where(place)}: {problem}")
+
+    def warn(self) -> None:
+        if self._doubtful:
+            self._rows.warn(
+                f"{len(self._doubtful):,} word(s) end in a decimal number, such as {self._doubtful[0]}. "
+                "If that is a value and not a part of the word, repair the line."
+            )
+        place, line = self._last
+        *others, last = (len(number.partition(b".")[2]) for number in line.split()[-self.dim :])
+        if not line[-1:].isspace() and len(others) > 2 and len(set(others)) == 1 and last < others[0]:
+            self._rows.warn(f"the last number, at line {place}, looks cut short (the download may be incomplete).")
+
+
+def _count_numbers(line: bytes) -> int:
+    """How many numbers end the line. Its first field is a word even if it is a number."""
+    fields = line.split()
+    if not line[:1].isspace():
+        del fields[:1]
+    return sum(1 for _ in takewhile(_NUMBER.fullmatch, reversed(fields)))
+
+
+def _remedy(line: bytes) -> str:
+    if re.search(rb"\d;\"?[-+]?\d", line) or re.search(rb"\d\"?, ?\"?[-+]?\d*\.\d", line):
+        return "Its numbers are separated by commas or semicolons; save the file with spaces or tabs."
+    if re.search(rb"\s[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?:\s|\Z)", line):
+        return "It has decimal commas; save the file with decimal points."
+    return "Each line must be a word and then its numbers, separated by spaces or tabs; repair or remove this one."
+
+
+def _parse_numbers(texts: Sequence[bytes]) -> tuple[list[int], np.ndarray | None]:
+    """How many fields each text has, and all of them as float32 unless one is not a number.
+
+    Arrays go in and out as buffers, because Arrow's converters import pandas.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    offsets = np.fromiter(accumulate(map(len, texts), initial=0), dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    fields = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(texts), buffers))
+    counts = np.diff(np.frombuffer(fields.buffers()[1], dtype=np.int32, count=len(texts) + 1)).tolist()
+    try:
+        values = fields.values.cast(pa.float32())
+    except (pa.ArrowInvalid, UnicodeError):
+        return counts, None
+    return counts, np.frombuffer(values.buffers()[1], dtype=np.float32, count=len(values))

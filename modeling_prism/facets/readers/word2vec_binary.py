@@ -1,0 +1,74 @@
+"""word2vec's binary format: a text header, then each word, a space and its float32 values.
+
+The C tool puts a newline after each vector. gensim and the Google News file do not.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...errors import InputError
+from .options import MAX_WORD_BYTES, check_width
+from .rows import Parsed, Rows, show
+from .streams import BLOCK_BYTES, Stream
+from .text import CONTROL_BYTE, HEADER, has_text_rows
+
+_REST_OF_A_PHRASE = re.compile(rb"[\w.'\xc2-\xf4-][\w.'\x80-\xf4-]{0,63} ")
+
+
+def recognises(head: bytes) -> bool:
+    if not (header := HEADER.match(head)) or has_text_rows(head[header.end() :]):
+        return False
+    values = head[header.end() :].partition(b" ")[2]
+    first = values[: 4 * int(header[2])]
+    return not re.fullmatch(rb"[-+.,;\deE\s]{4,}", first[:12]) and (
+        not values.isascii() or bool(CONTROL_BYTE.search(values)) or len(values.rstrip(b"\n")) == 4 * int(header[2])
+    )
+
+
+def read(stream: Stream, rows: Rows) -> Parsed:
+    head = stream.read()
+    header = HEADER.match(head)
+    assert header is not None
+    stream.unread(head[header.end() :])
+    promised, dim = int(header[1]), int(header[2])
+    check_width(dim, f"{stream.label}, line 1")
+    wanted = (entry for entry in _entries(stream, rows, promised, dim) if rows.wants(entry[1]))
+    for batch in rows.batches(wanted, dim):
+        places, words, vectors = zip(*batch, strict=True)
+        values = np.frombuffer(b"".join(vectors), dtype="<f4").reshape(len(batch), dim)
+        for row in np.flatnonzero((np.abs(values) > 1e9).any(axis=1)):  # what misaligned bytes nearly always give
+            if phrase := _REST_OF_A_PHRASE.match(vectors[row]):
+                raise InputError(
+                    f"{rows.where(places[row])}: the word {show(words[row] + b' ' + phrase[0][:-1])} holds a space, "
+                    "which the binary format cannot store. Save the vectors as text instead."
+                )
+        rows.add(words, values, places)
+    return rows.finish(promised)
+
+
+def _entries(stream: Stream, rows: Rows, promised: int, dim: int) -> Iterator[tuple[int, bytes, bytes]]:
+    data, start, place, size = b"", 0, 1, 4 * dim
+    while True:
+        space = data.find(b" ", start, start + MAX_WORD_BYTES + 2)
+        if space >= 0 and space + size < len(data):
+            word = data[start:space].lstrip(b"\n")
+            if b"\0" in word:
+                raise InputError(
+                    f"{rows.where(place)}: {show(word)} is not a word. The file is damaged, or does not hold {dim} "
+                    "float32 values for each word. Download or save it again."
+                )
+            yield place, word, data[space + 1 : space + 1 + size]
+            start, place = space + 1 + size, place + 1
+        elif space < 0 and len(data) - start > MAX_WORD_BYTES + 1:
+            raise rows.long_word_error(place)
+        elif more := stream.read(BLOCK_BYTES):
+            data, start = data[start:] + more, 0
+        elif data[start:].strip():
+            raise InputError(
+                f"{stream.label} ends inside entry {place:,} of {promised:,}; it looks cut short or damaged. "
+                "Download it again."
+            )
+        else:
+            return
