@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..errors import InputError
@@ -44,18 +44,37 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Records:
+    """Rows under column names, before it is known which column is what.
+
+    Args:
+        breaks: the rows that follow an empty row.
+        named: false for a file without a header, whose columns are "1", "2", ...
+    """
+
+    columns: dict[str, list[Any]]
+    origin: Origin
+    breaks: Sequence[int] = ()
+    named: bool = True
+
+
+@dataclass(frozen=True)
 class Examples:
     """Labelled examples, with their tags still as written.
 
     Args:
         columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+        chosen: the source's column behind each of the `Options`.
         token_lines: whether a sentence's tokens stand one a line, from the line that `origin` gives.
+        sample: what these are, if they are known to be only part of a benchmark.
     """
 
     columns: dict[str, list[Any]]
     origin: Origin
+    chosen: dict[str, str] = field(default_factory=dict)
     format: str = ""
     token_lines: bool = False
+    sample: str | None = None
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

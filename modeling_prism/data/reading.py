@@ -1,15 +1,26 @@
-"""Reading one file of labelled data."""
+"""Reading one file of labelled data. To add a format, write a module in `formats` and list it in `FORMATS`."""
 
-import csv
-import json
 import os
+from dataclasses import replace
 
 import pyarrow as pa
 from datasets import Dataset
 
-from .content import Content
-from .examples import Examples, Options, Origin
+from .content import Content, read_content
+from .examples import Examples, NoLabelsError, Options, quote
+from .formats import conll, conllu, delimited, fasttext, json_records, parquet, xlsx
 from .schemes import to_iob2
+
+# Tried in this order, by content.
+FORMATS = {
+    "Parquet": parquet,
+    "xlsx": xlsx,
+    "JSON": json_records,
+    "fastText": fasttext,
+    "CoNLL-U": conllu,
+    "CoNLL": conll,
+    "CSV": delimited,
+}
 
 
 def read_dataset(
@@ -20,37 +31,37 @@ def read_dataset(
     text_pair_column: str | int | None = None,
     label_column: str | int | None = None,
 ) -> Dataset:
-    """Read labelled data as strings: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`."""
-    examples = read_examples(path, encoding, Options(text_column, text_pair_column, label_column))
+    """Read labelled data as strings: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+
+    The format is told from the content, and span tags come back as IOB2. A column is a name or a number from 1,
+    and is found by its usual names if left out. Bad input raises `InputError`; a skipped row gives a `UserWarning`.
+    """
+    examples = read_examples(read_content(path, encoding), Options(text_column, text_pair_column, label_column))
     if examples.kind == "tagging":
         (examples,), _ = to_iob2([examples])
     return to_dataset(examples)
 
 
-def read_examples(path: str | os.PathLike[str], encoding: str | None, options: Options) -> Examples:
-    content = Content(path, encoding)
-    lines = content.lines
-    if lines[0].startswith("{"):
-        rows = [json.loads(line) for line in lines if line.strip()]
-    elif lines[0].lower().startswith(("text,", "label,", "text\t")):
-        rows = list(csv.DictReader((f"{line}\n" for line in lines), delimiter="\t" if "\t" in lines[0] else ","))
-    elif "\t" in lines[0] and "" not in lines[:-1]:
-        rows = [dict(zip(("text", "label"), line.split("\t"), strict=True)) for line in lines if line]
-    else:
-        blocks = [[line.split() for line in block.splitlines()] for block in content.text.split("\n\n")]
-        blocks = [block for block in blocks if block and not block[0][0].startswith("-DOCSTART-")]
-        rows = [{"tokens": [row[0] for row in block], "tags": [row[-1] for row in block]} for block in blocks]
-    names = {"sentence1": "text", "sentence2": "text_pair", "gold_label": "label"}
-    names |= {name: name for name in ("text", "text_pair", "label", "tokens", "tags")}
-    rows = [row for row in rows if row.get("gold_label") != "-"]
-    columns = {
-        names[name]: [row[name] if isinstance(row[name], list) else str(row[name]).strip() for row in rows]
-        for name in names
-        if name in rows[0]
-    }
-    return Examples(columns, Origin(content.source, range(1, len(rows) + 1)))
+def read_examples(content: Content, options: Options) -> Examples:
+    for name, module in FORMATS.items():
+        if module.recognise(content, options):
+            examples: Examples = module.read(content, options)
+            return replace(examples, format=examples.format or name)
+    line = content.lines.index(content.head[0]) + 1
+    raise NoLabelsError(
+        f"{content.source}, line {line}: found no labels in lines such as {quote(content.head[0])}. Give a text and "
+        f"its label on each line, parted by a tab, or a token and its tag. The formats are {', '.join(FORMATS)}."
+    )
 
 
 def to_dataset(examples: Examples) -> Dataset:
     column_type = pa.list_(pa.string()) if examples.kind == "tagging" else pa.string()
-    return Dataset(pa.table({name: pa.array(values, column_type) for name, values in examples.columns.items()}))
+    try:
+        return Dataset(pa.table({name: pa.array(values, column_type) for name, values in examples.columns.items()}))
+    except UnicodeEncodeError as error:
+        rows = enumerate(zip(*examples.columns.values(), strict=True))
+        row = next(row for row, cells in rows if any(error.object in cell for cell in cells))
+        half = quote(error.object[error.start])
+        raise examples.origin.error(
+            row, f"{half} is half of a character, cut from its other half. Delete it."
+        ) from error

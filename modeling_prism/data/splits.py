@@ -11,9 +11,12 @@ from pathlib import Path
 from datasets import Dataset
 
 from ..errors import InputError
+from .content import read_content
 from .examples import KIND_NAMES, Examples, Kind, Options, count, quote, warn
+from .hub import read_hub
 from .reading import read_examples, to_dataset
 from .schemes import to_iob2
+from .tasks import TASKS, load_task
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
@@ -56,6 +59,7 @@ class Splits:
         metric: a benchmark's headline metric.
         scheme: the tag scheme as written: "plain", "IOB1", "BIOES", ...
         formats: the file format of each split.
+        columns: for each split, the source's column behind `text_column`, `label_column`, ...
     """
 
     train: Dataset | None
@@ -68,6 +72,7 @@ class Splits:
     metric: str | None = None
     scheme: str | None = None
     formats: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}
@@ -77,8 +82,18 @@ def load_splits(source: DataSource, *, token_pattern: str | None = None) -> Spli
     """Read the splits that `source` names. `token_pattern` cuts texts whose spans are given by character offsets."""
     _check_flags(source)
     options = Options(source.text_column, source.text_pair_column, source.label_column, token_pattern)
+    if source.task is not None:
+        parts, name = load_task(source.task, source.data_dir)
+        task = TASKS[source.task]
+        hub_id = task.hub_id if source.data_dir is None else None
+        return _assemble(parts, name, hub_id=hub_id, stand_in=name != source.task, metric=task.metric)
+    if (dataset := source.dataset_name) is not None:
+        parts = read_hub(dataset, options, config=source.dataset_config_name, revision=source.dataset_revision)
+        if Path(dataset).exists():
+            return _assemble(parts, Path(dataset).resolve().name)
+        return _assemble(parts, dataset, hub_id=dataset)
     paths = {split: path for split in SPLITS if (path := getattr(source, f"{split}_file")) is not None}
-    parts = {split: read_examples(path, source.encoding, options) for split, path in paths.items()}
+    parts = {split: read_examples(read_content(path, source.encoding), options) for split, path in paths.items()}
     return _assemble(parts, Path(next(iter(paths.values()))).name)
 
 
@@ -100,7 +115,12 @@ def _check_flags(source: DataSource) -> None:
 
 
 def _assemble(
-    parts: dict[str, Examples], name: str, hub_id: str | None = None, stand_in: bool = False, metric: str | None = None
+    parts: dict[str, Examples],
+    name: str,
+    *,
+    hub_id: str | None = None,
+    stand_in: bool = False,
+    metric: str | None = None,
 ) -> Splits:
     first, *others = parts.values()
     for other in others:
@@ -117,7 +137,8 @@ def _assemble(
         _warn_of_unseen_labels(parts)
     train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)
     formats = {split: examples.format for split, examples in parts.items()}
-    return Splits(train, validation, test, first.kind, name, hub_id, stand_in, metric, scheme, formats)
+    columns = {split: examples.chosen for split, examples in parts.items()}
+    return Splits(train, validation, test, first.kind, name, hub_id, stand_in, metric, scheme, formats, columns)
 
 
 def _label_counts(examples: Examples) -> Counter[str]:

@@ -1,0 +1,158 @@
+"""CoNLL columns: a token a line with its tag, and an empty line between sentences."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from statistics import median
+
+from ...errors import InputError
+from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, asked_columns, header_column, named
+from ..content import Content
+from ..examples import Examples, Options, Origin, count, warn
+from ..schemes import marks_spans
+from ..sentences import DOCUMENT_START, group_tokens, starts_by_id
+from . import delimited
+
+_COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
+_KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
+_SPAN_TAG = re.compile(r"[OB]|[BIESU]-.+")
+# Parts of speech that no set of classes is likely to have two of.
+_PARTS_OF_SPEECH = frozenset(
+    ("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBZ", "PRP", "NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON")
+)
+
+
+def _is_tabbed(lines: list[str]) -> bool:
+    rows = [line for line in lines if line.strip() and not line.startswith(("#", DOCUMENT_START))]
+    return 2 * sum("\t" in line.rstrip() for line in rows) > len(rows)
+
+
+def _split(line: str, tabbed: bool) -> list[str]:
+    """A line's fields. Only tabs and plain spaces part them, since a token may hold other white space."""
+    if tabbed and "\t" in (line := line.rstrip(" \t")):
+        fields = line.split("\t")
+        return fields if "" not in fields[1:] else [fields[0], *filter(None, fields[1:])]
+    fields = line.replace("\t", " ").split(" ")
+    return fields if "" not in fields else list(filter(None, fields))
+
+
+def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
+    """Whether tabs part the fields, how many a line usually has, and such lines from the start of the file."""
+    tabbed = _is_tabbed(content.head)
+    lines = [line for line in content.head if line.strip() and not line.startswith(DOCUMENT_START)]
+    rows = [_split(line, tabbed) for line in [line for line in lines if not _COMMENT.match(line)] or lines]
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return tabbed, width, [row for row in rows if len(row) == width] if 2 * widths[width] >= len(rows) else []
+
+
+def recognise(content: Content, options: Options) -> bool:
+    tabbed, width, rows = _sample(content)
+    if width < 2 or not rows or delimited.has_header(content, options):
+        return False
+    columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
+    unspaced = sum(not any(" " in cell.strip() for cell in row) for row in rows) / len(rows)
+    if not tabbed and any(all(mark in "".join(row) for row in rows) for mark in ",;|") and len(rows) > 1:
+        return False
+    if any(marks_spans(column) or 2 * column.count("O") > len(column) for column in columns):
+        return unspaced >= 0.5
+    if unspaced < 0.6 or max(median(map(len, column)) for column in columns[:2]) > 12:
+        return False
+    blocks = len(re.findall(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)", "\n".join(content.head))) + 1
+    in_sentences = 1 < blocks < len(rows) <= 200 * blocks and unspaced >= 0.9
+    return in_sentences or any(len(_PARTS_OF_SPEECH.intersection(column)) > 1 for column in columns)
+
+
+def read(content: Content, options: Options) -> Examples:
+    source = content.source
+    if options.text_pair_column is not None:
+        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
+    tabbed, width, sample = _sample(content)
+    has_header = header_column(sample[0], options) is not None
+    names = sample[0] if has_header else [str(number + 1) for number in range(width)]
+    tags_seen = {row[-1] for row in sample}
+
+    cells: list[str] = []
+    numbers: list[int] = []
+    starts: list[int] = []
+    between = True
+    for number, line in enumerate(content.lines, 1):
+        if not line or line.isspace() or line.startswith(DOCUMENT_START):
+            between = True
+            continue
+        fields = _split(line, tabbed)
+        if line[0] == "#" and _is_comment(line, fields, width, between, tags_seen):
+            continue
+        if len(fields) != width:
+            if line[0] != " " or len(fields) != width - 1 or fields[-1] not in tags_seen:
+                remedy = "Give each token a tag" if len(fields) < width else "If a token holds a space, use tabs"
+                raise InputError(
+                    f"{source}, line {number}: {count(len(fields), 'column')} where {width} are expected. "
+                    f"{remedy}, and put an empty line between sentences."
+                )
+            fields.insert(0, " ")
+        if has_header and fields == names:
+            continue
+        if between:
+            starts.append(len(numbers))
+            between = False
+        cells += fields
+        numbers.append(number)
+    if not numbers:
+        raise InputError(f"{source} has no tokens. Add some tagged sentences.")
+
+    columns = {name: cells[place::width] for place, name in enumerate(names)}
+    chosen = _choose(source, columns, starts, options)
+    if len(starts) == 1 and names[0] not in chosen.values():
+        by_id = starts_by_id(columns[names[0]])
+        starts = by_id if len(by_id) < len(numbers) else starts
+    tags = [tag.strip() for tag in columns[chosen["label_column"]]]
+    return replace(group_tokens(columns[chosen["text_column"]], tags, starts, Origin(source, numbers)), chosen=chosen)
+
+
+def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_seen: set[str]) -> bool:
+    """Whether a line that starts with # is a comment rather than the token "#" or a hashtag."""
+    if _KEY_VALUE.match(line):
+        return True
+    if not between or not _COMMENT.match(line):
+        return False
+    if len(fields) != width or " " in fields[0].strip():
+        return True
+    tag = fields[-1]
+    return not (tag in tags_seen or tag == "#" or _SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1)
+
+
+def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: Options) -> dict[str, str]:
+    """The tags are in the last column of span tags, else the last that varies; the tokens in the first of words."""
+    chosen = asked_columns(source, list(columns), options)
+    for option, usual in (("text_column", TOKEN_NAMES + TEXT_NAMES), ("label_column", LABEL_NAMES)):
+        if found := named((name for name in columns if name not in chosen.values()), usual):
+            chosen.setdefault(option, found[0])
+    if "label_column" not in chosen:
+        chosen["label_column"] = _tag_column(source, {n: c for n, c in columns.items() if n not in chosen.values()})
+    if "text_column" not in chosen:
+        others = [name for name in columns if name not in chosen.values()]
+        if not others:
+            raise InputError(f"{source} has no column left for the tokens. Check --label-column.")
+        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[0])
+    return chosen
+
+
+def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
+    values = {name: set(map(str.strip, column)) for name, column in columns.items()}
+    spans = [name for name, column in columns.items() if values[name] == {"O"} or marks_spans(map(str.strip, column))]
+    if len(spans) > 1 and values[spans[-1]] != {"O"}:
+        outer, inner = spans[-2:]
+        shared = (values[outer] & values[inner]) - {"O"}
+        if shared and columns[inner].count("O") > columns[outer].count("O"):  # nested spans, the outer ones first
+            warn(f"{source}: the tags were read from column {outer}, not {inner}. To choose, set --label-column.")
+            return outer
+    filled = [name for name in columns if not values[name] <= {"_", "-"}]
+    return (spans or (filled if len(filled) > 1 else list(columns)))[-1]
+
+
+def _is_index(column: list[str], starts: list[int]) -> bool:
+    """Whether a column numbers the tokens, or names their sentence."""
+    if all(map(str.isdecimal, column)):
+        return True
+    return len(column) > 2 * len(starts) and set(starts_by_id(column)) <= set(starts)

@@ -1,0 +1,70 @@
+"""CoNLL-U, the format of Universal Dependencies. The tag is UPOS unless another column is asked for."""
+
+import re
+from dataclasses import replace
+
+from ...errors import InputError
+from ..columns import asked_columns
+from ..content import Content
+from ..examples import Examples, NoLabelsError, Options, Origin, count, quote, warn
+from ..sentences import group_tokens
+
+_NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_DECLARATION = "# global.columns ="
+_ID = re.compile(r"\d+([-.]\d+)?")
+
+
+def _names(content: Content) -> list[str]:
+    first = content.head[0]
+    return first.removeprefix(_DECLARATION).lower().split() if first.startswith(_DECLARATION) else _NAMES
+
+
+def recognise(content: Content, options: Options) -> bool:
+    names = _names(content)
+    rows = [line.rstrip().split("\t") for line in content.head if line.strip() and not line.startswith("#")]
+    if names is not _NAMES:
+        return names[:2] == ["id", "form"]
+    fitting = [row for row in rows if len(row) == 10 and _ID.fullmatch(row[0]) and (row[6] == "_" or row[6].isdigit())]
+    return 2 * len(fitting) >= len(rows) > 0 and any("_" in row for row in fitting)
+
+
+def read(content: Content, options: Options) -> Examples:
+    source, names = content.source, _names(content)
+    if options.text_pair_column is not None:
+        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
+    asked = asked_columns(source, names, options)
+    cells: list[str] = []
+    numbers: list[int] = []
+    starts: list[int] = []
+    between = True
+    for number, line in enumerate(content.lines, 1):
+        if not line.strip():
+            between = True
+        elif not line.startswith("#"):
+            fields = line.rstrip().split("\t")
+            if len(fields) != len(names):
+                raise InputError(
+                    f"{source}, line {number}: {count(len(fields), 'column')} where {len(names)} are expected. "
+                    "CoNLL-U parts them with tabs, and writes an empty one as _."
+                )
+            if not _ID.fullmatch(fields[0]):
+                raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Mend that line.")
+            if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
+                if between:
+                    starts.append(len(numbers))
+                    between = False
+                cells += fields
+                numbers.append(number)
+
+    columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
+    candidates = [asked["label_column"]] if "label_column" in asked else [n for n in ("upos", "xpos") if n in names]
+    filled = [name for name in candidates if set(columns[name]) - {"_"}]
+    if not filled:
+        raise NoLabelsError(f"{source} has no tags in {' or '.join(candidates) or 'upos'}. Set --label-column.")
+    if filled[0] != candidates[0]:
+        warn(f"{source} has no UPOS tags, so its XPOS tags were read. To choose, set --label-column.")
+    chosen = {"text_column": asked.get("text_column", "form"), "label_column": filled[0]}
+    origin, tags = Origin(source, numbers), [tag.strip() for tag in columns[filled[0]]]
+    if filled[0] == "upos" and (gaps := [row for row, tag in enumerate(tags) if tag == "_"]):
+        origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
+    return replace(group_tokens(columns[chosen["text_column"]], tags, starts, origin), chosen=chosen)

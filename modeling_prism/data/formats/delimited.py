@@ -1,0 +1,107 @@
+"""CSV and TSV, with or without a header and quoting."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from ...errors import InputError
+from ..content import MAX_LINE_LENGTH, Content
+from ..examples import Examples, Options, Origin
+from ..records import examples_from
+from .grid import MOST_TITLE_ROWS, find_header, records_from
+
+_SEPARATORS = "\t;,|"
+_EXCEL_HINT = re.compile(r'"?sep=([\t;,|])"?[\t;, ]*', re.IGNORECASE)
+
+
+def _reader(lines: list[str], separator: str, *, strict: bool) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+    ended = (line.replace("\r", "\n") + "\n" for line in lines)
+    return csv.reader(ended, delimiter=separator, strict=strict, skipinitialspace=separator != "\t")
+
+
+def _samples(lines: list[str], separator: str) -> list[list[list[str]]]:
+    """The rows that hold something, read without quoting and with it."""
+    readings = [[line.split(separator) for line in lines]]
+    try:
+        readings.append(list(_reader(lines, separator, strict=False)))
+    except csv.Error:
+        readings.append([])
+    return [[row for row in rows if any(map(str.strip, row))] for rows in readings]
+
+
+def _header_separator(content: Content, options: Options) -> str | None:
+    top = "".join(content.head[: 2 * MOST_TITLE_ROWS])
+    for separator in _SEPARATORS:
+        if separator in top and find_header(_samples(content.head, separator)[0], options) is not None:
+            return separator
+    return None
+
+
+def has_header(content: Content, options: Options) -> bool:
+    return _header_separator(content, options) is not None
+
+
+def _evenness(lines: list[str], separator: str) -> float:
+    """The share of rows that this separator cuts into the commonest number of fields."""
+    return max(
+        max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0) / max(1, len(rows))
+        for rows in _samples(lines, separator)
+    )
+
+
+def _separator(content: Content, options: Options) -> str | None:
+    if hint := _EXCEL_HINT.fullmatch(content.head[0]):
+        return hint[1]
+    if separator := _header_separator(content, options):
+        return separator
+    shares = {separator: _evenness(content.head, separator) for separator in _SEPARATORS}
+    best = "\t" if shares["\t"] > 0.8 else max(shares, key=shares.__getitem__)  # texts hold commas, but seldom tabs
+    return best if shares[best] > 0.5 else None
+
+
+def recognise(content: Content, options: Options) -> bool:
+    return _separator(content, options) is not None
+
+
+def read(content: Content, options: Options) -> Examples:
+    separator = _separator(content, options) or ","
+    lines = ["", *content.lines[1:]] if _EXCEL_HINT.fullmatch(content.lines[0]) else content.lines
+    rows, numbers = _rows(content.source, lines, separator)
+    examples = examples_from(records_from(rows, Origin(content.source, numbers), options), options)
+    return replace(examples, format="TSV" if separator == "\t" else "CSV")
+
+
+def _rows(source: str, lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows and the line where each starts. Quotes are either CSV's quoting or, as in GLUE's files, plain text."""
+    plain = [line.split(separator) for line in lines], list(range(1, len(lines) + 1))
+    if not any('"' in line for line in lines):
+        return plain
+    widths = [len(row) for row in plain[0] if any(map(str.strip, row))]
+    usual = Counter(widths).most_common(1)[0][0]
+    odd_lines = sum(width != usual for width in widths[widths.index(usual) :])
+
+    rows: list[list[str]] = []
+    numbers = [1]
+    reader = _reader(lines, separator, strict=True)
+    try:
+        for row in reader:
+            rows.append(row)
+            numbers.append(reader.line_num + 1)
+    except csv.Error as error:
+        if not odd_lines or (separator == "\t" and odd_lines < 0.01 * len(widths)):
+            return plain
+        raise InputError(
+            f"{source}, line {numbers[-1]}: a quoted text doesn't end where its field does ({error}). "
+            'Close the quotes, and double any quote inside them ("").'
+        ) from error
+    if not odd_lines and (len(rows) < len(lines) or (separator == "\t" and _has_bare_quotes(plain[0]))):
+        return plain
+    return rows, numbers[:-1]
+
+
+def _has_bare_quotes(rows: list[list[str]]) -> bool:
+    """Whether a field holds a quote without being quoted, which no writer that quotes would leave."""
+    return any('"' in cell and not cell.startswith('"') for row in rows for cell in row)

@@ -1,0 +1,27 @@
+"""fastText's supervised format: a text a line, with its `__label__name` before or after it."""
+
+import re
+
+from ...errors import InputError
+from ..content import Content
+from ..examples import Examples, Options, Origin
+from ..records import labelled_texts
+from . import delimited
+
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
+_LABEL_ALONE = re.compile(r"(?<!\S)__label__[^\s,;]+(?!\S)")  # not the first cell of a CSV row
+
+
+def recognise(content: Content, options: Options) -> bool:
+    lines = [line for line in content.head if line.strip()]
+    labelled = sum(bool(_LABEL_ALONE.search(line)) for line in lines)
+    return 2 * labelled >= len(lines) and not delimited.has_header(content, options)
+
+
+def read(content: Content, options: Options) -> Examples:
+    if (options.text_column, options.text_pair_column, options.label_column) != (None, None, None):
+        raise InputError(f"{content.source} is in fastText's format, which has no columns. Leave out the column flags.")
+    lines = {number: line for number, line in enumerate(content.lines, 1) if line.strip()}
+    labels = [list(dict.fromkeys(_LABEL.findall(line))) for line in lines.values()]
+    texts = [_LABEL.sub("", line) for line in lines.values()]
+    return labelled_texts({"text": texts}, labels, Origin(content.source, list(lines)))

@@ -1,0 +1,51 @@
+"""Grouping a run of tagged tokens into sentences."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ..errors import InputError
+from .examples import Examples, NoLabelsError, Origin, count, quote, warn
+
+DOCUMENT_START = "-DOCSTART-"
+_LONG_SENTENCE = 1000
+
+
+def starts_by_id(ids: Sequence[str]) -> list[int]:
+    """The rows where sentences start, given each token's sentence number (or a blank for "the same") or its place."""
+    if all(value.isdecimal() and len(value) < 19 for value in ids):
+        steps = [int(after) - int(before) for before, after in pairwise(ids)]
+        if steps.count(1) > steps.count(0) and min(steps) < 0:
+            return [0, *(row for row, step in enumerate(steps, 1) if step != 1)]
+    starts, current = [0], ids[0]
+    for row, value in enumerate(ids):
+        if value and value != current:
+            starts.append(row)
+            current = value
+    return starts
+
+
+def group_tokens(tokens: list[str], tags: list[str], starts: Sequence[int], origin: Origin) -> Examples:
+    """`origin` has an entry for each token, and `starts` the first token of each sentence."""
+    if not tokens:
+        raise InputError(f"{origin.source} has no tokens. Add some tagged sentences.")
+    if not any(tags):
+        raise NoLabelsError(f"{origin.source}: no token has a tag. Give tagged data, or set --label-column.")
+    tokens = [token.strip(" ") or token for token in tokens]  # a token may be white space, but is not padded with it
+    dropped = {row for row, token in enumerate(tokens) if not token or token == DOCUMENT_START}
+    empty = sorted(row for row in dropped if not tokens[row])
+    origin.warn(empty, f"skipped {count(len(empty), 'empty token')}.")
+    if "" in tags and (untagged := [row for row, tag in enumerate(tags) if not tag and row not in dropped]):
+        raise origin.error(untagged[0], f"the token {quote(tokens[untagged[0]])} has no tag. Give it one.")
+
+    columns: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
+    firsts = []
+    for start, end in pairwise([*starts, len(tokens)]):
+        if rows := [row for row in range(start, end) if row not in dropped] if dropped else range(start, end):
+            columns["tokens"].append([tokens[row] for row in rows])
+            columns["tags"].append([tags[row] for row in rows])
+            firsts.append(rows[0])
+    if not firsts:
+        raise InputError(f"{origin.source} has no tokens. Add some tagged sentences.")
+    if len(firsts) == 1 and len(tokens) > _LONG_SENTENCE:
+        warn(f"{origin.source} is one sentence of {len(tokens):,} tokens. Put an empty line between sentences.")
+    return Examples(columns, origin.select(firsts), token_lines=True)
