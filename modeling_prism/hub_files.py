@@ -30,10 +30,10 @@ def fetch_folder(
 
 
 def list_hub_files(repo_id: str, *, revision: str | None = None) -> list[str]:
-    from huggingface_hub import list_repo_files
+    from huggingface_hub import HfApi
 
     with _explaining_failure(repo_id, revision):
-        return list_repo_files(repo_id, revision=revision)
+        return HfApi().list_repo_files(repo_id, revision=revision)
 
 
 def local_path(source: str | os.PathLike[str]) -> Path:

@@ -47,6 +47,7 @@ def read(stream: Stream, rows: Rows) -> Parsed:
                 raise _damaged(stream, "an n-gram has a non-finite value")
             rows.sink.write(block.data)
         rows.parsed.ngrams = {"min_n": min_n, "max_n": max_n, "buckets": buckets}
+    stream.verify()
     return rows.finish()
 
 

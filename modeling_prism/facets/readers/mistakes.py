@@ -5,12 +5,12 @@ import re
 from ...errors import InputError
 from .text import has_text_rows
 
-_PICKLE = (
+PICKLE = (
     "is a Python pickle, as gensim's save() and torch.save write. It can run code, so it is never loaded. "
     "If you trust it, load it there and export it with gensim's save_word2vec_format or with Facet.from_vectors."
 )
 _MISTAKES = {
-    rb"\x80[\x02-\x05]|c(?:gensim|copy_reg|numpy)[\w.]*\n|\([dl]p\d+\n": _PICKLE,
+    rb"\x80[\x02-\x05]|c(?:gensim|copy_reg|numpy)[\w.]*\n|\([dl]p\d+\n": PICKLE,
     rb"\s*<(?i:\?xml|!doctype|html|head|body|error)\b": (
         "is XML or HTML, not word vectors: a server's error page was saved under its name. Download it again."
     ),

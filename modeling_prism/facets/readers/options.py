@@ -54,6 +54,6 @@ def check_text(key: str, value: object) -> None:
 def check_width(width: int, where: str) -> None:
     if not 1 <= width <= MAX_WIDTH:
         raise InputError(
-            f"{where}: the vectors would be {width:,} wide, and the limits are 1 to {MAX_WIDTH:,}. "
+            f"{where}: the vectors' width is {f'over the limit of {MAX_WIDTH:,}' if width > 0 else width}. "
             "The file is damaged or holds something else; download it again."
         )

@@ -36,19 +36,36 @@ class Stream:
 
     def __init__(self, source: Any, label: str, name: str, packed_bytes: Callable[[], int] | None = None) -> None:
         self._source, self._packed_bytes, self._ahead = source, packed_bytes, io.BytesIO()
+        self._failure: InputError | None = None
         self.label, self.name, self.position = label, name, 0
+        self.has_checksum = packed_bytes is not None
 
     def read(self, size: int = BLOCK_BYTES) -> bytes:
-        """`size` bytes, or fewer at the end."""
-        data = self._ahead.read(size)
-        if len(data) == size:
-            return data
+        """`size` bytes, or fewer at the end. Damage is raised only once the bytes before it have been read."""
+        parts = [self._ahead.read(size)]
+        size -= len(parts[0])
+        try:
+            while size and self._failure is None and (fresh := self._read_source(size)):
+                parts.append(fresh)
+                size -= len(fresh)
+        except InputError as error:
+            self._failure = error
+        if self._failure is not None and not any(parts):
+            raise self._failure
+        return b"".join(filter(None, parts))
+
+    def _read_source(self, size: int) -> bytes:
         with reporting_damage(self.label):
-            fresh = self._source.read(size - len(data))
+            fresh = self._source.read(size) if self._packed_bytes is None else self._source.read1(size)
         self.position += len(fresh)
         if self._packed_bytes is not None:
             check_expansion(self.label, self.position, self._packed_bytes())
-        return data + fresh
+        return fresh
+
+    def verify(self) -> None:
+        """Read an archive to its end, where its checksum is."""
+        while self.has_checksum and self.read():
+            pass
 
     def unread(self, data: bytes) -> None:
         self._ahead = io.BytesIO(data + self._ahead.read())
@@ -89,7 +106,7 @@ def is_zip(path: Path) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in PurePosixPath(name).parts)
+    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
 
 
 def choose_member(label: str, names: Sequence[str], member: str | None) -> str:
@@ -127,6 +144,7 @@ def open_stream(path: Path, label: str, member: str | None) -> Iterator[Stream]:
             raise InputError(f"member= chooses a file in a zip or a folder, and {label} is neither. Leave it out.")
         watched = tqdm.wrapattr(source, "read", total=size or None, desc=name, delay=2, leave=False, disable=None)
         stream = packed = Stream(stack.enter_context(watched), label, name)
+        packed.has_checksum = is_zip(path)
 
         def packed_bytes() -> int:
             return min(packed.position, file_size or packed.position)

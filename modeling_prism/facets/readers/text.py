@@ -6,13 +6,13 @@ The last fields of a line are its vector and the rest is its word, which may hol
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice, takewhile
+from itertools import accumulate, chain, islice, repeat, takewhile
 
 import numpy as np
 
 from ...errors import InputError
 from .lines import marked_encoding, read_lines
-from .options import check_width
+from .options import MAX_WIDTH, check_width
 from .rows import Parsed, Rows, show
 from .streams import Stream
 
@@ -20,7 +20,7 @@ HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _DECIMAL = re.compile(rb"[-+]?\d*\.\d+")
-_SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")  # unlike the end of "web 2.0"
+_SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")
 _LAST_VALUE = re.compile(rb"[ \t,;]\"?[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf)\"?\s*\Z", re.IGNORECASE)
 _SAMPLE_LINES = 25
 
@@ -39,13 +39,13 @@ def recognises(head: bytes) -> bool:
 def read(stream: Stream, rows: Rows) -> Parsed:
     lines, rows.encoding = read_lines(stream, rows.options.encoding)
     rows.unit = "line"
-    sample = list(islice(lines, _SAMPLE_LINES))
+    sample = list(islice(lines, min(_SAMPLE_LINES, (rows.options.limit or _SAMPLE_LINES) + 1)))
     header = HEADER.fullmatch(sample[0][1]) if sample else None
     if header:
         check_width(int(header[2]), rows.where(sample.pop(0)[0]))
     if not sample:
         return rows.finish()
-    parser = _RowParser(rows, sample, int(header[2]) if header else None)
+    parser = _RowParser(rows, sample, _find_width(rows, sample, int(header[2]) if header else None))
     wanted = (entry for entry in chain(sample, lines) if rows.wants(entry[1]))
     for batch in rows.batches(wanted, parser.dim):
         rows.add(*parser.parse(batch))
@@ -53,30 +53,43 @@ def read(stream: Stream, rows: Rows) -> Parsed:
     return rows.finish(int(header[1]) if header else None)
 
 
+def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None) -> int:
+    """The header's width if the first lines bear it out, else the commonest among them."""
+    whole = [entry for entry in sample if entry[1].endswith(b"\n")] or sample
+    widths = [_count_numbers(line) for _, line in whole]
+    counts = Counter(widths)
+
+    def doubt(row: int) -> tuple[bool, int, bool]:
+        width = widths[row]  # a whole number at the start may end the word instead, as in "pier 39"
+        return width == 0, -counts[width], width > 0 and whole[row][1].rsplit(None, width)[-width].isdigit()
+
+    best = min(range(len(whole)), key=doubt)
+    width, where = widths[best], rows.where(whole[best][0])
+    if stated in counts:
+        return stated
+    if width == 0 or (width == 1 and 2 * counts[1] <= len(whole)):
+        place, line = whole[widths.index(0) if 0 in counts else 0]
+        raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {_remedy(line)}")
+    check_width(width, where)
+    if stated:
+        raise InputError(
+            f"{where}: {width} values where the header says {stated}. "
+            "Correct the header line or remove it; if the file is cut short, download it again."
+        )
+    if width == 1:
+        raise InputError(
+            f"{where}: one number for each word looks like a list of counts, not like vectors. "
+            "If they are vectors, start the file with a line that gives the number of words and the width, 1."
+        )
+    return width
+
+
 class _RowParser:
-    def __init__(self, rows: Rows, sample: list[tuple[int, bytes]], stated_width: int | None) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, sample: list[tuple[int, bytes]], dim: int) -> None:
+        self._rows, self.dim = rows, dim
         self._separator = b"\t" if all(b"\t" in line.strip() for _, line in sample) else b" "
         self._doubtful: list[str] = []
         self._last = sample[-1]
-        widths = Counter(_count_numbers(line) for _, line in sample if line.endswith(b"\n") or len(sample) == 1)
-        usual = min(widths, key=lambda width: (width == 0, -widths[width], width), default=0)
-        place, line = next((entry for entry in sample if _count_numbers(entry[1]) == usual), sample[0])
-        if not usual or (usual == 1 and not stated_width and 2 * widths[usual] <= len(sample)):
-            place, line = sample[0]
-            raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {_remedy(line)}")
-        if stated_width and stated_width not in widths:
-            raise InputError(
-                f"{rows.where(place)}: {usual} values where the header says {stated_width}. "
-                "Correct the header line or remove it; if the file is cut short, download it again."
-            )
-        if usual == 1 and not stated_width:
-            raise InputError(
-                f"{rows.where(place)}: one number for each word looks like a list of counts, not like vectors. "
-                "If they are vectors, start the file with a line that gives the number of words and the width, 1."
-            )
-        self.dim = stated_width or usual
-        check_width(self.dim, rows.where(place))
 
     def parse(self, batch: list[tuple[int, bytes]]) -> tuple[list[bytes], np.ndarray, list[int]]:
         """The words, vectors and line numbers. Arrow parses the numbers, and only odd lines are cut up in Python."""
@@ -103,13 +116,12 @@ class _RowParser:
         if len(fields) <= self.dim:
             raise self._refuse(place, line)
         word = fields[0].strip()
-        decimals = [part for part in word.split()[1:] if _DECIMAL.match(part) or _SURELY_A_VALUE.fullmatch(part)]
-        extra = _count_numbers(word)
-        if (extra and self._separator in word and self._separator != b" ") or len(decimals) >= max(3, self.dim - 1):
+        parts = word.split()[1:]
+        extra = list(takewhile(_NUMBER.fullmatch, reversed(parts)))
+        holds_a_row = sum(bool(_DECIMAL.match(part)) for part in parts) >= max(2, self.dim)
+        if holds_a_row or (extra and (b"\t" in word or _is_one_more_value(extra[0], fields[1:]))):
             raise self._refuse(place, line)
-        if extra and any(map(_SURELY_A_VALUE.fullmatch, word.split()[-extra:])):
-            raise self._refuse(place, line)
-        if extra and decimals:
+        if any(b"." in part for part in extra):
             self._doubtful.append(f"{show(word)} at line {place}")
         return word, numbers
 
@@ -134,14 +146,27 @@ class _RowParser:
                 "If that is a value and not a part of the word, repair the line."
             )
         place, line = self._last
-        *others, last = (len(number.partition(b".")[2]) for number in line.split()[-self.dim :])
+        *others, last = map(_decimals, line.split()[-self.dim :])
         if not line[-1:].isspace() and len(others) > 2 and len(set(others)) == 1 and last < others[0]:
             self._rows.warn(f"the last number, at line {place}, looks cut short (the download may be incomplete).")
 
 
+def _decimals(number: bytes) -> int:
+    return len(number.partition(b".")[2])
+
+
+def _is_one_more_value(number: bytes, values: list[bytes]) -> bool:
+    """Whether a number before the vector is written like a value, unlike the ends of "pier 39" and "web 2.0"."""
+    if _SURELY_A_VALUE.fullmatch(number):
+        return True
+    return all(_decimals(value) == _decimals(number) and b"e" not in value for value in values) and any(
+        map(bytes.strip, values, repeat(b"-0."))  # zeros are written alike in any style
+    )
+
+
 def _count_numbers(line: bytes) -> int:
     """How many numbers end the line. Its first field is a word even if it is a number."""
-    fields = line.split()
+    fields = line.rsplit(None, MAX_WIDTH + 1)
     if not line[:1].isspace():
         del fields[:1]
     return sum(1 for _ in takewhile(_NUMBER.fullmatch, reversed(fields)))

@@ -1,0 +1,86 @@
+"""From a file, a folder or a zip to the reader that recognises it, and on to a Facet."""
+
+import re
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from ...errors import InputError
+from ...hub_files import list_hub_files
+from ...splitters import NgramSplitter
+from ...tables import PieceTable, Table, WordTable
+from ..cache import parse_once
+from ..facet import Facet
+from . import FILE_READERS, FOLDER_READERS
+from .folder import Folder
+from .mistakes import refuse_mistake
+from .options import Options
+from .rows import Parsed, Rows
+from .streams import choose_member, is_zip, open_stream
+from .zipped_folder import find_zipped_folder, unpacked
+
+_SUFFIXES = re.compile(r"(?<=.)(?:\.(?:txt|vec|bin|tsv|w2v|gz|bz2|xz|zip))+\Z", re.IGNORECASE)
+_PLAIN_NAMES = ("model", "vectors", "embeddings")  # these give way to the name of the zip or folder that holds them
+_HEAD_BYTES = 1 << 16
+
+
+def read_folder(folder: Folder, options: Options) -> Facet:
+    if options.member is None:
+        for kind, reader in FOLDER_READERS.items():
+            if reader.recognises(folder):
+                options.allow_only(reader.options, folder.label, kind)
+                facet = reader.read(folder, options)
+                facet.origin = {"format": kind, **folder.card_license(), **facet.origin}
+                return facet
+    return _read_member(folder, options)
+
+
+def _read_member(folder: Folder, options: Options) -> Facet:
+    """One file or sub-folder of a folder. `member=a.zip/b.txt` reaches into a zip there."""
+    archive, separator, inside = (options.member or "").partition(".zip/")
+    member = f"{archive}.zip" if separator else options.member
+    if folder.repo_id is not None:
+        if member is None or folder.find(member) is None:
+            member = choose_member(folder.label, list_hub_files(folder.repo_id, revision=folder.path.name), member)
+    elif member is None or not (folder.path / member).exists():
+        member = choose_member(folder.label, [entry.name for entry in folder.path.iterdir()], member)
+    label, options = f"{folder.label.rstrip('/')}/{member}", replace(options, member=inside or None)
+    if (inner := folder.path / member).is_dir():
+        return read_folder(Folder(inner, label, inner.name), options)
+    facet = read_file(folder.file(member), label, options)
+    facet.name = folder.name if facet.name in _PLAIN_NAMES else facet.name
+    return facet
+
+
+def read_file(path: Path, label: str, options: Options) -> Facet:
+    name = _SUFFIXES.sub("", Path(label).name)
+    if is_zip(path) and (root := find_zipped_folder(path, label, options.member)) is not None:
+        with unpacked(path, label, root) as folder:
+            return read_folder(Folder(folder, label, root.name or name), replace(options, member=None))
+
+    parsed, values = parse_once(path, options.given(), lambda sink: _parse(path, label, options, sink))
+    for message in parsed.warnings:
+        warnings.warn(f"{label}: {message}", stacklevel=3)
+    if is_zip(path) and (inner := _SUFFIXES.sub("", parsed.name)) not in _PLAIN_NAMES:
+        name = inner
+    origin = {"format": parsed.format} | ({"license": parsed.license} if parsed.license else {})
+    if parsed.ngrams is None:
+        return Facet(name, word_table=WordTable(parsed.words, Table(values)), origin=origin)
+    pieces = PieceTable(NgramSplitter(words=parsed.words, kept=None, **parsed.ngrams), Table(values))
+    return Facet(name, piece_tables=[pieces], origin=origin)
+
+
+def _parse(path: Path, label: str, options: Options, sink: BinaryIO) -> Parsed:
+    with open_stream(path, label, options.member) as stream:
+        head = stream.peek(_HEAD_BYTES)
+        refuse_mistake(head, stream.label)
+        for kind, reader in FILE_READERS.items():
+            if reader.recognises(head):
+                rows = Rows(sink, stream.label, options)
+                rows.parsed.name, rows.parsed.format = stream.name, kind
+                return reader.read(stream, rows)
+    raise InputError(
+        f"{stream.label} is damaged, or in none of the known formats ({', '.join(FILE_READERS)}). "
+        "Download it again, or save it as text with a word and its numbers on each line."
+    )
