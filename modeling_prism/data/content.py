@@ -6,10 +6,11 @@ import re
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from ..errors import InputError
 from ..facets.readers.streams import is_hidden, is_zip, open_stream, reporting_damage
+from ..hub_files import local_path
 from .examples import listing, warn
 
 MAX_LINE_LENGTH = 10_000_000
@@ -123,8 +124,11 @@ def _is_western(data: bytes) -> bool:
     return 2 * sum("\ufffd" not in run.decode("utf-8", "replace") for run in runs) < len(runs)
 
 
-def read_content(path: str | os.PathLike[str], encoding: str | None = None) -> Content:
-    source, file = os.fspath(path), Path(path).expanduser()
+def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, size: int | None = None) -> Content:
+    """A file's unpacked bytes, or only the first `size` of them."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file of labelled data, not a {type(path).__name__}.")
+    source, file = os.fspath(path), local_path(path)
     try:
         if file.is_dir():
             raise InputError(f"{source} is a folder. Give a file of labelled data.")
@@ -136,7 +140,7 @@ def read_content(path: str | os.PathLike[str], encoding: str | None = None) -> C
                 return Content(source, file.read_bytes())
             member = _only_member(source, names)
         with open_stream(file, source, member) as stream:
-            return Content(source, b"".join(iter(stream.read, b"")), encoding)
+            return Content(source, stream.read(size) if size else b"".join(iter(stream.read, b"")), encoding)
     except FileNotFoundError as error:
         raise InputError(f"{source} doesn't exist. Check the path; a Hub data set goes in --dataset-name.") from error
     except OSError as error:

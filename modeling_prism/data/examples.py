@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ..errors import InputError
 
 Kind = Literal["tagging", "text", "pair"]
-KIND_NAMES = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
+KIND_NAMES: dict[str, str] = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
 
 
 @dataclass(frozen=True)

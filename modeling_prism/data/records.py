@@ -99,7 +99,9 @@ def _fit_words(texts: list[Any], labels: list[Any]) -> bool:
 
 
 def _tagged_lists(texts: list[Any], labels: list[Any], origin: Origin) -> Examples:
-    all_tokens, all_tags, starts, rows, untagged = [], [], [], [], []
+    all_tokens: list[str] = []
+    all_tags: list[str] = []
+    starts, rows, untagged = [], [], []
     for row, (tokens, tags) in enumerate(zip(map(_items, texts), map(_items, labels), strict=True)):
         if not tags or all(tag is None for tag in tags):
             untagged.append(row)
@@ -122,11 +124,11 @@ def _sentence_starts(records: Records, chosen: dict[str, str]) -> list[int] | No
     by_name = plain_name(chosen["text_column"]) in TOKEN_NAMES
     spans = marks_spans(str(label).strip() for label in labels)
     others = [name for name in records.columns if name not in chosen.values()]
-    if (by_name or spans) and not records.breaks:
-        ids = named(others, SENTENCE_ID_NAMES) or named(others, ("id",))
-        for name in ids if records.named else others[:1]:
+    if by_name or spans:
+        likely = [] if records.breaks else named(others, ["id"]) if records.named else others[:1]
+        for name in named(others, SENTENCE_ID_NAMES) or likely:
             starts = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])
-            if len(starts) < len(records.origin.numbers):
+            if len(records.breaks) < len(starts) < len(records.origin.numbers):
                 return starts
     return [0, *records.breaks] if spans or (by_name and records.breaks) else None
 
@@ -172,6 +174,8 @@ def labelled_texts(texts: dict[str, list[Any]], values: list[Any], origin: Origi
 
     kept = [row for row, label in enumerate(labels) if label not in ("", no_gold)]
     columns = {name: [_text(column[row], origin, row) for row in kept] for name, column in texts.items()}
+    if not all(map(any, columns.values())):
+        raise InputError(f"{origin.source}: every text is empty. Check --text-column.")
     origin = origin.select(kept)
     empty = sorted(set(chain(*([row for row, text in enumerate(column) if not text] for column in columns.values()))))
     origin.warn(empty, f"no text in {count(len(empty), 'labelled row')}, kept as empty.")
@@ -194,6 +198,10 @@ def _check_labels(labels: list[str], origin: Origin) -> None:
             f"{listing(labels[:3])}. Each is a class of its own. If these are scores or texts, set --label-column."
         )
         return
+    if sum(map(bool, map(_WHOLE_NUMBER.fullmatch, counts))) > 1:
+        odd = [row for row, label in enumerate(labels) if not _WHOLE_NUMBER.fullmatch(label)]
+        if 0 < 5 * len(odd) < len(labels):
+            origin.warn(odd, f"the label {quote(labels[odd[0]])} is a class of its own, though the others are numbers.")
     spellings: dict[str, str] = {}
     for label in counts:
         parts = {part.strip() for part in re.split(r"[,;|#]", label)}

@@ -50,7 +50,7 @@ def _marked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
 
 def _unmarked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
     """Tags such as NAME among many O, where a run of one tag is a span. A rarer O is a tag like any other."""
-    if 3 * counts.get("O", 0) < sum(counts.values()):
+    if 5 * counts.get("O", 0) < sum(counts.values()):
         return {}
     return {tag: _Tag.of("I", tag) for tag in counts if tag != "O"}
 

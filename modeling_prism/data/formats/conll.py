@@ -15,6 +15,7 @@ from . import delimited
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
+_QUOTED = re.compile(r'"(?:[^"]|"")++"')
 _SPAN_TAG = re.compile(r"[OB]|[BIESU]-.+")
 # Parts of speech that no set of classes is likely to have two of.
 _PARTS_OF_SPEECH = frozenset(
@@ -28,12 +29,30 @@ def _is_tabbed(lines: list[str]) -> bool:
 
 
 def _split(line: str, tabbed: bool) -> list[str]:
-    """A line's fields. Only tabs and plain spaces part them, since a token may hold other white space."""
-    if tabbed and "\t" in (line := line.rstrip(" \t")):
-        fields = line.split("\t")
-        return fields if "" not in fields[1:] else [fields[0], *filter(None, fields[1:])]
+    """A line's fields. Only tabs or plain spaces part them, since a token may hold other white space."""
+    if tabbed:
+        return line.rstrip(" \t").split("\t")
     fields = line.replace("\t", " ").split(" ")
     return fields if "" not in fields else list(filter(None, fields))
+
+
+def _mended(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
+    """The fields of a line that was typed with other spacing than the rest, or whose token is a space."""
+    fields = _split(line, tabbed=False)
+    if line[0] == " " and len(fields) == width - 1:
+        fields.insert(0, " ")
+    is_tag = fields[-1] in tags_seen or _SPAN_TAG.fullmatch(fields[-1])
+    return fields if len(fields) == width and is_tag else None
+
+
+def _unquoted(cells: list[str]) -> list[str]:
+    """The cells without the quoting that a spreadsheet adds, if every quote is such."""
+    quoted = {cell for cell in cells if '"' in cell}
+    if not quoted or not all(map(_QUOTED.fullmatch, quoted)):
+        return cells
+    if not all(cell in quoted or cell.isdigit() for cell in cells) and any(cell[1:-1].isalnum() for cell in quoted):
+        return cells
+    return [cell[1:-1].replace('""', '"') if cell in quoted else cell for cell in cells]
 
 
 def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
@@ -50,11 +69,11 @@ def recognise(content: Content, options: Options) -> bool:
     tabbed, width, rows = _sample(content)
     if width < 2 or not rows or delimited.has_header(content, options):
         return False
-    columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
+    columns = [[cell.strip(' "') for cell in column] for column in zip(*rows, strict=True)]
     unspaced = sum(not any(" " in cell.strip() for cell in row) for row in rows) / len(rows)
     if not tabbed and any(all(mark in "".join(row) for row in rows) for mark in ",;|") and len(rows) > 1:
         return False
-    if any(marks_spans(column) or 2 * column.count("O") > len(column) for column in columns):
+    if any(marks_spans(column) or 5 * column.count("O") >= len(column) for column in columns):
         return unspaced >= 0.5
     if unspaced < 0.6 or max(median(map(len, column)) for column in columns[:2]) > 12:
         return False
@@ -84,13 +103,13 @@ def read(content: Content, options: Options) -> Examples:
         if line[0] == "#" and _is_comment(line, fields, width, between, tags_seen):
             continue
         if len(fields) != width:
-            if line[0] != " " or len(fields) != width - 1 or fields[-1] not in tags_seen:
+            if (mended := _mended(line, width, tags_seen)) is None:
                 remedy = "Give each token a tag" if len(fields) < width else "If a token holds a space, use tabs"
                 raise InputError(
                     f"{source}, line {number}: {count(len(fields), 'column')} where {width} are expected. "
                     f"{remedy}, and put an empty line between sentences."
                 )
-            fields.insert(0, " ")
+            fields = mended
         if has_header and fields == names:
             continue
         if between:
@@ -101,6 +120,7 @@ def read(content: Content, options: Options) -> Examples:
     if not numbers:
         raise InputError(f"{source} has no tokens. Add some tagged sentences.")
 
+    cells = _unquoted(cells) if tabbed else cells
     columns = {name: cells[place::width] for place, name in enumerate(names)}
     chosen = _choose(source, columns, starts, options)
     if len(starts) == 1 and names[0] not in chosen.values():
@@ -119,7 +139,9 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
     if len(fields) != width or " " in fields[0].strip():
         return True
     tag = fields[-1]
-    return not (tag in tags_seen or tag == "#" or _SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1)
+    return not (
+        tag in tags_seen or tag == "#" or tag.isupper() or _SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1
+    )
 
 
 def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: Options) -> dict[str, str]:
@@ -147,7 +169,7 @@ def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
         if shared and columns[inner].count("O") > columns[outer].count("O"):  # nested spans, the outer ones first
             warn(f"{source}: the tags were read from column {outer}, not {inner}. To choose, set --label-column.")
             return outer
-    filled = [name for name in columns if not values[name] <= {"_", "-"}]
+    filled = [name for name in columns if not values[name] <= {"_", "-", ""}]
     return (spans or (filled if len(filled) > 1 else list(columns)))[-1]
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import dropwhile, pairwise
 from typing import Any
 
 from ...errors import InputError
@@ -76,12 +77,14 @@ def read(content: Content, options: Options) -> Examples:
 
 def _rows(source: str, lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows and the line where each starts. Quotes are either CSV's quoting or, as in GLUE's files, plain text."""
-    plain = [line.split(separator) for line in lines], list(range(1, len(lines) + 1))
+    plain = [line.split(separator) for line in lines]
+    as_plain = plain, list(range(1, len(lines) + 1))
     if not any('"' in line for line in lines):
-        return plain
-    widths = [len(row) for row in plain[0] if any(map(str.strip, row))]
-    usual = Counter(widths).most_common(1)[0][0]
-    odd_lines = sum(width != usual for width in widths[widths.index(usual) :])
+        return as_plain
+    filled = [row for row in plain if any(map(str.strip, row))]
+    width = Counter(map(len, filled)).most_common(1)[0][0]
+    below_title = dropwhile(lambda row: len(row) != width and '"' not in "".join(row), filled)
+    odd_lines = sum(len(row) != width for row in below_title)
 
     rows: list[list[str]] = []
     numbers = [1]
@@ -91,17 +94,33 @@ def _rows(source: str, lines: list[str], separator: str) -> tuple[list[list[str]
             rows.append(row)
             numbers.append(reader.line_num + 1)
     except csv.Error as error:
-        if not odd_lines or (separator == "\t" and odd_lines < 0.01 * len(widths)):
-            return plain
+        always_quoted = all(any(map(_is_quoted, row)) for row in filled[:3])
+        if not always_quoted and odd_lines <= (separator == "\t") * len(filled) // 100:
+            return as_plain
         raise InputError(
             f"{source}, line {numbers[-1]}: a quoted text doesn't end where its field does ({error}). "
             'Close the quotes, and double any quote inside them ("").'
         ) from error
-    if not odd_lines and (len(rows) < len(lines) or (separator == "\t" and _has_bare_quotes(plain[0]))):
-        return plain
-    return rows, numbers[:-1]
+    if separator == "\t":  # a text may hold line breaks, but hardly the right number of tabs on each line
+        joined_lines = len(filled) - sum(any(map(str.strip, row)) for row in rows)
+        is_plain = joined_lines > 2 * odd_lines or (not odd_lines and _has_bare_quotes(plain))
+    else:
+        is_plain = not odd_lines and _swallows_rows(plain, numbers)
+    return as_plain if is_plain else (rows, numbers[:-1])
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"'
 
 
 def _has_bare_quotes(rows: list[list[str]]) -> bool:
     """Whether a field holds a quote without being quoted, which no writer that quotes would leave."""
     return any('"' in cell and not cell.startswith('"') for row in rows for cell in row)
+
+
+def _swallows_rows(plain: list[list[str]], numbers: list[int]) -> bool:
+    """Whether each quoted text of several lines has what looks like a label at a line's end or start within it."""
+    extents = [plain[start - 1 : end - 1] for start, end in pairwise(numbers)]
+    firsts, lasts = {lines[0][0] for lines in extents} - {""}, {lines[-1][-1] for lines in extents} - {""}
+    joined = [lines for lines in extents if len(lines) > 1]
+    return bool(joined) and all(lines[0][-1] in lasts or lines[1][0] in firsts for lines in joined)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_column, named
@@ -34,7 +34,7 @@ def find_header(rows: Sequence[Sequence[str]], options: Options) -> int | None:
 def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     """Whether a first row without the usual names stands apart from those below it."""
     cells = [cell.strip() for cell in first]
-    if any(len(cell) > 40 or _NUMBER.fullmatch(cell) for cell in cells):
+    if any(len(cell) > 40 or len(cell.split()) > 4 or _NUMBER.fullmatch(cell) for cell in cells):
         return False
     columns = [{row[place].strip() for row in others if len(row) > place} - {""} for place in range(len(cells))]
     if any(cell in column for cell, column in zip(cells, columns, strict=True)):
@@ -45,6 +45,14 @@ def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
         return True
     repeats = any(0 < len(column) <= len(others) / 2 for column in columns)
     return repeats and all(len(cell.split()) <= (1 if len(others) < 20 else 3) for cell in cells)
+
+
+def _is_total(last: Sequence[str], others: Iterable[Sequence[str]]) -> bool:
+    """Whether the last row is "Total" and numbers that no other row ends in."""
+    title, *sums = [cell.strip() for cell in last if cell.strip()]
+    if title.casefold().rstrip(":") != "total" or not sums or not all(map(_NUMBER.fullmatch, sums)):
+        return False
+    return all(row[filled_width(row) - 1].strip() != sums[-1] for row in others)
 
 
 def records_from(rows: list[list[str]], origin: Origin, options: Options, *, ragged_ok: bool = False) -> Records:
@@ -69,6 +77,9 @@ def records_from(rows: list[list[str]], origin: Origin, options: Options, *, rag
         widths = Counter(filled_width(row) for row in sample[top:] if filled_width(row) > 1)
         names = [str(place + 1) for place in range(widths.most_common(1)[0][0])]
     origin.warn(filled[:top], f"skipped as a title above the table: {quote(' '.join(sample[0]).strip())}.")
+
+    if len(body) > 1 and _is_total(rows[body[-1]], (rows[number] for number in body[:-1])):
+        origin.warn([body.pop()], "skipped as a row of totals.")
 
     width = len(names)
     for number in body:

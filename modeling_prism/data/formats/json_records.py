@@ -11,7 +11,8 @@ from ..examples import Examples, Options, Origin, Records, listing
 from ..records import examples_from
 from .annotation_tools import flatten_exports
 
-_START = re.compile(r'\s*(\{\s*["}\']|\[\s*[\[{\]"])')
+# A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
+_START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
 _LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
 _SPACE = re.compile(r"\s*")
 _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")

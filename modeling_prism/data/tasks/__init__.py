@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from ...errors import check_choice
+from ...hub_files import local_path
 from ..examples import Examples, warn
 from . import corpora, published
 from .sources import Files, download_nltk
@@ -83,7 +83,7 @@ def load_task(name: str, data_dir: str | os.PathLike[str] | None = None) -> tupl
     """A task's splits, and its name in results, which says so if the data is a stand-in."""
     check_choice("task", name, TASKS)
     task = TASKS[name]
-    parts = task.download() if data_dir is None else task.read(Files.under(Path(data_dir).expanduser()))
+    parts = task.download() if data_dir is None else task.read(Files.under(local_path(data_dir)))
     lack = parts["train"].sample
     for split, size in zip(("train", "validation", "test"), task.sizes or (), strict=False):
         if lack is None and split in parts and (found := len(parts[split])) != size:
