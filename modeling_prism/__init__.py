@@ -1,15 +1,51 @@
-"""Word prisms: frozen word embeddings, rotated, weighted and summed into one table."""
+"""Word prisms: frozen word embeddings, rotated, weighted and summed into one table.
+
+Names are imported on first use, so that the package loads at once and without torch.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from .registration import register_with_transformers
+
+if TYPE_CHECKING:
+    from .configuration_prism import PrismConfig
+    from .data.reading import read_dataset
+    from .errors import InputError
+    from .export.predictor import Predictor
+    from .facets.facet import Facet
+    from .facets.loading import load_facet
+    from .modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+    from .tokenization_prism import PrismTokenizer
+    from .training.run import train
 
 __version__ = "0.1.0"
+__all__ = [
+    "Facet",
+    "InputError",
+    "Predictor",
+    "PrismConfig",
+    "PrismForSequenceClassification",
+    "PrismForTokenClassification",
+    "PrismModel",
+    "PrismTokenizer",
+    "load_facet",
+    "read_dataset",
+    "train",
+]
 
 _HOMES = {
     "Facet": "facets.facet",
     "InputError": "errors",
+    "Predictor": "export.predictor",
+    "PrismConfig": "configuration_prism",
+    "PrismForSequenceClassification": "modeling_prism",
+    "PrismForTokenClassification": "modeling_prism",
+    "PrismModel": "modeling_prism",
+    "PrismTokenizer": "tokenization_prism",
     "load_facet": "facets.loading",
     "read_dataset": "data.reading",
+    "train": "training.run",
 }
 
 
@@ -17,3 +53,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+register_with_transformers()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -125,6 +126,27 @@ class PieceTable:
 
     def embed(self, words: Sequence[str]) -> np.ndarray:
         return self.table.mean(self.splitter.split(words))
+
+
+class FacetLike(Protocol):
+    """What a model reads of a `Facet`, a class that does not travel to the Hub with the model's code."""
+
+    name: str
+    word_table: WordTable | None
+    piece_tables: tuple[PieceTable, ...]
+    origin: dict[str, Any]
+
+    @property
+    def dim(self) -> int: ...
+
+    @property
+    def words(self) -> list[str]: ...
+
+
+def check_facets(facets: Sequence[FacetLike]) -> list[FacetLike]:
+    if not isinstance(facets, list | tuple) or not facets or not all(hasattr(each, "word_table") for each in facets):
+        raise InputError(f"Expected a list of one or more facets, not {facets!r:.200}. Get each from load_facet.")
+    return list(facets)
 
 
 def map_safetensors(path: Path) -> dict[str, np.ndarray]:

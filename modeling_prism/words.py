@@ -32,6 +32,7 @@ TOKEN_PATTERN = "|".join(
 )
 
 _DIGIT = re.compile(r"\d")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 # The spellings tried, in this order, for a word that a list lacks.
 FALLBACKS: dict[str, Callable[[str], str]] = {
@@ -51,6 +52,11 @@ def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreToken
             f"The token pattern {token_pattern!r} is not a regular expression ({error}). "
             r"It should match one word, as '\S+' does."
         ) from error
+
+
+def valid_unicode(text: str) -> str:
+    """Replace half surrogates, which JSON can hold and `tokenizers` refuses. Offsets stay as they are."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:

@@ -1,0 +1,23 @@
+"""`prism predict`. An ONNX export carries this file too."""
+
+import argparse
+import os
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id, of a model or an ONNX export")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default="-", help="one text a line (default: standard input)"
+    )
+    parser.add_argument("--pretokenized", action="store_true", help="split texts on spaces only")
+    parser.add_argument("--jsonl", action="store_true", help='read objects with a "text", and pass their keys through')
+    parser.add_argument("--batch-size", type=int, metavar="N", help="the most texts to run at once (default: 4096)")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.threads and args.threads > 0:
+        os.environ.setdefault("RAYON_NUM_THREADS", str(args.threads))  # the piece tokenizers' threads
+    from ..export.streaming import predict_file
+
+    predict_file(args.model, args)

@@ -1,0 +1,59 @@
+"""Folding a linear method into its tables: meta(word) = W[row of word] + the mean of each table's projected pieces."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .frozen import FrozenTable
+from .layout import TableData
+from .lookup import UNK_ID
+from .methods import LinearMethod
+from .tables import Table, chunks
+
+
+@torch.no_grad()
+def collapse_tables(tables: Sequence[FrozenTable], method: LinearMethod, vocab_size: int) -> list[TableData]:
+    """One word table for all word facets and the method's constant, then each piece table, projected."""
+    pieces = [_piece_table(table, method) for table in tables if table.spec["kind"] == "pieces"]
+    return [_word_table([table for table in tables if table.spec["kind"] == "words"], method, vocab_size), *pieces]
+
+
+def _map_of(table: FrozenTable, method: LinearMethod, columns: slice) -> Tensor:
+    """alpha_f P_f, as the matrix that takes the table's rows to these columns."""
+    facet = table.spec["facet"]
+    matrix = method.matrix(facet)[columns, : table.spec["dim"]].to(table.values.device, torch.float32)
+    return method.weight(facet) * matrix.T
+
+
+def _piece_table(table: FrozenTable, method: LinearMethod) -> TableData:
+    columns = method.columns(table.spec["facet"])
+    matrix = _map_of(table, method, columns)
+    values = np.empty((table.spec["rows"], matrix.shape[1]), dtype=np.float32)
+    for part in chunks(len(values)):
+        values[part] = (table.take(torch.arange(part.start, part.stop, device=matrix.device)) @ matrix).cpu().numpy()
+    return TableData(Table(values), start=columns.start)
+
+
+def _word_table(tables: Sequence[FrozenTable], method: LinearMethod, vocab_size: int) -> TableData:
+    reach = [method.columns(table.spec["facet"]) for table in tables] or [slice(0, method.output_dim)]
+    columns = slice(min(each.start for each in reach), max(each.stop for each in reach))
+
+    # Words that share their row in every facet, as many of spaCy's do, share a row of the result.
+    kinds = np.zeros(vocab_size, dtype=np.int64)
+    for table in tables:
+        kinds = np.unique(kinds * (table.spec["rows"] + 1) + table.rows.cpu().numpy() + 1, return_inverse=True)[1]
+    _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    examples = np.sort(firsts)  # the first is [PAD], which stands for every unknown word
+    rows = (np.searchsorted(examples, firsts[kinds]) - 1).astype(np.int32)
+    assert rows[UNK_ID] == -1
+
+    values = np.empty((len(examples), columns.stop - columns.start), dtype=np.float32)
+    values[:] = method.constant()[columns].float().cpu().numpy()
+    for table in tables:
+        matrix = _map_of(table, method, columns)
+        for part in chunks(len(examples)):
+            own_rows = table.rows[torch.from_numpy(examples[part]).to(matrix.device)]
+            values[part] += (table.take(own_rows) @ matrix).cpu().numpy()
+    return TableData(Table(values[1:]), start=columns.start, rows=rows, unknown=values[0].copy())

@@ -1,0 +1,102 @@
+"""The configuration of a word prism."""
+
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .encoders import ENCODERS
+from .errors import InputError, check_choice, check_format_version
+from .layout import FORMAT_VERSION, TableSpec
+from .lookup import PAD_ID
+from .methods import METHODS, PROJECTIONS
+from .orthogonal import EXACT_BETA
+
+_COUNT = ("a whole number above 0", lambda value: isinstance(value, int) and value > 0)
+_SHARE = ("at least 0 and below 1", lambda value: 0 <= value < 1)
+_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "beta": (f"from 0 to {EXACT_BETA}", lambda value: 0 <= value <= EXACT_BETA),
+    "facet_norm": ("a number above 0, or none", lambda value: 0 < value < float("inf")),
+    **dict.fromkeys(("embedding_dim", "hidden_size", "num_hidden_layers", "classifier_hidden_size"), _COUNT),
+    **dict.fromkeys(("dropout", "layer_dropout", "word_dropout", "classifier_dropout"), _SHARE),
+}
+SETTINGS = ("method", "projection", "encoder", *_RANGES)
+
+
+class PrismConfig(PreTrainedConfig):
+    """The defaults are those of the `fast` preset.
+
+    Args:
+        method: how the facets are combined: "prism", "average", "concat", "dme" or "cdme".
+        projection: a prism's matrices: "orthogonal", "unconstrained" or "none".
+        beta: of the step that pulls an orthogonal projection back after each update. At 0.5 the step is repeated
+            until the matrix is orthogonal; below that it is taken once. The paper's value is 0.001.
+        embedding_dim: wider facets are reduced to this by PCA, and narrower ones padded. Concat and DME ignore it.
+        facet_norm: centre each facet, and scale it as a whole to this mean length. None leaves facets as they are.
+        encoder: what reads the words' vectors: "lstm".
+        hidden_size: the encoder's units in each direction.
+        num_hidden_layers: the encoder's depth.
+        dropout: before and after the encoder.
+        layer_dropout: between the encoder's layers.
+        word_dropout: the share of words that the word facets treat as unknown in training, which prepares the model
+            for new words and for a pruned vocabulary.
+        classifier_hidden_size: the width of a text classifier's hidden layer.
+        classifier_dropout: after that layer.
+        text_pair: whether a text classifier takes pairs. None allows both, and becomes True on training with pairs.
+
+    `from_facets` and `collapse` set the other fields; docs/formats.md describes them.
+    """
+
+    model_type = "prism"
+
+    method: str = "prism"
+    projection: str = "orthogonal"
+    beta: float = EXACT_BETA
+    embedding_dim: int = 300
+    facet_norm: float | None = 10.0
+    encoder: str = "lstm"
+    hidden_size: int = 128
+    num_hidden_layers: int = 1
+    dropout: float = 0.3
+    layer_dropout: float = 0.3
+    word_dropout: float = 0.05
+    classifier_hidden_size: int = 256
+    classifier_dropout: float = 0.1
+    text_pair: bool | None = None
+
+    format_version: int = FORMAT_VERSION
+    vocab_size: int = 2
+    pad_token_id: int = PAD_ID
+    collapsed: bool = False
+    facets: list[dict[str, Any]] = field(default_factory=list)
+    tables: list[TableSpec] = field(default_factory=list)
+    provenance: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format_version("This model", self.format_version, FORMAT_VERSION)
+        if self.id2label is None and self.label2id:
+            self.id2label = {int(number): label for label, number in self.label2id.items()}
+        if isinstance(self.id2label, list | tuple):
+            self.id2label = dict(enumerate(self.id2label))
+        super().__post_init__(**kwargs)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Check the fields and derive `label2id`. Models call it again, as `from_pretrained` sets keywords late."""
+        check_choice("method", self.method, METHODS)
+        check_choice("projection", self.projection, PROJECTIONS)
+        check_choice("encoder", self.encoder, ENCODERS)
+        for name, (wanted, holds) in _RANGES.items():
+            value = getattr(self, name)
+            if not (isinstance(value, int | float) and holds(value)) and (name, value) != ("facet_norm", None):
+                raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        labels = {int(number): str(label) for number, label in (self.id2label or {}).items()}
+        if sorted(labels) != list(range(len(labels))) or len(set(labels.values())) < len(labels):
+            raise InputError(f"id2label must give one label to each number from 0 on, and no label twice: {labels}.")
+        self.id2label = dict(sorted(labels.items()))
+        self.label2id = {label: number for number, label in self.id2label.items()}
+
+    @property
+    def _labels(self) -> list[str]:
+        return [label for _, label in sorted((self.id2label or {}).items())]

@@ -1,0 +1,57 @@
+"""From a word to its ids. Needs no torch.
+
+A word has one input id, which is its exact match in the vocabulary or `UNK_ID`, and a bag of piece ids. Piece ids
+share one range: 0 pads, the ids below the vocabulary's size are fallback words, and each piece table's rows follow.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+
+from .splitters import Splitter
+from .words import FALLBACKS
+
+PAD, UNK = "[PAD]", "[UNK]"
+PAD_ID, UNK_ID = 0, 1
+_CACHED_WORDS = 200_000
+
+Entry = tuple[int, list[int]]
+
+
+class Lookup:
+    def __init__(
+        self,
+        *,
+        word_id: Callable[[str], int | None],
+        vocab_size: int,
+        fallbacks: Sequence[str],
+        splitters: Sequence[Splitter],
+    ) -> None:
+        self._word_id, self._vocab_size, self._splitters = word_id, vocab_size, splitters
+        self._spellings = [FALLBACKS[name] for name in fallbacks] if vocab_size > UNK_ID + 1 else []
+        self._first_ids = list(accumulate((splitter.size for splitter in splitters), initial=vocab_size))
+        self._cache: dict[str, Entry] = {}
+
+    def __call__(self, words: Iterable[str]) -> dict[str, Entry]:
+        """The input id and the piece ids of each distinct word, in order of first use."""
+        if len(self._cache) > _CACHED_WORDS:
+            self._cache = {}
+        cache, distinct = self._cache, dict.fromkeys(words)
+        new = [word for word in distinct if word not in cache]
+        entries = [self._listed(word) for word in new]
+        for splitter, first in zip(self._splitters, self._first_ids, strict=False):
+            for (_, bag), rows in zip(entries, splitter.split(new), strict=True):
+                bag += [first + row for row in rows]
+        cache.update(zip(new, entries, strict=True))
+        return {word: cache[word] for word in distinct}
+
+    def _find(self, word: str) -> int | None:
+        found = self._word_id(word)
+        return found if found is not None and UNK_ID < found < self._vocab_size else None
+
+    def _listed(self, word: str) -> Entry:
+        if (found := self._find(word)) is not None:
+            return found, []
+        for spelling in self._spellings:
+            if (found := self._find(spelling(word))) is not None:
+                return UNK_ID, [found]
+        return UNK_ID, []

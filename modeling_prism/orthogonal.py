@@ -1,0 +1,59 @@
+"""Keeps matrices orthogonal under any torch optimiser, with no callback to forget."""
+
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+EXACT_BETA = 0.5  # at this value Equation 2 is Newton's iteration towards the nearest orthogonal matrix
+_TOLERANCE = 0.015  # on the norm of P^T P - I, which bounds each singular value's distance from 1 by about half of it
+
+_watched: WeakKeyDictionary[nn.Module, tuple[str, float]] = WeakKeyDictionary()
+
+
+@torch.no_grad()
+def retract(matrices: Tensor, beta: float) -> None:
+    """Equation 2 of the paper, in place on (facets, dim, dim): P <- (1 + beta) P - beta P P^T P.
+
+    Below `EXACT_BETA` this is one step. At it, the step is repeated until P is orthogonal.
+    """
+    with torch.autocast(matrices.device.type, enabled=False):
+        for matrix in matrices:
+            matrix.copy_(_retracted(matrix.float(), beta))
+
+
+def _retracted(matrix: Tensor, beta: float) -> Tensor:
+    while True:
+        error = matrix.T @ matrix
+        error.diagonal().sub_(1)
+        size = float(error.norm())
+        if beta == EXACT_BETA:
+            if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
+                return matrix
+            if size > 1:  # the iteration could crawl or diverge
+                left, _, right = torch.linalg.svd(matrix)
+                return left @ right
+        matrix = torch.addmm(matrix, matrix, error, alpha=-beta)
+        if beta != EXACT_BETA or size**2 <= _TOLERANCE:  # a Newton step at least squares the error
+            return matrix
+
+
+def keep_orthogonal(module: nn.Module, name: str, beta: float) -> None:
+    """From now on, retract the parameter `name` of `module` after each step of an optimiser that owns it."""
+    _register_hook()
+    _watched[module] = name, beta
+
+
+@cache
+def _register_hook() -> None:
+    register_optimizer_step_post_hook(_after_step)
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    for module, (name, beta) in list(_watched.items()):
+        matrices = getattr(module, name)
+        if any(matrices is owned for group in optimizer.param_groups for owned in group["params"]):
+            retract(matrices, beta)

@@ -1,0 +1,57 @@
+"""Makes the Auto classes know prisms, without making `import modeling_prism` wait for transformers."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+def register_with_transformers() -> None:
+    """Register now if transformers is loaded, and otherwise as soon as it is."""
+    if sys.modules.get("transformers") is None:
+        sys.meta_path.insert(0, _ImportWatcher())
+    else:
+        _register()
+
+
+def _register() -> None:
+    transformers = import_module("transformers")
+    config = import_module(".configuration_prism", __package__).PrismConfig
+    models = import_module(".modeling_prism", __package__)
+    tokenizer = import_module(".tokenization_prism", __package__).PrismTokenizer
+    transformers.AutoConfig.register(config.model_type, config, exist_ok=True)
+    transformers.AutoTokenizer.register(config, tokenizer_class=tokenizer, exist_ok=True)
+    for head in ("", "ForTokenClassification", "ForSequenceClassification"):
+        model = getattr(models, f"Prism{head or 'Model'}")
+        getattr(transformers, f"AutoModel{head}").register(config, model, exist_ok=True)
+
+
+class _ImportWatcher:
+    """A one-shot import hook. If one of our modules is what imports transformers, it waits until that is whole."""
+
+    def __init__(self) -> None:
+        self._running = 0
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "transformers" and name.rpartition(".")[0] != __package__:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_then_register(module: ModuleType) -> None:
+            self._running += 1
+            try:
+                execute(module)
+            finally:
+                self._running -= 1
+            if not self._running and "transformers" in sys.modules and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                _register()
+
+        spec.loader.exec_module = execute_then_register  # type: ignore[method-assign]
+        return spec

@@ -1,0 +1,272 @@
+"""The tokenizer: one id a word, and each word's pieces beside it."""
+
+import copy
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from tokenizers import Encoding, Tokenizer, models
+from transformers import BatchEncoding, TokenizersBackend
+
+from .atomic import staged_folder
+from .encoded_dataset import encode_dataset
+from .errors import InputError, check_format_version
+from .layout import FORMAT_VERSION, PIECES_FILE
+from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup
+from .splitters import Splitter, splitter_from_dict, splitter_to_dict
+from .tables import FacetLike, check_facets
+from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, check_fallbacks, valid_unicode, word_splitter
+
+
+class PrismTokenizer(TokenizersBackend):
+    """Cuts text into words, and gives each its row of the union vocabulary and its subword facets' pieces.
+
+    Beside `input_ids` (a word's exact match or `[UNK]`) it returns `piece_ids`, the pieces of all words one after
+    another, and `piece_counts`, how many belong to each word. The model needs all three. Build one with `from_facets`.
+    """
+
+    vocab_files_names: ClassVar[dict[str, str]] = {"tokenizer_file": "tokenizer.json", "pieces_file": PIECES_FILE}  # type: ignore[misc]
+    model_input_names: ClassVar[list[str]] = [  # type: ignore[misc]
+        "input_ids",
+        "token_type_ids",
+        "attention_mask",
+        "piece_ids",
+        "piece_counts",
+    ]
+    _auto_class = "AutoTokenizer"  # saving writes this code and an auto_map beside the vocabulary
+
+    def __init__(
+        self,
+        *,
+        words: Iterable[str] | None = None,
+        splitters: Sequence[Splitter] = (),
+        tokenizer_file: str | None = None,
+        pieces_file: str | None = None,
+        token_pattern: str = TOKEN_PATTERN,
+        fallbacks: Sequence[str] = DEFAULT_FALLBACKS,
+        **kwargs: Any,
+    ) -> None:
+        self.token_pattern, self.fallbacks = token_pattern, list(check_fallbacks(fallbacks))
+        if words is None:
+            self._tokenizer, splitters = _read_files(tokenizer_file, pieces_file, kwargs.get("name_or_path"))
+        else:
+            self._tokenizer = _whole_word_backend(words)
+        self._tokenizer.pre_tokenizer = word_splitter(token_pattern)
+        self._splitters = tuple(splitters)
+        defaults = {"pad_token": PAD, "unk_token": UNK, "split_special_tokens": True}
+        super().__init__(token_pattern=token_pattern, fallbacks=self.fallbacks, **(defaults | kwargs))
+
+    @classmethod
+    def from_facets(
+        cls,
+        facets: Sequence[FacetLike],
+        *,
+        token_pattern: str = TOKEN_PATTERN,
+        fallbacks: Sequence[str] = DEFAULT_FALLBACKS,
+    ) -> Self:
+        """The tokenizer for a prism of these facets, in this order.
+
+        Args:
+            token_pattern: a regular expression that matches one word. The default gives Treebank-style tokens.
+            fallbacks: the spellings tried in turn for a word that a facet lacks: "title", "lower" and "digits".
+        """
+        facets = check_facets(facets)
+        lists = [facet.word_table.words for facet in facets if facet.word_table is not None]
+        by_rank = (word for word in chain.from_iterable(zip_longest(*lists)) if word is not None)
+        splitters = [pieces.splitter for facet in facets for pieces in facet.piece_tables]
+        return cls(words=by_rank, splitters=splitters, token_pattern=token_pattern, fallbacks=fallbacks)
+
+    def encode_dataset(self, dataset: Any, label2id: Mapping[str, int] | None = None) -> Any:
+        """A `datasets.Dataset` for `Trainer` from one of `read_dataset`'s. Without `label2id` it has no labels."""
+        return encode_dataset(dataset, label2id, lookup=self._lookup, split=self.tokenize)
+
+    def tokenize(self, text: str, pair: str | None = None, add_special_tokens: bool = False, **_: Any) -> list[str]:
+        """The words as they are written, listed in the vocabulary or not."""
+        split = self._tokenizer.pre_tokenizer.pre_tokenize_str
+        return [word for part in (text, pair or "") if part for word, _ in split(valid_unicode(part))]
+
+    def _words(self) -> list[str]:
+        """The vocabulary in the order of its ids."""
+        vocabulary = self._tokenizer.get_vocab(with_added_tokens=False)
+        words = [""] * len(vocabulary)
+        for word, number in vocabulary.items():
+            words[number] = word
+        return words
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(
+            word_id=self._tokenizer.model.token_to_id,
+            vocab_size=self.vocab_size,
+            fallbacks=self.fallbacks,
+            splitters=self._splitters,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "_lookup"}  # `datasets` hashes the rest
+
+    def _for_split_words(self) -> Self:
+        """A twin without the pre-tokenizer, which would cut the given words again. It shares the vocabulary."""
+        twin = copy.copy(self)
+        twin._tokenizer = Tokenizer(self._tokenizer.model)
+        twin._tokenizer.post_processor = self._tokenizer.post_processor
+        return twin
+
+    def _encode_plus(  # type: ignore[override]
+        self,
+        text: Any,
+        text_pair: Any = None,
+        *,
+        is_split_into_words: bool = False,
+        return_tensors: Any = None,
+        **kwargs: Any,
+    ) -> BatchEncoding:
+        batched = isinstance(text, list | tuple)
+        if batched and is_split_into_words:
+            batched = bool(text) and not isinstance(text[0], str)
+        if not batched:
+            text, text_pair = [text], None if text_pair is None else [text_pair]
+        if not text:
+            return BatchEncoding({name: [] for name in self.model_input_names})
+        text, text_pair = _cleaned(text), _cleaned(text_pair)
+        given = [_cleaned(each, empty=" ") if is_split_into_words else each for each in (text, text_pair)]
+        encoded = TokenizersBackend._encode_plus(
+            self._for_split_words() if is_split_into_words else self,
+            *given,
+            is_split_into_words=is_split_into_words,
+            **kwargs,
+        )
+        encodings, data = encoded.encodings or [], dict(encoded)
+        samples = text if text_pair is None else list(zip(text, text_pair, strict=True))
+        rows = [
+            _words_of(encoding, samples[sample], is_split_into_words)
+            for sample, encoding in zip(
+                data.get("overflow_to_sample_mapping", range(len(text))), encodings, strict=True
+            )
+        ]
+        entries = self._lookup(word for row in rows for word in row if word is not None)
+        found = [[(PAD_ID, []) if word is None else entries[word] for word in row] for row in rows]
+        data["input_ids"] = [[number for number, _ in row] for row in found]
+        data["piece_counts"] = [[len(bag) for _, bag in row] for row in found]
+        data["piece_ids"] = [[piece for _, bag in row for piece in bag] or [PAD_ID] for row in found]
+        if return_tensors is not None or kwargs.get("padding_strategy", "do_not_pad") != "do_not_pad":
+            data["piece_ids"] = _padded(data["piece_ids"])
+        if not batched and return_tensors is None and "overflow_to_sample_mapping" not in data:
+            data = {key: value[0] if isinstance(value[0], list) else value for key, value in data.items()}
+        return _as_integers(BatchEncoding(data, encodings, tensor_type=return_tensors))
+
+    def pad(self, encoded_inputs: Any, *args: Any, **kwargs: Any) -> BatchEncoding:
+        """Pad as every tokenizer does, and `piece_ids`, which have their own length, to the longest."""
+        if isinstance(encoded_inputs, list | tuple) and encoded_inputs and isinstance(encoded_inputs[0], Mapping):
+            encoded_inputs = {key: [example[key] for example in encoded_inputs] for key in encoded_inputs[0]}
+        if "piece_ids" in encoded_inputs:
+            pieces = encoded_inputs["piece_ids"]
+            if isinstance(pieces, list) and pieces and hasattr(pieces[0], "__len__"):
+                encoded_inputs = {**encoded_inputs, "piece_ids": _padded(pieces)}
+        return _as_integers(super().pad(encoded_inputs, *args, **kwargs))
+
+    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
+        padded = super()._pad(encoded_inputs, *args, padding_side=padding_side, **kwargs)  # type: ignore[misc]
+        if "piece_counts" in padded:
+            counts = list(padded["piece_counts"])
+            zeros = [0] * (len(padded["input_ids"]) - len(counts))
+            padded["piece_counts"] = zeros + counts if (padding_side or self.padding_side) == "left" else counts + zeros
+        return padded
+
+    @classmethod
+    def convert_to_native_format(cls, trust_remote_code: bool = False, **kwargs: Any) -> dict[str, Any]:
+        return kwargs  # the inherited one would rebuild the vocabulary as BPE
+
+    @classmethod
+    def _patch_mistral_regex(cls, tokenizer: Tokenizer, *_: Any, **__: Any) -> Tokenizer:  # type: ignore[override]
+        return tokenizer  # the inherited one asks the Hub about every vocabulary of over 100,000 entries
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> tuple[str, ...]:
+        if kwargs.get("push_to_hub"):
+            kwargs.setdefault("repo_id", Path(save_directory).resolve().name)
+        with staged_folder(save_directory) as staging:
+            files = super().save_pretrained(staging, *args, **kwargs)
+        return tuple(str(Path(save_directory) / Path(file).relative_to(staging)) for file in files)
+
+    def _save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        file_names: tuple[str, ...],
+        legacy_format: bool | None = None,
+        filename_prefix: str | None = None,
+    ) -> tuple[str, ...]:
+        prefix = f"{filename_prefix}-" if filename_prefix else ""
+        words, pieces = (Path(save_directory) / f"{prefix}{name}" for name in self.vocab_files_names.values())
+        self._tokenizer.no_truncation()  # the last call's settings are no part of the tokenizer
+        self._tokenizer.no_padding()
+        words.write_text(self._tokenizer.to_str(), encoding="utf-8")
+        saved = {"format_version": FORMAT_VERSION, "pieces": [splitter_to_dict(each) for each in self._splitters]}
+        pieces.write_text(json.dumps(saved, ensure_ascii=False, separators=(",", ":")), encoding="utf-8")
+        return (*file_names, str(words), str(pieces))
+
+
+def _whole_word_backend(words: Iterable[str]) -> Tokenizer:
+    """WordPiece with a continuation mark that no entry has. With WordLevel, `pipeline()` glues neighbours together."""
+    listed = list(dict.fromkeys(chain((PAD, UNK), map(valid_unicode, words))))
+    mark = "##"
+    while any(word.startswith(mark) for word in listed):
+        mark += "\0"
+    vocabulary = dict(zip(listed, range(len(listed)), strict=True))
+    longest = max(map(len, listed))
+    return Tokenizer(
+        models.WordPiece(
+            vocabulary, unk_token=listed[UNK_ID], continuing_subword_prefix=mark, max_input_chars_per_word=longest
+        )
+    )
+
+
+def _read_files(words: str | None, pieces: str | None, source: object) -> tuple[Tokenizer, list[Splitter]]:
+    if words is None or pieces is None:
+        raise InputError(
+            f"{source or 'This tokenizer'} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer beside its model "
+            "with `tokenizer.save_pretrained`, or build one with `PrismTokenizer.from_facets`."
+        )
+    try:
+        saved = json.loads(Path(pieces).read_bytes())
+        check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
+        return Tokenizer.from_file(words), [splitter_from_dict(each) for each in saved["pieces"]]
+    except InputError:
+        raise
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise InputError(f"The tokenizer in {source} is damaged ({error}). Download or save it again.") from error
+
+
+def _cleaned(nested: Any, empty: str = "") -> Any:
+    """The same texts in valid Unicode. An empty word would get no id at all, so `empty` stands in for it."""
+    if isinstance(nested, str):
+        return valid_unicode(nested) or empty
+    return type(nested)(_cleaned(each, empty) for each in nested) if isinstance(nested, list | tuple) else nested
+
+
+def _words_of(encoding: Encoding, sample: Any, is_split: bool) -> list[str | None]:
+    """The word at each position of an encoding of `sample`, a text or a pair, and None for padding."""
+    is_pair = bool(sample) and not isinstance(sample[0] if is_split else sample, str)
+    texts = sample if is_pair else (sample,)
+    places = encoding.word_ids if is_split else [slice(*span) for span in encoding.offsets]
+    return [
+        texts[side][place] if real else None
+        for side, place, real in zip(encoding.type_ids, places, encoding.attention_mask, strict=True)
+    ]
+
+
+def _padded(rows: Sequence[Any]) -> list[list[int]]:
+    lists = [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
+    longest = max(map(len, lists))
+    return [row + [PAD_ID] * (longest - len(row)) for row in lists]
+
+
+def _as_integers(batch: BatchEncoding) -> BatchEncoding:
+    """Tensors made from empty lists come out as floats."""
+    for key, value in batch.items() if isinstance(batch, BatchEncoding) else ():
+        if 0 in getattr(value, "shape", ()):
+            batch[key] = value.long() if hasattr(value, "long") else value.astype("int64")
+    return batch

@@ -1,0 +1,86 @@
+"""Sorting the keywords of `train` into the data's, the model's and `Trainer`'s."""
+
+import difflib
+import math
+import os
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import torch
+from transformers import TrainingArguments
+
+from ..configuration_prism import SETTINGS, PrismConfig
+from ..data.splits import DataSource
+from ..errors import InputError, check_choice
+from .presets import MOST_EPOCHS, Preset
+
+_DEFAULTS = {
+    "eval_strategy": "epoch",
+    "logging_steps": 50,
+    "max_grad_norm": 5.0,
+    "per_device_eval_batch_size": 256,
+    "report_to": "none",
+    "restore_callback_states_from_checkpoint": True,
+    "save_total_limit": 2,
+    "disable_tqdm": False,
+}
+_POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
+
+
+class Keywords(NamedTuple):
+    source: DataSource
+    config: dict[str, Any]
+    arguments: dict[str, Any]
+
+
+def sort_keywords(keywords: dict[str, Any], own: list[str]) -> Keywords:
+    """`own` are the keywords that `train` has taken already, to suggest for a misspelt one."""
+    groups = [
+        [field.name for field in fields(DataSource)],
+        SETTINGS,
+        [f.name for f in fields(TrainingArguments) if f.init],
+    ]
+    known = [name for group in groups for name in group]
+    if unknown := [name for name in keywords if name not in known]:
+        close = difflib.get_close_matches(unknown[0], known + own, n=1)
+        raise InputError(
+            f"There is no setting {unknown[0]}. " + (f"Did you mean {close[0]}?" if close else "See --help.")
+        )
+    data, config, arguments = ({name: keywords[name] for name in group if name in keywords} for group in groups)
+    PrismConfig(**config)  # a mistake shows before the facets are read
+    for name in (*_POSITIVE, "num_train_epochs"):
+        if name in arguments and not (isinstance(arguments[name], int | float) and 0 < arguments[name] < math.inf):
+            raise InputError(f"{name} must be a number above 0, not {arguments[name]!r}.")
+    if not 0 <= arguments.get("learning_rate", 0) < math.inf:
+        raise InputError(f"learning_rate must be a number from 0 up, not {arguments['learning_rate']!r}.")
+    if not all(0 <= (arguments.get(name) or 0) < 2**32 for name in ("seed", "data_seed")):
+        raise InputError("A seed must be a whole number from 0 to 4294967295.")
+    return Keywords(DataSource(**data), config, arguments)
+
+
+def training_arguments(
+    given: dict[str, Any], preset: Preset, *, output_dir: str, examples: int, metrics: list[str]
+) -> TrainingArguments:
+    """The user's arguments over the preset's. The first of `metrics` picks the best epoch unless they say otherwise."""
+    settings: dict[str, Any] = _DEFAULTS | {"metric_for_best_model": metrics[0]} | preset.arguments
+    if "lr_scheduler_type" in given:
+        settings.pop("lr_scheduler_kwargs", None)
+    if "eval_steps" in given or "save_steps" in given:
+        every = given.get("eval_steps") or given.get("save_steps")
+        settings |= {"eval_strategy": "steps", "eval_steps": every, "save_steps": every}
+    if given.get("save_strategy") == "steps":
+        settings |= {"eval_strategy": "steps", "eval_steps": settings.get("eval_steps", 500)}
+    if torch.accelerator.current_accelerator(check_available=True) is None:
+        settings |= {"use_cpu": True, "dataloader_pin_memory": False}  # without use_cpu, torchrun starts separate runs
+    settings |= given
+    settings.setdefault("save_strategy", "epoch" if settings["eval_strategy"] == "no" else settings["eval_strategy"])
+    settings.setdefault("load_best_model_at_end", "no" not in (settings["eval_strategy"], settings["save_strategy"]))
+    check_choice("metric", str(settings["metric_for_best_model"]).removeprefix("eval_"), [*metrics, "loss"])
+    if "num_train_epochs" not in given:
+        batch = settings["per_device_train_batch_size"] * settings.get("gradient_accumulation_steps", 1)
+        needed = math.ceil(preset.min_steps / math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1))))
+        settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, MOST_EPOCHS))
+    try:
+        return TrainingArguments(**settings | {"output_dir": output_dir, "push_to_hub": False})  # we push, at the end
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The training arguments do not fit together: {error}") from error

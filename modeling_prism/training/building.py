@@ -1,0 +1,86 @@
+"""The model that a run starts from: a new one on facets, or a saved one with the data's labels."""
+
+import os
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import torch
+from datasets import Dataset
+
+from ..configuration_prism import PrismConfig
+from ..errors import InputError
+from ..facets.facet import Facet
+from ..modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
+from ..pretrained import PrismPreTrainedModel
+from ..spans import is_span_scheme, split_tag
+from ..tokenization_prism import PrismTokenizer
+
+_FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "classifier_dropout")
+_SAMPLE_WORDS = 30_000
+
+
+def label_list(found: Iterable[str], kind: str) -> list[str]:
+    """The labels in order: for spans, O and then each type's B and I."""
+    labels = sorted(found)
+    if len(labels) < 2:
+        raise InputError(
+            f"Every training example has the label {''.join(labels)!r}, so there is nothing to learn. "
+            "`prism inspect FILE` shows how a file is read; --label-column chooses another column."
+        )
+    if kind == "tagging" and is_span_scheme(labels):
+        labels.sort(key=lambda tag: split_tag(tag)[::-1])
+    return labels
+
+
+def _model_class(kind: str) -> type[PrismPreTrainedModel]:
+    return PrismForTokenClassification if kind == "tagging" else PrismForSequenceClassification
+
+
+def _head_settings(kind: str, labels: Sequence[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(labels)), "text_pair": None if kind == "tagging" else kind == "pair"}
+
+
+def new_model(
+    facets: Sequence[Facet],
+    tokenizer: PrismTokenizer,
+    train: Dataset,
+    *,
+    kind: str,
+    labels: Sequence[str],
+    settings: dict[str, Any],
+) -> PrismPreTrainedModel:
+    config = PrismConfig(**settings, **_head_settings(kind, labels))
+    sample = None
+    if os.environ.get("X_TASKWORDS"):
+        texts = train["tokens"][:] if kind == "tagging" else map(tokenizer.tokenize, train["text"][:])
+        sample = list(islice(dict.fromkeys(chain.from_iterable(texts)), _SAMPLE_WORDS))
+    return _model_class(kind)._from_facets(facets, tokenizer, config, sample)
+
+
+def continued_model(
+    saved: PrismPreTrainedModel, *, kind: str, labels: Sequence[str], settings: dict[str, Any]
+) -> PrismPreTrainedModel:
+    """`saved` for these labels. It keeps its own if they cover them, and otherwise what it knows of those shared."""
+    for name, value in settings.items():
+        if name not in _FINE_TUNABLE and value != getattr(saved.config, name):
+            raise InputError(
+                f"{saved.name_or_path} has {name}={getattr(saved.config, name)!r}, which fine-tuning cannot change. "
+                "Leave the flag out, or train a new model with --facets."
+            )
+    same_head = type(saved) is _model_class(kind)
+    old_labels = saved.config._labels if same_head else []
+    labels = old_labels if set(labels) <= set(old_labels) else labels
+    config = PrismConfig(**saved.config.to_dict() | settings | _head_settings(kind, labels))
+    tables = [table.data() for table in saved._embeddings.frozen_tables()]
+    model = _model_class(kind)._from_tables(config, tables)
+    model.base_model.load_state_dict(saved.base_model.state_dict())
+    old = dict(saved.named_parameters()) if same_head else {}
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if name.startswith("classifier."):
+                for label in set(labels) & set(old_labels):
+                    parameter[labels.index(label)] = old[name][old_labels.index(label)]
+            elif name in old:
+                parameter.copy_(old[name])
+    return model

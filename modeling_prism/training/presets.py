@@ -1,0 +1,63 @@
+"""Named sets of model and training settings. Flags override them."""
+
+from typing import Any, NamedTuple
+
+DEFAULT_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
+
+
+class Preset(NamedTuple):
+    """
+    Attributes:
+        config: fields of `PrismConfig`.
+        arguments: fields of `TrainingArguments`.
+        tokenizer: keywords of `PrismTokenizer.from_facets`.
+        min_steps: small data gets more epochs, up to `MOST_EPOCHS`, until it has this many steps.
+        patience: stop after this many evaluations without a better score.
+    """
+
+    config: dict[str, Any]
+    arguments: dict[str, Any]
+    tokenizer: dict[str, Any]
+    min_steps: int = 0
+    patience: int | None = None
+
+
+MOST_EPOCHS = 30
+
+
+def _fast(kind: str) -> Preset:
+    arguments = {
+        "learning_rate": 2e-3,
+        "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
+        "num_train_epochs": 3 if kind == "text" else 4,
+        "per_device_train_batch_size": 64 if kind == "text" else 32,
+        "train_sampling_strategy": "group_by_length",
+    }
+    return Preset({}, arguments, {}, min_steps=1000)
+
+
+def _paper(kind: str) -> Preset:
+    """He et al. (2020). Their rate falls tenfold after 2 epochs without a better score."""
+    tagging = kind == "tagging"
+    config = {
+        "beta": 0.001,
+        "facet_norm": None,
+        "hidden_size": 256 if tagging else 512,
+        "num_hidden_layers": 2 if tagging else 1,
+        "dropout": 0.0,
+        "layer_dropout": 0.5,
+        "word_dropout": 0.0,
+        "classifier_hidden_size": 512,
+        "classifier_dropout": 0.5,
+    }
+    arguments = {
+        "learning_rate": 1e-3 if tagging else 4e-4,
+        "lr_scheduler_type": "reduce_lr_on_plateau",
+        "lr_scheduler_kwargs": {"factor": 0.1, "patience": 2},
+        "num_train_epochs": 100,
+        "per_device_train_batch_size": 16 if tagging else 64,
+    }
+    return Preset(config, arguments, {"fallbacks": ()}, patience=10)
+
+
+PRESETS = {"fast": _fast, "paper": _paper}
