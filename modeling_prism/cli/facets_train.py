@@ -1,0 +1,65 @@
+"""`prism facets train`."""
+
+import argparse
+from dataclasses import fields
+
+from ..facets.training.settings import DEFAULT_MEMORY_GB, Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    usual = Settings()
+    add = parser.add_argument
+    add(
+        "corpus",
+        nargs="+",
+        metavar="CORPUS",
+        help="a file (text with a paragraph a line, .jsonl, .csv, .parquet or .conllu; may be compressed), a folder, "
+        "or a Hub data set as OWNER/NAME[,config=C][,split=S][,revision=R]",
+    )
+    add("--output-dir", required=True, metavar="D", help="a facet goes in D/<context>; a killed run goes on from here")
+    add(
+        "--contexts",
+        nargs="+",
+        metavar="CONTEXT",
+        help="any of w1 w2 w5 w10 w20 left right far (the default), deps, deps-labeled, document, "
+        "and other windows such as w3, left2, right10 or far5-15",
+    )
+    add(
+        "--objective",
+        default=usual.objective,
+        help="ppmi-svd, hilbert-mle, sgns or glove; with gensim, cbow, hierarchical-softmax, fasttext or lda "
+        "(default: %(default)s)",
+    )
+    add("--dim", type=int, default=usual.dim, metavar="N", help="the vectors' width (default: %(default)s)")
+    add("--min-count", type=int, default=usual.min_count, metavar="N", help="drop rarer words (default: %(default)s)")
+    add("--max-vocab", type=int, metavar="N", help="keep only the N most frequent words")
+    add("--lowercase", action="store_true", help="lower-case every word")
+    add("--token-pattern", default=usual.token_pattern, metavar="REGEX", help="matches one word, as in `prism train`")
+    add("--epochs", type=int, metavar="N", help="passes over the counts or the text (default: the objective's own)")
+    add("--seed", type=int, default=usual.seed, metavar="N", help="(default: %(default)s)")
+    add(
+        "--memory-gb",
+        type=float,
+        default=DEFAULT_MEMORY_GB,
+        metavar="GB",
+        help="the budget for the whole process; counts beyond it stay on disk (default: %(default)g)",
+    )
+    add("--text-column", default=usual.text_column, metavar="NAME", help="the field of records (default: %(default)s)")
+    add("--encoding", default=usual.encoding, metavar="NAME", help="of text files (default: %(default)s)")
+    add("--parser", default=usual.parser, metavar="NAME", help="spaCy's pipeline, for deps (default: %(default)s)")
+    add("--overwrite-output-dir", action="store_true", help="replace facets made from another corpus or other settings")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..facets.training.run import train_facets
+
+    folders = train_facets(
+        args.corpus,
+        args.output_dir,
+        contexts=args.contexts,
+        memory_gb=args.memory_gb,
+        overwrite_output_dir=args.overwrite_output_dir,
+        **{field.name: getattr(args, field.name) for field in fields(Settings)},
+    )
+    for folder in folders.values():
+        print(folder)

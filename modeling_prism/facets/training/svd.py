@@ -1,0 +1,75 @@
+"""Positive pointwise mutual information, reduced by a truncated SVD (Levy, Goldberg and Dagan 2015)."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+from tqdm import trange
+
+from .counts import Counts
+from .job import Job
+from .sparse import Shelf, Sparse
+
+SMOOTHING = 0.75
+SPARE = 20  # columns beyond the width, which speed the convergence of the last ones
+_BYTES_PER_CELL, _MOST_CELLS = 40, 1 << 23
+
+
+def smoothed(sums: np.ndarray) -> np.ndarray:
+    """The contexts' shares, flattened so that rare ones do not get the highest PMI."""
+    return sums**SMOOTHING / (sums**SMOOTHING).sum()
+
+
+def ppmi(panel: csr_array, row_sums: np.ndarray, shares: np.ndarray) -> csr_array:
+    """`max(0, log(N_ij / (N_i q_j)))`, in place of the counts."""
+    panel.data /= np.repeat(row_sums.astype(np.float32), np.diff(panel.indptr))
+    panel.data /= shares.astype(np.float32)[panel.indices]
+    np.log(np.maximum(panel.data, 1, out=panel.data), out=panel.data)
+    panel.eliminate_zeros()
+    return panel
+
+
+def fit_svd(counts: Counts, job: Job) -> np.ndarray:
+    """`U sqrt(S)` of the PPMI matrix M, by `job.epochs` rounds of subspace iteration from a random start."""
+    height, width = counts.shape
+    cells = min(_MOST_CELLS, job.room // 2 // _BYTES_PER_CELL)
+    shelf, places = Shelf(job.folder, job.room // 2, job.device), []
+    shares = smoothed(counts.column_sums)
+    for rows, panel in counts.panels(cells):
+        panel = ppmi(panel, counts.row_sums[rows], shares).copy()
+        shelf.append(Sparse.of(panel), Sparse.of(panel.T.tocsr()))
+        places.append(rows)
+    del panel
+
+    def times(basis: Tensor, transposed: bool) -> Tensor:
+        product = basis.new_zeros(width if transposed else height, basis.shape[1])
+        for number, rows in enumerate(places):
+            shelf[number][transposed].add_product(*((basis[rows], product) if transposed else (basis, product[rows])))
+        return product
+
+    generator = torch.Generator().manual_seed(job.seed)
+    basis = torch.randn(height, min(job.dim + SPARE, height, width), generator=generator).to(job.device)
+    for _ in trange(job.epochs, desc=job.name, leave=False, disable=None):
+        basis = times(basis, transposed=True)
+        _orthonormalize(basis)
+        basis = times(basis, transposed=False)  # M V, which tends to U S
+        values = _orthonormalize(basis)
+    return (basis[:, : job.dim] * values[: job.dim].sqrt()).cpu().numpy()
+
+
+def _orthonormalize(tall: Tensor) -> Tensor:
+    """Replace a matrix by its left singular vectors, and return its singular values.
+
+    The Gram matrix costs a fraction of a QR decomposition, and in float64 it is as exact as the float32 input.
+    """
+    parts = tall.split(4096)
+    gram = torch.zeros(tall.shape[1], tall.shape[1], dtype=torch.float64, device=tall.device)
+    for part in map(Tensor.double, parts):
+        gram.addmm_(part.T, part)
+    squares, axes = torch.linalg.eigh(gram)
+    values, axes = squares.flip(0).clamp(min=0).sqrt(), axes.flip(1)
+    real = values > 1e-6 * values[0]  # the rest is rounding, where the rank is under the width
+    rotation = torch.where(real, axes / values, 0).float()
+    for part in parts:
+        part.copy_(part @ rotation)
+    return (values * real).float()

@@ -1,0 +1,240 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from modeling_prism.cli import main
+from modeling_prism.errors import InputError
+from modeling_prism.facets.loading import load_facet
+from modeling_prism.facets.training import gensim_models, run, tokens, workspace
+from modeling_prism.facets.training.contexts import CONTEXTS, PAPER_WINDOWS
+from modeling_prism.facets.training.objectives import OBJECTIVES, StreamObjective
+from modeling_prism.facets.training.run import train_facets
+from modeling_prism.splitters import NgramSplitter
+
+SMALL = {"dim": 4, "min_count": 2}
+
+
+def vectors(folder):
+    facet = load_facet(folder)
+    return facet.embed(facet.words)
+
+
+def assert_topics_are_found(facet):
+    words = [word for word in facet.words if word[1:].isdigit()]
+    unit = facet.embed(words)
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    nearest = (unit @ unit.T - 3 * np.eye(len(words))).argmax(axis=1)
+    assert len(words) == 32 and [words[row][0] for row in nearest] == [word[0] for word in words]
+
+
+def interrupt(*_, **__):
+    raise KeyboardInterrupt
+
+
+def test_the_command_writes_the_eight_windows(corpus, tmp_path, capsys):
+    output = tmp_path / "out"
+    assert main(["facets", "train", str(corpus), "--output_dir", str(output), "--dim", "4"]) == 0
+    assert capsys.readouterr().out.split() == [str(output / name) for name in PAPER_WINDOWS]
+    assert sorted(entry.name for entry in output.iterdir()) == sorted(PAPER_WINDOWS)
+    for name in PAPER_WINDOWS:
+        facet = load_facet(output / name)
+        assert (facet.name, facet.dim, set(facet.words[:2])) == (name, 4, {"the", "of"})
+        assert (facet.origin["source"], facet.origin["context"]) == ("topics.txt", name)
+        assert str(tmp_path) not in json.dumps(facet.origin)
+        assert_topics_are_found(facet)
+
+
+def test_help_names_every_variant_without_torch():
+    code = (
+        "import sys; from modeling_prism.cli import main\n"
+        "for verb in 'train', 'eval':\n"
+        "    try: main(['facets', verb, '--help'])\n"
+        "    except SystemExit: assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", code], text=True, env=os.environ | {"COLUMNS": "500"})
+    assert {*OBJECTIVES, *CONTEXTS} <= set(shown.replace(",", " ").replace(";", " ").split())
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_objective_finds_the_topics(objective, corpus, tmp_path):
+    options = {}
+    if isinstance(OBJECTIVES[objective], StreamObjective):
+        pytest.importorskip("gensim")
+        options = {"epochs": 30}
+    context = "document" if objective == "lda" else "w5"
+    folders = train_facets(corpus, tmp_path / "out", contexts=[context], objective=objective, dim=8, **options)
+    assert_topics_are_found(load_facet(folders[context]))
+
+
+def test_fasttext_gives_gensims_vectors_for_any_word(corpus, tmp_path, monkeypatch):
+    pytest.importorskip("gensim")
+    models, trained = [], gensim_models._trained
+    monkeypatch.setattr(gensim_models, "_trained", lambda *a, **k: models.append(trained(*a, **k)) or models[0])
+    facet = load_facet(train_facets(corpus, tmp_path / "out", contexts=["w2"], objective="fasttext", **SMALL)["w2"])
+    assert isinstance(facet.piece_tables[0].splitter, NgramSplitter)
+    words = [*facet.words, "a1b2", "unheard-of", "naïve"]
+    np.testing.assert_allclose(facet.embed(words), models[0][words], atol=1e-6)
+
+
+def test_gensim_is_given_all_of_a_long_line(tmp_path, stored):
+    (tmp_path / "c.txt").write_text("a b " * 12_000 + "end")
+    lines = list(gensim_models.Lines(stored(tmp_path / "c.txt")))
+    assert [len(line) for line in lines] == [10_000, 10_000, 4001] and lines[-1][-1] == "end"
+
+
+def test_documents_give_a_facet(corpus, tmp_path):
+    folders = train_facets(corpus, tmp_path / "out", contexts=["document"], **SMALL)
+    assert_topics_are_found(load_facet(folders["document"]))
+
+
+@pytest.mark.parametrize("parsers", [1, 2])
+def test_raw_text_is_parsed_in_the_models_words(parsers, tmp_path, stored):
+    pytest.importorskip("en_core_web_sm")
+    (tmp_path / "c.txt").write_text("Well-fed otters eat fish.\n\nThey don't fly.")
+    stored_tokens = stored(tmp_path / "c.txt", trees=True, parsers=parsers, lowercase=True)
+    (segment,) = stored_tokens.segments(100, trees=True)
+    words = [stored_tokens.words[rank] for rank in segment.words]
+    at = np.flatnonzero(segment.heads)
+    arcs = {(words[n], stored_tokens.labels[segment.labels[n]], words[n + segment.heads[n]]) for n in at}
+    assert {("otters", "nsubj", "eat"), ("fish", "dobj", "eat"), ("n't", "neg", "fly")} <= arcs
+    assert "well-fed" in stored_tokens.words
+
+
+def test_a_missing_parser_is_named(corpus, tmp_path):
+    pytest.importorskip("spacy")
+    with pytest.raises(InputError, match="spacy download xx_none"):
+        train_facets(corpus, tmp_path / "out", contexts=["deps"], parser="xx_none", **SMALL)
+
+
+def test_trees_need_no_spacy_and_a_word_without_a_governor_is_left_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "spacy", None)
+    pairs = [("cat", "sleeps"), ("dog", "sleeps"), ("rain", "falls")] * 3
+    row = "{}\t{}\t_\t_\t_\t_\t{}\t{}\t_\t_\n".format
+    (tmp_path / "c.conllu").write_text("\n".join(row(1, a, 2, "nsubj") + row(2, b, 0, "root") for a, b in pairs))
+    train_facets(tmp_path / "c.conllu", tmp_path / "out", contexts=["deps", "deps-labeled", "w1"], dim=2, min_count=2)
+    facet = load_facet(tmp_path / "out" / "deps")
+    assert facet.words == ["cat", "dog", "rain"]
+    np.testing.assert_allclose(facet.embed(["cat"]), facet.embed(["dog"]), atol=1e-6)
+    assert "deps: 3 words, 2 wide; 2 others have no such context" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dim": 300}, r"too small for --dim 300.*give 34 words.*lower --min-count"),
+        ({"dim": 8, "max_vocab": 5}, "raise --max-vocab"),
+        ({"contexts": ["w1", "far60-70"]}, "too small for the context far60-70.*0 words in 0 distinct"),
+        ({"token_pattern": "zzz"}, "holds no words"),
+        ({"token_pattern": "("}, "not a regular expression"),
+        ({"objective": "word2vec"}, "Unknown objective 'word2vec'. Choose one of: ppmi-svd"),
+        ({"objective": "cbow", "contexts": ["left"]}, "takes only symmetric windows"),
+        ({"objective": "lda", "contexts": ["w5"]}, "takes only the context document"),
+        ({"dim": 0}, "--dim must be a whole number"),
+        ({"memory_gb": float("nan")}, "--memory-gb must be a positive"),
+        ({"encoding": "klingon"}, "Unknown encoding"),
+        ({"contexts": []}, "at least one"),
+    ],
+)
+def test_mistakes_get_a_message_and_write_no_facet(options, message, corpus, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train_facets(corpus, tmp_path / "out", **SMALL | options)
+    assert not list(tmp_path.glob("out/*/facet.json"))
+
+
+def test_a_missing_extra_is_reported_before_the_corpus_is_read(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    with pytest.raises(InputError, match="pip install gensim"):
+        train_facets("nothing.txt", tmp_path, objective="cbow")
+
+
+def test_short_lines_lose_only_the_default_far_context(tmp_path, topic_text):
+    (tmp_path / "c.txt").write_text("\n".join(" ".join(line.split()[:12]) for line in topic_text.splitlines()))
+    with pytest.warns(UserWarning, match="too small for the context far"):
+        assert list(train_facets(tmp_path / "c.txt", tmp_path / "out", **SMALL)) == list(PAPER_WINDOWS[:-1])
+
+
+def test_a_budget_that_cannot_be_kept_is_a_warning(corpus, tmp_path):
+    with pytest.warns(UserWarning, match="will exceed --memory-gb 0.1"):
+        assert train_facets(corpus, tmp_path / "out", contexts=["w1"], memory_gb=0.1, **SMALL)
+
+
+def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, tmp_path):
+    output = tmp_path / "out"
+    tables = train_facets(corpus, output, contexts=["w1"], **SMALL)["w1"] / "facet.safetensors"
+    before = tables.stat().st_mtime_ns
+    assert list(train_facets(corpus, output, contexts=["w1", "w2"], **SMALL)) == ["w1", "w2"]
+    with pytest.raises(InputError, match=r"differs in: dim, lowercase\..*--overwrite-output-dir"):
+        train_facets(corpus, output, contexts=["w5", "w1"], dim=3, min_count=2, lowercase=True)
+    corpus.write_text(corpus.read_text().replace("a1", "z1"))
+    with pytest.raises(InputError, match="differs in: corpus_sha256"):
+        train_facets(corpus, output, contexts=["w1"], **SMALL)
+    (output / "left").mkdir()
+    (output / "left" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="left is not empty"):
+        train_facets(corpus, output, contexts=["left"], **SMALL)
+    assert tables.stat().st_mtime_ns == before and not (output / "w5").exists()
+    train_facets(corpus, output, contexts=["w1"], overwrite_output_dir=True, **SMALL)
+    assert "z1" in load_facet(output / "w1").words
+
+
+def test_two_runs_do_not_share_a_folder(corpus, tmp_path):
+    lock = FileLock(tmp_path / "out" / workspace.WORK_FOLDER / "lock")
+    with lock, pytest.raises(InputError, match="Another run"):
+        train_facets(corpus, tmp_path / "out", **SMALL)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_path, monkeypatch):
+    code = (
+        "import os, sys; from modeling_prism.facets.facet import Facet; from modeling_prism.cli import main\n"
+        "save = Facet.save\n"
+        "Facet.save = lambda self, to: os.kill(os.getpid(), 9) if self.name == 'w5' else save(self, to)\n"
+        "main(sys.argv[1:])"
+    )
+    flags = ["facets", "train", corpus, "--output-dir", tmp_path / "out", "--dim", "4", "--min-count", "2"]
+    assert subprocess.run([sys.executable, "-c", code, *flags]).returncode == -signal.SIGKILL
+    assert sorted(entry.name for entry in (tmp_path / "out").glob("w*")) == ["w1", "w2"]
+    expected = train_facets(corpus, tmp_path / "whole", **SMALL)
+    monkeypatch.setattr(tokens, "_Encoder", None)
+    monkeypatch.setattr("modeling_prism.facets.training.counts._count_blocks", None)
+    for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
+        np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
+    assert not (tmp_path / "out" / workspace.WORK_FOLDER).exists()
+
+
+def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
+    expected = train_facets(corpus, tmp_path / "whole", contexts=["w2"], **SMALL)["w2"]
+    encoded, text = [], tokens._Encoder.text
+
+    def mortal(self, passage):
+        encoded.append(passage)
+        monkeypatch.setattr(workspace, "CHECKPOINT_SECONDS", 0 if len(encoded) == 50 else 999)
+        return interrupt() if len(encoded) == 60 else text(self, passage)
+
+    monkeypatch.setattr(tokens._Encoder, "text", mortal)
+    with pytest.raises(KeyboardInterrupt):
+        train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
+    found = train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)["w2"]
+    assert encoded[60:70] == encoded[50:60]
+    np.testing.assert_array_equal(vectors(found), vectors(expected))
+
+
+@pytest.mark.parametrize("change", ["corpus_sha256", "min_count", "lowercase"])
+def test_an_unfinished_run_notices_what_changed(change, corpus, tmp_path, monkeypatch):
+    corpus.write_text(corpus.read_text().replace("a1", "A1") + "\nrare b1 rare")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run._Run, "_save", interrupt)
+        train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
+    options = SMALL | {"min_count": {"min_count": 3}, "lowercase": {"lowercase": True}}.get(change, {})
+    if change == "corpus_sha256":
+        corpus.write_text(corpus.read_text().replace("b2", "c2"))
+    with pytest.warns(UserWarning, match=f"cannot be used, because of changes to: {change}"):
+        found = train_facets(corpus, tmp_path / "out", contexts=["w2"], **options)["w2"]
+    expected = train_facets(corpus, tmp_path / "fresh", contexts=["w2"], **options)["w2"]
+    np.testing.assert_array_equal(vectors(found), vectors(expected))
