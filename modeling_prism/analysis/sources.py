@@ -10,12 +10,13 @@ from typing import Any
 
 from ..data.content import read_content
 from ..errors import InputError, check_format_version
+from ..export.onnx_network import TASK_FILE
 from ..facets.facet import Facet
 from ..facets.loading import load_facet
 from ..facets.readers import fasttext_model, word2vec_binary
 from ..facets.readers.spacy_pipeline import installed_pipeline
 from ..hub_files import fetch_folder, local_path
-from ..tables import MODEL_FORMAT_VERSION
+from ..layout import FORMAT_VERSION
 
 _DATA_NAME = re.compile(r".*\.(conllu?|iob2?|bio|[ct]sv|jsonl?|parquet|xlsx)", re.IGNORECASE)
 _VECTOR_NAME = re.compile(r".*\.(vec|bin|ftz|npy|kv|model|safetensors)(\.(gz|bz2|xz))?", re.IGNORECASE)
@@ -44,7 +45,7 @@ def _is_vector_row(fields: list[bytes]) -> bool:
     values = fields[max(1, len(fields) - 8) :]
     if not values or not all(map(_NUMBER.fullmatch, values[-2:])):
         return False
-    return sum(b"." in value for value in values[-2:]) == 2 or (len(values) > 1 and all(map(_NUMBER.fullmatch, values)))
+    return sum(b"." in value for value in values[-2:]) == 2 or (len(values) > 2 and all(map(_NUMBER.fullmatch, values)))
 
 
 def name_splits(files: Sequence[str]) -> dict[str, str]:
@@ -73,12 +74,18 @@ class SavedModel:
         if not os.path.isdir(local_path(source)) and installed_pipeline(source) is not None:  # noqa: PTH112
             return None
         try:
-            config = json.loads((fetch_folder(source, patterns=["config.json"]) / "config.json").read_bytes())
+            folder = fetch_folder(source, patterns=["config.json", TASK_FILE])
+        except InputError:
+            return None
+        if (folder / TASK_FILE).is_file():
+            raise InputError(f"{source} is an ONNX export. Inspect the model that it was made from.")
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
         except (OSError, ValueError):
             return None
         if not isinstance(config, dict) or config.get("model_type") != "prism":
             return None
-        check_format_version(source, config.get("format_version"), MODEL_FORMAT_VERSION)
+        check_format_version(source, config.get("format_version"), FORMAT_VERSION)
         return cls(source, config)
 
     def meta_embeddings(self) -> Facet:

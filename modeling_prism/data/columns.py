@@ -90,7 +90,7 @@ def choose_columns(records: Records, options: Options) -> dict[str, str]:
     if "label_column" not in chosen and (found := named(free(), LABEL_NAMES)):
         filled = [name for name in found if any(value not in (None, "", []) for value in columns[name])]
         chosen["label_column"], *others = filled or found
-        if others and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
+        if others and filled and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
             warn(
                 f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(others)}. "
                 "To choose, set --label-column."
@@ -143,19 +143,19 @@ def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[s
     cells = {name: values for name, values in cells.items() if values}
     variety = {name: len(set(values)) / len(values) for name, values in cells.items()}
     length = {name: fmean(map(len, values)) for name, values in cells.items()}
+    prose = {name: _is_prose(values, variety[name]) for name, values in cells.items()}
     left = list(cells)
     if len(left) > ("text_column" not in chosen) + ("label_column" not in chosen):
         left = [name for name in left if variety[name] < 1 or not all(map(_is_code, cells[name]))]
 
     guessed = {}
     if "label_column" not in chosen:
-        labels = sorted(left, key=lambda name: (variety[name], length[name]))
         if "text_column" in chosen:
-            labels = [name for name in labels if variety[name] < 1 or len(cells[name]) < 10]
+            labels = [name for name in left if variety[name] < 1 or len(cells[name]) < 10]
         elif len(left) == 2:
-            labels = [min(left, key=lambda name: (variety[name] * length[name], -left.index(name)))]
+            labels = [min(left[::-1], key=lambda name: (prose[name], variety[name], length[name]))]
         else:
-            labels = [name for name in labels if not _is_prose(cells[name], variety[name])] if len(left) > 2 else []
+            labels = [name for name in left if not prose[name]] if len(left) > 2 else []
         if len(labels) != 1:
             switches = sum(set(values) <= {"0", "1"} for values in cells.values())
             raise NoLabelsError(
@@ -167,7 +167,7 @@ def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[s
         guessed["label_column"] = labels[0]
         left.remove(labels[0])
     if "text_column" not in chosen:
-        texts = left if len(left) == 1 else [name for name in left if _is_prose(cells[name], variety[name])]
+        texts = left if len(left) == 1 else [name for name in left if prose[name]]
         is_pair = len(texts) == 2 and not records.named and "text_pair_column" not in chosen
         if len(texts) != 1 and not is_pair:
             raise InputError(

@@ -9,6 +9,7 @@ from itertools import chain
 from ..errors import InputError
 from .examples import Examples, count, quote, warn
 
+SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone
 _OUTSIDE = frozenset({"O", "o", "0"})
 _BARE = frozenset("BIMELSU")
 _PREFIXED = re.compile(r"(?P<position>[BIMELSUbimelsu])[-_](?P<type>.+)", re.DOTALL)

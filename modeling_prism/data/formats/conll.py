@@ -9,14 +9,13 @@ from ...errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, asked_columns, header_column, named
 from ..content import Content
 from ..examples import Examples, Options, Origin, count, warn
-from ..schemes import marks_spans
+from ..schemes import SPAN_TAG, marks_spans
 from ..sentences import DOCUMENT_START, group_tokens, starts_by_id
 from . import delimited
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
-_SPAN_TAG = re.compile(r"[OB]|[BIESU]-.+")
 # Parts of speech that no set of classes is likely to have two of.
 _PARTS_OF_SPEECH = frozenset(
     ("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBZ", "PRP", "NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON")
@@ -41,7 +40,7 @@ def _mended(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
     fields = _split(line, tabbed=False)
     if line[0] == " " and len(fields) == width - 1:
         fields.insert(0, " ")
-    is_tag = fields[-1] in tags_seen or _SPAN_TAG.fullmatch(fields[-1])
+    is_tag = fields[-1] in tags_seen or SPAN_TAG.fullmatch(fields[-1])
     return fields if len(fields) == width and is_tag else None
 
 
@@ -65,13 +64,20 @@ def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
     return tabbed, width, [row for row in rows if len(row) == width] if 2 * widths[width] >= len(rows) else []
 
 
+def _is_separator(mark: str, rows: list[list[str]]) -> bool:
+    """Whether lines that spaces cut evenly are really rows of a CSV file."""
+    if len(rows) > 1 and all(row[0].endswith(mark) and row[0] != mark for row in rows):
+        return True
+    return all(mark in "".join(row) for row in rows) and not all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
+
+
 def recognise(content: Content, options: Options) -> bool:
     tabbed, width, rows = _sample(content)
     if width < 2 or not rows or delimited.has_header(content, options):
         return False
     columns = [[cell.strip(' "') for cell in column] for column in zip(*rows, strict=True)]
     unspaced = sum(not any(" " in cell.strip() for cell in row) for row in rows) / len(rows)
-    if not tabbed and any(all(mark in "".join(row) for row in rows) for mark in ",;|") and len(rows) > 1:
+    if not tabbed and any(_is_separator(mark, rows) for mark in ",;|"):
         return False
     if any(marks_spans(column) or 5 * column.count("O") >= len(column) for column in columns):
         return unspaced >= 0.5
@@ -140,7 +146,7 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
         return True
     tag = fields[-1]
     return not (
-        tag in tags_seen or tag == "#" or tag.isupper() or _SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1
+        tag in tags_seen or tag == "#" or tag.isupper() or SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1
     )
 
 
@@ -156,7 +162,7 @@ def _choose(source: str, columns: dict[str, list[str]], starts: list[int], optio
         others = [name for name in columns if name not in chosen.values()]
         if not others:
             raise InputError(f"{source} has no column left for the tokens. Check --label-column.")
-        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[0])
+        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[-1])
     return chosen
 
 
@@ -177,4 +183,4 @@ def _is_index(column: list[str], starts: list[int]) -> bool:
     """Whether a column numbers the tokens, or names their sentence."""
     if all(map(str.isdecimal, column)):
         return True
-    return len(column) > 2 * len(starts) and set(starts_by_id(column)) <= set(starts)
+    return 2 < 2 * len(starts) < len(column) and set(starts_by_id(column)) <= set(starts)

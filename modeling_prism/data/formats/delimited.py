@@ -103,7 +103,7 @@ def _rows(source: str, lines: list[str], separator: str) -> tuple[list[list[str]
         ) from error
     if separator == "\t":  # a text may hold line breaks, but hardly the right number of tabs on each line
         joined_lines = len(filled) - sum(any(map(str.strip, row)) for row in rows)
-        is_plain = joined_lines > 2 * odd_lines or (not odd_lines and _has_bare_quotes(plain))
+        is_plain = joined_lines > 2 * odd_lines or (not joined_lines and _has_bare_quotes(plain))
     else:
         is_plain = not odd_lines and _swallows_rows(plain, numbers)
     return as_plain if is_plain else (rows, numbers[:-1])
@@ -115,7 +115,8 @@ def _is_quoted(cell: str) -> bool:
 
 def _has_bare_quotes(rows: list[list[str]]) -> bool:
     """Whether a field holds a quote without being quoted, which no writer that quotes would leave."""
-    return any('"' in cell and not cell.startswith('"') for row in rows for cell in row)
+    firsts = (next((cell for cell in row if '"' in cell), '"') for row in rows)
+    return any(not cell.startswith('"') for cell in firsts)
 
 
 def _swallows_rows(plain: list[list[str]], numbers: list[int]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from ...errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_column, named
 from ..examples import Options, Origin, Records, count, listing, quote
+from ..schemes import SPAN_TAG
 
 MOST_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
@@ -34,7 +35,9 @@ def find_header(rows: Sequence[Sequence[str]], options: Options) -> int | None:
 def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     """Whether a first row without the usual names stands apart from those below it."""
     cells = [cell.strip() for cell in first]
-    if any(len(cell) > 40 or len(cell.split()) > 4 or _NUMBER.fullmatch(cell) for cell in cells):
+    if any(
+        len(cell) > 40 or len(cell.split()) > 4 or _NUMBER.fullmatch(cell) or SPAN_TAG.fullmatch(cell) for cell in cells
+    ):
         return False
     columns = [{row[place].strip() for row in others if len(row) > place} - {""} for place in range(len(cells))]
     if any(cell in column for cell, column in zip(cells, columns, strict=True)):

@@ -1,0 +1,198 @@
+"""Hub data sets and NLTK's data, served by a stand-in on the loopback interface."""
+
+import hashlib
+import io
+import json
+import socket
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import datasets
+import huggingface_hub
+import pytest
+from datasets import ClassLabel, Dataset, Features, List, Value
+
+from modeling_prism import InputError
+from modeling_prism.data.splits import DataSource, load_splits
+from modeling_prism.data.tasks import sources
+
+pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
+COMMIT = "c" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = unquote(urlsplit(self.path).path)
+        self.server.requests.append(path)
+        body, missing = self.find(path)
+        self.send_response(404 if body is None else 200)
+        if body is None:
+            self.send_header("X-Error-Code", missing)
+        body = body or b""
+        self.send_header("ETag", f'"{hashlib.sha1(body).hexdigest()}"')
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_GET = do_HEAD = do_POST = answer
+
+    def find(self, path):
+        if path.startswith("/nltk/"):
+            return self.server.packages.get(path.removeprefix("/nltk/")), "EntryNotFound"
+        _, owner, name, *rest = path.removeprefix("/api").strip("/").split("/")
+        if (files := self.server.repositories.get(f"{owner}/{name}")) is None:
+            return None, "RepoNotFound"
+        if rest[:1] == ["resolve"]:
+            return files.get(rest[-1]), "EntryNotFound"
+        if rest[:1] in (["tree"], ["paths-info"]):
+            if len(rest) > 2:
+                return None, "EntryNotFound"
+            found = [{"type": "file", "path": file, "size": len(data), "oid": "0"} for file, data in files.items()]
+            return json.dumps(found).encode(), None
+        about = {"id": f"{owner}/{name}", "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]}
+        return json.dumps(about).encode(), None
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.repositories, server.packages, server.requests = {}, {}, []
+    url = f"http://127.0.0.1:{server.server_port}"
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *args, **keywords):
+        if host != "127.0.0.1":
+            pytest.fail(f"a request for {host}")
+        return look_up(host, *args, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.setattr(sources, "NLTK_URL", f"{url}/nltk")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    settings = {
+        huggingface_hub.constants: {
+            "ENDPOINT": url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_XET": True,
+        },
+        datasets.config: {
+            "HF_ENDPOINT": url,
+            "HF_HUB_OFFLINE": False,
+            "HF_DATASETS_CACHE": tmp_path / "datasets",
+            "DOWNLOADED_DATASETS_PATH": tmp_path / "downloads",
+            "HF_UPDATE_DOWNLOAD_COUNTS": False,
+            "USE_PARQUET_EXPORT": False,
+        },
+    }
+    for module, values in settings.items():
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def parquet(features, **columns):
+    Dataset.from_dict(columns, Features(features)).to_parquet(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zipped(name, text):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr(name, text)
+    return stream.getvalue()
+
+
+def sentiments():
+    features = {"idx": Value("int32"), "sentence": Value("string"), "label": ClassLabel(names=["negative", "positive"])}
+    labels = {"train": [1, 0], "validation": [1, 0], "test": [-1, -1]}
+    return {f"{s}.parquet": parquet(features, idx=[0, 1], sentence=["good ", "bad "], label=labels[s]) for s in labels}
+
+
+def test_a_hub_data_set_with_an_unlabelled_test_split(server):
+    server.repositories["me/films"] = sentiments()
+    with pytest.warns(UserWarning, match="the test split has no labels"):
+        splits = load_splits(DataSource(dataset_name="me/films"))
+    assert splits.validation.to_list() == [{"text": "good", "label": "positive"}, {"text": "bad", "label": "negative"}]
+    assert (splits.test, splits.name, splits.hub_id) == (None, "me/films", "me/films")
+
+
+def test_a_hub_data_set_in_csv_keeps_na_and_minus_one(server):
+    server.repositories["me/csv"] = {"train.csv": b"Satz,Wert\nNA,-1\nnull,1\n"}
+    splits = load_splits(DataSource(dataset_name="me/csv", text_column="Satz", label_column="Wert"))
+    assert splits.train.to_dict() == {"text": ["NA", "null"], "label": ["-1", "1"]}
+
+
+def test_a_missing_hub_data_set(server):
+    with pytest.raises(InputError, match="Can't load the data set me/none"):
+        load_splits(DataSource(dataset_name="me/none"))
+
+
+def test_a_local_folder_is_not_named_by_its_path(server, write):
+    folder = write('{"text": "a", "label": "x"}\n', "films/train.jsonl").parent
+    splits = load_splits(DataSource(dataset_name=str(folder)))
+    assert (splits.name, splits.hub_id, len(splits.train)) == ("films", None, 1)
+
+
+def test_sst2_takes_its_test_labels_from_a_second_data_set(server):
+    server.repositories["stanfordnlp/sst2"] = sentiments()
+    server.repositories["SetFit/sst2"] = {"test.jsonl": b'{"text": "dull", "label": 0, "label_text": "negative"}\n'}
+    splits = load_splits(DataSource(task="sst2"))
+    assert (splits.test.to_list(), splits.hub_id) == ([{"text": "dull", "label": "negative"}], "stanfordnlp/sst2")
+
+
+def test_conll2003_comes_from_the_parquet_revision(server):
+    tags = List(ClassLabel(names=["O", "B-LOC"]))
+    features = {"tokens": List(Value("string")), "chunk_tags": tags, "ner_tags": tags}
+    data = parquet(features, tokens=[["in", "Oslo"], []], chunk_tags=[[0, 0], []], ner_tags=[[0, 1], []])
+    server.repositories["eriktks/conll2003"] = {f"{split}.parquet": data for split in ("train", "validation", "test")}
+    with pytest.warns(UserWarning):
+        splits = load_splits(DataSource(task="conll2003"))
+    assert splits.test.to_list() == [{"tokens": ["in", "Oslo"], "tags": ["O", "B-LOC"]}]
+    assert any("refs/convert/parquet" in path for path in server.requests)
+
+
+def test_snli_drops_minus_one(server):
+    features = {"premise": Value("string"), "hypothesis": Value("string"), "label": ClassLabel(names=["entailment"])}
+    data = parquet(features, premise=["a", "b"], hypothesis=["c", "d"], label=[-1, 0])
+    server.repositories["stanfordnlp/snli"] = {f"{split}.parquet": data for split in ("train", "validation", "test")}
+    assert load_splits(DataSource(task="snli")).test.to_list() == [
+        {"text": "b", "text_pair": "d", "label": "entailment"}
+    ]
+
+
+@pytest.mark.parametrize(("task", "tag"), [("semcor", "B-noun.animal"), ("brown", "NOUN"), ("wsj", "NNS")])
+def test_nltk_data_is_downloaded_once(server, task, tag):
+    sentence = '<s snum="1"><wf lexsn="1:05:00::">dogs</wf></s>'
+    server.packages |= {
+        "corpora/semcor.zip": zipped("semcor/brown1/tagfiles/br-a01.xml", sentence * 10),
+        "corpora/brown.zip": zipped("brown/ca01", "dogs/nns\n" * 10),
+        "corpora/treebank.zip": zipped("treebank/combined/wsj_0001.mrg", "( (NP (NNS dogs)))" * 10),
+        "taggers/universal_tagset.zip": zipped("universal_tagset/en-brown.map", "NNS\tNOUN\n"),
+    }
+    for _ in range(2):
+        assert load_splits(DataSource(task=task)).test[0] == {"tokens": ["dogs"], "tags": [tag]}
+        server.packages.clear()
+
+
+def test_a_failed_download_is_not_kept(server):
+    source = DataSource(task="wsj")
+    with pytest.raises(InputError, match=r"Can't download .*--data-dir"):
+        load_splits(source)
+    server.packages["corpora/treebank.zip"] = b"<html>Please log in</html>"
+    with pytest.raises(InputError, match="not a whole zip"):
+        load_splits(source)
+    server.packages["corpora/treebank.zip"] = zipped("wsj_0001.mrg", "( (NP (NNS dogs)))" * 10)
+    assert load_splits(source).stand_in

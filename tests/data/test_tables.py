@@ -1,0 +1,134 @@
+import io
+
+import openpyxl
+import pytest
+
+TEA = [("warm tea, fine", "pos"), ("cold soup", "neg"), ("a café", "pos")]
+BODY = '"warm tea, fine",pos\ncold soup,neg\na café,pos\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label\n" + BODY,
+        BODY,
+        " Text , LABEL \n\n" + BODY + ",\n \n",
+        "Review Text,Sentiment\n" + BODY,
+        'text,label\n"warm tea, fine",pos\ntext,label\ncold soup,neg\na café,pos\n',
+        "sep=;\ntext;label;\nwarm tea, fine;pos;\ncold soup;neg;\na café;pos;\n",
+        "label|text\npos|warm tea, fine\nneg|cold soup\npos|a café\n",
+        'label, text\npos, "warm tea, fine"\nneg, cold soup\npos, a café\n',
+        "pos\twarm tea, fine\nneg\tcold soup\npos\ta café\n",
+        "warm tea, fine \tpos\n\ncold soup \tneg\na café \tpos",
+        '"text"\t"label"\n"1"\t"warm tea, fine"\t"pos"\n"2"\t"cold soup"\t"neg"\n"3"\t"a café"\t"pos"\n',
+        ',text,,label\n0,"warm tea, fine",,pos\n1,cold soup,,neg\n2,a café,,pos\n',
+        "__label__pos warm tea, fine\ncold soup __label__neg\n__label__pos\ta café\n",
+    ],
+)
+def test_layouts_of_the_same_rows(read, content):
+    assert read(content) == TEA
+
+
+def test_a_title_and_a_row_of_totals_are_skipped_with_a_warning(read):
+    assert read("My reviews\nExported:,2024\n\ntext,label\n" + BODY, "lines 1, 2: skipped as a title") == TEA
+    assert read("text,label\na,1\nb,1\nTotal,2\n", "line 4: skipped as a row of totals") == [("a", "1"), ("b", "1")]
+    assert read("text,label\na,1\ntotal,1\n") == [("a", "1"), ("total", "1")]
+
+
+def test_unusual_columns_are_guessed_aloud_or_asked_for(read, refusal):
+    assert read("Satz,Klasse\n" + BODY * 2, "--label-column 'Klasse' --text-column 'Satz'") == TEA * 2
+    content = "Satz,Klasse,Quelle\n" + BODY.replace("\n", ",web\n")
+    assert "Set --label-column to one of: 'Satz', 'Klasse', 'Quelle'" in refusal(content)
+    assert read(content, text_column="satz", label_column="Klasse") == TEA
+    assert read(content, text_column=1, label_column=2) == TEA
+    assert "no column 'Thema'" in refusal(content, text_column="Satz", label_column="Thema")
+    assert "chosen twice" in refusal(content, text_column="Satz", label_column="Satz")
+
+
+def test_of_two_likely_label_columns_the_choice_is_told(read):
+    assert read("text,category,sentiment\ntea,food,pos\n", "not from 'sentiment'") == [("tea", "food")]
+
+
+def test_a_first_row_of_data_is_not_a_header(read):
+    assert read("review\tpos\nso cold\tneg\nso warm\tpos\n")[0] == ("review", "pos")
+    assert read("good tea\tpos\ncold soup\tneg\n")[0] == ("good tea", "pos")
+
+
+@pytest.mark.parametrize("header", ["premise\thypothesis\tlabel\n", "question1\tquestion2\tis_duplicate\n", ""])
+def test_pairs(read, header):
+    rows = [("a cat sleeps", "a cat runs", "0"), ("he rows", "he is afloat", "1"), ("it rains", "it is wet", "1")]
+    assert read(header + "".join("\t".join(row) + "\n" for row in rows)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('text\tlabel\n"Never\t0\ncalm\t1\nagain"\t0\n', ['"Never', "calm", 'again"']),
+        ('text,label\n"Never,0\ncalm,1\nagain",0\n', ['"Never', "calm", 'again"']),
+        ('text\tlabel\n"Yes"\t0\nhe said "no"\t1\n', ['"Yes"', 'he said "no"']),
+        ('text,label\n"Brisk" is it,0\ncalm,1\n', ['"Brisk" is it', "calm"]),
+        ('text,label\n"warm, good\ntea",1\ncalm,0\n', ["warm, good\ntea", "calm"]),
+        ('"two\n\nlines"\t1\nso calm\t0\n"a ""b"""\t0\n', ["two\n\nlines", "so calm", 'a "b"']),
+        ('text\tlabel\n"a\tb"\t1\n"c\td"\t0\n', ["a\tb", "c\td"]),
+        ("text,label\n" + "long " * 40000 + 'text,1\n"a",0\n', ["long " * 40000 + "text", "a"]),
+    ],
+    ids=range(8),
+)
+def test_quotes_are_quoting_only_where_a_writer_would_put_them(read, content, texts):
+    assert [text for text, _ in read(content)] == texts
+
+
+def test_labels_are_strings_as_written(read):
+    assert read("text,label\nnull,NA\nnan,None\n007,01\n") == [("null", "NA"), ("nan", "None"), ("007", "01")]
+    assert read("text,label\ngood,+\nbad,-\n") == [("good", "+"), ("bad", "-")]
+    assert read("text,label\ngood,1.0\nbad,-1.0\n") == [("good", "1"), ("bad", "-1")]
+    assert read("text,label\ngood,[a]\nbad,[b]\n") == [("good", "[a]"), ("bad", "[b]")]
+
+
+def test_doubtful_rows_warn(read):
+    rows = read("text,label\na,1\n,0\nb,\n", "line 4: 1 row with no label was skipped", "line 3: no text")
+    assert rows == [("a", "1"), ("", "0")]
+    assert len(read("text,label\na,pos\nb,pos\nc,Pos\n", "line 4: the labels 'pos' and 'Pos'")) == 3
+    assert len(read("text,label\n" + "a,1\nb,0\n" * 3 + "c,n/a\n", "line 8: the label 'n/a'")) == 7
+    assert len(read("text,label\n" + "".join(f"a,0.{n}1\n" for n in range(60)), "60 different labels")) == 60
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('text,label\n"two\nlines",1\nslow, cold,0\n', "line 4: 3 fields where 2"),
+        ("text\tlabel\na\t1\nb\n", "line 3: 1 field where 2"),
+        ('text,label\na,1\n"open, b,0\nc,1\n', "line 3: a quoted text doesn't end"),
+        ('"text","label"\n"a","1"\n"b,"0"\n', "line 3: a quoted text doesn't end"),
+        ("text,label\na,food\nb,price\nc,food|price\n", "line 4: 2 labels on one row"),
+        ("text,labels\na,['x']\nb,\"['x', 'y']\"\n", "line 3: 2 labels on one row"),
+        ("__label__a x\ny __label__a __label__b\n", "line 2: 2 labels on one row"),
+        ("text,toxic,rude\na,0,1\nb,1,1\nc,0,0\n", "Multi-label"),
+        ("text,label,label\na,1,0\n", "more than one column is named 'label'"),
+        ("id,text\n1,a b\n2,c d\n", "which column holds the labels"),
+        ("text,label\na,\nb,\n", "every row has no label"),
+        ("text,label\n,1\n,0\n", "every text is empty"),
+        ("text,label\n", "no rows"),
+    ],
+)
+def test_refusals(refusal, content, message):
+    assert message in refusal(content)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def test_xlsx(read, refusal):
+    rows = [["Survey"], [], [None, "Text", "Label"], [None, 12, 1], [None, "b", 0.0], [], [None, "c", "#N/A"]]
+    content = workbook(notes=[["Read me", "first"]], data=rows)
+    warned = ("the sheet 'data', not 'notes'", "row 1: skipped as a title", "row 7: 1 row with no label")
+    assert read(content, *warned) == [("12", "1"), ("b", "0")]
+    assert "no sheet with data" in refusal(workbook(empty=[]))
