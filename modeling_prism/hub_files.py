@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,14 @@ def fetch_folder(
     return _download(name, revision, patterns)
 
 
-def list_hub_files(repo_id: str, *, revision: str | None = None) -> list[str]:
-    from huggingface_hub import HfApi
+def list_hub_files(repo_id: str, commit: str) -> list[str]:
+    """All the files of a commit that `fetch_folder` has fetched some of. Works offline."""
+    from huggingface_hub import HfApi, errors, get_cached_repo_tree
 
-    with _explaining_failure(repo_id, revision):
-        return HfApi().list_repo_files(repo_id, revision=revision)
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return [file.path for file in get_cached_repo_tree(repo_id, revision=commit)]
+    with _explaining_failure(repo_id, commit):
+        return HfApi().list_repo_files(repo_id, revision=commit)
 
 
 def local_path(source: str | os.PathLike[str]) -> Path:

@@ -39,11 +39,9 @@ class Facet:
     @classmethod
     def from_vectors(cls, name: str, words: Iterable[str], vectors: ArrayLike) -> "Facet":
         """A word facet from distinct words, best with the most frequent first, and a (words, dim) array."""
-        words = list(words)
         if not isinstance(name, str) or not name:
             raise InputError(f"A facet's name must be a string that is not empty, not {name!r}.")
-        if strangers := [word for word in words if not isinstance(word, str)]:
-            raise InputError(f"Facet {name!r}: words must be strings, but one is {strangers[0]!r}.")
+        words = _list_words(name, words)
         try:
             values = np.array(vectors, dtype=np.float32, order="C")
         except (TypeError, ValueError) as error:
@@ -81,9 +79,7 @@ class Facet:
 
     def embed(self, words: Iterable[str]) -> np.ndarray:
         """The float32 vectors (len(words), dim) of any words, listed or not."""
-        if isinstance(words, str):
-            raise InputError(f"embed takes a list of words, not one string. Pass [{words!r}].")
-        words = list(words)
+        words = _list_words(self.name, words)
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
         for part in chunks(len(words)):
             for table in self._tables:
@@ -97,3 +93,12 @@ class Facet:
     def __repr__(self) -> str:
         rows = sum(len(table.table) for table in self._tables)
         return f"Facet(name={self.name!r}, dim={self.dim}, rows={rows})"
+
+
+def _list_words(name: str, words: Iterable[str]) -> list[str]:
+    if isinstance(words, str):
+        raise InputError(f"Facet {name!r} takes a list of words, not one string. Pass [{words!r:.60}].")
+    words = list(words)
+    if strangers := [word for word in words if not isinstance(word, str)]:
+        raise InputError(f"Facet {name!r}: words must be strings, but one is {strangers[0]!r}.")
+    return words

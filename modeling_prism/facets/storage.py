@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from ..atomic import staged_folder
 from ..errors import InputError, check_format_version
 from ..splitters import splitter_from_dict, splitter_to_dict
-from ..tables import PieceTable, Table, WordTable, map_safetensors
+from ..tables import PieceTable, Table, WordTable, chunks, map_safetensors
 from ..words import check_fallbacks
 
 FORMAT_VERSION = 1
@@ -56,6 +56,10 @@ def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
         raise OSError(f"Could not write {path.name}: {error}") from error
 
 
+def _are_rows(rows: np.ndarray, words: int, table_rows: int) -> bool:
+    return rows.dtype.kind == "i" and rows.shape == (words,) and bool(((rows >= 0) & (rows < table_rows)).all())
+
+
 def read_facet(folder: Path) -> FacetParts:
     """Read a saved facet, with its tables memory-mapped."""
     try:
@@ -63,6 +67,9 @@ def read_facet(folder: Path) -> FacetParts:
         check_format_version(f"The facet in {folder}", about.get("format_version"), FORMAT_VERSION)
         vocabulary = json.loads((folder / VOCABULARY_FILE).read_bytes())
         arrays = map_safetensors(folder / TABLES_FILE)
+        for key, array in arrays.items():
+            if not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
+                raise ValueError(f"{key} has a non-finite value")
 
         def table(key: str, rows: int | None) -> Table:
             found = Table(arrays[f"{key}.values"], arrays.get(f"{key}.scales"))
@@ -76,7 +83,9 @@ def read_facet(folder: Path) -> FacetParts:
         if "words" in vocabulary:
             words, rows = vocabulary["words"], arrays.get("words.rows")
             values = table("words", len(words) if rows is None else None)
-            if rows is not None and (rows.shape != (len(words),) or ((rows < 0) | (rows >= len(values))).any()):
+            if not isinstance(words, list) or set(map(type, words)) - {str}:
+                raise ValueError("its words are not a list of strings")
+            if rows is not None and not _are_rows(rows, len(words), len(values)):
                 raise ValueError("its words and rows do not match")
             fallbacks = check_fallbacks(vocabulary["fallbacks"])
             word_table = WordTable(words, values, rows, arrays["words.unknown"].reshape(values.dim), fallbacks)

@@ -42,7 +42,7 @@ def _read_member(folder: Folder, options: Options) -> Facet:
     member = f"{archive}.zip" if separator else options.member
     if folder.repo_id is not None:
         if member is None or folder.find(member) is None:
-            member = choose_member(folder.label, list_hub_files(folder.repo_id, revision=folder.path.name), member)
+            member = choose_member(folder.label, list_hub_files(folder.repo_id, folder.path.name), member)
     elif member is None or not (folder.path / member).exists():
         member = choose_member(folder.label, [entry.name for entry in folder.path.iterdir()], member)
     label, options = f"{folder.label.rstrip('/')}/{member}", replace(options, member=inside or None)

@@ -98,7 +98,7 @@ class Rows:
         try:
             word = key.decode(self.encoding)
         except UnicodeError:
-            if len(key) < _CUT_WORD_BYTES or not _is_cut_short(key, self.encoding):
+            if not _is_cut_short(key, self.encoding):
                 self._unsound_places.append(place)
             return self._drop("undecodable", show(key), place)
         if not word or word in self._kept:
@@ -137,6 +137,8 @@ class Rows:
         self._check_encoding(tolerated=0)
         if not self._kept and self._languages:
             raise self._language_error(f"has no words under /c/{self.options.language}/. Its languages are")
+        if not self._kept and self._dropped["empty"]:
+            raise InputError(f"{self.label} has vectors but no words. Put each word before its numbers.")
         if not self._kept:
             raise InputError(f"{self.label} holds no vectors. Download or save it again.")
         if promised is not None and promised != self._seen and not self.full:
@@ -162,4 +164,6 @@ def show(text: bytes | str) -> str:
 
 
 def _is_cut_short(key: bytes, encoding: str) -> bool:
-    return any(key[:-cut].decode(encoding, "replace").count("\ufffd") == 0 for cut in (1, 2, 3))
+    """Whether only the last character is broken, in a word that cannot just be Latin-1, as b"caf\\xe9" can."""
+    start = key.decode(encoding, "replace")[:-1]
+    return "\ufffd" not in start and (len(key) >= _CUT_WORD_BYTES or not start.isascii())

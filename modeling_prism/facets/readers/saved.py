@@ -1,9 +1,8 @@
 """Our own folders: a saved facet, and a collapsed model."""
 
-from importlib import import_module
-
 from ...errors import InputError
 from ..facet import Facet
+from ..from_model import read_model_facet
 from ..storage import FACET_FILE, FACET_FILES, read_facet
 from .folder import Folder, first_words
 from .options import Options
@@ -22,7 +21,7 @@ def read_saved_facet(folder: Folder, options: Options) -> Facet:
 
 
 def read_model(folder: Folder, options: Options) -> Facet:
-    facet = import_module("..from_model", __package__).read_model_facet(folder.fetch("*.json", "*.safetensors"))
+    facet = read_model_facet(folder.fetch("*.json", "*.safetensors"))
     facet.name = folder.name
     return _cut(facet, folder, options.limit)
 

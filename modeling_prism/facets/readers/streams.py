@@ -52,7 +52,18 @@ class Stream:
             self._failure = error
         if self._failure is not None and not any(parts):
             raise self._failure
+        if not size and len(parts) > 1:
+            self._read_ahead()
         return b"".join(filter(None, parts))
+
+    def _read_ahead(self) -> None:
+        """Unpack on while the expansion is too great, so as to refuse it without first parsing all that is allowed."""
+        ahead = []
+        while self._packed_bytes is not None and self.position > max(BLOCK_BYTES, MAX_EXPANSION * self._packed_bytes()):
+            if not (fresh := self._read_source(BLOCK_BYTES)):
+                break
+            ahead.append(fresh)
+        self._ahead = io.BytesIO(b"".join(ahead))
 
     def _read_source(self, size: int) -> bytes:
         with reporting_damage(self.label):

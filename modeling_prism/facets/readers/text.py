@@ -65,8 +65,15 @@ def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None)
 
     best = min(range(len(whole)), key=doubt)
     width, where = widths[best], rows.where(whole[best][0])
-    if stated in counts:
+    if stated is not None and stated in counts:
         return stated
+    if all(_count_numbers(b" " + line) == len(line.split()) > 1 for _, line in whole) and any(
+        _SURELY_A_VALUE.fullmatch(line.split()[0]) for _, line in whole
+    ):
+        raise InputError(
+            f"{rows.where(whole[0][0])}: the lines hold numbers but no words. "
+            "Put each word before its numbers, or use Facet.from_vectors."
+        )
     if width == 0 or (width == 1 and 2 * counts[1] <= len(whole)):
         place, line = whole[widths.index(0) if 0 in counts else 0]
         raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {_remedy(line)}")
@@ -119,7 +126,8 @@ class _RowParser:
         parts = word.split()[1:]
         extra = list(takewhile(_NUMBER.fullmatch, reversed(parts)))
         holds_a_row = sum(bool(_DECIMAL.match(part)) for part in parts) >= max(2, self.dim)
-        if holds_a_row or (extra and (b"\t" in word or _is_one_more_value(extra[0], fields[1:]))):
+        has_a_column = b"\t" in word and (bool(extra) or self._separator == b"\t")
+        if holds_a_row or has_a_column or (extra and _is_one_more_value(extra[0], fields[1:])):
             raise self._refuse(place, line)
         if any(b"." in part for part in extra):
             self._doubtful.append(f"{show(word)} at line {place}")
@@ -131,12 +139,14 @@ class _RowParser:
         if not line.endswith(b"\n") and len(fields) - len(strangers) <= self.dim:
             found = sum(bool(_NUMBER.fullmatch(field)) for field in fields[1:])
             problem = f"{found} values where {self.dim} are expected; the file looks cut short. Download it again."
+        elif strangers and len(strangers) == len(fields[1:]):
+            problem = f"{show(line.strip())} is not a word and numbers. {_remedy(line)}"
         elif strangers:
             problem = f"{show(strangers[-1])} is not a number. {_remedy(line)}"
         elif found != self.dim:
             problem = f"{found} values where {self.dim} are expected. Repair or remove the line."
         else:
-            problem = "two rows seem to have run together. Repair or remove the line."
+            problem = f"there is more than one word and its {self.dim} values. Repair or remove the line."
         return InputError(f"{self._rows.where(place)}: {problem}")
 
     def warn(self) -> None:
@@ -177,6 +187,8 @@ def _remedy(line: bytes) -> str:
         return "Its numbers are separated by commas or semicolons; save the file with spaces or tabs."
     if re.search(rb"\s[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?:\s|\Z)", line):
         return "It has decimal commas; save the file with decimal points."
+    if re.search(rb'\s"[-+]?[\d.]+"', line):
+        return "Its numbers are in quotes; save the file without them."
     return "Each line must be a word and then its numbers, separated by spaces or tabs; repair or remove this one."
 
 

@@ -1,0 +1,160 @@
+import codecs
+
+import numpy as np
+import pytest
+from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write
+
+from modeling_prism import InputError, load_facet
+from modeling_prism.facets.readers.options import MAX_LINE_BYTES, MAX_WIDTH, MAX_WORD_BYTES
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+SAVED_AS = {
+    "CRLF": lambda data: data.replace(b"\n", b"\r\n"),
+    "CR": lambda data: data.replace(b"\n", b"\r"),
+    "BOM": lambda data: codecs.BOM_UTF8 + data,
+    "UTF-16": lambda data: data.decode().replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a mark": lambda data: data.decode().encode("utf-16-be"),
+    "UTF-32": lambda data: data.decode().encode("utf-32"),
+    "tabs": lambda data: data.replace(b" ", b"\t"),
+    "a tab after the word": lambda data: b"\n".join(line.replace(b" ", b"\t", 1) for line in data.split(b"\n")),
+    "aligned columns": lambda data: data.replace(b" ", b"   "),
+    "trailing spaces": lambda data: data.replace(b"\n", b" \n"),
+    "indented": lambda data: b" " + data.replace(b"\n", b"\n "),
+    "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n \n\n"),
+    "no last newline": lambda data: data[:-1],
+}
+GOOD = "a 0.125 -0.5 0.25\nb 0.375 1.5 0.75\n"
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_ways_of_saving_read_alike(tmp_path, form, header):
+    assert_reads(load_facet(write(tmp_path, SAVED_AS[form](text_bytes(header=header)))))
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("place", [0, 2, 4])
+@pytest.mark.parametrize(
+    "word",
+    ['"', "#", "nan", "1999", "0.5", "<html>", '{"', "\xa0", "\x85", "\u2028", " ", "\t", ". . .", "pier 39", "a\rb"],
+)
+def test_odd_words_are_kept_as_they_are(tmp_path, word, place, header):
+    words = [*WORDS[:place], word, *WORDS[place + 1 :]]
+    assert_reads(load_facet(write(tmp_path, text_bytes(words, header=header))), words)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (GOOD + "c 0.5 0.25\nd 1 2 3\n", "line 3: 2 values where 3 are expected. Repair"),
+        (GOOD + "c 0.5 -", "line 3: 1 values where 3 are expected; the file looks cut short"),
+        (GOOD + "c 0.625 0.5 0.25 1.5\n", "line 3: 4 values where 3"),
+        ("a 1 2 3\nb 4 5 6\nc 7 8 9 1\n", "line 3: 4 values where 3"),
+        ("a 0.125 -0.5 0.25\nb 0.5 0.5\n", "line 2: 2 values where 3"),
+        (GOOD + "c 0.5 0.5 0.5d 0.5 0.5 0.5\n", "line 3: there is more than one word"),
+        ("a\t0.5\t0.5\nb\t0.5\t0.5\nc\tnoun\t0.5\t0.5\n", "line 3: there is more than one word"),
+        (GOOD + "\n\nc 0.5 n/a 0.25\n", "line 5: 'n/a' is not a number"),
+        (GOOD + "c\n", "line 3: 0 values"),
+        (GOOD + "c 0.5 -nan 0.25\n", "line 3: non-finite value .* 'c'"),
+        (GOOD + "c 0.5 1e60 0.25\n", "line 3: non-finite value"),
+        ("My word vectors\n" + GOOD, "line 1: 'My word vectors' is not a word and numbers"),
+        ("2 2\n" + GOOD, "line 2: 3 values where the header says 2"),
+        ("2 4\n" + GOOD, "line 2: 3 values where the header says 4"),
+        ("2 3\n" + GOOD.replace(".", ","), "line 2: .* decimal commas"),
+        (GOOD.replace(" ", ","), "line 1: .* separated by commas"),
+        (GOOD.replace(" ", ";").replace(".", ","), "line 1: .* semicolons"),
+        ('"a" "0.5" "0.25"\n', "line 1: .* in quotes"),
+        ("0.125\t0.5\t0.5\n-0.25\t0.5\t0.5\n", "line 1: the lines hold numbers but no words"),
+        ("the 1061396\nof 593677\n", "line 1: .* list of counts"),
+        ("EU NNP B-ORG\nrejects VBZ O\n", "line 1: 'EU NNP B-ORG' is not a word and numbers"),
+        ("", "holds no vectors"),
+        ("0 300\n", "holds no vectors"),
+        pytest.param(f"1 {MAX_WIDTH + 1}\na 0.5\n", "line 1: .* width is over the limit", id="wide header"),
+        pytest.param("a" + " 0.5" * (MAX_WIDTH + 9), "line 1: .* width is over the limit", id="wide row"),
+        pytest.param(GOOD + "c" * (MAX_LINE_BYTES + 1), "line 3: the line is longer than the limit", id="long line"),
+        pytest.param(GOOD + "c" * (MAX_WORD_BYTES + 1) + " 1 2 3\n", "line 3: a word is longer", id="long word"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=rf"vectors\.txt.*{message}"):
+        load_facet(write(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "words"),
+    [
+        ("3 3\n" + GOOD, "says 3 words, but 2 were found .*incomplete", ["a", "b"]),
+        ("1 3\n" + GOOD, "says 1 words, but 2 were found", ["a", "b"]),
+        (GOOD + "a 1 2 3\nc 1 2 3\n", r"1 duplicate word \('a' at line 3\); the first", ["a", "b", "c"]),
+        (GOOD + " 1 2 3\nc 1 2 3\n", "1 empty word", ["a", "b", "c"]),
+        (GOOD + "web 2.0 0.25 0.5 0.125\n", "'web 2.0' at line 3", ["a", "b", "web 2.0"]),
+        ("a 0.125 0.125 0.125 0.125\nb 0.125 0.125 0.125 0.1", "last number, at line 2, looks cut short", ["a", "b"]),
+        ((GOOD + "é 1 2 3\n").encode() + b"\xe6\xb0 1 2 3\n", "1 undecodable word", ["a", "b", "é"]),
+        (GOOD.encode() + ("水" * 2).encode()[:-1] + b" 1 2 3\n", "1 undecodable word", ["a", "b"]),
+        (GOOD.encode() + b"x" * 97 + b"\xc3 1 2 3\n", "1 undecodable word", ["a", "b"]),
+    ],
+)
+def test_what_is_left_out_or_doubtful_is_warned_about(tmp_path, content, message, words):
+    with pytest.warns(UserWarning, match=rf"vectors\.txt.*{message}"):
+        facet = load_facet(write(tmp_path, content))
+    assert facet.words == words
+    assert facet.embed(["a"])[0, 0] == 0.125
+
+
+def test_a_header_that_claims_a_trillion_rows_allocates_nothing(tmp_path):
+    with pytest.warns(UserWarning, match="1,000,000,000,000 words, but 2"):
+        assert load_facet(write(tmp_path, f"{10**12} 3\n{GOOD}")).words == ["a", "b"]
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("latin-1", "café"), ("cp1251", "выдра"), ("gbk", "中国")])
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, word):
+    path = write(tmp_path, f"3 3\n{GOOD}{word} 1 2 3\n".encode(encoding))
+    with pytest.raises(InputError, match=r"line 4: .*encoding="):
+        load_facet(path)
+    assert load_facet(path, encoding=encoding).words == ["a", "b", word]
+
+
+def test_rows_stay_aligned_across_blocks_and_batches(tmp_path):
+    words = [f"word {row}th" if row % 997 == 0 else f"w{row}" for row in range(12_000)]
+    vectors = np.random.default_rng(0).normal(size=(len(words), 16)).astype(np.float32)
+    data = text_bytes(words, vectors)
+    assert len(data) > 2 << 20
+    assert_reads(load_facet(write(tmp_path, data)), words, vectors)
+    with pytest.raises(InputError, match="line 12002: 1 values"):
+        load_facet(write(tmp_path, data + b"last 0.5\n"))
+
+
+def test_limit_counts_the_words_kept_and_ignores_what_follows(tmp_path):
+    path = write(tmp_path, GOOD + "a 1 2 3\nc 1 2 3\n" + "junk 1\n" * 50)
+    with pytest.warns(UserWarning, match="duplicate"):
+        assert load_facet(path, limit=3).words == ["a", "b", "c"]
+
+
+class TestNumberbatch:
+    KEYS = ("/c/de/gift", "/c/en/##", "/c/en/gift", "/c/eng/gift", "/c/fr/loutre")
+
+    def test_language_takes_one_language(self, tmp_path):
+        facet = load_facet(write(tmp_path, text_bytes(self.KEYS)), language="en")
+        assert_reads(facet, ["##", "gift"], VECTORS[1:3])
+        assert (facet.origin["license"], facet.origin["language"]) == ("CC-BY-SA-4.0", "en")
+
+    def test_limit_counts_within_the_language(self, tmp_path):
+        assert load_facet(write(tmp_path, text_bytes(self.KEYS)), language="en", limit=1).words == ["##"]
+
+    @pytest.mark.parametrize("options", [{}, {"language": "sv"}])
+    def test_the_languages_are_listed(self, tmp_path, options):
+        with pytest.raises(InputError, match=r"de, en, eng, fr\. Choose one, as in language=en"):
+            load_facet(write(tmp_path, text_bytes(self.KEYS)), **options)
+
+    def test_limit_does_not_choose_the_first_language(self, tmp_path):
+        with pytest.raises(InputError, match="language="):
+            load_facet(write(tmp_path, text_bytes(self.KEYS)), limit=1)
+
+    def test_a_single_language_needs_no_option(self, tmp_path):
+        assert_reads(load_facet(write(tmp_path, text_bytes([f"/c/en/{word}" for word in WORDS]))))
+
+    def test_language_without_prefixes_warns(self, tmp_path):
+        with pytest.warns(UserWarning, match="language= changed nothing"):
+            facet = load_facet(write(tmp_path, text_bytes(), "numberbatch-en.txt"), language="en")
+        assert facet.origin["license"] == "CC-BY-SA-4.0"
