@@ -2,7 +2,8 @@
 
 Run: python benchmarks/read_data.py
 
-The usual size is that of CoNLL-2003's training split: 14,000 examples of about 14 words. Times are CPU seconds.
+The usual size is that of CoNLL-2003's training split: 14,000 examples of about 14 words. Spans given by
+character offsets come from annotation projects, which are smaller: a quarter of that. Times are CPU seconds.
 """
 
 import argparse
@@ -79,7 +80,8 @@ def main() -> None:
     args = parser.parse_args()
     formats = {}
     for name in WRITERS:
-        usual, tenfold = measure(name, args.examples, repeats=2), measure(name, 10 * args.examples, repeats=1)
+        count = args.examples // 4 if name == "character offsets" else args.examples
+        usual, tenfold = measure(name, count, repeats=2), measure(name, 10 * count, repeats=1)
         growth = round(tenfold["seconds"] / usual["seconds"], 1)
         formats[name] = {"usual": usual, "tenfold": tenfold, "growth": growth}
         print(

@@ -1,7 +1,9 @@
 """What every reader is asked for and what it returns."""
 
+import gc
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -86,6 +88,18 @@ class Examples:
 
 class NoLabelsError(InputError):
     """Rows were found, but none has a label."""
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and searching millions of them for some doubles the time that a large file takes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def warn(message: str) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from datasets import Dataset
 
 from .content import Content, read_content
-from .examples import Examples, NoLabelsError, Options, quote
+from .examples import Examples, NoLabelsError, Options, collector_paused, quote
 from .formats import conll, conllu, delimited, fasttext, json_records, parquet, xlsx
 from .schemes import to_iob2
 
@@ -23,6 +23,7 @@ FORMATS = {
 }
 
 
+@collector_paused()
 def read_dataset(
     path: str | os.PathLike[str],
     *,
@@ -42,6 +43,7 @@ def read_dataset(
     return to_dataset(examples)
 
 
+@collector_paused()
 def read_examples(content: Content, options: Options) -> Examples:
     for name, module in FORMATS.items():
         if module.recognise(content, options):

@@ -203,12 +203,15 @@ def _check_labels(labels: list[str], origin: Origin) -> None:
         if 0 < 5 * len(odd) < len(labels):
             origin.warn(odd, f"the label {quote(labels[odd[0]])} is a class of its own, though the others are numbers.")
     spellings: dict[str, str] = {}
-    for label in counts:
+    twins = {}
+    for label, _ in counts.most_common():
         parts = {part.strip() for part in re.split(r"[,;|#]", label)}
         if len(parts) > 1 and all(part in counts for part in parts):
             message = f"{len(parts)} labels on one row ({quote(label)}); {_MULTI_LABEL}"
             raise origin.error(labels.index(label), message)
-        other = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if other != label:
-            message = f"the labels {quote(other)} and {quote(label)} are separate classes. If not, spell them alike."
-            origin.warn([labels.index(min(label, other, key=counts.__getitem__))], message)
+        usual = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if usual != label:
+            twins[label] = usual
+    if rows := [row for row, label in enumerate(labels) if label in twins]:
+        both = f"{quote(twins[labels[rows[0]]])} and {quote(labels[rows[0]])}"
+        origin.warn(rows, f"the labels {both} were read as separate classes. If they are one, spell them alike.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from ..errors import InputError
-from .examples import Examples, count, quote, warn
+from .examples import Examples, collector_paused, count, quote, warn
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone
 _OUTSIDE = frozenset({"O", "o", "0"})
@@ -61,6 +61,7 @@ def marks_spans(tags: Iterable[str]) -> bool:
     return bool(_marked_tags(Counter(tags)))
 
 
+@collector_paused()
 def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
     """The splits with span tags as IOB2, and the name of the scheme that they have together."""
     counts = Counter(chain.from_iterable(chain.from_iterable(split.columns["tags"] for split in splits)))

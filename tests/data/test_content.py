@@ -1,4 +1,5 @@
 import bz2
+import gc
 import gzip
 import io
 import lzma
@@ -77,6 +78,11 @@ def test_limits(refusal):
     assert "line 2: longer than the limit" in refusal("text,label\n" + "a" * MAX_LINE_LENGTH + ",1\n")
     assert "times its size" in refusal(gzip.compress(b"a O\n" * 10_000_000))
     assert "times its size" in refusal(zipped(**{"[Content_Types].xml": b" " * 40_000_000}))
+
+
+def test_the_collector_runs_again_after_a_refusal(refusal):
+    assert "is empty" in refusal("")
+    assert gc.isenabled()
 
 
 def test_bad_arguments(tmp_path, refusal):

@@ -98,7 +98,7 @@ def test_conll2003(write, tmp_path, names):
         write(gzip.compress(b"Oslo NNP I-NP I-LOC\nwon VBD I-VP O\n\n" * number), f"{name}.gz")
     splits = task("conll2003", tmp_path)
     assert (sizes(splits), splits.test["tags"][0], splits.metric) == ([1, 2, 3], ["B-LOC", "O"], "f1")
-    assert splits.name == "conll2003 (stand-in: a train subset of 1 examples, not 14,041)"
+    assert splits.name == "conll2003 (stand-in: a train subset of 1 example, not 14,041)"
 
 
 def test_sst2_as_glue_has_it(write, tmp_path):

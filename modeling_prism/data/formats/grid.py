@@ -95,7 +95,7 @@ def records_from(rows: list[list[str]], origin: Origin, options: Options, *, rag
                 f"{count(len(row), 'field')} where {width} are expected. Give each row one field for each column, "
                 'and put "double quotes" around a text that holds the separator or a line break.',
             )
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+    if repeated := {name for name, times in Counter(names).items() if times > 1}:
         if needed := named(repeated, TEXT_NAMES + TOKEN_NAMES + LABEL_NAMES):
             raise origin.error(filled[top], f"more than one column is named {listing(needed)}. Rename all but one.")
         names = [f"column {place + 1}" if name in repeated else name for place, name in enumerate(names)]

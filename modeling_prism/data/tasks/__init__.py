@@ -7,7 +7,7 @@ from functools import partial
 
 from ...errors import check_choice
 from ...hub_files import local_path
-from ..examples import Examples, warn
+from ..examples import Examples, count, warn
 from . import corpora, published
 from .sources import Files, download_nltk
 
@@ -87,7 +87,7 @@ def load_task(name: str, data_dir: str | os.PathLike[str] | None = None) -> tupl
     lack = parts["train"].sample
     for split, size in zip(("train", "validation", "test"), task.sizes or (), strict=False):
         if lack is None and split in parts and (found := len(parts[split])) != size:
-            lack = f"a {split} {'subset' if found < size else 'split'} of {found:,} examples, not {size:,}"
+            lack = f"a {split} {'subset' if found < size else 'split'} of {count(found, 'example')}, not {size:,}"
     if lack is None:
         return parts, name
     warn(f"This is a stand-in for {name}: {lack}. Its scores can't be compared with published ones.")
