@@ -15,8 +15,8 @@ from ..errors import InputError
 from .columns import SENTENCE_ID_NAMES, TOKEN_NAMES, choose_columns, named, plain_name
 from .examples import Examples, NoLabelsError, Options, Origin, Records, count, listing, quote, warn
 from .offsets import tag_by_offsets
-from .schemes import marks_spans
-from .sentences import group_tokens, starts_by_id
+from .schemes import are_parts_of_speech, marks_spans
+from .sentences import are_sentences, group_tokens, starts_by_id
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++""")
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
@@ -92,7 +92,8 @@ def _fit_words(texts: list[Any], labels: list[Any]) -> bool:
     several = [(words, tags) for words, tags in rows if len(tags) > 1]
     if not several:
         return False
-    if marks_spans(str(tag) for _, tags in several for tag in tags):
+    all_tags = [str(tag) for _, tags in several for tag in tags]
+    if marks_spans(all_tags) or are_parts_of_speech(all_tags):
         return True
     fitting = sum(len(words) == len(tags) for words, tags in rows)
     return fitting > 0.9 * len(rows) and len({len(tags) for _, tags in several}) > 1
@@ -122,15 +123,18 @@ def _sentence_starts(records: Records, chosen: dict[str, str]) -> list[int] | No
     if sum(isinstance(text, list) or " " in str(text).strip() for text in texts) > 0.4 * len(texts):
         return None
     by_name = plain_name(chosen["text_column"]) in TOKEN_NAMES
-    spans = marks_spans(str(label).strip() for label in labels)
+    cells = [[str(value).strip() for value in column] for column in (texts, labels)]
+    spans = marks_spans(cells[1])
+    blocks = 1 + sum(row < len(texts) for row in records.breaks)
+    by_token = by_name or are_parts_of_speech(cells[1]) or (not records.named and are_sentences(cells, blocks))
     others = [name for name in records.columns if name not in chosen.values()]
-    if by_name or spans:
+    if by_token or spans:
         likely = [] if records.breaks else named(others, ["id"]) if records.named else others[:1]
         for name in named(others, SENTENCE_ID_NAMES) or likely:
             starts = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])
             if len(records.breaks) < len(starts) < len(records.origin.numbers):
                 return starts
-    return [0, *records.breaks] if spans or (by_name and records.breaks) else None
+    return [0, *records.breaks] if spans or (by_token and records.breaks) else None
 
 
 def _string(value: Any, origin: Origin, row: int) -> str:

@@ -14,6 +14,10 @@ _OUTSIDE = frozenset({"O", "o", "0"})
 _BARE = frozenset("BIMELSU")
 _PREFIXED = re.compile(r"(?P<position>[BIMELSUbimelsu])[-_](?P<type>.+)", re.DOTALL)
 _SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIMELSU])", re.DOTALL)
+# Parts of speech that no set of classes is likely to have two of.
+_PARTS_OF_SPEECH = frozenset(
+    ("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBZ", "PRP", "NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON")
+)
 _OPENING, _CLOSING = frozenset("BSU"), frozenset("ELSU")
 
 
@@ -59,6 +63,10 @@ def _unmarked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
 def marks_spans(tags: Iterable[str]) -> bool:
     """Whether these tags give positions in spans, as B-PER or a bare B does."""
     return bool(_marked_tags(Counter(tags)))
+
+
+def are_parts_of_speech(tags: Iterable[str]) -> bool:
+    return len(_PARTS_OF_SPEECH.intersection(tags)) > 1
 
 
 @collector_paused()

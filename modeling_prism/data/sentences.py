@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 from ..errors import InputError
 from .examples import Examples, NoLabelsError, Origin, count, quote, warn
 
 DOCUMENT_START = "-DOCSTART-"
 _LONG_SENTENCE = 1000
+
+
+def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
+    """Whether rows that empty lines part into so many blocks are tokens, rather than short texts with classes."""
+    rows = len(columns[0])
+    unspaced = sum(not any(" " in cell for cell in row) for row in zip(*columns, strict=True))
+    short = all(median(map(len, column)) <= 12 for column in columns[:2])
+    return short and unspaced >= 0.9 * rows and 1 < blocks < rows <= 200 * blocks
 
 
 def starts_by_id(ids: Sequence[str]) -> list[int]:

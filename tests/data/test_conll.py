@@ -59,6 +59,8 @@ def test_odd_tokens_are_kept(read, content, tokens):
 
 def test_parts_of_speech_stay_as_they_are(read):
     assert read("# SYM\n5 CD\n\nGo VB\nhome NN\n") == [("#|5", "SYM|CD"), ("Go|home", "VB|NN")]
+    assert read("Der,art\nHund,n\n\nDer,art\nBaum,n\n") == [("Der|Hund", "art|n"), ("Der|Baum", "art|n")]
+    assert read("text,tags\nThe dog,DT NN\n") == [("The|dog", "DT|NN")]
     assert read("The\tDT\ndog\tNN\n") == [("The|dog", "DT|NN")]
 
 

@@ -70,9 +70,11 @@ def test_pairs(read, header):
         ('text,label\n"warm, good\ntea",1\ncalm,0\n', ["warm, good\ntea", "calm"]),
         ('"two\n\nlines"\t1\nso calm\t0\n"a ""b"""\t0\n', ["two\n\nlines", "so calm", 'a "b"']),
         ('text\tlabel\n"a\tb"\t1\n"c\td"\t0\n', ["a\tb", "c\td"]),
+        ('text\tlabel\n"Yes."\t1\ncalm\t0\n', ['"Yes."', "calm"]),
+        ('text\tlabel\n"Yes, sir"\t1\ncalm\t0\n', ["Yes, sir", "calm"]),
         ("text,label\n" + "long " * 40000 + 'text,1\n"a",0\n', ["long " * 40000 + "text", "a"]),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_quotes_are_quoting_only_where_a_writer_would_put_them(read, content, texts):
     assert [text for text, _ in read(content)] == texts

@@ -3,23 +3,18 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from statistics import median
 
 from ...errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, asked_columns, header_column, named
 from ..content import Content
 from ..examples import Examples, Options, Origin, count, warn
-from ..schemes import SPAN_TAG, marks_spans
-from ..sentences import DOCUMENT_START, group_tokens, starts_by_id
+from ..schemes import SPAN_TAG, are_parts_of_speech, marks_spans
+from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
 from . import delimited
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
-# Parts of speech that no set of classes is likely to have two of.
-_PARTS_OF_SPEECH = frozenset(
-    ("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBZ", "PRP", "NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON")
-)
 
 
 def _is_tabbed(lines: list[str]) -> bool:
@@ -81,11 +76,8 @@ def recognise(content: Content, options: Options) -> bool:
         return False
     if any(marks_spans(column) or 5 * column.count("O") >= len(column) for column in columns):
         return unspaced >= 0.5
-    if unspaced < 0.6 or max(median(map(len, column)) for column in columns[:2]) > 12:
-        return False
     blocks = len(re.findall(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)", "\n".join(content.head))) + 1
-    in_sentences = 1 < blocks < len(rows) <= 200 * blocks and unspaced >= 0.9
-    return in_sentences or any(len(_PARTS_OF_SPEECH.intersection(column)) > 1 for column in columns)
+    return (unspaced >= 0.6 and any(map(are_parts_of_speech, columns))) or are_sentences(columns, blocks)
 
 
 def read(content: Content, options: Options) -> Examples:

@@ -103,7 +103,7 @@ def _rows(source: str, lines: list[str], separator: str) -> tuple[list[list[str]
         ) from error
     if separator == "\t":  # a text may hold line breaks, but hardly the right number of tabs on each line
         joined_lines = len(filled) - sum(any(map(str.strip, row)) for row in rows)
-        is_plain = joined_lines > 2 * odd_lines or (not joined_lines and _has_bare_quotes(plain))
+        is_plain = joined_lines > 2 * odd_lines or (not joined_lines and _quotes_are_text(filled))
     else:
         is_plain = not odd_lines and _swallows_rows(plain, numbers)
     return as_plain if is_plain else (rows, numbers[:-1])
@@ -113,10 +113,19 @@ def _is_quoted(cell: str) -> bool:
     return len(cell) > 1 and cell[0] == cell[-1] == '"'
 
 
-def _has_bare_quotes(rows: list[list[str]]) -> bool:
-    """Whether a field holds a quote without being quoted, which no writer that quotes would leave."""
+def _quotes_are_text(rows: list[list[str]]) -> bool:
+    """Whether a tabbed file has a quote that no writer leaves: a bare one, or a needless pair in some rows only."""
     firsts = (next((cell for cell in row if '"' in cell), '"') for row in rows)
-    return any(not cell.startswith('"') for cell in firsts)
+    if any(not cell.startswith('"') for cell in firsts):
+        return True
+    bare = [(place, cell) for row in rows[1:] for place, cell in enumerate(row) if cell and '"' not in cell]
+    unquoted_columns = {place for place, _ in bare}
+    needs_quotes = '"' if any("," in cell for _, cell in bare) else '",'  # Excel quotes commas even between tabs
+    return any(
+        _is_quoted(cell) and len(cell) > 2 and place in unquoted_columns and set(cell[1:-1]).isdisjoint(needs_quotes)
+        for row in rows[1:]
+        for place, cell in enumerate(row)
+    )
 
 
 def _swallows_rows(plain: list[list[str]], numbers: list[int]) -> bool:
