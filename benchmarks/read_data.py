@@ -3,7 +3,7 @@
 Run: python benchmarks/read_data.py
 
 The usual size is that of CoNLL-2003's training split: 14,000 examples of about 14 words. Spans given by
-character offsets come from annotation projects, which are smaller: a quarter of that. Times are CPU seconds.
+character offsets come from annotation projects, which are smaller: a quarter of that. Times are CPU seconds, the less of two.
 """
 
 import argparse
@@ -57,13 +57,13 @@ def invent(count: int) -> Sentences:
     return [chance.choices(vocabulary, k=chance.randint(3, 25)) for _ in range(count)]
 
 
-def measure(name: str, count: int, repeats: int) -> dict[str, float]:
+def measure(name: str, count: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data"
         with path.open("w", encoding="utf-8", newline="") as stream:
             WRITERS[name](invent(count), stream)
         times = []
-        for _ in range(repeats):
+        for _ in range(2):
             gc.collect()
             start = time.process_time()
             found = len(read_dataset(path))
@@ -81,7 +81,7 @@ def main() -> None:
     formats = {}
     for name in WRITERS:
         count = args.examples // 4 if name == "character offsets" else args.examples
-        usual, tenfold = measure(name, count, repeats=2), measure(name, 10 * count, repeats=1)
+        usual, tenfold = measure(name, count), measure(name, 10 * count)
         growth = round(tenfold["seconds"] / usual["seconds"], 1)
         formats[name] = {"usual": usual, "tenfold": tenfold, "growth": growth}
         print(
