@@ -3,7 +3,8 @@
 Run: python benchmarks/read_data.py
 
 The usual size is that of CoNLL-2003's training split: 14,000 examples of about 14 words. Spans given by
-character offsets come from annotation projects, which are smaller: a quarter of that. Times are CPU seconds, the less of two.
+character offsets come from annotation projects, which are smaller: a quarter of that.
+Each time is in CPU seconds, and is the better of two runs.
 """
 
 import argparse
