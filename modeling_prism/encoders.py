@@ -81,7 +81,7 @@ class _UnrolledLstm:
         inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
         self.size = recurrent.shape[1]
         double = torch.ones_like(input_bias)
-        double[2 * self.size : 3 * self.size] = 2  # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates
+        double[2 * self.size : 3 * self.size] = 2  # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is the faster
         self.products = nn.functional.linear(vectors, inputs * double[:, None], (input_bias + recurrent_bias) * double)
         self.recurrent = (recurrent.T * double).contiguous()
 
@@ -97,7 +97,7 @@ class _UnrolledLstm:
                 gates.addmm_(states[step - 1], self.recurrent)
             gates.sigmoid_()
             cell.mul_(forget).addcmul_(write, candidate, value=2).sub_(write)
-            torch.tanh(cell, out=state).mul_(show)
+            torch.add(cell, cell, out=state).sigmoid_().mul_(2).sub_(1).mul_(show)
         return states
 
 

@@ -6,6 +6,7 @@ share one range: 0 pads, the ids below the vocabulary's size are fallback words,
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import Any
 
 from .splitters import Splitter
 from .words import FALLBACKS
@@ -17,6 +18,13 @@ _CACHED_WORDS = 200_000
 Entry = tuple[int, list[int]]
 
 
+class WordCache(dict[str, Entry]):
+    """Pickles as empty, so that using a tokenizer doesn't change the hash by which `datasets.map` knows it."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return WordCache, ()
+
+
 class Lookup:
     def __init__(
         self,
@@ -25,24 +33,26 @@ class Lookup:
         vocab_size: int,
         fallbacks: Sequence[str],
         splitters: Sequence[Splitter],
+        cache: WordCache,
     ) -> None:
         self._word_id, self._vocab_size, self._splitters = word_id, vocab_size, splitters
         self._spellings = [FALLBACKS[name] for name in fallbacks] if vocab_size > UNK_ID + 1 else []
         self._first_ids = list(accumulate((splitter.size for splitter in splitters), initial=vocab_size))
-        self._cache: dict[str, Entry] = {}
+        self._cache = cache
 
     def __call__(self, words: Iterable[str]) -> dict[str, Entry]:
         """The input id and the piece ids of each distinct word, in order of first use."""
         if len(self._cache) > _CACHED_WORDS:
-            self._cache = {}
-        cache, distinct = self._cache, dict.fromkeys(words)
-        new = [word for word in distinct if word not in cache]
+            self._cache.clear()
+        found: dict[str, Any] = {word: self._cache.get(word) for word in dict.fromkeys(words)}
+        new = [word for word, entry in found.items() if entry is None]
         entries = [self._listed(word) for word in new]
         for splitter, first in zip(self._splitters, self._first_ids, strict=False):
             for (_, bag), rows in zip(entries, splitter.split(new), strict=True):
                 bag += [first + row for row in rows]
-        cache.update(zip(new, entries, strict=True))
-        return {word: cache[word] for word in distinct}
+        for word, entry in zip(new, entries, strict=True):
+            found[word] = self._cache[word] = entry
+        return found
 
     def _find(self, word: str) -> int | None:
         found = self._word_id(word)

@@ -32,16 +32,15 @@ def prepare_facet(
     fallbacks: Sequence[str],
     max_dim: int | None,
     norm: float | None,
-    sample: Sequence[str] | None = None,
 ) -> list[TableData]:
-    """The tables of facet `number`. Its mean, scale and principal axes are those of the words in `sample`."""
+    """The tables of facet `number`. Its mean, scale and principal axes are those of its first words."""
     sources: list[WordTable | PieceTable] = [facet.word_table] if facet.word_table is not None else []
     sources += facet.piece_tables
     centres: Sequence[np.ndarray | None] = [None] * len(sources)
     axes, scale = None, 1.0
     too_wide = max_dim is not None and facet.dim > max_dim
     if too_wide or norm is not None:
-        words = sample or facet.words[:_SAMPLE_WORDS]
+        words = facet.words[:_SAMPLE_WORDS]
         parts = [source.embed(words) if words else source.table.take(slice(_SAMPLE_WORDS)) for source in sources]
         means = [part.mean(axis=0, dtype=np.float64).astype(np.float32) for part in parts]
         centred = np.sum([part - mean for part, mean in zip(parts, means, strict=True)], axis=0)

@@ -26,6 +26,7 @@ from .methods import METHODS, LinearMethod, Method
 from .preparation import describe_facets, prepare_facet
 from .tables import FacetLike, Table, check_facets
 from .tokenization_prism import PrismTokenizer
+from .words import valid_unicode
 
 _AUTO_MAP = {
     "AutoConfig": "configuration_prism.PrismConfig",
@@ -33,6 +34,10 @@ _AUTO_MAP = {
     "AutoModelForSequenceClassification": "modeling_prism.PrismForSequenceClassification",
     "AutoModelForTokenClassification": "modeling_prism.PrismForTokenClassification",
 }
+_OTHER_FACETS = (
+    "This tokenizer was made for other facets. Use PrismTokenizer.from_facets with the same facets in the same order, "
+    "or the tokenizer that was saved with the model."
+)
 _HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
 
@@ -56,18 +61,12 @@ class PrismPreTrainedModel(PreTrainedModel):
         known = {field.name for field in fields(PrismConfig)} | {"num_labels"}
         if unknown := sorted(set(settings) - known):
             raise InputError(f"PrismConfig has no field {', '.join(unknown)}. See help(PrismConfig) for its fields.")
-        return cls._from_facets(check_facets(facets), tokenizer, PrismConfig(**settings))
-
-    @classmethod
-    def _from_facets(
-        cls,
-        facets: Sequence[FacetLike],
-        tokenizer: PrismTokenizer,
-        config: PrismConfig,
-        sample: Sequence[str] | None = None,
-    ) -> Self:
+        facets, config = check_facets(facets), PrismConfig(**settings)
         check_tokenizer(tokenizer, [len(pieces.table) for facet in facets for pieces in facet.piece_tables])
         vocabulary = tokenizer._words()
+        first_words = [word for facet in facets if facet.word_table for word in facet.word_table.words[:100]]
+        if None in map(tokenizer.backend_tokenizer.token_to_id, map(valid_unicode, first_words)):
+            raise InputError(_OTHER_FACETS)
         max_dim = config.embedding_dim if METHODS[config.method].equal_widths else None
         tables: list[TableData] = []
         for number, facet in enumerate(facets):
@@ -78,7 +77,6 @@ class PrismPreTrainedModel(PreTrainedModel):
                 fallbacks=tokenizer.fallbacks,
                 max_dim=max_dim,
                 norm=config.facet_norm,
-                sample=sample,
             ):
                 if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
                     data = data._replace(table=Table(*copy.deepcopy((data.table.values, data.table.scales))))
@@ -226,10 +224,7 @@ def check_tokenizer(tokenizer: PrismTokenizer, piece_sizes: list[int], vocab_siz
     splitters = getattr(tokenizer, "_splitters", None)
     fits = splitters is not None and [splitter.size for splitter in splitters] == piece_sizes
     if not fits or vocab_size not in (None, tokenizer.vocab_size):
-        raise InputError(
-            "This tokenizer was made for other facets. Use PrismTokenizer.from_facets with the same facets in the "
-            "same order, or the tokenizer that was saved with the model."
-        )
+        raise InputError(_OTHER_FACETS)
 
 
 def _from_package(module: str, purpose: str) -> ModuleType:

@@ -4,7 +4,6 @@ import copy
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,7 +15,7 @@ from .atomic import staged_folder
 from .encoded_dataset import encode_dataset
 from .errors import InputError, check_format_version
 from .layout import FORMAT_VERSION, PIECES_FILE
-from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup
+from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
 from .splitters import Splitter, splitter_from_dict, splitter_to_dict
 from .tables import FacetLike, check_facets
 from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, check_fallbacks, valid_unicode, word_splitter
@@ -56,7 +55,7 @@ class PrismTokenizer(TokenizersBackend):
         else:
             self._tokenizer = _whole_word_backend(words)
         self._tokenizer.pre_tokenizer = word_splitter(token_pattern)
-        self._splitters = tuple(splitters)
+        self._splitters, self._word_cache = tuple(splitters), WordCache()
         defaults = {"pad_token": PAD, "unk_token": UNK, "split_special_tokens": True}
         super().__init__(token_pattern=token_pattern, fallbacks=self.fallbacks, **(defaults | kwargs))
 
@@ -97,17 +96,15 @@ class PrismTokenizer(TokenizersBackend):
             words[number] = word
         return words
 
-    @cached_property
+    @property
     def _lookup(self) -> Lookup:
         return Lookup(
             word_id=self._tokenizer.model.token_to_id,
             vocab_size=self.vocab_size,
             fallbacks=self.fallbacks,
             splitters=self._splitters,
+            cache=self._word_cache,
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "_lookup"}  # `datasets` hashes the rest
 
     def _for_split_words(self) -> Self:
         """A twin without the pre-tokenizer, which would cut the given words again. It shares the vocabulary."""
@@ -265,8 +262,9 @@ def _padded(rows: Sequence[Any]) -> list[list[int]]:
 
 
 def _as_integers(batch: BatchEncoding) -> BatchEncoding:
-    """Tensors made from empty lists come out as floats."""
+    """Tensors made from empty lists come out as floats, and offsets without their last axis."""
     for key, value in batch.items() if isinstance(batch, BatchEncoding) else ():
         if 0 in getattr(value, "shape", ()):
-            batch[key] = value.long() if hasattr(value, "long") else value.astype("int64")
+            value = value.long() if hasattr(value, "long") else value.astype("int64")
+            batch[key] = value.reshape(len(value), 0, 2) if key == "offset_mapping" else value
     return batch

@@ -3,6 +3,8 @@
 import argparse
 import os
 
+from .running import Parser, hyphenated, run_command
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id, of a model or an ONNX export")
@@ -20,4 +22,14 @@ def run(args: argparse.Namespace) -> None:
         os.environ.setdefault("RAYON_NUM_THREADS", str(args.threads))  # the piece tokenizers' threads
     from ..export.streaming import predict_file
 
-    predict_file(args.model, args)
+    predict_file(args)
+
+
+def main(folder: os.PathLike[str]) -> int:
+    """The command line of the predict.py in an export's `folder`, which is the model unless another is named."""
+    parser = Parser(description="Tag or classify texts, one a line. MODEL may be left out: it is this folder.")
+    add_arguments(parser)
+    words = hyphenated(None)
+    if not any(os.path.isdir(word) for word in words):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
+        words.insert(0, os.fspath(folder))
+    return run_command(run, parser.parse_intermixed_args(words))

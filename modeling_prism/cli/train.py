@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from typing import Any
 
 from ..errors import InputError
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="SPEC",
-        help="files, folders, Hub ids or spacy:NAME, each with optional ,key=value (default: bert-base-cased roberta-base)",
+        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: bert-base-cased roberta-base)",
     )
     parser.add_argument("--preset", default="fast", help="fast (default) or paper")
     parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
@@ -83,4 +84,6 @@ def run(args: argparse.Namespace) -> None:
     keywords |= _trainer_keywords(args.other_flags)
     from ..training.run import train
 
-    print(json.dumps(train(**keywords), indent=2))
+    metrics = train(**keywords)
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, the first process speaks for all
+        print(json.dumps(metrics, indent=2))

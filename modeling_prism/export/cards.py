@@ -84,13 +84,13 @@ def write_model_card(folder: Path, config: Mapping[str, Any], *, name: str, size
     if record.get("hub_id"):
         metadata["datasets"] = [record["hub_id"]]
     if scores and not record.get("scored_before_shrinking"):
-        data = record.get("scored_on", record["data"])
+        data = record.get("scored_on") or record["data"]
         results = [
             {
                 "task": {"type": pipeline},
                 "dataset": {
                     "name": data,
-                    "type": (data == record["data"] and record["hub_id"]) or data,
+                    "type": (data == record.get("data") and record.get("hub_id")) or data,
                     "split": split,
                 },
                 "metrics": [{"type": metric, "value": value} for metric, value in values.items()],

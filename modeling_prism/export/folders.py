@@ -66,7 +66,7 @@ def check_output_dir(output_dir: str | os.PathLike[str], *, overwrite: bool) -> 
     if not overwrite and (taken := _matches(folder, list(_KINDS))):
         shown = next((name for name in taken if name in _KINDS), taken[0])
         raise InputError(
-            f"{folder} already holds {shown}. Choose another --output-dir, or pass --overwrite-output-dir to replace it."
+            f"{folder} already holds {shown}. Choose another --output-dir, or pass --overwrite-output-dir."
         )
     return folder
 

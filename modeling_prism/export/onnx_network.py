@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import InputError, check_format_version, import_extra
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
+from ..packing import length_groups
 from .network import Task
 
 FORMAT_VERSION = 1
@@ -31,4 +32,18 @@ class OnnxNetwork:
         self._facet = Facet(**read_facet(folder)._asdict())
 
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        vectors, tagging = self._facet.embed(words), self.task.kind == "tagging"
+        starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
+        parts = slice(2 if self.task.kind == "pair" else 1)
+        scores = np.empty((len(index) if tagging else len(lengths), len(self.task.labels)), dtype=np.float32)
+        if not words:  # an empty text is one position of padding
+            vectors, index = np.zeros((1, self._facet.dim), dtype=np.float32), np.zeros(1, dtype=np.int64)
+        padded_lengths = np.maximum(lengths.max(axis=1), not tagging)
+        for texts in length_groups(padded_lengths):
+            own = lengths[texts, parts].T.ravel()  # all first parts, then all second parts
+            steps = np.arange(padded_lengths[texts[0]])[:, None]
+            places, real = starts[texts, parts].T.ravel() + steps, steps < own
+            inputs = {"vectors": vectors, "index": index[np.where(real, places, 0)], "lengths": own.astype(np.int32)}
+            found = self._session.run(None, inputs)[0]
+            scores[places[real] if tagging else texts] = found[real] if tagging else found
+        return scores

@@ -82,13 +82,13 @@ def _json_line(record: dict[str, Any], result: dict[str, Any]) -> bytes:
     return f"{line}\n".encode(errors="backslashreplace")
 
 
-def predict_file(model: str | Path, args: argparse.Namespace) -> None:
+def predict_file(args: argparse.Namespace) -> None:
     from_input = args.file == "-"
     if not from_input and not Path(args.file).exists():
         raise InputError(f"{args.file} does not exist. Give a file with one text a line, or pipe the texts in.")
     with nullcontext(sys.stdin.buffer) if from_input else Path(args.file).open("rb") as source:
         predict_stream(
-            Predictor(model, batch_size=args.batch_size, threads=args.threads),
+            Predictor(args.model, batch_size=args.batch_size, threads=args.threads),
             cast(BufferedIOBase, source),
             sys.stdout.buffer,
             name="standard input" if from_input else args.file,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..tables import PieceTable, Table, WordTable, chunks
+from ..words import valid_unicode
 from .storage import FacetParts, write_facet
 
 
@@ -79,7 +80,7 @@ class Facet:
 
     def embed(self, words: Iterable[str]) -> np.ndarray:
         """The float32 vectors (len(words), dim) of any words, listed or not."""
-        words = _list_words(self.name, words)
+        words = list(map(valid_unicode, _list_words(self.name, words)))
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
         for part in chunks(len(words)):
             for table in self._tables:

@@ -41,7 +41,7 @@ def collapsed_facet(
         raise ValueError("its piece tables do not match its tokenizer")
     listed, unknown = slice(UNK_ID + 1, None), widened(words.unknown, words.start).astype(np.float32)
     origin = {"format": "word prism", "method": config["method"], "facets": config["facets"]}
-    if config.get("provenance"):
+    if "data" in (config.get("provenance") or {}):
         origin["data"] = config["provenance"]["data"]
     return Facet(
         name,

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
 from ..atomic import staged_folder
 from ..errors import InputError, check_format_version
@@ -50,6 +48,9 @@ def write_facet(facet: FacetParts, folder: str | os.PathLike[str]) -> None:
 
 
 def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
+    from safetensors import SafetensorError  # here, since an ONNX export reads its facet without this library
+    from safetensors.numpy import save_file
+
     try:
         save_file({key: np.ascontiguousarray(array) for key, array in arrays.items()}, path)
     except SafetensorError as error:

@@ -24,6 +24,8 @@ _DEFAULTS = {
     "save_total_limit": 2,
     "disable_tqdm": False,
 }
+# Arguments that say where results go or how progress shows. A run resumes, and is reproduced, whatever they are.
+INCIDENTAL = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "log", "report_to", "run_name")
 _POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
 
 

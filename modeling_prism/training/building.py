@@ -1,12 +1,9 @@
 """The model that a run starts from: a new one on facets, or a saved one with the data's labels."""
 
-import os
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice
 from typing import Any
 
 import torch
-from datasets import Dataset
 
 from ..configuration_prism import PrismConfig
 from ..errors import InputError
@@ -17,7 +14,6 @@ from ..spans import is_span_scheme, split_tag
 from ..tokenization_prism import PrismTokenizer
 
 _FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "classifier_dropout")
-_SAMPLE_WORDS = 30_000
 
 
 def label_list(found: Iterable[str], kind: str) -> list[str]:
@@ -44,18 +40,12 @@ def _head_settings(kind: str, labels: Sequence[str]) -> dict[str, Any]:
 def new_model(
     facets: Sequence[Facet],
     tokenizer: PrismTokenizer,
-    train: Dataset,
     *,
     kind: str,
     labels: Sequence[str],
     settings: dict[str, Any],
 ) -> PrismPreTrainedModel:
-    config = PrismConfig(**settings, **_head_settings(kind, labels))
-    sample = None
-    if os.environ.get("X_TASKWORDS"):
-        texts = train["tokens"][:] if kind == "tagging" else map(tokenizer.tokenize, train["text"][:])
-        sample = list(islice(dict.fromkeys(chain.from_iterable(texts)), _SAMPLE_WORDS))
-    return _model_class(kind)._from_facets(facets, tokenizer, config, sample)
+    return _model_class(kind).from_facets(facets, tokenizer, **settings, **_head_settings(kind, labels))
 
 
 def continued_model(

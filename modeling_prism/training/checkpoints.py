@@ -38,7 +38,7 @@ def begin(folder: Path, run: dict[str, Any], *, overwrite: bool) -> Path | None:
             raise InputError(
                 f"{folder} holds the checkpoints of another run"
                 + f" (it differs in: {', '.join(changed)})" * bool(changed)
-                + ". Repeat that run's command to finish it, choose another --output-dir, or pass --overwrite-output-dir."
+                + ". Repeat its command to finish it, choose another --output-dir, or pass --overwrite-output-dir."
             )
         for checkpoint in checkpoints:
             shutil.rmtree(checkpoint)

@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,6 +61,18 @@ def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str
     if splits.test is None and splits.validation is None:
         raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")
     return splits, "validation" if splits.test is None else "test"
+
+
+def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, float], str]]:
+    """A function that gives a predictor's metrics on this data, which it reads once, and the data's name."""
+    read: list[Splits] = []
+
+    def scorer(predictor: Predictor) -> tuple[dict[str, float], str]:
+        if not read:
+            read.append(load_held_out(predictor, source)[0])
+        return score_splits(predictor, read[0]), read[0].name
+
+    return scorer
 
 
 def evaluate_model(model: str | os.PathLike[str], source: DataSource, predictions: Path | None = None) -> Evaluation:

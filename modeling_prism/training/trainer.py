@@ -138,9 +138,14 @@ class _Progress(TrainerCallback):
     """One bar and a line for each evaluation, on standard error. The stock callbacks print to standard output."""
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:  # type: ignore[override]
-        hidden = args.disable_tqdm or not state.is_world_process_zero
-        interval = 0.1 if sys.stderr.isatty() else 10
-        self._bar = tqdm(desc="Training", total=state.max_steps, initial=state.global_step, unit="step", disable=hidden, mininterval=interval)  # fmt: skip
+        self._bar = tqdm(
+            desc="Training",
+            total=state.max_steps,
+            initial=state.global_step,
+            unit="step",
+            disable=args.disable_tqdm or not state.is_world_process_zero,
+            mininterval=0.1 if sys.stderr.isatty() else 10,
+        )
 
     def on_step_end(self, *_: Any, **__: Any) -> None:  # type: ignore[override]
         self._bar.update()

@@ -1,0 +1,46 @@
+"""`prism export`."""
+
+import argparse
+from typing import Any
+
+from .data_flags import add_data_arguments, data_keywords
+from .train import add_output_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id")
+    formats = "transformers (default), onnx, facet, word2vec or sentence-transformers"
+    parser.add_argument("--format", default="transformers", metavar="F", help=formats)
+    add_output_arguments(parser)
+    parser.add_argument(
+        "--max-vocab",
+        type=int,
+        metavar="N",
+        help="keep the training words and, up to N words, the most frequent others",
+    )
+    parser.add_argument("--dtype", help="store the tables as float16 or int8")
+    add_data_arguments(parser)
+    parser.epilog = "Given data, it prints the scores before and after too."
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..export.formats import export_model
+
+    scorer: Any = None
+    if any(value is not None for value in data_keywords(args).values()):
+        from ..data.splits import DataSource
+        from ..training.evaluation import scorer_for
+
+        scorer = scorer_for(DataSource(**data_keywords(args)))
+    before, after = export_model(
+        args.model,
+        args.output_dir,
+        form=args.format,
+        max_vocab=args.max_vocab,
+        dtype=args.dtype,
+        overwrite=args.overwrite_output_dir,
+        scorer=scorer,
+    )
+    print(f"{'':16}{'before':>10}{'after':>10}\n{'size (MB)':16}{before.size / 1e6:10.1f}{after.size / 1e6:10.1f}")
+    for name, value in after.metrics.items():
+        print(f"{name:16}{before.metrics[name]:10.4f}{value:10.4f}")

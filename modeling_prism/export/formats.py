@@ -1,0 +1,143 @@
+"""`prism export`. To add a format, write a function that fills a folder from an `_Export`, and list it in `FORMATS`."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..atomic import staged_folder
+from ..errors import InputError, check_choice
+from ..facets.facet import Facet
+from ..hub_files import fetch_folder
+from ..pretrained import PrismPreTrainedModel
+from ..tables import TABLE_DTYPES
+from ..tokenization_prism import PrismTokenizer
+from .cards import write_facet_card, write_model_card
+from .commands import command_line
+from .folders import RESULTS_FILE, check_output_dir, folder_size, own_files, save_model
+from .onnx_folder import write_onnx
+from .predictor import Predictor
+from .shrinking import shrink
+from .static_tables import write_static_model, write_word2vec
+from .torch_network import TorchNetwork, load_model
+
+# Gives a predictor's metrics, as all_results.json has them, and the name of the data.
+Scorer = Callable[[Predictor], tuple[dict[str, float], str]]
+
+
+class _Export(NamedTuple):
+    model: PrismPreTrainedModel
+    tokenizer: PrismTokenizer
+    name: str
+    max_vocab: int | None
+    dtype: str | None
+
+    def facet(self) -> Facet:
+        facet: Facet = self.model.to_facet(self.tokenizer)
+        facet.name = self.name
+        return facet
+
+    def listed_words(self, facet: Facet) -> list[str]:
+        """Pruning has cut a word table already, but not the whole words among a model's pieces."""
+        return facet.words if self.tokenizer.vocab_size > 2 else facet.words[: self.max_vocab]
+
+    def write_facet_card(self, facet: Facet, folder: Path, form: str) -> None:
+        commands = (self.model.config.provenance or {}).get("commands", ())
+        write_facet_card(folder, facet, name=self.name, size=folder_size(folder), commands=commands, form=form)
+
+
+def _transformers(export: _Export, folder: Path) -> None:
+    save_model(export.model, export.tokenizer, folder, name=export.name)
+
+
+def _onnx(export: _Export, folder: Path) -> None:
+    write_onnx(export.model, export.tokenizer, folder)
+    write_model_card(folder, export.model.config.to_dict(), name=export.name, size=folder_size(folder), onnx=True)
+
+
+def _facet(export: _Export, folder: Path) -> None:
+    (facet := export.facet()).save(folder)
+    export.write_facet_card(facet, folder, "facet")
+
+
+def _word2vec(export: _Export, folder: Path) -> None:
+    write_word2vec(facet := export.facet(), export.listed_words(facet), folder)
+    export.write_facet_card(facet, folder, "word2vec")
+
+
+def _sentence_transformers(export: _Export, folder: Path) -> None:
+    facet, pattern = export.facet(), export.tokenizer.token_pattern
+    write_static_model(
+        facet, export.listed_words(facet), folder, token_pattern=pattern, dtype=export.dtype or "float32"
+    )
+    export.write_facet_card(facet, folder, "sentence-transformers")
+
+
+class _Format(NamedTuple):
+    write: Callable[[_Export, Path], None]
+    dtypes: tuple[str, ...] = TABLE_DTYPES
+    exact: bool = True  # whether it gives every word the vector that the model does, so that a score holds for it
+
+
+FORMATS = {
+    "transformers": _Format(_transformers),
+    "onnx": _Format(_onnx),
+    "facet": _Format(_facet),
+    "word2vec": _Format(_word2vec, ("float32",), exact=False),
+    "sentence-transformers": _Format(_sentence_transformers, ("float32", "float16"), exact=False),
+}
+
+
+class Measures(NamedTuple):
+    size: int
+    metrics: dict[str, float]
+
+
+def export_model(
+    source: str | os.PathLike[str],
+    output_dir: str | os.PathLike[str],
+    *,
+    form: str,
+    max_vocab: int | None = None,
+    dtype: str | None = None,
+    overwrite: bool = False,
+    scorer: Scorer | None = None,
+) -> tuple[Measures, Measures]:
+    """Write the model in the format `form`, and return its size in bytes and its scores, before and after."""
+    check_choice("format", form, FORMATS)
+    write, dtypes, exact = FORMATS[form]
+    if dtype is not None:
+        check_choice(f"dtype for {form}:", dtype, dtypes)
+    if max_vocab is not None and max_vocab < 1:
+        raise InputError(f"--max-vocab must be 1 or more, not {max_vocab}.")
+    if scorer is not None and not exact:
+        warnings.warn(f"The {form} format cannot tag or classify, so the data is not scored.", stacklevel=2)
+        scorer = None
+    saved = fetch_folder(source, patterns=["*.json", "*.safetensors"])
+    if Path(output_dir).resolve() == saved.resolve():
+        raise InputError(f"The export would replace the model in {source} itself. Choose another --output-dir.")
+    folder = check_output_dir(output_dir, overwrite=overwrite)
+
+    model, tokenizer = load_model(source)
+    before = Measures(folder_size(saved), scorer(Predictor._of(TorchNetwork(model, tokenizer)))[0] if scorer else {})
+    if model._collapses or form != "transformers":
+        model = model.collapse()
+    model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
+    metrics, data = scorer(Predictor._of(TorchNetwork(model, tokenizer))) if scorer else ({}, "")
+
+    record: dict[str, Any] = model.config.provenance or {}
+    command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
+    record["commands"] = [*record.get("commands", ()), command]
+    if metrics:
+        record |= {"metrics": metrics, "scored_on": data, "scored_before_shrinking": False}
+    elif max_vocab is not None or dtype is not None:
+        record["scored_before_shrinking"] = True
+    model.config.provenance = record
+
+    with staged_folder(folder, stale=own_files(folder)) as staging:
+        write(_Export(model, tokenizer, folder.resolve().name, max_vocab, dtype), staging)
+        if metrics and form != "facet":
+            (staging / RESULTS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    return before, Measures(folder_size(folder), metrics)

@@ -1,0 +1,102 @@
+"""The encoder and the head as an ONNX graph. The tables stay outside it, where they can be mapped and pruned.
+
+Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, and `lengths` (sequences). For
+pairs, the sequences are all first texts and then all second texts. The output, `scores`, is (positions, sequences,
+labels) for a tagger and (texts, labels) for a classifier.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import import_extra
+from ..modeling_prism import PrismForSequenceClassification
+from .torch_network import HeadModel
+
+_OPSET, _IR_VERSION = 18, 8
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def _name(self, value: str | Tensor | list[int]) -> str:
+        if isinstance(value, str):
+            return value
+        array = value.detach().float().cpu().numpy() if isinstance(value, Tensor) else np.array(value, dtype=np.int64)
+        self.constants.append(self.onnx.numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return str(self.constants[-1].name)
+
+    def __call__(self, operator: str, *inputs: str | Tensor | list[int], outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node, and return the name of its output, or the names of several."""
+        names = [f"{operator}_{len(self.nodes)}_{number}" for number in range(outputs)]
+        self.nodes.append(self.onnx.helper.make_node(operator, list(map(self._name, inputs)), names, **attributes))
+        return names[0] if outputs == 1 else names
+
+    def linear(self, inputs: str, layer: nn.Linear) -> Any:
+        product = self("MatMul", inputs, layer.weight.T)
+        return product if layer.bias is None else self("Add", product, layer.bias)
+
+    def serialised(self, scores: str, dim: int, output_shape: list[str | int]) -> bytes:
+        helper, types = self.onnx.helper, self.onnx.TensorProto
+        inputs = [
+            helper.make_tensor_value_info("vectors", types.FLOAT, ["words", dim]),
+            helper.make_tensor_value_info("index", types.INT64, ["positions", "sequences"]),
+            helper.make_tensor_value_info("lengths", types.INT32, ["sequences"]),
+        ]
+        output = helper.make_tensor_value_info("scores", types.FLOAT, output_shape)
+        nodes = [*self.nodes, helper.make_node("Identity", [scores], ["scores"])]
+        graph = helper.make_graph(nodes, "prism", inputs, [output], self.constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+        self.onnx.checker.check_model(model)
+        return bytes(model.SerializeToString())
+
+
+def _lstm(graph: _Graph, encoder: Any, states: str) -> str:
+    for layer in encoder.layers:
+        inputs, recurrent, *biases = (
+            torch.stack(both).unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)  # ONNX has the output gate second
+            for both in zip(*(lstm.parameters() for lstm in layer), strict=True)
+        )
+        weights = (inputs, recurrent, torch.cat(biases, dim=1))
+        both = graph("LSTM", states, *weights, "lengths", direction="bidirectional", hidden_size=recurrent.shape[2])
+        states = graph("Reshape", graph("Transpose", both, perm=[0, 2, 1, 3]), [0, 0, -1])
+    return states
+
+
+_ENCODERS: dict[str, Callable[[_Graph, Any, str], str]] = {"lstm": _lstm}
+
+
+def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
+    lengths = graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
+    positions = graph("Cast", graph("Squeeze", graph("Shape", "index", end=1)), to=graph.onnx.TensorProto.FLOAT)
+    steps = graph("Unsqueeze", graph("Range", torch.tensor(0), positions, torch.tensor(1)), [1, 2])
+    masked = graph("Where", graph("Less", steps, lengths), states, torch.tensor(-1e30))
+    not_empty = graph("Sign", lengths)
+    pooled = graph("Mul", graph("ReduceMax", masked, [0], keepdims=0), not_empty)
+    if model.pair_layer is None or not model.config.text_pair:
+        hidden = graph.linear(pooled, model.text_layer)
+    else:
+        first, second = graph("Split", pooled, outputs=2, num_outputs=2)
+        _, is_pair = graph("Split", not_empty, outputs=2, num_outputs=2)
+        features = graph(
+            "Concat", second, graph("Mul", first, second), graph("Abs", graph("Sub", first, second)), axis=1
+        )
+        pair_term = graph("Mul", graph.linear(features, model.pair_layer), is_pair)
+        hidden = graph("Add", graph.linear(first, model.text_layer), pair_term)
+    return str(graph("Relu", hidden))
+
+
+def onnx_graph(model: HeadModel) -> bytes:
+    graph = _Graph()
+    states = _ENCODERS[model.config.encoder](graph, model.prism.encoder, graph("Gather", "vectors", "index"))
+    rows: list[str | int] = ["positions", "sequences"]
+    if isinstance(model, PrismForSequenceClassification):
+        states, rows = _classifier(graph, model, states), ["texts"]
+    scores = graph.linear(states, model.classifier)
+    return graph.serialised(scores, model._embeddings.output_dim, [*rows, model.config.num_labels])

@@ -1,0 +1,67 @@
+"""Smaller models: fewer words, and fewer bits a number."""
+
+import copy
+import warnings
+
+import numpy as np
+import torch
+
+from ..layout import TableData
+from ..lookup import UNK_ID
+from ..pretrained import PrismPreTrainedModel
+from ..splitters import keep_first
+from ..tokenization_prism import PrismTokenizer
+
+_SPECIAL = UNK_ID + 1
+
+
+def shrink(
+    model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, max_vocab: int | None, dtype: str | None
+) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
+    """A new model and tokenizer. `max_vocab` keeps every training word, and then the most frequent others."""
+    embeddings, config = model._embeddings, copy.deepcopy(model.config)
+    tables, seen = [table.data() for table in embeddings.frozen_tables()], embeddings.seen.cpu().numpy()
+    if max_vocab is not None:
+        tables, seen, tokenizer = _pruned(tables, seen, tokenizer, max_vocab)
+        config.vocab_size = tokenizer.vocab_size
+    if dtype is not None:
+        tables = [data._replace(table=data.table.astype(dtype)) for data in tables]
+    small = model._with_tables(config, tables, torch.from_numpy(seen))
+    small._tokenizer_source = tokenizer
+    return small, tokenizer
+
+
+def _pruned(
+    tables: list[TableData], seen: np.ndarray, tokenizer: PrismTokenizer, max_vocab: int
+) -> tuple[list[TableData], np.ndarray, PrismTokenizer]:
+    borders = np.cumsum([tokenizer.vocab_size, *(splitter.size for splitter in tokenizer._splitters)])
+    seen_words, *seen_pieces = np.split(seen.copy(), borders[:-1])
+    seen_words[:_SPECIAL] = True
+    kept = keep_first(seen_words, max_vocab + _SPECIAL)
+    if len(kept) > max_vocab + _SPECIAL:
+        warnings.warn(
+            f"The model was trained on {len(kept) - _SPECIAL:,} words, more than {max_vocab:,}. All of them are kept.",
+            stacklevel=2,
+        )
+
+    pruned, splitters, seen_parts = [], [], [seen_words[kept]]
+    piece_parts = zip(tokenizer._splitters, seen_pieces, strict=True)
+    for data in tables:
+        if data.rows is None:
+            splitter, used = next(piece_parts)
+            splitter, rows = splitter.prune(max_vocab, np.flatnonzero(used))
+            splitters.append(splitter)
+            seen_parts.append(used[rows])
+            pruned.append(data._replace(table=data.table.select(rows)))
+        else:
+            rows, renumbered = np.unique(data.rows[kept], return_inverse=True)  # rows[0] is -1, that of [UNK]
+            pruned.append(data._replace(table=data.table.select(rows[1:]), rows=(renumbered - 1).astype(np.int32)))
+
+    words = tokenizer._words()
+    smaller = PrismTokenizer(
+        words=[words[number] for number in kept[_SPECIAL:]],
+        splitters=splitters,
+        token_pattern=tokenizer.token_pattern,
+        fallbacks=tokenizer.fallbacks,
+    )
+    return pruned, np.concatenate(seen_parts), smaller

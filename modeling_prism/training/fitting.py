@@ -1,0 +1,122 @@
+"""One training run: from data and facets, or a saved model, to a model at its best epoch."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from transformers import TrainingArguments, set_seed
+
+from ..data.splits import Splits, hold_out
+from ..errors import InputError, check_choice
+from ..facets.facet import Facet
+from ..facets.loading import load_spec
+from ..pretrained import PrismPreTrainedModel
+from ..tables import Table
+from ..tokenization_prism import PrismTokenizer
+from ..words import TOKEN_PATTERN, word_splitter
+from . import checkpoints
+from .arguments import INCIDENTAL, training_arguments
+from .building import continued_model, label_list, new_model
+from .evaluation import labels_in
+from .metrics import metric_names
+from .presets import DEFAULT_FACETS, PRESETS
+from .trainer import PrismTrainer
+
+FacetSpec = str | os.PathLike[str] | Facet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """
+    Attributes:
+        saved: a model to fine-tune and its tokenizer, instead of `facets`.
+        config: fields of `PrismConfig`, over the preset's.
+        arguments: fields of `TrainingArguments`, over the preset's.
+    """
+
+    facets: Sequence[FacetSpec] | None = None
+    saved: tuple[PrismPreTrainedModel, PrismTokenizer] | None = None
+    preset: str = "fast"
+    token_pattern: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_choice("preset", self.preset, PRESETS)
+        word_splitter(self.pattern)
+        if self.saved is not None and self.token_pattern not in (None, self.pattern):
+            raise InputError(
+                "A saved model keeps the token pattern that it was trained with. Leave --token-pattern out."
+            )
+
+    @property
+    def pattern(self) -> str:
+        return self.token_pattern or TOKEN_PATTERN if self.saved is None else self.saved[1].token_pattern
+
+
+class Fitted(NamedTuple):
+    model: PrismPreTrainedModel  # on the CPU, and not collapsed unless it started so
+    tokenizer: PrismTokenizer
+    splits: Splits  # with a validation split, held out if there was none
+    arguments: TrainingArguments
+    history: list[dict[str, float]]  # Trainer's log
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False) -> Fitted:
+    """Train with checkpoints in `folder`, from the last one there if it is this run's. They are left in place."""
+    if splits.train is None:
+        raise InputError(f"{splits.name} has no training split. Give --train-file.")
+    train, validation = splits.train, splits.validation
+    if validation is None:
+        train, validation = hold_out(train, seed=recipe.arguments.get("data_seed") or 0)  # the same for every `seed`
+        splits = replace(splits, train=train, validation=validation)
+        say(f"No validation data was given, so {len(validation):,} of the training examples are held out for it.")
+    labels, preset = label_list(labels_in(train), splits.kind), PRESETS[recipe.preset](splits.kind)
+    metrics = sorted(metric_names(splits.kind, labels), key=lambda name: name != splits.metric)
+    arguments = training_arguments(
+        recipe.arguments, preset, output_dir=str(folder), examples=len(train), metrics=metrics
+    )
+
+    set_seed(arguments.seed)
+    model, tokenizer, tables = _starting_model(recipe, splits.kind, labels)
+    checkpoint: str | Path | None = arguments.resume_from_checkpoint
+    if isinstance(checkpoint, str) and checkpoint.lower() != "true":
+        if not Path(checkpoint, "trainer_state.json").is_file():
+            raise InputError(f"{checkpoint} is not a checkpoint. Leave the flag out: a killed run resumes by itself.")
+    else:
+        settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
+        settings |= {"preset": recipe.preset, "token_pattern": recipe.token_pattern, **recipe.config}
+        run = checkpoints.fingerprint(settings, (train, validation), tables)
+        with arguments.main_process_first():
+            checkpoint = checkpoints.begin(folder, run, overwrite=overwrite)
+    if checkpoint is not None:
+        say(f"Resuming from {checkpoint}.")
+
+    trainer = PrismTrainer(model, tokenizer, arguments, train=train, validation=validation, patience=preset.patience)
+    trainer.train(resume_from_checkpoint=None if checkpoint is None else str(checkpoint))
+    trainer.accelerator.wait_for_everyone()
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise InputError("Training diverged: the weights are not finite. Lower --learning-rate.")
+    return Fitted(model.cpu().eval(), tokenizer, splits, arguments, trainer.state.log_history)
+
+
+def _starting_model(
+    recipe: Recipe, kind: str, labels: Sequence[str]
+) -> tuple[PrismPreTrainedModel, PrismTokenizer, list[Table]]:
+    """The model, its tokenizer, and the tables that it was made from."""
+    if recipe.saved is not None:
+        saved, tokenizer = recipe.saved
+        model = continued_model(saved, kind=kind, labels=labels, settings=recipe.config)
+        return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()]
+    preset = PRESETS[recipe.preset](kind)
+    facets = [load_spec(spec) for spec in (DEFAULT_FACETS if recipe.facets is None else recipe.facets)]
+    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
+    model = new_model(facets, tokenizer, kind=kind, labels=labels, settings=preset.config | recipe.config)
+    return model, tokenizer, [source.table for facet in facets for source in facet._tables]

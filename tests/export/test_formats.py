@@ -1,0 +1,159 @@
+import importlib.metadata
+import json
+import sysconfig
+import venv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+
+from modeling_prism import Predictor, PrismForTokenClassification, PrismTokenizer, load_facet, train
+
+WORDS = ["Ana", "Oslo", "otter", "the"]
+
+
+def export(model, folder, form, *flags):
+    assert tiny.prism("export", model, "--format", form, "--output-dir", folder, *flags) == 0
+    return folder
+
+
+def snippet(folder):
+    return (folder / "README.md").read_text().split("```python\n")[1].split("```")[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "flags"),
+    [
+        ("tagging", {}, []),
+        ("tagging", {"num_hidden_layers": 2, "method": "concat"}, ["--dtype", "int8", "--max-vocab", 9]),
+        ("text", {"method": "average"}, ["--dtype", "float16"]),
+        ("pair", {}, []),
+    ],
+)
+def test_onnx_predicts_as_torch_does(tmp_path, kind, settings, flags):
+    model = tiny.save(tmp_path / "model", kind, [*tiny.facets(), tiny.ngram_facet()], collapse=False, **settings)
+    in_torch, in_onnx = (Predictor(export(model, tmp_path / form, form, *flags)) for form in ("transformers", "onnx"))
+    for texts in (tiny.TEXTS * 50, [""], []):
+        texts = [(text, other) for text in texts[:6] for other in texts[:6]] if kind == "pair" else texts
+        assert in_onnx(texts) == tiny.roughly(in_torch(texts))
+
+
+def test_onnx_runs_in_an_environment_with_only_its_three_libraries(tmp_path):
+    folder = export(tiny.save(tmp_path / "model"), tmp_path / "onnx", "onnx")
+    venv.create(tmp_path / "bare", symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(tmp_path / "bare")}))
+    for name in ("numpy", "onnxruntime", "tokenizers"):
+        distribution = importlib.metadata.distribution(name)
+        for top in {file.parts[0] for file in distribution.files} - {".."}:
+            (site / top).symlink_to(distribution.locate_file(top))
+    bare = {"executable": tmp_path / "bare" / "bin" / "python", "env": {"PYTHONPATH": ""}, "cwd": tmp_path}
+    assert tiny.python("-c", "import importlib.util as u; print(u.find_spec('torch'))", **bare) == "None\n"
+    expected = Predictor(tmp_path / "model")(tiny.TEXTS)
+    (tmp_path / "texts").write_text("\n".join(tiny.TEXTS))
+    for words in ([], ["--threads", 1, "texts"], [folder, "--batch_size", 2]):
+        printed = tiny.python(folder / "predict.py", *words, stdin="\n".join(tiny.TEXTS), **bare)
+        assert [json.loads(line) for line in printed.splitlines()] == tiny.roughly(expected)
+    assert "'Oslo'" in tiny.python("-c", snippet(folder), **bare)
+
+
+def test_a_facet_export_gives_every_word_its_exact_vector(tmp_path):
+    model, tokenizer = tiny.build()
+    facet = load_facet(export(tiny.save(tmp_path / "model", collapse=False), tmp_path / "mine", "facet"))
+    words = [*WORDS, "OSLO", "Zzyzx"]
+    np.testing.assert_array_equal(facet.embed(words), model.to_facet(tokenizer).embed(words))
+    assert facet.name == "mine" and [each["name"] for each in facet.origin["facets"]] == ["words", "pieces", "narrow"]
+
+
+def test_word2vec_loads_in_gensim_and_spacy(tmp_path, monkeypatch):
+    import spacy
+    from gensim.models import KeyedVectors
+    from spacy.cli.init_pipeline import init_vectors_cli
+
+    model = tiny.save(tmp_path / "model", given=[tiny.word_facet(words=[*WORDS, "New York"]), tiny.piece_facet()])
+    with pytest.warns(UserWarning, match="1 words hold white space"):
+        folder = export(model, tmp_path / "text", "word2vec")
+    expected, vectors = load_facet(model).embed(WORDS), KeyedVectors.load_word2vec_format(folder / "vectors.txt")
+    assert vectors.index_to_key == WORDS
+    np.testing.assert_allclose(vectors[WORDS], expected, rtol=1e-6)
+    options = {"prune": -1, "truncate": 0, "mode": "default", "name": None, "verbose": False, "jsonl_loc": None}
+    init_vectors_cli("en", folder / "vectors.txt", tmp_path / "spacy", attr="ORTH", **options)
+    np.testing.assert_allclose(spacy.load(tmp_path / "spacy").vocab["otter"].vector, expected[2], rtol=1e-6)
+    monkeypatch.chdir(tmp_path)
+    exec(snippet(folder), {})
+
+
+@pytest.mark.parametrize("flags", [[], ["--dtype", "float16"]])
+def test_a_static_model_loads_in_sentence_transformers_and_model2vec(tmp_path, flags):
+    from model2vec import StaticModel
+    from sentence_transformers import SentenceTransformer
+
+    model = tiny.save(tmp_path / "model")
+    folder = export(model, tmp_path / "static", "sentence-transformers", *flags)
+    expected = load_facet(model).embed(["Ana", "flew", "."]).mean(axis=0)
+    for library, share in ((SentenceTransformer(str(folder)), 0.75), (StaticModel.from_pretrained(folder), 1)):
+        found = library.encode(["Ana flew.", "Ana flew Zzyzx."])
+        np.testing.assert_allclose(found, [expected, expected * share], atol=1e-2 if flags else 1e-5)
+
+
+def test_pruning_keeps_the_training_words_and_the_first_others(tmp_path, capsys):
+    rare = [f"rare{number}" for number in range(300)]
+    facets = [tiny.word_facet(words=[*rare, *tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS]), tiny.ngram_facet()]
+    data, model = tiny.write_conll(tmp_path / "data.conll"), tmp_path / "model"
+    metrics = train(train_file=data, validation_file=data, facets=facets, output_dir=model, num_train_epochs=1)
+    small = export(model, tmp_path / "small", "transformers", "--max-vocab", 20, "--test-file", data)
+    used = {word for words, _ in tiny.sentences(60) for word in words}
+    assert set(PrismTokenizer.from_pretrained(small).get_vocab()) == {"[PAD]", "[UNK]", *used, *rare[: 20 - len(used)]}
+    before, after = load_facet(model), load_facet(small)
+    np.testing.assert_allclose(after.embed(used), before.embed(used), atol=1e-6)
+    assert len(after.piece_tables[0].table) < len(before.piece_tables[0].table) / 2
+    rows = {line[:16].strip(): line[16:].split() for line in capsys.readouterr().out.splitlines()}
+    assert rows["test_f1"] == [f"{metrics['eval_f1']:.4f}"] * 2 and float(rows["size (MB)"][0]) > float(
+        rows["size (MB)"][1]
+    )
+    with pytest.warns(UserWarning, match="All of them are kept"):
+        smallest = export(small, tmp_path / "smallest", "facet", "--max-vocab", 2)
+    assert set(load_facet(smallest).words) == used
+
+
+@pytest.mark.parametrize("method", ["prism", "dme"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 0.02), ("int8", 0.2)])
+def test_narrow_tables_stay_narrow_and_close(tmp_path, method, dtype, tolerance):
+    model, tokenizer = tiny.build(method=method)
+    folder = export(
+        tiny.save(tmp_path / "model", method=method, collapse=False),
+        tmp_path / "small",
+        "transformers",
+        "--dtype",
+        dtype,
+    )
+    small = PrismForTokenClassification.from_pretrained(folder)
+    assert {str(table.values.dtype) for table in small.prism.embeddings.tables} == {f"torch.{dtype}"}
+    assert 0 < (tiny.logits(small, tokenizer) - tiny.logits(model, tokenizer)).abs().max() < tolerance
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--format", "gguf"], "Unknown format"),
+        (["--format", "word2vec", "--dtype", "int8"], "float32"),
+        (["--max-vocab", "0"], "1 or more"),
+        (["--format", "onnx"], "dme model cannot collapse"),
+        (["--output-dir", "model", "--overwrite-output-dir"], "replace the model"),
+        (["--output-dir", "taken"], "--overwrite-output-dir"),
+    ],
+)
+def test_a_bad_export_is_refused_and_writes_nothing(tmp_path, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(tmp_path)
+    tiny.save(tmp_path / "model", method="dme", collapse=False)
+    tiny.word_facet().save("taken")
+    before = sorted(tmp_path.rglob("*"))
+    assert tiny.prism("export", "model", "--output-dir", "out", *flags) == 2
+    assert message in capsys.readouterr().err and sorted(tmp_path.rglob("*")) == before
+
+
+def test_overwriting_with_another_format_leaves_nothing_of_the_first(tmp_path):
+    model = tiny.save(tmp_path / "model")
+    export(model, tmp_path / "out", "onnx")
+    export(model, tmp_path / "out", "word2vec", "--overwrite-output-dir")
+    assert sorted(entry.name for entry in (tmp_path / "out").iterdir()) == ["README.md", "vectors.txt"]

@@ -1,0 +1,99 @@
+import json
+
+import hub_server
+import numpy as np
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+from modeling_prism import Predictor, PrismForTokenClassification, load_facet
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with hub_server.serving(hub_server.Handler, tmp_path, monkeypatch) as server:
+        server.repos, server.blobs, server.commits = {}, {}, 0
+        monkeypatch.setenv("HF_TOKEN", hub_server.TOKEN)
+        yield server
+
+
+@pytest.fixture
+def training(tmp_path):
+    tiny.word_facet().save(tmp_path / "words")
+    data = ["--train-file", tiny.write_conll(tmp_path / "train.conll"), "--facets", tmp_path / "words"]
+    return ["train", *data, "--output-dir", tmp_path / "ner", "--num-train-epochs", 2, "--push-to-hub"]
+
+
+def test_training_pushes_what_loads_with_and_without_the_package(hub, training, tmp_path):
+    (tmp_path / "ner").mkdir()
+    (tmp_path / "ner" / "private_notes.json").write_text("{}")
+    assert tiny.prism(*training, "--hub-token", hub_server.TOKEN) == 0
+    files = hub.repos["me/ner"]
+    assert {"README.md", "model.safetensors", "tokenizer.json", "modeling_prism.py"} <= set(files) and hub.commits == 1
+    assert "private_notes.json" not in files
+    for data in files.values():
+        assert str(tmp_path).encode() not in data and hub_server.TOKEN.encode() not in data
+    expected = Predictor(tmp_path / "ner")(tiny.TEXTS)
+    assert Predictor("me/ner")(tiny.TEXTS) == expected
+
+    snippet = files["README.md"].decode().split("```python\n")[1].split("```")[0]
+    assert '"me/ner"' in snippet
+    program = f"""import json, sys; sys.modules["modeling_prism"] = None\n{snippet}
+from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer
+for auto in (AutoModel, AutoModelForTokenClassification, AutoTokenizer):
+    assert type(auto.from_pretrained(name, trust_remote_code=True)).__name__.startswith("Prism")
+print(json.dumps(model({tiny.TEXTS!r}), default=float))"""
+    printed = tiny.python("-c", program, env={"HF_MODULES_CACHE": str(tmp_path / "modules")}).splitlines()[-1]
+    spans = lambda entities: [(each["entity_group"], each["start"], each["end"]) for each in entities]  # noqa: E731
+    assert list(map(spans, json.loads(printed))) == [spans(result["entities"]) for result in expected]
+
+
+@pytest.mark.parametrize(("token", "message"), [(None, "needs a token"), ("hf_wrong", "hf auth login")])
+def test_a_missing_or_wrong_token_is_reported_before_training(hub, training, monkeypatch, capsys, token, message):
+    monkeypatch.setenv("HF_TOKEN", token) if token else monkeypatch.delenv("HF_TOKEN")
+    assert tiny.prism(*training) == 2
+    errors = capsys.readouterr().err
+    assert message in errors and "Training" not in errors
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_push_to_hub_sends_the_collapsed_model_with_its_tokenizer_and_card(hub, tmp_path, reloaded):
+    model, tokenizer = tiny.build()
+    if reloaded:
+        model = PrismForTokenClassification.from_pretrained(tiny.save(tmp_path / "saved", collapse=False))
+    assert "/me/ner/commit/" in model.push_to_hub("me/ner", commit_message="First", tags=["toy"])
+    assert b"- toy\n" in hub.repos["me/ner"]["README.md"] and not model.config.collapsed
+    loaded = AutoModelForTokenClassification.from_pretrained("me/ner")
+    assert type(loaded) is PrismForTokenClassification and loaded.config.collapsed
+    found = tiny.logits(loaded, AutoTokenizer.from_pretrained("me/ner"))
+    torch.testing.assert_close(found, tiny.logits(model, tokenizer), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("form", ["transformers", "onnx", "facet"])
+def test_an_export_pushes_and_reads_back_as_a_facet(hub, tmp_path, form):
+    model, folder = tiny.save(tmp_path / "model"), tmp_path / "export"
+    assert tiny.prism("export", model, "--format", form, "--output-dir", folder) == 0
+    (folder / "checkpoint-5").mkdir()
+    (folder / "checkpoint-5" / "model.safetensors").write_text("unfinished")
+    with (folder / "README.md").open("a") as card:
+        card.write("My own words.\n")
+    assert tiny.prism("push", folder, "me/my-prism") == 0
+    files = hub.repos["me/my-prism"]
+    assert not [name for name in files if "checkpoint" in name] and files["README.md"].endswith(b"My own words.\n")
+    np.testing.assert_array_equal(
+        load_facet("me/my-prism").embed(["Ana", "Zz"]), load_facet(model).embed(["Ana", "Zz"])
+    )
+    if form != "facet":
+        assert Predictor("me/my-prism")(tiny.TEXTS) == tiny.roughly(Predictor(model)(tiny.TEXTS))
+
+
+def test_folders_saved_from_python_get_a_card_and_are_collapsed(hub, tmp_path, capsys):
+    tiny.word_facet().save(tmp_path / "facet")
+    tiny.save(tmp_path / "model", collapse=False)
+    for name in ("facet", "model"):
+        assert tiny.prism("push", tmp_path / name, f"me/{name}") == 0
+        assert f'"me/{name}"'.encode() in hub.repos[f"me/{name}"]["README.md"]
+    assert json.loads(hub.repos["me/model"]["config.json"])["collapsed"]
+    assert tiny.prism("push", tmp_path, "me/x") == 2 and "no model or facet" in capsys.readouterr().err
+    assert "me/x" not in hub.repos

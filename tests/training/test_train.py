@@ -1,0 +1,159 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file
+
+from modeling_prism import InputError, Predictor, PrismForTokenClassification, train
+from modeling_prism.training.trainer import PrismTrainer
+
+SPAN_METRICS = ("f1", "precision", "recall", "token_f1", "accuracy")
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def interrupt_at(monkeypatch, step):
+    usual = PrismTrainer.training_step
+
+    def training_step(self, *args, **keywords):
+        if self.state.global_step == step:
+            monkeypatch.setattr(PrismTrainer, "training_step", usual)
+            raise KeyboardInterrupt
+        return usual(self, *args, **keywords)
+
+    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+
+
+def test_a_run_leaves_a_collapsed_model_its_scores_and_nothing_else(tagging, capsys):
+    metrics, folder = train(**tagging), tagging["output_dir"]
+    assert set(metrics) == {f"{split}_{name}" for split in ("eval", "test") for name in SPAN_METRICS}
+    assert metrics["test_f1"] > 0.9 and json.loads((folder / "all_results.json").read_text()) == metrics
+    assert PrismForTokenClassification.from_pretrained(folder).config.collapsed
+    assert {entry.suffix for entry in folder.iterdir()} == {".json", ".py", ".safetensors", ".md"}
+    assert not [file.name for file in folder.iterdir() if str(folder.parent).encode() in file.read_bytes()]
+    output = capsys.readouterr()
+    assert output.out == "" and "held out" in output.err and "Training: 100%" in output.err
+
+
+def test_the_seed_decides_the_result(tagging, tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train(**tagging | {"output_dir": tmp_path / name, "seed": seed, "num_train_epochs": 1})
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+
+
+def test_the_best_epoch_is_kept(tagging, capsys):
+    metrics = train(**tagging, metric_for_best_model="f1", greater_is_better=False)
+    epochs = [float(line.split()[-1]) for line in capsys.readouterr().err.splitlines() if "validation f1" in line]
+    assert len(epochs) == 4 and metrics["eval_f1"] == pytest.approx(min(epochs), abs=1e-4) and min(epochs) < epochs[-1]
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+def test_classifiers_learn(tagging, tmp_path, pairs):
+    files = {
+        f"{name}_file": tiny.write_csv(tmp_path / f"{name}.csv", 200, n, pairs)
+        for n, name in enumerate(["train", "test"])
+    }
+    metrics = train(**tagging | files | {"num_train_epochs": 8, "learning_rate": 0.01})
+    assert metrics["test_accuracy"] > 0.9 and metrics["test_macro_f1"] > 0.9
+    text = "Ana likes Oslo\tLi hates Rome" if pairs else "Ana hates Oslo"
+    assert Predictor(tagging["output_dir"])([text])[0]["label"] == ("other" if pairs else "hates")
+
+
+@pytest.mark.parametrize("method", ["average", "concat", "dme", "cdme"])
+def test_every_method_trains(tagging, method):
+    assert train(**tagging | {"learning_rate": 0.02}, method=method)["test_token_f1"] > 0.8
+    assert PrismForTokenClassification.from_pretrained(tagging["output_dir"]).config.collapsed == ("dme" not in method)
+
+
+def test_only_the_paper_preset_lets_the_projections_drift(tagging, tmp_path):
+    drift = {}
+    for preset in ("fast", "paper"):
+        train(**tagging | {"output_dir": tmp_path / preset}, preset=preset, no_collapse=True)
+        model = PrismForTokenClassification.from_pretrained(tmp_path / preset)
+        drift[preset] = (torch.linalg.svdvals(model.projections()["words"]) - 1).abs().max()
+    assert drift["fast"] < 0.01 < drift["paper"]
+    assert (model.config.beta, model.config.facet_norm, model.config.num_hidden_layers) == (0.001, None, 2)
+
+
+def test_a_label_missing_from_training_counts_as_wrong(tagging, tmp_path):
+    (tmp_path / "new.conll").write_text("Ana B-PER\nflew O\nto O\nOslo B-CITY\n. O\n")
+    with pytest.warns(UserWarning, match="B-CITY"):
+        metrics = train(**tagging | dict.fromkeys(["validation_file", "test_file"], tmp_path / "new.conll"))
+    assert metrics["eval_recall"] == metrics["test_recall"] == 0.5
+
+
+@pytest.mark.parametrize("saving", [{}, {"save_steps": 7}], ids=["epochs", "steps"])
+def test_an_interrupted_run_resumes_exactly_from_checkpoints_without_facets(
+    tagging, saving, tmp_path, monkeypatch, capsys
+):
+    tagging |= saving
+    train(**tagging | {"output_dir": tmp_path / "whole"})
+    interrupt_at(monkeypatch, 30)
+    with pytest.raises(KeyboardInterrupt):
+        train(**tagging)
+    checkpoints = list(tagging["output_dir"].glob("checkpoint-*"))
+    assert checkpoints
+    assert not [key for each in checkpoints for key in load_file(each / "model.safetensors") if "tables" in key]
+    assert not list(tagging["output_dir"].rglob("tokenizer*"))
+    (tagging["output_dir"] / "checkpoint-33").mkdir()  # as a kill in the middle of saving leaves one
+    with pytest.raises(InputError, match=r"another run \(it differs in: learning_rate\)"):
+        train(**tagging | {"learning_rate": 0.01})
+    train(**tagging)
+    assert "Resuming" in capsys.readouterr().err and weights(tagging["output_dir"]) == weights(tmp_path / "whole")
+    assert not list(tagging["output_dir"].glob("checkpoint-*"))
+
+
+def test_a_killed_command_resumes(tagging, capsys):
+    words = ["train", *map(str, tiny.flags(tagging | {"num_train_epochs": 12}))]
+    with subprocess.Popen([sys.executable, "-m", "modeling_prism", *words], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(list(tagging["output_dir"].glob("checkpoint-*"))) < 2:
+            time.sleep(0.01)
+        process.kill()
+    assert tiny.prism(*words) == 0
+    output = capsys.readouterr()
+    assert "Resuming" in output.err and json.loads(output.out)["test_f1"] > 0.9
+
+
+def test_an_earlier_result_is_replaced_only_when_asked_and_only_at_the_end(tagging, monkeypatch):
+    folder = tagging["output_dir"]
+    folder.mkdir()
+    (folder / "notes.txt").write_text("mine")
+    train(**tagging)
+    first = weights(folder)
+    with pytest.raises(InputError, match="--overwrite-output-dir"):
+        train(**tagging, seed=7)
+    interrupt_at(monkeypatch, 15)
+    with pytest.raises(KeyboardInterrupt):
+        train(**tagging, seed=7, overwrite_output_dir=True)
+    assert weights(folder) == first
+    train(**tagging, seed=7, overwrite_output_dir=True)
+    assert weights(folder) != first and (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("no_collapse", [False, True])
+def test_a_saved_model_is_fine_tuned_with_new_labels_or_a_new_task(tagging, tmp_path, no_collapse):
+    train(**tagging, no_collapse=no_collapse)
+    again = {key: value for key, value in tagging.items() if key != "facets"}
+    again |= {"model_name_or_path": tagging["output_dir"], "test_file": None}
+    for facet in tagging["facets"]:
+        facet.rename(f"{facet}-gone")
+    (tmp_path / "city.conll").write_text(tagging["train_file"].read_text().replace("LOC", "CITY"))
+    train(**again | {"train_file": tmp_path / "city.conll", "output_dir": tmp_path / "city"})
+    assert Predictor(tmp_path / "city")(["Ana flew to Oslo."])[0]["tags"] == ["B-PER", "O", "O", "B-CITY", "O"]
+    metrics = train(**again | {"train_file": tiny.write_csv(tmp_path / "c.csv", 200), "output_dir": tmp_path / "verbs"})
+    assert metrics["eval_accuracy"] > 0.9
+    with pytest.raises(InputError, match="hidden_size=16, which fine-tuning cannot change"):
+        train(**again | {"hidden_size": 9, "output_dir": tmp_path / "wider"})
+
+
+def test_two_processes_train_one_model(tagging):
+    launch = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--standalone", "--local-addr=127.0.0.1", "-m"]
+    words = ["modeling_prism", "train", *tiny.flags(tagging | {"per_device_train_batch_size": 4})]
+    printed = json.loads(tiny.python(*launch, *words, env={"GLOO_SOCKET_IFNAME": "lo"}))
+    assert printed == json.loads((tagging["output_dir"] / "all_results.json").read_text()) and printed["test_f1"] > 0.9
