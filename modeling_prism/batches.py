@@ -23,7 +23,7 @@ class WordBatch(NamedTuple):
     word_ids: Tensor
     piece_ids: Tensor
     piece_counts: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]
     lengths: Tensor
 
     @classmethod

@@ -39,8 +39,8 @@ class PrismConfig(PreTrainedConfig):
         num_hidden_layers: the encoder's depth.
         dropout: before and after the encoder.
         layer_dropout: between the encoder's layers.
-        word_dropout: the share of words that the word facets treat as unknown in training, which prepares the model
-            for new words and for a pruned vocabulary.
+        word_dropout: the share of rare words that the word facets treat as unknown in training; common words are
+            dropped less often. It prepares the model for new words and for a pruned vocabulary.
         classifier_hidden_size: the width of a text classifier's hidden layer.
         classifier_dropout: after that layer.
         text_pair: whether a text classifier takes pairs. None allows both, and becomes True on training with pairs.
@@ -60,7 +60,7 @@ class PrismConfig(PreTrainedConfig):
     num_hidden_layers: int = 1
     dropout: float = 0.3
     layer_dropout: float = 0.3
-    word_dropout: float = 0.05
+    word_dropout: float = 0.5
     classifier_hidden_size: int = 256
     classifier_dropout: float = 0.1
     text_pair: bool | None = None

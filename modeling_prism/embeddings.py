@@ -12,6 +12,8 @@ from .frozen import FrozenTable
 from .lookup import UNK_ID
 from .methods import METHODS, Method
 
+_COMMON_WORDS = 30_000  # the word of this rank is dropped half as often as the rarest
+
 
 class PrismEmbeddings(nn.Module):
     """A collapsed model has one facet, which is the result, and no `method`."""
@@ -46,9 +48,8 @@ class PrismEmbeddings(nn.Module):
         if self.training:
             self.seen[entries] = self.seen[batch.piece_ids] = True
             if self.word_dropout:
-                entries = entries.masked_fill(
-                    torch.rand(len(entries), device=entries.device) < self.word_dropout, UNK_ID
-                )
+                rarity = entries / (entries + _COMMON_WORDS)  # the vocabulary is in order of frequency
+                entries = entries.masked_fill(torch.rand_like(rarity) < self.word_dropout * rarity, UNK_ID)
         facets = [torch.zeros(len(entries), dim, device=entries.device, dtype=torch.float32) for dim in self.dims]
         for table in self.frozen_tables():
             spec = table.spec

@@ -1,23 +1,21 @@
 """Labelled texts as the columns that `Trainer` feeds to a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 from .errors import InputError
 from .lookup import PAD_ID, Lookup
 from .tables import chunks
-from .words import valid_unicode
+from .words import WordFinder, valid_unicode
 
 
-def encode_dataset(
-    dataset: Any, label2id: Mapping[str, int] | None, *, lookup: Lookup, split: Callable[[str], list[str]]
-) -> Any:
+def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: Lookup, finder: WordFinder) -> Any:
     """Encode in memory, part by part. `dataset.map` would hash the whole vocabulary and write a cache file."""
     datasets = import_module("datasets")  # by name, since a model's code on the Hub must load without it
     if isinstance(dataset, datasets.DatasetDict):
         return datasets.DatasetDict(
-            {name: encode_dataset(part, label2id, lookup=lookup, split=split) for name, part in dataset.items()}
+            {name: encode_dataset(part, label2id, lookup=lookup, finder=finder) for name, part in dataset.items()}
         )
     columns = getattr(dataset, "column_names", None) or []
     tagging = "tokens" in columns
@@ -32,6 +30,9 @@ def encode_dataset(
     if label2id is not None:
         types["labels"] = datasets.List(datasets.Value("int64")) if tagging else datasets.Value("int64")
     features = datasets.Features(types)
+
+    def split(text: str) -> list[str]:
+        return finder.words(valid_unicode(text))
 
     parts = [datasets.Dataset.from_dict({name: [] for name in features}, features=features)]
     for part in chunks(len(dataset)):

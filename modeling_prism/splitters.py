@@ -72,8 +72,11 @@ class TokenizerSplitter:
     def split(self, words: Sequence[str]) -> list[list[int]]:
         if self.title_caps:
             words = [word.title() if len(word) > 3 and word.isupper() else word for word in words]
+        bags: list[list[int]] = [[] for _ in words]
         texts = [self.prefix + word if word else "" for word in words]
-        bags = [encoding.ids for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+        encoding = self._backend.encode(texts, is_pretokenized=True, add_special_tokens=False)
+        for number, row in zip(encoding.word_ids, encoding.ids, strict=True):
+            bags[number].append(row)
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
     def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:

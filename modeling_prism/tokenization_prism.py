@@ -18,7 +18,7 @@ from .layout import FORMAT_VERSION, PIECES_FILE
 from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
 from .splitters import Splitter, splitter_from_dict, splitter_to_dict
 from .tables import FacetLike, check_facets
-from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, check_fallbacks, valid_unicode, word_splitter
+from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, WordFinder, check_fallbacks, valid_unicode, word_splitter
 
 
 class PrismTokenizer(TokenizersBackend):
@@ -81,7 +81,7 @@ class PrismTokenizer(TokenizersBackend):
 
     def encode_dataset(self, dataset: Any, label2id: Mapping[str, int] | None = None) -> Any:
         """A `datasets.Dataset` for `Trainer` from one of `read_dataset`'s. Without `label2id` it has no labels."""
-        return encode_dataset(dataset, label2id, lookup=self._lookup, split=self.tokenize)
+        return encode_dataset(dataset, label2id, lookup=self._lookup, finder=WordFinder(self.token_pattern))
 
     def tokenize(self, text: str, pair: str | None = None, add_special_tokens: bool = False, **_: Any) -> list[str]:
         """The words as they are written, listed in the vocabulary or not."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 
 from tokenizers import Regex, pre_tokenizers
 
@@ -19,7 +20,7 @@ _CLITIC = rf"(?i:['’](?:s|re|ve|ll|d|m)|n['’]t)(?!{_LETTER})"
 TOKEN_PATTERN = "|".join(
     [
         r"""(?:https?://|www\.)[^\s<>"]*[\w/]""",
-        r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+        r"[A-Za-z0-9](?>[A-Za-z0-9._+-]{0,63})@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
         rf"(?:[A-Za-z]\.){{2,}}(?!{_LETTER})",
         rf"(?:{_ABBREVIATIONS})\.(?!{_LETTER})",
         rf"\d+(?:[.,:/]\d+)+{_LETTER}*(?:-{_LETTER}+)*",
@@ -27,9 +28,13 @@ TOKEN_PATTERN = "|".join(
         rf"[A-Za-z]{{1,6}}(?=(?i:n['’]t)(?!{_LETTER}))",
         rf"{_LETTER}+(?:(?!{_CLITIC})[-&'’]{_LETTER}+)*",
         r"\.{2,}|-{2,}|``|''",
-        r"(?=\S)\X",
+        r"(?=\S(?!\s))\X|\S",
     ]
 )
+
+SPACE_PATTERN = r"[^ \t]+"
+_SPACELESS = (TOKEN_PATTERN, SPACE_PATTERN)
+_REMEMBERED, _LONGEST_REMEMBERED = 200_000, 64
 
 _DIGIT = re.compile(r"\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -52,6 +57,39 @@ def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreToken
             f"The token pattern {token_pattern!r} is not a regular expression ({error}). "
             r"It should match one word, as '\S+' does."
         ) from error
+
+
+class WordFinder(dict[str, tuple[str, ...]]):
+    """The same words as `word_splitter` gives, faster. Where no word can hold a space, which is known of our own
+    patterns, it matches each distinct stretch between two spaces once, and remembers its words."""
+
+    def __init__(self, token_pattern: str) -> None:
+        self._split = word_splitter(token_pattern).pre_tokenize_str
+        self._by_stretches, self._is_default = token_pattern in _SPACELESS, token_pattern == TOKEN_PATTERN
+
+    def __missing__(self, stretch: str) -> tuple[str, ...]:
+        if len(self) > _REMEMBERED:
+            self.clear()
+        plain = self._is_default and stretch.isascii() and stretch.isalnum()
+        words = (stretch,) if plain else tuple(word for word, _ in self._split(stretch))
+        if len(stretch) < _LONGEST_REMEMBERED:
+            self[stretch] = words
+        return words
+
+    def words(self, text: str) -> list[str]:
+        if self._by_stretches:
+            return list(chain.from_iterable(map(self.__getitem__, text.split(" "))))
+        return [word for word, _ in self._split(text)]
+
+    def starts(self, text: str, words: Sequence[str]) -> list[int]:
+        """Where each of the text's `words` starts. They may be only the first few."""
+        if not self._by_stretches:
+            return [start for _, (start, _) in self._split(text)]
+        starts, end = [], 0
+        for word in words:  # only white space lies between two words
+            starts.append(text.index(word, end))
+            end = starts[-1] + len(word)
+        return starts
 
 
 def valid_unicode(text: str) -> str:

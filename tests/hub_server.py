@@ -21,8 +21,10 @@ class Handler(BaseHTTPRequestHandler):
     """`server.repos` maps each repository of the user "me" to its files' bytes."""
 
     def do_GET(self):
-        route = r"/(?:api/models/)?(me/[^/]+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?"
-        repo, action, _, name = re.fullmatch(route, self.path.partition("?")[0]).groups()
+        route = r"/(?:api/models/)?((?:me/)?[^/]+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?"
+        if not (found := re.fullmatch(route, self.path.partition("?")[0])):
+            return self.reply({}, 404)
+        repo, action, _, name = found.groups()
         if (files := self.server.repos.get(repo)) is None:
             return self.reply({}, 401, {"X-Error-Code": "RepoNotFound"})
         commit = digest(*files.values())

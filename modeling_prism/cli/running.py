@@ -27,7 +27,7 @@ def hyphenated(argv: Sequence[str] | None) -> list[str]:
 def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
     """The exit status. A user's mistake gives one message and the status 2."""
     usual_format = warnings.formatwarning
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         run(args)
         sys.stdout.flush()

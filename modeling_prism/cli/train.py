@@ -24,7 +24,7 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "num_hidden_layers": (int, "the encoder's depth"),
     "dropout": (float, "before and after the encoder"),
     "layer_dropout": (float, "between its layers"),
-    "word_dropout": (float, "the share of words that word facets treat as unknown in training"),
+    "word_dropout": (float, "the share of rare words that word facets treat as unknown in training"),
     "classifier_hidden_size": (int, "the width of a text classifier's hidden layer"),
     "classifier_dropout": (float, "after that layer"),
 }

@@ -11,7 +11,7 @@ from ..decoding import max_marginals
 from ..errors import InputError
 from ..hub_files import fetch_folder
 from ..spans import is_span_scheme, tags_to_spans
-from ..words import valid_unicode, word_splitter
+from ..words import SPACE_PATTERN, WordFinder, valid_unicode
 from .network import Network
 from .onnx_network import TASK_FILE, OnnxNetwork
 
@@ -24,8 +24,8 @@ Text = str | Sequence[str]
 class _Words(NamedTuple):
     text: str
     words: list[str]
-    offsets: Sequence[tuple[int, int]]
     second: list[str]
+    finder: WordFinder | None  # None if the words were given, and the text is those with spaces between
 
 
 class Predictor:
@@ -59,7 +59,7 @@ class Predictor:
 
     def _set_up(self, network: Network, batch_size: int) -> None:
         self._network, self._task, self._batch_size = network, network.task, batch_size or BATCH_SIZE
-        self._splitters = {False: word_splitter(network.task.token_pattern), True: word_splitter(r"[^ \t]+")}
+        self._finders = {False: WordFinder(network.task.token_pattern), True: WordFinder(SPACE_PATTERN)}
 
     def __call__(self, texts: Iterable[Text], *, pretokenized: bool = False) -> list[dict[str, Any]]:
         """One object for each text, in order.
@@ -82,10 +82,7 @@ class Predictor:
                 raise InputError(f"A text must be a string, not {text!r:.60}.")
             if kind == "tagging":
                 words = list(map(valid_unicode, text))
-                starts = accumulate((len(word) + 1 for word in words), initial=0)
-                return _Words(
-                    " ".join(words), words, [(s, s + len(w)) for s, w in zip(starts, words, strict=False)], []
-                )
+                return _Words(" ".join(words), words, [], None)
             if kind != "pair" or len(text) != 2:
                 wanted = "pairs of two texts" if kind == "pair" else "single texts"
                 raise InputError(f"This model classifies {wanted}, and was given {len(text)} at once: {text!r:.60}.")
@@ -94,9 +91,8 @@ class Predictor:
             if text.count("\t") != 1:
                 raise InputError(f"This model classifies pairs. Part the two texts with one tab: {text!r:.60}.")
             text, second = text.split("\t")
-        text, split = valid_unicode(text), self._splitters[pretokenized].pre_tokenize_str
-        found, offsets = zip(*parts, strict=True) if (parts := split(text)) else ((), ())
-        return _Words(text, list(found), offsets, [word for word, _ in split(valid_unicode(second))] if second else [])
+        text, finder = valid_unicode(text), self._finders[pretokenized]
+        return _Words(text, finder.words(text), finder.words(valid_unicode(second)) if second else [], finder)
 
     def _batches(self, texts: Iterable[_Words]) -> Iterator[list[_Words]]:
         batch, words = [], 0
@@ -110,9 +106,9 @@ class Predictor:
             yield batch
 
     def _predict(self, batch: list[_Words]) -> Iterator[dict[str, Any]]:
-        distinct: dict[str, int] = {}
-        places = chain.from_iterable(text.words + text.second for text in batch)
-        index = np.array([distinct.setdefault(word, len(distinct)) for word in places], dtype=np.int64)
+        words = list(chain.from_iterable(text.words + text.second for text in batch))
+        distinct = {word: number for number, word in enumerate(dict.fromkeys(words))}
+        index = np.fromiter(map(distinct.__getitem__, words), dtype=np.int64, count=len(words))
         lengths = np.array([(len(text.words), len(text.second)) for text in batch], dtype=np.int64)
         scores, labels = self._network.scores(list(distinct), index, lengths), self._task.labels
         if self._task.kind == "tagging":
@@ -123,13 +119,23 @@ class Predictor:
             yield from ({"label": label, "score": round(p, 6)} for label, p in zip(best, confidences, strict=True))
             return
         has_spans, done = is_span_scheme(labels), 0
-        for text, words, offsets, _ in batch:
-            tags, entities = best[done : done + len(words)], []
-            for kind, first, stop in tags_to_spans(tags) if has_spans else ():
-                start, end = offsets[first][0], offsets[stop - 1][1]
-                score = round(sum(confidences[done + first : done + stop]) / (stop - first), 6)
-                entities.append(
-                    {"entity_group": kind, "word": text[start:end], "start": start, "end": end, "score": score}
-                )
-            done += len(words)
-            yield {"tokens": words, "tags": tags, "entities": entities}
+        for text in batch:
+            own = slice(done, done := done + len(text.words))
+            entities = _entities(text, best[own], confidences[own]) if has_spans else []
+            yield {"tokens": text.words, "tags": best[own], "entities": entities}
+
+
+def _entities(found: _Words, tags: list[str], confidences: list[float]) -> list[dict[str, Any]]:
+    text, words, _, finder = found
+    if not (spans := tags_to_spans(tags)):
+        return []
+    if finder is None:
+        starts = list(accumulate((len(word) + 1 for word in words), initial=0))
+    else:
+        starts = finder.starts(text, words[: spans[-1][2]])
+    entities = []
+    for kind, first, stop in spans:
+        start, end = starts[first], starts[stop - 1] + len(words[stop - 1])
+        score = round(sum(confidences[first:stop]) / (stop - first), 6)
+        entities.append({"entity_group": kind, "word": text[start:end], "start": start, "end": end, "score": score})
+    return entities

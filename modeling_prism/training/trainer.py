@@ -50,6 +50,7 @@ class PrismTrainer(Trainer):
         label2id = dict.fromkeys(labels_in(validation), IGNORED_LABEL) | {label: n for n, label in enumerate(labels)}
         encoded_train, encoded_validation = (tokenizer.encode_dataset(each, label2id) for each in (train, validation))
         self._lengths = [len(ids) for ids in encoded_train["input_ids"][:]]
+        self._mean_length = max(1.0, float(np.mean(self._lengths)))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
         gold = gold_labels(validation)
 
@@ -94,6 +95,13 @@ class PrismTrainer(Trainer):
         given: Any = self.args.lr_scheduler_kwargs or {}
         self.args.lr_scheduler_kwargs = defaults.get(self.args.lr_scheduler_type, {}) | given
         return super().create_scheduler(num_training_steps, optimizer)
+
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart."""
+        result = super().compute_loss(model, inputs, *args, **kwargs)
+        if model.training and inputs["labels"].ndim == 2:
+            return result * inputs["attention_mask"].sum() / (self._mean_length * self.args.train_batch_size)
+        return result
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         loss = super().training_step(*args, **kwargs)

@@ -115,8 +115,8 @@ def test_a_collapsed_folder_loads_as_a_facet(tmp_path, method):
     ],
 )
 def test_every_import_order_registers_the_classes(tmp_path, imports):
-    check = "print(type(transformers.AutoModel.from_pretrained(FOLDER)), type(transformers.AutoTokenizer.from_pretrained(FOLDER)))"
-    printed = tiny.python("-c", f"{imports}; {check}".replace("FOLDER", repr(str(tiny.save(tmp_path)))))
+    check = "print([type(auto.from_pretrained('m')) for auto in (transformers.AutoModel, transformers.AutoTokenizer)])"
+    printed = tiny.python("-c", f"{imports}; {check}", cwd=tiny.save(tmp_path / "m").parent)
     assert "'modeling_prism.modeling_prism.PrismModel'" in printed
     assert "'modeling_prism.tokenization_prism.PrismTokenizer'" in printed
 

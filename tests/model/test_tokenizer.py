@@ -4,9 +4,12 @@ import pytest
 import tiny
 from datasets import Dataset
 from datasets.fingerprint import Hasher
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, DataCollatorWithPadding
 
 from modeling_prism import InputError, PrismTokenizer
+from modeling_prism.words import SPACE_PATTERN, TOKEN_PATTERN, WordFinder, word_splitter
 
 
 @pytest.fixture
@@ -16,9 +19,40 @@ def tokenizer():
 
 def test_words_are_cut_as_in_the_treebank(tokenizer):
     text = "Mr. O'Neil didn't pay Acme Corp. $3,000.50 on 1996-08-22 (see https://a.org/b)..."
-    words = ["Mr.", "O'Neil", "did", "n't", "pay", "Acme", "Corp.", "$", "3,000.50", "on", "1996-08-22", "(", "see", "https://a.org/b", ")", "..."]
+    words = [
+        "Mr.",
+        "O'Neil",
+        "did",
+        "n't",
+        "pay",
+        "Acme",
+        "Corp.",
+        "$",
+        "3,000.50",
+        "on",
+        "1996-08-22",
+        "(",
+        "see",
+        "https://a.org/b",
+        ")",
+        "...",
+    ]
     assert tokenizer.tokenize(text) == words
     assert [text[start:end] for start, end in tokenizer(text, return_offsets_mapping=True)["offset_mapping"]] == words
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text(st.sampled_from("  aAn1't.-@:/_w\t\n\xa0\u0301\u0600\u200d東🙂"), max_size=20) | st.text(max_size=12))
+def test_the_fast_word_finder_agrees_with_the_pattern(text):
+    for pattern in (TOKEN_PATTERN, SPACE_PATTERN, r"\w+ \w+|\d"):
+        finder, expected = WordFinder(pattern), word_splitter(pattern).pre_tokenize_str(text)
+        words = finder.words(text)
+        assert list(zip(words, finder.starts(text, words), strict=True)) == [(word, span[0]) for word, span in expected]
+
+
+@pytest.mark.parametrize("unit", ["a", "1", "a.", "a-", "a@", "1,", "www.", "n'", "+"])
+def test_a_very_long_stretch_without_spaces_is_kept_whole(tokenizer, unit):
+    assert "".join(tokenizer.tokenize(unit * 20_000)) == unit * 20_000
 
 
 def test_the_vocabulary_is_the_union_by_rank(tokenizer):

@@ -12,7 +12,7 @@ def tagging(tmp_path):
         "test_file": tiny.write_conll(tmp_path / "test.conll", 30, seed=1),
         "facets": [tmp_path / "words", tmp_path / "pieces"],
         "output_dir": tmp_path / "out",
-        "num_train_epochs": 4,
+        "num_train_epochs": 8,
         "learning_rate": 0.03,
         "per_device_train_batch_size": 8,
         "dropout": 0.1,

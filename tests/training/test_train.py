@@ -50,7 +50,7 @@ def test_the_seed_decides_the_result(tagging, tmp_path):
 def test_the_best_epoch_is_kept(tagging, capsys):
     metrics = train(**tagging, metric_for_best_model="f1", greater_is_better=False)
     epochs = [float(line.split()[-1]) for line in capsys.readouterr().err.splitlines() if "validation f1" in line]
-    assert len(epochs) == 4 and metrics["eval_f1"] == pytest.approx(min(epochs), abs=1e-4) and min(epochs) < epochs[-1]
+    assert len(epochs) == 8 and metrics["eval_f1"] == pytest.approx(min(epochs), abs=1e-4) and min(epochs) < epochs[-1]
 
 
 @pytest.mark.parametrize("pairs", [False, True])
@@ -92,7 +92,7 @@ def test_a_label_missing_from_training_counts_as_wrong(tagging, tmp_path):
 def test_an_interrupted_run_resumes_exactly_from_checkpoints_without_facets(
     tagging, saving, tmp_path, monkeypatch, capsys
 ):
-    tagging |= saving
+    tagging |= saving | {"num_train_epochs": 4}
     train(**tagging | {"output_dir": tmp_path / "whole"})
     interrupt_at(monkeypatch, 30)
     with pytest.raises(KeyboardInterrupt):

@@ -1,0 +1,52 @@
+"""The CoNLL-2003 tagger as a small ONNX export: its size, its F1, and how soon its predict.py gives a first answer.
+
+Run: python benchmarks/small_export.py --data DATA    (after accuracy.py, whose tagger it uses)
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from common import arguments, save
+
+from modeling_prism.cli import main as prism
+
+OPTIONS = ["--format", "onnx", "--dtype", "int8", "--max-vocab", "80000"]
+
+
+def describe(folder: Path) -> dict[str, float]:
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    metrics = json.loads((folder / "all_results.json").read_text())
+    return {"megabytes": round(size / 1e6, 1), "eval_f1": metrics["eval_f1"], "test_f1": metrics["test_f1"]}
+
+
+def first_answer(*command: str | Path) -> float:
+    """The median of five starts, in seconds."""
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        with subprocess.Popen([sys.executable, *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdin and process.stdout
+            process.stdin.write(b"Ana flew to Oslo.\n")
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["entities"]
+            times.append(time.perf_counter() - started)
+    return round(statistics.median(times), 2)
+
+
+def main() -> None:
+    args = arguments(__doc__).parse_args()
+    model, small, data = args.runs / "conll2003", args.runs / "conll2003-small", args.data / "conll2003"
+    files = ["--validation-file", str(data / "eng.testa.gz"), "--test-file", str(data / "eng.testb.gz")]
+    if prism(["export", str(model), *OPTIONS, *files, "--output-dir", str(small), "--overwrite-output-dir"]):
+        raise SystemExit(2)
+    before = describe(model) | {"first_answer_seconds": first_answer("-m", "modeling_prism", "predict", model)}
+    after = describe(small) | {"first_answer_seconds": first_answer(small / "predict.py")}
+    save("small_export", {"options": " ".join(OPTIONS), "before": before, "after": after})
+
+
+if __name__ == "__main__":
+    main()
