@@ -113,6 +113,11 @@ def test_other_encodings_and_fields(tmp_path, texts):
         assert texts(tmp_path / "c.jsonl", encoding="utf-16", text_column="body") == [["café"]]
 
 
+def test_half_a_surrogate_pair_is_replaced_as_the_model_does(tmp_path, texts):
+    (tmp_path / "c.jsonl").write_text(json.dumps({"text": "a \ud800"}))
+    assert texts(tmp_path / "c.jsonl") == [["a", "\ufffd"]]
+
+
 def as_tar():
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:gz") as archive:
@@ -130,8 +135,8 @@ WORD = b"%d\ta\t_\t_\t_\t_\t%d\tx\t_\t_\n"
         ("c.txt", b"a\nb\n\0", r"c.txt, line 3: a zero byte"),
         ("c.txt.gz", gzip.compress(b"a b c " * 99)[:-9], "c.txt.gz is damaged or cut short"),
         ("c.tar.gz", as_tar(), "tar archive"),
+        ("c.zst", b"\x28\xb5\x2f\xfd\x04", "Zstandard archive"),
         ("c.jsonl", b'{"text": "a"}\n{"text": \n', "c.jsonl, line 2 is not valid JSON"),
-        ("c.jsonl", b'{"text": "\\ud800"}', "c.jsonl, line 1 is not valid JSON"),
         ("c.jsonl", b'\n{"body": "a"}', r"line 2 has no field 'text'. It has: body.*--text-column"),
         ("c.jsonl", b'{"text": 3}', "line 1: 'text' holds a int"),
         ("c.csv", b'text\na\n"open\nb\n', "c.csv, line 4 is not valid CSV"),

@@ -121,7 +121,13 @@ def test_trees_need_no_spacy_and_a_word_without_a_governor_is_left_out(tmp_path,
     facet = load_facet(tmp_path / "out" / "deps")
     assert facet.words == ["cat", "dog", "rain"]
     np.testing.assert_allclose(facet.embed(["cat"]), facet.embed(["dog"]), atol=1e-6)
-    assert "deps: 3 words, 2 wide; 2 others have no such context" in capsys.readouterr().err
+    assert "deps: 3 words, 2 wide (2 left out for having no such context)" in capsys.readouterr().err
+
+
+def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
+    (tmp_path / "c.conllu").write_text(("1\ta" + "\t_" * 8 + "\n\n") * 3)
+    with pytest.raises(InputError, match=r"0 words in 0 distinct contexts.*seventh column"):
+        train_facets(tmp_path / "c.conllu", tmp_path / "out", contexts=["deps-labeled"], dim=1, min_count=1)
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,8 @@ class HubDataset:
 
     def passages(self, settings: Settings) -> Iterator[Passage]:
         from datasets import load_dataset
+        from huggingface_hub import errors
+        from pyarrow import ArrowException
 
         try:
             rows = load_dataset(self.repo_id, self.config, split=self.split, revision=self.commit, streaming=True)
@@ -118,7 +120,13 @@ class HubDataset:
             ) from error
         if settings.text_column in (rows.column_names or ()):
             rows = rows.select_columns(settings.text_column)
-        return read_records(enumerate(rows, 1), self.name, settings.text_column, "row")
+        try:
+            yield from read_records(enumerate(rows, 1), self.name, settings.text_column, "row")
+        except (errors.HTTPError, OSError, ArrowException) as error:
+            raise InputError(
+                f"The data set {self.name} broke off ({_brief(error)}). "
+                "If the connection failed, run the same command again to go on."
+            ) from error
 
 
 def _brief(error: Exception) -> str:

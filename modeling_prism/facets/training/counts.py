@@ -172,6 +172,8 @@ def _count_blocks(
     segments = -(-tokens.length // segment_size)
     _start(folders, {"edges": edges, "segment_size": segment_size, "together": [folder.name for folder in folders]})
 
+    progress = {folder: _segments_held(folder) for folder in folders}
+
     def add(block: int, segment: int, order: np.ndarray, words: np.ndarray, tally: Tally) -> None:
         first, last = edges[block : block + 2]
         due = [folder for folder in folders if progress[folder].get(block, 0) <= segment]
@@ -185,7 +187,6 @@ def _count_blocks(
                 _save(folder / f"{block}-{segment + 1}.csr", matrix + _load(earlier) if segment else matrix)
                 earlier.unlink(missing_ok=True)
 
-    progress = {folder: _segments_held(folder) for folder in folders}
     blocks = range(len(edges) - 1)
     with tqdm(desc="Counting", total=segments * len(blocks), unit=" blocks", disable=None) as bar:
         for segment, (words, tally) in enumerate(tallies):

@@ -65,14 +65,14 @@ def hilbert_mle(counts: Counts) -> Loss:
     )
 
 
-def sgns(counts: Counts, subsample: float = SUBSAMPLE) -> Loss:
+def sgns(counts: Counts) -> Loss:
     """Skip-gram's expected loss, with k negatives from q. Least at `log(N_ij / (k N_i q_j))` (Mikolov et al. 2013).
 
     N is first thinned to what word2vec's subsampling leaves on average: a word or a context whose share f is over
-    `subsample` is kept with the chance `sqrt(subsample / f)`.
+    `SUBSAMPLE` is kept with the chance `sqrt(SUBSAMPLE / f)`.
     """
     row_kept, column_kept = (
-        np.sqrt(subsample / np.maximum(sums / sums.sum(), subsample)) for sums in (counts.row_sums, counts.column_sums)
+        np.sqrt(SUBSAMPLE / np.maximum(sums / sums.sum(), SUBSAMPLE)) for sums in (counts.row_sums, counts.column_sums)
     )
     row_sums, column_sums = np.zeros_like(row_kept), np.zeros_like(column_kept)
     for rows, block in counts.panels(1):

@@ -64,10 +64,10 @@ def _by_descent(make_loss: Callable[[Counts], losses.Loss], counts: Counts, job:
 
 
 OBJECTIVES: dict[str, CountObjective | StreamObjective] = {
-    "ppmi-svd": CountObjective(fit_svd, epochs=6, copies=1.5),
-    "hilbert-mle": CountObjective(partial(_by_descent, losses.hilbert_mle), epochs=20, copies=4),
-    "sgns": CountObjective(partial(_by_descent, losses.sgns), epochs=15, copies=4),
-    "glove": CountObjective(partial(_by_descent, losses.glove), epochs=20, copies=4),
+    "ppmi-svd": CountObjective(fit_svd, epochs=8, copies=1.5),
+    "hilbert-mle": CountObjective(partial(_by_descent, losses.hilbert_mle), epochs=20, copies=5),
+    "sgns": CountObjective(partial(_by_descent, losses.sgns), epochs=15, copies=5),
+    "glove": CountObjective(partial(_by_descent, losses.glove), epochs=20, copies=5),
     "cbow": StreamObjective(gensim_models.fit_cbow),
     "hierarchical-softmax": StreamObjective(gensim_models.fit_hierarchical_softmax),
     "fasttext": StreamObjective(

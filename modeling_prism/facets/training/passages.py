@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ...errors import InputError
+from ...words import valid_unicode
 from ..text_files import lines
 from .parsing import Tree
 
@@ -85,7 +86,7 @@ def read_records(records: Iterable[tuple[int, Any]], label: str, column: str, un
                 "Name the text's field with --text-column."
             )
         elif text.strip():
-            for line in filter(str.strip, text.split("\n")):
+            for line in filter(str.strip, valid_unicode(text).split("\n")):
                 yield from _line(line)
             yield Passage("", End.DOCUMENT)
     if nulls:
@@ -99,11 +100,9 @@ def read_json_lines(blocks: Iterable[str], label: str, column: str) -> Iterator[
                 continue
             try:
                 record = json.loads(line)
-                if isinstance(record, dict) and isinstance(record.get(column), str):
-                    record[column].encode()  # JSON can spell half of a surrogate pair, which no tokenizer takes
             except (ValueError, RecursionError) as error:
                 raise InputError(
-                    f"{label}, line {number} is not valid JSON text ({getattr(error, 'msg', error)}). "
+                    f"{label}, line {number} is not valid JSON ({getattr(error, 'msg', error)}). "
                     f'Write one object on each line, as in {{"{column}": "..."}}.'
                 ) from error
             yield number, record

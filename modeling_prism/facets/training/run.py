@@ -198,7 +198,7 @@ class _Run:
         facet.save(self.output / job.name)
         shutil.rmtree(job.folder)
         left_out = len(words) - len(facet.words)
-        note = f"; {left_out:,} others have no such context and are left out" if left_out else ""
+        note = f" ({left_out:,} left out for having no such context)" if left_out else ""
         _say(f"{job.name}: {len(facet.words):,} words, {facet.dim} wide{note}")
 
 
