@@ -59,13 +59,20 @@ class WordBatch(NamedTuple):
         lengths = torch.stack([(mask & ~second).sum(1), (mask & second).sum(1)], dim=1)
         return cls(keys.clamp(min=UNK_ID), pieces, counts, index, lengths)
 
+    def hashes(self) -> Tensor:
+        """(words,) the hash of the word at each place."""
+        found = -self.piece_ids[self.piece_ids < 0]
+        if len(found) != len(self.word_ids):
+            raise InputError("This model needs word hashes. Encode texts with its own tokenizer, after from_facets.")
+        return found[self.index]
+
     def rows(self, vocab_size: int, piece_sizes: Sequence[int]) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """Each distinct word's vocabulary entry, its fallback included, and its (rows, counts) in each piece table."""
         too_high = (self.piece_ids >= vocab_size + sum(piece_sizes)).any() or (self.word_ids >= vocab_size).any()
         if too_high:
             raise InputError("These ids are from another model's tokenizer. Use the one that was saved with the model.")
         owners = torch.repeat_interleave(self.piece_counts)
-        is_word = self.piece_ids < vocab_size
+        is_word = (self.piece_ids > PAD_ID) & (self.piece_ids < vocab_size)
         entries = self.word_ids.index_put((owners[is_word],), self.piece_ids[is_word])
         bags, first = [], vocab_size
         for size in piece_sizes:

@@ -34,7 +34,7 @@ class PrismConfig(PreTrainedConfig):
             until the matrix is orthogonal; below that it is taken once. The paper's value is 0.001.
         embedding_dim: wider facets are reduced to this by PCA, and narrower ones padded. Concat and DME ignore it.
         facet_norm: centre each facet, and scale it as a whole to this mean length. None leaves facets as they are.
-        encoder: what reads the words' vectors: "lstm".
+        encoder: what reads the words' vectors: "lstm", or "bag" for a linear model of words and word bigrams.
         hidden_size: the encoder's units in each direction.
         num_hidden_layers: the encoder's depth.
         dropout: before and after the encoder.

@@ -46,7 +46,7 @@ class PrismEmbeddings(nn.Module):
         """Each facet's vectors, (distinct, dims[f]), of the batch's distinct words."""
         entries, bags = batch.rows(self.vocab_size, self.piece_sizes)
         if self.training:
-            self.seen[entries] = self.seen[batch.piece_ids] = True
+            self.seen[entries] = self.seen[batch.piece_ids.clamp(min=0)] = True
             if self.word_dropout:
                 rarity = entries / (entries + _COMMON_WORDS)  # the vocabulary is in order of frequency
                 entries = entries.masked_fill(torch.rand_like(rarity) < self.word_dropout * rarity, UNK_ID)

@@ -2,6 +2,7 @@
 
 A word has one input id, which is its exact match in the vocabulary or `UNK_ID`, and a bag of piece ids. Piece ids
 share one range: 0 pads, the ids below the vocabulary's size are fallback words, and each piece table's rows follow.
+For the `bag` encoder, each word also has one negative id: its hash.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from .splitters import Splitter
-from .words import FALLBACKS
+from .words import FALLBACKS, word_hash
 
 PAD, UNK = "[PAD]", "[UNK]"
 PAD_ID, UNK_ID = 0, 1
@@ -33,12 +34,13 @@ class Lookup:
         vocab_size: int,
         fallbacks: Sequence[str],
         splitters: Sequence[Splitter],
+        hashes: bool,
         cache: WordCache,
     ) -> None:
         self._word_id, self._vocab_size, self._splitters = word_id, vocab_size, splitters
         self._spellings = [FALLBACKS[name] for name in fallbacks] if vocab_size > UNK_ID + 1 else []
         self._first_ids = list(accumulate((splitter.size for splitter in splitters), initial=vocab_size))
-        self._cache = cache
+        self._hashes, self._cache = hashes, cache
 
     def __call__(self, words: Iterable[str]) -> dict[str, Entry]:
         """The input id and the piece ids of each distinct word, in order of first use."""
@@ -51,6 +53,8 @@ class Lookup:
             for (_, bag), rows in zip(entries, splitter.split(new), strict=True):
                 bag += [first + row for row in rows]
         for word, entry in zip(new, entries, strict=True):
+            if self._hashes:
+                entry[1].append(-word_hash(word))
             found[word] = self._cache[word] = entry
         return found
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import initialization
 
 from .batches import WordBatch
-from .encoders import BiLstm
+from .lstm import BiLstm
 from .orthogonal import keep_orthogonal
 
 PROJECTIONS = ("orthogonal", "unconstrained", "none")

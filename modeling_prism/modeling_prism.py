@@ -47,7 +47,7 @@ class PrismModel(PrismPreTrainedModel):
             vectors, index = vectors.index_select(0, index), None
         if self.training:
             self.config.provenance = None  # its scores are those of the weights as they were
-        states = self.encoder(self.dropout(vectors), index, batch.lengths)
+        states = self.encoder(self.dropout(vectors), index, batch)
         if keep is not None:
             keep += [vectors, states]
         return states
@@ -124,7 +124,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
 
 
 class PrismForSequenceClassification(PrismPreTrainedModel):
-    """A classifier of texts or of pairs: a hidden layer over the max-pooled u, or over [u, v, u * v, |u - v|]."""
+    """A classifier of texts or of pairs: a hidden layer over the pooled u, or over [u, v, u * v, |u - v|]."""
 
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)
@@ -139,7 +139,10 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
 
     def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:
         """(texts, labels)"""
-        first, second = self.dropout(_max_pooled(states, lengths.flatten())).unflatten(0, lengths.shape).unbind(1)
+        encoder = self.prism.encoder
+        first, second = (
+            self.dropout(_pooled(states, lengths.flatten(), encoder.pooling)).unflatten(0, lengths.shape).unbind(1)
+        )
         hidden, is_pair = self.text_layer(first), lengths[:, 1:] > 0
         if self.pair_layer is not None:
             hidden = hidden + is_pair * self.pair_layer(torch.cat([second, first * second, (first - second).abs()], 1))
@@ -147,7 +150,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
                 self.config.text_pair = True
         elif is_pair.any():
             raise InputError("This model classifies single texts, and was given a pair. Pass one text.")
-        return self.classifier(self.classifier_dropout(hidden.relu()))
+        return self.classifier(self.classifier_dropout(hidden if encoder.linear_head else hidden.relu()))
 
     @can_return_tuple
     def forward(
@@ -174,10 +177,10 @@ def _padded(values: Tensor, mask: Tensor) -> Any:
     return values.new_zeros(*mask.shape, values.shape[1]).index_put((mask,), values)
 
 
-def _max_pooled(states: Tensor, lengths: Tensor) -> Tensor:
+def _pooled(states: Tensor, lengths: Tensor, mode: str) -> Tensor:
     """(texts, width), with zeros for an empty text."""
     every = torch.arange(len(states), device=states.device)
-    return nn.functional.embedding_bag(every, states, lengths.cumsum(0) - lengths, mode="max")
+    return nn.functional.embedding_bag(every, states, lengths.cumsum(0) - lengths, mode=mode)
 
 
 def _loss(scores: Tensor, labels: Tensor) -> Any:

@@ -20,6 +20,7 @@ from .atomic import staged_folder
 from .collapse import collapse_tables
 from .configuration_prism import PrismConfig
 from .embeddings import PrismEmbeddings
+from .encoders import ENCODERS
 from .errors import InputError
 from .layout import WEIGHT_FILES, TableData
 from .methods import METHODS, LinearMethod, Method
@@ -84,6 +85,8 @@ class PrismPreTrainedModel(PreTrainedModel):
         config.facets, config.vocab_size = describe_facets(facets), len(vocabulary)
         model = cls._from_tables(config, tables)
         model._tokenizer_source = tokenizer
+        if ENCODERS[config.encoder].needs_hashes:
+            tokenizer._add_word_hashes()
         return model
 
     @classmethod
@@ -216,6 +219,8 @@ class PrismPreTrainedModel(PreTrainedModel):
             bound = (module.in_features if isinstance(module, nn.Linear) else module.hidden_size) ** -0.5
             for parameter in module.parameters():
                 initialization.uniform_(parameter, -bound, bound)
+        elif isinstance(module, nn.Embedding):  # so that a bigram never met in training adds nothing
+            initialization.zeros_(module.weight)
         else:
             super()._init_weights(module)
 

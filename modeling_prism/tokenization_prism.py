@@ -47,9 +47,11 @@ class PrismTokenizer(TokenizersBackend):
         pieces_file: str | None = None,
         token_pattern: str = TOKEN_PATTERN,
         fallbacks: Sequence[str] = DEFAULT_FALLBACKS,
+        word_hashes: bool = False,
         **kwargs: Any,
     ) -> None:
         self.token_pattern, self.fallbacks = token_pattern, list(check_fallbacks(fallbacks))
+        self.word_hashes = word_hashes
         if words is None:
             self._tokenizer, splitters = _read_files(tokenizer_file, pieces_file, kwargs.get("name_or_path"))
         else:
@@ -57,7 +59,9 @@ class PrismTokenizer(TokenizersBackend):
         self._tokenizer.pre_tokenizer = word_splitter(token_pattern)
         self._splitters, self._word_cache = tuple(splitters), WordCache()
         defaults = {"pad_token": PAD, "unk_token": UNK, "split_special_tokens": True}
-        super().__init__(token_pattern=token_pattern, fallbacks=self.fallbacks, **(defaults | kwargs))
+        super().__init__(
+            token_pattern=token_pattern, fallbacks=self.fallbacks, word_hashes=word_hashes, **(defaults | kwargs)
+        )
 
     @classmethod
     def from_facets(
@@ -103,8 +107,13 @@ class PrismTokenizer(TokenizersBackend):
             vocab_size=self.vocab_size,
             fallbacks=self.fallbacks,
             splitters=self._splitters,
+            hashes=self.word_hashes,
             cache=self._word_cache,
         )
+
+    def _add_word_hashes(self) -> None:
+        """For the `bag` encoder. Other models ignore them."""
+        self.word_hashes, self._word_cache = True, WordCache()
 
     def _for_split_words(self) -> Self:
         """A twin without the pre-tokenizer, which would cut the given words again. It shares the vocabulary."""

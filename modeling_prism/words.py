@@ -1,6 +1,7 @@
 """How text becomes words, and how a word finds its row in a word list. Needs no torch."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 
@@ -95,6 +96,11 @@ class WordFinder(dict[str, tuple[str, ...]]):
 def valid_unicode(text: str) -> str:
     """Replace half surrogates, which JSON can hold and `tokenizers` refuses. Offsets stay as they are."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def word_hash(word: str) -> int:
+    """A number from 1 to 2**30 that is the same in every process, whatever the vocabulary."""
+    return zlib.crc32(word.encode()) % 2**30 + 1
 
 
 def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:

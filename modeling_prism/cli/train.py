@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections.abc import Collection
 from typing import Any
 
 from ..errors import InputError
@@ -19,7 +20,7 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "beta": (float, "0.5 keeps projections orthogonal; below that, one step of the paper's Equation 2 is taken"),
     "embedding_dim": (int, "wider facets are reduced to this, and narrower ones padded"),
     "facet_norm": (_number_or_none, "centre each facet and scale it to this mean length, or none"),
-    "encoder": (str, "lstm"),
+    "encoder": (str, "lstm (default), or bag: a linear model of words and word bigrams"),
     "hidden_size": (int, "the encoder's units in each direction"),
     "num_hidden_layers": (int, "the encoder's depth"),
     "dropout": (float, "before and after the encoder"),
@@ -28,7 +29,8 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "classifier_hidden_size": (int, "the width of a text classifier's hidden layer"),
     "classifier_dropout": (float, "after that layer"),
 }
-_OWN = ("output_dir", "facets", "preset", "model_name_or_path", "token_pattern", "no_collapse", "overwrite_output_dir")
+_SHARED = ("facets", "preset", "token_pattern", *_MODEL_FLAGS)
+_OWN = ("output_dir", "model_name_or_path", "no_collapse", "overwrite_output_dir")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +38,8 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite-output-dir", action="store_true", help="replace an earlier result in it")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_output_arguments(parser)
+def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[str] = ()) -> None:
+    """The flags that `prism compare` has too. Its help leaves out the `hidden` model flags."""
     parser.add_argument(
         "--facets",
         nargs="+",
@@ -45,30 +47,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: bert-base-cased roberta-base)",
     )
-    parser.add_argument("--preset", default="fast", help="fast (default) or paper")
-    parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
+    parser.add_argument("--preset", help="fast (default) or paper")
     parser.add_argument("--token-pattern", metavar="REGEX", help="matches one word (default: Treebank-style tokens)")
-    parser.add_argument("--no-collapse", action="store_true", help="keep the facets and their projections apart")
     add_data_arguments(parser)
     model = parser.add_argument_group("model (default: the preset's)")
     for name, (convert, summary) in _MODEL_FLAGS.items():
-        flag = f"--{name.replace('_', '-')}"
-        model.add_argument(flag, type=convert, default=argparse.SUPPRESS, metavar="X", help=summary)
+        flag, shown = f"--{name.replace('_', '-')}", argparse.SUPPRESS if name in hidden else summary
+        model.add_argument(flag, type=convert, default=argparse.SUPPRESS, metavar="X", help=shown)
+    parser.set_defaults(other_flags=[])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_output_arguments(parser)
+    add_training_arguments(parser)
+    parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
+    parser.add_argument("--no-collapse", action="store_true", help="keep the facets and their projections apart")
     parser.epilog = (
         "Every flag of transformers' TrainingArguments works too, such as --num-train-epochs, --learning-rate, "
         "--per-device-train-batch-size, --seed, and --push-to-hub with --hub-model-id. "
         "After a kill, the same command goes on from the last checkpoint."
     )
-    parser.set_defaults(other_flags=[])
 
 
-def _trainer_keywords(words: list[str]) -> dict[str, Any]:
+def _trainer_keywords(words: list[str], command: str) -> dict[str, Any]:
     """Only the TrainingArguments that were given, so that the preset sets the others."""
     from transformers import HfArgumentParser, TrainingArguments
 
     class Parser(HfArgumentParser):
         def error(self, message: str) -> Any:
-            raise InputError(f"{message}. See `prism train --help`.")
+            raise InputError(f"{message}. See `prism {command} --help`.")
 
     parser = Parser(TrainingArguments, allow_abbrev=False, add_help=False)  # type: ignore[arg-type]
     for action in parser._actions:
@@ -78,10 +85,15 @@ def _trainer_keywords(words: list[str]) -> dict[str, Any]:
     return vars(parser.parse_args(words))
 
 
+def training_keywords(args: argparse.Namespace, command: str) -> dict[str, Any]:
+    """Those flags of `add_training_arguments` and of `TrainingArguments` that were given."""
+    flags = {name: value for name, value in vars(args).items() if name in _SHARED} | data_keywords(args)
+    given = {name: value for name, value in flags.items() if value is not None or name in _MODEL_FLAGS}
+    return given | _trainer_keywords(args.other_flags, command)
+
+
 def run(args: argparse.Namespace) -> None:
-    keywords = {name: value for name, value in vars(args).items() if name in _OWN or name in _MODEL_FLAGS}
-    keywords |= {name: value for name, value in data_keywords(args).items() if value is not None}
-    keywords |= _trainer_keywords(args.other_flags)
+    keywords = {name: getattr(args, name) for name in _OWN} | training_keywords(args, "train")
     from ..training.run import train
 
     metrics = train(**keywords)

@@ -1,7 +1,7 @@
 """The encoder and the head as an ONNX graph. The tables stay outside it, where they can be mapped and pruned.
 
-Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, and `lengths` (sequences). For
-pairs, the sequences are all first texts and then all second texts. The output, `scores`, is (positions, sequences,
+Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for
+the bag encoder `hashes` (distinct words). For pairs, the sequences are all first texts and then all second texts. The output, `scores`, is (positions, sequences,
 labels) for a tagger and (texts, labels) for a classifier.
 """
 
@@ -49,6 +49,8 @@ class _Graph:
             helper.make_tensor_value_info("index", types.INT64, ["positions", "sequences"]),
             helper.make_tensor_value_info("lengths", types.INT32, ["sequences"]),
         ]
+        if any("hashes" in node.input for node in self.nodes):
+            inputs.append(helper.make_tensor_value_info("hashes", types.INT64, ["words"]))
         output = helper.make_tensor_value_info("scores", types.FLOAT, output_shape)
         nodes = [*self.nodes, helper.make_node("Identity", [scores], ["scores"])]
         graph = helper.make_graph(nodes, "prism", inputs, [output], self.constants)
@@ -58,7 +60,7 @@ class _Graph:
 
 
 def _lstm(graph: _Graph, encoder: Any, states: str) -> str:
-    for layer in encoder.layers:
+    for layer in encoder.lstm.layers:
         inputs, recurrent, *biases = (
             torch.stack(both).unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)  # ONNX has the output gate second
             for both in zip(*(lstm.parameters() for lstm in layer), strict=True)
@@ -69,16 +71,27 @@ def _lstm(graph: _Graph, encoder: Any, states: str) -> str:
     return states
 
 
-_ENCODERS: dict[str, Callable[[_Graph, Any, str], str]] = {"lstm": _lstm}
+def _bag(graph: _Graph, encoder: Any, states: str) -> str:
+    hashes = graph("Gather", "hashes", "index")
+    previous = graph("Slice", graph("Pad", hashes, [1, 0, 0, 0]), [0], [-1], [0])
+    rows = graph("Mod", graph("Add", graph("Mul", previous, [encoder.multiplier]), hashes), [encoder.buckets])
+    return str(graph("Concat", states, graph("Gather", encoder.bigrams.weight * encoder.gain, rows), axis=2))
+
+
+_ENCODERS: dict[str, Callable[[_Graph, Any, str], str]] = {"lstm": _lstm, "bag": _bag}
 
 
 def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
     lengths = graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
     positions = graph("Cast", graph("Squeeze", graph("Shape", "index", end=1)), to=graph.onnx.TensorProto.FLOAT)
     steps = graph("Unsqueeze", graph("Range", torch.tensor(0), positions, torch.tensor(1)), [1, 2])
-    masked = graph("Where", graph("Less", steps, lengths), states, torch.tensor(-1e30))
-    not_empty = graph("Sign", lengths)
-    pooled = graph("Mul", graph("ReduceMax", masked, [0], keepdims=0), not_empty)
+    real, not_empty = graph("Less", steps, lengths), graph("Sign", lengths)
+    if model.prism.encoder.pooling == "max":
+        peaks = graph("ReduceMax", graph("Where", real, states, torch.tensor(-1e30)), [0], keepdims=0)
+        pooled = graph("Mul", peaks, not_empty)
+    else:
+        total = graph("ReduceSum", graph("Where", real, states, torch.tensor(0)), [0], keepdims=0)
+        pooled = graph("Div", total, graph("Max", lengths, torch.tensor(1)))
     if model.pair_layer is None or not model.config.text_pair:
         hidden = graph.linear(pooled, model.text_layer)
     else:
@@ -89,7 +102,7 @@ def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: st
         )
         pair_term = graph("Mul", graph.linear(features, model.pair_layer), is_pair)
         hidden = graph("Add", graph.linear(first, model.text_layer), pair_term)
-    return str(graph("Relu", hidden))
+    return str(hidden if model.prism.encoder.linear_head else graph("Relu", hidden))
 
 
 def onnx_graph(model: HeadModel) -> bytes:

@@ -9,6 +9,7 @@ from ..errors import InputError, check_format_version, import_extra
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
 from ..packing import length_groups
+from ..words import word_hash
 from .network import Task
 
 FORMAT_VERSION = 1
@@ -29,21 +30,24 @@ class OnnxNetwork:
             raise
         except Exception as error:  # onnxruntime's errors have no common base
             raise InputError(f"The export in {folder} is damaged ({error}). Export it again.") from error
+        self._needs_hashes = any(each.name == "hashes" for each in self._session.get_inputs())
         self._facet = Facet(**read_facet(folder)._asdict())
 
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        vectors, tagging = self._facet.embed(words), self.task.kind == "tagging"
+        if not words:  # an empty text is one position of padding
+            words, index = [""], np.zeros(1, dtype=np.int64)
+        inputs, tagging = {"vectors": self._facet.embed(words)}, self.task.kind == "tagging"
+        if self._needs_hashes:
+            inputs["hashes"] = np.array(list(map(word_hash, words)), dtype=np.int64)
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
         parts = slice(2 if self.task.kind == "pair" else 1)
-        scores = np.empty((len(index) if tagging else len(lengths), len(self.task.labels)), dtype=np.float32)
-        if not words:  # an empty text is one position of padding
-            vectors, index = np.zeros((1, self._facet.dim), dtype=np.float32), np.zeros(1, dtype=np.int64)
+        scores = np.empty((lengths.sum() if tagging else len(lengths), len(self.task.labels)), dtype=np.float32)
         padded_lengths = np.maximum(lengths.max(axis=1), not tagging)
         for texts in length_groups(padded_lengths):
             own = lengths[texts, parts].T.ravel()  # all first parts, then all second parts
             steps = np.arange(padded_lengths[texts[0]])[:, None]
             places, real = starts[texts, parts].T.ravel() + steps, steps < own
-            inputs = {"vectors": vectors, "index": index[np.where(real, places, 0)], "lengths": own.astype(np.int32)}
+            inputs |= {"index": index[np.where(real, places, 0)], "lengths": own.astype(np.int32)}
             found = self._session.run(None, inputs)[0]
             scores[places[real] if tagging else texts] = found[real] if tagging else found
         return scores

@@ -63,5 +63,6 @@ def _pruned(
         splitters=splitters,
         token_pattern=tokenizer.token_pattern,
         fallbacks=tokenizer.fallbacks,
+        word_hashes=tokenizer.word_hashes,
     )
     return pruned, np.concatenate(seen_parts), smaller

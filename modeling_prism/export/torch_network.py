@@ -51,20 +51,20 @@ def read_config(folder: Path, source: object) -> dict[str, Any]:
     return config
 
 
-def load_model(
-    source: str | os.PathLike[str], model_class: type[PrismPreTrainedModel] | None = None, **keywords: Any
-) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
-    """A saved model, by default with the head that it was saved with, and its tokenizer."""
+def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
+    """A saved model, with the head that it was saved with, and its tokenizer."""
     folder = fetch_folder(source, patterns=["*.json", "*.safetensors"])
     saved_as = next(iter(read_config(folder, source).get("architectures") or ()), "")
     with quiet_transformers():
         try:
-            model = (model_class or _CLASSES.get(saved_as, PrismModel)).from_pretrained(folder, **keywords)
+            model, report = _CLASSES.get(saved_as, PrismModel).from_pretrained(folder, output_loading_info=True)
             tokenizer = PrismTokenizer.from_pretrained(folder)
         except InputError:
             raise
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise InputError(f"{source} cannot be loaded ({error}). Download or save it again.") from error
+    if missing := report["missing_keys"]:
+        raise InputError(f"{source} lacks the weights {min(missing)}. Download or save it again.")
     check_tokenizer(tokenizer, model._embeddings.piece_sizes, model.config.vocab_size)
     model.name_or_path = model.config.name_or_path = os.fspath(source)
     return model, tokenizer

@@ -8,7 +8,7 @@ from ..export.predictor import Predictor
 from .run import train
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample"
-FACETS = ("distilbert/distilbert-base-cased-distilled-squad",)
+FACETS = ("sentence-transformers/all-MiniLM-L6-v2",)
 SENTENCE = "Ana Moreno flew from Lisbon to Oslo for a meeting with Siemens."
 
 

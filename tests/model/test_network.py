@@ -10,7 +10,7 @@ from transformers import pipeline
 
 from modeling_prism import InputError
 from modeling_prism.decoding import max_marginals
-from modeling_prism.encoders import BiLstm
+from modeling_prism.lstm import BiLstm
 
 
 def is_legal(tags):
@@ -49,10 +49,10 @@ def test_max_marginals_equal_a_search_of_all_paths(lengths, seed, ties):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("method", ["prism", "cdme"])
+@pytest.mark.parametrize("options", [{}, {"method": "cdme"}, {"encoder": "bag"}], ids=str)
 @pytest.mark.parametrize("kind", ["tagging", "text", "pair"])
-def test_a_result_depends_on_neither_batch_nor_padding(kind, method, side):
-    model, tokenizer = tiny.build(kind, method=method)
+def test_a_result_depends_on_neither_batch_nor_padding(kind, options, side):
+    model, tokenizer = tiny.build(kind, **options)
     tokenizer.padding_side = side
     pairs = tiny.TEXTS[::-1] if kind == "pair" else None
     inputs = tokenizer(tiny.TEXTS, pairs, padding="max_length", max_length=40, return_tensors="pt")

@@ -71,6 +71,17 @@ def test_every_method_trains(tagging, method):
     assert PrismForTokenClassification.from_pretrained(tagging["output_dir"]).config.collapsed == ("dme" not in method)
 
 
+def test_the_bag_encoder_learns_word_order_from_its_bigrams(tagging, tmp_path):
+    rows = [
+        f"{first} {second} {place},{first}" for first, second in (("up", "on"), ("on", "up")) for place in tiny.PLACES
+    ]
+    (tmp_path / "order.csv").write_text("\n".join(["text,label", *rows * 8]))
+    files = dict.fromkeys(["train_file", "validation_file", "test_file"], tmp_path / "order.csv")
+    assert train(**tagging | files | {"learning_rate": 0.005}, encoder="bag")["test_accuracy"] == 1
+    assert tiny.prism("export", tagging["output_dir"], "--max-vocab", 5, "--output-dir", tmp_path / "small") == 0
+    assert [each["label"] for each in Predictor(tmp_path / "small")(["on up Oslo", "up on Oslo"])] == ["on", "up"]
+
+
 def test_only_the_paper_preset_lets_the_projections_drift(tagging, tmp_path):
     drift = {}
     for preset in ("fast", "paper"):

@@ -1,0 +1,101 @@
+"""A bidirectional LSTM over texts of any lengths, with a faster path for inference."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .packing import length_groups
+
+_UNROLL_TEXTS = 24  # with fewer texts side by side, a Python loop over positions costs more than it saves
+
+
+class _Reading(NamedTuple):
+    """The texts in one direction, as rectangles of about equal lengths with the padding last, where it is harmless."""
+
+    groups: list[Tensor]  # each (positions, texts): places in the flat batch
+    inverse: Tensor  # (words,): where each place lies in the flattened groups
+
+
+def _readings(text_lengths: Tensor) -> list[_Reading]:
+    lengths = text_lengths.flatten().cpu().numpy()
+    starts, readings = np.cumsum(lengths) - lengths, []
+    for backwards in (False, True):
+        groups, inverse, done = [], np.empty(lengths.sum(), dtype=np.int64), 0
+        for texts in length_groups(lengths):
+            steps, last = np.arange(lengths[texts[0]])[:, None], lengths[texts] - 1
+            places = starts[texts] + (np.maximum(last - steps, 0) if backwards else np.minimum(steps, last))
+            inverse[places[steps <= last]] = done + np.flatnonzero(steps <= last)
+            done += places.size
+            groups.append(torch.from_numpy(places).to(text_lengths.device))
+        readings.append(_Reading(groups, torch.from_numpy(inverse).to(text_lengths.device)))
+    return readings
+
+
+class BiLstm(nn.Module):
+    """A bidirectional LSTM, as two that run one way each. Unlike a packed one, these use torch's fused kernel."""
+
+    def __init__(self, *, input_dim: int, hidden_size: int, layers: int = 1, layer_dropout: float = 0.0) -> None:
+        super().__init__()
+        self.output_dim = 2 * hidden_size
+        self.layer_dropout = nn.Dropout(layer_dropout)
+        self.layers = nn.ModuleList(
+            nn.ModuleList(nn.LSTM(width, hidden_size) for _ in ("forwards", "backwards"))
+            for width in [input_dim] + [self.output_dim] * (layers - 1)
+        )
+
+    def forward(self, vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
+        """(words, output_dim) for the words `vectors[index]`, or `vectors`, which form texts of these `lengths`."""
+        if not lengths.any():
+            return vectors.new_zeros(0, self.output_dim) + sum(weight.sum() for weight in self.parameters()) * 0
+        readings = _readings(lengths)
+        for depth, layer in enumerate(self.layers):
+            if depth:
+                vectors, index = self.layer_dropout(vectors), None
+            halves = [
+                _read(lstm, vectors, index, reading) for lstm, reading in zip(layer.children(), readings, strict=True)
+            ]
+            vectors = torch.cat(halves, dim=1)
+        return vectors
+
+
+def _read(lstm: nn.Module, vectors: Tensor, index: Tensor | None, reading: _Reading) -> Tensor:
+    repeats = index is not None and 3 * len(vectors) < 2 * len(index)
+    unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+    unrolled, outputs = None, []
+    for places in reading.groups:
+        words = places if index is None else index[places]
+        if unroll and places.shape[1] >= _UNROLL_TEXTS:
+            unrolled = unrolled or _UnrolledLstm(lstm, vectors)
+            outputs.append(unrolled(words).flatten(0, 1))
+        else:
+            outputs.append(lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))[0].flatten(0, 1))
+    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, reading.inverse)
+
+
+class _UnrolledLstm:
+    """The same LSTM for inference, with the input product, most of its arithmetic, done once for each distinct word."""
+
+    def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
+        inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
+        self.size = recurrent.shape[1]
+        double = torch.ones_like(input_bias)
+        double[2 * self.size : 3 * self.size] = 2  # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is the faster
+        self.products = nn.functional.linear(vectors, inputs * double[:, None], (input_bias + recurrent_bias) * double)
+        self.recurrent = (recurrent.T * double).contiguous()
+
+    def __call__(self, words: Tensor) -> Tensor:
+        """(positions, texts) to (positions, texts, hidden_size)."""
+        states = self.products.new_empty(*words.shape, self.size)
+        gates = self.products.new_empty(words.shape[1], 4 * self.size)
+        write, forget, candidate, show = gates.chunk(4, dim=1)
+        cell = torch.zeros_like(states[0])
+        for step, (state, column) in enumerate(zip(states, words, strict=True)):
+            torch.index_select(self.products, 0, column, out=gates)
+            if step:
+                gates.addmm_(states[step - 1], self.recurrent)
+            gates.sigmoid_()
+            cell.mul_(forget).addcmul_(write, candidate, value=2).sub_(write)
+            torch.add(cell, cell, out=state).sigmoid_().mul_(2).sub_(1).mul_(show)
+        return states
