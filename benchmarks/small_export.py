@@ -12,9 +12,10 @@ from pathlib import Path
 
 from common import arguments, save
 
+from modeling_prism import read_dataset
 from modeling_prism.cli import main as prism
 
-OPTIONS = ["--format", "onnx", "--dtype", "int8", "--max-vocab", "80000"]
+OPTIONS = ["--format", "onnx", "--dtype", "int8", "--max-vocab", "85000"]
 
 
 def describe(folder: Path) -> dict[str, float]:
@@ -37,6 +38,18 @@ def first_answer(*command: str | Path) -> float:
     return round(statistics.median(times), 2)
 
 
+def peak_megabytes(small: Path, texts: str) -> int:
+    """The most memory that predict.py held while it answered these lines. Needs Linux."""
+    with subprocess.Popen(
+        [sys.executable, small / "predict.py"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as process:
+        assert process.stdin
+        process.stdin.write(texts.encode())
+        process.stdin.flush()
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1000
+
+
 def main() -> None:
     args = arguments(__doc__).parse_args()
     model, small, data = args.runs / "conll2003", args.runs / "conll2003-small", args.data / "conll2003"
@@ -45,6 +58,8 @@ def main() -> None:
         raise SystemExit(2)
     before = describe(model) | {"first_answer_seconds": first_answer("-m", "modeling_prism", "predict", model)}
     after = describe(small) | {"first_answer_seconds": first_answer(small / "predict.py")}
+    texts = "".join(" ".join(words) + "\n" for words in read_dataset(data / "eng.testb.gz")["tokens"])
+    after |= {f"peak_megabytes_on_{copies}_test_sets": peak_megabytes(small, texts * copies) for copies in (2, 20)}
     save("small_export", {"options": " ".join(OPTIONS), "before": before, "after": after})
 
 

@@ -1,8 +1,8 @@
 """The encoder and the head as an ONNX graph. The tables stay outside it, where they can be mapped and pruned.
 
-Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for
-the bag encoder `hashes` (distinct words). For pairs, the sequences are all first texts and then all second texts. The output, `scores`, is (positions, sequences,
-labels) for a tagger and (texts, labels) for a classifier.
+Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for the
+bag encoder `hashes` (distinct words). For pairs, the sequences are all first texts and then all second texts. The
+output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier.
 """
 
 from collections.abc import Callable
