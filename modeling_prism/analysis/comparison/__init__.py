@@ -1,0 +1,1 @@
+"""`prism compare`: train several models with several seeds, and say whether they really differ. Start at run.py."""

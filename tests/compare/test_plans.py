@@ -1,0 +1,149 @@
+import re
+from pathlib import Path
+
+import pytest
+import tiny
+
+from modeling_prism import InputError
+from modeling_prism.analysis.comparison.inputs import prepare
+from modeling_prism.analysis.comparison.run import make_plan
+
+ROOT = Path(__file__).parents[2]
+CONFIG = """\
+tasks:
+  - {name: pairs, train_file: pairs.csv, test_file: pairs.csv}
+  - name: sentiment
+    task: sst2
+    data_dir: sst2
+    settings: {learning_rate: 2e-2}
+facet_sets:
+  one: &one [words]
+  two: [*one, "./pieces,name=letters"]
+methods:
+  - single
+  - {method: prism, name: loose, projection: orthogonal, settings: {beta: 1e-3}}
+seeds: [7]
+settings: {num_train_epochs: 1, learning_rate: 1e-2, embedding_dim: 12, hidden_size: 4, facet_norm: none}
+"""
+
+
+@pytest.fixture
+def config(lab):
+    tiny.write_csv(lab.folder / "pairs.csv", 24, pairs=True)
+    (lab.folder / "sst2").mkdir()
+    for split in ("train", "dev", "test"):
+        lines = (
+            f"{who} {verb} Oslo\t{label}\n" for who in tiny.PEOPLE for label, verb in enumerate(["hates", "likes"])
+        )
+        (lab.folder / "sst2" / f"sentiment-{split}").write_text("".join(lines))
+    (lab.folder / "plan.yaml").write_text(CONFIG)
+    return lab.folder / "plan.yaml"
+
+
+def test_a_file_runs_several_tasks_and_facet_sets_and_a_stand_in_is_always_named(lab, config):
+    with pytest.warns(UserWarning, match="stand-in"):
+        printed = lab.command("--config", config, "--jobs", 1)
+    assert printed.status == 0, printed.err
+    stand_in = "sentiment (stand-in: a train subset of 10 examples, not 67,349)"
+    models = ["words alone", "letters alone", "loose on one", "loose on two"]
+    assert [(run["task"], run["model"], run["seed"]) for run in lab.results["runs"]] == [
+        (task, model, 7) for task in ("pairs", stand_in) for model in models
+    ]
+    assert [task["stand_in"] for task in lab.results["tasks"]] == [False, True]
+    for text in (printed.out, lab.report):
+        assert text.count("sentiment") == text.count(stand_in) > 0
+
+
+@pytest.mark.filterwarnings("ignore:This is a stand-in")
+def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, config):
+    def settings(**flags):
+        trials = prepare(make_plan(config=config, **flags), lab.out).trials
+        return [tuple(trials[row].fingerprint[name] for name in ("learning_rate", "beta", "seed")) for row in (0, -1)]
+
+    assert settings() == [(0.01, 0.5, 7), (0.02, 0.001, 7)]
+    assert settings(learning_rate=0.5, beta=0.1, seeds=[3]) == [(0.5, 0.1, 3), (0.5, 0.001, 3)]
+
+
+def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apart(lab):
+    tiny.word_facet(seed=5).save(lab.folder / "other")
+    lab.settings["facets"] = [lab.folder / "words", lab.folder / "other"]
+    plan = make_plan(**lab.settings, methods=["single", "dme", "prism", "dme"], projections=["none", "orthogonal"])
+    trials = prepare(plan, lab.out).trials
+    assert len({trial.folder for trial in trials}) == 15
+    assert [(trial.variant.name, trial.recipe.config.get("projection")) for trial in trials[:5]] == [
+        ("words alone", None),
+        ("words-2 alone", None),
+        ("dme", None),
+        ("prism (no projection)", "none"),
+        ("prism", "orthogonal"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds:", "seed:", "line 13: there is no key seed. Did you mean seeds?"),
+        ("seeds: [7]", "seeds: [7, 7]", "line 13: The seed 7 is given twice"),
+        ("seeds: [7]", "seeds: []", "line 13: this list is empty"),
+        ("seeds: [7]", "methods: dme", "line 13: methods is given twice"),
+        ("- single", "- singel", "line 11: Unknown method 'singel'"),
+        ("method: prism", "method: dme", "line 12: Only a prism has a choice of projection"),
+        ("beta: 1e-3", "beta: 3", "line 12: beta must be"),
+        ("beta: 1e-3", "seed: 3", "line 12: seed is not a setting of a comparison"),
+        (
+            "learning_rate: 2e-2",
+            "lerning_rate: 1",
+            "line 6: There is no setting lerning_rate. Did you mean learning_rate",
+        ),
+        ("learning_rate: 2e-2", "weight_decay: some", "line 6: weight_decay must be a number"),
+        ("hidden_size: 4", "hidden_size: [4]", "line 14: hidden_size"),
+        ("    task: sst2", "   task: sst2", "line 4: this is not valid YAML"),
+        ("test_file: pairs.csv", "test_file: nope.csv", r"line 2: \S*nope.csv"),
+        (
+            "name: sentiment\n    task: sst2\n    data_dir: sst2",
+            "{name: pairs, train_file: pairs.csv}\n  - task: x",
+            "line 3: Two tasks",
+        ),
+        ("./pieces", "./peices", r"line 9: \S*peices does not exist. Did you mean"),
+        ("[words]", "[words, ./words]", "line 8: The facet .* is listed twice"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:This is a stand-in")
+def test_a_mistake_in_the_file_is_named_with_its_line(lab, config, old, new, message):
+    assert old in CONFIG
+    config.write_text(CONFIG.replace(old, new))
+    with pytest.raises(InputError, match=f"^{re.escape(str(config))}, {message}"):
+        prepare(make_plan(config=config), lab.out)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"methods": "best"}, "Unknown method 'best'"),
+        ({"methods": "average", "projections": "none"}, "Add prism to the methods"),
+        ({"method": "dme"}, "--methods"),
+        ({"seed": 1}, "--seeds"),
+        ({"seeds": -1}, "A seed must be"),
+        ({"jobs": 0}, "--jobs must be"),
+        ({"push_to_hub": "true"}, "keeps no models"),
+        ({"metric_for_best_model": "macro_f1"}, "Unknown metric"),
+        ({"train_file": None}, "no training split"),
+        ({"config": "nope.yaml"}, "nope.yaml cannot be read"),
+        ({"config": ROOT / "benchmarks/paper/table1.yaml"}, "lists its own tasks"),
+        ({"epochs": 3}, "See `prism compare --help`"),
+    ],
+)
+def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, message):
+    printed = lab.compare(**flags)
+    assert (printed.status, printed.out) == (2, "")
+    assert message in printed.err
+    assert not lab.out.exists()
+
+
+@pytest.mark.parametrize(("table", "runs"), [("table1", 72), ("table2", 30), ("table3", 108), ("preset", 1)])
+def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
+    plan = make_plan(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
+    names = {spec.text: spec.text for specs in plan.facet_sets.values() for spec in specs}
+    assert len(plan.tasks) * len(plan.variants(names)) * len(plan.seeds) == runs
+    assert all(Path(task.source.data_dir).parent == tmp_path for task in plan.tasks)
+    assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/comparing.md").read_text(encoding="utf-8"))
