@@ -1,0 +1,1 @@
+"""Facets from other facets. `run` lists the methods, each of which is one function in a file of its name."""
