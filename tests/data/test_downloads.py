@@ -1,15 +1,13 @@
 """Hub data sets and NLTK's data, served by a stand-in on the loopback interface."""
 
-import hashlib
 import io
 import json
 import socket
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import datasets
+import hub_server
 import huggingface_hub
 import pytest
 from datasets import ClassLabel, Dataset, Features, List, Value
@@ -22,25 +20,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
 COMMIT = "c" * 40
 
 
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class Handler(hub_server.Handler):
     def answer(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = unquote(urlsplit(self.path).path)
         self.server.requests.append(path)
         body, missing = self.find(path)
-        self.send_response(404 if body is None else 200)
         if body is None:
-            self.send_header("X-Error-Code", missing)
-        body = body or b""
-        self.send_header("ETag", f'"{hashlib.sha1(body).hexdigest()}"')
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
+            return self.reply(b"", 404, {"X-Error-Code": missing, "X-Repo-Commit": COMMIT})
+        return self.reply(body, headers={"ETag": hub_server.digest(body), "X-Repo-Commit": COMMIT})
 
     do_GET = do_HEAD = do_POST = answer
 
@@ -63,9 +51,6 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.repositories, server.packages, server.requests = {}, {}, []
-    url = f"http://127.0.0.1:{server.server_port}"
     look_up = socket.getaddrinfo
 
     def loopback_only(host, *args, **keywords):
@@ -74,34 +59,21 @@ def server(tmp_path, monkeypatch):
         return look_up(host, *args, **keywords)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    monkeypatch.setattr(sources, "NLTK_URL", f"{url}/nltk")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    settings = {
-        huggingface_hub.constants: {
-            "ENDPOINT": url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_XET": True,
-        },
-        datasets.config: {
-            "HF_ENDPOINT": url,
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    with hub_server.serving(Handler, tmp_path, monkeypatch) as server:
+        server.repositories, server.packages, server.requests = {}, {}, []
+        monkeypatch.setattr(sources, "NLTK_URL", f"{server.address}/nltk")
+        for name, value in {
+            "HF_ENDPOINT": server.address,
             "HF_HUB_OFFLINE": False,
             "HF_DATASETS_CACHE": tmp_path / "datasets",
-            "DOWNLOADED_DATASETS_PATH": tmp_path / "downloads",
+            "DOWNLOADED_DATASETS_PATH": tmp_path / "packages",
             "HF_UPDATE_DOWNLOAD_COUNTS": False,
             "USE_PARQUET_EXPORT": False,
-        },
-    }
-    for module, values in settings.items():
-        for name, value in values.items():
-            monkeypatch.setattr(module, name, value)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+        }.items():
+            monkeypatch.setattr(datasets.config, name, value)
+        yield server
 
 
 def parquet(features, **columns):

@@ -1,11 +1,9 @@
 """Hub repositories as sources, through the real client and a read-only server on the loopback address."""
 
-import hashlib
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import hub_server
 import numpy as np
 import pytest
 from facets.vector_files import VECTORS, WORDS, assert_reads, binary_bytes, text_bytes, write, write_transformer
@@ -16,7 +14,7 @@ from modeling_prism import Facet, InputError, load_facet
 COMMIT = "c0" * 20
 
 
-class Repositories(BaseHTTPRequestHandler):
+class Repositories(hub_server.Handler):
     """Serves the folders below `server.root` as the repositories of the user "me"."""
 
     def do_GET(self):
@@ -24,49 +22,28 @@ class Repositories(BaseHTTPRequestHandler):
         name, action, revision, file = re.fullmatch(route, self.path.partition("?")[0]).groups()
         folder = self.server.root / name
         if name == "gated" or not folder.is_dir():
-            return self.reply(401, b"", {"X-Error-Code": "GatedRepo" if name == "gated" else "RepoNotFound"})
+            return self.reply(b"", 401, {"X-Error-Code": "GatedRepo" if name == "gated" else "RepoNotFound"})
         if revision not in (None, "main", "v1", COMMIT):
-            return self.reply(404, b"", {"X-Error-Code": "RevisionNotFound"})
+            return self.reply(b"", 404, {"X-Error-Code": "RevisionNotFound"})
         if action == "resolve":
             data = (folder / file).read_bytes()
             self.server.sent.update([file] if self.command == "GET" else [])
-            return self.reply(200, data, {"ETag": hashlib.sha1(data).hexdigest(), "X-Repo-Commit": COMMIT})
+            return self.reply(data, headers={"ETag": hub_server.digest(data), "X-Repo-Commit": COMMIT})
         files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         tree = [
-            {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+            {"type": "file", "path": path, "size": len(data), "oid": hub_server.digest(data)}
             for path, data in files.items()
         ]
-        return self.reply(200, json.dumps(tree if action == "tree" else {"id": name, "sha": COMMIT}).encode(), {})
+        return self.reply(tree if action == "tree" else {"id": name, "sha": COMMIT})
 
     do_HEAD = do_GET
-
-    def reply(self, status, body, headers):
-        self.send_response(status)
-        for key, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(key, str(value))
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
-
-    def log_message(self, *arguments):
-        """Stay quiet."""
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Repositories) as server:
+    with hub_server.serving(Repositories, tmp_path, monkeypatch) as server:
         server.root, server.sent = tmp_path / "hub", set()
-        address = f"http://127.0.0.1:{server.server_port}"
-        for name, value in {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "downloads"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def test_our_own_facet_online_and_then_offline(hub, monkeypatch):
