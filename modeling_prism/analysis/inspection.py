@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from ..data.columns import flag
 from ..data.splits import SPLITS, DataSource, load_splits
 from ..errors import InputError
 from ..facets.facet import Facet
@@ -81,12 +82,12 @@ def _data_source(files: list[str], flags: DataSource) -> DataSource | None:
     given = [field.name for field in fields(flags) if getattr(flags, field.name) is not None]
     naming = [name for name in given if name in ("dataset_name", "task", *(f"{split}_file" for split in SPLITS))]
     if files and naming:
-        raise InputError(f"{files[0]} and --{naming[0].replace('_', '-')} each name the data. Give only one of them.")
+        raise InputError(f"{files[0]} and {flag(naming[0])} each name the data. Give only one of them.")
     if files:
         return replace(flags, **{f"{split}_file": file for split, file in name_splits(files).items()})
     if given and not naming:
         raise InputError(
-            f"--{given[0].replace('_', '-')} is for labelled data, and none was given. "
+            f"{flag(given[0])} is for labelled data, and none was given. "
             "Name a data file with --train-file; a facet takes its options as SOURCE,key=value."
         )
     return flags if given else None

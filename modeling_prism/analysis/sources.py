@@ -15,12 +15,12 @@ from ..facets.facet import Facet
 from ..facets.loading import load_facet
 from ..facets.readers import fasttext_model, word2vec_binary
 from ..facets.readers.spacy_pipeline import installed_pipeline
+from ..facets.readers.text import NUMBER
 from ..hub_files import fetch_folder, local_path
 from ..layout import FORMAT_VERSION
 
 _DATA_NAME = re.compile(r".*\.(conllu?|iob2?|bio|[ct]sv|jsonl?|parquet|xlsx)", re.IGNORECASE)
 _VECTOR_NAME = re.compile(r".*\.(vec|bin|ftz|npy|kv|model|safetensors)(\.(gz|bz2|xz))?", re.IGNORECASE)
-_NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf")
 _SPLIT_WORDS = {"train": "train", "validation": "dev|val|testa", "test": "test(?!a)"}
 
 
@@ -43,9 +43,9 @@ def is_data_file(source: str) -> bool:
 
 def _is_vector_row(fields: list[bytes]) -> bool:
     values = fields[max(1, len(fields) - 8) :]
-    if not values or not all(map(_NUMBER.fullmatch, values[-2:])):
+    if not values or not all(map(NUMBER.fullmatch, values[-2:])):
         return False
-    return sum(b"." in value for value in values[-2:]) == 2 or (len(values) > 2 and all(map(_NUMBER.fullmatch, values)))
+    return sum(b"." in value for value in values[-2:]) == 2 or (len(values) > 2 and all(map(NUMBER.fullmatch, values)))
 
 
 def name_splits(files: Sequence[str]) -> dict[str, str]:

@@ -1,15 +1,14 @@
 """A data file's bytes and text, whatever its compression and encoding."""
 
-import codecs
 import os
 import re
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from ..errors import InputError
-from ..facets.readers.streams import is_hidden, is_zip, open_stream, reporting_damage
+from ..facets.readers.lines import encoding_by_mark
+from ..facets.readers.streams import is_documentation, is_hidden, is_zip, open_stream, reporting_damage
 from ..hub_files import local_path
 from .examples import listing, warn
 
@@ -17,23 +16,13 @@ MAX_LINE_LENGTH = 10_000_000
 MAX_ROWS = 100_000_000
 _HEAD_LINES, _HEAD_CHARACTERS = 1000, 1_000_000
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _OTHER_FILES = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
     rb"\x80[\x02-\x05]": "a pickle, which can run code and is never loaded. Save the data as JSON Lines",
     rb"ARROW1|\xff\xff\xff\xff": "an Arrow file. Save it with the data set's to_parquet()",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed with zstd, 7z or rar. Unpack it, or use gz, bz2, xz or zip",
-    rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it and give the files inside",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     rb"(?i)\s*<(!doctype html|html)": "a web page. Download the raw file instead",
 }
-_SIDE_FILE = re.compile(r"(readme|licen[cs]e).*|.*\.(md|pdf)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -87,16 +76,17 @@ class Content:
         return head
 
     def _decode(self) -> str:
-        marked = next((name for mark, name in _MARKS.items() if self.data.startswith(mark)), None)
+        marked = encoding_by_mark(self.data)
         encoding = marked or self.encoding or _unmarked_encoding(self.data)
         try:
             return self.data.decode(encoding)
         except UnicodeDecodeError as error:
-            line = self.data[: error.start].decode(encoding, "ignore").count("\n") + 1
+            before = self.data[: error.start].decode(encoding, "ignore")
+            line = (before.count("\n") or before.count("\r")) + 1
             if encoding != "utf-8" or marked or self.encoding or not _is_western(self.data):
                 raise InputError(
                     f"{self.source}, line {line}: this is not {encoding} text. Mend that line, save the file as "
-                    "UTF-8, or set --encoding (such as cp1252, cp1251, gbk, cp932 or cp949)."
+                    "UTF-8, or set --encoding (such as cp1252, cp1250, cp1251, gbk or cp932)."
                 ) from error
         except (LookupError, ValueError) as error:
             raise InputError(f"Can't read {self.source} as {encoding!r}. Set --encoding to one like cp1252.") from error
@@ -150,8 +140,7 @@ def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, s
 def _only_member(source: str, names: list[str]) -> str:
     if "mimetype" in names:
         raise InputError(f"{source} is an OpenDocument file. Save it as .xlsx or CSV.")
-    files = [name for name in names if not name.endswith("/") and not is_hidden(name)]
-    files = [name for name in files if not _SIDE_FILE.fullmatch(PurePosixPath(name).name)]
+    files = [name for name in names if not name.endswith("/") and not is_hidden(name) and not is_documentation(name)]
     if len(files) != 1:
         raise InputError(f"{source} holds {listing(files) or 'no data'}. Unpack it and give each split its own file.")
     return files[0]

@@ -11,6 +11,7 @@ from pathlib import Path
 from datasets import Dataset
 
 from ..errors import InputError
+from .columns import flag
 from .content import read_content
 from .examples import KIND_NAMES, Examples, Kind, Options, count, quote, warn
 from .hub import read_hub
@@ -97,10 +98,6 @@ def load_splits(source: DataSource, *, token_pattern: str | None = None) -> Spli
     return _assemble(parts, Path(next(iter(paths.values()))).name)
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _check_flags(source: DataSource) -> None:
     given = [entry.name for entry in fields(source) if getattr(source, entry.name) is not None]
     chosen = {way: names[0] for way in _WAYS if (names := [name for name in given if name in way])}
@@ -108,10 +105,10 @@ def _check_flags(source: DataSource) -> None:
         raise InputError("No data was named. Give --train-file (or --test-file), --dataset-name or --task.")
     (way, chooser), *others = chosen.items()
     if others:
-        raise InputError(f"{_flag(chooser)} and {_flag(others[0][1])} each name the data. Give only one of them.")
+        raise InputError(f"{flag(chooser)} and {flag(others[0][1])} each name the data. Give only one of them.")
     if strangers := [name for name in given if name not in way + _WAYS[way]]:
-        owners = " or ".join(_flag(other[0]) for other, names in _WAYS.items() if strangers[0] in names)
-        raise InputError(f"{_flag(strangers[0])} goes with {owners}, not with {_flag(chooser)}. Leave it out.")
+        owners = " or ".join(flag(other[0]) for other, names in _WAYS.items() if strangers[0] in names)
+        raise InputError(f"{flag(strangers[0])} goes with {owners}, not with {flag(chooser)}. Leave it out.")
 
 
 def _assemble(

@@ -2,20 +2,16 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError
+from .readers.lines import encoding_by_mark
 from .readers.streams import Stream
-
-_UNREAD = {rb".{257}ustar *\x00": "tar", rb"\x28\xb5\x2f\xfd": "Zstandard", rb"7z\xbc\xaf": "7-Zip"}
 
 
 def decoded(stream: Stream, encoding: str = "utf-8", remedy: str = "Save it as UTF-8.") -> Iterator[str]:
     """Blocks of text in which every line ends in a line feed alone, without a byte-order mark."""
-    for magic, kind in _UNREAD.items():
-        if re.match(magic, stream.peek(265), re.DOTALL):
-            raise InputError(f"{stream.label} is a {kind} archive. Unpack it and give what is inside.")
+    encoding = encoding_by_mark(stream.peek(4)) or encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     line, first = 1, True
     while True:

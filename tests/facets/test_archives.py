@@ -11,6 +11,8 @@ from facets.vector_files import FORMATS, PACKINGS, VECTORS, WORDS, assert_reads,
 
 from modeling_prism import Facet, InputError, load_facet
 from modeling_prism.facets.readers.options import FREE_EXPANSION_BYTES
+from modeling_prism.facets.readers.streams import open_stream
+from modeling_prism.facets.text_files import decoded, lines
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 TWO_WIDTHS = zip_bytes({"glove.2d.txt": text_bytes(WORDS, VECTORS[:, :2]), "all/glove.4d.txt": text_bytes()})
@@ -134,3 +136,15 @@ def test_other_kinds_of_file_are_named(tmp_path, data, message):
 def test_great_expansion_is_fine_in_a_small_archive(tmp_path, packing):
     padded = text_bytes().replace(b"\n", b" " * 1_000_000 + b"\n")
     assert_reads(load_facet(write(tmp_path, PACKINGS[packing](padded))))
+
+
+def test_what_windows_and_excel_put_in_a_zip(tmp_path):
+    assert_reads(load_facet(write(tmp_path, zip_bytes({"v/Thumbs.db": b"x", "v/a.txt": text_bytes()}), "v.zip")))
+    with pytest.raises(InputError, match=r"Excel .* text with tabs"):
+        load_facet(write(tmp_path, zip_bytes({"[Content_Types].xml": b"x", "xl/workbook.xml": b"x"}), "v.xlsx"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_word_lists_are_decoded_as_their_mark_says(tmp_path, encoding):
+    with open_stream(write(tmp_path, "café\r\n水".encode(encoding)), "list", None) as stream:
+        assert list(lines(decoded(stream))) == ["café", "水"]

@@ -94,3 +94,7 @@ def test_the_checksum_of_a_packed_fasttext_model_is_checked(tmp_path):
     data[-6] ^= 1
     with pytest.raises(InputError, match="CRC"):
         load_facet(write(tmp_path, data))
+
+
+def test_windows_line_ends_are_no_part_of_the_words(tmp_path):
+    assert_reads(load_facet(write(tmp_path, binary_bytes(end=b"\r\n"))))

@@ -1,6 +1,7 @@
 import codecs
 
 import numpy as np
+import pandas as pd
 import pytest
 from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write
 
@@ -158,3 +159,28 @@ class TestNumberbatch:
         with pytest.warns(UserWarning, match="language= changed nothing"):
             facet = load_facet(write(tmp_path, text_bytes(), "numberbatch-en.txt"), language="en")
         assert facet.origin["license"] == "CC-BY-SA-4.0"
+
+
+@pytest.mark.parametrize("separator", ["\t", " "])
+@pytest.mark.parametrize(("index", "prefix"), [(None, ""), ("word", ""), ("Wort", "dim_")])
+def test_a_table_saved_by_pandas(tmp_path, separator, index, prefix):
+    words = ["the", "sea otter", '"', "word", "水"]
+    table = pd.DataFrame(VECTORS, index=pd.Index(words, name=index)).add_prefix(prefix)
+    with pytest.warns(UserWarning, match="line 1 names the columns"):
+        assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator))), words)
+    with pytest.raises(InputError, match="separated by commas"):
+        load_facet(write(tmp_path, table.to_csv()))
+
+
+def test_quotes_and_counting_values_are_data_unless_a_table_wrote_them(tmp_path):
+    assert_reads(load_facet(write(tmp_path, text_bytes([f'"{word}"' for word in WORDS], header=False))))
+    assert load_facet(write(tmp_path, 'a 1 2 3\n"b" 0.5 1 2\n')).words == ["a", '"b"']
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [("b'{}'", "bytes"), ("7 {}", "numbered"), ("{}_NOUN", "part of speech"), ("{} 70", "the word's count")],
+)
+def test_what_every_word_carries_is_reported(tmp_path, form, message):
+    with pytest.warns(UserWarning, match=message):
+        load_facet(write(tmp_path, text_bytes([form.format(word) for word in WORDS], header=False)))

@@ -17,11 +17,14 @@ _MARKS = {
 }
 
 
+def encoding_by_mark(head: bytes) -> str | None:
+    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+
+
 def marked_encoding(head: bytes) -> str | None:
     """The encoding that a byte-order mark, or the zero bytes of UTF-16 without one, gives away."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
+    if marked := encoding_by_mark(head):
+        return marked
     head = head[:256]
     for encoding, high, low in (("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2])):
         if high.count(0) > 0.6 * len(high) and 0 not in low and b" " in low.replace(b"\t", b" "):

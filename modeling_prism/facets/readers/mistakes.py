@@ -21,9 +21,7 @@ _MISTAKES = {
     ),
     rb'.{4}\0{4}\{"': "holds tensors without their words. Give the folder that it is in.",
     rb'\s*(?:\{\s*"|\[\s*["{\[])': "is JSON. If it belongs to a model or a saved facet, give the folder that it is in.",
-    rb".{256}\0ustar|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|PK\x03\x04": (
-        "is an archive that cannot be read in place, as gz, bz2, xz and a zip file can. Unpack it first."
-    ),
+    rb"PK\x03\x04": "is a zip file that cannot be read in place. Unpack it first.",
     rb"\x89HDF|PAR1|SQLite format": (
         "is an HDF5, Parquet or SQLite file. Read it with its own library and use Facet.from_vectors."
     ),
@@ -34,7 +32,7 @@ def refuse_mistake(head: bytes, label: str) -> None:
     """Raise if the first bytes of a file show a known kind that is not vectors."""
     for start, problem in _MISTAKES.items():
         if match := re.match(start, head.removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
-            if b"ustar" not in match[0] and has_text_rows(head):  # the first word may be "<html>"
+            if has_text_rows(head):  # the first word may be "<html>"
                 return
             is_text = match[0].strip()[:1] in (b"<", b"v", b"{", b"[")
             raise InputError(f"{label}, line 1: the file {problem}" if is_text else f"{label} {problem}")

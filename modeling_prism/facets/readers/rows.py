@@ -13,6 +13,12 @@ from .options import MAX_WORD_BYTES, Options
 
 _Entry = TypeVar("_Entry")
 _CONCEPT = re.compile(rb"/c/([a-z]{2,3}(?:-[A-Za-z0-9]+)*)/")
+# What every key of some files carries beside its word, so that no word of a text would be found.
+_DECORATIONS = {
+    r"b'.+'|b\".+\"": "written as Python's bytes",
+    r"\d+ .+": "numbered",
+    r"[^_].*_[A-Z]+|</s>": "joined to a part of speech",
+}
 _BATCH_VALUES = 1 << 17
 _CUT_WORD_BYTES = 48  # the C tools cut words at 50 bytes or more, even inside a character
 
@@ -153,7 +159,12 @@ class Rows:
             self.warn("language= changed nothing, since the words have no /c/<language>/ prefixes.")
         if self._has_concepts or "numberbatch" in self.parsed.name.lower():
             self.parsed.license = "CC-BY-SA-4.0"
-        self.parsed.words = list(self._kept)
+        self.parsed.words = words = list(self._kept)
+        for pattern, what in _DECORATIONS.items():
+            if len(words) > 2 and all(re.fullmatch(pattern, word) for word in words[:100]):
+                self.warn(
+                    f"the words are {what}, as in {show(words[1])}, so a text's words won't be found. Remove that."
+                )
         return self.parsed
 
 

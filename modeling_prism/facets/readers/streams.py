@@ -1,4 +1,4 @@
-"""The bytes of a vector file, whether it is plain or in gz, bz2, xz or zip."""
+"""The bytes of a file, whether it is plain or in gz, bz2, xz or zip."""
 
 import bz2
 import gzip
@@ -25,7 +25,13 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
 }
 _MAX_LAYERS = 3
 _DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_SIDE_FILE = re.compile(r"(readme|licen[cs]e|copying|notice|changelog).*|.*\.(md|json|pdf|html?)", re.IGNORECASE)
+_UNREAD_ARCHIVES = {
+    rb"(?s).{256}\x00ustar[\x00 ]": "tar",
+    rb"\x28\xb5\x2f\xfd": "Zstandard",
+    rb"7z\xbc\xaf": "7-Zip",
+    rb"Rar!\x1a": "RAR",
+}
+_DOCUMENTATION = re.compile(r"(readme|licen[cs]e|copying|notice|changelog).*|.*\.(md|pdf|html?)", re.IGNORECASE)
 
 
 class Stream:
@@ -117,18 +123,26 @@ def is_zip(path: Path) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
+    """Whether this is one of the files that macOS and Windows add to a folder."""
+    parts = PurePosixPath(name).parts
+    return any(part.startswith((".", "__MACOSX")) or part.lower() in ("thumbs.db", "desktop.ini") for part in parts)
+
+
+def is_documentation(name: str) -> bool:
+    return bool(_DOCUMENTATION.fullmatch(PurePosixPath(name).name))
 
 
 def choose_member(label: str, names: Sequence[str], member: str | None) -> str:
     """The one file of an archive or a folder that was asked for, or that can hold vectors."""
     names = sorted(name for name in names if not name.endswith("/") and not is_hidden(name))
-    likely = [name for name in names if not _SIDE_FILE.fullmatch(PurePosixPath(name).name)]
+    likely = [name for name in names if not is_documentation(name) and not name.lower().endswith(".json")]
     if member in names:
         return str(member)
     chosen = likely if member is None else [name for name in names if PurePosixPath(name).name == member]
     if len(chosen) == 1:
         return chosen[0]
+    if "[Content_Types].xml" in names:
+        raise InputError(f"{label} is an Excel or other Office file. Save its table as text with tabs.")
     if not likely:
         raise InputError(f"{label} holds no vector file, facet, spaCy pipeline or model. Check that it is complete.")
     shown = chosen or likely
@@ -166,4 +180,7 @@ def open_stream(path: Path, label: str, member: str | None) -> Iterator[Stream]:
             if opener is None:
                 break
             stream = Stream(stack.enter_context(opener(stream)), label, name, packed_bytes)
+        for magic, kind in _UNREAD_ARCHIVES.items():
+            if re.match(magic, stream.peek(265)):
+                raise InputError(f"{label} is a {kind} archive. Unpack it first, and give what is inside.")
         yield stream

@@ -18,10 +18,13 @@ from .streams import Stream
 
 HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _DECIMAL = re.compile(rb"[-+]?\d*\.\d+")
 _SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")
 _LAST_VALUE = re.compile(rb"[ \t,;]\"?[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf)\"?\s*\Z", re.IGNORECASE)
+_COLUMN_NAME = re.compile(rb'"?([A-Za-z_.]*)(\d{1,5})"?')
+_WORD_COLUMN = re.compile(rb'"?(?:words?|tokens?|terms?|index|vocab|)"?', re.IGNORECASE)
+_QUOTED = re.compile(rb'"(?:[^"]|"")++"')
 _SAMPLE_LINES = 25
 
 
@@ -45,12 +48,30 @@ def read(stream: Stream, rows: Rows) -> Parsed:
         check_width(int(header[2]), rows.where(sample.pop(0)[0]))
     if not sample:
         return rows.finish()
+    from_table = len(sample) > 1 and _names_columns(sample[0][1], sample[1][1])
+    if from_table:
+        rows.warn(f"line {sample.pop(0)[0]} names the columns, so it was skipped.")
     parser = _RowParser(rows, sample, _find_width(rows, sample, int(header[2]) if header else None))
+    quoting = from_table or (len(sample) > 1 and all(_QUOTED.match(line) for _, line in sample))
     wanted = (entry for entry in chain(sample, lines) if rows.wants(entry[1]))
     for batch in rows.batches(wanted, parser.dim):
-        rows.add(*parser.parse(batch))
+        words, values, places = parser.parse(batch)
+        rows.add(list(map(_unquoted, words)) if quoting else words, values, places)
     parser.warn()
     return rows.finish(int(header[1]) if header else None)
+
+
+def _names_columns(line: bytes, below: bytes) -> bool:
+    """Whether this is the header that pandas or R writes: "word 0 1 2", or "V1 V2 V3"."""
+    fields, width = line.split(), _count_numbers(below)
+    names = [name for field in fields[-width:] if (name := _COLUMN_NAME.fullmatch(field))]
+    if width < 2 or [int(name[2]) for name in names] not in (list(range(width)), list(range(1, width + 1))):
+        return False
+    return all(name[1] for name in names) or (bool(_WORD_COLUMN.fullmatch(b"".join(fields[:-width]))) and b"." in below)
+
+
+def _unquoted(word: bytes) -> bytes:
+    return word[1:-1].replace(b'""', b'"') if _QUOTED.fullmatch(word) else word
 
 
 def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None) -> int:
@@ -76,7 +97,8 @@ def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None)
         )
     if width == 0 or (width == 1 and 2 * counts[1] <= len(whole)):
         place, line = whole[widths.index(0) if 0 in counts else 0]
-        raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {_remedy(line)}")
+        remedy = _remedy(line + whole[-1][1])  # the first line may only name the columns
+        raise InputError(f"{rows.where(place)}: {show(line.strip())} is not a word and numbers. {remedy}")
     check_width(width, where)
     if stated:
         raise InputError(
@@ -97,6 +119,9 @@ class _RowParser:
         self._separator = b"\t" if all(b"\t" in line.strip() for _, line in sample) else b" "
         self._doubtful: list[str] = []
         self._last = sample[-1]
+        vectors = [line.split()[-dim:] for _, line in sample]
+        if len(vectors) > 2 and dim > 2 and all(map(_starts_with_a_count, vectors)):
+            rows.warn("each vector starts with a whole number. If that is the word's count, remove its column.")
 
     def parse(self, batch: list[tuple[int, bytes]]) -> tuple[list[bytes], np.ndarray, list[int]]:
         """The words, vectors and line numbers. Arrow parses the numbers, and only odd lines are cut up in Python."""
@@ -124,7 +149,7 @@ class _RowParser:
             raise self._refuse(place, line)
         word = fields[0].strip()
         parts = word.split()[1:]
-        extra = list(takewhile(_NUMBER.fullmatch, reversed(parts)))
+        extra = list(takewhile(NUMBER.fullmatch, reversed(parts)))
         holds_a_row = sum(bool(_DECIMAL.match(part)) for part in parts) >= max(2, self.dim)
         has_a_column = b"\t" in word and (bool(extra) or self._separator == b"\t")
         if holds_a_row or has_a_column or (extra and _is_one_more_value(extra[0], fields[1:])):
@@ -135,9 +160,9 @@ class _RowParser:
 
     def _refuse(self, place: int, line: bytes) -> InputError:
         fields, found = line.split(), _count_numbers(line)
-        strangers = [field for field in fields[1:][-self.dim :] if not _NUMBER.fullmatch(field)]
+        strangers = [field for field in fields[1:][-self.dim :] if not NUMBER.fullmatch(field)]
         if not line.endswith(b"\n") and len(fields) - len(strangers) <= self.dim:
-            found = sum(bool(_NUMBER.fullmatch(field)) for field in fields[1:])
+            found = sum(bool(NUMBER.fullmatch(field)) for field in fields[1:])
             problem = f"{found} values where {self.dim} are expected; the file looks cut short. Download it again."
         elif strangers and len(strangers) == len(fields[1:]):
             problem = f"{show(line.strip())} is not a word and numbers. {_remedy(line)}"
@@ -161,6 +186,10 @@ class _RowParser:
             self._rows.warn(f"the last number, at line {place}, looks cut short (the download may be incomplete).")
 
 
+def _starts_with_a_count(values: list[bytes]) -> bool:
+    return values[0].isdigit() and values[0] != b"0" and all(map(_DECIMAL.match, values[1:]))
+
+
 def _decimals(number: bytes) -> int:
     return len(number.partition(b".")[2])
 
@@ -179,7 +208,7 @@ def _count_numbers(line: bytes) -> int:
     fields = line.rsplit(None, MAX_WIDTH + 1)
     if not line[:1].isspace():
         del fields[:1]
-    return sum(1 for _ in takewhile(_NUMBER.fullmatch, reversed(fields)))
+    return sum(1 for _ in takewhile(NUMBER.fullmatch, reversed(fields)))
 
 
 def _remedy(line: bytes) -> str:

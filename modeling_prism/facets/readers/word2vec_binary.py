@@ -53,7 +53,7 @@ def _entries(stream: Stream, rows: Rows, promised: int, dim: int) -> Iterator[tu
     while True:
         space = data.find(b" ", start, start + MAX_WORD_BYTES + 2)
         if space >= 0 and space + size < len(data):
-            word = data[start:space].lstrip(b"\n")
+            word = data[start:space].removeprefix(b"\r\n").lstrip(b"\n")
             if b"\0" in word:
                 raise InputError(
                     f"{rows.where(place)}: {show(word)} is not a word. The file is damaged, or does not hold {dim} "
