@@ -8,29 +8,37 @@ from typing import Any
 
 from ..errors import InputError
 from .examples import NoLabelsError, Options, Records, listing, quote, warn
+from .schemes import are_chunks, marks_spans
 
 # Names as `plain_name` spells them, the most telling first.
-TOKEN_NAMES = ("tokens", "words", "token", "word", "form")
+TOKEN_NAMES = ("tokens", "words", "token", "word", "form", "wort", "mot", "palabra")
 TEXT_NAMES = (
     *("text", "sentence", "texts", "sentences", "review", "reviewtext", "content", "utterance", "tweet", "tweettext"),
     *("comment", "commenttext", "message", "document", "body", "phrase", "question", "query", "input", "sms"),
     *("abstract", "description", "headline", "title", "data"),
+    *("texte", "texto", "testo", "tekst", "kommentar", "commentaire", "comentario", "текст", "文本"),
 )
 PAIR_NAMES = (
     *(("text", "textpair"), ("premise", "hypothesis"), ("1string", "2string")),
+    *(("context", "hypothesis"), ("claim", "evidence")),
     *((f"{stem}1", f"{stem}2") for stem in ("sentence", "text", "question", "sent", "s")),
     *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text")),
     *(("question", second) for second in ("sentence", "passage")),
 )
+_SECOND_TEXT_NAMES = ("answer", "response", "reply", "context", "passage", "hypothesis")
+_SYNTAX_NAMES = ("upos", "postags", "postag", "pos", "xpos", "chunktags")
 _SURE_LABEL_NAMES = ("goldlabel", "label", "nertags")
 LABEL_NAMES = (
     *_SURE_LABEL_NAMES,
     *("labels", "tags", "nertag", "ner", "tag", "spans", "entities", "accept", "cats", "class", "category", "target"),
     *("sentiment", "intent", "topic", "emotion", "polarity", "isduplicate", "labeltext", "labelname", "classindex"),
-    *("upos", "postags", "postag", "pos", "xpos", "chunktags"),
+    *("kategorie", "catégorie", "categoria", "categoría", "étiquette", "etiqueta", "метка", "标签"),
+    *("ents", "annotations", *_SYNTAX_NAMES),
 )
 SENTENCE_ID_NAMES = ("sentenceid", "sentid", "sentenceidx", "sentenceno", "sentencenumber", "sentence", "sent", "docid")
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
+_LABEL_ENDINGS = ("label", "sentiment", "class", "category")
+_TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
 _SAMPLE = 2000
 
 
@@ -75,6 +83,13 @@ def asked_columns(source: str, names: Sequence[str], options: Options) -> dict[s
     return chosen
 
 
+def asked_token_columns(source: str, names: Sequence[str], options: Options) -> dict[str, str]:
+    """As `asked_columns`, for a file with a token on each line."""
+    if options.text_pair_column is not None:
+        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
+    return asked_columns(source, names, options)
+
+
 def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
@@ -87,14 +102,8 @@ def choose_columns(records: Records, options: Options) -> dict[str, str]:
     def free() -> list[str]:
         return [name for name in columns if name not in chosen.values()]
 
-    if "label_column" not in chosen and (found := named(free(), LABEL_NAMES)):
-        filled = [name for name in found if any(value not in (None, "", []) for value in columns[name])]
-        chosen["label_column"], *others = filled or found
-        if others and filled and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
-            warn(
-                f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(others)}. "
-                "To choose, set --label-column."
-            )
+    if "label_column" not in chosen and (found := named_labels(source, {name: columns[name] for name in free()})):
+        chosen["label_column"] = found
     if "text_column" not in chosen:
         chosen = {**_named_texts(records, free(), chosen.get("label_column")), **chosen}
     if guessed := _guess(records, free(), chosen):
@@ -103,6 +112,27 @@ def choose_columns(records: Records, options: Options) -> dict[str, str]:
             choices = " ".join(f"{flag(option)} {quote(name)}" for option, name in guessed.items())
             warn(f"{source}: going by what the columns hold, it was read with {choices}. Set that to be sure.")
     return chosen
+
+
+def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
+    """The column with the likeliest name for labels. Span tags under any name come before parts of speech."""
+    found = named(columns, LABEL_NAMES)
+    filled = [name for name in found if _first(columns[name]) is not None]
+    if not filled:
+        return found[0] if found else None
+    if plain_name(filled[0]) in _SYNTAX_NAMES:
+        spans = {name: tags for name in columns if name not in found and marks_spans(tags := _tags(columns[name]))}
+        filled[:0] = sorted(spans, key=lambda name: are_chunks(spans[name]))
+    if len(filled) > 1 and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
+        warn(
+            f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(filled[1:])}. "
+            "To choose, set --label-column."
+        )
+    return filled[0]
+
+
+def _tags(values: list[Any]) -> list[str]:
+    return [str(tag).strip() for value in values[:_SAMPLE] for tag in (value if isinstance(value, list) else [value])]
 
 
 def _named_texts(records: Records, names: list[str], label: str | None) -> dict[str, str]:
@@ -123,6 +153,10 @@ def _named_texts(records: Records, names: list[str], label: str | None) -> dict[
             f"{records.origin.source}: the texts were read from the column {quote(texts[0])}, not from "
             f"{listing(texts[1:])}. To choose, set --text-column."
         )
+    if texts and (seconds := named(names, _SECOND_TEXT_NAMES)):
+        warn(
+            f"{records.origin.source}: the column {quote(seconds[0])} was not read. For pairs, set --text-pair-column."
+        )
     return {"text_column": (texts or tokens)[0]} if texts or tokens else {}
 
 
@@ -140,7 +174,7 @@ def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[s
         for name in names
         if not _ID_NAME.fullmatch(plain_name(name))
     }
-    cells = {name: values for name, values in cells.items() if values}
+    cells = {name: values for name, values in cells.items() if not all(map(_TIME.fullmatch, values))}  # or empty
     variety = {name: len(set(values)) / len(values) for name, values in cells.items()}
     length = {name: fmean(map(len, values)) for name, values in cells.items()}
     prose = {name: _is_prose(values, variety[name]) for name, values in cells.items()}
@@ -156,7 +190,11 @@ def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[s
             labels = [min(left[::-1], key=lambda name: (prose[name], variety[name], length[name]))]
         else:
             labels = [name for name in left if not prose[name]] if len(left) > 2 else []
-        if len(labels) != 1:
+        if len(labels) > 1 and records.named:
+            labels = [name for name in labels if plain_name(name).endswith(_LABEL_ENDINGS)]
+        elif len(labels) > 1:  # class numbers beside other notes, as in CoLA and Sentiment140
+            labels = [name for name in labels if all(value.isdecimal() and len(value) < 3 for value in cells[name])]
+        if len(labels) != 1 or _are_sentences(cells[labels[0]]):
             switches = sum(set(values) <= {"0", "1"} for values in cells.values())
             raise NoLabelsError(
                 f"{records.origin.source}: can't tell which column holds the labels. Set --label-column to one of: "
@@ -176,6 +214,13 @@ def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[s
             )
         guessed |= dict(zip(("text_column", "text_pair_column"), texts, strict=False))
     return guessed
+
+
+def _are_sentences(values: list[str]) -> bool:
+    """Whether these can't be labels, like the halves of lines of prose that a comma cuts in two."""
+    return (
+        2 < len(set(values)) == len(values) and all(" " in value for value in values) and fmean(map(len, values)) > 10
+    )
 
 
 def _is_code(value: str) -> bool:

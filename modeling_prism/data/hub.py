@@ -37,12 +37,9 @@ def read_hub(
         records = table_records(dataset.with_format("arrow")[:], dataset.features, f"{name} ({hub_split})")
         try:
             examples = examples_from(records, options)
-            unlabelled = bool(parts) and set(examples.columns.get("label", ())) == {"-1"}
         except NoLabelsError:
             if not parts:
                 raise
-            unlabelled = True
-        if unlabelled:
             warn(f"{name}: the {hub_split} split has no labels, so it was left out.")
         else:
             parts[split] = replace(examples, format="Hub")

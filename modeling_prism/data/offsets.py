@@ -39,6 +39,10 @@ def tag_by_offsets(texts: list[Any], all_spans: list[Any], origin: Origin, token
             empty.append(row)
             continue
         starts, ends = [start for _, (start, _) in words], [end for _, (_, end) in words]
+        if not text.isascii() and max(text) > "\uffff" and not _on_borders(spans, starts, ends):
+            shifted = {_Span(*_from_utf16(text, start, end), label) for start, end, label in spans}
+            if _on_borders(shifted, starts, ends) or any(span.end > len(text) for span in spans):
+                spans = shifted
         tags = ["O"] * len(words)
         for start, end, label in sorted(spans, key=lambda span: (span.start - span.end, span)):
             first, stop = bisect_right(ends, start), bisect_left(starts, end)
@@ -70,6 +74,16 @@ def tag_by_offsets(texts: list[Any], all_spans: list[Any], origin: Origin, token
     return Examples(columns, origin.select(kept))
 
 
+def _on_borders(spans: set[_Span], starts: list[int], ends: list[int]) -> bool:
+    return {span.start for span in spans} <= set(starts) and {span.end for span in spans} <= set(ends)
+
+
+def _from_utf16(text: str, start: int, end: int) -> tuple[int, int]:
+    """The characters behind the offsets of a tool written in JavaScript, which counts an emoji as two."""
+    units = text.encode("utf-16-le")
+    return len(units[: 2 * start].decode("utf-16-le", "ignore")), len(units[: 2 * end].decode("utf-16-le", "ignore"))
+
+
 def _spans(text: Any, written: Any) -> set[_Span]:
     if not isinstance(text, str):
         raise ValueError(f"character offsets need a text, not {quote(text)}. Check --text-column.")
@@ -93,14 +107,13 @@ def _span(text: str, written: Any) -> _Span:
             raise ValueError(f"{quote(written)} is not a span. Give each a start, an end and a label.")
 
     if isinstance(excerpt, str) and not _same_words(text[start:end], excerpt):
-        units = text.encode("utf-16-le")  # tools written in JavaScript count an emoji as two characters
-        start, end = (len(units[: 2 * offset].decode("utf-16-le", "ignore")) for offset in (start, end))
+        start, end = _from_utf16(text, start, end)
         if not _same_words(text[start:end], excerpt):
             raise ValueError(
                 f"the span {quote(excerpt)} has the offsets of {quote(text[start:end])}. "
                 "Export the data again, without changing its texts."
             )
-    if not 0 <= start <= end <= len(text):
+    if not 0 <= start <= end or (end > len(text) and 2 * end > len(text.encode("utf-16-le"))):
         raise ValueError(
             f"the span from {start} to {end} is not within its text of {count(len(text), 'character')}. "
             "Count characters from 0, and end after the span's last one."

@@ -8,7 +8,7 @@ from datasets import Dataset
 
 from .content import Content, read_content
 from .examples import Examples, NoLabelsError, Options, collector_paused, quote
-from .formats import conll, conllu, delimited, fasttext, json_records, parquet, xlsx
+from .formats import conll, conllu, delimited, fasttext, json_records, ontonotes, parquet, xlsx
 from .schemes import to_iob2
 
 # Tried in this order, by content.
@@ -18,6 +18,7 @@ FORMATS = {
     "JSON": json_records,
     "fastText": fasttext,
     "CoNLL-U": conllu,
+    "CoNLL-2012": ontonotes,
     "CoNLL": conll,
     "CSV": delimited,
 }

@@ -20,6 +20,8 @@ from .sentences import are_sentences, group_tokens, starts_by_id
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++""")
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
+_NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
+_SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|nr|number)")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
 _MULTI_LABEL = "multi-label data is not supported. Keep one label a row, or train a model for each label."
 
@@ -72,6 +74,8 @@ def _parse_list(written: str) -> list[Any] | None:
     try:
         return json.loads(written)
     except (ValueError, RecursionError):
+        if written.startswith("[np."):  # NumPy 2 prints a list's items as np.str_('a')
+            written = _NUMPY_SCALAR.sub(r"\1", written)
         if _FLAT_LIST.fullmatch(written):  # NumPy leaves out the commas, and Python would then join the strings
             written = f"[{','.join(_ITEM.findall(written))}]"
     try:
@@ -129,11 +133,17 @@ def _sentence_starts(records: Records, chosen: dict[str, str]) -> list[int] | No
     by_token = by_name or are_parts_of_speech(cells[1]) or (not records.named and are_sentences(cells, blocks))
     others = [name for name in records.columns if name not in chosen.values()]
     if by_token or spans:
-        likely = [] if records.breaks else named(others, ["id"]) if records.named else others[:1]
-        for name in named(others, SENTENCE_ID_NAMES) or likely:
-            starts = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])
-            if len(records.breaks) < len(starts) < len(records.origin.numbers):
-                return starts
+        likely = [name for name in others if _SENTENCE_KEY.fullmatch(plain_name(name))]
+        first = next(iter(records.columns))
+        if first in others and (not records.named or str(records.columns[first][0]).isdecimal()):
+            likely.append(first)
+        starts: set[int] = set()  # of several columns, since each document may number its sentences anew
+        for name in named(others, SENTENCE_ID_NAMES) or ([] if records.breaks else likely):
+            found = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])
+            if len(found) < len(records.origin.numbers):
+                starts.update(found)
+        if len(starts) > len(records.breaks):
+            return sorted(starts)
     return [0, *records.breaks] if spans or (by_token and records.breaks) else None
 
 
@@ -156,6 +166,10 @@ def _text(value: Any, origin: Origin, row: int) -> str:
 
 
 def _label(value: Any, origin: Origin, row: int) -> str:
+    if isinstance(value, str) and value.startswith('{"choices":'):  # Label Studio's CSV, for several choices
+        value = (_parse_list(f"[{value}]") or [value])[0]
+    if isinstance(value, dict) and "choices" in value:
+        value = value["choices"]
     if isinstance(value, dict) and all(isinstance(share, int | float) for share in value.values()):
         value = [name for name, share in value.items() if share > 0.5]  # spaCy's `cats`
     if isinstance(value, list):
@@ -172,6 +186,8 @@ def labelled_texts(texts: dict[str, list[Any]], values: list[Any], origin: Origi
     if all(numbers := [_WHOLE_NUMBER.fullmatch(label) for label in distinct]):  # pandas writes 1.0 beside a gap
         whole = {number[0]: number[1] for number in numbers if number}
         labels = [whole.get(label, "") for label in labels]
+    if set(labels) == {"-1"}:
+        raise NoLabelsError(f"{origin.source}: every label is -1, which marks unlabelled rows. Give labelled data.")
     no_gold = "-" if plain_name(label_name) == "goldlabel" or "entailment" in distinct else ""
     skipped = [row for row, label in enumerate(labels) if label in ("", no_gold)]
     _skip_unlabelled(skipped, origin, "no gold label ('-')" if no_gold in distinct else "no label")
@@ -206,11 +222,15 @@ def _check_labels(labels: list[str], origin: Origin) -> None:
         odd = [row for row, label in enumerate(labels) if not _WHOLE_NUMBER.fullmatch(label)]
         if 0 < 5 * len(odd) < len(labels):
             origin.warn(odd, f"the label {quote(labels[odd[0]])} is a class of its own, though the others are numbers.")
+    if {"-1", "0", "2"} <= counts.keys() and "-2" not in counts:
+        rows = [row for row, label in enumerate(labels) if label == "-1"]
+        origin.warn(rows, "the label -1 is a class of its own. If it marks rows without a label, remove them.")
     spellings: dict[str, str] = {}
     twins = {}
     for label, _ in counts.most_common():
         parts = {part.strip() for part in re.split(r"[,;|#]", label)}
-        if len(parts) > 1 and all(part in counts for part in parts):
+        known = sum(part in counts for part in parts)  # "Arts, Culture" may be one class beside "Arts"
+        if len(parts) > 1 and "" not in parts and (known == len(parts) or (known and " " not in label)):
             message = f"{len(parts)} labels on one row ({quote(label)}); {_MULTI_LABEL}"
             raise origin.error(labels.index(label), message)
         usual = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)

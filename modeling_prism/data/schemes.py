@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 
 from ..errors import InputError
 from .examples import Examples, collector_paused, count, quote, warn
@@ -16,8 +16,13 @@ _PREFIXED = re.compile(r"(?P<position>[BIMELSUbimelsu])[-_](?P<type>.+)", re.DOT
 _SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIMELSU])", re.DOTALL)
 # Parts of speech that no set of classes is likely to have two of.
 _PARTS_OF_SPEECH = frozenset(
-    ("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBZ", "PRP", "NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON")
+    (
+        *("NN", "NNS", "NNP", "DT", "JJ", "VBD", "VBP", "VBZ", "PRP", "APPR", "VVFIN"),
+        *("NOUN", "VERB", "PROPN", "PUNCT", "DET", "ADP", "PRON"),
+    )
 )
+_CHUNK = re.compile(r"[BIES]-(?:[NVP][PC]|AD[JV]P|SBAR)")
+_SEVERAL = re.compile(r"[,;|][BIESU]-")
 _OPENING, _CLOSING = frozenset("BSU"), frozenset("ELSU")
 
 
@@ -35,9 +40,15 @@ class _Tag:
         return cls(position.upper(), f"B{ending}", f"I{ending}")
 
 
+def _outside(counts: Mapping[str, int]) -> frozenset[str]:
+    """The tags outside any span. Beside O, "_" and "-" would be tags that are missing."""
+    return _OUTSIDE if "O" in counts else _OUTSIDE | {"_", "-"}
+
+
 def _marked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
     """The tags that give a position in a span, if these tags are mostly such and O."""
-    inside = [tag for tag in counts if tag not in _OUTSIDE]
+    outside = _outside(counts)
+    inside = [tag for tag in counts if tag not in outside]
     for pattern in (_PREFIXED, _SUFFIXED):
         tags = {tag: _Tag.of(found["position"], found["type"]) for tag in inside if (found := pattern.fullmatch(tag))}
         bare = {tag: _Tag.of(tag, "") for tag in inside if tag in _BARE}
@@ -65,6 +76,11 @@ def marks_spans(tags: Iterable[str]) -> bool:
     return bool(_marked_tags(Counter(tags)))
 
 
+def are_chunks(tags: Iterable[str]) -> bool:
+    """Whether these span tags mark phrases, as the third column of CoNLL-2003 does."""
+    return any(map(_CHUNK.fullmatch, tags))
+
+
 def are_parts_of_speech(tags: Iterable[str]) -> bool:
     return len(_PARTS_OF_SPEECH.intersection(tags)) > 1
 
@@ -82,10 +98,18 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
                 "If they stand for spans, write their names (O, B-PER, I-PER, ...)."
             )
         return list(splits), "IOB2" if set(counts) == {"O"} else "plain"
-    if strangers := set(counts) - set(table) - _OUTSIDE:
-        raise _stranger_error(splits, strangers, next(iter(table)))
-    if marked and (odd := [tag for tag in "0o" if tag in counts]):
+    if strangers := set(counts) - set(table) - _outside(counts):
+        usual = quote(next(iter(table)))
+        problem = f"doesn't fit the others, which mark spans as {usual} does. Write it in that form, or as O."
+        raise _tag_error(splits, strangers, problem)
+    if several := set(filter(_SEVERAL.search, marked)):
+        raise _tag_error(splits, several, "is several tags, and multi-label data is not supported. Keep one.")
+    if marked and (odd := [tag for tag in "0o_-" if tag in counts]):
         warn(f"{splits[0].origin.source}: the tag {quote(odd[0])} was read as O, outside any span.")
+    types = sorted({tag.first[2:] for tag in table.values()}, key=lambda name: (name.casefold(), name))
+    if twins := [pair for pair in pairwise(types) if pair[0].casefold() == pair[1].casefold()]:
+        both = " and ".join(map(quote, twins[0]))
+        warn(f"{splits[0].origin.source}: {both} were read as separate types. If they are one, spell them alike.")
 
     converted, late_starts = [], []
     needless_b = False
@@ -139,16 +163,14 @@ def _name(positions: set[str], opens_with_i: bool) -> str:
     return "IOB1" if opens_with_i else "IOB2"
 
 
-def _stranger_error(splits: Sequence[Examples], strangers: set[str], usual: str) -> InputError:
+def _tag_error(splits: Sequence[Examples], wrong: set[str], problem: str) -> InputError:
     split, row, place, tag = next(
         (split, row, place, tag)
         for split in splits
         for row, tags in enumerate(split.columns["tags"])
         for place, tag in enumerate(tags)
-        if tag in strangers
+        if tag in wrong
     )
     origin = split.origin
-    return InputError(
-        f"{origin.source}, {origin.unit} {origin.numbers[row] + place * split.token_lines}: the tag {quote(tag)} "
-        f"doesn't fit the others, which mark spans as {quote(usual)} does. Write it in that form, or as O."
-    )
+    number = origin.numbers[row] + place * split.token_lines
+    return InputError(f"{origin.source}, {origin.unit} {number}: the tag {quote(tag)} {problem}")

@@ -1,6 +1,6 @@
 """Grouping a run of tagged tokens into sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -17,6 +17,17 @@ def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
     unspaced = sum(not any(" " in cell for cell in row) for row in zip(*columns, strict=True))
     short = all(median(map(len, column)) <= 12 for column in columns[:2])
     return short and unspaced >= 0.9 * rows and 1 < blocks < rows <= 200 * blocks
+
+
+def token_lines(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
+    """The lines that are neither empty nor comments, each with its number and whether it opens a sentence."""
+    opens = True
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            opens = True
+        elif not line.startswith("#"):
+            yield number, line, opens
+            opens = False
 
 
 def starts_by_id(ids: Sequence[str]) -> list[int]:

@@ -29,6 +29,12 @@ MIRA = [("Mira|Voss|rows", "B-PER|I-PER|O"), ("It|rains", "O|O")]
         "text,labels\nMira Voss rows,B-PER I-PER O\nIt rains,O O\n",
         "Mira Voss rows\tB-PER I-PER O\nIt rains\tO O\n",
         "tokens,tags\n\"['Mira', 'Voss', 'rows']\",\"['B-PER', 'I-PER', 'O']\"\n\"['It', 'rains']\",\"['O', 'O']\"\n",
+        "TOKEN\tNE-COARSE\n# id = 1\nMira\tB-PER\nVoss\tI-PER\nrows\tO\n\nIt\tO\nrains\tO\n",
+        "#\tdpa\t[2009]\n1\tMira\tB-PER\tO\n2\tVoss\tI-PER\tO\n3\trows\tO\tO\n\n1\tIt\tO\tO\n2\trains\tO\tO\n",
+        "doc_id,sent_id,word,tag\n1,1,Mira,B-PER\n1,1,Voss,I-PER\n1,1,rows,O\n2,1,It,O\n2,1,rains,O\n",
+        "word,tag,tag_id,post_id\nMira,B-PER,1,a\nVoss,I-PER,2,a\nrows,O,0,a\nIt,O,0,b\nrains,O,0,b\n",
+        "Satz;Wort;NER\n1;Mira;B-PER\n1;Voss;I-PER\n1;rows;O\n2;It;O\n2;rains;O\n",
+        "text,tags\nMira Voss rows,\"[np.str_('B-PER'), np.str_('I-PER'), np.str_('O')]\"\nIt rains,['O' 'O']\n",
         "tokens,tags\n['Mira' 'Voss' 'rows'],\"['B-PER' 'I-PER'\n 'O']\"\n['It' 'rains'],['O' 'O']\n",
     ],
 )
@@ -77,6 +83,8 @@ def test_columns_can_be_chosen_by_number(read, refusal):
 
 
 def test_of_nested_spans_the_outer_ones_are_read(read):
+    assert read("Elm B-ORG B-LOC\nFC I-ORG O\n", "from column 2, not 3") == [("Elm|FC", "B-ORG|I-ORG")]
+    assert read("Elm B-NP B-ORG O\nwon B-VP O O\n") == [("Elm|won", "B-ORG|O")]
     content = "#\thttp://example.org\t[2009]\n1\tElm\tB-ORG\tB-LOC\n2\tFC\tI-ORG\tO\n3\tOslo\tB-LOC\tO\n"
     assert read(content, "from column 3, not 4") == [("Elm|FC|Oslo", "B-ORG|I-ORG|B-LOC")]
 
@@ -121,3 +129,54 @@ def test_conllu_without_upos(read, refusal):
 def test_conllu_plus_names_its_columns(read):
     content = "# global.columns = ID FORM UPOS NE\n1\tOslo\tPROPN\tS-LOC\n"
     assert read(content, label_column="ne") == [("Oslo", "B-LOC")]
+
+
+def test_conllu_with_spaces_or_with_entities_in_misc(read):
+    content = "1 Oslo Oslo PROPN _ _ 2 nsubj _ name=B-LOC\n2 won win VERB _ _ 0 root _ SpaceAfter=No\n"
+    assert read(content) == [("Oslo|won", "PROPN|VERB")]
+    assert read(content.replace(" ", "\t"), label_column="misc") == [("Oslo|won", "B-LOC|O")]
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_span_tags_under_any_name_come_before_parts_of_speech(read, separator):
+    content = "word pos phrase_type bio\nOslo NNP B-NP B-LOC\nwon VBD B-VP O\n".replace(" ", separator)
+    assert read(content, "from the column 'bio', not from 'phrase_type', 'pos'") == [("Oslo|won", "B-LOC|O")]
+
+
+def test_passing_over_parts_of_speech_is_told(read):
+    assert read("Dogs NNS nsubj\nbark VBP root\n", "from column 3, not 2") == [("Dogs|bark", "nsubj|root")]
+
+
+def test_wikiann_loses_its_language(read):
+    assert read("en:Oslo\tB-LOC\nen::\tO\n", "'en:', which was removed") == [("Oslo|:", "B-LOC|O")]
+    assert read("re:Oslo\tB-LOC\nwon\tO\n") == [("re:Oslo|won", "B-LOC|O")]
+
+
+def test_label_studio_writes_labels_with_spaces(read):
+    content = "-DOCSTART- -X- O\nA -X- _ O\ncook -X- _ B-Job Title\nleft -X- _ O\n"
+    assert read(content) == [("A|cook|left", "O|B-Job Title|O")]
+
+
+def test_odd_span_tags(read, refusal):
+    assert read("Oslo B-LOC\nwon _\nit _\n", "'_' was read as O") == [("Oslo|won|it", "B-LOC|O|O")]
+    assert "line 2: the tag '_'" in refusal("Oslo B-LOC\nwon _\nit O\n")
+    assert "line 2: the tag 'B-LOC,B-ORG' is several" in refusal("in O\nOslo B-LOC,B-ORG\n")
+    assert len(read("Oslo B-LOC\nRiga B-Loc\n", "'LOC' and 'Loc' were read as separate")) == 1
+
+
+def ontonotes(*sentences):
+    def row(number, word, pos, entity):
+        return f"bc/x_01   0  {number}  {word}  {pos}  (NP*)  -  -  -  Kim  {entity}  (ARG0*)  -\n"
+
+    blocks = ("".join(row(n, *word.split("/")) for n, word in enumerate(text.split())) for text in sentences)
+    return "#begin document (bc/x_01); part 000\n" + "\n".join(blocks) + "\n#end document\n"
+
+
+def test_ontonotes(read, refusal):
+    content = ontonotes("New/NNP/(GPE* Elm/NNP/* Bay/NNP/*) won/VBD/*", "Mira/NNP/(PERSON)")
+    assert read(content) == [("New|Elm|Bay|won", "B-GPE|I-GPE|I-GPE|O"), ("Mira", "B-PERSON")]
+    assert read(content, label_column="pos")[1] == ("Mira", "NNP")
+    assert "line 3: the brackets" in refusal(ontonotes("New/NNP/(GPE* Elm/NNP/*", "won/VBD/*"))
+    assert "line 2: the brackets" in refusal(ontonotes("Elm/NNP/*)"))
+    assert "line 4: its 11th column" in refusal(ontonotes("a/DT/* b/NN/* c/NN/x"))
+    assert "skeleton" in refusal(ontonotes("[WORD]/NNP/(GPE)"))

@@ -71,6 +71,10 @@ def studio_task(text, *answers, **more):
         json.dumps([studio_task(TEXT, studio_spans())]),
         json.dumps([{"text": TEXT, "label": studio_spans(), "annotator": 1}]),
         json.dumps([[TEXT, {"entities": TRIPLES}]]),
+        json.dumps([[TEXT, TRIPLES]]),
+        json.dumps([studio_task(TEXT, studio_spans())]).replace("annotations", "completions"),
+        lines({"text": TEXT, "annotations": spans("start_offset", "end_offset"), "meta": {}}),
+        lines({"text": TEXT, "ents": spans(), "tokens": [{"id": 0, "start": 0, "end": 4}]}),
         json.dumps({"classes": ["PER", "LOC"], "annotations": [[TEXT, {"entities": TRIPLES}]]}),
         pd.DataFrame({"text": [TEXT], "label": [json.dumps(studio_spans())]}).to_csv(),
         lines({"text": TEXT, "label": [[0, 10, "PER"], [17, 22, "LOC"], [17, 22, "LOC"]]}),
@@ -89,6 +93,17 @@ def test_spans_off_token_borders_and_overlapping_ones_warn(read):
 def test_offsets_that_count_an_emoji_twice(read):
     span = {"start": 3, "end": 7, "text": "Oslo", "labels": ["LOC"]}
     assert read(json.dumps([studio_task("🙂 Oslo", [span])])) == [("🙂|Oslo", "O|B-LOC")]
+    for start in (2, 3):
+        assert read(lines({"text": "🙂 Oslo", "label": [[start, start + 4, "LOC"]]})) == [("🙂|Oslo", "O|B-LOC")]
+
+
+def test_rows_as_lists(read):
+    content = json.dumps([["pos", "warm tea"], None, ["neg", "cold soup"], [None, "a bun"]])
+    assert read(content, "record 2: skipped", "record 4: 1 row") == [("warm tea", "pos"), ("cold soup", "neg")]
+
+
+def test_label_studios_taxonomy(read):
+    assert read(json.dumps([studio_task("a", [{"taxonomy": [["Food", "Tea"]]}])])) == [("a", "Food > Tea")]
 
 
 def test_unfinished_annotations_are_skipped(read):

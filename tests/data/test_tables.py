@@ -22,6 +22,10 @@ BODY = '"warm tea, fine",pos\ncold soup,neg\na café,pos\n'
         "warm tea, fine \tpos\n\ncold soup \tneg\na café \tpos",
         '"text"\t"label"\n"1"\t"warm tea, fine"\t"pos"\n"2"\t"cold soup"\t"neg"\n"3"\t"a café"\t"pos"\n',
         ',text,,label\n0,"warm tea, fine",,pos\n1,cold soup,,neg\n2,a café,,pos\n',
+        "0,1\n" + BODY,
+        "Kommentar;Kategorie\nwarm tea, fine;pos\ncold soup;neg\na café;pos\n",
+        "| text | label |\n|:---|---|\n| warm tea, fine | pos |\n| cold soup | neg |\n| a café | pos |\n",
+        '"__label__pos warm tea, fine"\n__label__neg cold soup\n__label__pos a café\n',
         "__label__pos warm tea, fine\ncold soup __label__neg\n__label__pos\ta café\n",
     ],
 )
@@ -37,6 +41,7 @@ def test_a_title_and_a_row_of_totals_are_skipped_with_a_warning(read):
 
 def test_unusual_columns_are_guessed_aloud_or_asked_for(read, refusal):
     assert read("Satz,Klasse\n" + BODY * 2, "--label-column 'Klasse' --text-column 'Satz'") == TEA * 2
+    assert read("Satz,Klasse\n" + BODY, "--label-column 'Klasse'") == TEA
     content = "Satz,Klasse,Quelle\n" + BODY.replace("\n", ",web\n")
     assert "Set --label-column to one of: 'Satz', 'Klasse', 'Quelle'" in refusal(content)
     assert read(content, text_column="satz", label_column="Klasse") == TEA
@@ -105,6 +110,11 @@ def test_doubtful_rows_warn(read):
         ("text,label\na,food\nb,price\nc,food|price\n", "line 4: 2 labels on one row"),
         ("text,labels\na,['x']\nb,\"['x', 'y']\"\n", "line 3: 2 labels on one row"),
         ("__label__a x\ny __label__a __label__b\n", "line 2: 2 labels on one row"),
+        ("text,label\na,food\nc,food#price\n", "line 3: 2 labels on one row"),
+        ('text,label\na,x\nb,"{""choices"":[""x"",""y""]}"\n', "line 3: 2 labels on one row"),
+        ("text,label;;\na,x;;\nb,y;;\n", "line 1: the columns are parted by commas, but"),
+        ("text,label\na,-1\nb,-1\n", "every label is -1"),
+        ("When it rained, we all left\nIf you can, do come too\nAs he said, it was late\n", "holds the labels"),
         ("text,toxic,rude\na,0,1\nb,1,1\nc,0,0\n", "Multi-label"),
         ("text,label,label\na,1,0\n", "more than one column is named 'label'"),
         ("id,text\n1,a b\n2,c d\n", "which column holds the labels"),
@@ -134,3 +144,20 @@ def test_xlsx(read, refusal):
     warned = ("the sheet 'data', not 'notes'", "row 1: skipped as a title", "row 7: 1 row with no label")
     assert read(content, *warned) == [("12", "1"), ("b", "0")]
     assert "no sheet with data" in refusal(workbook(empty=[]))
+
+
+def test_labels_among_other_notes(read):
+    cola = "gj04\t1\t\tWe left early.\ngj04\t0\t*\tThey drank the pub.\nks08\t1\t\tIt is late.\n"
+    assert [label for _, label in read(cola, "--label-column '2' --text-column '4'")] == ["1", "0", "1"]
+    tweets = "".join(f"{n % 2 * 4},Mon Apr 06 22:19:4{n} PDT 2009,NO_QUERY,so late {n}\n" for n in range(3))
+    assert read(tweets, "--text-column '4'")[1] == ("so late 1", "4")
+    content = "airline,airline_sentiment,text\nVA,good,on time\nVA,bad,so late\n"
+    assert read(content, "'airline_sentiment'") == [("on time", "good"), ("so late", "bad")]
+
+
+def test_what_may_have_been_meant_otherwise_is_told(read):
+    content = "question,answer,label\nWho?,Me.,1\n"
+    assert read(content, "'answer' was not read") == [("Who?", "1")]
+    assert read(content, text_pair_column="answer") == [("Who?", "Me.", "1")]
+    assert len(read("text,label\na,0\nb,1\nc,2\nd,-1\n", "line 5: the label -1")) == 4
+    assert len(read('text,label\na,Arts\nb,"Arts, Culture"\nc,C\nd,C#\n')) == 4

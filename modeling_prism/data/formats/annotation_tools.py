@@ -12,7 +12,10 @@ def flatten_exports(values: list[Any], origin: Origin) -> tuple[list[dict[str, A
     rows, kept, skipped, disputed = [], [], [], []
     for number, value in enumerate(values):
         match value:
-            case {"data": dict(data), "annotations": list(annotations)}:
+            case {"data": dict(data), "annotations": list(annotations)} | {
+                "data": dict(data),
+                "completions": list(annotations),
+            }:
                 try:
                     answers = _label_studio_answers(annotations)
                 except (LookupError, TypeError, AttributeError) as error:
@@ -27,8 +30,12 @@ def flatten_exports(values: list[Any], origin: Origin) -> tuple[list[dict[str, A
                 row = value
             case [str(text), dict(notes)]:
                 row = {"text": text, **notes}
-            case [str(text), str(label) | int(label)]:
-                row = {"text": text, "label": label}
+            case [str(text), list(spans)]:
+                row = {"text": text, "label": spans}
+            case [_, _, *_] if not any(isinstance(cell, list | dict) for cell in value):
+                row = {str(place): cell for place, cell in enumerate(value, 1)}
+            case None:
+                row = None
             case _:
                 raise origin.error(number, f'{quote(value)} is not an object such as {{"text": ..., "label": ...}}.')
         if row is None:
@@ -50,5 +57,7 @@ def _label_studio_answers(annotations: list[Any]) -> list[list[Any]]:
     for annotation in [annotation for annotation in finished if annotation.get("ground_truth")] or finished:
         values = [result["value"] for result in annotation["result"] if "value" in result]
         spans = sorted((value for value in values if "labels" in value), key=lambda span: span["start"])
-        answers.append(spans or [choice for value in values for choice in value.get("choices", ())])
+        choices = [choice for value in values for choice in value.get("choices", ())]
+        paths = [" > ".join(path) for value in values for path in value.get("taxonomy", ())]
+        answers.append(spans or choices or paths)
     return answers

@@ -5,15 +5,16 @@ from collections import Counter
 from dataclasses import replace
 
 from ...errors import InputError
-from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, asked_columns, header_column, named
+from ..columns import TEXT_NAMES, TOKEN_NAMES, asked_token_columns, header_column, named, named_labels
 from ..content import Content
-from ..examples import Examples, Options, Origin, count, warn
-from ..schemes import SPAN_TAG, are_parts_of_speech, marks_spans
+from ..examples import Examples, Options, Origin, count, quote, warn
+from ..schemes import SPAN_TAG, are_chunks, are_parts_of_speech, marks_spans
 from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
 from . import delimited
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
+_LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
 
 
@@ -35,6 +36,8 @@ def _mended(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
     fields = _split(line, tabbed=False)
     if line[0] == " " and len(fields) == width - 1:
         fields.insert(0, " ")
+    if fields[1:3] == ["-X-", "_"] and len(fields) > width == 4:  # Label Studio writes a label's spaces
+        return [*fields[:3], " ".join(fields[3:])] if SPAN_TAG.fullmatch(fields[3]) else None
     is_tag = fields[-1] in tags_seen or SPAN_TAG.fullmatch(fields[-1])
     return fields if len(fields) == width and is_tag else None
 
@@ -57,6 +60,15 @@ def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return tabbed, width, [row for row in rows if len(row) == width] if 2 * widths[width] >= len(rows) else []
+
+
+def _names_span_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row names the tokens, and has no tag above a column of span tags."""
+    first, *others = rows
+    if not named(first, TOKEN_NAMES) or any(map(SPAN_TAG.fullmatch, first)):
+        return False
+    columns = zip(first, *others, strict=True)
+    return any(name not in column and marks_spans(column) for name, *column in columns)
 
 
 def _is_separator(mark: str, rows: list[list[str]]) -> bool:
@@ -82,10 +94,8 @@ def recognise(content: Content, options: Options) -> bool:
 
 def read(content: Content, options: Options) -> Examples:
     source = content.source
-    if options.text_pair_column is not None:
-        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
     tabbed, width, sample = _sample(content)
-    has_header = header_column(sample[0], options) is not None
+    has_header = header_column(sample[0], options) is not None or _names_span_columns(sample)
     names = sample[0] if has_header else [str(number + 1) for number in range(width)]
     tags_seen = {row[-1] for row in sample}
 
@@ -102,7 +112,8 @@ def read(content: Content, options: Options) -> Examples:
             continue
         if len(fields) != width:
             if (mended := _mended(line, width, tags_seen)) is None:
-                remedy = "Give each token a tag" if len(fields) < width else "If a token holds a space, use tabs"
+                too_many = "Remove the extra columns" if tabbed else "If a token holds a space, use tabs"
+                remedy = "Give each token a tag" if len(fields) < width else too_many
                 raise InputError(
                     f"{source}, line {number}: {count(len(fields), 'column')} where {width} are expected. "
                     f"{remedy}, and put an empty line between sentences."
@@ -125,7 +136,17 @@ def read(content: Content, options: Options) -> Examples:
         by_id = starts_by_id(columns[names[0]])
         starts = by_id if len(by_id) < len(numbers) else starts
     tags = [tag.strip() for tag in columns[chosen["label_column"]]]
-    return replace(group_tokens(columns[chosen["text_column"]], tags, starts, Origin(source, numbers)), chosen=chosen)
+    tokens = _without_language(source, columns[chosen["text_column"]])
+    return replace(group_tokens(tokens, tags, starts, Origin(source, numbers)), chosen=chosen)
+
+
+def _without_language(source: str, tokens: list[str]) -> list[str]:
+    """WikiANN writes its language before every token, as in "en:Oslo"."""
+    prefix = _LANGUAGE.match(tokens[0])
+    if not prefix or len(tokens) < 2 or not all(token.startswith(prefix[0]) for token in tokens):
+        return tokens
+    warn(f"{source}: every token starts with {quote(prefix[0])}, which was removed.")
+    return [token[prefix.end() :] for token in tokens]
 
 
 def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_seen: set[str]) -> bool:
@@ -143,13 +164,13 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
 
 
 def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: Options) -> dict[str, str]:
-    """The tags are in the last column of span tags, else the last that varies; the tokens in the first of words."""
-    chosen = asked_columns(source, list(columns), options)
-    for option, usual in (("text_column", TOKEN_NAMES + TEXT_NAMES), ("label_column", LABEL_NAMES)):
-        if found := named((name for name in columns if name not in chosen.values()), usual):
-            chosen.setdefault(option, found[0])
+    """The columns that were asked for or have the usual names. Else the tokens are in the first column of words."""
+    chosen = asked_token_columns(source, list(columns), options)
+    if found := named((name for name in columns if name not in chosen.values()), TOKEN_NAMES + TEXT_NAMES):
+        chosen.setdefault("text_column", found[0])
     if "label_column" not in chosen:
-        chosen["label_column"] = _tag_column(source, {n: c for n, c in columns.items() if n not in chosen.values()})
+        free = {name: column for name, column in columns.items() if name not in chosen.values()}
+        chosen["label_column"] = named_labels(source, free) or _tag_column(source, free)
     if "text_column" not in chosen:
         others = [name for name in columns if name not in chosen.values()]
         if not others:
@@ -159,16 +180,21 @@ def _choose(source: str, columns: dict[str, list[str]], starts: list[int], optio
 
 
 def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
-    values = {name: set(map(str.strip, column)) for name, column in columns.items()}
-    spans = [name for name, column in columns.items() if values[name] == {"O"} or marks_spans(map(str.strip, column))]
-    if len(spans) > 1 and values[spans[-1]] != {"O"}:
-        outer, inner = spans[-2:]
-        shared = (values[outer] & values[inner]) - {"O"}
-        if shared and columns[inner].count("O") > columns[outer].count("O"):  # nested spans, the outer ones first
-            warn(f"{source}: the tags were read from column {outer}, not {inner}. To choose, set --label-column.")
-            return outer
-    filled = [name for name in columns if not values[name] <= {"_", "-", ""}]
-    return (spans or (filled if len(filled) > 1 else list(columns)))[-1]
+    """The fullest column of span tags but for chunks, since others hold nested spans. Else the last that is filled."""
+    counts = {name: Counter(map(str.strip, column)) for name, column in columns.items()}
+    spans = [name for name in columns if set(counts[name]) == {"O"} or marks_spans(counts[name])]
+    spans = [name for name in spans if not are_chunks(counts[name])] or spans
+    filled = [name for name in columns if not set(counts[name]) <= {"_", "-", ""}]
+    *others, chosen = spans or (filled if len(filled) > 1 else list(columns))
+    if spans:
+        chosen = max(reversed(spans), key=lambda name: -counts[name]["O"])
+        others = [name for name in spans if name != chosen and set(counts[name]) != {"O"}]
+    else:
+        others = [name for name in others if are_parts_of_speech(counts[name])]
+    if others:
+        passed_over = " or ".join(others)
+        warn(f"{source}: the tags were read from column {chosen}, not {passed_over}. To choose, set --label-column.")
+    return chosen
 
 
 def _is_index(column: list[str], starts: list[int]) -> bool:

@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 
 from ...errors import InputError
-from ..columns import asked_columns
+from ..columns import asked_token_columns
 from ..content import Content
 from ..examples import Examples, NoLabelsError, Options, Origin, count, quote, warn
-from ..sentences import group_tokens
+from ..sentences import group_tokens, token_lines
 
 _NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _DECLARATION = "# global.columns ="
+_ENTITY = re.compile(r"(?:^|\|)(?:name|ner?|ner_?tag)=([^|]+)", re.IGNORECASE)
 _ID = re.compile(r"\d+([-.]\d+)?")
 
 
@@ -19,9 +20,14 @@ def _names(content: Content) -> list[str]:
     return first.removeprefix(_DECLARATION).lower().split() if first.startswith(_DECLARATION) else _NAMES
 
 
+def _separator(content: Content) -> str | None:
+    """A tab, or any white space in a file whose tabs an editor has replaced."""
+    return "\t" if any("\t" in line for line in content.head) else None
+
+
 def recognise(content: Content, options: Options) -> bool:
-    names = _names(content)
-    rows = [line.rstrip().split("\t") for line in content.head if line.strip() and not line.startswith("#")]
+    names, separator = _names(content), _separator(content)
+    rows = [line.rstrip().split(separator) for line in content.head if line.strip() and not line.startswith("#")]
     if names is not _NAMES:
         return names[:2] == ["id", "form"]
     fitting = [row for row in rows if len(row) == 10 and _ID.fullmatch(row[0]) and (row[6] == "_" or row[6].isdigit())]
@@ -30,31 +36,27 @@ def recognise(content: Content, options: Options) -> bool:
 
 def read(content: Content, options: Options) -> Examples:
     source, names = content.source, _names(content)
-    if options.text_pair_column is not None:
-        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
-    asked = asked_columns(source, names, options)
+    asked, separator = asked_token_columns(source, names, options), _separator(content)
     cells: list[str] = []
     numbers: list[int] = []
     starts: list[int] = []
-    between = True
-    for number, line in enumerate(content.lines, 1):
-        if not line.strip():
-            between = True
-        elif not line.startswith("#"):
-            fields = line.rstrip().split("\t")
-            if len(fields) != len(names):
-                raise InputError(
-                    f"{source}, line {number}: {count(len(fields), 'column')} where {len(names)} are expected. "
-                    "CoNLL-U parts them with tabs, and writes an empty one as _."
-                )
-            if not _ID.fullmatch(fields[0]):
-                raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Mend that line.")
-            if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
-                if between:
-                    starts.append(len(numbers))
-                    between = False
-                cells += fields
-                numbers.append(number)
+    opening = False
+    for number, line, opens in token_lines(content.lines):
+        fields = line.rstrip().split(separator)
+        if len(fields) != len(names):
+            raise InputError(
+                f"{source}, line {number}: {count(len(fields), 'column')} where {len(names)} are expected. "
+                "CoNLL-U parts them with tabs, and writes an empty one as _."
+            )
+        if not _ID.fullmatch(fields[0]):
+            raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Mend that line.")
+        opening |= opens
+        if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
+            if opening:
+                starts.append(len(numbers))
+                opening = False
+            cells += fields
+            numbers.append(number)
 
     columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
     candidates = [asked["label_column"]] if "label_column" in asked else [n for n in ("upos", "xpos") if n in names]
@@ -65,6 +67,14 @@ def read(content: Content, options: Options) -> Examples:
         warn(f"{source} has no UPOS tags, so its XPOS tags were read. To choose, set --label-column.")
     chosen = {"text_column": asked.get("text_column", "form"), "label_column": filled[0]}
     origin, tags = Origin(source, numbers), [tag.strip() for tag in columns[filled[0]]]
+    if filled[0] == "misc":
+        tags = _entity_tags(tags)
     if filled[0] == "upos" and (gaps := [row for row, tag in enumerate(tags) if tag == "_"]):
         origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
     return replace(group_tokens(columns[chosen["text_column"]], tags, starts, origin), chosen=chosen)
+
+
+def _entity_tags(misc: list[str]) -> list[str]:
+    """The entity tags that some treebanks keep among MISC's other attributes, as in "name=B-PER|SpaceAfter=No"."""
+    found = list(map(_ENTITY.search, misc))
+    return [entity[1] if entity else "O" for entity in found] if any(found) else misc

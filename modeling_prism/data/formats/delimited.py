@@ -70,6 +70,11 @@ def recognise(content: Content, options: Options) -> bool:
 def read(content: Content, options: Options) -> Examples:
     separator = _separator(content, options) or ","
     lines = ["", *content.lines[1:]] if _EXCEL_HINT.fullmatch(content.lines[0]) else content.lines
+    if separator == "," and content.head[0].rstrip().endswith(";") and has_header(content, options):
+        raise InputError(
+            f"{content.source}, line 1: the columns are parted by commas, but the lines end in semicolons, as when a "
+            "spreadsheet opens a file with the wrong separator and saves it. Give the original, or remove them."
+        )
     rows, numbers = _rows(content.source, lines, separator)
     examples = examples_from(records_from(rows, Origin(content.source, numbers), options), options)
     return replace(examples, format="TSV" if separator == "\t" else "CSV")

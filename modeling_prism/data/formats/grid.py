@@ -10,6 +10,7 @@ from ..examples import Options, Origin, Records, count, listing, quote
 from ..schemes import SPAN_TAG
 
 MOST_TITLE_ROWS = 30
+_RULE = re.compile(r"\s*:?-{3,}:?\s*")  # under the header of a Markdown table
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
@@ -46,8 +47,17 @@ def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
         return True
     if any(column and all(map(_NUMBER.fullmatch, column)) for column in columns):
         return True
+    has_lower_case_classes = any(0 < len(column) < len(others) and all(map(str.islower, column)) for column in columns)
+    if has_lower_case_classes and all(cell.istitle() and cell.isalpha() for cell in cells):
+        return True
     repeats = any(0 < len(column) <= len(others) / 2 for column in columns)
     return repeats and all(len(cell.split()) <= (1 if len(others) < 20 else 3) for cell in cells)
+
+
+def _numbers_columns(cells: list[str]) -> bool:
+    """Whether this is the row "0,1" that pandas writes above columns without names."""
+    numbers = cells[1:] if not cells[0] else cells
+    return numbers == [str(place) for place in range(len(numbers))]
 
 
 def _is_total(last: Sequence[str], others: Iterable[Sequence[str]]) -> bool:
@@ -67,10 +77,17 @@ def records_from(rows: list[list[str]], origin: Origin, options: Options, *, rag
     if top is None:
         wide = (place for place, row in enumerate(sample) if sum(bool(cell.strip()) for cell in row) > 1)
         if (top := next(wide, None)) is None:
-            raise InputError(f"{origin.source} has no row with both a text and a label. Give each its own column.")
+            raise InputError(
+                f"{origin.source} has no row with both a text and a label. Give each its own column"
+                " (in Excel, with Text to Columns)."
+            )
         has_header = _is_header(sample[top], sample[top + 1 :])
     header = [cell.strip() for cell in sample[top]]
     body = filled[top + has_header :]
+    if (not has_header and _numbers_columns(header)) or (
+        body and all(map(_RULE.fullmatch, filter(None, rows[body[0]])))
+    ):
+        body = filled[top + has_header + 1 :]
     if has_header:
         body = [number for number in body if rows[number] != sample[top]]  # files joined end to end repeat it
         names = header[: filled_width(header)]

@@ -35,7 +35,8 @@ def read(content: Content, options: Options) -> Examples:
     if len(keys) > _MOST_KEYS:
         raise InputError(f"{content.source} has {len(keys):,} different keys. Give each example the same few keys.")
     columns = {key: [row.get(key) for row in rows] for key in keys}
-    return replace(examples_from(Records(columns, origin), options), format=name)
+    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys))
+    return replace(examples_from(records, options), format=name)
 
 
 def _values(content: Content) -> tuple[list[Any], list[int]]:
@@ -80,7 +81,7 @@ def _unwrap(source: str, value: Any) -> list[Any] | None:
     if len(parts) > 1 and _are_columns(value):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict | list)]
-    if any(isinstance(value.get(key), str) for key in ("text", "data")) or isinstance(value.get("data"), dict):
+    if "tokens" in value or isinstance(value.get("text"), str) or isinstance(value.get("data"), str | dict):
         return None
     if len(lists) > 1 and not (lists := [key for key in lists if key in _WRAPPERS][:1]):
         raise InputError(f"{source} holds several lists ({listing(list(value))}). Save each split in its own file.")
