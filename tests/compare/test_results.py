@@ -139,9 +139,9 @@ def test_without_scikit_learn_the_report_says_what_is_missing(again, monkeypatch
     assert "Neighbours" in again.report
 
 
-@pytest.mark.parametrize("method", ["prism", "concat", "dme"])
-def test_size_is_that_of_the_whole_saved_model_though_only_part_is_collapsed(method):
-    model, tokenizer = tiny.build(method=method)
+@pytest.mark.parametrize(("method", "encoder"), [("prism", "lstm"), ("concat", "bag"), ("dme", "lstm")])
+def test_size_is_that_of_the_whole_saved_model_though_only_part_is_collapsed(method, encoder):
+    model, tokenizer = tiny.build(method=method, encoder=encoder)
     before = tiny.logits(model, tokenizer)
     whole = model if method == "dme" else model.collapse()
     words = ["ANA", "flew", "otter", "Zzyzx"]

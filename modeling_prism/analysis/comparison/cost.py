@@ -54,7 +54,7 @@ def _collapsed_for(
     """
     ids = np.fromiter(chain.from_iterable((own, *bag) for own, bag in tokenizer._lookup(words).values()), np.int64)
     needed = torch.zeros(model.config.vocab_size, dtype=torch.bool)
-    needed[ids[ids < len(needed)]] = True
+    needed[ids[(ids >= 0) & (ids < len(needed))]] = True  # the others are hashes and pieces
     whole = {table: table.rows for table in model._embeddings.frozen_tables() if table.spec["kind"] == "words"}
     try:
         for table, rows in whole.items():

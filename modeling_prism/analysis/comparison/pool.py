@@ -11,6 +11,7 @@ from contextlib import redirect_stderr, suppress
 from multiprocessing.connection import Connection, wait
 
 import torch
+from tqdm import tqdm
 
 from ...errors import InputError
 from ...facets.facet import Facet
@@ -116,6 +117,7 @@ class _Worker:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent stops its workers
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker would leak with a warning
     threading.Thread(target=_end_with_parent, daemon=True).start()
     facets: dict[str, Facet] = {}
     with suppress(EOFError):
