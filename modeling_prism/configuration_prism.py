@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
+import numpy as np
 from transformers import PreTrainedConfig
 
 from .encoders import ENCODERS
@@ -18,7 +19,8 @@ _SHARE = ("at least 0 and below 1", lambda value: 0 <= value < 1)
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "beta": (f"from 0 to {EXACT_BETA}", lambda value: 0 <= value <= EXACT_BETA),
     "facet_norm": ("a number above 0, or none", lambda value: 0 < value < float("inf")),
-    **dict.fromkeys(("embedding_dim", "hidden_size", "num_hidden_layers", "classifier_hidden_size"), _COUNT),
+    "hidden_size": ("an even number above 0", lambda value: isinstance(value, int) and value > 0 and value % 2 == 0),
+    **dict.fromkeys(("embedding_dim", "num_hidden_layers", "classifier_hidden_size"), _COUNT),
     **dict.fromkeys(("dropout", "layer_dropout", "word_dropout", "classifier_dropout"), _SHARE),
 }
 SETTINGS = ("method", "projection", "encoder", *_RANGES)
@@ -35,7 +37,7 @@ class PrismConfig(PreTrainedConfig):
         embedding_dim: wider facets are reduced to this by PCA, and narrower ones padded. Concat and DME ignore it.
         facet_norm: centre each facet, and scale it as a whole to this mean length. None leaves facets as they are.
         encoder: what reads the words' vectors: "lstm", or "bag" for a linear model of words and word bigrams.
-        hidden_size: the encoder's units in each direction.
+        hidden_size: the width of the LSTM's output, half of it for each direction.
         num_hidden_layers: the encoder's depth.
         dropout: before and after the encoder.
         layer_dropout: between the encoder's layers.
@@ -56,7 +58,7 @@ class PrismConfig(PreTrainedConfig):
     embedding_dim: int = 300
     facet_norm: float | None = 10.0
     encoder: str = "lstm"
-    hidden_size: int = 128
+    hidden_size: int = 256
     num_hidden_layers: int = 1
     dropout: float = 0.3
     layer_dropout: float = 0.3
@@ -88,7 +90,8 @@ class PrismConfig(PreTrainedConfig):
         check_choice("projection", self.projection, PROJECTIONS)
         check_choice("encoder", self.encoder, ENCODERS)
         for name, (wanted, holds) in _RANGES.items():
-            value = getattr(self, name)
+            if isinstance(value := getattr(self, name), np.generic):
+                setattr(self, name, value := value.item())
             if not (isinstance(value, int | float) and holds(value)) and (name, value) != ("facet_norm", None):
                 raise InputError(f"{name} must be {wanted}, not {value!r}.")
         labels = {int(number): str(label) for number, label in (self.id2label or {}).items()}

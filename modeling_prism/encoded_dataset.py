@@ -37,6 +37,7 @@ def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: 
     parts = [datasets.Dataset.from_dict({name: [] for name in features}, features=features)]
     for part in chunks(len(dataset)):
         rows = dataset[part]
+        _check_texts(rows, part.start)
         firsts = [list(map(valid_unicode, words)) for words in rows["tokens"]] if tagging else map(split, rows["text"])
         seconds = map(split, rows.get("text_pair") or [""] * (part.stop - part.start))
         encoded = _encode(list(zip(firsts, seconds, strict=True)), lookup)
@@ -44,6 +45,15 @@ def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: 
             encoded["labels"] = _labels(rows, label2id, part.start)
         parts.append(datasets.Dataset.from_dict(encoded, features=features))
     return datasets.concatenate_datasets(parts)
+
+
+def _check_texts(rows: dict[str, list[Any]], first_row: int) -> None:
+    for name in {"tokens"} & rows.keys() or {"text", "text_pair"} & rows.keys():
+        for number, value in enumerate(rows[name], first_row):
+            words = value if name == "tokens" else [value]
+            if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+                wanted = "a list of strings" if name == "tokens" else "a string"
+                raise InputError(f"Row {number} has {value!r:.60} as its {name}. Give {wanted}.")
 
 
 def _encode(pairs: list[tuple[list[str], list[str]]], lookup: Lookup) -> dict[str, list[Any]]:

@@ -36,7 +36,6 @@ class BagEncoder(Encoder):
 
     pooling, linear_head, needs_hashes = "mean", True, True
     buckets, bigram_dim, multiplier = 2**18, 8, 116049371
-    gain = 10.0  # a bigram is met seldom, so it must learn faster than the layers above it
 
     def __init__(self, *, input_dim: int, **_: Any) -> None:
         super().__init__()
@@ -46,7 +45,7 @@ class BagEncoder(Encoder):
     def forward(self, vectors: Tensor, index: Tensor | None, batch: WordBatch) -> Tensor:
         hashes, lengths = batch.hashes(), batch.lengths.flatten()
         previous = hashes.roll(1).index_fill(0, (lengths.cumsum(0) - lengths)[lengths > 0], 0)
-        bigrams = self.bigrams((previous * self.multiplier + hashes) % self.buckets) * self.gain
+        bigrams = self.bigrams((previous * self.multiplier + hashes) % self.buckets)
         return torch.cat([vectors if index is None else vectors.index_select(0, index), bigrams], dim=1)
 
 

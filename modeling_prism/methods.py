@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -70,14 +70,21 @@ class Prism(LinearMethod):
         if self.projection != "none":
             self.matrices = nn.Parameter(torch.empty(count, dim, dim))
             self.bias = nn.Parameter(torch.empty(count, dim))
+        self._watch()
 
     def forward(self, facets: Sequence[Tensor], batch: WordBatch) -> Tensor:
         vectors = self.stack(facets).to(self.alpha.dtype)
         if self.projection != "none":
             vectors = torch.baddbmm(self.bias[:, None], vectors, self.matrices.mT)
-        if self.projection == "orthogonal":
-            keep_orthogonal(self, "matrices", self.beta)  # here, so that copied and loaded models are watched too
         return torch.tensordot(self.alpha.to(vectors.dtype), vectors, dims=1)
+
+    def _watch(self) -> None:
+        if self.projection == "orthogonal":
+            keep_orthogonal(self, "matrices", self.beta)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._watch()  # a copied or unpickled model
 
     def initialise(self) -> None:
         initialization.constant_(self.alpha, 1 / len(self.dims))

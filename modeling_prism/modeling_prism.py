@@ -33,7 +33,7 @@ class PrismModel(PrismPreTrainedModel):
         self.dropout = nn.Dropout(config.dropout)
         self.encoder = ENCODERS[config.encoder](
             input_dim=self.embeddings.output_dim,
-            hidden_size=config.hidden_size,
+            hidden_size=config.hidden_size // 2,
             layers=config.num_hidden_layers,
             layer_dropout=config.layer_dropout,
         )

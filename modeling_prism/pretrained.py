@@ -17,6 +17,7 @@ from transformers import PreTrainedModel, initialization
 from transformers.dynamic_module_utils import custom_object_save
 
 from .atomic import staged_folder
+from .code_files import refuse_foreign_code
 from .collapse import collapse_tables
 from .configuration_prism import PrismConfig
 from .embeddings import PrismEmbeddings
@@ -129,6 +130,9 @@ class PrismPreTrainedModel(PreTrainedModel):
             )
         return method
 
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
+        raise InputError("A prism's tables are frozen, and new words need no rows: the subword facets cover them.")
+
     def projections(self) -> dict[str, Tensor]:
         """A copy of each facet's matrix P_f, by the facet's name."""
         method = self._embeddings.method
@@ -179,6 +183,7 @@ class PrismPreTrainedModel(PreTrainedModel):
             self.save_pretrained(save_directory, *args, **kwargs)
             self.push_to_hub(repo_id, token=kwargs.get("token"), **hub)
             return
+        refuse_foreign_code(save_directory)
         self.config.auto_map = dict(_AUTO_MAP)
         if not self.config.collapsed and self._collapses:
             for facet, weight in zip(self.config.facets, self.facet_weights().values(), strict=True):

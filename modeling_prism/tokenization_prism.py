@@ -12,6 +12,7 @@ from tokenizers import Encoding, Tokenizer, models
 from transformers import BatchEncoding, TokenizersBackend
 
 from .atomic import staged_folder
+from .code_files import refuse_foreign_code
 from .encoded_dataset import encode_dataset
 from .errors import InputError, check_format_version
 from .layout import FORMAT_VERSION, PIECES_FILE
@@ -194,6 +195,7 @@ class PrismTokenizer(TokenizersBackend):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> tuple[str, ...]:
         if kwargs.get("push_to_hub"):
             kwargs.setdefault("repo_id", Path(save_directory).resolve().name)
+        refuse_foreign_code(save_directory)
         with staged_folder(save_directory) as staging:
             files = super().save_pretrained(staging, *args, **kwargs)
         return tuple(str(Path(save_directory) / Path(file).relative_to(staging)) for file in files)

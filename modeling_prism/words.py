@@ -22,7 +22,7 @@ TOKEN_PATTERN = "|".join(
     [
         r"""(?:https?://|www\.)[^\s<>"]*[\w/]""",
         r"[A-Za-z0-9](?>[A-Za-z0-9._+-]{0,63})@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
-        rf"(?:[A-Za-z]\.){{2,}}(?!{_LETTER})",
+        rf"(?:[A-Za-z]\.){{2,12}}(?!{_LETTER})",
         rf"(?:{_ABBREVIATIONS})\.(?!{_LETTER})",
         rf"\d+(?:[.,:/]\d+)+{_LETTER}*(?:-{_LETTER}+)*",
         rf"{_CLITIC}",

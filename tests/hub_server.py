@@ -63,7 +63,10 @@ class Handler(BaseHTTPRequestHandler):
             ]
             return self.reply({"objects": places})
         if found := re.match(r"/api/models/(me/[^/]+)/commit/", self.path):
-            for file in (line["value"] for line in lines[1:]):
+            for kind, file in ((line["key"], line["value"]) for line in lines[1:]):
+                if kind == "deletedFile":
+                    del self.server.repos[found[1]][file["path"]]
+                    continue
                 data = self.server.blobs[file["oid"]] if "oid" in file else base64.b64decode(file["content"])
                 self.server.repos[found[1]][file["path"]] = data
             self.server.commits += 1

@@ -28,7 +28,7 @@ TEXTS = [
     "naïve 東京 [PAD] [UNK] 🙂 don't",
     "the the the Ana and Li and Ken and Maria met in New Rome and flew to Lima",
 ]
-SMALL = {"embedding_dim": 12, "hidden_size": 8, "classifier_hidden_size": 8}
+SMALL = {"embedding_dim": 12, "hidden_size": 16, "classifier_hidden_size": 8}
 
 
 def vectors(rows, dim, seed):

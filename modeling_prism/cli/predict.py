@@ -2,12 +2,15 @@
 
 import argparse
 import os
+from typing import Any
 
 from .running import Parser, hyphenated, run_command
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a folder or a Hub id, of a model or an ONNX export")
+def add_arguments(parser: argparse.ArgumentParser, model_count: Any = None) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", nargs=model_count, help="a folder or a Hub id, of a model or an ONNX export"
+    )
     parser.add_argument(
         "file", metavar="FILE", nargs="?", default="-", help="one text a line (default: standard input)"
     )
@@ -28,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
 def main(folder: os.PathLike[str]) -> int:
     """The command line of the predict.py in an export's `folder`, which is the model unless another is named."""
     parser = Parser(description="Tag or classify texts, one a line. MODEL may be left out: it is this folder.")
-    add_arguments(parser)
-    words = hyphenated(None)
-    if not any(os.path.isdir(word) for word in words):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
-        words.insert(0, os.fspath(folder))
-    return run_command(run, parser.parse_intermixed_args(words))
+    add_arguments(parser, model_count="?")
+    args = parser.parse_intermixed_args(hyphenated(None))
+    if args.file == "-" and not (args.model and os.path.isdir(args.model)):  # noqa: PTH112 - never raises
+        args.model, args.file = folder, args.model or "-"
+    return run_command(run, args)

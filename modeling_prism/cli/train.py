@@ -21,7 +21,7 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "embedding_dim": (int, "wider facets are reduced to this, and narrower ones padded"),
     "facet_norm": (_number_or_none, "centre each facet and scale it to this mean length, or none"),
     "encoder": (str, "lstm (default), or bag: a linear model of words and word bigrams"),
-    "hidden_size": (int, "the encoder's units in each direction"),
+    "hidden_size": (int, "the width of the LSTM's output, half of it for each direction"),
     "num_hidden_layers": (int, "the encoder's depth"),
     "dropout": (float, "before and after the encoder"),
     "layer_dropout": (float, "between its layers"),

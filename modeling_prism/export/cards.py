@@ -8,7 +8,9 @@ from typing import Any
 
 import jinja2
 import yaml
+from huggingface_hub import RepoCard
 
+from ..errors import InputError
 from ..facets.facet import Facet
 from ..spans import is_span_scheme
 
@@ -37,9 +39,19 @@ def _name_line(name: str) -> str:
     return f"name = {json.dumps(name)}  # a folder or a Hub id"
 
 
-def renamed(card: str, name: str) -> str:
-    """The card with its snippet loading `name`."""
-    return _NAME_LINE.sub(lambda _: _name_line(name), card)
+def card_for_hub(card: str, repo_id: str, *, earlier: str, tags: Sequence[str]) -> str:
+    """The card with its snippet loading `repo_id`, these tags, and what people added to the earlier card's metadata."""
+    card = _NAME_LINE.sub(lambda _: _name_line(repo_id), card)
+    if not (earlier or tags):
+        return card
+    try:
+        new, old = RepoCard(card), RepoCard(earlier).data.to_dict() if earlier.startswith("---") else {}
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"The metadata of the card of {repo_id} is not valid YAML ({error}). Correct it.") from error
+    for key in old.keys() - new.data.to_dict().keys() - {"model-index", "datasets"}:
+        new.data[key] = old[key]
+    new.data["tags"] = list(dict.fromkeys([*new.data.get("tags", ()), *tags]))
+    return new.content
 
 
 def _sources(facets: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
@@ -90,7 +102,8 @@ def write_model_card(folder: Path, config: Mapping[str, Any], *, name: str, size
                 "task": {"type": pipeline},
                 "dataset": {
                     "name": data,
-                    "type": (data == record.get("data") and record.get("hub_id")) or data,
+                    "type": (data == record.get("data") and record.get("hub_id"))
+                    or re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
                     "split": split,
                 },
                 "metrics": [{"type": metric, "value": value} for metric, value in values.items()],

@@ -16,7 +16,7 @@ from ..tables import TABLE_DTYPES
 from ..tokenization_prism import PrismTokenizer
 from .cards import write_facet_card, write_model_card
 from .commands import command_line
-from .folders import RESULTS_FILE, check_output_dir, folder_size, own_files, save_model
+from .folders import RESULTS_FILE, VECTORS_FILE, check_output_dir, folder_size, own_files, save_model
 from .onnx_folder import write_onnx
 from .predictor import Predictor
 from .shrinking import shrink
@@ -116,9 +116,8 @@ def export_model(
         warnings.warn(f"The {form} format cannot tag or classify, so the data is not scored.", stacklevel=2)
         scorer = None
     saved = fetch_folder(source, patterns=["*.json", "*.safetensors"])
-    if Path(output_dir).resolve() == saved.resolve():
-        raise InputError(f"The export would replace the model in {source} itself. Choose another --output-dir.")
-    folder = check_output_dir(output_dir, overwrite=overwrite)
+    written = [VECTORS_FILE] if write is _word2vec else []
+    folder = check_output_dir(output_dir, overwrite=overwrite, inputs=[saved], also_writes=written)
 
     model, tokenizer = load_model(source)
     before = Measures(folder_size(saved), scorer(Predictor._of(TorchNetwork(model, tokenizer)))[0] if scorer else {})

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from huggingface_hub import CommitOperationAdd, HfApi, RepoCard, errors, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
+from ..code_files import code_files
 from ..errors import InputError
 from ..facets.facet import Facet
 from ..facets.storage import FACET_FILE, read_facet
 from ..hub_files import local_path
-from .cards import CARD_FILE, renamed, write_facet_card
-from .folders import code_files, folder_size, own_files, save_model
+from .cards import CARD_FILE, card_for_hub, write_facet_card
+from .folders import RESULTS_FILE, folder_size, own_names, own_paths, save_model
 
 if TYPE_CHECKING:
     from ..pretrained import PrismPreTrainedModel
@@ -50,22 +51,22 @@ def push_folder(
 ) -> str:
     """Upload what is ours in a folder, and return the commit's address. A model is collapsed first, if it can be."""
     folder = local_path(source)
-    names = own_files(folder)
-    if not names:
+    files = _files_of(folder)
+    if not files:
         raise InputError(f"{source} holds no model or facet. Give the output folder of a prism command.")
-    if "config.json" in names and "modules.json" not in names:
-        from .torch_network import load_model
-
-        model, tokenizer = load_model(folder)  # which also shows that it is whole
-        if (model._collapses and not model.config.collapsed) or not {CARD_FILE, *code_files()} <= set(names):
-            return push_model(model, tokenizer, repo_id, private=private, token=token, **commit)
-    repo_id = open_repository(repo_id, private=private, token=token)
-    if CARD_FILE in names or FACET_FILE not in names:
-        return _commit(folder, repo_id, folder / CARD_FILE, token=token, **commit)
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        facet = Facet(**read_facet(folder)._asdict())
-        write_facet_card(Path(temporary), facet, name=repo_id, size=folder_size(folder))
-        return _commit(folder, repo_id, Path(temporary, CARD_FILE), token=token, **commit)
+        made = Path(temporary)
+        if "config.json" in files and "modules.json" not in files:
+            from .torch_network import load_model
+
+            model, tokenizer = load_model(folder)  # which also shows that it is whole
+            if (model._collapses and not model.config.collapsed) or not {CARD_FILE, *code_files()} <= set(files):
+                save_model(model.collapse() if model._collapses else model, tokenizer, made, name=repo_id)
+                files = _files_of(made) | {name: files[name] for name in (CARD_FILE, RESULTS_FILE) if name in files}
+        elif CARD_FILE not in files and FACET_FILE in files:
+            write_facet_card(made, Facet(**read_facet(folder)._asdict()), name=repo_id, size=folder_size(folder))
+            files[CARD_FILE] = made / CARD_FILE
+        return _commit(files, open_repository(repo_id, private=private, token=token), token=token, **commit)
 
 
 def push_model(
@@ -75,38 +76,56 @@ def push_model(
     *,
     private: bool | None = None,
     token: Token = None,
-    tags: Sequence[str] | None = None,
     max_shard_size: object = None,  # the tables are never sharded
     **commit: Any,
 ) -> str:
     repo_id = open_repository(repo_id, private=private, token=token)
+    commit["tags"] = [*(model.model_tags or ()), *(commit.get("tags") or ())]
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        folder = Path(temporary)
-        save_model(model.collapse() if model._collapses else model, tokenizer, folder, name=repo_id)
-        if added := [*(model.model_tags or ()), *(tags or ())]:
-            card = RepoCard.load(folder / CARD_FILE)
-            card.data["tags"] = list(dict.fromkeys([*card.data["tags"], *added]))
-            card.save(folder / CARD_FILE)
-        return _commit(folder, repo_id, folder / CARD_FILE, token=token, **commit)
+        save_model(model.collapse() if model._collapses else model, tokenizer, Path(temporary), name=repo_id)
+        return _commit(_files_of(Path(temporary)), repo_id, token=token, **commit)
+
+
+def _files_of(folder: Path) -> dict[str, Path]:
+    return {file.relative_to(folder).as_posix(): file for file in own_paths(folder)}
+
+
+def _published(api: HfApi, repo_id: str, revision: str | None) -> tuple[list[str], str]:
+    """The files that the repository has now, and its card."""
+    try:
+        names = api.list_repo_files(repo_id, revision=revision)
+    except (errors.EntryNotFoundError, errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
+        return [], ""  # it has no commit yet
+    if CARD_FILE not in names:
+        return names, ""
+    return names, Path(api.hf_hub_download(repo_id, CARD_FILE, revision=revision)).read_text("utf-8", "replace")
 
 
 def _commit(
-    folder: Path,
+    files: dict[str, Path],
     repo_id: str,
-    card: Path,
     *,
     token: Token,
     commit_message: str | None = None,
     revision: str | None = None,
+    tags: Sequence[str] = (),
     **options: Any,
 ) -> str:
-    entries = [folder / name for name in own_files(folder) if name != CARD_FILE]
-    files = [file for entry in entries for file in (sorted(entry.rglob("*.py")) if entry.is_dir() else [entry])]
-    operations = [CommitOperationAdd(file.relative_to(folder).as_posix(), file) for file in files]
-    if card.is_file():
-        operations.append(CommitOperationAdd(CARD_FILE, renamed(card.read_text(encoding="utf-8"), repo_id).encode()))
+    """Replace what was ours in the repository. An earlier export's files would otherwise be loaded instead."""
     api, message = HfApi(token=token), commit_message or "Upload with word-prisms"
     with _explaining_failure(repo_id):
         if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
             api.create_branch(repo_id, branch=str(revision), exist_ok=True)
-        return api.create_commit(repo_id, operations, commit_message=message, revision=revision, **options).commit_url
+        names, old_card = _published(api, repo_id, revision)
+        contents: dict[str, Path | bytes] = dict(files)
+        if CARD_FILE in files:
+            card = files[CARD_FILE].read_text(encoding="utf-8")
+            contents[CARD_FILE] = card_for_hub(card, repo_id, earlier=old_card, tags=tags).encode()
+        operations: list[Any] = [CommitOperationAdd(name, content) for name, content in contents.items()]
+        operations += [CommitOperationDelete(n) for n in own_names(names, old_card) if n not in {*files, CARD_FILE}]
+        try:
+            return api.create_commit(
+                repo_id, operations, commit_message=message, revision=revision, **options
+            ).commit_url
+        except ValueError as error:
+            raise InputError(f"The Hub did not take {repo_id}: {error}") from error

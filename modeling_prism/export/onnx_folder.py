@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+from ..code_files import PACKAGE
 from ..pretrained import PrismPreTrainedModel
 from ..tokenization_prism import PrismTokenizer
-from .folders import PACKAGE, RUNTIME_FOLDER
+from .folders import RUNTIME_FOLDER
 from .onnx_graph import onnx_graph
 from .onnx_network import FORMAT_VERSION, GRAPH_FILE, TASK_FILE
 from .torch_network import TorchNetwork, with_head

@@ -75,7 +75,7 @@ def _bag(graph: _Graph, encoder: Any, states: str) -> str:
     hashes = graph("Gather", "hashes", "index")
     previous = graph("Slice", graph("Pad", hashes, [1, 0, 0, 0]), [0], [-1], [0])
     rows = graph("Mod", graph("Add", graph("Mul", previous, [encoder.multiplier]), hashes), [encoder.buckets])
-    return str(graph("Concat", states, graph("Gather", encoder.bigrams.weight * encoder.gain, rows), axis=2))
+    return str(graph("Concat", states, graph("Gather", encoder.bigrams.weight, rows), axis=2))
 
 
 _ENCODERS: dict[str, Callable[[_Graph, Any, str], str]] = {"lstm": _lstm, "bag": _bag}

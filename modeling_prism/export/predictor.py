@@ -1,7 +1,8 @@
 """From raw text to predictions, with a saved model or an ONNX export. Needs torch only for the first."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Self
 
@@ -43,6 +44,7 @@ class Predictor:
         for name, value in (("batch_size", batch_size), ("threads", threads)):
             if value is not None and (not isinstance(value, int) or value < 1):
                 raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
+        self._rebuild = partial(type(self), model, batch_size=batch_size, threads=threads)
         folder = fetch_folder(model, patterns=["*.json", "*.safetensors", "*.onnx"])
         if (folder / TASK_FILE).exists():
             self._set_up(OnnxNetwork(folder, threads=threads), batch_size)
@@ -50,6 +52,9 @@ class Predictor:
             from .torch_network import TorchNetwork, load_model
 
             self._set_up(TorchNetwork(*load_model(model), threads=threads), batch_size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._rebuild, ()  # another process loads the model for itself
 
     @classmethod
     def _of(cls, network: Network) -> Self:
@@ -70,8 +75,8 @@ class Predictor:
         Args:
             pretokenized: split texts on spaces only.
         """
-        if isinstance(texts, str):
-            raise InputError(f"A Predictor takes a list of texts, not one string. Pass [{texts!r:.60}].")
+        if isinstance(texts, str | bytes | Mapping):
+            raise InputError(f"A Predictor takes a list of texts, not one {type(texts).__name__}: {texts!r:.60}.")
         batches = self._batches(self._split(text, pretokenized) for text in texts)
         return [result for batch in batches for result in self._predict(batch)]
 

@@ -12,6 +12,7 @@ from ..facets.storage import save_arrays
 from ..lookup import UNK
 from ..tables import Table, chunks
 from ..words import word_splitter
+from .folders import VECTORS_FILE
 
 
 def write_word2vec(facet: Facet, words: list[str], folder: Path) -> None:
@@ -22,7 +23,7 @@ def write_word2vec(facet: Facet, words: list[str], folder: Path) -> None:
             f"{len(words) - len(plain):,} words hold white space, and are left out of vectors.txt.", stacklevel=2
         )
     numbers = " %.7g" * facet.dim
-    with (folder / "vectors.txt").open("w", encoding="utf-8", newline="\n") as file:
+    with (folder / VECTORS_FILE).open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"{len(plain)} {facet.dim}\n")
         for part in chunks(len(plain), 4096):
             rows = zip(plain[part], facet.embed(plain[part]).tolist(), strict=True)

@@ -74,8 +74,13 @@ def _parse(line: bytes, kind: str, *, jsonl: bool, first: bool) -> tuple[Text, d
 
 def _json_line(record: dict[str, Any], result: dict[str, Any]) -> bytes:
     """An input key that the result also has, such as a gold `label`, is kept as `input_label`."""
-    clashes = {key for key in record.keys() & result.keys() if key != "tokens" or record[key] != result[key]}
-    kept = {f"input_{key}" if key in clashes else key: value for key, value in record.items()}
+    kept = dict(record)
+    for key in result:
+        if key in record and (key != "tokens" or record[key] != result[key]):
+            name = key
+            while name in kept:
+                name = f"input_{name}"
+            kept[name] = kept.pop(key)
     line = json.dumps(kept | result, ensure_ascii=False)
     if not line.isascii():
         line = _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)

@@ -3,7 +3,10 @@
 import difflib
 import math
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
+from numbers import Real
 from typing import Any, NamedTuple
 
 import torch
@@ -26,7 +29,28 @@ _DEFAULTS = {
 }
 # Arguments that say where results go or how progress shows. A run resumes, and is reproduced, whatever they are.
 INCIDENTAL = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "log", "report_to", "run_name")
+_UNSUPPORTED = (
+    "batch_eval_metrics",
+    "eval_do_concat_batches",
+    "gradient_checkpointing",
+    "neftune_noise_alpha",
+    "prediction_loss_only",
+)
 _POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
+_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys((*_POSITIVE, "num_train_epochs"), ("a number above 0", lambda value: 0 < value < math.inf)),
+    **dict.fromkeys(("seed", "data_seed"), ("a whole number from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32)),
+    "learning_rate": ("a number from 0 up", lambda value: 0 <= value < math.inf),
+}
+
+
+@contextmanager
+def blaming_arguments() -> Iterator[None]:
+    """For the steps in which transformers first uses the user's arguments, and refuses them in its own ways."""
+    try:
+        yield
+    except (ValueError, TypeError, ImportError, RuntimeError) as error:
+        raise InputError(f"The training arguments do not work: {' '.join(str(error).split())}") from error
 
 
 class Keywords(NamedTuple):
@@ -50,13 +74,11 @@ def sort_keywords(keywords: dict[str, Any], own: list[str]) -> Keywords:
         )
     data, config, arguments = ({name: keywords[name] for name in group if name in keywords} for group in groups)
     PrismConfig(**config)  # a mistake shows before the facets are read
-    for name in (*_POSITIVE, "num_train_epochs"):
-        if name in arguments and not (isinstance(arguments[name], int | float) and 0 < arguments[name] < math.inf):
-            raise InputError(f"{name} must be a number above 0, not {arguments[name]!r}.")
-    if not 0 <= arguments.get("learning_rate", 0) < math.inf:
-        raise InputError(f"learning_rate must be a number from 0 up, not {arguments['learning_rate']!r}.")
-    if not all(0 <= (arguments.get(name) or 0) < 2**32 for name in ("seed", "data_seed")):
-        raise InputError("A seed must be a whole number from 0 to 4294967295.")
+    for name, value in arguments.items():
+        if name in _UNSUPPORTED and value != getattr(TrainingArguments, name):
+            raise InputError(f"{name} does not apply to a prism. Leave it out.")
+        if name in _RANGES and value is not None and not (isinstance(value, Real) and _RANGES[name][1](value)):
+            raise InputError(f"{name} must be {_RANGES[name][0]}, not {value!r}.")
     return Keywords(DataSource(**data), config, arguments)
 
 
@@ -82,7 +104,5 @@ def training_arguments(
         batch = settings["per_device_train_batch_size"] * settings.get("gradient_accumulation_steps", 1)
         needed = math.ceil(preset.min_steps / math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1))))
         settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, MOST_EPOCHS))
-    try:
+    with blaming_arguments():
         return TrainingArguments(**settings | {"output_dir": output_dir, "push_to_hub": False})  # we push, at the end
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The training arguments do not fit together: {error}") from error

@@ -13,7 +13,9 @@ from datasets import Dataset
 from ..data.examples import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
 from ..errors import InputError
+from ..export.folders import own_files
 from ..export.predictor import Predictor
+from ..hub_files import local_path
 from .metrics import Scores, score
 
 PREFIXES = {"validation": "eval_", "test": "test_"}
@@ -77,10 +79,11 @@ def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, floa
 
 def evaluate_model(model: str | os.PathLike[str], source: DataSource, predictions: Path | None = None) -> Evaluation:
     """Score the test split. `predictions` gets a JSON object for each example, with the right answer under `gold`."""
-    if predictions is not None and predictions.exists():
-        inputs = (source.train_file, source.validation_file, source.test_file)
-        if any(path is not None and Path(path).resolve() == predictions.resolve() for path in inputs):
-            raise InputError(f"--predictions {predictions} would overwrite the data. Give another file.")
+    if predictions is not None:
+        predictions, folder = local_path(predictions), local_path(model)
+        inputs = [source.train_file, source.validation_file, source.test_file, *(folder / n for n in own_files(folder))]
+        if predictions.resolve() in {local_path(path).resolve() for path in inputs if path is not None}:
+            raise InputError(f"--predictions {predictions} would overwrite the data or the model. Give another file.")
     predictor = Predictor(model)
     splits, split = load_held_out(predictor, source)
     dataset = splits.present()[split]

@@ -110,11 +110,12 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
 def _starting_model(
     recipe: Recipe, kind: str, labels: Sequence[str]
 ) -> tuple[PrismPreTrainedModel, PrismTokenizer, list[Table]]:
-    """The model, its tokenizer, and the tables that it was made from."""
+    """The model, its tokenizer, and the arrays that it was made from."""
     if recipe.saved is not None:
         saved, tokenizer = recipe.saved
         model = continued_model(saved, kind=kind, labels=labels, settings=recipe.config)
-        return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()]
+        weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
+        return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()] + weights
     preset = PRESETS[recipe.preset](kind)
     facets = [load_spec(spec) for spec in (DEFAULT_FACETS if recipe.facets is None else recipe.facets)]
     tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)

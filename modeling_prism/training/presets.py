@@ -42,7 +42,7 @@ def _paper(kind: str) -> Preset:
     config = {
         "beta": 0.001,
         "facet_norm": None,
-        "hidden_size": 256 if tagging else 512,
+        "hidden_size": 512 if tagging else 1024,
         "num_hidden_layers": 2 if tagging else 1,
         "dropout": 0.0,
         "layer_dropout": 0.5,

@@ -42,15 +42,15 @@ def train(
         token_pattern: a regular expression that matches one word.
         no_collapse: keep the facets and their projections apart, so that they can be trained further.
         overwrite_output_dir: replace an earlier result.
-        settings: the data (`train_file`, `validation_file`, `test_file`, or `dataset_name`, or `task`), and any field
-            of `PrismConfig` or `TrainingArguments`. With `push_to_hub`, the result is uploaded.
+        settings: the data (`train_file`, `validation_file`, `test_file`, or `dataset_name`, or `task`), `PrismConfig`'s
+            settings and the fields of `TrainingArguments`. With `push_to_hub`, the result is uploaded.
     """
     source, config, given = sort_keywords(settings, list(train.__kwdefaults__ or ()))
     if isinstance(facets, str | os.PathLike | Facet):
         facets = [facets]
     if model_name_or_path is not None and facets is not None:
         raise InputError("A saved model brings its own facets. Give --model-name-or-path or --facets, not both.")
-    folder = check_output_dir(output_dir, overwrite=overwrite_output_dir)
+    folder = check_output_dir(output_dir, overwrite=overwrite_output_dir, inputs=facets or ())
     saved = None if model_name_or_path is None else load_model(model_name_or_path)
     recipe = Recipe(
         facets=facets, saved=saved, preset=preset, token_pattern=token_pattern, config=config, arguments=given

@@ -29,6 +29,7 @@ from ..errors import InputError
 from ..modeling_prism import IGNORED_LABEL, PrismForTokenClassification
 from ..pretrained import PrismPreTrainedModel
 from ..tokenization_prism import PrismTokenizer
+from .arguments import blaming_arguments
 from .evaluation import gold_labels, labels_in
 from .metrics import score
 
@@ -50,6 +51,7 @@ class PrismTrainer(Trainer):
         label2id = dict.fromkeys(labels_in(validation), IGNORED_LABEL) | {label: n for n, label in enumerate(labels)}
         encoded_train, encoded_validation = (tokenizer.encode_dataset(each, label2id) for each in (train, validation))
         self._lengths = [len(ids) for ids in encoded_train["input_ids"][:]]
+        self._tagging = tagging
         self._mean_length = max(1.0, float(np.mean(self._lengths)))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
         gold = gold_labels(validation)
@@ -60,15 +62,16 @@ class PrismTrainer(Trainer):
                 predicted = [tags[: len(right)] for tags, right in zip(predicted, gold, strict=True)]
             return score("tagging" if tagging else "text", labels, predicted, gold).metrics
 
-        super().__init__(
-            model,
-            arguments,
-            data_collator=(DataCollatorForTokenClassification if tagging else DataCollatorWithPadding)(tokenizer),
-            train_dataset=encoded_train,
-            eval_dataset=encoded_validation,
-            compute_metrics=compute_metrics,
-            preprocess_logits_for_metrics=lambda logits, _: logits.argmax(dim=-1),
-        )
+        with blaming_arguments():
+            super().__init__(
+                model,
+                arguments,
+                data_collator=(DataCollatorForTokenClassification if tagging else DataCollatorWithPadding)(tokenizer),
+                train_dataset=encoded_train,
+                eval_dataset=encoded_validation,
+                compute_metrics=compute_metrics,
+                preprocess_logits_for_metrics=lambda logits, _: logits.argmax(dim=-1),
+            )
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(_Progress())
@@ -84,6 +87,17 @@ class PrismTrainer(Trainer):
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
         return None  # in order: grouping by length would part the predictions from their gold labels
 
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        drop_last, self.args.dataloader_drop_last = self.args.dataloader_drop_last, False  # every example is scored
+        try:
+            return super().get_eval_dataloader(eval_dataset)
+        finally:
+            self.args.dataloader_drop_last = drop_last
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        with blaming_arguments():
+            return super().create_optimizer(*args, **kwargs)
+
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
         return [name for name in super().get_decay_parameter_names(model) if "embeddings.method." not in name]
 
@@ -94,12 +108,13 @@ class PrismTrainer(Trainer):
         }
         given: Any = self.args.lr_scheduler_kwargs or {}
         self.args.lr_scheduler_kwargs = defaults.get(self.args.lr_scheduler_type, {}) | given
-        return super().create_scheduler(num_training_steps, optimizer)
+        with blaming_arguments():
+            return super().create_scheduler(num_training_steps, optimizer)
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart."""
         result = super().compute_loss(model, inputs, *args, **kwargs)
-        if model.training and inputs["labels"].ndim == 2:
+        if model.training and self._tagging:
             return result * inputs["attention_mask"].sum() / (self._mean_length * self.args.train_batch_size)
         return result
 

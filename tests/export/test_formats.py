@@ -140,7 +140,7 @@ def test_narrow_tables_stay_narrow_and_close(tmp_path, method, dtype, tolerance)
         (["--format", "word2vec", "--dtype", "int8"], "float32"),
         (["--max-vocab", "0"], "1 or more"),
         (["--format", "onnx"], "dme model cannot collapse"),
-        (["--output-dir", "model", "--overwrite-output-dir"], "replace the model"),
+        (["--output-dir", "model", "--overwrite-output-dir"], "which it is made from"),
         (["--output-dir", "taken"], "--overwrite-output-dir"),
     ],
 )

@@ -97,3 +97,22 @@ def test_folders_saved_from_python_get_a_card_and_are_collapsed(hub, tmp_path, c
     assert json.loads(hub.repos["me/model"]["config.json"])["collapsed"]
     assert tiny.prism("push", tmp_path, "me/x") == 2 and "no model or facet" in capsys.readouterr().err
     assert "me/x" not in hub.repos
+
+
+def test_a_second_push_replaces_the_first_and_keeps_what_people_added(hub, tmp_path):
+    tagger = tiny.save(tmp_path / "tagger")
+    assert tiny.prism("export", tagger, "--format", "onnx", "--output-dir", tmp_path / "onnx") == 0
+    assert tiny.prism("push", tmp_path / "onnx", "me/r") == 0
+    files = hub.repos["me/r"]
+    files |= {"notes.md": b"mine", "README.md": files["README.md"].replace(b"---\n", b"---\nlicense: mit\n", 1)}
+    tiny.build("text")[0].push_to_hub("me/r")
+    assert "label" in Predictor("me/r")(["Ana"])[0] and b"license: mit" in files["README.md"]
+    assert "notes.md" in files and not [name for name in files if "onnx" in name or "facet" in name]
+
+
+def test_an_uncollapsed_folder_is_pushed_with_its_own_card_and_without_the_users_vectors(hub, tmp_path):
+    folder = tiny.save(tmp_path / "model", collapse=False)
+    (folder / "README.md").write_text("My own words.")
+    (folder / "vectors.txt").write_text("secret 1 2 3")
+    assert tiny.prism("push", folder, "me/r") == 0
+    assert hub.repos["me/r"]["README.md"] == b"My own words." and "vectors.txt" not in hub.repos["me/r"]

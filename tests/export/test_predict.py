@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 import subprocess
 import sys
 
@@ -44,6 +45,11 @@ def test_labels_are_those_of_the_pipeline(models):
     expected = pipeline("text-classification", str(models["pair"]))({"text": "Ana flew", "text_pair": "to Oslo"})
     expected["score"] = pytest.approx(expected["score"], abs=1e-5)
     assert Predictor(models["pair"])(["Ana flew\tto Oslo", ("Ana flew", "to Oslo")]) == [expected, expected]
+
+
+def test_it_pickles_for_other_processes(models):
+    predictor = Predictor(models["tagging"])
+    assert pickle.loads(pickle.dumps(predictor))(tiny.TEXTS) == predictor(tiny.TEXTS)
 
 
 def test_plain_tags_make_no_entities(tmp_path):

@@ -153,3 +153,11 @@ def test_the_public_names():
         "train",
     }
     assert all(getattr(modeling_prism, name).__name__ == name for name in modeling_prism.__all__)
+
+
+def test_saving_never_replaces_somebody_elses_code(tmp_path):
+    (tmp_path / "errors.py").write_text("mine")
+    for part in tiny.build():
+        with pytest.raises(InputError, match=r"errors\.py"):
+            part.save_pretrained(tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]

@@ -17,5 +17,5 @@ def tagging(tmp_path):
         "per_device_train_batch_size": 8,
         "dropout": 0.1,
         "embedding_dim": 12,
-        "hidden_size": 16,
+        "hidden_size": 32,
     }

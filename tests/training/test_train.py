@@ -159,8 +159,8 @@ def test_a_saved_model_is_fine_tuned_with_new_labels_or_a_new_task(tagging, tmp_
     assert Predictor(tmp_path / "city")(["Ana flew to Oslo."])[0]["tags"] == ["B-PER", "O", "O", "B-CITY", "O"]
     metrics = train(**again | {"train_file": tiny.write_csv(tmp_path / "c.csv", 200), "output_dir": tmp_path / "verbs"})
     assert metrics["eval_accuracy"] > 0.9
-    with pytest.raises(InputError, match="hidden_size=16, which fine-tuning cannot change"):
-        train(**again | {"hidden_size": 9, "output_dir": tmp_path / "wider"})
+    with pytest.raises(InputError, match="hidden_size=32, which fine-tuning cannot change"):
+        train(**again | {"hidden_size": 10, "output_dir": tmp_path / "wider"})
 
 
 def test_two_processes_train_one_model(tagging):
@@ -168,3 +168,18 @@ def test_two_processes_train_one_model(tagging):
     words = ["modeling_prism", "train", *tiny.flags(tagging | {"per_device_train_batch_size": 4})]
     printed = json.loads(tiny.python(*launch, *words, env={"GLOO_SOCKET_IFNAME": "lo"}))
     assert printed == json.loads((tagging["output_dir"] / "all_results.json").read_text()) and printed["test_f1"] > 0.9
+
+
+def test_overwriting_never_removes_an_input(tagging):
+    folder = tagging["output_dir"]
+    folder.mkdir()
+    (folder / "vectors.txt").write_text("Ana 1 2\nOslo 3 1\nflew 0 5\n")
+    for overwrite in (False, True):
+        train(**tagging | {"facets": [folder / "vectors.txt"], "max_steps": 1}, overwrite_output_dir=overwrite)
+    assert (folder / "vectors.txt").exists()
+    with pytest.raises(InputError, match="which it is made from"):
+        train(**tagging | {"output_dir": tagging["facets"][0]}, overwrite_output_dir=True)
+
+
+def test_label_smoothing_and_dropping_the_last_batch_work(tagging):
+    assert train(**tagging, label_smoothing_factor=0.1, dataloader_drop_last=True)["test_f1"] > 0.9
