@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..data.columns import flag
 from ..data.examples import KIND_NAMES, count
 from .data_summary import DataSummary
 from .inspection import FacetSummary, Inspection, ModelSummary
@@ -51,7 +52,7 @@ def _data(data: DataSummary) -> Iterator[str]:
     readings: dict[str, list[str]] = {}
     for name, split in data.splits.items():
         if split.columns:
-            flags = (f"--{option.replace('_', '-')} {column}" for option, column in sorted(split.columns.items())[::-1])
+            flags = (f"{flag(option)} {column}" for option, column in sorted(split.columns.items())[::-1])
             readings.setdefault(" ".join(flags), []).append(name)
     for reading, names in readings.items():
         yield f"  Read as with {reading}" + f" ({', '.join(names)})" * (len(readings) > 1)

@@ -102,8 +102,12 @@ def choose_columns(records: Records, options: Options) -> dict[str, str]:
     def free() -> list[str]:
         return [name for name in columns if name not in chosen.values()]
 
-    if "label_column" not in chosen and (found := named_labels(source, {name: columns[name] for name in free()})):
-        chosen["label_column"] = found
+    if "label_column" not in chosen:
+        left = {name: columns[name] for name in free()}
+        if found := named_labels(source, left):
+            chosen["label_column"] = found
+        elif records.named and len(spans := _span_columns(left)) == 1:
+            chosen["label_column"] = spans[0]
     if "text_column" not in chosen:
         chosen = {**_named_texts(records, free(), chosen.get("label_column")), **chosen}
     if guessed := _guess(records, free(), chosen):
@@ -121,8 +125,7 @@ def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     if not filled:
         return found[0] if found else None
     if plain_name(filled[0]) in _SYNTAX_NAMES:
-        spans = {name: tags for name in columns if name not in found and marks_spans(tags := _tags(columns[name]))}
-        filled[:0] = sorted(spans, key=lambda name: are_chunks(spans[name]))
+        filled[:0] = [name for name in _span_columns(columns) if name not in found]
     if len(filled) > 1 and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
         warn(
             f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(filled[1:])}. "
@@ -131,8 +134,14 @@ def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     return filled[0]
 
 
-def _tags(values: list[Any]) -> list[str]:
-    return [str(tag).strip() for value in values[:_SAMPLE] for tag in (value if isinstance(value, list) else [value])]
+def _span_columns(columns: dict[str, list[Any]]) -> list[str]:
+    """The columns that hold span tags, with chunks last. Keys such as B-1042 are told from tags by having no O."""
+    tags = {
+        name: [str(tag).strip() for cell in column[:_SAMPLE] for tag in (cell if isinstance(cell, list) else [cell])]
+        for name, column in columns.items()
+    }
+    spans = [name for name in tags if are_chunks(tags[name]) or ("O" in tags[name] and marks_spans(tags[name]))]
+    return sorted(spans, key=lambda name: are_chunks(tags[name]))
 
 
 def _named_texts(records: Records, names: list[str], label: str | None) -> dict[str, str]:

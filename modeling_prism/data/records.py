@@ -137,6 +137,8 @@ def _sentence_starts(records: Records, chosen: dict[str, str]) -> list[int] | No
         first = next(iter(records.columns))
         if first in others and (not records.named or str(records.columns[first][0]).isdecimal()):
             likely.append(first)
+        if records.named and not spans and not are_parts_of_speech(cells[1]):  # they may be words with classes
+            likely = named(others, ["id"])
         starts: set[int] = set()  # of several columns, since each document may number its sentences anew
         for name in named(others, SENTENCE_ID_NAMES) or ([] if records.breaks else likely):
             found = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])

@@ -56,6 +56,8 @@ def test_layouts_of_the_same_sentences(read, content):
         ("New Elm\tB-X\n \tO\n\u2028\tO\nof\tO\n", "New Elm| |\u2028|of"),
         ("上 B-X\n  O\n\u3000 O\n下 O\n", "上| |\u3000|下"),
         ("text\tO\nlabel\tO\nnull\tB-X\n", "text|label|null"),
+        ("word\tU-X\nno\tO\nyes\tU-Y\n", "word|no|yes"),
+        ("form\tX-B\nno\tO\nyes\tY-B\n", "form|no|yes"),
         (", O\n1,5 B-X\n", ",|1,5"),
     ],
 )
@@ -73,6 +75,10 @@ def test_parts_of_speech_stay_as_they_are(read):
 def test_single_words_with_classes_are_not_a_sentence(read):
     assert read("Mira\tfemale\nTam\tmale\nIda\tfemale\n") == [("Mira", "female"), ("Tam", "male"), ("Ida", "female")]
     assert read("很好喝\t1\n太冷了\t0\n") == [("很好喝", "1"), ("太冷了", "0")]
+
+
+def test_words_with_classes_are_not_grouped_by_another_key(read):
+    assert read("lesson_id,word,label\n1,cat,easy\n1,lynx,hard\n") == [("cat", "easy"), ("lynx", "hard")]
 
 
 def test_columns_can_be_chosen_by_number(read, refusal):

@@ -44,6 +44,7 @@ def test_pairs_without_a_gold_label_are_skipped(read):
 def test_token_lists(read):
     row = {"text": "Oslo!", "tokens": ["Oslo", "!"], "pos_tags": ["NNP", "."], "ner_tags": ["U-LOC", "O"]}
     assert read(lines(row)) == [("Oslo|!", "B-LOC|O")]
+    assert read(lines({"text": "Oslo!", "tokens": ["Oslo", "!"], "bio": ["B-LOC", "O"]})) == [("Oslo|!", "B-LOC|O")]
     assert read(lines(row, row), label_column="pos_tags") == [("Oslo|!", "NNP|.")] * 2
     assert read(lines({"tokens": ["a", "b"], "tags": [0, 3]}), "the tags are numbers") == [("a|b", "0|3")]
     assert read(lines({"tokens": ["so", "good"], "label": "pos"})) == [("so good", "pos")]

@@ -65,7 +65,7 @@ def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
 def _names_span_columns(rows: list[list[str]]) -> bool:
     """Whether the first row names the tokens, and has no tag above a column of span tags."""
     first, *others = rows
-    if not named(first, TOKEN_NAMES) or any(map(SPAN_TAG.fullmatch, first)):
+    if not named(first, TOKEN_NAMES) or any(cell == "O" or marks_spans([cell, "O"]) for cell in first):
         return False
     columns = zip(first, *others, strict=True)
     return any(name not in column and marks_spans(column) for name, *column in columns)

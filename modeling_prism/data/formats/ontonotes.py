@@ -25,7 +25,8 @@ def recognise(content: Content, options: Options) -> bool:
 def read(content: Content, options: Options) -> Examples:
     source = content.source
     chosen = {"text_column": "word", "label_column": "ner", **asked_token_columns(source, _NAMES, options)}
-    rows, numbers, starts = [], [], []
+    rows: list[list[str]] = []
+    numbers, starts = [], []
     for number, line, opens in token_lines(content.lines):
         if not _is_row(fields := line.split()):
             raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Mend it.")
