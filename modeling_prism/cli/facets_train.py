@@ -27,8 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--objective",
         default=usual.objective,
-        help="ppmi-svd, hilbert-mle, sgns or glove; with gensim, cbow, hierarchical-softmax, fasttext or lda "
+        help="ppmi-svd, hilbert-mle, sgns, glove or dict2vec; with gensim, cbow, hierarchical-softmax, fasttext or lda "
         "(default: %(default)s)",
+    )
+    add(
+        "--definitions",
+        metavar="F",
+        help="for dict2vec: lines of a word, a tab and its definition, or WordNet's folder",
     )
     add("--dim", type=int, default=usual.dim, metavar="N", help="the vectors' width (default: %(default)s)")
     add("--min-count", type=int, default=usual.min_count, metavar="N", help="drop rarer words (default: %(default)s)")

@@ -67,6 +67,9 @@ def test_every_objective_finds_the_topics(objective, corpus, tmp_path):
     if isinstance(OBJECTIVES[objective], StreamObjective):
         pytest.importorskip("gensim")
         options = {"epochs": 30}
+    if objective == "dict2vec":
+        (tmp_path / "words.txt").write_text("a0\ta1 a2\nb0\tb1\n")
+        options |= {"definitions": tmp_path / "words.txt"}
     context = "document" if objective == "lda" else "w5"
     folders = train_facets(corpus, tmp_path / "out", contexts=[context], objective=objective, dim=8, **options)
     assert_topics_are_found(load_facet(folders[context]))

@@ -89,11 +89,10 @@ def gradients(
     slopes = _slopes(lambda s: loss.seen(s, tile.values), scores)
     for_words, for_contexts = torch.zeros_like(words), torch.zeros_like(contexts)
     if loss.everywhere is not None:
-        slopes += (
-            row_weights.index_select(0, rows)
-            * column_weights.index_select(0, tile.columns)
-            * _slopes(loss.everywhere, scores)
-        )
+        weights = row_weights.index_select(0, rows) * column_weights.index_select(0, tile.columns)
+        if loss.spared is not None:
+            weights.masked_fill_(loss.spared(tile.values), 0)
+        slopes += weights * _slopes(loss.everywhere, scores)
         for_words = _unseen(loss.everywhere, transposed, words, contexts, row_weights, column_weights, random)
         for_contexts = _unseen(loss.everywhere, tile, contexts, words, column_weights, row_weights, random)
     tile._replace(values=slopes).add_product(contexts, for_words)

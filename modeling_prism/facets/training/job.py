@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,3 +20,4 @@ class Job:
     threads: int
     device: torch.device
     symmetric: bool = False  # whether the counts equal their transpose
+    pairs: csr_array | None = None  # dict2vec's

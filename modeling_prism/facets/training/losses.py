@@ -28,6 +28,7 @@ class Loss:
         coefficients: from the seen pairs' counts, rows and columns, the number that `seen` needs for each.
         seen: from those pairs' scores and coefficients, their losses.
         everywhere: the loss of every pair, seen or not, before `row_weights` (r) and `column_weights` (c).
+        spared: from the seen pairs' coefficients, whether each is left out of `everywhere`.
         biases: whether a score also has a term for its word and one for its context.
         start: the first values of the words' and the contexts' biases, else of their first coordinates. They give the
             best scores for words and contexts that are independent, which every coordinate would otherwise chase.
@@ -39,6 +40,7 @@ class Loss:
     everywhere: Callable[[Tensor], Tensor] | None = None
     row_weights: np.ndarray
     column_weights: np.ndarray
+    spared: Callable[[Tensor], Tensor] | None = None
     biases: bool = False
     start: tuple[np.ndarray | float, np.ndarray | float] | None = None
     rate: float

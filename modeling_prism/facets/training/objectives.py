@@ -12,6 +12,7 @@ from . import gensim_models, losses
 from .contexts import CONTEXTS, PAPER_WINDOWS, Context, Window, tapered
 from .counts import Counts
 from .descent import descend
+from .dict2vec import dict2vec
 from .job import Job
 from .svd import SPARE, fit_svd
 from .tokens import Tokens
@@ -63,10 +64,16 @@ def _by_descent(make_loss: Callable[[Counts], losses.Loss], counts: Counts, job:
     return vectors - vectors.mean(axis=0, where=counts.row_sums[:, None] > 0)
 
 
+def _fit_dict2vec(counts: Counts, job: Job) -> np.ndarray:
+    cells, loss = dict2vec(counts, job.pairs)
+    return _by_descent(lambda _: loss, cells, job)
+
+
 OBJECTIVES: dict[str, CountObjective | StreamObjective] = {
     "ppmi-svd": CountObjective(fit_svd, epochs=8, copies=1.5),
     "hilbert-mle": CountObjective(partial(_by_descent, losses.hilbert_mle), epochs=20, copies=5),
     "sgns": CountObjective(partial(_by_descent, losses.sgns), epochs=15, copies=5),
+    "dict2vec": CountObjective(_fit_dict2vec, epochs=15, copies=5),
     "glove": CountObjective(partial(_by_descent, losses.glove), epochs=20, copies=5),
     "cbow": StreamObjective(gensim_models.fit_cbow),
     "hierarchical-softmax": StreamObjective(gensim_models.fit_hierarchical_softmax),

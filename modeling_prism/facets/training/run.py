@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
 from ...atomic import visible_entries
 from ...errors import InputError, check_choice
@@ -22,10 +23,12 @@ from ...hub_files import local_path
 from ...tables import PieceTable
 from ..facet import Facet
 from ..storage import FACET_FILE, FACET_FILES
+from ..word_lists import read_definitions
 from .budget import Budget
 from .contexts import Context, Relation, Window, find_context
 from .corpus import Source, find_source
 from .counts import Counts, count
+from .dict2vec import check_contexts, dictionary_pairs
 from .gensim_models import gensim_models
 from .job import Job
 from .objectives import OBJECTIVES, CountObjective, StreamObjective
@@ -70,13 +73,19 @@ def train_facets(
     digest = hashlib.sha256(" ".join(source.digest() for source in sources).encode()).hexdigest()
     # A pipeline may be given by its path, which has no place in a facet.
     recipe = {"corpus_sha256": digest, **asdict(settings), "parser": Path(settings.parser).name}
+    definitions = None
+    if settings.definitions is not None:
+        check_contexts(wanted)
+        definitions = read_definitions(settings.definitions)
+        recipe["definitions"] = local_path(settings.definitions).resolve().name
+        recipe["definitions_sha256"] = hashlib.sha256(json.dumps(definitions).encode()).hexdigest()
 
     finished = [name for name in wanted if _is_finished(output / name, recipe, overwrite_output_dir)]
     if finished:
         _say(f"Already finished: {', '.join(finished)}")
     with workspace(output) as work:
         if due := {name: context for name, context in wanted.items() if name not in finished}:
-            run = _Run(sources, due, settings, recipe, budget, work, output)
+            run = _Run(sources, due, settings, recipe, budget, work, output, definitions)
             if isinstance(objective, CountObjective):
                 finished += run.fit_counts(objective, asked=contexts is not None, others=bool(finished))
             else:
@@ -118,6 +127,7 @@ class _Run:
     budget: Budget
     work: Path
     output: Path
+    definitions: list[tuple[str, str]] | None
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -140,6 +150,14 @@ class _Run:
         share = tokens.frequencies.sum() / tokens.total
         _say(f"{tokens.total:,} tokens; {len(tokens.words):,} words are kept, which make up {share:.1%} of them")
         return tokens
+
+    @cached_property
+    def pairs(self) -> csr_array | None:
+        if self.definitions is None:
+            return None
+        pairs = dictionary_pairs(self.definitions, self.tokens.words, self.settings)
+        _say(f"The definitions give {pairs.nnz // 2:,} pairs of those words")
+        return pairs
 
     @property
     def _names(self) -> str:
@@ -181,6 +199,7 @@ class _Run:
             threads=torch.get_num_threads(),
             device=torch.device("cuda" if torch.cuda.is_available() else "cpu"),
             symmetric=isinstance(context := self.contexts[name], Window) and context.symmetric,
+            pairs=self.pairs,
         )
 
     def _save(self, job: Job, fitted: np.ndarray | PieceTable, seen: np.ndarray | bool = True) -> None:

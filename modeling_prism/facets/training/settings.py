@@ -1,5 +1,6 @@
 """What decides a trained facet, with the defaults. Needs no torch."""
 
+import os
 from dataclasses import dataclass
 
 from ...errors import InputError
@@ -23,6 +24,7 @@ class Settings:
     text_column: str = "text"
     encoding: str = "utf-8"
     parser: str = "en_core_web_sm"
+    definitions: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"dim": 1, "epochs": 1, "seed": 0, "min_count": 1, "max_vocab": 1}.items():
@@ -37,3 +39,5 @@ class Settings:
         except LookupError as error:
             raise InputError(f"Unknown encoding {self.encoding!r}. Give one such as utf-8 or latin-1.") from error
         word_splitter(self.token_pattern)
+        if (self.objective == "dict2vec") != (self.definitions is not None):
+            raise InputError("--objective dict2vec and --definitions go together. Give both, or neither.")
