@@ -15,6 +15,7 @@ from .text_files import decoded, lines
 StrPath = str | os.PathLike[str]
 
 _WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
+_JSON_START = re.compile(r'\s*[\[{][\s\[]*"[^"]+"\s*[,:\]]')
 _POSITION_MARK = re.compile(r"\((a|p|ip)\)$")  # where an adjective may stand
 
 
@@ -71,7 +72,7 @@ def _lines(source: StrPath) -> list[str]:
 def _rows(source: StrPath) -> list[tuple[str, list[str]]]:
     """The rows that are not empty, each with its place. A line that has a tab is parted only at tabs."""
     found = _lines(source)
-    if ".json" in Path(source).suffixes:
+    if ".json" in Path(source).suffixes or _JSON_START.match("\n".join(found[:3])):
         rows = list(_json_rows("\n".join(found), source))
     else:
         rows = [

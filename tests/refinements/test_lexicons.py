@@ -110,6 +110,7 @@ def test_soft_debiasing_reaches_every_word_of_a_subword_facet():
     ("options", "message"),
     [
         ({"pairs": [["sie", "er"]]}, "lacks a word of every pair in --pairs"),
+        ({"pairs": PAIRS, "keep": ["aunt,queen"]}, "no word of --keep, such as 'aunt,queen'"),
         ({"pairs": [["she", "She"]]}, "one direction"),
         ({"pairs": PAIRS, "soft": 1, "keep": ["aunt"]}, "--soft maps all words alike"),
     ],

@@ -12,6 +12,7 @@ from modeling_prism.facets.word_lists import read_definitions, read_groups, read
         ("a.txt", "\ufeffglad  happy\r\n\r\nalone\r\nglad glad joyful \r\n"),
         ("a.tsv", "glad\thappy\t joyful\t\n"),
         ("a.json", '{"glad": ["happy", "joyful"]}'),
+        ("no-suffix", '[\n["glad", "happy", "joyful"]]'),
         ("a.json.gz", '[["glad", "happy"], ["glad", "joyful"], []]'),
     ],
 )

@@ -33,6 +33,8 @@ def debias(
     if soft is not None:
         return project([facet], [_softening(facet, bias_subspace(facet, pairs), soft)])
     table, basis = word_table(facet, "debias without --soft"), bias_subspace(facet, pairs)
+    if keep and not knows(facet, keep).any():
+        raise InputError(f"{facet.name} has no word of --keep, such as {keep[0]!r:.80}. Write one word on each line.")
 
     def neutral(vectors: np.ndarray) -> np.ndarray:
         """Length carries frequency, so it is restored, unless only rounding is left."""
