@@ -93,7 +93,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         super().__init__(config)
         self.prism = PrismModel(config)
         self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(self.prism.encoder.output_dim, config.num_labels)
+        self.classifier = nn.Linear(self.prism.encoder.output_dim, len(config._labels))
         self.post_init()
 
     def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:
@@ -134,7 +134,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         self.text_layer = nn.Linear(width, hidden)
         self.pair_layer = None if config.text_pair is False else nn.Linear(3 * width, hidden, bias=False)
         self.classifier_dropout = nn.Dropout(config.classifier_dropout)
-        self.classifier = nn.Linear(hidden, config.num_labels)
+        self.classifier = nn.Linear(hidden, len(config._labels))
         self.post_init()
 
     def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:

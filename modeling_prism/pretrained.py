@@ -172,10 +172,12 @@ class PrismPreTrainedModel(PreTrainedModel):
         """
         tokenizer = self._tokenizer_source
         if not isinstance(tokenizer, PrismTokenizer):
-            tokenizer = PrismTokenizer.from_pretrained(self.name_or_path, token=kwargs.get("token"), **tokenizer or {})
+            tokenizer = PrismTokenizer.from_pretrained(
+                str(self.name_or_path), token=kwargs.get("token"), **tokenizer or {}
+            )
         return str(_from_package("export.hub", "push_to_hub").push_model(self, tokenizer, repo_id, **kwargs))
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the weights and the code that loads them. A kill or a full disk leaves an earlier model whole."""
         if kwargs.pop("push_to_hub", False):
             hub = {key: kwargs.pop(key) for key in ("commit_message", "create_pr", "private") if key in kwargs}
@@ -200,13 +202,14 @@ class PrismPreTrainedModel(PreTrainedModel):
                 custom_object_save(self.base_model, staging)
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         """Load as any model does, but refuse missing or wrongly sized tables, which would be left as garbage."""
         source, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
         try:
-            model, report = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
+            loaded: Any = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
         except SafetensorError as error:
             raise InputError(f"The weights in {source} are damaged ({error}). Download or save them again.") from error
+        model, report = loaded
         unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
         if lost := sorted(key for key in unloaded if "embeddings." in key):
             raise InputError(

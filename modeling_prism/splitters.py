@@ -75,7 +75,8 @@ class TokenizerSplitter:
         bags: list[list[int]] = [[] for _ in words]
         texts = [self.prefix + word if word else "" for word in words]
         encoding = self._backend.encode(texts, is_pretokenized=True, add_special_tokens=False)
-        for number, row in zip(encoding.word_ids, encoding.ids, strict=True):
+        owners: list[Any] = encoding.word_ids  # None only for special tokens
+        for number, row in zip(owners, encoding.ids, strict=True):
             bags[number].append(row)
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 

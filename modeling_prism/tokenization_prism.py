@@ -37,6 +37,7 @@ class PrismTokenizer(TokenizersBackend):
         "piece_ids",
         "piece_counts",
     ]
+    _tokenizer: Tokenizer
     _auto_class = "AutoTokenizer"  # saving writes this code and an auto_map beside the vocabulary
 
     def __init__(
@@ -143,7 +144,8 @@ class PrismTokenizer(TokenizersBackend):
         given = [_cleaned(each, empty=" ") if is_split_into_words else each for each in (text, text_pair)]
         encoded = TokenizersBackend._encode_plus(
             self._for_split_words() if is_split_into_words else self,
-            *given,
+            given[0],
+            given[1],
             is_split_into_words=is_split_into_words,
             **kwargs,
         )
@@ -176,7 +178,7 @@ class PrismTokenizer(TokenizersBackend):
                 encoded_inputs = {**encoded_inputs, "piece_ids": _padded(pieces)}
         return _as_integers(super().pad(encoded_inputs, *args, **kwargs))
 
-    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
+    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **kwargs: Any) -> dict[str, Any]:
         padded = super()._pad(encoded_inputs, *args, padding_side=padding_side, **kwargs)  # type: ignore[misc]
         if "piece_counts" in padded:
             counts = list(padded["piece_counts"])
@@ -189,7 +191,7 @@ class PrismTokenizer(TokenizersBackend):
         return kwargs  # the inherited one would rebuild the vocabulary as BPE
 
     @classmethod
-    def _patch_mistral_regex(cls, tokenizer: Tokenizer, *_: Any, **__: Any) -> Tokenizer:  # type: ignore[override]
+    def _patch_mistral_regex(cls, tokenizer: Tokenizer, *_: Any, **__: Any) -> Tokenizer:
         return tokenizer  # the inherited one asks the Hub about every vocabulary of over 100,000 entries
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> tuple[str, ...]:

@@ -112,4 +112,4 @@ def onnx_graph(model: HeadModel) -> bytes:
     if isinstance(model, PrismForSequenceClassification):
         states, rows = _classifier(graph, model, states), ["texts"]
     scores = graph.linear(states, model.classifier)
-    return graph.serialised(scores, model._embeddings.output_dim, [*rows, model.config.num_labels])
+    return graph.serialised(scores, model._embeddings.output_dim, [*rows, len(model.config._labels)])

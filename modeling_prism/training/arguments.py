@@ -104,5 +104,6 @@ def training_arguments(
         batch = settings["per_device_train_batch_size"] * settings.get("gradient_accumulation_steps", 1)
         needed = math.ceil(preset.min_steps / math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1))))
         settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, MOST_EPOCHS))
+    settings.update(output_dir=output_dir, push_to_hub=False)  # we push, at the end
     with blaming_arguments():
-        return TrainingArguments(**settings | {"output_dir": output_dir, "push_to_hub": False})  # we push, at the end
+        return TrainingArguments(**settings)

@@ -1,5 +1,6 @@
 """`Trainer` as `prism train` sets it up. The models work with the stock one too."""
 
+import logging
 import math
 import sys
 from collections.abc import Sequence
@@ -124,6 +125,14 @@ class PrismTrainer(Trainer):
             raise InputError(f"The loss is {loss.item()} at step {self.state.global_step}. Lower --learning-rate.")
         return loss
 
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        rotation = logging.getLogger("transformers.trainer_utils")  # warns of the file system if epochs take under 1 s
+        was_disabled, rotation.disabled = rotation.disabled, True
+        try:
+            super()._save_checkpoint(*args, **kwargs)
+        finally:
+            rotation.disabled = was_disabled
+
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         if self.args.should_save and output_dir is not None:
             Path(output_dir).mkdir(parents=True, exist_ok=True)
@@ -160,7 +169,7 @@ class _LengthBatches(torch.utils.data.Sampler[int]):
 class _Progress(TrainerCallback):
     """One bar and a line for each evaluation, on standard error. The stock callbacks print to standard output."""
 
-    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
         self._bar = tqdm(
             desc="Training",
             total=state.max_steps,
@@ -170,7 +179,7 @@ class _Progress(TrainerCallback):
             mininterval=0.1 if sys.stderr.isatty() else 10,
         )
 
-    def on_step_end(self, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def on_step_end(self, *_: Any, **__: Any) -> None:
         self._bar.update()
 
     def on_log(self, args: TrainingArguments, state: TrainerState, *_: Any, logs: dict[str, float], **__: Any) -> None:  # type: ignore[override]
@@ -181,5 +190,5 @@ class _Progress(TrainerCallback):
             value = logs.get(f"eval_{name}", math.nan)
             tqdm.write(f"Epoch {state.epoch or 0:.3g}: validation {name} {value:.4f}", file=sys.stderr)
 
-    def on_train_end(self, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         self._bar.close()
