@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .packing import time_major
 from .spans import is_span_scheme, split_tag
 
 _ILLEGAL = -1e4
@@ -28,7 +29,7 @@ def max_marginals(scores: np.ndarray, lengths: np.ndarray, labels: Sequence[str]
     begin, inside = np.array(pairs, dtype=np.int64).reshape(-1, 2).T  # inside[k] may follow only begin[k] or itself
     free = np.setdiff1d(np.arange(len(labels)), inside)
 
-    order, steps = _time_major(lengths)
+    order, steps = time_major(lengths)
     own = np.ascontiguousarray(scores[order].T, dtype=np.float32)  # (labels, words)
 
     before = own.copy()  # the best path up to and with each word; each column's maximum is kept at 0
@@ -53,20 +54,13 @@ def max_marginals(scores: np.ndarray, lengths: np.ndarray, labels: Sequence[str]
             tags, columns = path[start + texts], previous + texts
             path[columns] = np.where(before[opener[tags], columns] >= before[tags, columns], opener[tags], tags)
 
-    marginals = before + after
+    return shortfalls(before + after, path, order)
+
+
+def shortfalls(marginals: np.ndarray, path: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """(words, labels), 0 on `path` and below it elsewhere, from (labels, words) in the `order` of `time_major`."""
     marginals = np.clip(marginals - marginals.max(axis=0), _ILLEGAL, -_MARGIN)
     marginals[path, np.arange(len(path))] = 0
-    result = np.empty(scores.shape, dtype=np.float32)
+    result = np.empty(marginals.shape[::-1], dtype=np.float32)
     result[order] = marginals.T
     return result
-
-
-def _time_major(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
-    """Order the words by position, the longest text first, and give each position's (start, count) in that order."""
-    longest_first = np.argsort(-lengths, kind="stable")
-    text_starts = (np.cumsum(lengths) - lengths)[longest_first]
-    counts = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
-    starts = np.cumsum(counts) - counts
-    positions = np.repeat(np.arange(len(counts)), counts)
-    order = text_starts[np.arange(len(positions)) - starts[positions]] + positions
-    return order, list(zip(starts.tolist(), counts.tolist(), strict=True))

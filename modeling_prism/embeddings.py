@@ -25,6 +25,7 @@ class PrismEmbeddings(nn.Module):
         if not config.tables:
             raise InputError("This configuration has no facets. Build the model with from_facets or from_pretrained.")
         self.vocab_size, self.word_dropout = config.vocab_size, config.word_dropout
+        self.facet_dropout = config.facet_dropout
         self.piece_sizes = [spec["rows"] for spec in config.tables if spec["kind"] == "pieces"]
         self.tables = nn.ModuleList(FrozenTable(spec, vocab_size=config.vocab_size) for spec in config.tables)
         self.dims = [0] * (config.tables[-1]["facet"] + 1)
@@ -62,4 +63,6 @@ class PrismEmbeddings(nn.Module):
         facets = self.look_up(batch)
         if self.method is None:
             return facets[0], batch.index
+        if self.training and self.facet_dropout and len(facets) > 1:
+            facets = [nn.functional.dropout1d(vectors, self.facet_dropout) for vectors in facets]
         return self.method(facets, batch), None if self.method.contextual else batch.index

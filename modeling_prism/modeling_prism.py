@@ -9,6 +9,7 @@ from transformers.utils import can_return_tuple
 
 from .batches import WordBatch
 from .configuration_prism import PrismConfig
+from .crf import Crf
 from .decoding import max_marginals
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
@@ -93,11 +94,16 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         super().__init__(config)
         self.prism = PrismModel(config)
         self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(self.prism.encoder.output_dim, len(config._labels))
+        self.crf = Crf(config._labels) if config.crf else None
+        self.classifier = nn.Linear(self.prism.encoder.output_dim, len(self._outputs))
         self.post_init()
 
+    @property
+    def _outputs(self) -> list[str]:
+        return self.config._labels if self.crf is None else self.crf.chain.tags
+
     def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:
-        """(words, labels)"""
+        """(words, outputs)"""
         return self.classifier(self.dropout(states))
 
     @can_return_tuple
@@ -114,13 +120,15 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
         states, batch, mask, hidden = self.prism._read(*inputs, **kwargs)
         scores = self._scores(states, batch.lengths).float()
-        loss = None if labels is None else _loss(scores, labels[mask])
+        lengths, crf, loss = batch.lengths.flatten(), self.crf, None
+        if labels is not None:
+            loss = _loss(scores, labels[mask]) if crf is None else crf.loss(scores, labels[mask], lengths)
+        logits = scores if crf is None else crf.by_label(scores)
         if not self.training:
-            best = max_marginals(
-                scores.detach().cpu().numpy(), batch.lengths.flatten().cpu().numpy(), self.config._labels
-            )
-            scores = torch.from_numpy(best).to(scores.device) + (scores - scores.detach())  # the scores' gradient
-        return TokenClassifierOutput(loss=loss, logits=_padded(scores, mask), hidden_states=hidden)
+            arrays = scores.detach().cpu().numpy(), lengths.cpu().numpy()
+            best = crf.chain.max_marginals(*arrays, crf.steps()) if crf else max_marginals(*arrays, self.config._labels)
+            logits = torch.from_numpy(best).to(scores.device) + (logits - logits.detach())  # the scores' gradient
+        return TokenClassifierOutput(loss=loss, logits=_padded(logits, mask), hidden_states=hidden)
 
 
 class PrismForSequenceClassification(PrismPreTrainedModel):

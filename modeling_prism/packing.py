@@ -1,4 +1,4 @@
-"""Laying texts of any lengths out as rectangles for a recurrent network, with little padding. Needs no torch."""
+"""Laying texts of any lengths out for work that goes word by word, with little padding. Needs no torch."""
 
 from collections.abc import Iterator
 
@@ -14,3 +14,14 @@ def length_groups(lengths: np.ndarray) -> Iterator[np.ndarray]:
         count = min(_GROUP_TEXTS, max(1, _GROUP_WORDS // lengths[texts[0]]))
         yield texts[:count]
         texts = texts[count:]
+
+
+def time_major(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Order the words by position, the longest text first, and give each position's (start, count) in that order."""
+    longest_first = np.argsort(-lengths, kind="stable")
+    text_starts = (np.cumsum(lengths) - lengths)[longest_first]
+    counts = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
+    starts = np.cumsum(counts) - counts
+    positions = np.repeat(np.arange(len(counts)), counts)
+    order = text_starts[np.arange(len(positions)) - starts[positions]] + positions
+    return order, list(zip(starts.tolist(), counts.tolist(), strict=True))

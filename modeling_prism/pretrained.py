@@ -20,6 +20,7 @@ from .atomic import staged_folder
 from .code_files import refuse_foreign_code
 from .collapse import collapse_tables
 from .configuration_prism import PrismConfig
+from .crf import Crf
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
@@ -112,6 +113,11 @@ class PrismPreTrainedModel(PreTrainedModel):
     @property
     def _embeddings(self) -> PrismEmbeddings:
         return next(module for module in self.modules() if isinstance(module, PrismEmbeddings))
+
+    @property
+    def _outputs(self) -> list[str]:
+        """What each row of the head scores."""
+        return self.config._labels
 
     @property
     def _collapses(self) -> bool:
@@ -229,6 +235,8 @@ class PrismPreTrainedModel(PreTrainedModel):
                 initialization.uniform_(parameter, -bound, bound)
         elif isinstance(module, nn.Embedding):  # so that a bigram never met in training adds nothing
             initialization.zeros_(module.weight)
+        elif isinstance(module, Crf):
+            initialization.zeros_(module.transitions)
         else:
             super()._init_weights(module)
 

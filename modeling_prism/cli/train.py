@@ -14,6 +14,12 @@ def _number_or_none(word: str) -> float | None:
     return None if word.lower() == "none" else float(word)
 
 
+def _true_or_false(word: str) -> bool:
+    if word.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"give true or false, not {word!r}")
+    return word.lower() == "true"
+
+
 _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "method": (str, "prism (default), average, concat, dme or cdme"),
     "projection": (str, "orthogonal (default), unconstrained or none"),
@@ -26,6 +32,8 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "dropout": (float, "before and after the encoder"),
     "layer_dropout": (float, "between its layers"),
     "word_dropout": (float, "the share of rare words that word facets treat as unknown in training"),
+    "facet_dropout": (float, "how often a word goes without a facet in training"),
+    "crf": (_true_or_false, "true or false: whether a tagger scores whole tag sequences"),
     "classifier_hidden_size": (int, "the width of a text classifier's hidden layer"),
     "classifier_dropout": (float, "after that layer"),
 }
@@ -47,13 +55,14 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
         metavar="SPEC",
         help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: bert-base-cased roberta-base)",
     )
-    parser.add_argument("--preset", help="fast (default) or paper")
+    parser.add_argument("--preset", help="fast (default), accurate or paper")
     parser.add_argument("--token-pattern", metavar="REGEX", help="matches one word (default: Treebank-style tokens)")
     add_data_arguments(parser)
     model = parser.add_argument_group("model (default: the preset's)")
     for name, (convert, summary) in _MODEL_FLAGS.items():
         flag, shown = f"--{name.replace('_', '-')}", argparse.SUPPRESS if name in hidden else summary
-        model.add_argument(flag, type=convert, default=argparse.SUPPRESS, metavar="X", help=shown)
+        bare: dict[str, Any] = {"nargs": "?", "const": True} if convert is _true_or_false else {}
+        model.add_argument(flag, type=convert, default=argparse.SUPPRESS, metavar="X", help=shown, **bare)
     parser.set_defaults(other_flags=[])
 
 

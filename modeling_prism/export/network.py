@@ -9,13 +9,14 @@ class Task(NamedTuple):
     kind: str  # "tagging", "text" or "pair"
     labels: list[str]
     token_pattern: str
+    transitions: list[list[float]] | None = None  # those of a tagger's CRF
 
 
 class Network(Protocol):
     task: Task
 
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """The raw scores, (words, labels) for tagging and (texts, labels) otherwise.
+        """The raw scores, (words, labels or a CRF's tags) for tagging and (texts, labels) otherwise.
 
         Args:
             words: the batch's distinct words.

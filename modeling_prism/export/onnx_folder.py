@@ -13,7 +13,7 @@ from .onnx_network import FORMAT_VERSION, GRAPH_FILE, TASK_FILE
 from .torch_network import TorchNetwork, with_head
 
 _RUNTIME = (
-    *("atomic", "decoding", "errors", "hub_files", "packing", "spans", "splitters", "tables", "words"),
+    *("atomic", "chains", "decoding", "errors", "hub_files", "packing", "spans", "splitters", "tables", "words"),
     *("cli/predict", "cli/running", "facets/facet", "facets/storage"),
     *("export/network", "export/onnx_network", "export/predictor", "export/streaming"),
 )

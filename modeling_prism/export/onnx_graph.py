@@ -2,7 +2,8 @@
 
 Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for the
 bag encoder `hashes` (distinct words). For pairs, the sequences are all first texts and then all second texts. The
-output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier.
+output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier. With a CRF,
+the last axis has the tags of `chains.Chain`.
 """
 
 from collections.abc import Callable
@@ -112,4 +113,4 @@ def onnx_graph(model: HeadModel) -> bytes:
     if isinstance(model, PrismForSequenceClassification):
         states, rows = _classifier(graph, model, states), ["texts"]
     scores = graph.linear(states, model.classifier)
-    return graph.serialised(scores, model._embeddings.output_dim, [*rows, len(model.config._labels)])
+    return graph.serialised(scores, model._embeddings.output_dim, [*rows, len(model._outputs)])

@@ -31,6 +31,7 @@ class OnnxNetwork:
         except Exception as error:  # onnxruntime's errors have no common base
             raise InputError(f"The export in {folder} is damaged ({error}). Export it again.") from error
         self._needs_hashes = any(each.name == "hashes" for each in self._session.get_inputs())
+        self._outputs = self._session.get_outputs()[0].shape[-1]
         self._facet = Facet(**read_facet(folder)._asdict())
 
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -41,7 +42,7 @@ class OnnxNetwork:
             inputs["hashes"] = np.array(list(map(word_hash, words)), dtype=np.int64)
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
         parts = slice(2 if self.task.kind == "pair" else 1)
-        scores = np.empty((lengths.sum() if tagging else len(lengths), len(self.task.labels)), dtype=np.float32)
+        scores = np.empty((lengths.sum() if tagging else len(lengths), self._outputs), dtype=np.float32)
         padded_lengths = np.maximum(lengths.max(axis=1), not tagging)
         for texts in length_groups(padded_lengths):
             own = lengths[texts, parts].T.ravel()  # all first parts, then all second parts

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..chains import Chain
 from ..decoding import max_marginals
 from ..errors import InputError
 from ..hub_files import fetch_folder
@@ -65,6 +66,9 @@ class Predictor:
     def _set_up(self, network: Network, batch_size: int) -> None:
         self._network, self._task, self._batch_size = network, network.task, batch_size or BATCH_SIZE
         self._finders = {False: WordFinder(network.task.token_pattern), True: WordFinder(SPACE_PATTERN)}
+        self._decode = partial(max_marginals, labels=self._task.labels)
+        if self._task.transitions is not None:
+            self._decode = partial(Chain(self._task.labels).max_marginals, transitions=np.array(self._task.transitions))
 
     def __call__(self, texts: Iterable[Text], *, pretokenized: bool = False) -> list[dict[str, Any]]:
         """One object for each text, in order.
@@ -117,7 +121,7 @@ class Predictor:
         lengths = np.array([(len(text.words), len(text.second)) for text in batch], dtype=np.int64)
         scores, labels = self._network.scores(list(distinct), index, lengths), self._task.labels
         if self._task.kind == "tagging":
-            scores = max_marginals(scores, lengths[:, 0], labels)
+            scores = self._decode(scores, lengths[:, 0])
         best = np.array(labels, dtype=object)[scores.argmax(axis=1)].tolist()
         confidences = (1 / np.exp(scores - scores.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
         if self._task.kind != "tagging":

@@ -81,14 +81,10 @@ def with_head(model: PrismPreTrainedModel) -> HeadModel:
 class TorchNetwork:
     def __init__(self, model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, threads: int | None = None) -> None:
         self._model, self._lookup, self._threads = with_head(model).eval(), tokenizer._lookup, threads
-        kind = (
-            "tagging"
-            if isinstance(model, PrismForTokenClassification)
-            else "pair"
-            if model.config.text_pair
-            else "text"
-        )
-        self.task = Task(kind, model.config._labels, tokenizer.token_pattern)
+        kind, transitions = "pair" if model.config.text_pair else "text", None
+        if isinstance(model, PrismForTokenClassification):
+            kind, transitions = "tagging", None if model.crf is None else model.crf.steps().tolist()
+        self.task = Task(kind, model.config._labels, tokenizer.token_pattern, transitions)
 
     @torch.inference_mode()
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:

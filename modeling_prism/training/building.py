@@ -13,7 +13,7 @@ from ..pretrained import PrismPreTrainedModel
 from ..spans import is_span_scheme, split_tag
 from ..tokenization_prism import PrismTokenizer
 
-_FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "classifier_dropout")
+_FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout", "crf")
 
 
 def label_list(found: Iterable[str], kind: str) -> list[str]:
@@ -66,11 +66,17 @@ def continued_model(
     model = _model_class(kind)._from_tables(config, tables)
     model.base_model.load_state_dict(saved.base_model.state_dict())
     old = dict(saved.named_parameters()) if same_head else {}
+    shared = [output for output in model._outputs if output in saved._outputs]
+    edges = -1  # a CRF's last row and column
+    rows, old_rows = (torch.tensor([*map(each._outputs.index, shared), edges]) for each in (model, saved))
     with torch.no_grad():
         for name, parameter in model.named_parameters():
+            if name not in old:
+                continue
             if name.startswith("classifier."):
-                for label in set(labels) & set(old_labels):
-                    parameter[labels.index(label)] = old[name][old_labels.index(label)]
-            elif name in old:
+                parameter[rows[:-1]] = old[name][old_rows[:-1]]
+            elif name == "crf.transitions":
+                parameter[rows[:, None], rows] = old[name][old_rows[:, None], old_rows]
+            else:
                 parameter.copy_(old[name])
     return model

@@ -38,7 +38,7 @@ def labels_in(dataset: Dataset) -> set[str]:
 
 def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[dict[str, Any]]]:
     """The scores, and the objects of `prism predict` that they come from."""
-    kind, labels, _ = predictor._task
+    kind, labels = predictor._task.kind, predictor._task.labels
     texts = dataset["tokens" if kind == "tagging" else "text"][:]
     results = predictor(zip(texts, dataset["text_pair"][:], strict=True) if kind == "pair" else texts)
     predictions = [result["tags" if kind == "tagging" else "label"] for result in results]

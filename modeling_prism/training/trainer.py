@@ -49,6 +49,8 @@ class PrismTrainer(Trainer):
         patience: int | None,
     ) -> None:
         tagging, labels = isinstance(model, PrismForTokenClassification), model.config._labels
+        if tagging and model.config.crf and arguments.label_smoothing_factor:
+            raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
         label2id = dict.fromkeys(labels_in(validation), IGNORED_LABEL) | {label: n for n, label in enumerate(labels)}
         encoded_train, encoded_validation = (tokenizer.encode_dataset(each, label2id) for each in (train, validation))
         self._lengths = [len(ids) for ids in encoded_train["input_ids"][:]]

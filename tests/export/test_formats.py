@@ -29,6 +29,7 @@ def snippet(folder):
         ("tagging", {"num_hidden_layers": 2, "method": "concat"}, ["--dtype", "int8", "--max-vocab", 9]),
         ("text", {"method": "average"}, ["--dtype", "float16"]),
         ("pair", {}, []),
+        ("tagging", {"crf": True}, []),
         ("pair", {"encoder": "bag"}, ["--max-vocab", 9]),
     ],
 )

@@ -49,7 +49,7 @@ def test_max_marginals_equal_a_search_of_all_paths(lengths, seed, ties):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("options", [{}, {"method": "cdme"}, {"encoder": "bag"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"method": "cdme"}, {"encoder": "bag"}, {"crf": True}], ids=str)
 @pytest.mark.parametrize("kind", ["tagging", "text", "pair"])
 def test_a_result_depends_on_neither_batch_nor_padding(kind, options, side):
     model, tokenizer = tiny.build(kind, **options)
@@ -71,9 +71,9 @@ def test_the_loss_uses_raw_scores_in_both_modes():
     assert model(**inputs, labels=labels, return_dict=False)[0] == trained.loss
 
 
-@pytest.mark.parametrize("kind", ["tagging", "text"])
-def test_a_batch_of_empty_texts_trains(kind):
-    model, tokenizer = tiny.build(kind)
+@pytest.mark.parametrize(("kind", "crf"), [("tagging", False), ("tagging", True), ("text", False)])
+def test_a_batch_of_empty_texts_trains(kind, crf):
+    model, tokenizer = tiny.build(kind, crf=crf, facet_dropout=0.1)
     labels = torch.zeros(2, 0, dtype=torch.long) if kind == "tagging" else torch.tensor([0, 1])
     loss = model.train()(**tokenizer(["", " "], padding=True, return_tensors="pt"), labels=labels).loss
     loss.backward()
@@ -97,9 +97,9 @@ def test_a_single_text_model_refuses_a_pair():
         tiny.logits(model, tokenizer, "Ana", "Oslo")
 
 
-@pytest.mark.parametrize("batch_size", [1, 4])
-def test_the_token_pipeline_gives_the_written_words_and_legal_tags(batch_size):
-    model, tokenizer = tiny.build()
+@pytest.mark.parametrize(("batch_size", "crf"), [(1, False), (4, False), (4, True)])
+def test_the_token_pipeline_gives_the_written_words_and_legal_tags(batch_size, crf):
+    model, tokenizer = tiny.build(crf=crf)
     model.classifier.bias.data[[2, 4]] += 2  # so that an argmax of the raw scores would open spans with I
     tagger = pipeline("token-classification", model=model, tokenizer=tokenizer, ignore_labels=[])
     for text, words in zip(tiny.TEXTS, tagger(tiny.TEXTS, batch_size=batch_size), strict=True):

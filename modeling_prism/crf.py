@@ -1,0 +1,62 @@
+"""A linear-chain conditional random field over a tagger's scores, with BIOES tags inside where the labels are spans."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .chains import Chain
+from .packing import time_major
+
+_TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
+
+
+class Crf(nn.Module):
+    """`transitions[i, j]` scores tag j after tag i. The last row is for a text's start, and the last column its end."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.chain = Chain(labels)
+        self.transitions = nn.Parameter(torch.empty(len(self.chain.tags) + 1, len(self.chain.tags) + 1))
+
+    def steps(self) -> np.ndarray:
+        """The transitions as `Chain.max_marginals` takes them."""
+        return self.transitions.detach().float().cpu().numpy()
+
+    def by_label(self, scores: Tensor) -> Tensor:
+        """(words, labels): for each label, the higher score of its tags."""
+        label_of = torch.from_numpy(self.chain.label_of).to(scores.device)
+        return scores[:, : self.chain.labels].scatter_reduce(1, label_of.expand_as(scores), scores, "amax")
+
+    def loss(self, scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+        """The negative log-likelihood of all tag sequences that agree with `labels`, for each labelled word.
+
+        Args:
+            scores: (words, tags), the texts one after another.
+            labels: (words,) a word with a negative label may have any tag.
+        """
+        if not len(scores):
+            return scores.sum() + 0 * self.transitions.sum()
+        sizes = lengths.cpu().numpy()
+        agree = torch.from_numpy(self.chain.agreeing(labels.cpu().numpy(), sizes)).to(scores.device)
+        with torch.autocast(scores.device.type, enabled=False):
+            every, right = self._log_sums(torch.stack([scores, scores.masked_fill(~agree, -torch.inf)]), sizes)
+        return (every - right) / (labels >= 0).sum().clamp(min=1)
+
+    def _log_sums(self, scores: Tensor, lengths: np.ndarray) -> Tensor:
+        """The forward algorithm on (2, words, tags), summed over the texts. Its weights are rescaled at each word."""
+        weights = (self.transitions.float().exp() * torch.from_numpy(self.chain.legal).to(scores.device)) + _TINY
+        order, steps = time_major(lengths)
+        peaks = scores.detach().amax(dim=2, keepdim=True)
+        own = (scores - peaks).exp()[:, order].split([count for _, count in steps], dim=1)
+        inner, reach, totals, ends = weights[:-1, :-1], weights[-1, :-1], [], []
+        for words, going_on in zip(own, [count for _, count in steps[1:]] + [0], strict=True):
+            paths = reach * words
+            totals.append(paths.sum(dim=2, keepdim=True))
+            paths = paths / totals[-1]
+            if going_on < paths.shape[1]:
+                paths, ended = paths.split([going_on, paths.shape[1] - going_on], dim=1)
+                ends.append(ended @ weights[:-1, -1:])
+            reach = paths @ inner
+        return torch.cat([*totals, *ends], dim=1).log().sum((1, 2)) + peaks.sum((1, 2))
