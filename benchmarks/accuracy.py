@@ -5,15 +5,8 @@ Run: python benchmarks/accuracy.py --data DATA
 Each time is that of the whole `prism train` command, from its start to the saved model, with the facets downloaded.
 """
 
-import json
-import os
-import subprocess
-import sys
-import time
+from common import THREE, arguments, save, trained
 
-from common import arguments, save
-
-THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]
 CONLL = ("conll2003/eng.{}.gz", "train", "testa", "testb")
 RUNS = {
     "conll2003": (CONLL, THREE),
@@ -26,17 +19,10 @@ RUNS = {
 def main() -> None:
     args, results = arguments(__doc__).parse_args(), {}
     for name, ((pattern, *parts), facets) in RUNS.items():
-        record = args.runs / f"{name}.json"
-        if not record.exists():
-            command = [sys.executable, "-m", "modeling_prism", "train", "--output-dir", args.runs / name]
-            for split, part in zip(("train", "validation", "test"), parts, strict=True):
-                command += [f"--{split}-file", args.data / pattern.format(part)]
-            command += ["--overwrite-output-dir", *(["--facets", *facets] if facets else [])]
-            started, cpu = time.perf_counter(), sum(os.times()[2:4])
-            metrics = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-            times = {"seconds": round(time.perf_counter() - started), "cpu_seconds": round(sum(os.times()[2:4]) - cpu)}
-            record.write_text(json.dumps({"facets": facets or "default", **times, **metrics}))
-        results[name] = json.loads(record.read_text())
+        flags = ["--facets", *facets] if facets else []
+        for split, part in zip(("train", "validation", "test"), parts, strict=True):
+            flags += [f"--{split}-file", args.data / pattern.format(part)]
+        results[name] = {"facets": facets or "default", **trained(args.runs / name, *flags)}
     save("accuracy", {"runs": results})
 
 

@@ -15,11 +15,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from common import arguments, save
+from common import ONE_THREAD, arguments, save
 
 from modeling_prism import read_dataset
 
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 PRISM = (sys.executable, "-m", "modeling_prism")
 FILES = {"train": "train", "validation": "dev", "test": "test"}
 

@@ -5,18 +5,58 @@ import json
 import os
 import platform
 import re
+import subprocess
+import sys
+import time
+import timeit
+from functools import partial
+from operator import matmul
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with conll2003/, sst2/ and snli/")
+    parser.add_argument("--data", type=Path, required=True, help="a folder with conll2003/, sst2/ and so on")
     parser.add_argument("--runs", type=Path, default=ROOT / "runs", help="where the trained models are kept")
     return parser
+
+
+def trained(folder: Path, *flags: object, env: dict[str, str] | None = None) -> dict[str, Any]:
+    """The metrics of `prism train` and the time that the whole command took. A finished run is not repeated."""
+    record = folder.with_name(f"{folder.name}.json")
+    if not record.exists():
+        command = [sys.executable, "-m", "modeling_prism", "train", "--output-dir", folder, "--overwrite-output-dir"]
+        started, cpu = time.perf_counter(), sum(os.times()[2:4])
+        done = subprocess.run(
+            list(map(str, (*command, *flags))), check=True, stdout=subprocess.PIPE, env=os.environ | (env or {})
+        )
+        times = {"seconds": round(time.perf_counter() - started), "cpu_seconds": round(sum(os.times()[2:4]) - cpu)}
+        record.write_text(json.dumps(times | json.loads(done.stdout)))
+    return dict(json.loads(record.read_text()))
+
+
+def random_facet(seed: int, words: list[str]) -> Any:
+    import numpy as np  # not at the top, so that a benchmark can still set the number of threads
+
+    from modeling_prism import Facet
+
+    values = np.random.default_rng(seed).random((len(words), 300), dtype=np.float32) - 0.5
+    return Facet.from_vectors(f"random-{seed}", words, values)
+
+
+def matrix_rate() -> float:
+    """Operations a second in a large float32 product: the better of torch's and NumPy's."""
+    import torch
+
+    matrix = torch.randn(2048, 2048)
+    best = min(min(timeit.repeat(partial(matmul, each, each), number=1)) for each in (matrix, matrix.numpy()))
+    return 2 * 2048**3 / best
 
 
 def machine() -> str:

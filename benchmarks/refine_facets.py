@@ -192,7 +192,7 @@ class Bench:
     def tag(self, facets: list[Facet], seed: int, later: Facet | None = None, **config: Any) -> Figures:
         """`later` has more words, none of them in the training data, so the same trained weights serve it."""
         arguments = {"seed": seed, "num_train_epochs": 4, "disable_tqdm": True, "logging_strategy": "no"}
-        recipe = Recipe(facets=facets, config=config, arguments=arguments)
+        recipe = Recipe(facets=facets, config={"facet_dropout": 0.0, **config}, arguments=arguments)
         with TemporaryDirectory(dir=self.work) as folder:
             model, tokenizer, *_ = fit(self.conll, recipe, Path(folder))
         models = {"": (model, tokenizer)}

@@ -28,7 +28,7 @@ SETTINGS = ("method", "projection", "encoder", *_RANGES)
 
 
 class PrismConfig(PreTrainedConfig):
-    """The defaults are those of the `fast` preset.
+    """The defaults are those of the `fast` preset, which for a tagger also sets `facet_dropout`.
 
     Args:
         method: how the facets are combined: "prism", "average", "concat", "dme" or "cdme".

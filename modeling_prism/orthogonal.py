@@ -1,5 +1,7 @@
 """Keeps matrices orthogonal under any torch optimiser, with no callback to forget."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -33,7 +35,7 @@ def _retracted(matrix: Tensor, beta: float) -> Tensor:
         if beta == EXACT_BETA:
             if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
                 return matrix
-            if size > 1:  # the iteration could crawl or diverge
+            if size > 1 and (error @ error).norm() > 0.8:  # a singular value may be where Newton crawls or diverges
                 left, _, right = torch.linalg.svd(matrix)
                 return left @ right
         matrix = torch.addmm(matrix, matrix, error, alpha=-beta)
@@ -45,6 +47,16 @@ def keep_orthogonal(module: nn.Module, name: str, beta: float) -> None:
     """From now on, retract the parameter `name` of `module` after each step of an optimiser that owns it."""
     _register_hook()
     _watched[module] = name, beta
+
+
+@contextmanager
+def unwatched(model: nn.Module) -> Iterator[list[tuple[Tensor, float]]]:
+    """The model's matrices, each with its beta, for a training loop that retracts them itself."""
+    taken = {module: _watched.pop(module) for module in model.modules() if module in _watched}
+    try:
+        yield [(getattr(module, name), beta) for module, (name, beta) in taken.items()]
+    finally:
+        _watched.update(taken)
 
 
 @cache

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from ..export.commands import command_line
     from ..export.folders import check_output_dir, folder_size, own_files
 
-    folder = check_output_dir(args.output_dir, overwrite=args.overwrite_output_dir)
+    folder = check_output_dir(args.output_dir, overwrite=args.overwrite_output_dir, inputs=args.specs)
     facet = refine(args.method, args.specs, **{name: getattr(args, name) for name in _FLAGS})
     flags = {name: value for name, value in facet.origin["refinement"].items() if name != "method"}
     command = command_line(f"facets refine {args.method}", *args.specs, **flags, output_dir=folder)

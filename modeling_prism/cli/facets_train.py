@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from pathlib import Path
 
 from ..facets.training.settings import DEFAULT_MEMORY_GB, Settings
 
@@ -56,15 +57,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..export.cards import CARD_FILE, write_facet_card
+    from ..export.commands import command_line
+    from ..export.folders import folder_size
+    from ..facets.loading import load_facet
     from ..facets.training.run import train_facets
 
+    settings = {field.name: getattr(args, field.name) for field in fields(Settings)}
     folders = train_facets(
         args.corpus,
         args.output_dir,
         contexts=args.contexts,
         memory_gb=args.memory_gb,
         overwrite_output_dir=args.overwrite_output_dir,
-        **{field.name: getattr(args, field.name) for field in fields(Settings)},
+        **settings,
     )
-    for folder in folders.values():
+    given = {name: value for name, value in settings.items() if value != getattr(Settings(), name)}
+    given |= {name: Path(given[name]) for name in ("definitions", "parser") if name in given}
+    for context, folder in folders.items():
+        if not (folder / CARD_FILE).exists():  # a facet that was finished earlier keeps its card
+            command = command_line("facets train", *args.corpus, contexts=context, **given, output_dir=folder.parent)
+            write_facet_card(folder, load_facet(folder), name=context, size=folder_size(folder), commands=[command])
         print(folder)

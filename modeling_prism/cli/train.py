@@ -38,7 +38,7 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "classifier_dropout": (float, "after that layer"),
 }
 _SHARED = ("facets", "preset", "token_pattern", *_MODEL_FLAGS)
-_OWN = ("output_dir", "model_name_or_path", "no_collapse", "overwrite_output_dir")
+_OWN = ("output_dir", "model_name_or_path", "teacher", "unlabeled_file", "no_collapse", "overwrite_output_dir")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +70,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
     add_training_arguments(parser)
     parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
+    parser.add_argument("--teacher", metavar="MODEL", help="a tagger or classifier that labels --unlabeled-file")
+    parser.add_argument("--unlabeled-file", metavar="F", help="one text a line; with it, labelled data is optional")
     parser.add_argument("--no-collapse", action="store_true", help="keep the facets and their projections apart")
     parser.epilog = (
         "Every flag of transformers' TrainingArguments works too, such as --num-train-epochs, --learning-rate, "

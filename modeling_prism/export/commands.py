@@ -9,12 +9,12 @@ from typing import Any
 
 from ..facets.facet import Facet
 
-_PATH_FLAGS = ("_file", "_dir", "_path", "facets", "dataset_name", "deepspeed", "_config")
-_SWITCHES = ("no_collapse",)  # take no value; TrainingArguments' flags take True or False
+_PATH_FLAGS = ("_file", "_dir", "_path", "facets", "teacher", "dataset_name", "deepspeed", "_config")
+_SWITCHES = ("no_collapse", "lowercase")  # take no value; TrainingArguments' flags take True or False
 
 
 def command_line(command: str, *positional: Any, **flags: Any) -> str:
-    words = ["prism", *command.split(), *map(_without_folders, positional)]
+    words = ["prism", *command.split(), *map(without_folders, positional)]
     for name, value in flags.items():
         flag = f"--{name.replace('_', '-')}"
         if name in _SWITCHES:
@@ -23,10 +23,7 @@ def command_line(command: str, *positional: Any, **flags: Any) -> str:
             values = value if isinstance(value, list | tuple) else [value]
             words += [
                 flag,
-                *(
-                    (_without_folders if name.endswith(_PATH_FLAGS) or isinstance(v, Path) else _text)(v)
-                    for v in values
-                ),
+                *((without_folders if name.endswith(_PATH_FLAGS) or isinstance(v, Path) else _text)(v) for v in values),
             ]
     return shlex.join(words)
 
@@ -35,7 +32,7 @@ def _text(value: Any) -> str:
     return json.dumps(value) if isinstance(value, dict) else str(value.value if isinstance(value, Enum) else value)
 
 
-def _without_folders(value: Any) -> str:
+def without_folders(value: Any) -> str:
     """A local path's last part. A Hub id stays whole, and so do the options after a facet's source."""
     if isinstance(value, Facet):
         return str(value.origin.get("source", value.name))

@@ -56,6 +56,14 @@ class Recipe:
     def pattern(self) -> str:
         return self.token_pattern or TOKEN_PATTERN if self.saved is None else self.saved[1].token_pattern
 
+    @property
+    def data_seed(self) -> int:
+        """For the held-out validation split, which is the same for every `seed`."""
+        return self.arguments.get("data_seed") or 0
+
+    def loaded_facets(self) -> list[Facet]:
+        return [load_spec(spec) for spec in (DEFAULT_FACETS if self.facets is None else self.facets)]
+
 
 class Fitted(NamedTuple):
     model: PrismPreTrainedModel  # on the CPU, and not collapsed unless it started so
@@ -69,15 +77,21 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False) -> Fitted:
-    """Train with checkpoints in `folder`, from the last one there if it is this run's. They are left in place."""
+def with_validation(splits: Splits, data_seed: int) -> Splits:
     if splits.train is None:
         raise InputError(f"{splits.name} has no training split. Give --train-file.")
+    if splits.validation is not None:
+        return splits
+    train, validation = hold_out(splits.train, seed=data_seed)
+    say(f"No validation data was given, so {len(validation):,} of the training examples are held out for it.")
+    return replace(splits, train=train, validation=validation)
+
+
+def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False) -> Fitted:
+    """Train with checkpoints in `folder`, from the last one there if it is this run's. They are left in place."""
+    splits = with_validation(splits, recipe.data_seed)
     train, validation = splits.train, splits.validation
-    if validation is None:
-        train, validation = hold_out(train, seed=recipe.arguments.get("data_seed") or 0)  # the same for every `seed`
-        splits = replace(splits, train=train, validation=validation)
-        say(f"No validation data was given, so {len(validation):,} of the training examples are held out for it.")
+    assert train is not None and validation is not None
     labels, preset = label_list(labels_in(train), splits.kind), PRESETS[recipe.preset](splits.kind)
     metrics = sorted(metric_names(splits.kind, labels), key=lambda name: name != splits.metric)
     arguments = training_arguments(
@@ -117,7 +131,7 @@ def _starting_model(
         weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
         return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()] + weights
     preset = PRESETS[recipe.preset](kind)
-    facets = [load_spec(spec) for spec in (DEFAULT_FACETS if recipe.facets is None else recipe.facets)]
+    facets = recipe.loaded_facets()
     tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
     model = new_model(facets, tokenizer, kind=kind, labels=labels, settings=preset.config | recipe.config)
     return model, tokenizer, [source.table for facet in facets for source in facet._tables]

@@ -29,11 +29,11 @@ def _fast(kind: str) -> Preset:
     arguments = {
         "learning_rate": 2e-3,
         "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
-        "num_train_epochs": 3 if kind == "text" else 4,
+        "num_train_epochs": {"tagging": 6, "text": 3, "pair": 4}[kind],
         "per_device_train_batch_size": 64 if kind == "text" else 32,
         "train_sampling_strategy": "group_by_length",
     }
-    return Preset({}, arguments, {}, min_steps=1000)
+    return Preset({"facet_dropout": 0.1} if kind == "tagging" else {}, arguments, {}, min_steps=1000)
 
 
 def _paper(kind: str) -> Preset:

@@ -28,11 +28,13 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..errors import InputError
 from ..modeling_prism import IGNORED_LABEL, PrismForTokenClassification
+from ..orthogonal import unwatched
 from ..pretrained import PrismPreTrainedModel
 from ..tokenization_prism import PrismTokenizer
 from .arguments import blaming_arguments
 from .evaluation import gold_labels, labels_in
 from .metrics import score
+from .retraction import Retraction
 
 
 class PrismTrainer(Trainer):
@@ -80,6 +82,13 @@ class PrismTrainer(Trainer):
         self.add_callback(_Progress())
         if patience is not None and arguments.load_best_model_at_end:
             self.add_callback(EarlyStoppingCallback(patience))
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.model is not None
+        with unwatched(self.model) as taken:
+            for matrices, beta in taken:
+                self.add_callback(Retraction(matrices, beta))
+            return super().train(*args, **kwargs)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         if self.args.train_sampling_strategy != "group_by_length":
@@ -163,7 +172,7 @@ class _LengthBatches(torch.utils.data.Sampler[int]):
         random = np.random.default_rng([self._seed, self._epoch])
         whole = len(self) - len(self) % self._batch_size
         order, rest = np.split(random.permutation(len(self)), [whole])
-        blurred = self._lengths[order] * random.uniform(0.8, 1.25, whole)  # so that batches differ between epochs
+        blurred = self._lengths[order] * random.uniform(0.9, 1.11, whole)  # so that batches differ between epochs
         batches = order[np.argsort(blurred, kind="stable")].reshape(-1, self._batch_size)
         return iter([*random.permutation(batches).ravel().tolist(), *rest.tolist()])
 

@@ -46,7 +46,9 @@ def test_the_command_writes_the_eight_windows(corpus, tmp_path, capsys):
         facet = load_facet(output / name)
         assert (facet.name, facet.dim, set(facet.words[:2])) == (name, 4, {"the", "of"})
         assert (facet.origin["source"], facet.origin["context"]) == ("topics.txt", name)
-        assert str(tmp_path) not in json.dumps(facet.origin)
+        card = (output / name / "README.md").read_text()
+        assert f"prism facets train topics.txt --contexts {name} --dim 4 --output-dir out" in card
+        assert str(tmp_path) not in json.dumps(facet.origin) + card
         assert_topics_are_found(facet)
 
 

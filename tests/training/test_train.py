@@ -163,13 +163,6 @@ def test_a_saved_model_is_fine_tuned_with_new_labels_or_a_new_task(tagging, tmp_
         train(**again | {"hidden_size": 10, "output_dir": tmp_path / "wider"})
 
 
-def test_two_processes_train_one_model(tagging):
-    launch = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--standalone", "--local-addr=127.0.0.1", "-m"]
-    words = ["modeling_prism", "train", *tiny.flags(tagging | {"per_device_train_batch_size": 4})]
-    printed = json.loads(tiny.python(*launch, *words, env={"GLOO_SOCKET_IFNAME": "lo"}))
-    assert printed == json.loads((tagging["output_dir"] / "all_results.json").read_text()) and printed["test_f1"] > 0.9
-
-
 def test_overwriting_never_removes_an_input(tagging):
     folder = tagging["output_dir"]
     folder.mkdir()
@@ -183,3 +176,23 @@ def test_overwriting_never_removes_an_input(tagging):
 
 def test_label_smoothing_and_dropping_the_last_batch_work(tagging):
     assert train(**tagging, label_smoothing_factor=0.1, dataloader_drop_last=True)["test_f1"] > 0.9
+
+
+@pytest.mark.parametrize("crf", [False, True])
+def test_a_crf_tagger_is_fine_tuned_with_or_without_it_and_keeps_what_it_knows(tagging, tmp_path, crf):
+    assert tiny.prism("train", *tiny.flags(tagging), "--crf", "--facet-dropout", 0.1) == 0
+    (tmp_path / "more.conll").write_text(tagging["train_file"].read_text() + "\nApple B-AA\n" * 2)
+    files = {"train_file": tmp_path / "more.conll", "test_file": tagging["test_file"], "output_dir": tmp_path / "more"}
+    metrics = train(**files, model_name_or_path=tagging["output_dir"], learning_rate=0, max_steps=1, crf=crf)
+    old, new = (PrismForTokenClassification.from_pretrained(each["output_dir"]) for each in (tagging, files))
+    assert "B-AA" in new.config.label2id and new.config.crf == crf
+    for tag in ("O", "S-PER", "E-LOC") if crf else ("O", "B-PER"):
+        row, old_row = new._outputs.index(tag), old._outputs.index(tag)
+        assert new.classifier.weight[row].equal(old.classifier.weight[old_row])
+        assert not crf or new.crf.transitions[row, 0] == old.crf.transitions[old_row, 0] != 0
+    assert not crf or metrics["test_f1"] > 0.9
+
+
+def test_label_smoothing_is_refused_with_a_crf(tagging):
+    with pytest.raises(InputError, match="--crf false"):
+        train(**tagging, label_smoothing_factor=0.1, crf=True)

@@ -215,6 +215,7 @@ class _Run:
             facet = Facet.from_vectors(job.name, compress(words, kept), fitted[kept])
             facet.origin = origin
         facet.save(self.output / job.name)
+        (self.output / job.name / "README.md").unlink(missing_ok=True)  # the card of the facet that this replaces
         shutil.rmtree(job.folder)
         left_out = len(words) - len(facet.words)
         note = f" ({left_out:,} left out for having no such context)" if left_out else ""
