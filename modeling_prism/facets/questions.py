@@ -12,6 +12,7 @@ from .readers.streams import open_stream
 from .text_files import decoded, lines
 
 _SCORE_COLUMNS = ("simlex999", "human (mean)", "score", "similarity", "sim", "mean")
+_QUOTED = re.compile(r'^"(.*)"$')
 _FORMS = {
     "pairs": "two words and a score, as in `cat dog 7.5`",
     "analogies": "four words, as in `Athens Greece Oslo Norway`",
@@ -39,12 +40,13 @@ def read_questions(source: str | os.PathLike[str]) -> Questions:
     if not rows:
         raise InputError(f"{label} is empty. Write on each line {_FORMS['pairs']}.")
     second = rows[min(1, len(rows) - 1)]  # the first may be a header
-    if "|" in numbered[second[0] - 1][1]:
+    scored = all(len(fields) == 3 and _is_number(fields[2]) for _, fields in (second, *rows[1:]))
+    if "|" in numbered[second[0] - 1][1] and not scored:
         kind = "choices"
     elif len(second[1]) == 4 and not any(_is_number(field) for field in second[1][2:]):
         kind = "analogies"
     else:
-        kind = "pairs"
+        kind, rows = "pairs", _without_row_numbers(rows)
     column = 2
     if kind == "pairs" and len(header := rows[0][1]) > 2 and len(rows) > 1 and not any(map(_is_number, header[2:])):
         names = [name.lower() for name in header]
@@ -66,8 +68,20 @@ def read_questions(source: str | os.PathLike[str]) -> Questions:
 def _fields(line: str) -> list[str]:
     for separator in "|\t,;":
         if line.count(separator) >= (1 if separator == "|" else 2):
-            return [field.strip() for field in line.split(separator)]
-    return re.split(r"[ \t]+", line)
+            fields = line.split(separator)
+            break
+    else:
+        fields = re.split(r"[ \t]+", line)
+    return [_QUOTED.sub(r"\1", field.strip()) for field in fields]
+
+
+def _without_row_numbers(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """pandas and R number the rows, and may give that column no place in the header."""
+    body = [fields for _, fields in rows[1:] or rows]
+    if not all(len(fields) > 3 and fields[0].isdecimal() for fields in body) or all(_is_number(f[2]) for f in body):
+        return rows
+    short_header = len(rows[0][1]) < len(body[0])
+    return rows[:short_header] + [(number, fields[1:]) for number, fields in rows[short_header:]]
 
 
 def _is_number(text: str) -> bool:

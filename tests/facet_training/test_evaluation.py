@@ -57,11 +57,23 @@ def test_spearman_is_scipys_over_the_covered_pairs(questions):
         "Word 1,Word 2,Human (mean)\r\na,b,1\r\nc,d,2.5\r\n",
         "word1\tword2\tPOS\tSimLex999\tconc\na\tb\tN\t1\t7\nc\td\tV\t2.5\t8\n",
         "a;b;1\nc;d;2.5\n",
+        "a|b|1\nc | d | 2.5\n",
+        ",word1,word2,similarity\n0,a,b,1\n1,c,d,2.5\n",
+        "\tword1\tword2\tPOS\tscore\n0\ta\tb\tN\t1\n1\tc\td\tV\t2.5\n",
+        '"","w1","w2","rating"\n"1","a","b",1\n"2","c","d",2.5\n',
+        '"w1" "w2" "rating"\n"1" "a" "b" 1\n"2" "c" "d" 2.5\n',
+        "1 a b 1\n2 c d 2.5\n",
     ],
 )
 def test_pair_files_as_they_are_published(text, questions):
     found = questions(text)
     assert (found.kind, found.items, found.scores) == ("pairs", [["a", "b"], ["c", "d"]], [1, 2.5])
+
+
+def test_numbers_and_quotes_may_be_words(questions):
+    assert questions('1 one 9 0.5\n2 " 1 0.5\n').items == [["1", "one"], ["2", '"']]
+    assert questions("two | 2 | 3\nbig | large | red\n").kind == "choices"
+    assert questions("big | large | red\ntwo | 2 | 3\nhot | warm | wet\n").kind == "choices"
 
 
 def test_analogies_leave_out_every_spelling_of_the_question(royal, questions):
