@@ -73,6 +73,12 @@ def test_charagram_keeps_listed_words_in_every_case(spelled, monkeypatch):
     assert_allclose(refine("charagram", [facet]).embed(words), facet.embed(words), atol=1e-5)
 
 
+def test_charagram_takes_word2vecs_end_marker(spelled):
+    facet = tiny.word_facet(words=["</s>", *spelled[1].words])
+    words = ["</s>", "walks", "Walks", "WALKS"]
+    assert_allclose(refine("charagram", [facet]).embed(words), facet.embed(words), atol=1e-5)
+
+
 def test_charagram_collapses(spelled):
     model, tokenizer = tiny.build(given=[refine("charagram", [spelled[1]]), tiny.word_facet()])
     texts = [*tiny.TEXTS, "Walking cookable flyers WALKS"]
@@ -121,6 +127,12 @@ def test_nonce_needs_running_text(topics, write):
         refine("nonce", [topics[0]], text=write("columns.txt", "zorb aa", "ab ba"))
 
 
+@pytest.mark.filterwarnings("error")
+def test_nonce_takes_short_records_for_running_text(topics, write):
+    text = write("text.jsonl", *(f'{{"text": "{line} zorb"}}' for line in topics[2]))
+    assert refine("nonce", [topics[0]], text=text).words[-1] == "zorb"
+
+
 @pytest.mark.parametrize("width", [8, 11])
 def test_backoff_undoes_a_turn_a_scale_and_a_shift(spelled, width):
     true, facet, held_out = spelled
@@ -136,6 +148,15 @@ def test_backoff_spells_the_words_of_a_text_with_a_subword_facet(spelled, write)
     result = refine("backoff", [facet, second], text=write("text.txt", "walk zzyzx"))
     assert result.words == [*facet.words, "zzyzx"]
     assert_allclose(result.embed(["zzyzx"]), second.embed(["zzyzx"])[:, ::-1], atol=1e-4)
+
+
+def test_backoff_asks_a_cased_facet_for_words_as_the_text_writes_them(spelled, write):
+    facet = spelled[1]
+    vectors = np.concatenate([facet.embed(facet.words), tiny.vectors(3, 8, seed=2)])
+    second = Facet.from_vectors("cased", [*facet.words, "BRCA1", "iPhone", "IPhone"], vectors)
+    result = refine("backoff", [facet, second], text=write("text.txt", "brca1 brca1 brca1 BRCA1 IPhone iPhone iPhone"))
+    assert result.words == [*facet.words, "brca1", "iphone"]
+    assert_allclose(result.embed(["BRCA1", "iPhone"]), second.embed(["BRCA1", "iPhone"]), atol=1e-3)
 
 
 def test_nothing_to_add_or_to_fit_is_an_error(spelled, write):

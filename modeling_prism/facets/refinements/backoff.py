@@ -25,8 +25,16 @@ def backoff(facets: Sequence[Facet], *, text: Text | None = None) -> Facet:
             f"{facet.name} and {second.name} share {len(shared):,} words, and a map between them needs more than "
             f"{needed}. Give facets of one language."
         )
-    wanted = list(compress(second.words, table.find(second.words) < 0)) if text is None else text.new_words(table)
-    if not (words := list(compress(wanted, knows(second, wanted)))):
+    if text is None:
+        wanted = list(compress(second.words, table.find(second.words) < 0))
+        written = {word: word for word in compress(wanted, knows(second, wanted))}
+    else:  # an uncased facet lists "BRCA1" as "brca1", which a cased second facet lacks
+        wanted, written = text.new_words(table), {}
+        forms = zip(text.spellings(table), text.tokens.words, strict=True)
+        for word, form in compress(forms, knows(second, text.tokens.words)):
+            written.setdefault(word, form)
+        written |= {word: word for word in compress(wanted, knows(second, wanted)) if word not in written}
+    if not (words := [word for word in wanted if word in written]):
         remedy = "Give --text, whose words it can spell." if second.piece_tables else "Give a larger second facet."
         raise InputError(f"{second.name} has no word to add to {facet.name}. {remedy}")
 
@@ -39,7 +47,8 @@ def backoff(facets: Sequence[Facet], *, text: Text | None = None) -> Facet:
         raise InputError(f"{facet.name} and {second.name} agree on nothing. Give another second facet.")
     scale = agreement.sum() / np.square(source @ left).sum(dtype=np.float64)
     matrix = (scale * left @ right).astype(np.float32)
-    vectors = np.concatenate([(second.embed(words[part]) - source_mean) @ matrix for part in chunks(len(words))])
+    blocks = (second.embed(map(written.__getitem__, words[part])) for part in chunks(len(words)))
+    vectors = np.concatenate([(block - source_mean) @ matrix for block in blocks])
     explained = scale * agreement.sum() / np.square(target).sum(dtype=np.float64)
     say(f"The map explains {explained:.0%} of the variance of {len(shared):,} shared words.")
     if len(words) < len(wanted):

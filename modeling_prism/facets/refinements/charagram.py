@@ -99,7 +99,11 @@ class _Ngrams(NamedTuple):
         own = self.find(hashed.buckets)
         buckets, rows = [self.buckets], [self.rows]
         for spell in (str.title, str.upper):
-            buckets.append(_hash([spell(w) if len(spell(w)) == len(w) else w for w in words]).buckets[own >= 0])
+            # The n-grams must line up with the word's own, and a marker such as </s> has none.
+            spelled = [
+                spell(w) if n and len(spell(w)) == len(w) else w for w, n in zip(words, hashed.sizes, strict=True)
+            ]
+            buckets.append(_hash(spelled).buckets[own >= 0])
             rows.append(own[own >= 0])
         distinct, first = np.unique(np.concatenate(buckets), return_index=True)
         return _Ngrams(distinct, np.concatenate(rows)[first])

@@ -47,7 +47,7 @@ def nonce(facet: Facet, *, text: Text, seed: int = 0) -> Facet:
             f"No unknown word of {', '.join(text.names)} shares a line with a known one. "
             "Give running text, a sentence or a paragraph on each line. For a list of words, use mimick."
         )
-    if tokens.total < 5 * (tokens.length - tokens.total):
+    if tokens.total < 5 * sum(1 for _ in tokens.texts()):
         warnings.warn(
             f"{', '.join(text.names)} has under 5 words a line. nonce needs running text: "
             "a word list or labelled columns give it no real contexts.",
