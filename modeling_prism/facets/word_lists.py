@@ -24,8 +24,9 @@ def read_words(source: StrPath) -> list[str]:
 
 
 def read_groups(source: StrPath) -> list[list[str]]:
-    """Two or more words on each line."""
-    rows = _rows(source)
+    """Two or more words on each line. A line that starts with `# ` is a comment."""
+    if not (rows := [(place, row) for place, row in _rows(source) if row[0] != "#"]):
+        raise InputError(f"{source} has only comments. Write two or more words on each line, as in `she he`.")
     for place, row in rows:
         if len(set(row)) < 2:
             raise InputError(f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `she he`.")

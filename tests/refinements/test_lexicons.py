@@ -79,9 +79,10 @@ def test_equalized_words_are_equally_far_from_neutral_ones(gendered):
     assert_array_equal(np.sign(royals[:, 0]), np.sign(before - before.mean()))
 
 
-def test_groups_of_three_span_two_directions(gendered):
+def test_groups_of_three_span_two_directions(gendered, capsys):
     basis, units = bias_subspace(gendered, [["job0", "job1", "job2"]]), unit(gendered.embed(["job0", "job1", "job2"]))
     assert basis.shape == (2, 4)
+    assert "2 directions, since a line of --pairs has 3 words" in capsys.readouterr().err
     assert_allclose((units - units[0]) @ basis.T @ basis, units - units[0], atol=1e-5)
 
 

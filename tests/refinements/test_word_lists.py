@@ -27,6 +27,13 @@ def test_tabs_keep_phrases_whole(write):
     assert read_definitions(write("c.txt", "otter\ta mammal", "cat a pet")) == [("otter", "a mammal"), ("cat", "a pet")]
 
 
+def test_a_comment_is_not_a_group(write):
+    assert read_groups(write("a.txt", "# pairs for gender", "#", "she he", "#mum #dad")) == [
+        ["she", "he"],
+        ["#mum", "#dad"],
+    ]
+
+
 def test_wordnet_gives_synonyms_and_glosses_without_examples(wordnet):
     lexicon = read_lexicon(wordnet)
     assert (lexicon["otter"], lexicon["happy"], "mammal" in lexicon) == (["river_dog", "Lutra"], ["glad"], False)
@@ -40,6 +47,7 @@ def test_wordnet_gives_synonyms_and_glosses_without_examples(wordnet):
         (read_groups, "a.txt", ["she he", "", "woman"], r"a.txt, line 3: found only 'woman'"),
         (read_groups, "a.json", ['[["she", 1]]'], r"a.json, item 1: .* is not words alone"),
         (read_words, "a.json", ["[", "she]"], r"a.json is not valid JSON .*line 2"),
+        (read_groups, "a.txt", ["# she he"], "a.txt has only comments"),
         (read_words, "a.txt", [" "], "a.txt is empty"),
         (read_lexicon, "a.csv", ["glad,happy"], "gives no word a neighbour"),
         (read_definitions, "a.txt", ["cat\ta pet", "dog"], "line 2: 'dog' has no definition"),

@@ -58,7 +58,10 @@ def bias_subspace(facet: Facet, pairs: Groups) -> np.ndarray:
     _, spreads, axes = np.linalg.svd(np.concatenate([unit - unit.mean(axis=0) for unit in units]), full_matrices=False)
     if not (rank := np.count_nonzero(spreads > 1e-5)):
         raise InputError(f"{facet.name} gives both words of each of --pairs one direction. Choose other pairs.")
-    return axes[: min(rank, max(map(len, groups)) - 1)]
+    longest = max(map(len, groups))
+    if len(basis := axes[: min(rank, longest - 1)]) > 1:
+        say(f"The bias has {len(basis)} directions, since a line of --pairs has {longest} words.")
+    return basis
 
 
 def _known(facet: Facet, groups: Groups, flag: str) -> Groups:
