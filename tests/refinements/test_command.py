@@ -52,13 +52,19 @@ def test_each_method_writes_a_facet_whose_card_reproduces_it(method, here, capsy
 
 
 def test_an_earlier_result_is_replaced_only_when_asked(here, capsys):
-    line = "svd private/first --dim 3 --output-dir private/first"
+    line = "svd private/second --dim 3 --output-dir private/first"
     (here / "private/first/notes.txt").write_text("mine")
     assert refine(line) == 2
     assert "--overwrite-output-dir" in capsys.readouterr().err
     assert load_facet("private/first").dim == 12
     assert refine(f"{line} --overwrite-output-dir") == 0
     assert (load_facet("private/first").dim, (here / "private/first/notes.txt").read_text()) == (3, "mine")
+
+
+def test_an_input_is_never_replaced(here, capsys):
+    assert refine("svd private/first --dim 3 --output-dir private/first --overwrite-output-dir") == 2
+    assert "which it is made from" in capsys.readouterr().err
+    assert load_facet("private/first").dim == 12
 
 
 @pytest.mark.parametrize(
