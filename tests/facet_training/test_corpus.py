@@ -4,7 +4,9 @@ import gzip
 import io
 import json
 import lzma
+import os
 import random
+import sys
 import tarfile
 import zipfile
 
@@ -13,6 +15,7 @@ import pytest
 from pyarrow import parquet
 
 from modeling_prism.errors import InputError
+from modeling_prism.facets.facet import Facet
 from modeling_prism.facets.training.corpus import find_source
 from modeling_prism.facets.training.passages import read_text
 from modeling_prism.words import word_splitter
@@ -77,6 +80,24 @@ def test_a_folder_is_read_in_order_without_hidden_files_loops_or_the_output(tmp_
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     assert texts(tmp_path, documents=True) == [["one"], ["two"], ["three"]]
     assert [path.name for path in find_source(tmp_path, tmp_path / "out").paths] == ["a.txt", "1.txt"]
+
+
+def test_a_saved_facet_is_no_part_of_a_folder(tmp_path, texts):
+    (tmp_path / "a.txt").write_text("one")
+    Facet.from_vectors("earlier", ["two"], [[1.0]]).save(tmp_path / "earlier" / "w5")
+    assert texts(tmp_path) == [["one"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf8(tmp_path):
+    (tmp_path / os.fsdecode(b"Dr. M\xfcller")).write_text("one")
+    assert find_source(tmp_path, tmp_path / "out").digest()
+
+
+def test_a_text_column_without_records_is_a_warning(tmp_path, texts):
+    (tmp_path / "c.tsv").write_text("body\tlabel\n")
+    with pytest.warns(UserWarning, match="c.tsv is read whole, as plain text"):
+        assert texts(tmp_path / "c.tsv", text_column="body") == [["body", "label"]]
 
 
 def test_words_are_the_models(tmp_path, texts):

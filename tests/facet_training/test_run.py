@@ -93,6 +93,13 @@ def test_gensim_is_given_all_of_a_long_line(tmp_path, stored):
     assert [len(line) for line in lines] == [10_000, 10_000, 4001] and lines[-1][-1] == "end"
 
 
+def test_gensim_is_not_given_a_corpus_without_windows(tmp_path, topic_text):
+    pytest.importorskip("gensim")
+    (tmp_path / "c.txt").write_text("\n".join(topic_text.split()))
+    with pytest.raises(InputError, match="no two of its words share a line"):
+        train_facets(tmp_path / "c.txt", tmp_path / "out", objective="cbow", **SMALL)
+
+
 def test_documents_give_a_facet(corpus, tmp_path):
     folders = train_facets(corpus, tmp_path / "out", contexts=["document"], **SMALL)
     assert_topics_are_found(load_facet(folders["document"]))
@@ -115,6 +122,8 @@ def test_a_missing_parser_is_named(corpus, tmp_path):
     pytest.importorskip("spacy")
     with pytest.raises(InputError, match="spacy download xx_none"):
         train_facets(corpus, tmp_path / "out", contexts=["deps"], parser="xx_none", **SMALL)
+    with pytest.raises(InputError, match="spaCy could not load 'numpy'"):
+        train_facets(corpus, tmp_path / "other", contexts=["deps"], parser="numpy", **SMALL)
 
 
 def test_trees_need_no_spacy_and_a_word_without_a_governor_is_left_out(tmp_path, monkeypatch, capsys):
@@ -168,6 +177,13 @@ def test_short_lines_lose_only_the_default_far_context(tmp_path, topic_text):
     (tmp_path / "c.txt").write_text("\n".join(" ".join(line.split()[:12]) for line in topic_text.splitlines()))
     with pytest.warns(UserWarning, match="too small for the context far"):
         assert list(train_facets(tmp_path / "c.txt", tmp_path / "out", **SMALL)) == list(PAPER_WINDOWS[:-1])
+
+
+def test_an_earlier_facet_that_is_not_replaced_is_named(corpus, tmp_path, topic_text):
+    train_facets(corpus, tmp_path / "out", contexts=["far"], **SMALL)
+    corpus.write_text("\n".join(" ".join(line.split()[:12]) for line in topic_text.splitlines()))
+    with pytest.warns(UserWarning, match="far still holds the facet of an earlier run"):
+        train_facets(corpus, tmp_path / "out", overwrite_output_dir=True, **SMALL)
 
 
 def test_a_budget_that_cannot_be_kept_is_a_warning(corpus, tmp_path):

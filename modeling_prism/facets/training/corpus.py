@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Protocol
 from ...errors import InputError
 from ...hub_files import local_path
 from ..readers.streams import is_hidden, is_zip, open_stream, reporting_damage
+from ..storage import FACET_FILES
 from ..text_files import decoded
 from .passages import FORMATS, Passage, read_records, read_text
 from .settings import Settings
@@ -43,10 +45,17 @@ class Files:
         whole = hashlib.sha256()
         for path in self.paths:
             with path.open("rb") as stream:
-                whole.update(hashlib.file_digest(stream, "sha256").digest() + _suffix(path.name).encode())
+                whole.update(hashlib.file_digest(stream, "sha256").digest() + os.fsencode(_suffix(path.name)))
         return whole.hexdigest()
 
     def passages(self, settings: Settings) -> Iterator[Passage]:
+        suffixes = {_suffix(path.name) for path in self.paths}
+        if settings.text_column != Settings.text_column and suffixes.isdisjoint({*FORMATS, ".parquet", ".zip"}):
+            warnings.warn(
+                f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
+                "To read one field, save it as .csv, .jsonl or .parquet.",
+                stacklevel=2,
+            )
         for path in self.paths:
             if _suffix(path.name) == ".parquet":
                 yield from read_records(enumerate(_parquet(path, settings), 1), str(path), settings.text_column, "row")
@@ -134,7 +143,7 @@ def _brief(error: Exception) -> str:
 
 
 def find_source(source: str | os.PathLike[str], output_dir: Path) -> Source:
-    """What a CORPUS argument names. Hidden files, and the run's own output, are no part of a folder."""
+    """What a CORPUS argument names. Hidden files, saved facets and the run's own output are no part of a folder."""
     name, path = os.fspath(source), local_path(source)
     if name and path.is_dir():
         if not (paths := _walk(path, output_dir.resolve())):
@@ -158,6 +167,6 @@ def _walk(folder: Path, skipped: Path, above: tuple[Path, ...] = ()) -> list[Pat
         return []
     paths = []
     for entry in sorted(folder.iterdir()):
-        if not is_hidden(entry.name):
+        if not is_hidden(entry.name) and not all((entry / name).exists() for name in FACET_FILES):
             paths += _walk(entry, skipped, (*above, real)) if entry.is_dir() else [entry]
     return paths

@@ -31,6 +31,10 @@ class Parser:
                 f"spaCy has no pipeline {name!r}. Run `python -m spacy download {name}`, name another with --parser, "
                 "or give the corpus as CoNLL-U."
             ) from error
+        except Exception as error:  # loading runs the code of any package of that name, and of a pipeline's plug-ins
+            raise InputError(
+                f"spaCy could not load {name!r} ({' '.join(str(error).split())[:300]}). Name another with --parser."
+            ) from error
         if "parser" not in self._pipeline.pipe_names:
             raise InputError(f"spaCy's pipeline {name!r} has no parser. Name one that has with --parser.")
 

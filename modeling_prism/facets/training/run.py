@@ -170,10 +170,12 @@ class _Run:
         room, threads = self.budget.room(len(tokens.words)), torch.get_num_threads()
         counted = count(tokens, self.contexts, folder, min_count=self.settings.min_count, room=room, threads=threads)
         problems = {name: problem for name, counts in counted.items() if (problem := _too_few(name, counts, dim))}
-        for problem in problems.values():
+        for name, problem in problems.items():
             if asked or (len(problems) == len(counted) and not others):
                 raise InputError(problem)
-            warnings.warn(f"{problem} It is left out.", stacklevel=2)
+            earlier = (self.output / name / FACET_FILE).exists()
+            note = f" {self.output / name} still holds the facet of an earlier run." if earlier else ""
+            warnings.warn(f"{problem} It is left out.{note}", stacklevel=2)
         names = [name for name in counted if name not in problems]
         for name in names:
             job = self._job(name, objective.floats(counted[name], dim))
