@@ -2,7 +2,7 @@
 
 Run: python benchmarks/scale.py --data DATA    (needs Linux, and 10 GB of disk in --runs)
 
-The facets are random. Each has the words of CoNLL-2003's training split, and a hundredth of its other words are its own.
+The facets are random. Each has the words of CoNLL-2003's training split; a hundredth of its others are its own.
 The figure is the peak of RssAnon and RssShmem, read every 10 ms: all memory but that of mapped files.
 """
 

@@ -7,6 +7,7 @@ import numpy as np
 from .decoding import shortfalls
 from .packing import time_major
 from .spans import is_span_scheme, split_tag
+from .tables import chunks
 
 _LAST_WORD = {"B": "S", "I": "E"}
 
@@ -50,33 +51,48 @@ class Chain:
         """(words, labels) from (words, tags), with the meaning that `decoding.max_marginals` gives them."""
         if not len(scores):
             return np.zeros((0, self.labels), dtype=np.float32)
-        steps_between = np.where(self.legal, transitions, -np.inf).astype(np.float32)
-        inner = steps_between[:-1, :-1]
+        between = np.where(self.legal, transitions, -np.inf).astype(np.float32)
+        inner, closing, opening = between[:-1, :-1], self.legal[:-1, -1], self.legal[-1, :-1]
+        forwards, backwards = _Step(inner, closing, opening), _Step(inner.T, opening, closing)
         order, steps = time_major(lengths)
-        own = np.ascontiguousarray(scores[order].T, dtype=np.float32)  # (tags, words)
+        own = scores[order].astype(np.float32)
 
-        before = own.copy()  # the best path up to and with each word; each column's maximum is kept at 0
+        before = own.copy()  # the best path up to and with each word; each row's maximum is kept at 0
         for step, (start, count) in enumerate(steps):
-            now, last = before[:, start : start + count], steps[step - 1][0]
-            now += _best_step(before[:, last : last + count], inner) if step else steps_between[-1, :-1, None]
-            now -= now.max(axis=0)
+            now, last = before[start : start + count], steps[step - 1][0]
+            now += forwards(before[last : last + count]) if step else between[-1, :-1]
+            now -= now.max(axis=1, keepdims=True)
 
-        after = np.repeat(steps_between[:-1, -1:], own.shape[1], axis=1)  # the best path from the next word on
-        path = (before + after).argmax(axis=0)
+        after = np.tile(between[:-1, -1], (len(own), 1))  # the best path from the next word on
+        path = (before + after).argmax(axis=1)
         for (start, count), (last, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
             now, previous = slice(start, start + count), slice(last, last + count)
-            rest = _best_step(own[:, now] + after[:, now], inner.T)
-            after[:, previous] = rest - rest.max(axis=0)
-            path[previous] = (before[:, previous] + inner[:, path[now]]).argmax(axis=0)
+            rest = backwards(own[now] + after[now])
+            after[previous] = rest - rest.max(axis=1, keepdims=True)
+            path[previous] = (before[previous] + inner.T[path[now]]).argmax(axis=1)
 
-        marginals, last_words = np.split(before + after, [self.labels])
+        marginals, last_words = np.split((before + after).T.copy(), [self.labels])
         twins = self.label_of[self.labels :]
         marginals[twins] = np.maximum(marginals[twins], last_words)
         return shortfalls(marginals, self.label_of[path], order)
 
 
-def _best_step(paths: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """(tags, texts): for each j, the maximum over i of `paths[i] + transitions[i, j]`."""
-    width = max(1, 2**17 // transitions.size)  # so that the sums stay in the processor's cache
-    parts = (paths[:, None, start : start + width] for start in range(0, paths.shape[1], width))
-    return np.concatenate([(part + transitions[:, :, None]).max(axis=0) for part in parts], axis=1)
+class _Step:
+    """For each text and tag j, the maximum over i of `paths[text, i] + transitions[i, j]`.
+
+    Only the block of `rows` and `columns`, the steps between spans, is dense. Within a span, j has at most two i.
+    """
+
+    def __init__(self, transitions: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+        self._rows, self._columns = np.flatnonzero(rows), np.flatnonzero(columns)
+        self._block = transitions[np.ix_(self._rows, self._columns)].copy()
+        within = np.where(rows[:, None] & columns, -np.inf, transitions)
+        self._sources = within.argsort(axis=0)[-2:]
+        self._weights = np.take_along_axis(within, self._sources, axis=0)
+
+    def __call__(self, paths: np.ndarray) -> np.ndarray:
+        best = (paths[:, self._sources] + self._weights).max(axis=1)
+        closed = paths.take(self._rows, axis=1)[:, :, None]
+        for part in chunks(len(paths), max(1, 2**16 // self._block.size)):  # sums that fit in the processor's cache
+            best[part, self._columns] = np.maximum(best[part, self._columns], (closed[part] + self._block).max(axis=1))
+        return best

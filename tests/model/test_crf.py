@@ -87,6 +87,13 @@ def test_a_span_that_opens_with_i_is_learned_as_if_it_opened_with_b():
     torch.testing.assert_close(*losses)
 
 
+def test_a_type_without_a_b_label_opens_with_its_i():
+    crf, _ = drawn(["O", "I-PER"], [], 0)
+    scores = 9 * torch.eye(3)[[1, 1, 2, 0, 2]]
+    assert crf.chain.max_marginals(scores.numpy(), np.array([5]), crf.steps()).argmax(1).tolist() == [1, 1, 1, 0, 1]
+    assert crf.loss(scores, torch.tensor([1, 1, 1, 0, 1]), torch.tensor([5])) < 0.1
+
+
 def test_a_long_text_with_large_scores_has_a_finite_loss_and_gradient():
     crf, scores = drawn(tiny.TAGS, [3000], 0)
     crf.loss(50 * scores, torch.tensor([0, 1, 2] * 1000), torch.tensor([3000])).backward()
