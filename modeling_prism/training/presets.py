@@ -36,6 +36,13 @@ def _fast(kind: str) -> Preset:
     return Preset({"facet_dropout": 0.1} if kind == "tagging" else {}, arguments, {}, min_steps=1000)
 
 
+def _accurate(kind: str) -> Preset:
+    """Chosen on validation data; docs/benchmarks.md has what each change did."""
+    config = {"facet_dropout": 0.1, "hidden_size": 256 if kind == "text" else 512, "crf": kind == "tagging"}
+    epochs = {"tagging": 10, "text": 2, "pair": 6}[kind]
+    return Preset(config, _fast(kind).arguments | {"num_train_epochs": epochs}, {}, min_steps=2000)
+
+
 def _paper(kind: str) -> Preset:
     """He et al. (2020). Their rate falls tenfold after 2 epochs without a better score."""
     tagging = kind == "tagging"
@@ -60,4 +67,4 @@ def _paper(kind: str) -> Preset:
     return Preset(config, arguments, {"fallbacks": ()}, patience=10)
 
 
-PRESETS = {"fast": _fast, "paper": _paper}
+PRESETS = {"fast": _fast, "accurate": _accurate, "paper": _paper}
