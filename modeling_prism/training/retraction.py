@@ -19,7 +19,7 @@ class Retraction(TrainerCallback):
         loose_steps = max((steps for steps in range(1, _MOST_STEPS + 1) if steps * beta <= _MOST_BETA), default=1)
         self._every = _EXACT_STEPS if beta == EXACT_BETA else loose_steps
 
-    def on_step_end(self, _args: Any, _state: Any, control: TrainerControl, **_: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: TrainerControl, **_: Any) -> None:
         self._due += 1
         if self._due == self._every or control.should_evaluate or control.should_save or control.should_training_stop:
             self.on_epoch_end()
