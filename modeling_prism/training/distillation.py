@@ -49,14 +49,22 @@ def distil(lesson: Lesson, labelled: Splits | None, folder: Path, *, data_seed: 
     if labelled is not None and labelled.train is not None:
         labelled = with_validation(labelled, data_seed)  # now, so that it holds none of the teacher's labels
     present = {} if labelled is None else labelled.present()
-    names = _label_names(teacher, set().union(*map(labels_in, present.values()))) if present else None
+    wanted = set().union(*map(labels_in, present.values()))
+    names = _label_names(teacher, wanted) if wanted else None
     texts = _new_texts(lines, kind, lesson.token_pattern, content.source, present)
 
     answers = _answers(teacher, list(texts), folder / f"teacher-{teacher.digest[:8]}.jsonl")
-    taught = _dataset(kind, list(texts), answers, Origin(content.source, list(texts.values())), names)
+    origin = Origin(content.source, list(texts.values()))
+    columns: dict[str, list[Any]]
+    if kind == "tagging":
+        columns = {"tokens": list(map(list, texts)), "tags": _tags(teacher, answers, origin, names, wanted)}
+    else:
+        columns = dict(zip(("text", "text_pair"), map(list, zip(*texts, strict=True)), strict=False))
+        columns["label"] = answers if names is None else [names[answer] for answer in answers]
+    taught = to_dataset(Examples(columns, origin))
     if labelled is None or labelled.train is None:
         name = Path(lesson.unlabeled_file).name
-        splits = Splits(taught, None, None, kind, name) if labelled is None else replace(labelled, train=taught)
+        splits = Splits(taught, present.get("validation"), present.get("test"), kind, name)
         if by_teacher := splits.validation is None:
             splits = with_validation(splits, data_seed)
             say(
@@ -68,7 +76,8 @@ def distil(lesson: Lesson, labelled: Splits | None, folder: Path, *, data_seed: 
 
 def _kind(teacher: Teacher, labelled: Splits | None, lines: Sequence[str]) -> Kind:
     if labelled is None:
-        return "tagging" if teacher.tagging else "pair" if all(line.count("\t") == 1 for line in lines) else "text"
+        mostly_pairs = 2 * sum(line.count("\t") == 1 for line in lines) > len(lines)
+        return "tagging" if teacher.tagging else "pair" if mostly_pairs else "text"
     if teacher.tagging != (labelled.kind == "tagging"):
         raise InputError(
             f"{labelled.name} holds {KIND_NAMES[labelled.kind]}, but the teacher is a "
@@ -137,16 +146,23 @@ def _as_iob2(tags: list[list[str]], origin: Origin) -> list[list[str]]:
         return to_iob2([Examples({"tags": tags}, origin)])[0][0].columns["tags"]
 
 
+def _span_tags(labels: Sequence[str]) -> dict[str, str]:
+    """Each label as a tag that marks a place in a span. A stray one among such tags, as [PAD] or X is, becomes O."""
+    if marks_spans(labels):
+        return {label: label if marks_spans([label, "O"]) else "O" for label in labels}
+    return {label: label if label == "O" else f"I-{label}" for label in labels}
+
+
 def _label_names(teacher: Teacher, wanted: set[str]) -> dict[str, str]:
     """The data's name for each of the teacher's labels or span types. A span type that the data lacks has none."""
     theirs, is_spans = teacher.labels, teacher.tagging and is_span_scheme(wanted)
     if is_spans:
-        if marks_spans(theirs):
-            theirs = _as_iob2([theirs], Origin("The teacher", [1]))[0]
-        theirs = list(dict.fromkeys(split_tag(tag)[1] or tag for tag in theirs if tag != "O"))
+        (tags,) = _as_iob2([list(_span_tags(theirs).values())], Origin("The teacher", [1]))
+        theirs = list(dict.fromkeys(split_tag(tag)[1] for tag in tags if tag != "O"))
         wanted = {split_tag(tag)[1] for tag in wanted - {"O"}}
-    spellings = {name.casefold(): name for name in wanted}
-    names = {name: spellings[name.casefold()] for name in theirs if name.casefold() in spellings}
+    spellings = {name.casefold(): name for name in sorted(wanted.difference(theirs))}
+    matched = {name: name if name in wanted else spellings.get(name.casefold()) for name in theirs}
+    names = {name: match for name, match in matched.items() if match is not None}
     if not names and wanted == set(map(str, range(len(theirs)))):
         names = {name: str(number) for number, name in enumerate(theirs)}
         say(f"The teacher's labels {listing(theirs)} are taken as the data's 0 to {len(theirs) - 1}, in that order.")
@@ -161,18 +177,21 @@ def _label_names(teacher: Teacher, wanted: set[str]) -> dict[str, str]:
     return names if is_spans else {name: names.get(name, name) for name in theirs}
 
 
-def _dataset(
-    kind: Kind, texts: list[Text], answers: list[Any], origin: Origin, names: dict[str, str] | None
-) -> Dataset:
-    if kind != "tagging":
-        columns = dict(zip(("text", "text_pair"), map(list, zip(*texts, strict=True)), strict=False))
-        return to_dataset(Examples(columns | {"label": [(names or {}).get(each, each) for each in answers]}, origin))
+def _tags(
+    teacher: Teacher, answers: list[list[str]], origin: Origin, names: dict[str, str] | None, wanted: set[str]
+) -> list[list[str]]:
+    """A tagger's answers in the scheme of the data's `wanted` tags. Without any, they are read as a file's would be."""
+    if names is not None and not is_span_scheme(wanted):
+        return [[names[tag] for tag in row] for row in answers]
+    if names is None and not marks_spans(teacher.labels):
+        return _as_iob2(answers, origin)
+    marked = _span_tags(teacher.labels)
+    rows = _as_iob2([[marked[tag] for tag in row] for row in answers], origin)
+    if names is None:
+        return rows
 
     def renamed(tag: str) -> str:
-        if names is None or tag in names:
-            return tag if names is None else names[tag]
         prefix, span_type = split_tag(tag)
-        return "O" if span_type not in names else tag if tag == prefix else f"{prefix}-{names[span_type]}"
+        return "O" if span_type not in names else prefix if "B" in wanted else f"{prefix}-{names[span_type]}"
 
-    tags = [list(map(renamed, row)) for row in _as_iob2(answers, origin)]
-    return to_dataset(Examples({"tokens": list(map(list, texts)), "tags": tags}, origin))
+    return [list(map(renamed, row)) for row in rows]

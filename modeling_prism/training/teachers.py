@@ -116,10 +116,14 @@ class _Transformer:
         tags, ranks = [[unread] * len(words) for words in texts], [[(-np.inf, 0)] * len(words) for words in texts]
         for row, best in self._best(encoded):
             text, encoding = encoded["overflow_to_sample_mapping"][row], encoded.encodings[row]
+            last_end = 0
             for place, (_, end) in enumerate(encoding.offsets):
                 word = int(np.searchsorted(ends[text], end))
                 if encoding.special_tokens_mask[place] or end <= ends[text][word] - len(texts[text][word]):
                     continue  # no part of a word, such as a piece for the space before it
+                if end == last_end:
+                    continue  # a later byte of the same character
+                last_end = end
                 if (rank := (-end, min(place, len(encoding) - place))) > ranks[text][word]:
                     tags[text][word], ranks[text][word] = self.labels[best[place]], rank
         return tags

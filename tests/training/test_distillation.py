@@ -4,10 +4,12 @@ import pytest
 import tiny
 import torch
 import transformers
+from datasets import Dataset
 from tokenizers import ByteLevelBPETokenizer
 
 from modeling_prism import InputError, Predictor, train
-from modeling_prism.training import teachers
+from modeling_prism.data.splits import Splits
+from modeling_prism.training import distillation, teachers
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS]
 SENTENCES = tiny.sentences(150, seed=5)
@@ -45,6 +47,15 @@ def record(folder):
     return json.loads((folder / "config.json").read_text())["provenance"]
 
 
+def taught(folder, teacher, lines, tags=None):
+    """The training split from these lines, beside labelled data that has `tags`."""
+    (folder / "raw.txt").write_text("\n".join(lines))
+    data = tags and Dataset.from_dict({"tokens": [["in"] * len(tags)], "tags": [tags]})
+    lesson = distillation.Lesson(teacher, folder / "raw.txt", r"\S+", None)
+    labelled = tags and Splits(None, data, None, "tagging", "gold.conll")
+    return distillation.distil(lesson, labelled, folder / "out", data_seed=0).splits
+
+
 def test_a_long_text_is_tagged_whole_by_each_words_first_piece(tmp_path):
     teacher = teachers.load_teacher(bert(tmp_path, ["O", "PER", "LOC"]))
     long, short = teacher([("Oslo", "met", "Ana", "\u200b", "Oslo") * 30, ("Li",)])
@@ -59,13 +70,15 @@ def test_a_byte_level_teacher_tags_as_its_pipeline_does(tmp_path):
     tokenizer.save_pretrained(tmp_path)
     sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8, "num_hidden_layers": 1}
     config = transformers.RobertaConfig(vocab_size=300, num_labels=5, initializer_range=1.0, **sizes)
+    torch.manual_seed(0)
     transformers.RobertaForTokenClassification(config).save_pretrained(tmp_path)
     tagger = transformers.pipeline("token-classification", str(tmp_path), ignore_labels=[])
-    texts = [tuple(words) for words, _ in SENTENCES[:20]]
+    texts = [tuple(words) for words, _ in SENTENCES[:20]] + [(word, "met", "Ana") for word in "東京Éñ🙂"]
     for words, tags in zip(texts, teachers.load_teacher(tmp_path)(texts), strict=True):
         text = " ".join(words)
         pieces = [piece for piece in tagger(text) if piece["end"] > piece["start"]]
-        assert tags == [piece["entity"] for piece in pieces if f" {text}"[piece["start"]] == " "]
+        firsts = {piece["start"]: piece["entity"] for piece in reversed(pieces)}  # a character's bytes share a start
+        assert tags == [tag for start, tag in sorted(firsts.items()) if f" {text}"[start] == " "]
 
 
 def test_a_tagger_is_distilled_without_labelled_data(lesson):
@@ -92,6 +105,37 @@ def test_the_teachers_labels_take_the_datas_names_and_held_out_texts_are_not_lea
     assert not asked & set(tested) and found["teacher"]["validation"] == (not labelled)
     assert found["sizes"]["train"] + found["sizes"]["validation"] == len(asked) + labelled
     assert not labelled or found["teacher"]["examples"] == len(asked)
+
+
+@pytest.mark.parametrize(
+    ("labels", "tags", "text", "expected"),
+    [
+        (["O", "PER", "LOC"], tiny.TAGS, "Ana Li Oslo", ["B-PER", "I-PER", "B-LOC"]),
+        (["O", "N", "V"], ["O", "N", "V"], "Ana met Oslo", ["N", "O", "V"]),
+        (["x", "a", "A"], ["X", "a", "A"], "Ana met Oslo", ["a", "X", "A"]),
+        (["O", "B-PER", "[PAD]", "I-PER"], ["O", "B-PER"], "Ana met Oslo", ["B-PER", "O", "O"]),
+        (["O", "B", "I"], ["O", "B-ENTITY"], "Ana Oslo met", ["B-ENTITY", "I-ENTITY", "O"]),
+        (["O", "B-entity", "I-entity"], ["O", "B", "I"], "Ana Oslo met", ["B", "I", "O"]),
+    ],
+)
+def test_the_teachers_tags_take_the_datas_scheme(tmp_path, labels, tags, text, expected):
+    assert taught(tmp_path, bert(tmp_path / "teacher", labels), [text], tags).train["tags"][:] == [expected]
+
+
+def test_a_stray_label_among_span_tags_is_o_without_labelled_data(tmp_path):
+    teacher = bert(tmp_path / "teacher", ["O", "B-PER", "X", "I-PER"])
+    splits = taught(tmp_path, teacher, [f"{person} met Oslo" for person in tiny.PEOPLE])
+    assert splits.train["tags"][:] == [["B-PER", "O", "O"]] * 4
+
+
+def test_held_out_data_is_not_named_as_the_training_data(tmp_path):
+    assert taught(tmp_path, bert(tmp_path / "teacher", ["O", "PER", "LOC"]), ["Ana"], tiny.TAGS).name == "raw.txt"
+
+
+def test_a_line_without_its_tab_among_pairs_is_refused(tmp_path):
+    teacher = bert(tmp_path / "teacher", ["no", "yes"], "Sequence")
+    with pytest.raises(InputError, match="line 3: the task has pairs"):
+        taught(tmp_path, teacher, ["Ana\tOslo", "Li\tRome", "Ken Lima", "Omar\tCairo"])
 
 
 def test_a_killed_teacher_goes_on_where_it_stopped(lesson, monkeypatch):
