@@ -32,12 +32,11 @@ def trained(folder: Path, *flags: object, env: dict[str, str] | None = None) -> 
     record = folder.with_name(f"{folder.name}.json")
     if not record.exists():
         command = [sys.executable, "-m", "modeling_prism", "train", "--output-dir", folder, "--overwrite-output-dir"]
-        started, cpu = time.perf_counter(), sum(os.times()[2:4])
+        started = time.perf_counter()
         done = subprocess.run(
             list(map(str, (*command, *flags))), check=True, stdout=subprocess.PIPE, env=os.environ | (env or {})
         )
-        times = {"seconds": round(time.perf_counter() - started), "cpu_seconds": round(sum(os.times()[2:4]) - cpu)}
-        record.write_text(json.dumps(times | json.loads(done.stdout)))
+        record.write_text(json.dumps({"seconds": round(time.perf_counter() - started), **json.loads(done.stdout)}))
     return dict(json.loads(record.read_text()))
 
 

@@ -4,7 +4,8 @@ Run: python benchmarks/many_facets.py --data DATA
 
 Training: an epoch of the `paper` preset on every eighth training sentence of CoNLL-2003, through `prism train`'s
 Trainer, beside a plain implementation of the same model. Predicting: the test sentences, with a collapsed prism of 13
-facets and of one. The facets are random, as their values do not change the time. Rounds alternate, and the best counts.
+facets, each with 10,000 words of its own, and of one. The facets are random, as their values do not change the time.
+Rounds alternate, and the best counts.
 """
 
 import os
@@ -96,10 +97,12 @@ def main() -> None:
     labels = sorted({tag for tags in train["tags"] for tag in tags})
     facets, data = [random_facet(number, words) for number in range(FACETS)], train.shard(8, 0, contiguous=False)
     texts = [" ".join(sentence) for sentence in test["tokens"]]
+    listed = list(dict.fromkeys(words + [word for sentence in test["tokens"] for word in sentence]))
+    larger = [random_facet(n, listed + [f"{n}-{row}" for row in range(10_000)]) for n in range(FACETS)]
     with tempfile.TemporaryDirectory() as folder:
         epochs = [(plain_epoch(facets, data, labels), our_epoch(facets, data, labels, folder)) for _ in range(2)]
         for count in (1, FACETS):
-            model, tokenizer = built(facets[:count], labels, "fast")
+            model, tokenizer = built(larger[:count], labels, "fast")
             model.classifier.bias.data[labels.index("O")] = 100  # so that both have as many entities to write out
             model.collapse().save_pretrained(Path(folder, str(count)))
             tokenizer.save_pretrained(Path(folder, str(count)))
@@ -107,11 +110,12 @@ def main() -> None:
     (plain, ours), (one, many) = (map(min, zip(*each, strict=True)) for each in (epochs, rounds))
     trained, tagged = sum(map(len, data["tokens"])), sum(map(len, test["tokens"]))
     lstm = sum(weight.numel() for weight in PlainTagger([facets[0]], 1).lstm.parameters())
+    operations = 6 * lstm + 4 * FACETS * 300**2  # for a word, forwards and backwards, if none were saved on repeats
     training = {
         "plain_words_per_second": round(trained / plain),
         "words_per_second": round(trained / ours),
         "ratio": round(plain / ours, 2),
-        "share_of_matrix_rate": round(trained / ours * (6 * lstm + 4 * FACETS * 300**2) / matrix_rate(), 2),
+        "effective_share_of_matrix_rate": round(trained / ours * operations / matrix_rate(), 2),
     }
     collapsed = {
         "one_facet_words_per_second": round(tagged / one),

@@ -42,7 +42,9 @@ def bert(graph: Path | None = None) -> Tagger:
             example = tagger.tokenizer(["Ana flew to Oslo.", "Yes"], padding=True, return_tensors="pt")
             options = {"input_names": names, "dynamic_axes": {name: {0: "texts", 1: "pieces"} for name in names}}
             tagger.model.set_attn_implementation("eager")
-            torch.onnx.export(tagger.model, tuple(example[name] for name in names), graph, dynamo=False, **options)
+            unfinished = graph.with_suffix(".partial")
+            torch.onnx.export(tagger.model, tuple(example[name] for name in names), unfinished, dynamo=False, **options)
+            unfinished.rename(graph)
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(graph, settings, providers=["CPUExecutionProvider"])
@@ -103,7 +105,7 @@ def main() -> None:
     for name, result in results.items():
         result["times_bert"] = round(result["words_per_second"] / results[BERT]["words_per_second"], 1)
         if name in operations:
-            result["share_of_matrix_rate"] = round(result["words_per_second"] * operations[name] / rate, 2)
+            result["effective_share_of_matrix_rate"] = round(result["words_per_second"] * operations[name] / rate, 2)
     save("speed", {"matrix_rate_gflops": round(rate / 1e9), "systems": results})
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .chains import Chain
+from .errors import InputError
 from .packing import time_major
 
 _TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
@@ -38,6 +39,8 @@ class Crf(nn.Module):
         """
         if not len(scores):
             return scores.sum() + 0 * self.transitions.sum()
+        if labels.max() >= self.chain.labels:
+            raise InputError(f"The label {int(labels.max())} is not in id2label. Its last is {self.chain.labels - 1}.")
         sizes = lengths.cpu().numpy()
         agree = torch.from_numpy(self.chain.agreeing(labels.cpu().numpy(), sizes)).to(scores.device)
         with torch.autocast(scores.device.type, enabled=False):

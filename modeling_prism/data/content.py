@@ -50,7 +50,7 @@ class Content:
                 "Save it as UTF-8, or set --encoding."
             )
         if not text.strip():
-            raise InputError(f"{self.source} is empty. Add some labelled examples.")
+            raise InputError(f"{self.source} is empty. Add some examples.")
         return text
 
     @cached_property
@@ -121,7 +121,7 @@ def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, s
     source, file = os.fspath(path), local_path(path)
     try:
         if file.is_dir():
-            raise InputError(f"{source} is a folder. Give a file of labelled data.")
+            raise InputError(f"{source} is a folder. Give a file.")
         member = None
         if is_zip(file):
             with reporting_damage(source), zipfile.ZipFile(file) as archive:

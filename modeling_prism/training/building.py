@@ -13,7 +13,7 @@ from ..pretrained import PrismPreTrainedModel
 from ..spans import is_span_scheme, split_tag
 from ..tokenization_prism import PrismTokenizer
 
-_FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout", "crf")
+_FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
 
 
 def label_list(found: Iterable[str], kind: str) -> list[str]:
@@ -52,13 +52,14 @@ def continued_model(
     saved: PrismPreTrainedModel, *, kind: str, labels: Sequence[str], settings: dict[str, Any]
 ) -> PrismPreTrainedModel:
     """`saved` for these labels. It keeps its own if they cover them, and otherwise what it knows of those shared."""
+    same_head = type(saved) is _model_class(kind)
+    changeable = _FINE_TUNABLE if same_head else (*_FINE_TUNABLE, "crf")
     for name, value in settings.items():
-        if name not in _FINE_TUNABLE and value != getattr(saved.config, name):
+        if name not in changeable and value != getattr(saved.config, name):
             raise InputError(
                 f"{saved.name_or_path} has {name}={getattr(saved.config, name)!r}, which fine-tuning cannot change. "
                 "Leave the flag out, or train a new model with --facets."
             )
-    same_head = type(saved) is _model_class(kind)
     old_labels = saved.config._labels if same_head else []
     labels = old_labels if set(labels) <= set(old_labels) else labels
     config = PrismConfig(**saved.config.to_dict() | settings | _head_settings(kind, labels))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -92,6 +93,8 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     splits = with_validation(splits, recipe.data_seed)
     train, validation = splits.train, splits.validation
     assert train is not None and validation is not None
+    if recipe.config.get("crf") and splits.kind != "tagging":
+        warnings.warn("--crf has no effect on a text classifier.", stacklevel=2)
     labels, preset = label_list(labels_in(train), splits.kind), PRESETS[recipe.preset](splits.kind)
     metrics = sorted(metric_names(splits.kind, labels), key=lambda name: name != splits.metric)
     arguments = training_arguments(

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modeling_prism import PrismForTokenClassification
+from modeling_prism import InputError, PrismForTokenClassification
 from modeling_prism.crf import Crf
 
 LABELS = {"spans": ["O", "B-PER", "I-PER", "B-LOC"], "bare": ["B", "I", "O"], "plain": ["DT", "NN", "VB"]}
@@ -92,6 +92,12 @@ def test_a_type_without_a_b_label_opens_with_its_i():
     scores = 9 * torch.eye(3)[[1, 1, 2, 0, 2]]
     assert crf.chain.max_marginals(scores.numpy(), np.array([5]), crf.steps()).argmax(1).tolist() == [1, 1, 1, 0, 1]
     assert crf.loss(scores, torch.tensor([1, 1, 1, 0, 1]), torch.tensor([5])) < 0.1
+
+
+def test_a_label_beyond_the_last_is_refused():
+    crf, scores = drawn(tiny.TAGS, [1], 0)
+    with pytest.raises(InputError, match="label 5 is not in id2label"):
+        crf.loss(scores, torch.tensor([5]), torch.tensor([1]))
 
 
 def test_a_long_text_with_large_scores_has_a_finite_loss_and_gradient():

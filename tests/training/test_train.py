@@ -178,19 +178,20 @@ def test_label_smoothing_and_dropping_the_last_batch_work(tagging):
     assert train(**tagging, label_smoothing_factor=0.1, dataloader_drop_last=True)["test_f1"] > 0.9
 
 
-@pytest.mark.parametrize("crf", [False, True])
-def test_a_crf_tagger_is_fine_tuned_with_or_without_it_and_keeps_what_it_knows(tagging, tmp_path, crf):
+def test_a_crf_tagger_keeps_what_it_knows_when_it_gets_more_labels(tagging, tmp_path):
     assert tiny.prism("train", *tiny.flags(tagging), "--crf", "--facet-dropout", 0.1) == 0
     (tmp_path / "more.conll").write_text(tagging["train_file"].read_text() + "\nApple B-AA\n" * 2)
-    files = {"train_file": tmp_path / "more.conll", "test_file": tagging["test_file"], "output_dir": tmp_path / "more"}
-    metrics = train(**files, model_name_or_path=tagging["output_dir"], learning_rate=0, max_steps=1, crf=crf)
-    old, new = (PrismForTokenClassification.from_pretrained(each["output_dir"]) for each in (tagging, files))
-    assert "B-AA" in new.config.label2id and new.config.crf == crf
-    for tag in ("O", "S-PER", "E-LOC") if crf else ("O", "B-PER"):
+    again = {"train_file": tmp_path / "more.conll", "test_file": tagging["test_file"], "output_dir": tmp_path / "more"}
+    again |= {"model_name_or_path": tagging["output_dir"], "learning_rate": 0, "max_steps": 1}
+    with pytest.raises(InputError, match="crf=True, which fine-tuning cannot change"):
+        train(**again, crf=False)
+    assert train(**again, overwrite_output_dir=True)["test_f1"] > 0.9
+    old, new = (PrismForTokenClassification.from_pretrained(each["output_dir"]) for each in (tagging, again))
+    assert "B-AA" in new.config.label2id
+    for tag in ("O", "S-PER", "E-LOC"):
         row, old_row = new._outputs.index(tag), old._outputs.index(tag)
         assert new.classifier.weight[row].equal(old.classifier.weight[old_row])
-        assert not crf or new.crf.transitions[row, 0] == old.crf.transitions[old_row, 0] != 0
-    assert not crf or metrics["test_f1"] > 0.9
+        assert new.crf.transitions[row, 0] == old.crf.transitions[old_row, 0] != 0
 
 
 def test_label_smoothing_is_refused_with_a_crf(tagging):
