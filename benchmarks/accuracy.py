@@ -3,9 +3,13 @@
 Run: python benchmarks/accuracy.py --data DATA
 
 Each time is that of the whole `prism train` command, from its start to the saved model, with the facets downloaded.
+The taggers run alone, on all cores. The two classifiers run side by side, on one thread each.
 """
 
-from common import THREE, arguments, save, trained
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from common import ONE_THREAD, THREE, arguments, save, trained
 
 CONLL = ("conll2003/eng.{}.gz", "train", "testa", "testb")
 RUNS = {
@@ -17,13 +21,19 @@ RUNS = {
 
 
 def main() -> None:
-    args, results = arguments(__doc__).parse_args(), {}
-    for name, ((pattern, *parts), facets) in RUNS.items():
+    args = arguments(__doc__).parse_args()
+
+    def run(name: str, env: dict[str, str] | None = None) -> tuple[str, dict[str, Any]]:
+        (pattern, *parts), facets = RUNS[name]
         flags = ["--facets", *facets] if facets else []
         for split, part in zip(("train", "validation", "test"), parts, strict=True):
             flags += [f"--{split}-file", args.data / pattern.format(part)]
-        results[name] = {"facets": facets or "default", **trained(args.runs / name, *flags)}
-    save("accuracy", {"runs": results})
+        return name, {"facets": facets or "default", **trained(args.runs / name, *flags, env=env)}
+
+    taggers = dict(map(run, ("conll2003", "conll2003-default")))
+    with ThreadPoolExecutor(2) as pool:
+        classifiers = dict(pool.map(run, ("sst2", "snli-subset"), [ONE_THREAD] * 2))
+    save("accuracy", {"runs": taggers | classifiers})
 
 
 if __name__ == "__main__":

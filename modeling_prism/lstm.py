@@ -62,7 +62,10 @@ class BiLstm(nn.Module):
 
 def _read(lstm: nn.Module, vectors: Tensor, index: Tensor | None, reading: _Reading) -> Tensor:
     repeats = index is not None and 3 * len(vectors) < 2 * len(index)
-    unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+    autocast = vectors.is_cpu and torch.is_autocast_enabled("cpu")
+    if autocast:  # given float32, torch picks its fused kernel even where the processor lacks one for the lower type
+        vectors = vectors.to(torch.get_autocast_dtype("cpu"))
+    unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not autocast
     unrolled, outputs = None, []
     for places in reading.groups:
         words = places if index is None else index[places]
