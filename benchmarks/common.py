@@ -32,11 +32,13 @@ def trained(folder: Path, *flags: object, env: dict[str, str] | None = None) -> 
     record = folder.with_name(f"{folder.name}.json")
     if not record.exists():
         command = [sys.executable, "-m", "modeling_prism", "train", "--output-dir", folder, "--overwrite-output-dir"]
-        started = time.perf_counter()
-        done = subprocess.run(
-            list(map(str, (*command, *flags))), check=True, stdout=subprocess.PIPE, env=os.environ | (env or {})
-        )
-        record.write_text(json.dumps({"seconds": round(time.perf_counter() - started), **json.loads(done.stdout)}))
+        started, words = time.perf_counter(), list(map(str, (*command, *flags)))
+        with subprocess.Popen(words, stdout=subprocess.PIPE, env=os.environ | (env or {})) as process:
+            printed, (_, failed, used) = process.stdout.read(), os.wait4(process.pid, 0)
+        if failed:
+            raise SystemExit(f"{folder.name} failed.")
+        times = {"seconds": round(time.perf_counter() - started), "cpu_seconds": round(used.ru_utime + used.ru_stime)}
+        record.write_text(json.dumps(times | json.loads(printed)))
     return dict(json.loads(record.read_text()))
 
 

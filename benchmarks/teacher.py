@@ -2,7 +2,7 @@
 
 Run: python benchmarks/teacher.py --data DATA    (finished runs are skipped when it is started again)
 
-The labelled data is 500 random training sentences. The raw text is the first 2,500 training sentences of NLTK's sample
+The labelled data is 500 random training sentences. The raw text is the first 1,500 training sentences of NLTK's sample
 of the Wall Street Journal: dslim/bert-base-NER was trained on CoNLL-2003's own, and would only repeat their labels.
 """
 
@@ -21,7 +21,7 @@ def main() -> None:
     conll, few, raw = args.data / "conll2003", args.runs / "few.jsonl", args.runs / "news.txt"
     rows = read_dataset(conll / "eng.train.gz").shuffle(seed=0).select(range(500))
     few.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    news = load_splits(DataSource(task="wsj", data_dir=args.data / "wsj")).present()["train"]["tokens"][:2500]
+    news = load_splits(DataSource(task="wsj", data_dir=args.data / "wsj")).present()["train"]["tokens"][:1500]
     raw.write_text("".join(" ".join(words) + "\n" for words in news))
 
     labels, teacher = ["--train-file", few], ["--teacher", "dslim/bert-base-NER", "--unlabeled-file", raw]
