@@ -3,8 +3,9 @@
 Run: python benchmarks/accurate.py --data DATA    (finished runs are skipped when it is started again)
 """
 
-import statistics
+import re
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 from typing import Any
 
 from common import ONE_THREAD, THREE, arguments, save, trained
@@ -20,22 +21,23 @@ SEEDS = (1, 2, 3)
 
 
 def main() -> None:
-    args = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the runs whose names, as sst2-1, match")
+    args = parser.parse_args()
 
     def run(task: str, seed: int) -> dict[str, Any]:
         facets = [args.data / facet if facet == GLOVE else facet for facet in TASKS[task][1]]
         flags = ["--task", task, "--data-dir", args.data / task, "--preset", "accurate", "--seed", seed]
         return trained(args.runs / f"accurate-{task}-{seed}", *flags, "--facets", *facets, env=ONE_THREAD)
 
+    wanted = [(task, seed) for seed in SEEDS for task in TASKS if re.search(args.only, f"{task}-{seed}")]
     with ThreadPoolExecutor(2) as pool:
-        started = {(task, seed): pool.submit(run, task, seed) for seed in SEEDS for task in TASKS}
+        started = {key: pool.submit(run, *key) for key in wanted}
     results = {}
     for task, (metric, facets) in TASKS.items():
-        runs = {seed: started[task, seed].result() for seed in SEEDS}
-        results[task] = {"metric": metric, "facets": facets, "runs": runs}
-        for split in ("eval", "test"):
-            scores = [each[f"{split}_{metric}"] for each in runs.values()]
-            results[task][split] = {"mean": statistics.fmean(scores), "deviation": statistics.stdev(scores)}
+        if runs := {seed: started[task, seed].result() for seed in SEEDS if (task, seed) in started}:
+            means = {key: fmean(run[key] for run in runs.values()) for key in (f"eval_{metric}", f"test_{metric}")}
+            results[task] = {"facets": facets, "means": means, "runs": runs}
     save("accurate", {"tasks": results})
 
 

@@ -98,7 +98,7 @@ def main() -> None:
     facets, data = [random_facet(number, words) for number in range(FACETS)], train.shard(8, 0, contiguous=False)
     texts = [" ".join(sentence) for sentence in test["tokens"]]
     listed = list(dict.fromkeys(words + [word for sentence in test["tokens"] for word in sentence]))
-    larger = [random_facet(n, listed + [f"{n}-{row}" for row in range(10_000)]) for n in range(FACETS)]
+    larger = [random_facet(n, listed + [f"own{n}-{row}" for row in range(10_000)]) for n in range(FACETS)]
     with tempfile.TemporaryDirectory() as folder:
         epochs = [(plain_epoch(facets, data, labels), our_epoch(facets, data, labels, folder)) for _ in range(2)]
         for count in (1, FACETS):

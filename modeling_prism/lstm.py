@@ -11,25 +11,24 @@ from .packing import length_groups
 _UNROLL_TEXTS = 24  # with fewer texts side by side, a Python loop over positions costs more than it saves
 
 
-class _Reading(NamedTuple):
-    """The texts in one direction, as rectangles of about equal lengths with the padding last, where it is harmless."""
+class _Group(NamedTuple):
+    """Texts of about equal lengths in one direction, as (positions, texts), with the harmless padding last."""
 
-    groups: list[Tensor]  # each (positions, texts): places in the flat batch
-    inverse: Tensor  # (words,): where each place lies in the flattened groups
+    places: Tensor  # in the flat batch
+    targets: Tensor  # flattened: the row of the result, which has two for each word and then one for all padding
 
 
-def _readings(text_lengths: Tensor) -> list[_Reading]:
+def _readings(text_lengths: Tensor) -> tuple[list[_Group], list[_Group]]:
+    """The groups that are read forwards, and those that are read backwards."""
     lengths = text_lengths.flatten().cpu().numpy()
-    starts, readings = np.cumsum(lengths) - lengths, []
-    for backwards in (False, True):
-        groups, inverse, done = [], np.empty(lengths.sum(), dtype=np.int64), 0
-        for texts in length_groups(lengths):
-            steps, last = np.arange(lengths[texts[0]])[:, None], lengths[texts] - 1
+    starts, padding = np.cumsum(lengths) - lengths, 2 * lengths.sum()
+    readings: tuple[list[_Group], list[_Group]] = [], []
+    for texts in length_groups(lengths):
+        steps, last = np.arange(lengths[texts[0]])[:, None], lengths[texts] - 1
+        for backwards, groups in enumerate(readings):
             places = starts[texts] + (np.maximum(last - steps, 0) if backwards else np.minimum(steps, last))
-            inverse[places[steps <= last]] = done + np.flatnonzero(steps <= last)
-            done += places.size
-            groups.append(torch.from_numpy(places).to(text_lengths.device))
-        readings.append(_Reading(groups, torch.from_numpy(inverse).to(text_lengths.device)))
+            targets = np.where(steps <= last, 2 * places + backwards, padding).ravel()
+            groups.append(_Group(*(torch.from_numpy(each).to(text_lengths.device) for each in (places, targets))))
     return readings
 
 
@@ -53,28 +52,28 @@ class BiLstm(nn.Module):
         for depth, layer in enumerate(self.layers):
             if depth:
                 vectors, index = self.layer_dropout(vectors), None
-            halves = [
-                _read(lstm, vectors, index, reading) for lstm, reading in zip(layer.children(), readings, strict=True)
-            ]
-            vectors = torch.cat(halves, dim=1)
+            result = vectors.new_empty(2 * int(lengths.sum()) + 1, self.output_dim // 2)
+            for lstm, groups in zip(layer.children(), readings, strict=True):
+                _read(lstm, vectors, index, groups, result)
+            vectors = result[:-1].view(-1, self.output_dim)
         return vectors
 
 
-def _read(lstm: nn.Module, vectors: Tensor, index: Tensor | None, reading: _Reading) -> Tensor:
+def _read(lstm: nn.Module, vectors: Tensor, index: Tensor | None, groups: list[_Group], result: Tensor) -> None:
     repeats = index is not None and 3 * len(vectors) < 2 * len(index)
     autocast = vectors.is_cpu and torch.is_autocast_enabled("cpu")
     if autocast:  # given float32, torch picks its fused kernel even where the processor lacks one for the lower type
         vectors = vectors.to(torch.get_autocast_dtype("cpu"))
     unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not autocast
-    unrolled, outputs = None, []
-    for places in reading.groups:
+    unrolled = None
+    for places, targets in groups:
         words = places if index is None else index[places]
         if unroll and places.shape[1] >= _UNROLL_TEXTS:
             unrolled = unrolled or _UnrolledLstm(lstm, vectors)
-            outputs.append(unrolled(words).flatten(0, 1))
+            states = unrolled(words)
         else:
-            outputs.append(lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))[0].flatten(0, 1))
-    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, reading.inverse)
+            states = lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))[0]
+        result.index_copy_(0, targets, states.flatten(0, 1).to(result.dtype))
 
 
 class _UnrolledLstm:

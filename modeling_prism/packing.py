@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 _GROUP_TEXTS, _GROUP_WORDS = 256, 16384
+_STEP_COST, _GROUP_COST = 3, 48  # beside the work on their words, as a number of words
 
 
 def length_groups(lengths: np.ndarray) -> Iterator[np.ndarray]:
@@ -12,8 +13,19 @@ def length_groups(lengths: np.ndarray) -> Iterator[np.ndarray]:
     texts = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     while len(texts):
         count = min(_GROUP_TEXTS, max(1, _GROUP_WORDS // lengths[texts[0]]))
-        yield texts[:count]
+        yield from _parted(texts[:count], lengths[texts[:count]])
         texts = texts[count:]
+
+
+def _parted(texts: np.ndarray, lengths: np.ndarray) -> Iterator[np.ndarray]:
+    """Part the longest texts from the others, where the padding saved is worth another group."""
+    saved = (lengths[0] - lengths) * np.arange(len(texts), 0, -1) - _STEP_COST * lengths - _GROUP_COST
+    cut = int(saved.argmax())
+    if saved[cut] < lengths[0] * len(texts) / 8:
+        yield texts
+    else:
+        yield from _parted(texts[:cut], lengths[:cut])
+        yield from _parted(texts[cut:], lengths[cut:])
 
 
 def time_major(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:

@@ -56,13 +56,12 @@ class TokenizerSplitter:
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True
         self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
+        listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
+        last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
+        self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return splitter_from_dict, (splitter_to_dict(self),)  # a pickled Tokenizer forgets encode_special_tokens
-
-    @cached_property
-    def size(self) -> int:
-        return max(self._backend.get_vocab().values(), default=-1) + 1
 
     @cached_property
     def words(self) -> list[str]:
@@ -84,8 +83,12 @@ class TokenizerSplitter:
         return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
 
     def to_dict(self) -> dict[str, Any]:
+        tokenizer = json.loads(self._backend.to_str())
+        merges = tokenizer["model"].get("merges")
+        if merges and not any(" " in part or part.startswith("#version") for pair in merges for part in pair):
+            tokenizer["model"]["merges"] = list(map(" ".join, merges))  # this form loads faster than pairs do
         return {
-            "tokenizer": json.loads(self._backend.to_str()),
+            "tokenizer": tokenizer,
             "prefix": self.prefix,
             "title_caps": self.title_caps,
             "skip": sorted(self.skip),

@@ -6,7 +6,9 @@ output, `scores`, is (positions, sequences, labels) for a tagger and (texts, lab
 the last axis has the tags of `chains.Chain`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,14 @@ class _Graph:
         self.onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self._numbers = count()
+
+    @contextmanager
+    def inner(self) -> Iterator[list[Any]]:
+        """Collect the nodes of a loop's body apart."""
+        outer, self.nodes = self.nodes, []
+        yield self.nodes
+        self.nodes = outer
 
     def _name(self, value: str | Tensor | list[int]) -> str:
         if isinstance(value, str):
@@ -35,7 +45,7 @@ class _Graph:
 
     def __call__(self, operator: str, *inputs: str | Tensor | list[int], outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, and return the name of its output, or the names of several."""
-        names = [f"{operator}_{len(self.nodes)}_{number}" for number in range(outputs)]
+        names = [f"{operator}_{next(self._numbers)}" for _ in range(outputs)]
         self.nodes.append(self.onnx.helper.make_node(operator, list(map(self._name, inputs)), names, **attributes))
         return names[0] if outputs == 1 else names
 
@@ -60,26 +70,48 @@ class _Graph:
         return bytes(model.SerializeToString())
 
 
-def _lstm(graph: _Graph, encoder: Any, states: str) -> str:
-    for layer in encoder.lstm.layers:
-        inputs, recurrent, *biases = (
-            torch.stack(both).unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)  # ONNX has the output gate second
-            for both in zip(*(lstm.parameters() for lstm in layer), strict=True)
-        )
-        weights = (inputs, recurrent, torch.cat(biases, dim=1))
-        both = graph("LSTM", states, *weights, "lengths", direction="bidirectional", hidden_size=recurrent.shape[2])
-        states = graph("Reshape", graph("Transpose", both, perm=[0, 2, 1, 3]), [0, 0, -1])
+def _lstm(graph: _Graph, encoder: Any) -> str:
+    """Unlike ONNX's own LSTM, this takes the input product, most of its arithmetic, once for each distinct word."""
+    lengths, states = graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64), ""
+    for forwards, backwards in encoder.lstm.layers:
+        vectors, index = "vectors", "index"
+        if states:  # in a later layer, each place has a vector of its own
+            vectors = graph("Flatten", states, axis=2)
+            rows = graph("Range", graph("Squeeze", [0]), graph("Size", "index"), graph("Squeeze", [1]))
+            index = graph("Reshape", rows, graph("Shape", "index"))
+        turned = _read(graph, backwards, vectors, graph("ReverseSequence", index, lengths))
+        halves = _read(graph, forwards, vectors, index), graph("ReverseSequence", turned, lengths)
+        states = graph("Concat", *halves, axis=2)
     return states
 
 
-def _bag(graph: _Graph, encoder: Any, states: str) -> str:
-    hashes = graph("Gather", "hashes", "index")
+def _read(graph: _Graph, lstm: nn.LSTM, vectors: str, index: str) -> str:
+    """(positions, sequences, hidden_size): `lstm` over `vectors[index]`."""
+    inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
+    products = graph("Gemm", vectors, inputs.T, input_bias + recurrent_bias)
+    with graph.inner() as nodes:
+        state, cell, words = (f"{name}_{products}" for name in ("state", "cell", "words"))
+        gates = graph("Gemm", state, recurrent.T, graph("Gather", products, words))
+        write, forget, candidate, show = graph("Split", gates, axis=1, outputs=4, num_outputs=4)
+        written = graph("Mul", graph("Sigmoid", write), graph("Tanh", candidate))
+        next_cell = graph("Add", graph("Mul", graph("Sigmoid", forget), cell), written)
+        next_state = graph("Mul", graph("Sigmoid", show), graph("Tanh", next_cell))
+        results = next_state, next_cell, graph("Identity", next_state)
+    helper = graph.onnx.helper
+    ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in ((state, cell, words), results))
+    zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", index, start=1), [lstm.hidden_size], axis=0))
+    step = helper.make_graph(nodes, "step", *ends)
+    return str(graph("Scan", zeros, zeros, index, outputs=3, body=step, num_scan_inputs=1)[2])
+
+
+def _bag(graph: _Graph, encoder: Any) -> str:
+    states, hashes = graph("Gather", "vectors", "index"), graph("Gather", "hashes", "index")
     previous = graph("Slice", graph("Pad", hashes, [1, 0, 0, 0]), [0], [-1], [0])
     rows = graph("Mod", graph("Add", graph("Mul", previous, [encoder.multiplier]), hashes), [encoder.buckets])
     return str(graph("Concat", states, graph("Gather", encoder.bigrams.weight, rows), axis=2))
 
 
-_ENCODERS: dict[str, Callable[[_Graph, Any, str], str]] = {"lstm": _lstm, "bag": _bag}
+_ENCODERS: dict[str, Callable[[_Graph, Any], str]] = {"lstm": _lstm, "bag": _bag}
 
 
 def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
@@ -108,7 +140,7 @@ def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: st
 
 def onnx_graph(model: HeadModel) -> bytes:
     graph = _Graph()
-    states = _ENCODERS[model.config.encoder](graph, model.prism.encoder, graph("Gather", "vectors", "index"))
+    states = _ENCODERS[model.config.encoder](graph, model.prism.encoder)
     rows: list[str | int] = ["positions", "sequences"]
     if isinstance(model, PrismForSequenceClassification):
         states, rows = _classifier(graph, model, states), ["texts"]

@@ -37,9 +37,9 @@ class OnnxNetwork:
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         if not words:  # an empty text is one position of padding
             words, index = [""], np.zeros(1, dtype=np.int64)
-        inputs, tagging = {"vectors": self._facet.embed(words)}, self.task.kind == "tagging"
+        per_word, tagging = {"vectors": self._facet.embed(words)}, self.task.kind == "tagging"
         if self._needs_hashes:
-            inputs["hashes"] = np.array(list(map(word_hash, words)), dtype=np.int64)
+            per_word["hashes"] = np.array(list(map(word_hash, words)), dtype=np.int64)
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
         parts = slice(2 if self.task.kind == "pair" else 1)
         scores = np.empty((lengths.sum() if tagging else len(lengths), self._outputs), dtype=np.float32)
@@ -48,7 +48,9 @@ class OnnxNetwork:
             own = lengths[texts, parts].T.ravel()  # all first parts, then all second parts
             steps = np.arange(padded_lengths[texts[0]])[:, None]
             places, real = starts[texts, parts].T.ravel() + steps, steps < own
-            inputs |= {"index": index[np.where(real, places, 0)], "lengths": own.astype(np.int32)}
+            used, own_index = np.unique(index[np.where(real, places, 0)], return_inverse=True)
+            inputs = {name: values[used] for name, values in per_word.items()}
+            inputs |= {"index": own_index.reshape(places.shape), "lengths": own.astype(np.int32)}
             found = self._session.run(None, inputs)[0]
             scores[places[real] if tagging else texts] = found[real] if tagging else found
         return scores

@@ -69,7 +69,7 @@ def read_facet(folder: Path) -> FacetParts:
         vocabulary = json.loads((folder / VOCABULARY_FILE).read_bytes())
         arrays = map_safetensors(folder / TABLES_FILE)
         for key, array in arrays.items():
-            if not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
+            if array.dtype.kind == "f" and not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
                 raise ValueError(f"{key} has a non-finite value")
 
         def table(key: str, rows: int | None) -> Table:

@@ -24,9 +24,13 @@ def test_the_encoder_equals_a_packed_bidirectional_lstm(texts):
     for theirs, own in zip(reference.parameters(), ours.parameters(), strict=True):
         theirs.data = own.data
     lengths = torch.randint(0, 9, (texts,))
+    lengths[1] = 90  # so that the texts form several groups
     vectors, index = torch.randn(7, 6), torch.randint(7, (int(lengths.sum()),))
     expected = torch.cat([reference(text)[0] for text in vectors[index].split(lengths.tolist()) if len(text)])
-    torch.testing.assert_close(ours(vectors, index, lengths), expected)
+    found = ours(vectors, index, lengths)
+    torch.testing.assert_close(found, expected)
+    gradients = torch.autograd.grad(found.square().mean(), list(ours.parameters()))
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected.square().mean(), list(reference.parameters())))
     with torch.no_grad():  # the path that multiplies each distinct word once
         torch.testing.assert_close(ours(vectors, index, lengths), expected)
 
