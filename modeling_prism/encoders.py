@@ -31,11 +31,13 @@ class LstmEncoder(Encoder):
 class BagEncoder(Encoder):
     """The bag of tricks (Joulin et al. 2017): a linear classifier on the mean of word and hashed word-bigram vectors.
 
-    Use it where speed matters most. Each word's vector gets that of the bigram which the word ends beside it.
+    Use it where speed matters most. Beside its meta-embedding, a word gets the sum of two learned vectors: its own,
+    and that of the bigram which it ends.
     """
 
     pooling, linear_head, needs_hashes = "mean", True, True
-    buckets, bigram_dim, multiplier = 2**18, 8, 116049371
+    buckets, bigram_dim, multiplier = 2**20, 4, 116049371
+    gain = 10.0  # a row is updated only when its word occurs, so it needs larger steps than the other weights
 
     def __init__(self, *, input_dim: int, **_: Any) -> None:
         super().__init__()
@@ -45,8 +47,9 @@ class BagEncoder(Encoder):
     def forward(self, vectors: Tensor, index: Tensor | None, batch: WordBatch) -> Tensor:
         hashes, lengths = batch.hashes(), batch.lengths.flatten()
         previous = hashes.roll(1).index_fill(0, (lengths.cumsum(0) - lengths)[lengths > 0], 0)
-        bigrams = self.bigrams((previous * self.multiplier + hashes) % self.buckets)
-        return torch.cat([vectors if index is None else vectors.index_select(0, index), bigrams], dim=1)
+        rows = torch.stack([hashes, (previous + 1) * self.multiplier + hashes]) % self.buckets
+        learned = self.gain * self.bigrams(rows).sum(dim=0)
+        return torch.cat([vectors if index is None else vectors.index_select(0, index), learned], dim=1)
 
 
 ENCODERS: dict[str, type[Encoder]] = {"lstm": LstmEncoder, "bag": BagEncoder}

@@ -107,8 +107,10 @@ def _read(graph: _Graph, lstm: nn.LSTM, vectors: str, index: str) -> str:
 def _bag(graph: _Graph, encoder: Any) -> str:
     states, hashes = graph("Gather", "vectors", "index"), graph("Gather", "hashes", "index")
     previous = graph("Slice", graph("Pad", hashes, [1, 0, 0, 0]), [0], [-1], [0])
-    rows = graph("Mod", graph("Add", graph("Mul", previous, [encoder.multiplier]), hashes), [encoder.buckets])
-    return str(graph("Concat", states, graph("Gather", encoder.bigrams.weight, rows), axis=2))
+    pairs = graph("Add", graph("Mul", graph("Add", previous, [1]), [encoder.multiplier]), hashes)
+    table = graph("Identity", encoder.gain * encoder.bigrams.weight)  # so that it is stored once
+    learned = (graph("Gather", table, graph("Mod", each, [encoder.buckets])) for each in (hashes, pairs))
+    return str(graph("Concat", states, graph("Add", *learned), axis=2))
 
 
 _ENCODERS: dict[str, Callable[[_Graph, Any], str]] = {"lstm": _lstm, "bag": _bag}
