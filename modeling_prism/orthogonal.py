@@ -36,11 +36,18 @@ def _retracted(matrix: Tensor, beta: float) -> Tensor:
             if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
                 return matrix
             if size > 1 and (error @ error).norm() > 0.8:  # a singular value may be where Newton crawls or diverges
-                left, _, right = torch.linalg.svd(matrix)
-                return left @ right
+                return _nearest_orthogonal(matrix)
         matrix = torch.addmm(matrix, matrix, error, alpha=-beta)
         if beta != EXACT_BETA or size**2 <= _TOLERANCE:  # a Newton step at least squares the error
             return matrix
+
+
+def _nearest_orthogonal(matrix: Tensor) -> Tensor:
+    try:
+        left, _, right = torch.linalg.svd(matrix)
+    except torch.linalg.LinAlgError:  # in float32 it can fail on many equal singular values, which P always has
+        left, _, right = torch.linalg.svd(matrix.cpu().double())
+    return (left @ right).to(matrix)
 
 
 def keep_orthogonal(module: nn.Module, name: str, beta: float) -> None:

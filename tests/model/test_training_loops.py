@@ -56,6 +56,21 @@ def test_a_small_beta_is_one_step_of_equation_2():
     torch.testing.assert_close(stepped[0], 1.001 * matrix - 0.001 * matrix @ matrix.T @ matrix)
 
 
+def test_a_far_matrix_is_retracted_when_the_float32_svd_does_not_converge(monkeypatch):
+    matrix, svd = 3 * torch.randn(6, 6, generator=torch.Generator().manual_seed(0)), torch.linalg.svd
+
+    def failing(given):
+        if given.dtype == torch.float32:
+            raise torch.linalg.LinAlgError("The algorithm failed to converge")
+        return svd(given)
+
+    monkeypatch.setattr(torch.linalg, "svd", failing)
+    stepped = matrix[None].clone()
+    retract(stepped, 0.5)
+    left, _, right = np.linalg.svd(matrix.numpy())
+    np.testing.assert_allclose(stepped[0], left @ right, atol=1e-5)
+
+
 @pytest.mark.parametrize(("projection", "orthogonal"), [("orthogonal", True), ("unconstrained", False)])
 def test_the_stock_trainer_learns(tmp_path, projection, orthogonal):
     model, tokenizer = tiny.build(projection=projection, dropout=0.0)
