@@ -22,7 +22,7 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "hidden_size": ("an even number above 0", lambda value: isinstance(value, int) and value > 0 and value % 2 == 0),
     **dict.fromkeys(("embedding_dim", "num_hidden_layers", "classifier_hidden_size"), _COUNT),
     **dict.fromkeys(("dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout"), _SHARE),
-    "crf": ("true or false", lambda value: isinstance(value, bool)),
+    **dict.fromkeys(("crf", "documents"), ("true or false", lambda value: isinstance(value, bool))),
 }
 SETTINGS = ("method", "projection", "encoder", *_RANGES)
 
@@ -46,6 +46,7 @@ class PrismConfig(PreTrainedConfig):
             dropped less often. It prepares the model for new words and for a pruned vocabulary.
         facet_dropout: how often, in training, a word goes without a facet. A collapsed model ignores it.
         crf: whether a tagger scores whole tag sequences, with BIOES tags inside. Its labels stay IOB2.
+        documents: whether a tagger also draws on a word's other mentions in its text, and on the text as a whole.
         classifier_hidden_size: the width of a text classifier's hidden layer.
         classifier_dropout: after that layer.
         text_pair: whether a text classifier takes pairs. None allows both, and becomes True on training with pairs.
@@ -68,6 +69,7 @@ class PrismConfig(PreTrainedConfig):
     word_dropout: float = 0.5
     facet_dropout: float = 0.0
     crf: bool = False
+    documents: bool = False
     classifier_hidden_size: int = 256
     classifier_dropout: float = 0.1
     text_pair: bool | None = None

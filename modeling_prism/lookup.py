@@ -2,7 +2,7 @@
 
 A word has one input id, which is its exact match in the vocabulary or `UNK_ID`, and a bag of piece ids. Piece ids
 share one range: 0 pads, the ids below the vocabulary's size are fallback words, and each piece table's rows follow.
-For the `bag` encoder, each word also has one negative id: its hash.
+For the `bag` encoder and for `documents`, each word also has one negative id: its hash.
 """
 
 from collections.abc import Callable, Iterable, Sequence

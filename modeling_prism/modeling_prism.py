@@ -15,6 +15,7 @@ from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .lookup import PAD_ID
+from .mentions import Mentions
 from .pretrained import PrismPreTrainedModel
 
 IGNORED_LABEL = -100
@@ -96,15 +97,18 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         self.dropout = nn.Dropout(config.dropout)
         self.crf = Crf(config._labels) if config.crf else None
         self.classifier = nn.Linear(self.prism.encoder.output_dim, len(self._outputs))
+        self.mentions = Mentions(self.prism.encoder.output_dim, len(self._outputs)) if config.documents else None
         self.post_init()
 
     @property
     def _outputs(self) -> list[str]:
         return self.config._labels if self.crf is None else self.crf.chain.tags
 
-    def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:
+    def _scores(self, states: Tensor, batch: WordBatch) -> Tensor:
         """(words, outputs)"""
-        return self.classifier(self.dropout(states))
+        states = self.dropout(states)
+        scores = self.classifier(states)
+        return scores if self.mentions is None else scores + self.mentions(states, batch)
 
     @can_return_tuple
     def forward(
@@ -119,7 +123,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
     ) -> TokenClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
         states, batch, mask, hidden = self.prism._read(*inputs, **kwargs)
-        scores = self._scores(states, batch.lengths).float()
+        scores = self._scores(states, batch).float()
         lengths, crf, loss = batch.lengths.flatten(), self.crf, None
         if labels is not None:
             loss = _loss(scores, labels[mask]) if crf is None else crf.loss(scores, labels[mask], lengths)
@@ -145,9 +149,9 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         self.classifier = nn.Linear(hidden, len(config._labels))
         self.post_init()
 
-    def _scores(self, states: Tensor, lengths: Tensor) -> Tensor:
+    def _scores(self, states: Tensor, batch: WordBatch) -> Tensor:
         """(texts, labels)"""
-        encoder = self.prism.encoder
+        encoder, lengths = self.prism.encoder, batch.lengths
         first, second = (
             self.dropout(_pooled(states, lengths.flatten(), encoder.pooling)).unflatten(0, lengths.shape).unbind(1)
         )
@@ -173,7 +177,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
     ) -> SequenceClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
         states, batch, _, hidden = self.prism._read(*inputs, **kwargs)
-        logits = self._scores(states, batch.lengths)
+        logits = self._scores(states, batch)
         if labels is not None and (labels.is_floating_point() or labels.numel() != len(logits)):
             raise InputError("A prism learns one class for each text. Give labels as whole numbers of shape (batch,).")
         loss = None if labels is None else _loss(logits, labels.flatten())

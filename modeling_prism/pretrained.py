@@ -87,7 +87,7 @@ class PrismPreTrainedModel(PreTrainedModel):
         config.facets, config.vocab_size = describe_facets(facets), len(vocabulary)
         model = cls._from_tables(config, tables)
         model._tokenizer_source = tokenizer
-        if ENCODERS[config.encoder].needs_hashes:
+        if ENCODERS[config.encoder].needs_hashes or config.documents:
             tokenizer._add_word_hashes()
         return model
 

@@ -114,7 +114,7 @@ class PrismTokenizer(TokenizersBackend):
         )
 
     def _add_word_hashes(self) -> None:
-        """For the `bag` encoder. Other models ignore them."""
+        """For the `bag` encoder and for `documents`. Other models ignore them."""
         self.word_hashes, self._word_cache = True, WordCache()
 
     def _for_split_words(self) -> Self:

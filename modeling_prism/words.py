@@ -33,8 +33,12 @@ TOKEN_PATTERN = "|".join(
     ]
 )
 
+LINE_BREAK = "\n"
+DOCUMENT_PATTERN = rf"\n|{TOKEN_PATTERN}"
+
 SPACE_PATTERN = r"[^ \t]+"
-_SPACELESS = (TOKEN_PATTERN, SPACE_PATTERN)
+_TREEBANK = (TOKEN_PATTERN, DOCUMENT_PATTERN)
+_SPACELESS = (*_TREEBANK, SPACE_PATTERN)
 _REMEMBERED, _LONGEST_REMEMBERED = 200_000, 64
 
 _DIGIT = re.compile(r"\d")
@@ -66,7 +70,7 @@ class WordFinder(dict[str, tuple[str, ...]]):
 
     def __init__(self, token_pattern: str) -> None:
         self._split = word_splitter(token_pattern).pre_tokenize_str
-        self._by_stretches, self._is_default = token_pattern in _SPACELESS, token_pattern == TOKEN_PATTERN
+        self._by_stretches, self._is_default = token_pattern in _SPACELESS, token_pattern in _TREEBANK
 
     def __missing__(self, stretch: str) -> tuple[str, ...]:
         if len(self) > _REMEMBERED:
@@ -99,8 +103,8 @@ def valid_unicode(text: str) -> str:
 
 
 def word_hash(word: str) -> int:
-    """A number from 1 to 2**30 that is the same in every process, whatever the vocabulary."""
-    return zlib.crc32(word.encode()) % 2**30 + 1
+    """A number from 1 to 2**30 that is the same in every process, whatever the vocabulary and the letter case."""
+    return zlib.crc32(word.lower().encode()) % 2**30 + 1
 
 
 def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:

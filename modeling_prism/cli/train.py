@@ -34,6 +34,7 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "word_dropout": (float, "the share of rare words that word facets treat as unknown in training"),
     "facet_dropout": (float, "how often a word goes without a facet in training"),
     "crf": (_true_or_false, "true or false: whether a tagger scores whole tag sequences"),
+    "documents": (_true_or_false, "true or false: whether a tagger reads whole documents, not sentences"),
     "classifier_hidden_size": (int, "the width of a text classifier's hidden layer"),
     "classifier_dropout": (float, "after that layer"),
 }

@@ -68,6 +68,7 @@ class Examples:
         columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
         chosen: the source's column behind each of the `Options`.
         token_lines: whether a sentence's tokens stand one a line, from the line that `origin` gives.
+        document_lines: the lines that mark the start of a document.
         sample: what these are, if they are known to be only part of a benchmark.
     """
 
@@ -76,6 +77,7 @@ class Examples:
     chosen: dict[str, str] = field(default_factory=dict)
     format: str = ""
     token_lines: bool = False
+    document_lines: Sequence[int] = ()
     sample: str | None = None
 
     def __len__(self) -> int:

@@ -5,6 +5,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from datasets import Dataset
 from ..errors import InputError
 from .columns import flag
 from .content import read_content
+from .documents import join_documents
 from .examples import KIND_NAMES, Examples, Kind, Options, count, quote, warn
 from .hub import read_hub
 from .reading import read_examples, to_dataset
@@ -79,23 +81,29 @@ class Splits:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}
 
 
-def load_splits(source: DataSource, *, token_pattern: str | None = None) -> Splits:
-    """Read the splits that `source` names. `token_pattern` cuts texts whose spans are given by character offsets."""
+def load_splits(source: DataSource, *, token_pattern: str | None = None, documents: bool = False) -> Splits:
+    """Read the splits that `source` names.
+
+    Args:
+        token_pattern: cuts texts whose spans are given by character offsets.
+        documents: join sentences with span tags into their documents.
+    """
     _check_flags(source)
+    assemble = partial(_assemble, documents=documents)
     options = Options(source.text_column, source.text_pair_column, source.label_column, token_pattern)
     if source.task is not None:
         parts, name = load_task(source.task, source.data_dir)
         task = TASKS[source.task]
         hub_id = task.hub_id if source.data_dir is None else None
-        return _assemble(parts, name, hub_id=hub_id, stand_in=name != source.task, metric=task.metric)
+        return assemble(parts, name, hub_id=hub_id, stand_in=name != source.task, metric=task.metric)
     if (dataset := source.dataset_name) is not None:
         parts = read_hub(dataset, options, config=source.dataset_config_name, revision=source.dataset_revision)
         if Path(dataset).exists():
-            return _assemble(parts, Path(dataset).resolve().name)
-        return _assemble(parts, dataset, hub_id=dataset)
+            return assemble(parts, Path(dataset).resolve().name)
+        return assemble(parts, dataset, hub_id=dataset)
     paths = {split: path for split in SPLITS if (path := getattr(source, f"{split}_file")) is not None}
     parts = {split: read_examples(read_content(path, source.encoding), options) for split, path in paths.items()}
-    return _assemble(parts, Path(next(iter(paths.values()))).name)
+    return assemble(parts, Path(next(iter(paths.values()))).name)
 
 
 def _check_flags(source: DataSource) -> None:
@@ -115,6 +123,7 @@ def _assemble(
     parts: dict[str, Examples],
     name: str,
     *,
+    documents: bool,
     hub_id: str | None = None,
     stand_in: bool = False,
     metric: str | None = None,
@@ -129,7 +138,8 @@ def _assemble(
     scheme = None
     if first.kind == "tagging":
         converted, scheme = to_iob2(list(parts.values()))
-        parts = dict(zip(parts, converted, strict=True))
+        joins = documents and scheme != "plain"
+        parts = dict(zip(parts, map(join_documents, converted) if joins else converted, strict=True))
     if "train" in parts:
         _warn_of_unseen_labels(parts)
     train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)

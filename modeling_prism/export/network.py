@@ -10,6 +10,7 @@ class Task(NamedTuple):
     labels: list[str]
     token_pattern: str
     transitions: list[list[float]] | None = None  # those of a tagger's CRF
+    documents: bool = False
 
 
 class Network(Protocol):

@@ -1,9 +1,9 @@
 """The encoder and the head as an ONNX graph. The tables stay outside it, where they can be mapped and pruned.
 
 Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for the
-bag encoder `hashes` (distinct words). For pairs, the sequences are all first texts and then all second texts. The
-output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier. With a CRF,
-the last axis has the tags of `chains.Chain`.
+bag encoder or `documents`, `hashes` (distinct words). For pairs, the sequences are all first texts and then all second
+texts. The output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier. With
+a CRF, the last axis has the tags of `chains.Chain`.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import import_extra
+from ..mentions import DAMPING, HASH_RANGE, Mentions
 from ..modeling_prism import PrismForSequenceClassification
 from .torch_network import HeadModel
 
@@ -53,6 +54,10 @@ class _Graph:
         product = self("MatMul", inputs, layer.weight.T)
         return product if layer.bias is None else self("Add", product, layer.bias)
 
+    def numbers(self, count: str) -> Any:
+        """0, 1, ... up to `count`."""
+        return self("Range", self("Squeeze", [0]), self("Squeeze", count), self("Squeeze", [1]))
+
     def serialised(self, scores: str, dim: int, output_shape: list[str | int]) -> bytes:
         helper, types = self.onnx.helper, self.onnx.TensorProto
         inputs = [
@@ -77,8 +82,7 @@ def _lstm(graph: _Graph, encoder: Any) -> str:
         vectors, index = "vectors", "index"
         if states:  # in a later layer, each place has a vector of its own
             vectors = graph("Flatten", states, axis=2)
-            rows = graph("Range", graph("Squeeze", [0]), graph("Size", "index"), graph("Squeeze", [1]))
-            index = graph("Reshape", rows, graph("Shape", "index"))
+            index = graph("Reshape", graph.numbers(graph("Size", "index")), graph("Shape", "index"))
         turned = _read(graph, backwards, vectors, graph("ReverseSequence", index, lengths))
         halves = _read(graph, forwards, vectors, index), graph("ReverseSequence", turned, lengths)
         states = graph("Concat", *halves, axis=2)
@@ -116,6 +120,32 @@ def _bag(graph: _Graph, encoder: Any) -> str:
 _ENCODERS: dict[str, Callable[[_Graph, Any], str]] = {"lstm": _lstm, "bag": _bag}
 
 
+def _mentions(graph: _Graph, mentions: Mentions, states: str) -> str:
+    steps = graph("Unsqueeze", graph.numbers(graph("Shape", "index", end=1)), [1])
+    real = graph("Less", steps, graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64))
+    texts = graph.numbers(graph("Shape", "index", start=1))
+    words = graph("Add", graph("Mul", texts, [HASH_RANGE]), graph("Gather", "hashes", "index"))
+    terms = (
+        _mean_of_others(graph, graph.linear(states, layer), graph("Where", real, keys, [-1]))
+        for layer, keys in ((mentions.same_word, words), (mentions.same_text, texts))
+    )
+    return str(graph("Add", *terms))
+
+
+def _mean_of_others(graph: _Graph, values: str, keys: str) -> Any:
+    rows = graph("Flatten", values, axis=2)
+    _, _, groups, counts = graph("Unique", keys, outputs=4)
+    shape, column = graph("Shape", rows), graph("Unsqueeze", groups, [1])
+    totals = graph(
+        "ScatterElements", graph("ConstantOfShape", shape), graph("Expand", column, shape), rows, reduction="add"
+    )
+    sizes = graph("Cast", graph("Gather", counts, column), to=graph.onnx.TensorProto.FLOAT)
+    others = graph("Sub", graph("Gather", totals, groups), rows)
+    return graph(
+        "Reshape", graph("Div", others, graph("Add", sizes, torch.tensor(DAMPING - 1))), graph("Shape", values)
+    )
+
+
 def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
     lengths = graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
     positions = graph("Cast", graph("Squeeze", graph("Shape", "index", end=1)), to=graph.onnx.TensorProto.FLOAT)
@@ -147,4 +177,6 @@ def onnx_graph(model: HeadModel) -> bytes:
     if isinstance(model, PrismForSequenceClassification):
         states, rows = _classifier(graph, model, states), ["texts"]
     scores = graph.linear(states, model.classifier)
+    if mentions := getattr(model, "mentions", None):
+        scores = graph("Add", scores, _mentions(graph, mentions, states))
     return graph.serialised(scores, model._embeddings.output_dim, [*rows, len(model._outputs)])

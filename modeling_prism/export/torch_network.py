@@ -84,7 +84,7 @@ class TorchNetwork:
         kind, transitions = "pair" if model.config.text_pair else "text", None
         if isinstance(model, PrismForTokenClassification):
             kind, transitions = "tagging", None if model.crf is None else model.crf.steps().tolist()
-        self.task = Task(kind, model.config._labels, tokenizer.token_pattern, transitions)
+        self.task = Task(kind, model.config._labels, tokenizer.token_pattern, transitions, model.config.documents)
 
     @torch.inference_mode()
     def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -98,6 +98,6 @@ class TorchNetwork:
         usual_threads = torch.get_num_threads()
         torch.set_num_threads(self._threads or usual_threads)
         try:
-            return self._model._scores(self._model.prism._encode(batch), batch.lengths).float().cpu().numpy()
+            return self._model._scores(self._model.prism._encode(batch), batch).float().cpu().numpy()
         finally:
             torch.set_num_threads(usual_threads)

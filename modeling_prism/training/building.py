@@ -74,7 +74,7 @@ def continued_model(
         for name, parameter in model.named_parameters():
             if name not in old:
                 continue
-            if name.startswith("classifier."):
+            if name.startswith(("classifier.", "mentions.")):
                 parameter[rows[:-1]] = old[name][old_rows[:-1]]
             elif name == "crf.transitions":
                 parameter[rows[:, None], rows] = old[name][old_rows[:, None], old_rows]

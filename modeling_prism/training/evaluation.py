@@ -58,7 +58,7 @@ def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
 
 def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str]:
     """The data, and the split to score: test, or validation where there is no labelled test split."""
-    splits = load_splits(source, token_pattern=predictor._task.token_pattern)
+    splits = load_splits(source, token_pattern=predictor._task.token_pattern, documents=predictor._task.documents)
     _check_kind(predictor, splits)
     if splits.test is None and splits.validation is None:
         raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from transformers import TrainingArguments, set_seed
@@ -17,13 +18,13 @@ from ..facets.loading import load_spec
 from ..pretrained import PrismPreTrainedModel
 from ..tables import Table
 from ..tokenization_prism import PrismTokenizer
-from ..words import TOKEN_PATTERN, word_splitter
+from ..words import DOCUMENT_PATTERN, TOKEN_PATTERN, word_splitter
 from . import checkpoints
 from .arguments import INCIDENTAL, training_arguments
 from .building import continued_model, label_list, new_model
 from .evaluation import labels_in
 from .metrics import metric_names
-from .presets import DEFAULT_FACETS, PRESETS
+from .presets import DEFAULT_FACETS, PRESETS, Preset, for_documents
 from .trainer import PrismTrainer
 
 FacetSpec = str | os.PathLike[str] | Facet
@@ -54,13 +55,25 @@ class Recipe:
             )
 
     @property
+    def documents(self) -> bool:
+        return bool(self.config.get("documents")) if self.saved is None else self.saved[0].config.documents
+
+    @property
     def pattern(self) -> str:
-        return self.token_pattern or TOKEN_PATTERN if self.saved is None else self.saved[1].token_pattern
+        if self.saved is not None:
+            return self.saved[1].token_pattern
+        return self.token_pattern or (DOCUMENT_PATTERN if self.documents else TOKEN_PATTERN)
 
     @property
     def data_seed(self) -> int:
         """For the held-out validation split, which is the same for every `seed`."""
         return self.arguments.get("data_seed") or 0
+
+    def preset_for(self, splits: Splits) -> Preset:
+        preset = PRESETS[self.preset](splits.kind)
+        if self.documents and splits.kind == "tagging":
+            return for_documents(preset, fmean(map(len, splits.present()["train"]["tokens"][:])))
+        return preset
 
     def loaded_facets(self) -> list[Facet]:
         return [load_spec(spec) for spec in (DEFAULT_FACETS if self.facets is None else self.facets)]
@@ -93,9 +106,10 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     splits = with_validation(splits, recipe.data_seed)
     train, validation = splits.train, splits.validation
     assert train is not None and validation is not None
-    if recipe.config.get("crf") and splits.kind != "tagging":
-        warnings.warn("--crf has no effect on a text classifier.", stacklevel=2)
-    labels, preset = label_list(labels_in(train), splits.kind), PRESETS[recipe.preset](splits.kind)
+    for name in ("crf", "documents"):
+        if recipe.config.get(name) and splits.kind != "tagging":
+            warnings.warn(f"--{name} is for taggers, and does not help a text classifier.", stacklevel=2)
+    labels, preset = label_list(labels_in(train), splits.kind), recipe.preset_for(splits)
     metrics = sorted(metric_names(splits.kind, labels), key=lambda name: name != splits.metric)
     arguments = training_arguments(
         recipe.arguments, preset, output_dir=str(folder), examples=len(train), metrics=metrics

@@ -23,6 +23,7 @@ class Preset(NamedTuple):
 
 
 MOST_EPOCHS = 30
+_BATCH_WORDS = 640
 
 
 def _fast(kind: str) -> Preset:
@@ -65,6 +66,12 @@ def _paper(kind: str) -> Preset:
         "per_device_train_batch_size": 16 if tagging else 64,
     }
     return Preset(config, arguments, {"fallbacks": ()}, patience=10)
+
+
+def for_documents(preset: Preset, mean_words: float) -> Preset:
+    """With batches of about as many words as a batch of sentences has."""
+    size = min(max(1, round(_BATCH_WORDS / mean_words)), preset.arguments["per_device_train_batch_size"])
+    return preset._replace(arguments=preset.arguments | {"per_device_train_batch_size": size})
 
 
 PRESETS = {"fast": _fast, "accurate": _accurate, "paper": _paper}

@@ -64,7 +64,7 @@ def train(
         facets=facets, saved=saved, preset=preset, token_pattern=token_pattern, config=config, arguments=given
     )
     only_teacher = teacher is not None and source == DataSource(encoding=source.encoding)
-    splits = None if only_teacher else load_splits(source, token_pattern=recipe.pattern)
+    splits = None if only_teacher else load_splits(source, token_pattern=recipe.pattern, documents=recipe.documents)
     repo_id = None
     if given.get("push_to_hub"):
         wanted = given.get("hub_model_id") or folder.resolve().name

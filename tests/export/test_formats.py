@@ -30,6 +30,7 @@ def snippet(folder):
         ("text", {"method": "average"}, ["--dtype", "float16"]),
         ("pair", {}, []),
         ("tagging", {"crf": True}, []),
+        ("tagging", {"documents": True}, ["--max-vocab", 9]),
         ("pair", {"encoder": "bag"}, ["--max-vocab", 9]),
     ],
 )

@@ -20,7 +20,6 @@ from ...facets.facet import Facet
 from ...methods import Dme, Prism
 from ...modeling_prism import PrismModel
 from ...tokenization_prism import PrismTokenizer
-from ...training.presets import PRESETS
 from ..coverage import word_sources
 from ..neighbours import nearest_words
 from .inputs import Trial, digest_of
@@ -111,7 +110,7 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
 
 def _rebuild(trial: Trial, facets: Sequence[Facet]) -> tuple[PrismModel, PrismTokenizer]:
     """A model with the run's meta-embeddings. Its encoder is untrained."""
-    preset = PRESETS[trial.recipe.preset](trial.task.splits.kind)
+    preset = trial.recipe.preset_for(trial.task.splits)
     tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.recipe.pattern, **preset.tokenizer)
     model = PrismModel.from_facets(facets, tokenizer, **{name: trial.fingerprint[name] for name in SETTINGS})
     model.get_submodule("embeddings.method").load_state_dict(load_file(trial.folder / METHOD_FILE))

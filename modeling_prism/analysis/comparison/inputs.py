@@ -23,7 +23,6 @@ from ...training.building import label_list
 from ...training.evaluation import labels_in
 from ...training.fitting import Recipe, say
 from ...training.metrics import metric_names
-from ...training.presets import PRESETS
 from ..inspection_text import _printable
 from .plan import Plan, TaskEntry, Variant, located, recipe_of
 
@@ -122,7 +121,7 @@ def digest_of(value: Any) -> str:
 
 def _load_task(entry: TaskEntry) -> Task:
     recipe = recipe_of(entry.settings)
-    splits = load_splits(entry.source, token_pattern=recipe.pattern)
+    splits = load_splits(entry.source, token_pattern=recipe.pattern, documents=recipe.documents)
     if splits.train is None:
         raise InputError(f"{splits.name} has no training split. Give --train-file.")
     if splits.validation is None:
@@ -176,7 +175,7 @@ def _facet_digest(facet: Facet) -> str:
 
 def _settings_in_force(task: Task, recipe: Recipe, folder: Path) -> dict[str, Any]:
     """With the preset's values filled in, so that naming a default is no change, and a changed default is one."""
-    preset = PRESETS[recipe.preset](task.splits.kind)
+    preset = recipe.preset_for(task.splits)
     config = PrismConfig(**preset.config | recipe.config)
     arguments = training_arguments(
         recipe.arguments, preset, output_dir=str(folder), examples=len(task.dataset("train")), metrics=task.metrics

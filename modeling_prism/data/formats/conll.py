@@ -102,10 +102,13 @@ def read(content: Content, options: Options) -> Examples:
     cells: list[str] = []
     numbers: list[int] = []
     starts: list[int] = []
+    documents: list[int] = []
     between = True
     for number, line in enumerate(content.lines, 1):
         if not line or line.isspace() or line.startswith(DOCUMENT_START):
             between = True
+            if line.startswith(DOCUMENT_START):
+                documents.append(number)
             continue
         fields = _split(line, tabbed)
         if line[0] == "#" and _is_comment(line, fields, width, between, tags_seen):
@@ -137,7 +140,7 @@ def read(content: Content, options: Options) -> Examples:
         starts = by_id if len(by_id) < len(numbers) else starts
     tags = [tag.strip() for tag in columns[chosen["label_column"]]]
     tokens = _without_language(source, columns[chosen["text_column"]])
-    return replace(group_tokens(tokens, tags, starts, Origin(source, numbers)), chosen=chosen)
+    return replace(group_tokens(tokens, tags, starts, Origin(source, numbers)), chosen=chosen, document_lines=documents)
 
 
 def _without_language(source: str, tokens: list[str]) -> list[str]:
