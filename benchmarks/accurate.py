@@ -3,12 +3,13 @@
 Run: python benchmarks/accurate.py --data DATA    (finished runs are skipped when it is started again)
 """
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from typing import Any
 
-from common import ONE_THREAD, THREE, arguments, save, trained
+from common import ONE_THREAD, RESULTS, THREE, arguments, save, trained
 
 MORE = [*THREE, "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base", "openai-community/gpt2"]
 GLOVE = "vectors/glove.6B.50d.top100k.txt.gz"
@@ -33,9 +34,11 @@ def main() -> None:
     wanted = [(task, seed) for seed in SEEDS for task in TASKS if re.search(args.only, f"{task}-{seed}")]
     with ThreadPoolExecutor(2) as pool:
         started = {key: pool.submit(run, *key) for key in wanted}
-    results = {}
+    results, earlier = {}, RESULTS / "accurate.json"
+    kept = json.loads(earlier.read_text())["tasks"] if earlier.exists() else {}  # for those that --only leaves out
     for task, (metric, facets) in TASKS.items():
-        if runs := {seed: started[task, seed].result() for seed in SEEDS if (task, seed) in started}:
+        new = {str(seed): started[task, seed].result() for seed in SEEDS if (task, seed) in started}
+        if runs := kept.get(task, {}).get("runs", {}) | new:
             means = {key: fmean(run[key] for run in runs.values()) for key in (f"eval_{metric}", f"test_{metric}")}
             results[task] = {"facets": facets, "means": means, "runs": runs}
     save("accurate", {"tasks": results})

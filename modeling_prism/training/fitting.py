@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from transformers import TrainingArguments, set_seed
@@ -72,7 +71,7 @@ class Recipe:
     def preset_for(self, splits: Splits) -> Preset:
         preset = PRESETS[self.preset](splits.kind)
         if self.documents and splits.kind == "tagging":
-            return for_documents(preset, fmean(map(len, splits.present()["train"]["tokens"][:])))
+            return for_documents(preset, [max(len(words), 1) for words in splits.present()["train"]["tokens"][:]])
         return preset
 
     def loaded_facets(self) -> list[Facet]:

@@ -1,5 +1,7 @@
 """Named sets of model and training settings. Flags override them."""
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 DEFAULT_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
@@ -23,7 +25,7 @@ class Preset(NamedTuple):
 
 
 MOST_EPOCHS = 30
-_BATCH_WORDS = 640
+_BATCH_WORDS = 1000
 
 
 def _fast(kind: str) -> Preset:
@@ -68,9 +70,10 @@ def _paper(kind: str) -> Preset:
     return Preset(config, arguments, {"fallbacks": ()}, patience=10)
 
 
-def for_documents(preset: Preset, mean_words: float) -> Preset:
-    """With batches of about as many words as a batch of sentences has."""
-    size = min(max(1, round(_BATCH_WORDS / mean_words)), preset.arguments["per_device_train_batch_size"])
+def for_documents(preset: Preset, lengths: Sequence[int]) -> Preset:
+    """With smaller batches for documents of these lengths. Long ones count for more, as batches group by length."""
+    usual = fmean(lengths, weights=lengths)
+    size = min(max(1, round(_BATCH_WORDS / usual)), preset.arguments["per_device_train_batch_size"])
     return preset._replace(arguments=preset.arguments | {"per_device_train_batch_size": size})
 
 
