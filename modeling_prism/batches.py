@@ -63,7 +63,10 @@ class WordBatch(NamedTuple):
         """(words,) the hash of the word at each place."""
         found = -self.piece_ids[self.piece_ids < 0]
         if len(found) != len(self.word_ids):
-            raise InputError("This model needs word hashes. Encode texts with its own tokenizer, after from_facets.")
+            raise InputError(
+                "This model needs word hashes. Encode texts with its own tokenizer, after from_facets, or load the "
+                "tokenizer with word_hashes=True."
+            )
         return found[self.index]
 
     def rows(self, vocab_size: int, piece_sizes: Sequence[int]) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:

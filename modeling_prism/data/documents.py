@@ -10,14 +10,16 @@ from .sentences import DOCUMENT_START
 MOST_WORDS = 2000  # a longer document goes on as a new one, so that a training step stays small
 
 
-def join_documents(examples: Examples) -> Examples:
-    """One example for each document, with a line break between its sentences. The tags must be IOB2."""
-    numbers = [bisect(examples.document_lines, line) for line in examples.origin.numbers]
-    if numbers[0] == numbers[-1]:
-        if examples.token_lines:
-            source = examples.origin.source
-            warn(f"{source} has no {DOCUMENT_START} lines between its sentences, so each counts as a document.")
+def join_documents(examples: Examples, *, spans: bool) -> Examples:
+    """One example for each document, with a line break between its sentences. `spans` says that the tags are IOB2."""
+    if not (spans and examples.document_lines):
+        if not any(LINE_BREAK in words for words in examples.columns["tokens"]):
+            warn(
+                f"{examples.origin.source}: each example counts as a document. Sentences are joined only in a CoNLL "
+                f"file with span tags and {DOCUMENT_START} lines."
+            )
         return examples
+    numbers = [bisect(examples.document_lines, line) for line in examples.origin.numbers]
     tokens: list[list[str]] = []
     tags: list[list[str]] = []
     firsts: list[int] = []

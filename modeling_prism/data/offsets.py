@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..words import TOKEN_PATTERN, word_splitter
+from ..words import LINE_BREAK, TOKEN_PATTERN, word_splitter
 from .examples import Examples, Origin, count, quote
 
 _KEYS = (
@@ -46,6 +46,8 @@ def tag_by_offsets(texts: list[Any], all_spans: list[Any], origin: Origin, token
         tags = ["O"] * len(words)
         for start, end, label in sorted(spans, key=lambda span: (span.start - span.end, span)):
             first, stop = bisect_right(ends, start), bisect_left(starts, end)
+            inside = [place for place in range(first, stop) if words[place][0] != LINE_BREAK]
+            first, stop = (inside[0], inside[-1] + 1) if inside else (first, first)
             if first >= stop or any(tags[place] != "O" for place in range(first, stop)):
                 dropped.append((row, quote(text[start:end])))
                 continue

@@ -138,8 +138,9 @@ def _assemble(
     scheme = None
     if first.kind == "tagging":
         converted, scheme = to_iob2(list(parts.values()))
-        joins = documents and scheme != "plain"
-        parts = dict(zip(parts, map(join_documents, converted) if joins else converted, strict=True))
+        if documents:
+            converted = [join_documents(examples, spans=scheme != "plain") for examples in converted]
+        parts = dict(zip(parts, converted, strict=True))
     if "train" in parts:
         _warn_of_unseen_labels(parts)
     train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)

@@ -13,7 +13,7 @@ from ..decoding import max_marginals
 from ..errors import InputError
 from ..hub_files import fetch_folder
 from ..spans import is_span_scheme, tags_to_spans
-from ..words import SPACE_PATTERN, WordFinder, valid_unicode
+from ..words import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, WordFinder, valid_unicode
 from .network import Network
 from .onnx_network import TASK_FILE, OnnxNetwork
 
@@ -65,7 +65,8 @@ class Predictor:
 
     def _set_up(self, network: Network, batch_size: int) -> None:
         self._network, self._task, self._batch_size = network, network.task, batch_size or BATCH_SIZE
-        self._finders = {False: WordFinder(network.task.token_pattern), True: WordFinder(SPACE_PATTERN)}
+        given = DOCUMENT_SPACE_PATTERN if self._task.documents else SPACE_PATTERN
+        self._finders = {False: WordFinder(network.task.token_pattern), True: WordFinder(given)}
         self._decode = partial(max_marginals, labels=self._task.labels)
         if self._task.transitions is not None:
             self._decode = partial(Chain(self._task.labels).max_marginals, transitions=np.array(self._task.transitions))

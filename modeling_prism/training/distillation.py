@@ -20,7 +20,7 @@ from ..data.splits import Splits, example_keys
 from ..errors import InputError
 from ..spans import is_span_scheme, split_tag
 from ..tables import chunks
-from ..words import WordFinder
+from ..words import LINE_BREAK, WordFinder
 from .evaluation import labels_in
 from .fitting import say, with_validation
 from .teachers import Teacher, Text, load_teacher
@@ -95,7 +95,10 @@ def _new_texts(
     def key(text: Text) -> tuple[str, ...]:  # the same however the text is spaced or cut into words
         return tuple("".join(part.split()) for part in (["".join(text)] if kind == "tagging" else text))
 
-    known = {key(text) for dataset in labelled.values() for text in example_keys(dataset)}
+    examples = [text for dataset in labelled.values() for text in example_keys(dataset)]
+    known = set(map(key, examples))
+    if kind == "tagging":  # and each sentence of a document
+        known |= {key((line,)) for text in examples for line in "".join(text).split(LINE_BREAK) if line.strip()}
     texts: dict[Text, int] = {}
     repeated = 0
     for number, line in lines.items():

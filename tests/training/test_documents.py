@@ -8,6 +8,7 @@ import torch
 from modeling_prism import Predictor, PrismForTokenClassification, train
 from modeling_prism.data import documents
 from modeling_prism.data.splits import DataSource, load_splits
+from modeling_prism.words import DOCUMENT_PATTERN
 
 MARK = "-DOCSTART- O\n\n"
 
@@ -26,7 +27,7 @@ def write_documents(path, count, seed):
 
 def joined(tmp_path, text):
     (tmp_path / "data").write_text(text)
-    return load_splits(DataSource(test_file=tmp_path / "data"), documents=True).test
+    return load_splits(DataSource(test_file=tmp_path / "data"), token_pattern=DOCUMENT_PATTERN, documents=True).test
 
 
 def test_the_scores_are_those_of_a_plain_loop():
@@ -57,6 +58,7 @@ def test_a_tagger_learns_from_other_mentions_and_keeps_that_when_exported_or_fin
     assert json.loads(capsys.readouterr().out)["f1"] == pytest.approx(f1)
     (result,) = Predictor(onnx)(["in Ana\r\nmet Li\n" + "and " * 30 + "\nthe Li\nthe Ana"])
     assert result["tokens"][:4] == ["in", "Ana", "\n", "met"]
+    assert Predictor(onnx)(["in Ana\r\nmet Li."], pretokenized=True)[0]["tokens"] == ["in", "Ana", "\n", "met", "Li."]
     assert [entity["entity_group"] for entity in result["entities"]] == ["LOC", "PER", "PER", "LOC"]
 
     (tmp_path / "more").write_text(files["train_file"].read_text() + f"\n{MARK}Apple B-AA\n" * 2)
@@ -79,7 +81,33 @@ def test_a_long_document_is_cut_between_sentences(tmp_path, monkeypatch):
     assert list(map(len, found["tokens"])) == [5, 5, 2, 1]
 
 
-@pytest.mark.parametrize("text", ["Ana B-PER\n\nflew O\n", f"{MARK}Ana B-PER\n\nflew O\n"])
-def test_a_file_that_marks_no_documents_is_left_as_it_is(tmp_path, text):
-    with pytest.warns(UserWarning, match="no -DOCSTART- lines between its sentences"):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ana B-PER\n\nflew O\n",
+        "-DOCSTART- X\n\nAna NNP\n\nflew VBD\n",
+        '{"tokens": ["Ana"], "tags": ["B-PER"]}\n{"tokens": ["flew"], "tags": ["O"]}',
+    ],
+)
+def test_sentences_that_cannot_be_joined_are_left_with_a_warning(tmp_path, text):
+    with pytest.warns(UserWarning, match="each example counts as a document"):
         assert joined(tmp_path, text)["tokens"][:] == [["Ana"], ["flew"]]
+
+
+def test_a_span_may_hold_a_line_break_but_not_at_its_edge(tmp_path):
+    found = joined(tmp_path, json.dumps({"text": "to\nNew\nRome\nnow", "label": [[2, 12, "LOC"]]}))
+    assert found["tags"][0] == ["O", "O", "B-LOC", "I-LOC", "I-LOC", "O", "O"]
+
+
+def test_a_teacher_is_not_asked_about_the_sentences_of_a_labelled_document(tagging, tmp_path):
+    (tmp_path / "lines").write_text("".join(f"the {name}\n" for name in tiny.PEOPLE) + "Ana flew to Oslo\n")
+    files = {f"{name}_file": write_documents(tmp_path / name, 20, seed) for seed, name in enumerate(["train", "test"])}
+    lesson = {"teacher": tiny.save(tmp_path / "teacher"), "unlabeled_file": tmp_path / "lines"}
+    train(**tagging | files | lesson, documents=True, max_steps=1)
+    assert json.loads((tagging["output_dir"] / "config.json").read_text())["provenance"]["teacher"]["examples"] == 1
+
+
+def test_a_comparison_refuses_documents_for_one_method(tagging, tmp_path, capsys):
+    (tmp_path / "plan.yaml").write_text("methods: [{method: prism, settings: {documents: true}}]")
+    assert tiny.prism("compare", "--config", tmp_path / "plan.yaml", *tiny.flags(tagging)) == 2
+    assert "settings of a task" in capsys.readouterr().err

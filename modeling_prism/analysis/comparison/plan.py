@@ -95,6 +95,8 @@ class MethodEntry:
             check_choice("projection", self.projection, PROJECTIONS)
             if self.method != "prism":
                 raise InputError(f"Only a prism has a choice of projection. Leave it out for {self.method}.")
+        if "documents" in self.settings:
+            raise InputError("`documents` changes how the data is read. Put it in the settings of a task.")
 
 
 @dataclass(frozen=True, kw_only=True)
