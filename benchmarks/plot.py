@@ -1,4 +1,4 @@
-"""The README's plot of accuracy against speed, from the results of accuracy.py, accurate.py and speed.py.
+"""The README's plot of accuracy against speed, from the results of accuracy.py, accurate.py, documents.py and speed.py.
 
 Run: python benchmarks/plot.py    (needs matplotlib)
 """
@@ -12,13 +12,14 @@ BERT_F1 = 0.913  # from its model card
 
 
 def main() -> None:
-    fast, accurate, speed = (
-        json.loads((RESULTS / f"{name}.json").read_text()) for name in ("accuracy", "accurate", "speed")
+    fast, accurate, documents, speed = (
+        json.loads((RESULTS / f"{name}.json").read_text()) for name in ("accuracy", "accurate", "documents", "speed")
     )
     speeds = {name: system["words_per_second"] for name, system in speed["systems"].items()}
     points = [
         ("prism, fast", "fast", fast["runs"]["conll2003"]["test_f1"], "tab:blue"),
         ("prism, accurate", "accurate", accurate["tasks"]["conll2003"]["means"]["test_f1"], "tab:blue"),
+        ("prism, on documents", "documents", documents["means"]["test_f1"], "tab:blue"),
         ("bert-base-NER", "bert-base-NER", BERT_F1, "tab:orange"),
     ]
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "prism"}

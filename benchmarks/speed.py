@@ -1,10 +1,10 @@
 """Raw text to entities, beside dslim/bert-base-NER and spaCy's small pipeline, all on one thread in one run.
 
-Run: python benchmarks/speed.py --data DATA    (after accuracy.py and accurate.py, whose CoNLL-2003 taggers it uses)
+Run: python benchmarks/speed.py --data DATA    (after accuracy.py, accurate.py and documents.py, whose taggers it uses)
 
-The texts are CoNLL-2003's test sentences. BERT gets every eighth of them, in batches sorted by length. Tokenising and
-decoding are timed, loading is not. Each system is loaded anew for each round, so that nothing which it remembers of a
-word helps it. The systems take turns, and each one's best round counts.
+The texts are CoNLL-2003's test sentences, joined into documents for the tagger that reads those. BERT gets every eighth
+sentence, in batches sorted by length. Tokenising and decoding are timed, loading is not. Each system is loaded anew for
+each round, so that nothing which it remembers of a word helps it. They take turns, and each one's best round counts.
 """
 
 import os
@@ -25,11 +25,12 @@ import spacy
 import torch
 from transformers import pipeline
 
-from modeling_prism import Predictor, PrismForTokenClassification, read_dataset
+from modeling_prism import Predictor, PrismForTokenClassification
 from modeling_prism.cli import main as prism
+from modeling_prism.data.splits import DataSource, load_splits
 
 Tagger = Callable[[list[str]], Any]
-PRISMS = {"fast": "conll2003", "accurate": "accurate-conll2003-1"}
+PRISMS = {"fast": "conll2003", "accurate": "accurate-conll2003-1", "documents": "documents-1"}
 BERT, BERT_BATCH = "bert-base-NER, torch", 16
 
 
@@ -74,7 +75,11 @@ def operations_per_word(folder: Path) -> int:
 
 def main() -> None:
     args = arguments(__doc__).parse_args()
-    texts = [" ".join(words) for words in read_dataset(args.data / "conll2003/eng.testb.gz")["tokens"]]
+    source = DataSource(test_file=args.data / "conll2003/eng.testb.gz")
+    texts, documents = (
+        [" ".join(words) for words in load_splits(source, documents=joined).present()["test"]["tokens"]]
+        for joined in (False, True)
+    )
     singles = [text for text in texts if 15 <= len(text.split()) <= 25][:30]
     systems: dict[str, tuple[Callable[[], Tagger], list[str], int]] = {}  # how to load it, its texts, its rounds
     operations = {}
@@ -82,8 +87,9 @@ def main() -> None:
         model, onnx = args.runs / run, args.runs / f"{run}-onnx"
         if prism(["export", str(model), "--format", "onnx", "--output-dir", str(onnx), "--overwrite-output-dir"]):
             raise SystemExit(2)
+        own = documents if preset == "documents" else texts
         for runtime, folder in (("torch", model), ("ONNX", onnx)):
-            systems[f"{preset}, {runtime}"] = partial(Predictor, folder, threads=1), texts, 3
+            systems[f"{preset}, {runtime}"] = partial(Predictor, folder, threads=1), own, 3
             operations[f"{preset}, {runtime}"] = operations_per_word(model)
     systems["spaCy en_core_web_sm"] = spacy_ner, texts, 3
     systems[BERT] = bert, texts[::8], 2
