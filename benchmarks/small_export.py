@@ -15,7 +15,7 @@ from common import arguments, save
 from modeling_prism import read_dataset
 from modeling_prism.cli import main as prism
 
-OPTIONS = ["--format", "onnx", "--dtype", "int8", "--max-vocab", "85000"]
+OPTIONS = ["--format", "onnx", "--dtype", "int8", "--max-vocab", "89000"]
 
 
 def describe(folder: Path) -> dict[str, float]:

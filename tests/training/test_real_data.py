@@ -23,7 +23,7 @@ def test_a_conll_tagger_learns_in_one_epoch_and_exports_small(shared, tmp_path):
     spans = lambda entities: [(each["entity_group"], each["start"], each["end"]) for each in entities]  # noqa: E731
     assert [spans(result["entities"]) for result in Predictor(model)(texts)] == list(map(spans, piped))
 
-    assert tiny.prism("export", model, "--format=onnx", "--dtype=int8", "--max-vocab=85000", "--output-dir", small) == 0
+    assert tiny.prism("export", model, "--format=onnx", "--dtype=int8", "--max-vocab=89000", "--output-dir", small) == 0
     assert sum(file.stat().st_size for file in small.rglob("*")) < 50e6
     assert score_dataset(Predictor(small), validation)[0].metrics["f1"] > metrics["eval_f1"] - 0.01
 
