@@ -13,6 +13,7 @@ from common import ONE_THREAD, arguments, matrix_rate, save
 
 os.environ |= ONE_THREAD
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -105,6 +106,7 @@ def main() -> None:
                     times = [seconds(tagger, [text]) for text in singles]
                     result["one_sentence_ms"] = round(1000 * statistics.median(times), 2)
                     tagger = load()
+                gc.collect()  # loading leaves a full collection due, which takes a third as long as a prism's round
                 speed = round(sum(len(text.split()) for text in own) / seconds(tagger, own))
                 result["words_per_second"] = max(result["words_per_second"], speed)
     rate = matrix_rate()
