@@ -120,10 +120,14 @@ def _bag(graph: _Graph, encoder: Any) -> str:
 _ENCODERS: dict[str, Callable[[_Graph, Any], str]] = {"lstm": _lstm, "bag": _bag}
 
 
-def _mentions(graph: _Graph, mentions: Mentions, states: str) -> str:
+def _real(graph: _Graph) -> str:
+    """(positions, sequences): true at the words, and false at the padding."""
     steps = graph("Unsqueeze", graph.numbers(graph("Shape", "index", end=1)), [1])
-    real = graph("Less", steps, graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64))
-    texts = graph.numbers(graph("Shape", "index", start=1))
+    return str(graph("Less", steps, graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64)))
+
+
+def _mentions(graph: _Graph, mentions: Mentions, states: str) -> str:
+    real, texts = _real(graph), graph.numbers(graph("Shape", "index", start=1))
     words = graph("Add", graph("Mul", texts, [HASH_RANGE]), graph("Gather", "hashes", "index"))
     terms = (
         _mean_of_others(graph, graph.linear(states, layer), graph("Where", real, keys, [-1]))
@@ -148,9 +152,7 @@ def _mean_of_others(graph: _Graph, values: str, keys: str) -> Any:
 
 def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
     lengths = graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
-    positions = graph("Cast", graph("Squeeze", graph("Shape", "index", end=1)), to=graph.onnx.TensorProto.FLOAT)
-    steps = graph("Unsqueeze", graph("Range", torch.tensor(0), positions, torch.tensor(1)), [1, 2])
-    real, not_empty = graph("Less", steps, lengths), graph("Sign", lengths)
+    real, not_empty = graph("Unsqueeze", _real(graph), [2]), graph("Sign", lengths)
     if model.prism.encoder.pooling == "max":
         peaks = graph("ReduceMax", graph("Where", real, states, torch.tensor(-1e30)), [0], keepdims=0)
         pooled = graph("Mul", peaks, not_empty)

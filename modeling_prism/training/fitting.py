@@ -115,7 +115,7 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     )
 
     set_seed(arguments.seed)
-    model, tokenizer, tables = _starting_model(recipe, splits.kind, labels)
+    model, tokenizer, tables = _starting_model(recipe, preset, splits.kind, labels)
     checkpoint: str | Path | None = arguments.resume_from_checkpoint
     if isinstance(checkpoint, str) and checkpoint.lower() != "true":
         if not Path(checkpoint, "trainer_state.json").is_file():
@@ -138,7 +138,7 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
 
 
 def _starting_model(
-    recipe: Recipe, kind: str, labels: Sequence[str]
+    recipe: Recipe, preset: Preset, kind: str, labels: Sequence[str]
 ) -> tuple[PrismPreTrainedModel, PrismTokenizer, list[Table]]:
     """The model, its tokenizer, and the arrays that it was made from."""
     if recipe.saved is not None:
@@ -146,7 +146,6 @@ def _starting_model(
         model = continued_model(saved, kind=kind, labels=labels, settings=recipe.config)
         weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
         return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()] + weights
-    preset = PRESETS[recipe.preset](kind)
     facets = recipe.loaded_facets()
     tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
     model = new_model(facets, tokenizer, kind=kind, labels=labels, settings=preset.config | recipe.config)
