@@ -54,7 +54,7 @@ def test_max_marginals_equal_a_search_of_all_paths(lengths, seed, ties):
 
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "cdme"}, {"encoder": "bag"}, {"crf": True, "documents": True}], ids=str
+    "options", [{}, {"method": "cdme"}, {"encoder": "bag"}, {"crf": True}, {"crf": True, "documents": True}], ids=str
 )
 @pytest.mark.parametrize("kind", ["tagging", "text", "pair"])
 def test_a_result_depends_on_neither_batch_nor_padding(kind, options, side):
@@ -77,9 +77,10 @@ def test_the_loss_uses_raw_scores_in_both_modes():
     assert model(**inputs, labels=labels, return_dict=False)[0] == trained.loss
 
 
+@pytest.mark.parametrize("documents", [False, True])
 @pytest.mark.parametrize(("kind", "crf"), [("tagging", False), ("tagging", True), ("text", False)])
-def test_a_batch_of_empty_texts_trains(kind, crf):
-    model, tokenizer = tiny.build(kind, crf=crf, documents=crf, facet_dropout=0.1)
+def test_a_batch_of_empty_texts_trains(kind, crf, documents):
+    model, tokenizer = tiny.build(kind, crf=crf, documents=documents, facet_dropout=0.1)
     labels = torch.zeros(2, 0, dtype=torch.long) if kind == "tagging" else torch.tensor([0, 1])
     loss = model.train()(**tokenizer(["", " "], padding=True, return_tensors="pt"), labels=labels).loss
     loss.backward()

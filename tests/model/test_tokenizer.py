@@ -9,7 +9,14 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, DataCollatorWithPadding
 
 from modeling_prism import InputError, PrismTokenizer
-from modeling_prism.words import DOCUMENT_PATTERN, SPACE_PATTERN, TOKEN_PATTERN, WordFinder, word_splitter
+from modeling_prism.words import (
+    DOCUMENT_PATTERN,
+    DOCUMENT_SPACE_PATTERN,
+    SPACE_PATTERN,
+    TOKEN_PATTERN,
+    WordFinder,
+    word_splitter,
+)
 
 
 @pytest.fixture
@@ -44,7 +51,7 @@ def test_words_are_cut_as_in_the_treebank(tokenizer):
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.text(st.sampled_from("  aAn1't.-@:/_w\t\n\xa0\u0301\u0600\u200d東🙂"), max_size=20) | st.text(max_size=12))
 def test_the_fast_word_finder_agrees_with_the_pattern(text):
-    for pattern in (TOKEN_PATTERN, DOCUMENT_PATTERN, SPACE_PATTERN, r"\w+ \w+|\d"):
+    for pattern in (TOKEN_PATTERN, DOCUMENT_PATTERN, SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, r"\w+ \w+|\d"):
         finder, expected = WordFinder(pattern), word_splitter(pattern).pre_tokenize_str(text)
         words = finder.words(text)
         assert list(zip(words, finder.starts(text, words), strict=True)) == [(word, span[0]) for word, span in expected]
