@@ -20,6 +20,14 @@ def collapse_tables(tables: Sequence[FrozenTable], method: LinearMethod, vocab_s
     return [_word_table([table for table in tables if table.spec["kind"] == "words"], method, vocab_size), *pieces]
 
 
+def word_kinds(tables: Sequence[FrozenTable], vocab_size: int) -> np.ndarray:
+    """A number from 0 up for each word. Words that share their row in every table, as many of spaCy's do, share it."""
+    kinds = np.zeros(vocab_size, dtype=np.int64)
+    for table in tables:
+        kinds = np.unique(kinds * (table.spec["rows"] + 1) + table.rows.cpu().numpy() + 1, return_inverse=True)[1]
+    return kinds
+
+
 def _map_of(table: FrozenTable, method: LinearMethod, columns: slice) -> Tensor:
     """alpha_f P_f, as the matrix that takes the table's rows to these columns."""
     facet = table.spec["facet"]
@@ -40,11 +48,7 @@ def _word_table(tables: Sequence[FrozenTable], method: LinearMethod, vocab_size:
     reach = [method.columns(table.spec["facet"]) for table in tables] or [slice(0, method.output_dim)]
     columns = slice(min(each.start for each in reach), max(each.stop for each in reach))
 
-    # Words that share their row in every facet, as many of spaCy's do, share a row of the result.
-    kinds = np.zeros(vocab_size, dtype=np.int64)
-    for table in tables:
-        kinds = np.unique(kinds * (table.spec["rows"] + 1) + table.rows.cpu().numpy() + 1, return_inverse=True)[1]
-    _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    _, firsts, kinds = np.unique(word_kinds(tables, vocab_size), return_index=True, return_inverse=True)
     examples = np.sort(firsts)  # the first is [PAD], which stands for every unknown word
     rows = (np.searchsorted(examples, firsts[kinds]) - 1).astype(np.int32)
     assert rows[UNK_ID] == -1

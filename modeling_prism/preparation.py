@@ -1,6 +1,7 @@
 """From facets to a model's frozen tables: match their words to the vocabulary, reduce, centre and scale them."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,33 @@ import numpy as np
 from .layout import TableData
 from .lookup import UNK_ID
 from .tables import FacetLike, PieceTable, Table, WordTable, chunks
+from .words import FALLBACKS
 
 _SAMPLE_WORDS = 30_000
+_UNLISTED = -2  # a table may list a word with the row -1
+
+
+class Vocabulary:
+    """A model's words. Their fallback spellings are worked out once, so that a facet costs only its own length."""
+
+    def __init__(self, words: Sequence[str], fallbacks: Sequence[str]) -> None:
+        self.size = len(words)
+        self._numbers = numbers = dict(zip(words, range(self.size), strict=True))  # and then the other spellings
+        self._spelled = [
+            np.fromiter((numbers.setdefault(each, len(numbers)) for each in map(FALLBACKS[name], words)), np.int64)
+            for name in fallbacks
+        ]
+
+    def rows_in(self, table: WordTable) -> np.ndarray:
+        """Each word's row in the table, or else that of its first fallback spelling there, or else -1."""
+        places = np.fromiter(map(self._numbers.get, table.words, repeat(len(self._numbers))), np.int64)
+        listed = np.full(len(self._numbers) + 1, _UNLISTED, dtype=np.int32)
+        listed[places] = np.arange(len(table.words)) if table.rows is None else table.rows
+        rows = listed[: self.size].copy()
+        for spelled in self._spelled:
+            np.copyto(rows, listed[spelled], where=rows == _UNLISTED)
+        rows[: UNK_ID + 1] = -1
+        return rows.clip(min=-1)
 
 
 def describe_facets(facets: Sequence[FacetLike]) -> list[dict[str, Any]]:
@@ -25,13 +51,7 @@ def describe_facets(facets: Sequence[FacetLike]) -> list[dict[str, Any]]:
 
 
 def prepare_facet(
-    facet: FacetLike,
-    number: int,
-    *,
-    vocabulary: Sequence[str],
-    fallbacks: Sequence[str],
-    max_dim: int | None,
-    norm: float | None,
+    facet: FacetLike, number: int, *, vocabulary: Vocabulary, max_dim: int | None, norm: float | None
 ) -> list[TableData]:
     """The tables of facet `number`. Its mean, scale and principal axes are those of its first words."""
     sources: list[WordTable | PieceTable] = [facet.word_table] if facet.word_table is not None else []
@@ -56,8 +76,7 @@ def prepare_facet(
     for source, centre in zip(sources, centres, strict=True):
         data = TableData(_reduced(source.table, axes), facet=number, scale=scale, centre=centre)
         if isinstance(source, WordTable):
-            rows = source.find(vocabulary, fallbacks).astype(np.int32)
-            rows[: UNK_ID + 1] = -1
+            rows = vocabulary.rows_in(source)
             data = data._replace(rows=rows, unknown=source.unknown.copy() if axes is None else source.unknown @ axes)
         tables.append(data)
     return tables

@@ -26,7 +26,7 @@ from .encoders import ENCODERS
 from .errors import InputError
 from .layout import WEIGHT_FILES, TableData
 from .methods import METHODS, LinearMethod, Method
-from .preparation import describe_facets, prepare_facet
+from .preparation import Vocabulary, describe_facets, prepare_facet
 from .tables import FacetLike, Table, check_facets
 from .tokenization_prism import PrismTokenizer
 from .words import valid_unicode
@@ -66,25 +66,18 @@ class PrismPreTrainedModel(PreTrainedModel):
             raise InputError(f"PrismConfig has no field {', '.join(unknown)}. See help(PrismConfig) for its fields.")
         facets, config = check_facets(facets), PrismConfig(**settings)
         check_tokenizer(tokenizer, [len(pieces.table) for facet in facets for pieces in facet.piece_tables])
-        vocabulary = tokenizer._words()
+        vocabulary = Vocabulary(tokenizer._words(), tokenizer.fallbacks)
         first_words = [word for facet in facets if facet.word_table for word in facet.word_table.words[:100]]
         if None in map(tokenizer.backend_tokenizer.token_to_id, map(valid_unicode, first_words)):
             raise InputError(_OTHER_FACETS)
         max_dim = config.embedding_dim if METHODS[config.method].equal_widths else None
         tables: list[TableData] = []
         for number, facet in enumerate(facets):
-            for data in prepare_facet(
-                facet,
-                number,
-                vocabulary=vocabulary,
-                fallbacks=tokenizer.fallbacks,
-                max_dim=max_dim,
-                norm=config.facet_norm,
-            ):
+            for data in prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=config.facet_norm):
                 if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
                     data = data._replace(table=Table(*copy.deepcopy((data.table.values, data.table.scales))))
                 tables.append(data)  # safetensors refuses tensors that share memory
-        config.facets, config.vocab_size = describe_facets(facets), len(vocabulary)
+        config.facets, config.vocab_size = describe_facets(facets), vocabulary.size
         model = cls._from_tables(config, tables)
         model._tokenizer_source = tokenizer
         if ENCODERS[config.encoder].needs_hashes or config.documents:

@@ -102,9 +102,9 @@ class WordTable:
             total += self.table.take(part).sum(axis=0, dtype=np.float64)
         return (total / max(1, len(self.table))).astype(np.float32)
 
-    def find(self, words: Sequence[str], fallbacks: Sequence[str] | None = None) -> np.ndarray:
+    def find(self, words: Sequence[str]) -> np.ndarray:
         """The row of each word, or -1."""
-        index, tried = self.index, self.fallbacks if fallbacks is None else fallbacks
+        index, tried = self.index, self.fallbacks
         return np.fromiter((find_row(word, index, tried) for word in words), dtype=np.int64, count=len(words))
 
     def embed(self, words: Sequence[str]) -> np.ndarray:

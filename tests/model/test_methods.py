@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from modeling_prism import Facet, InputError, PrismConfig, PrismForTokenClassification, PrismModel, PrismTokenizer
+from modeling_prism.preparation import Vocabulary
+from modeling_prism.tables import Table, WordTable
 
 LINEAR = [
     {"method": "prism"},
@@ -147,3 +151,14 @@ def test_a_model_needs_facets_and_their_own_tokenizer():
     for others in ([tiny.piece_facet()], [tiny.word_facet(words=["x", "y"])]):
         with pytest.raises(InputError, match="other facets"):
             PrismForTokenClassification.from_facets([tiny.word_facet()], PrismTokenizer.from_facets(others))
+
+
+SPELLINGS = st.lists(st.text("aAB10", min_size=1, max_size=2), unique=True)
+
+
+@given(SPELLINGS, SPELLINGS, st.permutations(["title", "lower", "digits"]), st.integers(0, 3))
+def test_a_vocabulary_finds_the_rows_that_a_facet_finds_word_by_word(words, listed, order, count):
+    rows = np.arange(len(listed)) // 2 - 1  # shared, and -1 as in a collapsed model
+    table = WordTable(listed, Table(np.zeros((len(listed), 1), np.float32)), rows, fallbacks=tuple(order[:count]))
+    found = Vocabulary(["[PAD]", "[UNK]", *words], table.fallbacks).rows_in(table)
+    assert found.tolist() == [-1, -1, *table.find(words)]

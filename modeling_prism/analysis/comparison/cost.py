@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from datasets import Dataset
 
+from ...collapse import word_kinds
 from ...export.predictor import Predictor
 from ...export.torch_network import TorchNetwork
 from ...pretrained import PrismPreTrainedModel
@@ -65,7 +66,7 @@ def _collapsed_for(
             table.rows = rows
     if not whole:
         return collapsed, 0
-    distinct = len(np.unique(np.stack([rows.numpy() for rows in whole.values()], axis=1), axis=0)) - 1  # less [UNK]
+    distinct = int(word_kinds(list(whole), len(needed)).max())  # kind 0 is that of [UNK], which has no row
     kept = next(collapsed._embeddings.frozen_tables()).values
     return collapsed, (distinct - len(kept)) * kept.shape[1] * kept.element_size()
 
