@@ -1,14 +1,16 @@
 """A bidirectional LSTM over texts of any lengths, with a faster path for inference."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .dropout import Dropout
 from .packing import length_groups
 
 _UNROLL_TEXTS = 24  # with fewer texts side by side, a Python loop over positions costs more than it saves
+_WIDE = 16  # times the hidden size: from here, the input product is most of a step
 
 
 class _Group(NamedTuple):
@@ -38,7 +40,7 @@ class BiLstm(nn.Module):
     def __init__(self, *, input_dim: int, hidden_size: int, layers: int = 1, layer_dropout: float = 0.0) -> None:
         super().__init__()
         self.output_dim = 2 * hidden_size
-        self.layer_dropout = nn.Dropout(layer_dropout)
+        self.layer_dropout = Dropout(layer_dropout)
         self.layers = nn.ModuleList(
             nn.ModuleList(nn.LSTM(width, hidden_size) for _ in ("forwards", "backwards"))
             for width in [input_dim] + [self.output_dim] * (layers - 1)
@@ -59,21 +61,43 @@ class BiLstm(nn.Module):
         return vectors
 
 
-def _read(lstm: nn.Module, vectors: Tensor, index: Tensor | None, groups: list[_Group], result: Tensor) -> None:
+def _read(lstm: Any, vectors: Tensor, index: Tensor | None, groups: list[_Group], result: Tensor) -> None:
     repeats = index is not None and 3 * len(vectors) < 2 * len(index)
     autocast = vectors.is_cpu and torch.is_autocast_enabled("cpu")
     if autocast:  # given float32, torch picks its fused kernel even where the processor lacks one for the lower type
         vectors = vectors.to(torch.get_autocast_dtype("cpu"))
     unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not autocast
-    unrolled = None
+    wide = vectors.is_cpu and vectors.shape[1] > _WIDE * lstm.hidden_size
+    unrolled = projected = None
     for places, targets in groups:
         words = places if index is None else index[places]
         if unroll and places.shape[1] >= _UNROLL_TEXTS:
             unrolled = unrolled or _UnrolledLstm(lstm, vectors)
             states = unrolled(words)
+        elif wide:
+            projected = projected or _ProjectedLstm(lstm, vectors)
+            states = projected(words)
         else:
             states = lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))[0]
         result.index_copy_(0, targets, states.flatten(0, 1).to(result.dtype))
+
+
+class _ProjectedLstm:
+    """The same LSTM for wide inputs, with the input product done before the fused kernel, which gets an identity.
+
+    The kernel would also multiply the padding, and work out a gradient for vectors that are frozen.
+    """
+
+    def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
+        inputs, *others = lstm.parameters()
+        self.products = nn.functional.linear(vectors, inputs)
+        self.weights = [torch.eye(len(inputs), dtype=inputs.dtype), *others]
+
+    def __call__(self, words: Tensor) -> Tensor:
+        """(positions, texts) to (positions, texts, hidden_size)."""
+        gates = self.products.index_select(0, words.flatten()).unflatten(0, words.shape)
+        start = gates.new_zeros(1, words.shape[1], gates.shape[2] // 4)
+        return torch.lstm(gates, (start, start), self.weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
 
 
 class _UnrolledLstm:

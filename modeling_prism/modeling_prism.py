@@ -11,6 +11,7 @@ from .batches import WordBatch
 from .configuration_prism import PrismConfig
 from .crf import Crf
 from .decoding import max_marginals
+from .dropout import Dropout
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
@@ -32,7 +33,7 @@ class PrismModel(PrismPreTrainedModel):
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)
         self.embeddings = PrismEmbeddings(config)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.encoder = ENCODERS[config.encoder](
             input_dim=self.embeddings.output_dim,
             hidden_size=config.hidden_size // 2,
@@ -94,7 +95,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)
         self.prism = PrismModel(config)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.crf = Crf(config._labels) if config.crf else None
         self.classifier = nn.Linear(self.prism.encoder.output_dim, len(self._outputs))
         self.mentions = Mentions(self.prism.encoder.output_dim, len(self._outputs)) if config.documents else None
@@ -142,10 +143,10 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         super().__init__(config)
         self.prism = PrismModel(config)
         width, hidden = self.prism.encoder.output_dim, config.classifier_hidden_size
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.text_layer = nn.Linear(width, hidden)
         self.pair_layer = None if config.text_pair is False else nn.Linear(3 * width, hidden, bias=False)
-        self.classifier_dropout = nn.Dropout(config.classifier_dropout)
+        self.classifier_dropout = Dropout(config.classifier_dropout)
         self.classifier = nn.Linear(hidden, len(config._labels))
         self.post_init()
 

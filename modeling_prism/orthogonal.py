@@ -12,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 EXACT_BETA = 0.5  # at this value Equation 2 is Newton's iteration towards the nearest orthogonal matrix
 _TOLERANCE = 0.015  # on the norm of P^T P - I, which bounds each singular value's distance from 1 by about half of it
+_MOST_HALLEY_STEPS, _MOST_HALLEY_ERROR = 4, 1e3  # beyond these, an SVD is cheaper or more exact
 
 _watched: WeakKeyDictionary[nn.Module, tuple[str, float]] = WeakKeyDictionary()
 
@@ -28,6 +29,7 @@ def retract(matrices: Tensor, beta: float) -> None:
 
 
 def _retracted(matrix: Tensor, beta: float) -> Tensor:
+    rough_steps = 0
     while True:
         error = matrix.T @ matrix
         error.diagonal().sub_(1)
@@ -36,10 +38,20 @@ def _retracted(matrix: Tensor, beta: float) -> Tensor:
             if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
                 return matrix
             if size > 1 and (error @ error).norm() > 0.8:  # a singular value may be where Newton crawls or diverges
-                return _nearest_orthogonal(matrix)
+                if rough_steps == _MOST_HALLEY_STEPS or size > _MOST_HALLEY_ERROR:
+                    return _nearest_orthogonal(matrix)
+                matrix, rough_steps = _halley_step(matrix, error), rough_steps + 1
+                continue
         matrix = torch.addmm(matrix, matrix, error, alpha=-beta)
         if beta != EXACT_BETA or size**2 <= _TOLERANCE:  # a Newton step at least squares the error
             return matrix
+
+
+def _halley_step(matrix: Tensor, error: Tensor) -> Tensor:
+    """Takes each singular value s to s (3 + s^2) / (1 + 3 s^2). It converges for any s > 0, and beats an SVD."""
+    denominator = 3 * error
+    denominator.diagonal().add_(4)
+    return matrix / 3 + 8 / 3 * torch.cholesky_solve(matrix.T, torch.linalg.cholesky(denominator)).T
 
 
 def _nearest_orthogonal(matrix: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from transformers import pipeline
 
 from modeling_prism import InputError
 from modeling_prism.decoding import max_marginals
+from modeling_prism.dropout import Dropout
 from modeling_prism.lstm import BiLstm
 
 
@@ -17,15 +18,16 @@ def is_legal(tags):
     return all(tag[0] != "I" or before[1:] == tag[1:] for before, tag in zip(["O", *tags], tags, strict=False))
 
 
+@pytest.mark.parametrize("width", [6, 90])  # a wide input is multiplied before the fused kernel
 @pytest.mark.parametrize("texts", [3, 300])
-def test_the_encoder_equals_a_packed_bidirectional_lstm(texts):
+def test_the_encoder_equals_a_packed_bidirectional_lstm(texts, width):
     torch.manual_seed(0)
-    ours, reference = BiLstm(input_dim=6, hidden_size=5, layers=2), torch.nn.LSTM(6, 5, 2, bidirectional=True)
+    ours, reference = BiLstm(input_dim=width, hidden_size=5, layers=2), torch.nn.LSTM(width, 5, 2, bidirectional=True)
     for theirs, own in zip(reference.parameters(), ours.parameters(), strict=True):
         theirs.data = own.data
     lengths = torch.randint(0, 9, (texts,))
     lengths[1] = 90  # so that the texts form several groups
-    vectors, index = torch.randn(7, 6), torch.randint(7, (int(lengths.sum()),))
+    vectors, index = torch.randn(7, width), torch.randint(7, (int(lengths.sum()),))
     expected = torch.cat([reference(text)[0] for text in vectors[index].split(lengths.tolist()) if len(text)])
     found = ours(vectors, index, lengths)
     torch.testing.assert_close(found, expected)
@@ -132,3 +134,30 @@ def test_a_text_of_100_000_words_is_tagged_whole():
     words = pipeline("token-classification", model=model, tokenizer=tokenizer, ignore_labels=[])(text)
     assert len(words) == 100_000 and words[-1]["end"] == len(text) - 1
     assert is_legal([word["entity"] for word in words])
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_independently_and_follows_torchs_seed(share):
+    ones, dropout = torch.ones(40_001, 5, requires_grad=True), Dropout(share)
+    torch.manual_seed(0)
+    found = dropout(ones)
+    dropped = (found == 0).float()
+    assert dropped.mean(dim=0).tolist() == pytest.approx([share] * 5, abs=0.01)
+    assert (dropped[:, 1:] * dropped[:, :-1]).mean() == pytest.approx(share**2, abs=0.01)
+    assert found.max().item() == pytest.approx(1 / (1 - share), rel=1e-3)
+    assert torch.equal(torch.autograd.grad(found.sum(), ones)[0], found)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(ones), found)
+    assert torch.equal(dropout.eval()(ones), ones)
+
+
+@pytest.mark.parametrize("width", [6, 90])
+def test_the_encoder_trains_under_autocast(width):
+    torch.manual_seed(0)
+    encoder, vectors, lengths = BiLstm(input_dim=width, hidden_size=5), torch.randn(9, width), torch.tensor([4, 5])
+    with torch.autocast("cpu", torch.bfloat16):
+        low = encoder(vectors, None, lengths)
+    results = [low, encoder(vectors, None, lengths)]
+    torch.testing.assert_close(*results, atol=0.05, rtol=0)
+    gradients = [torch.autograd.grad(each.mean(), list(encoder.parameters())) for each in results]
+    torch.testing.assert_close(*gradients, atol=0.003, rtol=0)

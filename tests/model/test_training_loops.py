@@ -56,8 +56,16 @@ def test_a_small_beta_is_one_step_of_equation_2():
     torch.testing.assert_close(stepped[0], 1.001 * matrix - 0.001 * matrix @ matrix.T @ matrix)
 
 
+@pytest.mark.parametrize("extreme", [1e-4, 0.05, 0.3, 1.8, 5, 25, 1e3])
+def test_exact_retraction_finds_the_nearest_orthogonal_matrix(extreme):
+    left, right = torch.linalg.qr(torch.randn(2, 20, 20, generator=torch.Generator().manual_seed(0))).Q
+    stepped = (left * torch.tensor([extreme, 1.5, 0.6, *[1.0] * 17]) @ right)[None]
+    retract(stepped, 0.5)
+    torch.testing.assert_close(stepped[0], left @ right, atol=0.005, rtol=0)
+
+
 def test_a_far_matrix_is_retracted_when_the_float32_svd_does_not_converge(monkeypatch):
-    matrix, svd = 3 * torch.randn(6, 6, generator=torch.Generator().manual_seed(0)), torch.linalg.svd
+    matrix, svd = 30 * torch.randn(6, 6, generator=torch.Generator().manual_seed(0)), torch.linalg.svd
 
     def failing(given):
         if given.dtype == torch.float32:
