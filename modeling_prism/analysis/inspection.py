@@ -33,7 +33,10 @@ class FacetSummary:
 
 @dataclass(frozen=True)
 class ModelSummary:
-    """Fields of the model's configuration, and for its meta-embeddings what a `FacetSummary` has."""
+    """Fields of the model's configuration, and for its meta-embeddings what a `FacetSummary` has.
+
+    With a word, each of the `facets` of a model that is not collapsed has its `neighbours` too.
+    """
 
     name: str
     architecture: str
@@ -119,8 +122,11 @@ def _summarise_model(model: SavedModel, counts: Counter[str] | None, word: str |
         raise InputError(f"The config.json of {model.source} is damaged ({error!r}). Save the model again.") from error
     if counts is None and word is None:
         return summary
+    if word is not None:
+        for entry, facet in zip(summary.facets, model.facets(), strict=False):
+            entry["neighbours"] = nearest_words(facet, word)
     if summary.method in ("dme", "cdme"):
-        message = f"A {summary.method} model has no table of word vectors. Name its facets in --facets to see theirs."
+        message = f"A {summary.method} model has no table of word vectors of its own, so only facets can be shown."
         warnings.warn(message, UserWarning, stacklevel=2)
         return summary
     return replace(summary, **_findings(model.meta_embeddings(), counts, word))

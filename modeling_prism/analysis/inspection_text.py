@@ -20,7 +20,7 @@ def inspection_text(report: Inspection) -> str:
         sections.append(_model(report.model))
     sections += map(_facet, report.facets)
     embeddings = [each for each in (report.model, *report.facets) if each is not None]
-    sections += [_coverage(embeddings), _neighbours(embeddings, report.word)]
+    sections += [_coverage(embeddings), _neighbours(report)]
     return "\n\n".join(filter(None, ("\n".join(map(_printable, lines)) for lines in sections)))
 
 
@@ -108,10 +108,14 @@ def _coverage(embeddings: Sequence[ModelSummary | FacetSummary]) -> Iterator[str
             yield f"  Missing from {name}: " + ", ".join(f"{word[:40]} ({n:,})" for word, n in missing.items())
 
 
-def _neighbours(embeddings: Sequence[ModelSummary | FacetSummary], word: str | None) -> Iterator[str]:
-    found = [(each.name, each.neighbours) for each in embeddings if each.neighbours is not None]
-    if found:
-        yield f"Neighbours of {word}, with their cosines"
+def _neighbours(report: Inspection) -> Iterator[str]:
+    model, searched = report.model, [(each.name, each.neighbours) for each in report.facets]
+    if model is not None:
+        own = [(f"its facet {each['name']}", each.get("neighbours")) for each in model.facets]
+        searched = [(model.name, model.neighbours), *own, *searched]
+    if not (found := [(name, neighbours) for name, neighbours in searched if neighbours is not None]):
+        return
+    yield f"Neighbours of {report.word}, with their cosines"
     rows = [
         [
             name,
@@ -120,3 +124,5 @@ def _neighbours(embeddings: Sequence[ModelSummary | FacetSummary], word: str | N
         for name, neighbours in found
     ]
     yield from _table(rows, left=2)
+    if model is not None and model.collapsed and not report.facets:
+        yield "  A collapsed model does not keep its facets apart. Name them in --facets to see their neighbours too."

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +93,22 @@ class SavedModel:
         """The model's word vectors. Only a model that is not collapsed needs torch for this."""
         if self.config.get("collapsed"):
             return load_facet(self.source)
+        model, tokenizer = self._loaded
+        return model.to_facet(tokenizer)
+
+    def facets(self) -> list[Facet]:
+        """Those that the model holds apart, which a collapsed one does not."""
+        if self.config.get("collapsed"):
+            return []
+        from ..export.meta_facet import held_facets
+
+        return held_facets(*self._loaded)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
         from .. import modeling_prism as models
         from ..tokenization_prism import PrismTokenizer
 
         architecture = (self.config.get("architectures") or ["PrismModel"])[0]
         model = getattr(models, architecture, models.PrismModel).from_pretrained(self.source)
-        return model.to_facet(PrismTokenizer.from_pretrained(self.source))
+        return model, PrismTokenizer.from_pretrained(self.source)

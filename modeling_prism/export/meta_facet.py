@@ -1,10 +1,14 @@
-"""A loaded model's meta-embeddings as a facet."""
+"""A loaded model's meta-embeddings, or its frozen tables, as facets."""
 
 from pathlib import PurePath
 
+import numpy as np
+
 from ..facets.facet import Facet
 from ..facets.from_model import collapsed_facet
+from ..layout import TableData
 from ..pretrained import PrismPreTrainedModel
+from ..tables import PieceTable, WordTable
 from ..tokenization_prism import PrismTokenizer
 
 
@@ -18,3 +22,25 @@ def model_to_facet(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> Fa
         fallbacks=tokenizer.fallbacks,
         splitters=tokenizer._splitters,
     )
+
+
+def held_facets(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> list[Facet]:
+    """The facets of a model that is not collapsed, as it holds them: a wide one may be reduced to its main axes."""
+    facets = [Facet(entry["name"]) for entry in model.config.facets]
+    vocabulary, splitters = tokenizer._words(), iter(tokenizer._splitters)
+    for data in (table.data() for table in model._embeddings.frozen_tables()):
+        if data.rows is None:
+            facets[data.facet].piece_tables += (PieceTable(next(splitters), data.table),)
+        else:
+            facets[data.facet].word_table = _known_words(data, vocabulary)
+    return facets
+
+
+def _known_words(data: TableData, vocabulary: list[str]) -> WordTable:
+    """Of the spellings that reach one row through the fallbacks, only the commonest."""
+    assert data.rows is not None
+    first: dict[tuple[int, str], str] = {}
+    for word, row in zip(vocabulary, data.rows.tolist(), strict=True):
+        if row >= 0:
+            first.setdefault((row, word.lower()), word)
+    return WordTable(list(first.values()), data.table, np.array([row for row, _ in first]), data.unknown)

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tiny
 from tokenizers import Tokenizer, models
 
 import modeling_prism
@@ -141,7 +142,28 @@ def test_a_model(inspect, collapse):
 def test_a_model_without_a_table(inspect):
     save_model("dme", collapse=False)
     with pytest.warns(UserWarning, match="no table of word vectors"):
-        assert inspect("model", "--word", "oslo", "--json")["model"]["neighbours"] is None
+        model = inspect("model", "--word", "oslo", "--json")["model"]
+    assert model["neighbours"] is None
+    assert list(model["facets"][0]["neighbours"]) == ["rome", "in", "rain"]
+
+
+def test_a_model_shows_the_facets_that_it_holds(inspect):
+    cased = Facet.from_vectors("cased", ["Rome", "Oslo", "Zed"], [[1, 2], [2, 1], [-1, 0]])
+    facets = [modeling_prism.load_facet("towns.txt"), cased, tiny.piece_facet()]
+    tokenizer = modeling_prism.PrismTokenizer.from_facets(facets)
+    model = modeling_prism.PrismModel.from_facets(facets, tokenizer, hidden_size=2)
+    for folder, saved in {"whole": model, "collapsed": model.collapse()}.items():
+        saved.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    held = inspect("whole", "--word", "Oslo", "--json")["model"]["facets"]
+    for entry, facet in zip(held[:2], facets, strict=False):
+        found, expected = entry["neighbours"], nearest_words(facet, "oslo" if facet is not cased else "Oslo")
+        assert {word.lower(): x for word, x in found.items() if word.lower() != "oslo"} == pytest.approx(
+            {word.lower(): x for word, x in expected.items()}
+        )
+    assert held[2]["neighbours"] == pytest.approx(nearest_words(facets[2], "Oslo"))
+    assert "its facet cased" in inspect("whole", "--word", "Oslo")
+    assert "Name them in --facets" in inspect("collapsed", "--word", "Oslo")
 
 
 @pytest.mark.parametrize(
