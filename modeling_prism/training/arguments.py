@@ -82,6 +82,11 @@ def sort_keywords(keywords: dict[str, Any], own: list[str]) -> Keywords:
     return Keywords(DataSource(**data), config, arguments)
 
 
+def default_arguments() -> dict[str, Any]:
+    """What each field of `TrainingArguments` is when neither a preset nor the user sets it."""
+    return {each.name: each.default for each in fields(TrainingArguments)} | _DEFAULTS
+
+
 def training_arguments(
     given: dict[str, Any], preset: Preset, *, output_dir: str, examples: int, metrics: list[str]
 ) -> TrainingArguments:

@@ -8,7 +8,13 @@ from scipy import stats
 from seqeval import metrics as seqeval
 from sklearn.metrics import accuracy_score, f1_score
 
-from modeling_prism.analysis.comparison.bootstrap import Difference, resample_examples, resample_seeds, tally
+from modeling_prism.analysis.comparison.bootstrap import (
+    Difference,
+    resample_examples,
+    resample_seeds,
+    seed_margin,
+    tally,
+)
 
 
 def noisy(gold, labels, share, seed):
@@ -91,3 +97,12 @@ def test_outcomes():
     assert difference([good], [good], gold) == (0, 0, 0)
     assert difference([good], [good], gold).outcome == "no real difference"
     assert difference([good, bad, bad], [bad] * 3, gold).outcome == "no real difference"  # one lucky seed
+
+
+def test_the_least_margin_is_that_of_scipys_welch_test():
+    ones, others = [0.80, 0.83, 0.81], [0.70, 0.78, 0.75, 0.71]
+    expected = stats.ttest_ind(ones, others, equal_var=False).confidence_interval()
+    value = np.mean(ones) - np.mean(others)
+    assert Difference.of(value, np.full(9, value), seed_margin(ones, others))[1:] == pytest.approx(tuple(expected))
+    assert Difference.of(0, np.linspace(-1, 1, 41), seed_margin(ones, others))[1:] == pytest.approx((-0.95, 0.95))
+    assert seed_margin(ones, [0.7]) == seed_margin([0.7, 0.7], [0.8, 0.8]) == 0

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import statistics
 import sys
@@ -11,7 +12,7 @@ import tiny
 import torch
 from datasets import Dataset
 
-from modeling_prism import load_facet, train
+from modeling_prism import Facet, load_facet, train
 from modeling_prism.analysis.comparison import cost, geometry
 
 MODELS = ["words alone", "pieces alone", "average", "concat", "dme", "prism"]
@@ -99,6 +100,7 @@ def test_the_report_has_its_figures_and_needs_nothing_else(finished):
         "After: prism",
     ]
     assert f"{statistics.mean(run['facet_weights']['words'] for run in finished.results['runs'][-2:]):.3f}" in page.text
+    assert re.search(r"the prism starts from have a k-means score of -?\d\.\d{3}", page.text)
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
     assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
     assert not re.search(r"url\(|@import|https?:|\bnan\b", finished.report)
@@ -171,3 +173,23 @@ def test_the_k_means_score_tells_separate_facets_from_mixed_ones():
 def test_the_default_words_are_telling_ones_of_different_labels():
     uses = {("that", "O"): 90, ("Oslo", "B-LOC"): 9, ("Rome", "B-LOC"): 8, ("Omar", "B-PER"): 3, (",", "I-PER"): 20}
     assert geometry.telling_words(Counter(uses)) == ["Oslo", "Omar"]
+
+
+def test_every_pair_of_models_is_in_the_results(finished):
+    (task,) = finished.results["tasks"]
+    means = {model["model"]: model["mean"] for model in task["models"]}
+    assert len({frozenset((pair["model"], pair["against"])) for pair in task["pairs"]}) == math.comb(len(MODELS), 2)
+    for pair in task["pairs"]:
+        assert pair["difference"] == pytest.approx(means[pair["model"]] - means[pair["against"]], abs=1e-9)
+
+
+def test_without_fallbacks_a_word_in_another_case_is_not_clustered():
+    uses, facets = Counter({("Oslo", "x"): 2, ("in", "x"): 1}), [Facet.from_vectors("f", ["oslo", "in"], np.eye(2))]
+    assert geometry._shared_words(uses, facets, fallbacks=True) == ["Oslo", "in"]
+    assert geometry._shared_words(uses, facets, fallbacks=False) == ["in"]
+
+
+def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):
+    with pytest.warns(UserWarning, match="the methods have no prism"):
+        printed = again.compare(methods="single", seeds=1, word="Oslo")
+    assert "Every model has one facet" in printed.out

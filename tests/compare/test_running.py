@@ -48,6 +48,14 @@ def test_a_change_is_noticed_and_nothing_is_replaced_unasked(again, finished, ch
     assert "1 finished earlier, 0 to do" in again.compare("--overwrite-output-dir", **AVERAGE).err
 
 
+def test_a_setting_that_cannot_change_a_run_is_no_change(again):
+    harmless = {"max_grad_norm": 5, "weight_decay": 0, "per_device_eval_batch_size": 7, "beta": 0.001}
+    assert "1 finished earlier, 0 to do" in again.compare(**AVERAGE, **harmless).err
+    assert "0 to do" in again.compare(methods=["concat", "dme"], embedding_dim=4, seeds=1).err
+    assert "differs in: embedding_dim" in again.compare(**AVERAGE, embedding_dim=4).err
+    assert "differs in: beta, weight_decay" in again.compare(methods="prism", seeds=1, beta=0.1, weight_decay=1).err
+
+
 def test_an_interrupted_run_resumes_to_the_same_result(lab, finished, monkeypatch):
     step = PrismTrainer.training_step
 

@@ -5,10 +5,11 @@ So each run is tallied once, and a resample is one product of its tally with how
 """
 
 from collections.abc import Callable, Sequence
+from statistics import variance
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ...spans import tags_to_spans
 from ...tables import chunks
@@ -85,16 +86,32 @@ def resample_seeds(scores: np.ndarray, name: str) -> np.ndarray:
     return np.take_along_axis(scores, random.integers(len(scores), size=scores.shape), axis=0).mean(axis=0)
 
 
+def seed_margin(ones: Sequence[float], others: Sequence[float]) -> float:
+    """Half of Welch's t interval for the difference of two models' means over their seeds, or 0 with a single seed.
+
+    Resampling a few seeds understates their luck, so this is the least margin that a difference gets.
+    """
+    if min(len(ones), len(others)) < 2:
+        return 0.0
+    errors = np.array([variance(scores) / len(scores) for scores in (ones, others)])
+    if errors.sum() < _ROUNDING**2:
+        return 0.0
+    freedom = errors.sum() ** 2 / (errors**2 / [len(ones) - 1, len(others) - 1]).sum()
+    return float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(errors.sum()))
+
+
 class Difference(NamedTuple):
-    """One model's score less another's, with its percentile interval."""
+    """One model's score less another's, with its percentile interval, widened to at least a margin."""
 
     value: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, value: float, resampled: np.ndarray) -> "Difference":
+    def of(cls, value: float, resampled: np.ndarray, margin: float = 0.0) -> "Difference":
         low, high = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+        if margin:
+            low, high = min(low, value - margin), max(high, value + margin)
         return cls(*(0.0 if abs(each) < _ROUNDING else each for each in (value, low, high)))
 
     @property

@@ -31,6 +31,7 @@ NO_SCIKIT_LEARN = "This figure needs scikit-learn. Run `pip install scikit-learn
 _NEIGHBOURS, _DEFAULT_WORDS = 6, 2
 _CLUSTERED_WORDS, _DRAWN_POINTS, _CLUSTERINGS, _LEAST_WORDS = 1000, 1200, 5, 5
 _READ_EXAMPLES = 20_000
+_REVISION = 2  # raise it when the figures change, so that kept ones are drawn again
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Geometry:
         neighbours: for each word, its neighbours with their cosines in each facet, in order, and last in the prism.
         words: how many words were clustered.
         panels: each with a `title`, a k-means `score`, and `points`: (facets, words, 2), from 0 to 1.
+        untrained: the k-means score after the random rotations that a prism starts from.
         missing: why there are no panels.
     """
 
@@ -49,6 +51,7 @@ class Geometry:
     neighbours: dict[str, list[dict[str, float]]] = field(default_factory=dict)
     words: int = 0
     panels: list[dict[str, Any]] = field(default_factory=list)
+    untrained: float | None = None
     missing: str | None = None
 
 
@@ -62,7 +65,8 @@ def describe_geometry(summary: Summary, facets: Mapping[str, Facet], words: Sequ
         dme = best_of(row for row in own if row.variant.method in ("dme", "cdme"))
         if trials := [next(iter(row.runs)) for row in (dme, prism) if row is not None]:
             models = [(trial.variant.name, trial.fingerprint) for trial in trials]
-            cache = trials[-1].folder / f"figures-{digest_of([models, words, _has_scikit_learn()])[:10]}.json"
+            key = digest_of([models, words, _has_scikit_learn(), _REVISION])
+            cache = trials[-1].folder / f"figures-{key[:10]}.json"
             found.append(_cached(cache) or _describe(trials, [facets[name] for name in names], words, cache))
     return found
 
@@ -88,7 +92,7 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
         for word in words or telling_words(uses):
             geometry.neighbours[word] = [_other_neighbours(space, word) for space in spaces]
 
-    shared = _shared_words(uses, facets)
+    shared = _shared_words(uses, facets, fallbacks=bool(tokenizer.fallbacks))
     if len(facets) < 2:
         geometry.missing = "One facet has no others to be told from."
     elif len(shared) < _LEAST_WORDS:
@@ -104,6 +108,11 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
             {"title": title, "score": separation(vectors), "points": _flattened(vectors)}
             for title, vectors in shown.items()
         ]
+        if last.variant.projection in ("orthogonal", "unconstrained"):
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(last.seed)
+                model.embeddings.method.initialise()
+            geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1])
     write_json(cache, asdict(geometry))
     return geometry
 
@@ -154,10 +163,11 @@ def telling_words(uses: Counter[tuple[str, str]]) -> list[str]:
     return list(chosen.values())
 
 
-def _shared_words(uses: Counter[tuple[str, str]], facets: Sequence[Facet]) -> list[str]:
+def _shared_words(uses: Counter[tuple[str, str]], facets: Sequence[Facet], *, fallbacks: bool) -> list[str]:
     """The commonest words that every facet knows. Unknown words share one vector, which would be a cluster."""
     words = list(dict.fromkeys(word for (word, _), _ in uses.most_common(5 * _CLUSTERED_WORDS)))
-    known = np.all([word_sources(facet, words) != "missing" for facet in facets], axis=0)
+    unknown = ["missing"] if fallbacks else ["missing", "fallback"]
+    known = ~np.any([np.isin(word_sources(facet, words), unknown) for facet in facets], axis=0)
     return [word for word, kept in zip(words, known, strict=True) if kept][:_CLUSTERED_WORDS]
 
 

@@ -1,4 +1,4 @@
-"""Reading a plan's data and facets, and turning it into trials. Every mistake shows here, before any training."""
+"""Reading a plan's data and facets, and turning it into trials. Most mistakes show here, before any training."""
 
 import hashlib
 import json

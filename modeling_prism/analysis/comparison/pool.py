@@ -65,12 +65,10 @@ def run_trials(
 def _attempt(trial: Trial, facets: dict[str, Facet]) -> str | None:
     try:
         perform(trial, facets)
-    except InputError as error:
-        return str(error)
     except Exception as error:
         with suppress(OSError), (trial.folder / LOG_FILE).open("a", encoding="utf-8", errors="replace") as log:
             traceback.print_exc(file=log)
-        return f"{type(error).__name__}: {error}"
+        return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return None
 
 

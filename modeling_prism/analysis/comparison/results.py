@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from ...facets.facet import Facet
@@ -78,6 +79,7 @@ def _task(summary: Summary) -> dict[str, Any]:
         "split": task.split,
         "models": models,
         "verdicts": verdicts,
+        "pairs": [{"model": row.name, **_against(row, other)} for other, row in combinations(summary.rows, 2)],
         "cautions": summary.cautions,
     }
 

@@ -41,6 +41,8 @@ def compare(
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("A comparison starts its own processes. Run it without torchrun, and set --jobs.")
     plan = make_plan(**asked)
+    if asked.get("words") and not any(entry.method == "prism" for entry in plan.methods):
+        warnings.warn("--word shows neighbours beside a prism's, and the methods have no prism.", stacklevel=2)
     folder = store.check_folder(output_dir, overwrite=overwrite_output_dir)
     inputs = prepare(plan, folder / store.RUNS_FOLDER)
     with store.claimed(folder, inputs.trials, overwrite=overwrite_output_dir):

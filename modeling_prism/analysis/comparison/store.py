@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 
 from ...errors import InputError
 from ...export.folders import check_output_dir
+from ...methods import METHODS
+from ...training.arguments import default_arguments
 from .inputs import Trial
 
 REPORT_FILE, RESULTS_FILE, RUNS_FOLDER = "report.html", "results.json", "runs"
@@ -103,10 +105,15 @@ def other_finished_runs(folder: Path, trials: Sequence[Trial]) -> int:
 
 
 def _changes(trial: Trial) -> list[str]:
+    """The settings that differ from those of the folder's run, but for those that can't change its result."""
     earlier, now = read_json(trial.folder / SETTINGS_FILE), trial.fingerprint
     if not isinstance(earlier, dict):
         return [SETTINGS_FILE]
-    return [name for name in now | earlier if now.get(name) != earlier.get(name)]
+    usual, idle = default_arguments(), {"per_device_eval_batch_size", "save_total_limit"}
+    if now["method"] != "prism":
+        idle |= {"beta"} if METHODS[now["method"]].equal_widths else {"beta", "embedding_dim"}
+    changed = (name for name in now | earlier if now.get(name, usual.get(name)) != earlier.get(name, usual.get(name)))
+    return [name for name in changed if name not in idle]
 
 
 def _has_work(trial: Trial) -> bool:
@@ -119,4 +126,6 @@ def _refuse_changes(folder: Path, changes: list[list[str]]) -> None:
         raise InputError(
             f"{folder} holds {len(changes):,} of these runs as made by another command (it differs in: {names}). "
             "Repeat that command, choose another --output-dir, or pass --overwrite-output-dir to train them again."
+            + " If a new facet has an old one's name, give it another with SOURCE,name=NAME."
+            * ("facet " in names)
         )

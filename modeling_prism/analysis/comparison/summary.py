@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...training.evaluation import PREFIXES, gold_labels
-from .bootstrap import BETTER, CONFIDENCE, WORSE, Difference, resample_examples, resample_seeds, tally
+from .bootstrap import BETTER, CONFIDENCE, WORSE, Difference, resample_examples, resample_seeds, seed_margin, tally
 from .inputs import Task, Trial
 from .plan import SINGLE, Variant
 from .store import PREDICTIONS_FILE, Record, read_json
@@ -46,7 +46,8 @@ class Row:
         return {name: round(median(cost[name] for cost in costs)) for name in costs[0]}
 
     def against(self, other: "Row") -> Difference:
-        return Difference.of(self.mean - other.mean, self.resampled - other.resampled)
+        margin = seed_margin(self.scores, other.scores)
+        return Difference.of(self.mean - other.mean, self.resampled - other.resampled, margin)
 
 
 class Verdict(NamedTuple):
@@ -148,7 +149,9 @@ def _cautions(
     if (examples := len(task.dataset(task.split))) < _FEW_EXAMPLES:
         yield f"The {task.split} split has only {examples} examples, so the intervals themselves are rough."
     if rows and (seeds := min(len(row.runs) for row in rows)) < _FEW_SEEDS:
-        how = "one seed the intervals leave out" if seeds == 1 else "two seeds the intervals understate"
+        how = "one seed the intervals leave out" if seeds == 1 else "two seeds the intervals are very rough about"
         yield f"With {how} the luck of training. Give {_FEW_SEEDS} or more with --seeds."
+    if all(len(trial.variant.facets) == 1 for trial in trials):
+        yield "Every model has one facet, so nothing here shows whether combining helps. Give more with --facets."
     if failed := sum(trial not in records for trial in trials):
         yield f"{failed} of {len(trials)} runs failed, and are left out."
