@@ -1,5 +1,5 @@
 # Table 1 of He et al. (2020): the ways to combine all facets, on the six tasks.
-# Paths start at --data-dir. docs/comparing.md says what that folder holds.
+# Paths start at --data-dir. docs/paper.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
   - {task: wsj, data_dir: wsj}

@@ -1,5 +1,5 @@
 # Table 2 of He et al. (2020): the prism's projections, on the nine facets of one corpus.
-# Paths start at --data-dir. docs/comparing.md says what that folder holds.
+# Paths start at --data-dir. docs/paper.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
   - {task: conll2003, data_dir: conll2003}
@@ -12,6 +12,6 @@ methods:
   - {method: prism, projection: none}
   - {method: prism, projection: unconstrained}
   - {method: prism, projection: orthogonal, name: "prism (the paper's beta)", settings: {beta: 0.001}}
-  - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)", settings: {beta: 0.5}}
+  - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)"}  # beta 0.5, as in the `fast` preset
 seeds: [1, 2, 3]
 words: [apple]

@@ -1,0 +1,99 @@
+"""The paper's experiments, from the files in paper/, with a result file for each table and task.
+
+These are the runs of `prism compare --config`, with two savings: the tables share their runs, and of the single facets
+only those that do best on the validation data get a second and a third seed. Finished runs are not repeated.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from common import RESULTS, ROOT, arguments, machine
+
+from modeling_prism.analysis.comparison import store
+from modeling_prism.analysis.comparison.geometry import describe_geometry
+from modeling_prism.analysis.comparison.inputs import Inputs, Trial, prepare
+from modeling_prism.analysis.comparison.plan import SINGLE, Plan
+from modeling_prism.analysis.comparison.results import Comparison, results_json
+from modeling_prism.analysis.comparison.run import _run_missing, make_plan
+from modeling_prism.analysis.comparison.summary import Row, Summary, summarise
+
+EXPERIMENTS = ("table1", "table2", "table3", "figure3", "preset")
+WINDOWS = {"w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps"}
+
+
+def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> Summary:
+    records, failures = _run_missing(inputs._replace(trials=list(trials)), jobs)
+    if failures:
+        raise SystemExit(f"{len(failures)} runs failed.")
+    return summarise(inputs.tasks[0], trials, records)
+
+
+def screen_singles(inputs: Inputs, seed: int, jobs: int | None) -> tuple[dict[str, float], set[str]]:
+    """Each facet's validation score alone with one seed, and the best facet of the corpus and the best of all."""
+    singles = [trial for trial in inputs.trials if trial.variant.method == SINGLE and trial.seed == seed]
+    if not singles:
+        return {}, set()
+    scores = {row.variant.facets[0]: row.validation for row in finish(inputs, singles, jobs).rows}
+    return scores, {max(names, key=scores.__getitem__) for names in (sorted(WINDOWS & scores.keys()), scores)}
+
+
+def describe(row: Row) -> dict[str, Any]:
+    runs = [
+        {"seed": trial.seed, "epochs": round(record.curve[-1]["epoch"]), **record.metrics}
+        | ({"facet_weights": record.facet_weights} if record.facet_weights else {})
+        for trial, record in row.runs.items()
+    ]
+    scores = {"mean": row.mean, "deviation": row.deviation, "validation": row.validation}
+    return scores | {"width": row.cost["width"], "bytes": row.cost["bytes"], "runs": runs}
+
+
+def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[str, Any]:
+    """`plan` has one task."""
+    inputs = prepare(plan, folder / store.RUNS_FOLDER)
+    with store.claimed(folder, inputs.trials, overwrite=False):
+        singles, best = screen_singles(inputs, plan.seeds[0], jobs)
+        wanted = [each for each in inputs.trials if each.variant.method != SINGLE or each.variant.facets[0] in best]
+        summary = finish(inputs, wanted, jobs)
+    (task,) = results_json(Comparison([summary], {}, inputs.facets))["tasks"]
+    results = {
+        "task": task["task"],
+        "metric": task["metric"],
+        "models": {row.name: describe(row) for row in summary.rows},
+        "pairs": task["pairs"],
+    }
+    if singles:
+        results["validation_of_single_facets"] = singles
+    if name == "figure3":
+        (geometry,) = describe_geometry(summary, inputs.facets, plan.words)
+        results["k_means"] = {panel["title"]: panel["score"] for panel in geometry.panels}
+        results["k_means"]["After: untrained prism"] = geometry.untrained
+    return results
+
+
+def rounded(value: Any) -> Any:
+    return json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 5))
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
+    parser.add_argument("--tasks", nargs="+", help="only these; by default all of each experiment")
+    parser.add_argument("--bf16", action="store_true", help="faster where the processor has bfloat16 instructions")
+    parser.add_argument("--jobs", type=int, help="as in prism compare")
+    flags = parser.parse_args()
+    (RESULTS / "paper").mkdir(exist_ok=True)
+    for name in flags.experiments:
+        plan = make_plan(config=ROOT / "benchmarks" / "paper" / f"{name}.yaml", data_dir=flags.data, bf16=flags.bf16)
+        for entry in plan.tasks:
+            if flags.tasks is None or entry.source.task in flags.tasks:
+                folder = flags.runs / "paper" / (entry.source.task if name.startswith("table") else name)
+                results = experiment(name, replace(plan, tasks=[entry]), folder, flags.jobs)
+                text = json.dumps({"machine": machine(), "bf16": flags.bf16, **rounded(results)}, indent=1)
+                (RESULTS / "paper" / f"{name}-{entry.source.task}.json").write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    main()
