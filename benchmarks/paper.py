@@ -5,12 +5,13 @@ only those that do best on the validation data get a second and a third seed. Fi
 """
 
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from common import RESULTS, ROOT, arguments, machine
+from common import RESULTS, ROOT, arguments, machine, trained
 
 from modeling_prism.analysis.comparison import store
 from modeling_prism.analysis.comparison.geometry import describe_geometry
@@ -20,7 +21,7 @@ from modeling_prism.analysis.comparison.results import Comparison, results_json
 from modeling_prism.analysis.comparison.run import _run_missing, make_plan
 from modeling_prism.analysis.comparison.summary import Row, Summary, summarise
 
-EXPERIMENTS = ("table1", "table2", "table3", "figure3", "preset")
+EXPERIMENTS = ("table1", "table2", "table3", "figure3", "preset", "cards")
 WINDOWS = {"w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps"}
 
 
@@ -73,6 +74,16 @@ def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[st
     return results
 
 
+def write_card(plan: Plan, runs: Path, *, bf16: bool) -> None:
+    """A comparison keeps no models, so the card comes from training Table 1's first prism with `prism train`."""
+    source, (specs,) = plan.tasks[0].source, plan.facet_sets.values()
+    folder = runs / "paper" / "models" / f"prism-{source.task}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    data = ["--task", source.task, "--data-dir", source.data_dir]
+    trained(folder, *data, "--facets", *(spec.text for spec in specs), "--seed", plan.seeds[0], *["--bf16"] * bf16)
+    shutil.copyfile(folder / "README.md", ROOT / "model_cards" / f"{source.task}.md")
+
+
 def rounded(value: Any) -> Any:
     return json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 5))
 
@@ -86,9 +97,14 @@ def main() -> None:
     flags = parser.parse_args()
     (RESULTS / "paper").mkdir(exist_ok=True)
     for name in flags.experiments:
-        plan = make_plan(config=ROOT / "benchmarks" / "paper" / f"{name}.yaml", data_dir=flags.data, bf16=flags.bf16)
+        config = ROOT / "benchmarks" / "paper" / f"{'table1' if name == 'cards' else name}.yaml"
+        plan = make_plan(config=config, data_dir=flags.data, bf16=flags.bf16)
         for entry in plan.tasks:
-            if flags.tasks is None or entry.source.task in flags.tasks:
+            if flags.tasks is not None and entry.source.task not in flags.tasks:
+                continue
+            if name == "cards":
+                write_card(replace(plan, tasks=[entry]), flags.runs, bf16=flags.bf16)
+            else:
                 folder = flags.runs / "paper" / (entry.source.task if name.startswith("table") else name)
                 results = experiment(name, replace(plan, tasks=[entry]), folder, flags.jobs)
                 text = json.dumps({"machine": machine(), "bf16": flags.bf16, **rounded(results)}, indent=1)
