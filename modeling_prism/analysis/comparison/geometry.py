@@ -108,10 +108,10 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
             {"title": title, "score": separation(vectors), "points": _flattened(vectors)}
             for title, vectors in shown.items()
         ]
-        if last.variant.projection in ("orthogonal", "unconstrained"):
+        if isinstance(method := model.embeddings.method, Prism) and method.projection != "none":
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(last.seed)
-                model.embeddings.method.initialise()
+                method.initialise()
             geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1])
     write_json(cache, asdict(geometry))
     return geometry
