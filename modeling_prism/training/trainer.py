@@ -80,6 +80,7 @@ class PrismTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(_Progress())
+        self.add_callback(_LaterOfEquals())
         if patience is not None and arguments.load_best_model_at_end:
             self.add_callback(EarlyStoppingCallback(patience))
 
@@ -175,6 +176,15 @@ class _LengthBatches(torch.utils.data.Sampler[int]):
         blurred = self._lengths[order] * random.uniform(0.9, 1.11, whole)  # so that batches differ between epochs
         batches = order[np.argsort(blurred, kind="stable")].reshape(-1, self._batch_size)
         return iter([*random.permutation(batches).ravel().tolist(), *rest.tolist()])
+
+
+class _LaterOfEquals(TrainerCallback):
+    """Of equal scores, the later one counts as the best. A small validation set is often solved by the first epoch."""
+
+    def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: Any, **given: Any) -> None:
+        name = str(args.metric_for_best_model).removeprefix("eval_")
+        if control.should_save and given["metrics"].get(f"eval_{name}", math.nan) == state.best_metric:
+            state.best_global_step = state.global_step
 
 
 class _Progress(TrainerCallback):

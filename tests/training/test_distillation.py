@@ -82,7 +82,7 @@ def test_a_byte_level_teacher_tags_as_its_pipeline_does(tmp_path):
 
 
 def test_a_tagger_is_distilled_without_labelled_data(lesson):
-    metrics = train(**lesson | {"train_file": None, "test_file": None, "num_train_epochs": 12})
+    metrics = train(**lesson | {"train_file": None, "test_file": None})
     assert metrics["eval_f1"] > 0.9 and "test_f1" not in metrics
     assert Predictor(lesson["output_dir"])(["Ana Li flew to Oslo."])[0]["tags"][:5] == [
         *("B-per", "I-per", "O", "O", "B-loc")

@@ -47,6 +47,14 @@ def test_the_seed_decides_the_result(tagging, tmp_path):
     assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 
+def test_of_equal_epochs_the_last_is_kept(tagging, tmp_path, capsys):
+    (tmp_path / "easy.conll").write_text("in O\n")
+    tagging |= {"validation_file": tmp_path / "easy.conll", "metric_for_best_model": "accuracy", "num_train_epochs": 4}
+    kept = train(**tagging)
+    assert capsys.readouterr().err.count("validation accuracy 1.0000") == 4
+    assert kept == train(**tagging | {"output_dir": tmp_path / "last", "load_best_model_at_end": False})
+
+
 def test_the_best_epoch_is_kept(tagging, capsys):
     metrics = train(**tagging, metric_for_best_model="f1", greater_is_better=False)
     epochs = [float(line.split()[-1]) for line in capsys.readouterr().err.splitlines() if "validation f1" in line]
