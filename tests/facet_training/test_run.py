@@ -14,6 +14,7 @@ from modeling_prism.facets.loading import load_facet
 from modeling_prism.facets.training import gensim_models, run, tokens, workspace
 from modeling_prism.facets.training.contexts import CONTEXTS, PAPER_WINDOWS
 from modeling_prism.facets.training.objectives import OBJECTIVES, StreamObjective
+from modeling_prism.facets.training.parsing import Parser
 from modeling_prism.facets.training.run import train_facets
 from modeling_prism.splitters import NgramSplitter
 
@@ -116,6 +117,15 @@ def test_raw_text_is_parsed_in_the_models_words(parsers, tmp_path, stored):
     arcs = {(words[n], stored_tokens.labels[segment.labels[n]], words[n + segment.heads[n]]) for n in at}
     assert {("otters", "nsubj", "eat"), ("fish", "dobj", "eat"), ("n't", "neg", "fly")} <= arcs
     assert "well-fed" in stored_tokens.words
+
+
+def test_the_parser_finds_the_trees_of_an_untouched_pipeline():
+    stock, spacy = pytest.importorskip("en_core_web_sm").load(), pytest.importorskip("spacy")
+    texts = ["The otters that we fed yesterday eat fish from the river .", "Nobody knows why they don 't fly ."]
+    docs = [stock(spacy.tokens.Doc(stock.vocab, words=text.split())) for text in texts]
+    trees = [tree for tree, _ in Parser("en_core_web_sm").parse((text.split(), None) for text in texts)]
+    assert [tree.heads for tree in trees] == [[token.head.i - token.i for token in doc] for doc in docs]
+    assert [tree.labels for tree in trees] == [[token.dep_ for token in doc] for doc in docs]
 
 
 def test_a_missing_parser_is_named(corpus, tmp_path):

@@ -37,6 +37,9 @@ class Parser:
             ) from error
         if "parser" not in self._pipeline.pipe_names:
             raise InputError(f"spaCy's pipeline {name!r} has no parser. Name one that has with --parser.")
+        from .parser_blas import multiply_with_numpy  # which needs spaCy
+
+        multiply_with_numpy(self._pipeline)
 
     def parse(
         self, passages: Iterable[tuple[list[str], Carried]], processes: int = 1
