@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .batches import WordBatch
 from .configuration_prism import PrismConfig
 from .errors import InputError
+from .few_shapes import spare_rows
 from .frozen import FrozenTable
 from .lookup import UNK_ID
 from .methods import METHODS, Method
@@ -43,24 +44,25 @@ class PrismEmbeddings(nn.Module):
     def frozen_tables(self) -> Iterator[FrozenTable]:
         return (table for table in self.tables if isinstance(table, FrozenTable))
 
-    def look_up(self, batch: WordBatch) -> list[Tensor]:
-        """Each facet's vectors, (distinct, dims[f]), of the batch's distinct words."""
+    def look_up(self, batch: WordBatch, spare: int = 0) -> list[Tensor]:
+        """Each facet's vectors, (distinct, dims[f]), of the batch's distinct words, and `spare` rows of zeros."""
         entries, bags = batch.rows(self.vocab_size, self.piece_sizes)
         if self.training:
             self.seen[entries] = self.seen[batch.piece_ids.clamp(min=0)] = True
             if self.word_dropout:
                 rarity = entries / (entries + _COMMON_WORDS)  # the vocabulary is in order of frequency
                 entries = entries.masked_fill(torch.rand_like(rarity) < self.word_dropout * rarity, UNK_ID)
-        facets = [torch.zeros(len(entries), dim, device=entries.device, dtype=torch.float32) for dim in self.dims]
+        rows = len(entries)
+        facets = [torch.zeros(rows + spare, dim, device=entries.device, dtype=torch.float32) for dim in self.dims]
         for table in self.frozen_tables():
             spec = table.spec
             vectors = table.take(table.rows[entries]) if spec["kind"] == "words" else table.mean(*bags.pop(0))
-            facets[spec["facet"]][:, spec["start"] : spec["start"] + spec["dim"]] += vectors
+            facets[spec["facet"]][:rows, spec["start"] : spec["start"] + spec["dim"]] += vectors
         return facets
 
     def forward(self, batch: WordBatch) -> tuple[Tensor, Tensor | None]:
         """`vectors` and `index`: the words' meta-embeddings are `vectors[index]`, or `vectors` if that is None."""
-        facets = self.look_up(batch)
+        facets = self.look_up(batch, spare=spare_rows(batch.word_ids))
         if self.method is None:
             return facets[0], batch.index
         if self.training and self.facet_dropout and len(facets) > 1:

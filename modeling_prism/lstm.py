@@ -1,5 +1,6 @@
 """A bidirectional LSTM over texts of any lengths, with a faster path for inference."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .dropout import Dropout
+from .few_shapes import by_row
 from .packing import length_groups
 
 _UNROLL_TEXTS = 24  # with fewer texts side by side, a Python loop over positions costs more than it saves
@@ -90,7 +92,7 @@ class _ProjectedLstm:
 
     def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
         inputs, *others = lstm.parameters()
-        self.products = nn.functional.linear(vectors, inputs)
+        self.products = by_row(partial(nn.functional.linear, weight=inputs), vectors)
         self.weights = [torch.eye(len(inputs), dtype=inputs.dtype), *others]
 
     def __call__(self, words: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from .dropout import Dropout
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
+from .few_shapes import by_row
 from .lookup import PAD_ID
 from .mentions import Mentions
 from .pretrained import PrismPreTrainedModel
@@ -108,7 +109,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
     def _scores(self, states: Tensor, batch: WordBatch) -> Tensor:
         """(words, outputs)"""
         states = self.dropout(states)
-        scores = self.classifier(states)
+        scores = by_row(self.classifier, states)
         return scores if self.mentions is None else scores + self.mentions(states, batch)
 
     @can_return_tuple

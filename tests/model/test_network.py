@@ -161,3 +161,17 @@ def test_the_encoder_trains_under_autocast(width):
     torch.testing.assert_close(*results, atol=0.05, rtol=0)
     gradients = [torch.autograd.grad(each.mean(), list(encoder.parameters())) for each in results]
     torch.testing.assert_close(*gradients, atol=0.003, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["tagging", "pair"])
+@pytest.mark.parametrize("method", ["prism", "average", "concat", "dme", "cdme"])
+def test_the_spare_rows_of_bfloat16_change_no_score(method, kind):
+    model, tokenizer = tiny.build(kind, method=method)
+    inputs = tokenizer(*[tiny.TEXTS] * (1 + (kind == "pair")), padding=True, return_tensors="pt")
+    rows = []
+    model.prism.embeddings.method.register_forward_pre_hook(lambda _, given: rows.append(len(given[0][0])))
+    with torch.autocast("cpu", torch.bfloat16):
+        low = model(**inputs).logits
+    exact = model(**inputs).logits
+    assert rows[0] % 32 == 0 != rows[1] % 32
+    torch.testing.assert_close(low.float(), exact, atol=0.15, rtol=0.02)
