@@ -51,7 +51,12 @@ CLAIMS = {  # the pairs of columns that the paper's claims are about
         ("the paper's beta", "unconstrained"),
         ("kept orthogonal", "unconstrained"),
     ],
-    "table3": [("W1-10", "best window"), ("W1-Far", "W1-10"), ("All windows", "W1-Far"), ("All", "Off the shelf")],
+    "table3": [
+        ("All windows", "W1-10"),
+        ("All windows", "best window"),
+        ("All", "Off the shelf"),
+        ("All", "best of all"),
+    ],
 }
 
 
