@@ -140,10 +140,12 @@ def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, mes
     assert not lab.out.exists()
 
 
-@pytest.mark.parametrize(("table", "runs"), [("table1", 72), ("table2", 30), ("table3", 108), ("preset", 1)])
+@pytest.mark.parametrize(
+    ("table", "runs"), [("table1", 72), ("table2", 30), ("table3", 108), ("figure3", 2), ("preset", 1)]
+)
 def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
     plan = make_plan(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
     names = {spec.text: spec.text for specs in plan.facet_sets.values() for spec in specs}
     assert len(plan.tasks) * len(plan.variants(names)) * len(plan.seeds) == runs
     assert all(Path(task.source.data_dir).parent == tmp_path for task in plan.tasks)
-    assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/comparing.md").read_text(encoding="utf-8"))
+    assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/paper.md").read_text(encoding="utf-8"))
