@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]
+WINDOWS = ("w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps")
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:

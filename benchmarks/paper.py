@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from common import RESULTS, ROOT, arguments, machine, trained
+from common import RESULTS, ROOT, WINDOWS, arguments, machine, trained
 
 from modeling_prism.analysis.comparison import store
 from modeling_prism.analysis.comparison.geometry import describe_geometry
@@ -22,7 +22,6 @@ from modeling_prism.analysis.comparison.run import _run_missing, make_plan
 from modeling_prism.analysis.comparison.summary import Row, Summary, summarise
 
 EXPERIMENTS = ("table1", "table2", "table3", "figure3", "preset", "cards")
-WINDOWS = {"w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps"}
 
 
 def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> Summary:
@@ -38,7 +37,7 @@ def screen_singles(inputs: Inputs, seed: int, jobs: int | None) -> tuple[dict[st
     if not singles:
         return {}, set()
     scores = {row.variant.facets[0]: row.validation for row in finish(inputs, singles, jobs).rows}
-    return scores, {max(names, key=scores.__getitem__) for names in (sorted(WINDOWS & scores.keys()), scores)}
+    return scores, {max(names, key=scores.__getitem__) for names in (sorted(scores.keys() & WINDOWS), scores)}
 
 
 def describe(row: Row) -> dict[str, Any]:

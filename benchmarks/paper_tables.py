@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from common import RESULTS
+from common import RESULTS, WINDOWS
 
 TASKS = {
     "semcor": "SemCor",
@@ -16,7 +16,6 @@ TASKS = {
     "sst2": "SST-2",
 }
 METRICS = {"semcor": ["token_f1"], "conll2003": ["f1", "token_f1"]}  # accuracy for the others
-WINDOWS = ("w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps")
 COLUMNS = {  # each heading with its model
     "table1": {"average": "average", "concat": "concat", "DME": "dme", "prism": "prism"},
     "table2": {
