@@ -38,7 +38,13 @@ def read(stream: Stream, rows: Rows) -> Parsed:
     for batch in rows.batches(wanted, dim):
         places, words, vectors = zip(*batch, strict=True)
         values = np.frombuffer(b"".join(vectors), dtype="<f4").reshape(len(batch), dim)
-        for row in np.flatnonzero((np.abs(values) > 1e9).any(axis=1)):  # what misaligned bytes nearly always give
+        absurd = np.flatnonzero((np.abs(values) > 1e9).any(axis=1))  # what misread bytes nearly always give
+        if len(absurd) and _is_ordinary(values.byteswap()):
+            raise InputError(
+                f"{stream.label} holds big-endian values, where word2vec's format has little-endian ones. "
+                "Save the vectors as text instead."
+            )
+        for row in absurd:
             if phrase := _REST_OF_A_PHRASE.match(vectors[row]):
                 raise InputError(
                     f"{rows.where(places[row])}: the word {show(words[row] + b' ' + phrase[0][:-1])} holds a space, "
@@ -46,6 +52,11 @@ def read(stream: Stream, rows: Rows) -> Parsed:
                 )
         rows.add(words, values, places)
     return rows.finish(promised)
+
+
+def _is_ordinary(values: np.ndarray) -> bool:
+    sizes = np.abs(values[values != 0])
+    return bool(((sizes > 1e-20) & (sizes < 1e6)).all())
 
 
 def _entries(stream: Stream, rows: Rows, promised: int, dim: int) -> Iterator[tuple[int, bytes, bytes]]:
