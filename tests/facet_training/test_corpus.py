@@ -100,6 +100,12 @@ def test_a_text_column_without_records_is_a_warning(tmp_path, texts):
         assert texts(tmp_path / "c.tsv", text_column="body") == [["body", "label"]]
 
 
+def test_a_labelled_file_is_a_warning(tmp_path, texts):
+    (tmp_path / "train.conll").write_text("Oslo B-LOC\n")
+    with pytest.warns(UserWarning, match="train.conll: .* its tags count as words"):
+        assert texts(tmp_path / "train.conll")[0][0] == "Oslo"
+
+
 def test_words_are_the_models(tmp_path, texts):
     draw = random.Random(1)
     parts = ["Mr.", "can't", "it's", "a@b.org", "http://a.b/c", "1,000", "e\u0301", "\u0301", "東京", "U.S.", "--", "x"]

@@ -21,6 +21,7 @@ from .settings import Settings
 _PACKED = re.compile(r"(\.(gz|bz2|xz))+$", re.IGNORECASE)
 _HUB_SPEC = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?P<options>(,[^,]*)*)", re.ASCII)
 _FILE_SUFFIXES = {*FORMATS, ".txt", ".tsv", ".parquet", ".gz", ".bz2", ".xz", ".zip"}
+_LABELLED_SUFFIXES = {".conll", ".iob", ".iob2", ".bio"}
 
 
 class Source(Protocol):
@@ -54,6 +55,12 @@ class Files:
             warnings.warn(
                 f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
                 "To read one field, save it as .csv, .jsonl or .parquet.",
+                stacklevel=2,
+            )
+        if labelled := sorted(suffixes & _LABELLED_SUFFIXES):
+            warnings.warn(
+                f"{self.name}: a {labelled[0]} file is read as plain text, so its tags count as words and no window "
+                "reaches past a line. Save its sentences one on a line, without the tags.",
                 stacklevel=2,
             )
         for path in self.paths:
