@@ -96,7 +96,7 @@ def with_validation(splits: Splits, data_seed: int) -> Splits:
     if splits.validation is not None:
         return splits
     train, validation = hold_out(splits.train, seed=data_seed)
-    say(f"No validation data was given, so {len(validation):,} of the training examples are held out for it.")
+    say(f"{splits.name} has no validation data, so {len(validation):,} training examples are held out for it.")
     return replace(splits, train=train, validation=validation)
 
 

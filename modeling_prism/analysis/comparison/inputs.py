@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from datasets import Dataset
 
 from ...configuration_prism import SETTINGS, PrismConfig
-from ...data.splits import Splits, hold_out, load_splits
+from ...data.splits import Splits, load_splits
 from ...errors import InputError
 from ...facets.facet import Facet
 from ...facets.loading import load_spec
@@ -21,7 +21,7 @@ from ...tables import WordTable, chunks
 from ...training.arguments import INCIDENTAL, training_arguments
 from ...training.building import label_list
 from ...training.evaluation import labels_in
-from ...training.fitting import Recipe, say
+from ...training.fitting import Recipe, with_validation
 from ...training.metrics import metric_names
 from ..inspection_text import _printable
 from .plan import Plan, TaskEntry, Variant, located, recipe_of
@@ -122,12 +122,7 @@ def digest_of(value: Any) -> str:
 def _load_task(entry: TaskEntry) -> Task:
     recipe = recipe_of(entry.settings)
     splits = load_splits(entry.source, token_pattern=recipe.pattern, documents=recipe.documents)
-    if splits.train is None:
-        raise InputError(f"{splits.name} has no training split. Give --train-file.")
-    if splits.validation is None:
-        train, validation = hold_out(splits.train, seed=recipe.arguments.get("data_seed") or 0)
-        splits = replace(splits, train=train, validation=validation)
-        say(f"{splits.name} has no validation data, so {len(validation):,} training examples are held out for it.")
+    splits = with_validation(splits, recipe.data_seed)
     metrics = metric_names(splits.kind, label_list(labels_in(splits.present()["train"]), splits.kind))
     asked = str(recipe.arguments.get("metric_for_best_model")).removeprefix("eval_")
     metrics.sort(key=lambda name: (name != asked, name != splits.metric))
