@@ -4,6 +4,7 @@ import numpy as np
 
 from ..facets.facet import Facet
 from ..tables import chunks
+from ..words import FALLBACKS
 from .coverage import word_sources
 
 MOST_SPELLED_WORDS = 100_000
@@ -17,6 +18,8 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
     (source,), (query,) = word_sources(facet, [word]), facet.embed([word])
     if source == "missing" or not query.any():
         return {}
+    if (table := facet.word_table) is not None and source == "fallback" and not facet.piece_tables:
+        word = next(spelling for name in table.fallbacks if (spelling := FALLBACKS[name](word)) in table.index)
     words = facet.words[:MOST_SPELLED_WORDS] if facet.piece_tables else facet.words
     cosines = np.empty(len(words), dtype=np.float32)
     for part in chunks(len(words)):

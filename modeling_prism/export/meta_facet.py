@@ -10,6 +10,7 @@ from ..layout import TableData
 from ..pretrained import PrismPreTrainedModel
 from ..tables import PieceTable, WordTable
 from ..tokenization_prism import PrismTokenizer
+from ..words import FALLBACKS
 
 
 def model_to_facet(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> Facet:
@@ -37,10 +38,14 @@ def held_facets(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> list[
 
 
 def _known_words(data: TableData, vocabulary: list[str]) -> WordTable:
-    """Of the spellings that reach one row through the fallbacks, only the commonest."""
+    """Of the spellings that reach one row, only the commonest that all the others fall back to."""
     assert data.rows is not None
-    first: dict[tuple[int, str], str] = {}
+    alike: dict[tuple[int, str], list[str]] = {}
     for word, row in zip(vocabulary, data.rows.tolist(), strict=True):
         if row >= 0:
-            first.setdefault((row, word.lower()), word)
-    return WordTable(list(first.values()), data.table, np.array([row for row, _ in first]), data.unknown)
+            alike.setdefault((row, FALLBACKS["digits"](word.lower())), []).append(word)
+    rows: dict[str, int] = {}
+    for (row, _), words in alike.items():
+        reached = set.intersection(*({word, *(spell(word) for spell in FALLBACKS.values())} for word in words))
+        rows |= dict.fromkeys([word for word in words if word in reached][:1] or words, row)
+    return WordTable(list(rows), data.table, np.array(list(rows.values())), data.unknown)

@@ -75,6 +75,7 @@ def test_a_facet(inspect):
     assert (facet["name"], facet["words"], facet["dim"], facet["coverage"]) == ("few", 3, 2, None)
     assert facet["neighbours"] == pytest.approx({"rome": 0.8, "in": 0})
     assert "no vector for this word" in inspect("towns.txt", "--word", "Zed")
+    assert inspect("towns.txt,limit=3", "--word", "OSLO", "--json")["facets"][0]["neighbours"] == facet["neighbours"]
 
 
 def test_neighbours_are_those_of_gensim():
@@ -157,13 +158,25 @@ def test_a_model_shows_the_facets_that_it_holds(inspect):
         tokenizer.save_pretrained(folder)
     held = inspect("whole", "--word", "Oslo", "--json")["model"]["facets"]
     for entry, facet in zip(held[:2], facets, strict=False):
-        found, expected = entry["neighbours"], nearest_words(facet, "oslo" if facet is not cased else "Oslo")
-        assert {word.lower(): x for word, x in found.items() if word.lower() != "oslo"} == pytest.approx(
+        found, expected = entry["neighbours"], nearest_words(facet, "Oslo")
+        assert len(found) == len(expected)
+        assert {word.lower(): x for word, x in found.items()} == pytest.approx(
             {word.lower(): x for word, x in expected.items()}
         )
     assert held[2]["neighbours"] == pytest.approx(nearest_words(facets[2], "Oslo"))
     assert "its facet cased" in inspect("whole", "--word", "Oslo")
     assert "Name them in --facets" in inspect("collapsed", "--word", "Oslo")
+
+
+@pytest.mark.parametrize("word", ["iphone", "iPhone"])
+def test_a_held_facet_lists_no_words_that_only_fall_back_to_it(inspect, word):
+    other = Facet.from_vectors("other", ["iPhone", "1999", "2005", "McCoy"], np.eye(4, 2))
+    plain = Facet.from_vectors("plain", ["iphone", "0000", "mccoy"], [[1, 0], [4, 3], [0, 1]])
+    tokenizer = modeling_prism.PrismTokenizer.from_facets([other, plain])
+    modeling_prism.PrismModel.from_facets([other, plain], tokenizer, hidden_size=2).save_pretrained("model")
+    tokenizer.save_pretrained("model")
+    held = inspect("model", "--word", word, "--json")["model"]["facets"][1]
+    assert held["neighbours"] == pytest.approx({"0000": 0.8, "mccoy": 0})
 
 
 @pytest.mark.parametrize(
