@@ -111,6 +111,28 @@ def test_sst2_as_glue_has_it(write, tmp_path):
     assert (splits.train["label"][:], splits.test) == (["positive", "negative"], None)
 
 
+@pytest.mark.parametrize("zipped", [False, True])
+def test_another_data_sets_files_are_not_taken_for_the_tasks(write, tmp_path, zipped):
+    def add(folder, text):
+        files = {
+            f"{folder}/{name}.tsv": f"sentence\tlabel\n{text}\t1\nso bad\t0\n" for name in ("train", "dev", "test")
+        }
+        if zipped:
+            with zipfile.ZipFile(tmp_path / f"{folder}.zip", "w") as archive:
+                for name, content in files.items():
+                    archive.writestr(name, content)
+        else:
+            for name, content in files.items():
+                write(content, name)
+
+    add("SST-2", "so good")
+    add("copy", "so good")
+    assert task("sst2", tmp_path).train["text"][0] == "so good"
+    add("CoLA", "it is grammatical")
+    with pytest.raises(InputError, match=r"Both .*CoLA.* and .*SST-2.* could be the task's train\.tsv"):
+        task("sst2", tmp_path)
+
+
 def test_snli_from_its_archive(tmp_path):
     rows = [json.dumps({"gold_label": label, "sentence1": "a", "sentence2": "b"}) for label in ("-", "neutral")]
     with zipfile.ZipFile(tmp_path / "snli_1.0.zip", "w") as archive:

@@ -2,9 +2,11 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from datasets import DownloadConfig, DownloadManager
 
@@ -13,6 +15,12 @@ from ...facets.readers.streams import check_expansion, is_hidden, is_zip, report
 from ..content import Content, read_content
 
 NLTK_URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"
+
+
+class _Match(NamedTuple):
+    depth: int
+    ending: str
+    content: Content
 
 
 class Files:
@@ -45,24 +53,43 @@ class Files:
 
         Unpacked files come before archives, and of two files with the same ending the less deeply nested counts.
         """
-        ending = re.compile(rf"(?:^|/)({pattern})$")
+        matches = next(filter(None, self._matches(pattern)), [])
         found: dict[str, Content] = {}
-        for name, read in self._readers.items():
-            if (match := ending.search(name)) and match[1] not in found:
-                found[match[1]] = read()
-        for label, path in self._archives.items():
-            if found:
-                break
-            with reporting_damage(label), zipfile.ZipFile(path) as archive:
-                names = {m[1]: name for name in archive.namelist() if (m := ending.search(name.lower()))}
-                entries = {key: archive.getinfo(name) for key, name in names.items() if not is_hidden(name)}
-                check_expansion(label, sum(entry.file_size for entry in entries.values()), path.stat().st_size)
-                found = {key: Content(f"{e.filename} in {label}", archive.read(e)) for key, e in entries.items()}
-        return dict(sorted(found.items()))
+        for match in sorted(matches, key=lambda match: (match.ending, match.depth)):
+            found.setdefault(match.ending, match.content)
+        return found
 
     def first(self, *names: str) -> Content | None:
-        """The file with the first of these names that there is."""
-        return next((content for name in names for content in self.read(re.escape(name)).values()), None)
+        """The file with the first of these names that there is. Other data sets may have files of the same name."""
+        for name in names:
+            found = self._matches(re.escape(name))
+            if matches := next(found) or list(chain.from_iterable(found)):
+                least = min(match.depth for match in matches)
+                chosen, *rivals = (match.content for match in matches if match.depth == least)
+                if rival := next((each for each in rivals if each.data != chosen.data), None):
+                    raise InputError(
+                        f"Both {chosen.source} and {rival.source} could be the task's {name}. "
+                        "Set --data-dir to the folder or archive that holds only this task."
+                    )
+                return chosen
+        return None
+
+    def _matches(self, pattern: str) -> Iterator[list[_Match]]:
+        """Those among the unpacked files, and then those in each archive."""
+        ending = re.compile(rf"(?:^|/)({pattern})$")
+        yield [
+            _Match(name.count("/"), m[1], read()) for name, read in self._readers.items() if (m := ending.search(name))
+        ]
+        for label, path in self._archives.items():
+            with reporting_damage(label), zipfile.ZipFile(path) as archive:
+                names = {name: m[1] for name in archive.namelist() if (m := ending.search(name.lower()))}
+                names = {name: key for name, key in names.items() if not is_hidden(name)}
+                check_expansion(label, sum(archive.getinfo(name).file_size for name in names), path.stat().st_size)
+                found = [
+                    _Match(name.count("/"), key, Content(f"{name} in {label}", archive.read(name)))
+                    for name, key in names.items()
+                ]
+            yield found
 
     def missing(self, wanted: str) -> InputError:
         return InputError(
