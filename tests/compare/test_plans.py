@@ -64,6 +64,20 @@ def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, co
     assert settings(learning_rate=0.5, beta=0.1, seeds=[3]) == [(0.5, 0.1, 3), (0.5, 0.001, 3)]
 
 
+def test_a_benchmark_that_ignores_the_data_dir_is_a_warning(lab, config):
+    config.write_text(CONFIG.replace("    data_dir: sst2\n", ""))
+    with pytest.warns(UserWarning, match="line 3: sst2 is downloaded"):
+        make_plan(config=config, data_dir=lab.folder)
+
+
+def test_one_model_under_two_names_is_a_warning(config):
+    config.write_text(CONFIG.replace('[*one, "./pieces,name=letters"]', "*one"))
+    plan = make_plan(config=config)
+    with pytest.warns(UserWarning, match="'loose on two' is left out: it is the same as 'loose on one'"):
+        variants = plan.variants({plan.facet_sets["one"][0].text: "words"})
+    assert [variant.name for variant in variants] == ["words alone", "loose on one"]
+
+
 def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apart(lab):
     tiny.word_facet(seed=5).save(lab.folder / "other")
     lab.settings["facets"] = [lab.folder / "words", lab.folder / "other"]
@@ -96,6 +110,7 @@ def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apa
             "line 6: There is no setting lerning_rate. Did you mean learning_rate",
         ),
         ("learning_rate: 2e-2", "weight_decay: some", "line 6: weight_decay must be a number"),
+        ("beta: 1e-3", "lr_scheduler_kwargs: {1: 2, a: 3}", "line 12: lr_scheduler_kwargs cannot be"),
         ("hidden_size: 4", "hidden_size: [4]", "line 14: hidden_size"),
         ("    task: sst2", "   task: sst2", "line 4: this is not valid YAML"),
         ("test_file: pairs.csv", "test_file: nope.csv", r"line 2: \S*nope.csv"),

@@ -56,6 +56,12 @@ def test_a_setting_that_cannot_change_a_run_is_no_change(again):
     assert "differs in: beta, weight_decay" in again.compare(methods="prism", seeds=1, beta=0.1, weight_decay=1).err
 
 
+def test_beta_is_no_change_to_a_prism_that_is_not_orthogonal(lab):
+    flags = {"methods": "prism", "projections": "none", "seeds": 1}
+    assert lab.compare(**flags).status == 0
+    assert "1 finished earlier, 0 to do" in lab.compare(**flags, beta=0.1).err
+
+
 def test_an_interrupted_run_resumes_to_the_same_result(lab, finished, monkeypatch):
     step = PrismTrainer.training_step
 

@@ -1,6 +1,7 @@
 """Reading the YAML file of `prism compare --config`. docs/comparing.md describes it."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -113,6 +114,7 @@ class _Reader:
             with located(self._place(node)):
                 try:
                     recipe_of({name: settings[name]})
+                    json.dumps(value, sort_keys=True, default=str)  # as a run's settings are stored
                 except InputError:
                     raise
                 except Exception as error:  # transformers' own checks raise several kinds

@@ -1,5 +1,6 @@
 """What a comparison is asked to run: tasks, facet sets, methods and seeds."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -153,6 +154,8 @@ class Plan:
                 suffix = f" on {set_name}" * (len(self.facet_sets) > 1)
                 for variant in self._expand(entry, facets, suffix):
                     if variant in found:
+                        if (first := found[found.index(variant)].name) != variant.name:
+                            warnings.warn(f"{variant.name!r} is left out: it is the same as {first!r}.", stacklevel=2)
                         continue
                     if any(variant.name == other.name for other in found):
                         raise InputError(f"Two models would be called {variant.name!r}. Give each method its own name.")

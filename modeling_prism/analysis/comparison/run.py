@@ -80,12 +80,20 @@ def make_plan(
     """
     data = {each.name: value for each in fields(DataSource) if (value := settings.pop(each.name, None)) is not None}
     recipe_of(settings)
-    plan = {} if config is None else read_config(config, None if "task" in data else data.pop("data_dir", None))
+    base = None if config is None or "task" in data else data.pop("data_dir", None)
+    plan = {} if config is None else read_config(config, base)
     if data and "tasks" in plan:
         flag = f"--{next(iter(data)).replace('_', '-')}"
         raise InputError(f"{config} lists its own tasks. Leave {flag} out, or put it in a task there.")
     if not data and "tasks" not in plan:
         raise InputError("No data was named. Give --train-file, --dataset-name, --task, or a --config with `tasks`.")
+    for entry in plan.get("tasks", ()):
+        if base is not None and entry.source.task is not None and entry.source.data_dir is None:
+            warnings.warn(
+                f"{entry.place}: {entry.source.task} is downloaded, since --data-dir only says where the file's paths "
+                "start. To read it from there, give the task a `data_dir`.",
+                stacklevel=2,
+            )
     shared = plan.pop("settings", {})
     tasks = plan.get("tasks") or [TaskEntry(source=DataSource(**data))]
     plan["tasks"] = [replace(task, settings=shared | task.settings | settings) for task in tasks]

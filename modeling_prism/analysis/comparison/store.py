@@ -110,7 +110,7 @@ def _changes(trial: Trial) -> list[str]:
     if not isinstance(earlier, dict):
         return [SETTINGS_FILE]
     usual, idle = default_arguments(), {"per_device_eval_batch_size", "save_total_limit"}
-    if now["method"] != "prism":
+    if (now["method"], now["projection"]) != ("prism", "orthogonal"):
         idle |= {"beta"} if METHODS[now["method"]].equal_widths else {"beta", "embedding_dim"}
     changed = (name for name in now | earlier if now.get(name, usual.get(name)) != earlier.get(name, usual.get(name)))
     return [name for name in changed if name not in idle]
