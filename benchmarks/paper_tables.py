@@ -10,9 +10,9 @@ from common import RESULTS, WINDOWS
 TASKS = {
     "semcor": "SemCor",
     "conll2003": "CoNLL-2003",
-    "wsj": "WSJ sample (a stand-in)",
+    "wsj": "WSJ",
     "brown": "Brown",
-    "snli": "SNLI subset (a stand-in)",
+    "snli": "SNLI",
     "sst2": "SST-2",
 }
 METRICS = {"semcor": ["token_f1"], "conll2003": ["f1", "token_f1"]}  # accuracy for the others
@@ -51,6 +51,7 @@ CLAIMS = {  # the pairs of columns that the paper's claims are about
         ("kept orthogonal", "unconstrained"),
     ],
     "table3": [
+        ("W1-Far", "W1-10"),
         ("All windows", "W1-10"),
         ("All windows", "best window"),
         ("All", "Off the shelf"),
@@ -93,12 +94,11 @@ def main() -> None:
             path = RESULTS / "paper" / f"{table}-{task}.json"
             if path.exists():
                 results = json.loads(path.read_text())
+                title = TASKS[task] + " (a stand-in)" * (results["task"] != task)
                 for metric in METRICS.get(task, ["accuracy"]):
                     cells = [score(results, name, metric) for name in columns.values()]
-                    scores.append([f"{TASKS[task]}, `{metric}`", *cells])
-                differences.append(
-                    [TASKS[task], *(difference(results, columns[a], columns[b]) for a, b in CLAIMS[table])]
-                )
+                    scores.append([f"{title}, `{metric}`", *cells])
+                differences.append([title, *(difference(results, columns[a], columns[b]) for a, b in CLAIMS[table])])
             else:
                 scores.append([TASKS[task], *["not run"] * len(columns)])
             scores.append(["*published*", *("" if each is None else f"*{each:.2f}*" for each in published)])

@@ -1,6 +1,6 @@
 """What each way to refine a facet does: to word similarity, bias, held-out words and CoNLL-2003.
 
-    taskset -c 1 python benchmarks/refine_facets.py --data ../shared/data --work-dir /tmp/refine-facets
+    taskset -c 1 python benchmarks/refine_facets.py --data data --work-dir runs/refine
 
 `--data` holds vectors/, lexicons/, intrinsic/, corpus/ and conll2003/. It also needs WordNet, spaCy's en_core_web_lg,
 bert-base-cased and roberta-base. Each step is saved as it ends, and one that is in `--output` is not run again.

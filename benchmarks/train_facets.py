@@ -1,6 +1,6 @@
 """`prism facets train` beside gensim: time, memory and word similarity.
 
-    taskset -c 1 python benchmarks/train_facets.py --data ../shared/data --work-dir /tmp/train-facets
+    taskset -c 1 python benchmarks/train_facets.py --data data --work-dir runs/train-facets
 
 `--data` holds corpus/wikipedia.txt.gz and the pair files in intrinsic/. Each timed step is a process of its own, with
 one thread, measured from outside. A killed benchmark repeats only the step that it was in.

@@ -12,6 +12,6 @@ methods:
   - {method: prism, projection: none}
   - {method: prism, projection: unconstrained}
   - {method: prism, projection: orthogonal, name: "prism (the paper's beta)", settings: {beta: 0.001}}
-  - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)"}  # beta 0.5, as in the `fast` preset
+  - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)", settings: {beta: 0.5}}
 seeds: [1, 2, 3]
 words: [apple]
