@@ -21,7 +21,7 @@ from modeling_prism.analysis.comparison.results import Comparison, results_json
 from modeling_prism.analysis.comparison.run import _run_missing, make_plan
 from modeling_prism.analysis.comparison.summary import Row, Summary, summarise
 
-EXPERIMENTS = ("table1", "table2", "table3", "figure3", "preset", "cards")
+EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
 
 
 def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> Summary:

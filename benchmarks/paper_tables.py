@@ -18,6 +18,7 @@ TASKS = {
 METRICS = {"semcor": ["token_f1"], "conll2003": ["f1", "token_f1"]}  # accuracy for the others
 COLUMNS = {  # each heading with its model
     "table1": {"average": "average", "concat": "concat", "DME": "dme", "prism": "prism"},
+    "table1_rate": {"concat": "concat", "slow concat": "slow concat", "prism": "prism"},
     "table2": {
         "average": "average",
         "no projection": "prism (no projection)",
@@ -37,6 +38,7 @@ PUBLISHED = {
         "snli": [83.91, 84.03, 85.47, 85.71],
         "sst2": [86.03, 88.15, 87.63, 88.45],
     },
+    "table1_rate": {"conll2003": [], "sst2": []},
     "table2": {"semcor": [64.86, 70.05, 71.54, 72.41, None], "conll2003": [86.33, 87.56, 87.68, 88.91, None]},
     "table3": {
         "semcor": [67.55, 70.50, 71.67, 71.78, 72.41, 73.51, 73.82],
@@ -45,6 +47,7 @@ PUBLISHED = {
 }
 CLAIMS = {  # the pairs of columns that the paper's claims are about
     "table1": [("prism", "average"), ("prism", "DME"), ("prism", "concat")],
+    "table1_rate": [("slow concat", "concat"), ("prism", "slow concat")],
     "table2": [
         ("unconstrained", "no projection"),
         ("the paper's beta", "unconstrained"),
@@ -101,7 +104,8 @@ def main() -> None:
                 differences.append([title, *(difference(results, columns[a], columns[b]) for a, b in CLAIMS[table])])
             else:
                 scores.append([TASKS[task], *["not run"] * len(columns)])
-            scores.append(["*published*", *("" if each is None else f"*{each:.2f}*" for each in published)])
+            if published:
+                scores.append(["*published*", *("" if each is None else f"*{each:.2f}*" for each in published)])
         show(["", *columns], scores)
         show(["", *(f"{a} against {b}" for a, b in CLAIMS[table])], differences)
 

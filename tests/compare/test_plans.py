@@ -156,7 +156,8 @@ def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, mes
 
 
 @pytest.mark.parametrize(
-    ("table", "runs"), [("table1", 72), ("table2", 30), ("table3", 108), ("figure3", 2), ("preset", 1)]
+    ("table", "runs"),
+    [("table1", 72), ("table1_rate", 18), ("table2", 30), ("table3", 108), ("figure3", 2), ("preset", 1)],
 )
 def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
     plan = make_plan(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
