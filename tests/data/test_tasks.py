@@ -133,6 +133,16 @@ def test_another_data_sets_files_are_not_taken_for_the_tasks(write, tmp_path, zi
         task("sst2", tmp_path)
 
 
+def test_a_more_deeply_nested_copy_is_not_read(write, tmp_path):
+    for name in ("train.txt", "valid.txt", "test.txt"):
+        write("Oslo I-LOC\nwon O\n", name)
+    write(tree("a") * 10, "wsj_0001.mrg")
+    for name in ("train.txt", "wsj_0001.mrg"):
+        write(gzip.compress(b"cut short" * 100)[:20], f"old/{name}.gz")
+    assert sizes(task("conll2003", tmp_path)) == [1, 1, 1]
+    assert sizes(task("wsj", tmp_path)) == [6, 1, 3]
+
+
 def test_snli_from_its_archive(tmp_path):
     rows = [json.dumps({"gold_label": label, "sentence1": "a", "sentence2": "b"}) for label in ("-", "neutral")]
     with zipfile.ZipFile(tmp_path / "snli_1.0.zip", "w") as archive:

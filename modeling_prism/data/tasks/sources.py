@@ -20,7 +20,7 @@ NLTK_URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"
 class _Match(NamedTuple):
     depth: int
     ending: str
-    content: Content
+    read: Callable[[], Content]
 
 
 class Files:
@@ -56,7 +56,8 @@ class Files:
         matches = next(filter(None, self._matches(pattern)), [])
         found: dict[str, Content] = {}
         for match in sorted(matches, key=lambda match: (match.ending, match.depth)):
-            found.setdefault(match.ending, match.content)
+            if match.ending not in found:
+                found[match.ending] = match.read()
         return found
 
     def first(self, *names: str) -> Content | None:
@@ -65,7 +66,7 @@ class Files:
             found = self._matches(re.escape(name))
             if matches := next(found) or list(chain.from_iterable(found)):
                 least = min(match.depth for match in matches)
-                chosen, *rivals = (match.content for match in matches if match.depth == least)
+                chosen, *rivals = (match.read() for match in matches if match.depth == least)
                 if rival := next((each for each in rivals if each.data != chosen.data), None):
                     raise InputError(
                         f"Both {chosen.source} and {rival.source} could be the task's {name}. "
@@ -78,7 +79,7 @@ class Files:
         """Those among the unpacked files, and then those in each archive."""
         ending = re.compile(rf"(?:^|/)({pattern})$")
         yield [
-            _Match(name.count("/"), m[1], read()) for name, read in self._readers.items() if (m := ending.search(name))
+            _Match(name.count("/"), m[1], read) for name, read in self._readers.items() if (m := ending.search(name))
         ]
         for label, path in self._archives.items():
             with reporting_damage(label), zipfile.ZipFile(path) as archive:
@@ -86,7 +87,7 @@ class Files:
                 names = {name: key for name, key in names.items() if not is_hidden(name)}
                 check_expansion(label, sum(archive.getinfo(name).file_size for name in names), path.stat().st_size)
                 found = [
-                    _Match(name.count("/"), key, Content(f"{name} in {label}", archive.read(name)))
+                    _Match(name.count("/"), key, partial(Content, f"{name} in {label}", archive.read(name)))
                     for name, key in names.items()
                 ]
             yield found
