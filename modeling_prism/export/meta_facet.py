@@ -46,6 +46,11 @@ def _known_words(data: TableData, vocabulary: list[str]) -> WordTable:
             alike.setdefault((row, FALLBACKS["digits"](word.lower())), []).append(word)
     rows: dict[str, int] = {}
     for (row, _), words in alike.items():
-        reached = set.intersection(*({word, *(spell(word) for spell in FALLBACKS.values())} for word in words))
-        rows |= dict.fromkeys([word for word in words if word in reached][:1] or words, row)
+        rows |= dict.fromkeys(words if len(words) == 1 else _shared_fallback(words), row)
     return WordTable(list(rows), data.table, np.array(list(rows.values())), data.unknown)
+
+
+def _shared_fallback(words: list[str]) -> list[str]:
+    """The first word that all the others fall back to, or all of them if there is none."""
+    reached = set.intersection(*({word, *(spell(word) for spell in FALLBACKS.values())} for word in words))
+    return [word for word in words if word in reached][:1] or words
