@@ -11,9 +11,9 @@ from accurate import GLOVE, MORE, SEEDS
 from common import ONE_THREAD, arguments, save, trained
 
 from modeling_prism import Predictor
+from modeling_prism.core.words import LINE_BREAK
 from modeling_prism.data.splits import DataSource, load_splits
-from modeling_prism.training.evaluation import score_splits
-from modeling_prism.words import LINE_BREAK
+from modeling_prism.evaluation.scoring import score_splits
 
 OPTIONS = ["--task", "conll2003", "--preset", "accurate", "--documents", "--hidden-size", "256"]
 

@@ -13,13 +13,13 @@ from typing import Any
 
 from common import RESULTS, ROOT, WINDOWS, arguments, machine, trained
 
-from modeling_prism.analysis.comparison import store
-from modeling_prism.analysis.comparison.geometry import describe_geometry
-from modeling_prism.analysis.comparison.inputs import Inputs, Trial, prepare
-from modeling_prism.analysis.comparison.plan import SINGLE, Plan
-from modeling_prism.analysis.comparison.results import Comparison, results_json
-from modeling_prism.analysis.comparison.run import _run_missing, make_plan
-from modeling_prism.analysis.comparison.summary import Row, Summary, summarise
+from modeling_prism.comparison import store
+from modeling_prism.comparison.geometry import describe_geometry
+from modeling_prism.comparison.inputs import Inputs, Trial, prepare
+from modeling_prism.comparison.plan import SINGLE, Plan
+from modeling_prism.comparison.results import Comparison, results_json
+from modeling_prism.comparison.run import _run_missing, make_plan
+from modeling_prism.comparison.summary import Row, Summary, summarise
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
 

@@ -28,16 +28,16 @@ import torch
 
 from modeling_prism import Facet, Predictor, PrismTokenizer, load_facet
 from modeling_prism.data.splits import DataSource, Splits, load_splits
-from modeling_prism.export.torch_network import TorchNetwork
-from modeling_prism.facets.evaluation import evaluate_facet
-from modeling_prism.facets.questions import read_questions
-from modeling_prism.facets.refinements.debias import bias_subspace
-from modeling_prism.facets.refinements.editing import knows, lengths, with_vectors
-from modeling_prism.facets.refinements.run import refine
-from modeling_prism.facets.training.run import train_facets
-from modeling_prism.facets.word_lists import read_groups, read_words
+from modeling_prism.evaluation.scoring import score_splits
+from modeling_prism.facet_tools.evaluation import evaluate_facet
+from modeling_prism.facet_tools.questions import read_questions
+from modeling_prism.facet_tools.refinements.debias import bias_subspace
+from modeling_prism.facet_tools.refinements.editing import knows, lengths, with_vectors
+from modeling_prism.facet_tools.refinements.run import refine
+from modeling_prism.facet_tools.training.run import train_facets
+from modeling_prism.facet_tools.word_lists import read_groups, read_words
+from modeling_prism.inference.torch_network import TorchNetwork
 from modeling_prism.training.building import new_model
-from modeling_prism.training.evaluation import score_splits
 from modeling_prism.training.fitting import Recipe, fit
 
 PAIRS = {"simlex": "EN-SIMLEX-999", "ws353": "EN-WS-353-ALL", "men": "EN-MEN-TR-3k"}

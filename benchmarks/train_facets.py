@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_prism.words import word_splitter
+from modeling_prism.core.words import word_splitter
 
 PAIRS = {"ws_sim": "EN-WS-353-SIM", "ws_rel": "EN-WS-353-REL", "simlex": "EN-SIMLEX-999", "men": "EN-MEN-TR-3k"}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
@@ -64,7 +64,7 @@ def write_tokens(corpus: Path, target: Path) -> None:
 
 
 def write_parses(corpus: Path, target: Path) -> None:
-    from modeling_prism.facets.training.parsing import Parser
+    from modeling_prism.facet_tools.training.parsing import Parser
 
     with target.open("w", encoding="utf-8") as stream:
         for tree, _ in Parser("en_core_web_sm").parse((words, None) for words in paragraphs(corpus)):
@@ -132,9 +132,9 @@ def run_steps(corpus: Path, work: Path) -> dict[str, dict[str, Any]]:
 
 def scores(folder: Path, intrinsic: Path) -> dict[str, Any]:
     """`held_out` is over each file's second, fourth... pairs. The defaults were chosen on the others."""
-    from modeling_prism.facets.evaluation import evaluate_facet
+    from modeling_prism.facet_tools.evaluation import evaluate_facet
+    from modeling_prism.facet_tools.questions import read_questions
     from modeling_prism.facets.loading import load_facet
-    from modeling_prism.facets.questions import read_questions
 
     facet = load_facet(folder)
     sets = {key: read_questions(intrinsic / f"{name}.txt.gz") for key, name in PAIRS.items()}
@@ -157,8 +157,8 @@ def contrast(narrow: Path, wide: Path, pairs_file: Path) -> dict[str, float]:
     """The narrow facet's Spearman less the wide one's on the pairs that both know, with a 95% bootstrap interval."""
     from scipy.stats import spearmanr
 
+    from modeling_prism.facet_tools.questions import read_questions
     from modeling_prism.facets.loading import load_facet
-    from modeling_prism.facets.questions import read_questions
 
     facets, pairs = (load_facet(narrow), load_facet(wide)), read_questions(pairs_file)
     known = set(facets[0].words) & set(facets[1].words)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
-    from .configuration_prism import PrismConfig
+    from .core.configuration_prism import PrismConfig
+    from .core.errors import InputError
+    from .core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+    from .core.tokenization_prism import PrismTokenizer
     from .data.reading import read_dataset
-    from .errors import InputError
-    from .export.predictor import Predictor
     from .facets.facet import Facet
     from .facets.loading import load_facet
-    from .modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
-    from .tokenization_prism import PrismTokenizer
+    from .inference.predictor import Predictor
     from .training.run import train
 
 __version__ = "0.1.0"
@@ -36,13 +36,13 @@ __all__ = [
 
 _HOMES = {
     "Facet": "facets.facet",
-    "InputError": "errors",
-    "Predictor": "export.predictor",
-    "PrismConfig": "configuration_prism",
-    "PrismForSequenceClassification": "modeling_prism",
-    "PrismForTokenClassification": "modeling_prism",
-    "PrismModel": "modeling_prism",
-    "PrismTokenizer": "tokenization_prism",
+    "InputError": "core.errors",
+    "Predictor": "inference.predictor",
+    "PrismConfig": "core.configuration_prism",
+    "PrismForSequenceClassification": "core.modeling_prism",
+    "PrismForTokenClassification": "core.modeling_prism",
+    "PrismModel": "core.modeling_prism",
+    "PrismTokenizer": "core.tokenization_prism",
     "load_facet": "facets.loading",
     "read_dataset": "data.reading",
     "train": "training.run",

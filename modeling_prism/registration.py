@@ -17,9 +17,9 @@ def register_with_transformers() -> None:
 
 def _register() -> None:
     transformers = import_module("transformers")
-    config = import_module(".configuration_prism", __package__).PrismConfig
-    models = import_module(".modeling_prism", __package__)
-    tokenizer = import_module(".tokenization_prism", __package__).PrismTokenizer
+    config = import_module(".core.configuration_prism", __package__).PrismConfig
+    models = import_module(".core.modeling_prism", __package__)
+    tokenizer = import_module(".core.tokenization_prism", __package__).PrismTokenizer
     transformers.AutoConfig.register(config.model_type, config, exist_ok=True)
     transformers.AutoTokenizer.register(config, tokenizer_class=tokenizer, exist_ok=True)
     for head in ("", "ForTokenClassification", "ForSequenceClassification"):
@@ -34,7 +34,7 @@ class _ImportWatcher:
         self._running = 0
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "transformers" and name.rpartition(".")[0] != __package__:
+        if name != "transformers" and not name.startswith(f"{__package__}.core."):
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .train import add_training_arguments, training_keywords
 
 _OWN = ("output_dir", "overwrite_output_dir", "config", "methods", "projections", "seeds", "words", "jobs")
@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     keywords = {name: getattr(args, name) for name in _OWN} | training_keywords(args, "compare")
-    from ..analysis.comparison.results import results_text
-    from ..analysis.comparison.run import compare
+    from ..comparison.results import results_text
+    from ..comparison.run import compare
 
     comparison = compare(**keywords)
     print(results_text(comparison))

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..data.splits import DataSource
-    from ..training.evaluation import evaluate_model
+    from ..evaluation.scoring import evaluate_model
 
     data, split, (metrics, classes) = evaluate_model(args.model, DataSource(**data_keywords(args)), args.predictions)
     if args.json:

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     scorer: Any = None
     if any(value is not None for value in data_keywords(args).values()):
         from ..data.splits import DataSource
-        from ..training.evaluation import scorer_for
+        from ..evaluation.scoring import scorer_for
 
         scorer = scorer_for(DataSource(**data_keywords(args)))
     before, after = export_model(

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..facets.evaluation import evaluate_specs, score_table
+    from ..facet_tools.evaluation import evaluate_specs, score_table
 
     scores = evaluate_specs(args.facets, args.pairs)
     print(json.dumps([asdict(score) for score in scores], indent=2) if args.json else score_table(scores))

@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import Any
 
-from ..facets.refinements.run import REFINEMENTS, refine
+from ..facet_tools.refinements.run import REFINEMENTS, refine
 from .train import add_output_arguments
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -49,10 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..atomic import staged_folder
-    from ..export.cards import write_facet_card
-    from ..export.commands import command_line
-    from ..export.folders import check_output_dir, folder_size, own_files
+    from ..core.atomic import staged_folder
+    from ..files.folders import check_output_dir, folder_size, own_files
+    from ..publishing.cards import write_facet_card
+    from ..publishing.commands import command_line
 
     folder = check_output_dir(args.output_dir, overwrite=args.overwrite_output_dir, inputs=args.specs)
     facet = refine(args.method, args.specs, **{name: getattr(args, name) for name in _FLAGS})

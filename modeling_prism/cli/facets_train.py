@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from ..facets.training.settings import DEFAULT_MEMORY_GB, Settings
+from ..facet_tools.training.settings import DEFAULT_MEMORY_GB, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,11 +57,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..export.cards import CARD_FILE, write_facet_card
-    from ..export.commands import command_line
-    from ..export.folders import folder_size
+    from ..facet_tools.training.run import train_facets
     from ..facets.loading import load_facet
-    from ..facets.training.run import train_facets
+    from ..files.folders import folder_size
+    from ..files.names import CARD_FILE
+    from ..publishing.cards import write_facet_card
+    from ..publishing.commands import command_line
 
     settings = {field.name: getattr(args, field.name) for field in fields(Settings)}
     folders = train_facets(

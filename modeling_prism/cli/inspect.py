@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..analysis.inspection import inspect
-    from ..analysis.inspection_text import inspection_text
+    from ..inspection.report import inspect
+    from ..inspection.text import inspection_text
 
     report = inspect(args.sources, facets=args.facets, word=args.word, **data_keywords(args))
     print(json.dumps(asdict(report), indent=2) if args.json else inspection_text(report))

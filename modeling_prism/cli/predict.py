@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser, model_count: Any = None) -> N
 def run(args: argparse.Namespace) -> None:
     if args.threads and args.threads > 0:
         os.environ.setdefault("RAYON_NUM_THREADS", str(args.threads))  # the piece tokenizers' threads
-    from ..export.streaming import predict_file
+    from ..inference.streaming import predict_file
 
     predict_file(args)
 

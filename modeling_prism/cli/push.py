@@ -10,6 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..export.hub import push_folder
+    from ..publishing.hub import push_folder
 
     print(push_folder(args.folder, args.repo_id, private=args.private))

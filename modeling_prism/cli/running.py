@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 
 class Parser(argparse.ArgumentParser):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from typing import Any
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .data_flags import add_data_arguments, data_keywords
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .examples import NoLabelsError, Options, Records, listing, quote, warn
 from .schemes import are_chunks, marks_spans
 

@@ -6,10 +6,10 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..errors import InputError
-from ..facets.readers.lines import encoding_by_mark
-from ..facets.readers.streams import is_documentation, is_hidden, is_zip, open_stream, reporting_damage
-from ..hub_files import local_path
+from ..core.errors import InputError
+from ..files.hub import local_path
+from ..files.lines import encoding_by_mark
+from ..files.streams import is_documentation, is_hidden, is_zip, open_stream, reporting_damage
 from .examples import listing, warn
 
 MAX_LINE_LENGTH = 10_000_000

@@ -3,7 +3,7 @@
 from bisect import bisect
 from dataclasses import replace
 
-from ..words import LINE_BREAK
+from ..core.words import LINE_BREAK
 from .examples import Examples, warn
 from .sentences import DOCUMENT_START
 

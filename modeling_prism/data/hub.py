@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import datasets
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .examples import Examples, NoLabelsError, Options, listing, warn
 from .formats.parquet import table_records
 from .records import examples_from

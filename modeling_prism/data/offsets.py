@@ -3,8 +3,8 @@
 from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
-from ..errors import InputError
-from ..words import LINE_BREAK, TOKEN_PATTERN, word_splitter
+from ..core.errors import InputError
+from ..core.words import LINE_BREAK, TOKEN_PATTERN, word_splitter
 from .examples import Examples, Origin, count, quote
 
 _KEYS = (

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .columns import SENTENCE_ID_NAMES, TOKEN_NAMES, choose_columns, named, plain_name
 from .examples import Examples, NoLabelsError, Options, Origin, Records, count, listing, quote, warn
 from .offsets import tag_by_offsets

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .examples import Examples, collector_paused, count, quote, warn
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .examples import Examples, NoLabelsError, Origin, count, quote, warn
 
 DOCUMENT_START = "-DOCSTART-"

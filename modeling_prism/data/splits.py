@@ -11,7 +11,7 @@ from pathlib import Path
 
 from datasets import Dataset
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .columns import flag
 from .content import read_content
 from .documents import join_documents

@@ -1,1 +1,1 @@
-"""Cards, the Hub, ONNX and static tables."""
+"""Other formats, and smaller models."""

@@ -7,21 +7,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..atomic import staged_folder
-from ..errors import InputError, check_choice
+from ..core.atomic import staged_folder
+from ..core.errors import InputError, check_choice
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.tables import TABLE_DTYPES
+from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet
-from ..hub_files import fetch_folder
-from ..pretrained import PrismPreTrainedModel
-from ..tables import TABLE_DTYPES
-from ..tokenization_prism import PrismTokenizer
-from .cards import write_facet_card, write_model_card
-from .commands import command_line
-from .folders import RESULTS_FILE, VECTORS_FILE, check_output_dir, folder_size, own_files, save_model
+from ..files.folders import check_output_dir, folder_size, own_files
+from ..files.hub import fetch_folder
+from ..files.names import RESULTS_FILE, VECTORS_FILE
+from ..inference.predictor import Predictor
+from ..inference.torch_network import TorchNetwork, load_model
+from ..publishing.cards import write_facet_card, write_model_card
+from ..publishing.commands import command_line
+from ..publishing.model_folder import save_model
 from .onnx_folder import write_onnx
-from .predictor import Predictor
 from .shrinking import shrink
 from .static_tables import write_static_model, write_word2vec
-from .torch_network import TorchNetwork, load_model
 
 # Gives a predictor's metrics, as all_results.json has them, and the name of the data.
 Scorer = Callable[[Predictor], tuple[dict[str, float], str]]

@@ -4,13 +4,13 @@ from pathlib import PurePath
 
 import numpy as np
 
+from ..core.layout import TableData
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.tables import PieceTable, WordTable
+from ..core.tokenization_prism import PrismTokenizer
+from ..core.words import FALLBACKS
 from ..facets.facet import Facet
 from ..facets.from_model import collapsed_facet
-from ..layout import TableData
-from ..pretrained import PrismPreTrainedModel
-from ..tables import PieceTable, WordTable
-from ..tokenization_prism import PrismTokenizer
-from ..words import FALLBACKS
 
 
 def model_to_facet(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> Facet:

@@ -4,18 +4,19 @@ import json
 import shutil
 from pathlib import Path
 
-from ..code_files import PACKAGE
-from ..pretrained import PrismPreTrainedModel
-from ..tokenization_prism import PrismTokenizer
-from .folders import RUNTIME_FOLDER
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.tokenization_prism import PrismTokenizer
+from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
+from ..inference.onnx_network import FORMAT_VERSION
+from ..inference.torch_network import TorchNetwork, with_head
 from .onnx_graph import onnx_graph
-from .onnx_network import FORMAT_VERSION, GRAPH_FILE, TASK_FILE
-from .torch_network import TorchNetwork, with_head
 
+_PACKAGE = Path(__file__).parents[1]
 _RUNTIME = (
-    *("atomic", "chains", "decoding", "errors", "hub_files", "packing", "spans", "splitters", "tables", "words"),
-    *("cli/predict", "cli/running", "facets/facet", "facets/storage"),
-    *("export/network", "export/onnx_network", "export/predictor", "export/streaming"),
+    *("core/atomic", "core/chains", "core/decoding", "core/errors", "core/packing", "core/spans"),
+    *("core/splitters", "core/tables", "core/words", "files/hub", "files/names", "facets/facet", "facets/storage"),
+    *("inference/network", "inference/onnx_network", "inference/predictor", "inference/streaming"),
+    *("cli/predict", "cli/running"),
 )
 _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers and numpy.
 
@@ -29,7 +30,7 @@ HERE = Path(__file__).absolute().parent
 sys.path.insert(0, str(HERE))
 
 from {RUNTIME_FOLDER}.cli.predict import main  # noqa: E402
-from {RUNTIME_FOLDER}.export import predictor  # noqa: E402
+from {RUNTIME_FOLDER}.inference import predictor  # noqa: E402
 
 
 class Predictor(predictor.Predictor):
@@ -48,8 +49,13 @@ def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: P
     task = {"format_version": FORMAT_VERSION, **TorchNetwork(model, tokenizer).task._asdict()}
     (folder / TASK_FILE).write_text(json.dumps(task, indent=2) + "\n", encoding="utf-8")
     (folder / "predict.py").write_text(_PREDICT, encoding="utf-8")
+    _write_package_marker(folder / RUNTIME_FOLDER)
     for module in _RUNTIME:
         copy = folder / RUNTIME_FOLDER / f"{module}.py"
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        (copy.parent / "__init__.py").write_text('"""A part of word-prisms, under the Apache License 2.0."""\n')
-        shutil.copyfile(PACKAGE / f"{module}.py", copy)
+        _write_package_marker(copy.parent)
+        shutil.copyfile(_PACKAGE / f"{module}.py", copy)
+
+
+def _write_package_marker(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "__init__.py").write_text('"""A part of word-prisms, under the Apache License 2.0."""\n')

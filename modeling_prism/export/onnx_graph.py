@@ -15,10 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import import_extra
-from ..mentions import DAMPING, HASH_RANGE, Mentions
-from ..modeling_prism import PrismForSequenceClassification
-from .torch_network import HeadModel
+from ..core.errors import import_extra
+from ..core.mentions import DAMPING, HASH_RANGE, Mentions
+from ..core.modeling_prism import PrismForSequenceClassification
+from ..inference.torch_network import HeadModel
 
 _OPSET, _IR_VERSION = 18, 8
 

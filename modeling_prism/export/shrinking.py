@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 import torch
 
-from ..layout import TableData
-from ..lookup import UNK_ID
-from ..pretrained import PrismPreTrainedModel
-from ..splitters import keep_first
-from ..tokenization_prism import PrismTokenizer
+from ..core.layout import TableData
+from ..core.lookup import UNK_ID
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.splitters import keep_first
+from ..core.tokenization_prism import PrismTokenizer
 
 _SPECIAL = UNK_ID + 1
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, models
 
+from ..core.lookup import UNK
+from ..core.tables import Table, chunks
+from ..core.words import word_splitter
 from ..facets.facet import Facet
 from ..facets.storage import save_arrays
-from ..lookup import UNK
-from ..tables import Table, chunks
-from ..words import word_splitter
-from .folders import VECTORS_FILE
+from ..files.names import VECTORS_FILE
 
 
 def write_word2vec(facet: Facet, words: list[str], folder: Path) -> None:

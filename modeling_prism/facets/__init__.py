@@ -1,1 +1,1 @@
-"""Facets: the class, a reader a format, the cache, and training from a corpus."""
+"""The Facet, a reader for each format, and the cache."""

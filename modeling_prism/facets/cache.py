@@ -20,7 +20,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..hub_files import local_path
+from ..files.hub import local_path
 from .readers.rows import Parsed
 
 MIN_CACHED_BYTES = 1 << 20

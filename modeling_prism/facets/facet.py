@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from ..tables import PieceTable, Table, WordTable, chunks
-from ..words import valid_unicode
+from ..core.errors import InputError
+from ..core.tables import PieceTable, Table, WordTable, chunks
+from ..core.words import valid_unicode
 from .storage import FacetParts, write_facet
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, check_format_version
-from ..layout import FORMAT_VERSION, PIECES_FILE, TableData
-from ..lookup import UNK_ID
-from ..splitters import Splitter, splitter_from_dict
-from ..tables import PieceTable, Table, WordTable, map_safetensors
-from ..words import check_fallbacks
+from ..core.errors import InputError, check_format_version
+from ..core.layout import FORMAT_VERSION, PIECES_FILE, TableData
+from ..core.lookup import UNK_ID
+from ..core.splitters import Splitter, splitter_from_dict
+from ..core.tables import PieceTable, Table, WordTable, map_safetensors
+from ..core.words import check_fallbacks
 from .facet import Facet
 
 

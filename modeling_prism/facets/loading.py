@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..hub_files import fetch_folder, local_path
+from ..core.errors import InputError
+from ..files.hub import fetch_folder, local_path
 from .facet import Facet
 from .readers import MARKER_FILES
 from .readers.dispatch import read_file, read_folder

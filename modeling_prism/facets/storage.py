@@ -7,17 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..atomic import staged_folder
-from ..errors import InputError, check_format_version
-from ..splitters import splitter_from_dict, splitter_to_dict
-from ..tables import PieceTable, Table, WordTable, chunks, map_safetensors
-from ..words import check_fallbacks
+from ..core.atomic import staged_folder
+from ..core.errors import InputError, check_format_version
+from ..core.splitters import splitter_from_dict, splitter_to_dict
+from ..core.tables import PieceTable, Table, WordTable, chunks, map_safetensors
+from ..core.words import check_fallbacks
+from ..files.names import FACET_FILE, TABLES_FILE, VOCABULARY_FILE
 
 FORMAT_VERSION = 1
-FACET_FILE = "facet.json"
-VOCABULARY_FILE = "facet_vocabulary.json"
-TABLES_FILE = "facet.safetensors"
-FACET_FILES = (FACET_FILE, VOCABULARY_FILE, TABLES_FILE)
 
 
 class FacetParts(NamedTuple):

@@ -1,1 +1,1 @@
-"""Presets, the training run, scoring and prediction."""
+"""Presets, the training run and teachers."""

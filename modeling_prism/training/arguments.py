@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import torch
 from transformers import TrainingArguments
 
-from ..configuration_prism import SETTINGS, PrismConfig
+from ..core.configuration_prism import SETTINGS, PrismConfig
+from ..core.errors import InputError, check_choice
 from ..data.splits import DataSource
-from ..errors import InputError, check_choice
 from .presets import MOST_EPOCHS, Preset
 
 _DEFAULTS = {

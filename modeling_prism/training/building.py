@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from ..configuration_prism import PrismConfig
-from ..errors import InputError
+from ..core.configuration_prism import PrismConfig
+from ..core.errors import InputError
+from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.spans import is_span_scheme, split_tag
+from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet
-from ..modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
-from ..pretrained import PrismPreTrainedModel
-from ..spans import is_span_scheme, split_tag
-from ..tokenization_prism import PrismTokenizer
 
 _FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..errors import InputError
-from ..tables import Table
+from ..core.errors import InputError
+from ..core.tables import Table
 
 RUN_FILE = "unfinished_run.json"
 

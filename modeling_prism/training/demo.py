@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..export.predictor import Predictor
+from ..inference.predictor import Predictor
 from .run import train
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample"

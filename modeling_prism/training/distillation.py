@@ -12,16 +12,16 @@ from datasets import Dataset, concatenate_datasets
 from filelock import FileLock
 from tqdm.auto import tqdm
 
+from ..core.errors import InputError
+from ..core.spans import is_span_scheme, split_tag
+from ..core.tables import chunks
+from ..core.words import LINE_BREAK, WordFinder
 from ..data.content import read_content
 from ..data.examples import KIND_NAMES, Examples, Kind, Origin, count, listing, warn
 from ..data.reading import to_dataset
 from ..data.schemes import marks_spans, to_iob2
 from ..data.splits import Splits, example_keys
-from ..errors import InputError
-from ..spans import is_span_scheme, split_tag
-from ..tables import chunks
-from ..words import LINE_BREAK, WordFinder
-from .evaluation import labels_in
+from ..evaluation.scoring import labels_in
 from .fitting import say, with_validation
 from .teachers import Teacher, Text, load_teacher
 

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 from transformers import TrainingArguments, set_seed
 
+from ..core.errors import InputError, check_choice
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.tables import Table
+from ..core.tokenization_prism import PrismTokenizer
+from ..core.words import DOCUMENT_PATTERN, TOKEN_PATTERN, word_splitter
 from ..data.splits import Splits, hold_out
-from ..errors import InputError, check_choice
+from ..evaluation.metrics import metric_names
+from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
-from ..pretrained import PrismPreTrainedModel
-from ..tables import Table
-from ..tokenization_prism import PrismTokenizer
-from ..words import DOCUMENT_PATTERN, TOKEN_PATTERN, word_splitter
 from . import checkpoints
 from .arguments import INCIDENTAL, training_arguments
 from .building import continued_model, label_list, new_model
-from .evaluation import labels_in
-from .metrics import metric_names
 from .presets import DEFAULT_FACETS, PRESETS, Preset, for_documents
 from .trainer import PrismTrainer
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from transformers import TrainerCallback, TrainerControl
 
-from ..orthogonal import EXACT_BETA, retract
+from ..core.orthogonal import EXACT_BETA, retract
 
 _EXACT_STEPS = 8
 _MOST_STEPS, _MOST_BETA = 16, 0.016  # this far, n steps of Equation 2 are much the same as one at n times its beta

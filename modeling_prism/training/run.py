@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..atomic import staged_folder
+from ..core.atomic import staged_folder
+from ..core.errors import InputError
 from ..data.splits import DataSource, load_splits
-from ..errors import InputError
-from ..export.commands import command_line, without_folders
-from ..export.folders import RESULTS_FILE, check_output_dir, own_files, save_model
-from ..export.hub import open_repository, push_folder
-from ..export.predictor import Predictor
-from ..export.torch_network import TorchNetwork, load_model
+from ..evaluation.scoring import score_splits
 from ..facets.facet import Facet
+from ..files.folders import check_output_dir, own_files
+from ..files.names import RESULTS_FILE
+from ..inference.predictor import Predictor
+from ..inference.torch_network import TorchNetwork, load_model
+from ..publishing.commands import command_line, without_folders
+from ..publishing.hub import open_repository, push_folder
+from ..publishing.model_folder import save_model
 from . import checkpoints
 from .arguments import INCIDENTAL, sort_keywords
 from .distillation import Lesson, distil
-from .evaluation import score_splits
 from .fitting import FacetSpec, Recipe, fit, say
 
 

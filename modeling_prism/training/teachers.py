@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
-from ..errors import InputError
-from ..export.predictor import Predictor
-from ..export.torch_network import TorchNetwork, load_model, quiet_transformers
-from ..hub_files import fetch_folder
+from ..core.errors import InputError
+from ..files.hub import fetch_folder
+from ..inference.predictor import Predictor
+from ..inference.torch_network import TorchNetwork, load_model, quiet_transformers
 
 Text = tuple[str, ...]  # a tagger's words, or a classifier's one or two texts
 

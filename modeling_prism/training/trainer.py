@@ -26,14 +26,14 @@ from transformers import (
 )
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from ..errors import InputError
-from ..modeling_prism import IGNORED_LABEL, PrismForTokenClassification
-from ..orthogonal import unwatched
-from ..pretrained import PrismPreTrainedModel
-from ..tokenization_prism import PrismTokenizer
+from ..core.errors import InputError
+from ..core.modeling_prism import IGNORED_LABEL, PrismForTokenClassification
+from ..core.orthogonal import unwatched
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.tokenization_prism import PrismTokenizer
+from ..evaluation.metrics import score
+from ..evaluation.scoring import gold_labels, labels_in
 from .arguments import blaming_arguments
-from .evaluation import gold_labels, labels_in
-from .metrics import score
 from .retraction import Retraction
 
 

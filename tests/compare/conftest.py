@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from modeling_prism.analysis.comparison import cost
+from modeling_prism.comparison import cost
 
 
 class Lab:

@@ -8,13 +8,7 @@ from scipy import stats
 from seqeval import metrics as seqeval
 from sklearn.metrics import accuracy_score, f1_score
 
-from modeling_prism.analysis.comparison.bootstrap import (
-    Difference,
-    resample_examples,
-    resample_seeds,
-    seed_margin,
-    tally,
-)
+from modeling_prism.evaluation.bootstrap import Difference, resample_examples, resample_seeds, seed_margin, tally
 
 
 def noisy(gold, labels, share, seed):

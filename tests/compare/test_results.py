@@ -13,7 +13,7 @@ import torch
 from datasets import Dataset
 
 from modeling_prism import Facet, load_facet, train
-from modeling_prism.analysis.comparison import cost, geometry
+from modeling_prism.comparison import cost, geometry
 
 MODELS = ["words alone", "pieces alone", "average", "concat", "dme", "prism"]
 

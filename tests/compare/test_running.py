@@ -6,7 +6,7 @@ import tiny
 import torch
 from filelock import FileLock
 
-from modeling_prism.analysis.comparison import pool
+from modeling_prism.comparison import pool
 from modeling_prism.training.trainer import PrismTrainer
 
 AVERAGE = {"methods": "average", "seeds": 1}

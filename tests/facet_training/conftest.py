@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from modeling_prism.facets.training.corpus import find_source
-from modeling_prism.facets.training.settings import Settings
-from modeling_prism.facets.training.tokens import Tokens, store_tokens
+from modeling_prism.facet_tools.training.corpus import find_source
+from modeling_prism.facet_tools.training.settings import Settings
+from modeling_prism.facet_tools.training.tokens import Tokens, store_tokens
 
 
 @pytest.fixture(scope="session")

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from modeling_prism.errors import InputError
+from modeling_prism.core.errors import InputError
+from modeling_prism.core.words import word_splitter
+from modeling_prism.facet_tools.training.corpus import find_source
+from modeling_prism.facet_tools.training.passages import read_text
 from modeling_prism.facets.facet import Facet
-from modeling_prism.facets.training.corpus import find_source
-from modeling_prism.facets.training.passages import read_text
-from modeling_prism.words import word_splitter
 
 DOCUMENTS = ['Otters swim, "fast".\nThey don\'t fly.', "NA", "Café in the U.S. costs 3.50"]
 LINES = [

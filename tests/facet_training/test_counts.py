@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.sparse import vstack
 
-from modeling_prism.errors import InputError
-from modeling_prism.facets.training import counts as counting
-from modeling_prism.facets.training.contexts import PAPER_WINDOWS, find_context
+from modeling_prism.core.errors import InputError
+from modeling_prism.facet_tools.training import counts as counting
+from modeling_prism.facet_tools.training.contexts import PAPER_WINDOWS, find_context
 
 AMPLE, TINY = 10**8, 60_000
 # The weight of a word k places after the target, written apart from the product's own definitions.

@@ -7,12 +7,12 @@ from scipy.spatial.distance import cosine
 from scipy.stats import spearmanr
 
 from modeling_prism.cli import main
-from modeling_prism.errors import InputError
-from modeling_prism.facets.evaluation import evaluate_facet
+from modeling_prism.core.errors import InputError
+from modeling_prism.core.splitters import NgramSplitter
+from modeling_prism.core.tables import PieceTable, Table
+from modeling_prism.facet_tools.evaluation import evaluate_facet
+from modeling_prism.facet_tools.questions import read_questions
 from modeling_prism.facets.facet import Facet
-from modeling_prism.facets.questions import read_questions
-from modeling_prism.splitters import NgramSplitter
-from modeling_prism.tables import PieceTable, Table
 
 ROYAL = {
     "man": [1, 0, 0],

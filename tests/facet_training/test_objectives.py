@@ -7,10 +7,10 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from modeling_prism.facets.training import counts as counting
-from modeling_prism.facets.training import descent, losses, workspace
-from modeling_prism.facets.training.job import Job
-from modeling_prism.facets.training.svd import fit_svd
+from modeling_prism.facet_tools.training import counts as counting
+from modeling_prism.facet_tools.training import descent, losses, workspace
+from modeling_prism.facet_tools.training.job import Job
+from modeling_prism.facet_tools.training.svd import fit_svd
 
 
 @pytest.fixture

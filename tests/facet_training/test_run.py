@@ -9,14 +9,14 @@ import pytest
 from filelock import FileLock
 
 from modeling_prism.cli import main
-from modeling_prism.errors import InputError
+from modeling_prism.core.errors import InputError
+from modeling_prism.core.splitters import NgramSplitter
+from modeling_prism.facet_tools.training import gensim_models, run, tokens, workspace
+from modeling_prism.facet_tools.training.contexts import CONTEXTS, PAPER_WINDOWS
+from modeling_prism.facet_tools.training.objectives import OBJECTIVES, StreamObjective
+from modeling_prism.facet_tools.training.parsing import Parser
+from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.facets.loading import load_facet
-from modeling_prism.facets.training import gensim_models, run, tokens, workspace
-from modeling_prism.facets.training.contexts import CONTEXTS, PAPER_WINDOWS
-from modeling_prism.facets.training.objectives import OBJECTIVES, StreamObjective
-from modeling_prism.facets.training.parsing import Parser
-from modeling_prism.facets.training.run import train_facets
-from modeling_prism.splitters import NgramSplitter
 
 SMALL = {"dim": 4, "min_count": 2}
 
@@ -239,7 +239,7 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
     assert sorted(entry.name for entry in (tmp_path / "out").glob("w*")) == ["w1", "w2"]
     expected = train_facets(corpus, tmp_path / "whole", **SMALL)
     monkeypatch.setattr(tokens, "_Encoder", None)
-    monkeypatch.setattr("modeling_prism.facets.training.counts._count_blocks", None)
+    monkeypatch.setattr("modeling_prism.facet_tools.training.counts._count_blocks", None)
     for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
         np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
     assert not (tmp_path / "out" / workspace.WORK_FOLDER).exists()

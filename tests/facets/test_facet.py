@@ -10,8 +10,8 @@ from gensim.models.fasttext import ft_ngram_hashes
 from safetensors.numpy import load_file, save_file
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.splitters import NgramSplitter, TokenizerSplitter
-from modeling_prism.tables import PieceTable, Table, WordTable
+from modeling_prism.core.splitters import NgramSplitter, TokenizerSplitter
+from modeling_prism.core.tables import PieceTable, Table, WordTable
 
 PROBES = [*WORDS, "Otter", "otters", "Zzyzx", "", "[CLS]", "🦦"]
 

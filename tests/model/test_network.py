@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from modeling_prism import InputError
-from modeling_prism.decoding import max_marginals
-from modeling_prism.dropout import Dropout
-from modeling_prism.lstm import BiLstm
+from modeling_prism.core.decoding import max_marginals
+from modeling_prism.core.dropout import Dropout
+from modeling_prism.core.lstm import BiLstm
 
 
 def is_legal(tags):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, DataCollatorWithPadding
 
 from modeling_prism import InputError, PrismTokenizer
-from modeling_prism.words import (
+from modeling_prism.core.words import (
     DOCUMENT_PATTERN,
     DOCUMENT_SPACE_PATTERN,
     SPACE_PATTERN,

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from modeling_prism import load_facet
-from modeling_prism.facets.training import counts as counting
-from modeling_prism.facets.training import descent, dict2vec, losses
-from modeling_prism.facets.training.settings import Settings
+from modeling_prism.facet_tools.training import counts as counting
+from modeling_prism.facet_tools.training import descent, dict2vec, losses
+from modeling_prism.facet_tools.training.settings import Settings
 
 SETTINGS = Settings(objective="dict2vec", definitions="words.txt")
 

@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.facets.evaluation import evaluate_facet
-from modeling_prism.facets.questions import read_questions
-from modeling_prism.facets.refinements.debias import bias_subspace, debias
-from modeling_prism.facets.refinements.retrofit import retrofit
-from modeling_prism.facets.refinements.run import refine
-from modeling_prism.tables import Table, WordTable
+from modeling_prism.core.tables import Table, WordTable
+from modeling_prism.facet_tools.evaluation import evaluate_facet
+from modeling_prism.facet_tools.questions import read_questions
+from modeling_prism.facet_tools.refinements.debias import bias_subspace, debias
+from modeling_prism.facet_tools.refinements.retrofit import retrofit
+from modeling_prism.facet_tools.refinements.run import refine
 
 PAIRS = [["she", "he"], ["woman", "man"]]
 

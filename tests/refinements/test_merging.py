@@ -8,8 +8,8 @@ from sklearn.cross_decomposition import CCA
 from sklearn.decomposition import PCA
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facets.refinements import cca
-from modeling_prism.facets.refinements.run import refine
+from modeling_prism.facet_tools.refinements import cca
+from modeling_prism.facet_tools.refinements.run import refine
 
 WORDS = [f"w{letter}{other}" for letter in "abcdefgh" for other in "abcdefgh"]
 STRANGERS = ["only", "Only", "WAB", "Zzyzx", "東京", ""]

@@ -14,9 +14,9 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from modeling_prism import Facet, InputError
-from modeling_prism.facets.refinements import charagram
-from modeling_prism.facets.refinements.paraphrases import margin_loss
-from modeling_prism.facets.refinements.run import refine
+from modeling_prism.facet_tools.refinements import charagram
+from modeling_prism.facet_tools.refinements.paraphrases import margin_loss
+from modeling_prism.facet_tools.refinements.run import refine
 
 STEMS, ENDINGS = ["walk", "jump", "tri", "bé", "cook", "fly"], ["", "s", "ed", "ing", "er", "able"]
 

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from modeling_prism import InputError
-from modeling_prism.facets.word_lists import read_definitions, read_groups, read_lexicon, read_words
+from modeling_prism.facet_tools.word_lists import read_definitions, read_groups, read_lexicon, read_words
 
 
 @pytest.mark.parametrize(

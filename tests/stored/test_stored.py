@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import tiny
 
-from modeling_prism import Predictor, layout, load_facet
-from modeling_prism.export import onnx_network
+from modeling_prism import Predictor, load_facet
+from modeling_prism.core import layout
 from modeling_prism.facets import storage
+from modeling_prism.inference import onnx_network
 
 HERE = Path(__file__).parent
 FOLDERS = sorted(path.parent for path in HERE.glob("v*/*/expected.json"))

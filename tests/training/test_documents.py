@@ -6,9 +6,9 @@ import tiny
 import torch
 
 from modeling_prism import Predictor, PrismForTokenClassification, train
+from modeling_prism.core.words import DOCUMENT_PATTERN
 from modeling_prism.data import documents
 from modeling_prism.data.splits import DataSource, load_splits
-from modeling_prism.words import DOCUMENT_PATTERN
 
 MARK = "-DOCSTART- O\n\n"
 

@@ -4,7 +4,7 @@ import sklearn.metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modeling_prism.training.metrics import score
+from modeling_prism.evaluation.metrics import score
 
 TAGS = ["O", "B-PER", "I-PER", "B-work-of-art", "I-work-of-art"]
 pairs_of = lambda labels: st.lists(st.tuples(st.sampled_from(labels), st.sampled_from(labels)), min_size=1, max_size=9)  # noqa: E731

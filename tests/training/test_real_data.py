@@ -5,7 +5,7 @@ import tiny
 from transformers import pipeline
 
 from modeling_prism import Predictor, read_dataset, train
-from modeling_prism.training.evaluation import score_dataset
+from modeling_prism.evaluation.scoring import score_dataset
 
 pytestmark = pytest.mark.shared_data
 THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]

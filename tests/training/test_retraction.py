@@ -4,7 +4,7 @@ import torch
 from datasets import Dataset
 from transformers import TrainerCallback, TrainerControl, TrainingArguments
 
-from modeling_prism.orthogonal import retract
+from modeling_prism.core.orthogonal import retract
 from modeling_prism.training.retraction import Retraction
 from modeling_prism.training.trainer import PrismTrainer
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..columns import TEXT_NAMES, TOKEN_NAMES, asked_token_columns, header_column, named, named_labels
 from ..content import Content
 from ..examples import Examples, Options, Origin, count, quote, warn

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..columns import asked_token_columns
 from ..content import Content
 from ..examples import Examples, NoLabelsError, Options, Origin, count, quote, warn

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import dropwhile, pairwise
 from typing import Any
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..content import MAX_LINE_LENGTH, Content
 from ..examples import Examples, Options, Origin
 from ..records import examples_from

@@ -2,7 +2,7 @@
 
 import re
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..content import Content
 from ..examples import Examples, Options, Origin
 from ..records import labelled_texts

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_column, named
 from ..examples import Options, Origin, Records, count, listing, quote
 from ..schemes import SPAN_TAG

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..content import Content
 from ..examples import Examples, Options, Origin, Records, listing
 from ..records import examples_from

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import ClassLabel, Features
 
-from ...errors import InputError
-from ...facets.readers.streams import check_expansion
+from ...core.errors import InputError
+from ...files.streams import check_expansion
 from ..content import MAX_ROWS, Content
 from ..examples import Examples, Options, Origin, Records
 from ..records import examples_from

@@ -5,8 +5,8 @@ import warnings
 import zipfile
 from typing import Any
 
-from ...errors import InputError, import_extra
-from ...facets.readers.streams import check_expansion
+from ...core.errors import InputError, import_extra
+from ...files.streams import check_expansion
 from ..content import Content
 from ..examples import Examples, Options, Origin, listing, quote, warn
 from ..records import examples_from

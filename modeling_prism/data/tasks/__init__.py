@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ...errors import check_choice
-from ...hub_files import local_path
+from ...core.errors import check_choice
+from ...files.hub import local_path
 from ..examples import Examples, count, warn
 from . import corpora, published
 from .sources import Files, download_nltk

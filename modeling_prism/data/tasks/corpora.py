@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..content import Content
 from ..examples import Examples, Origin, quote
 from .sources import Files

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from datasets import DownloadConfig, DownloadManager
 
-from ...errors import InputError
-from ...facets.readers.streams import check_expansion, is_hidden, is_zip, reporting_damage
+from ...core.errors import InputError
+from ...files.streams import check_expansion, is_hidden, is_zip, reporting_damage
 from ..content import Content, read_content
 
 NLTK_URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"

@@ -6,12 +6,12 @@ To add a format, write a module with `recognises` and `read`, and list it here.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ...files.streams import Stream
 from ..facet import Facet
 from . import fasttext_model, npy_folder, saved, spacy_pipeline, static_model, text, transformer, word2vec_binary
 from .folder import Folder
 from .options import Options
 from .rows import Parsed, Rows
-from .streams import Stream
 
 
 class FileReader(NamedTuple):

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ...errors import InputError
-from ...hub_files import list_hub_files
-from ...splitters import NgramSplitter
-from ...tables import PieceTable, Table, WordTable
+from ...core.errors import InputError
+from ...core.splitters import NgramSplitter
+from ...core.tables import PieceTable, Table, WordTable
+from ...files.hub import list_hub_files
+from ...files.streams import choose_member, is_zip, open_stream
 from ..cache import parse_once
 from ..facet import Facet
 from . import FILE_READERS, FOLDER_READERS
@@ -17,7 +18,6 @@ from .folder import Folder
 from .mistakes import refuse_mistake
 from .options import Options
 from .rows import Parsed, Rows
-from .streams import choose_member, is_zip, open_stream
 from .zipped_folder import find_zipped_folder, unpacked
 
 _SUFFIXES = re.compile(r"(?<=.)(?:\.(?:txt|vec|bin|tsv|w2v|gz|bz2|xz|zip))+\Z", re.IGNORECASE)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
+from ...core.errors import InputError
+from ...files.streams import BLOCK_BYTES, Stream
 from .options import MAX_WORD_BYTES, check_width
 from .rows import Parsed, Rows
-from .streams import BLOCK_BYTES, Stream
 
 _MAGIC = b"\xba\x16\x4f\x2f"
 _NEWEST_VERSION = 12

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...hub_files import fetch_folder
-from ...tables import Table, WordTable, chunks
+from ...core.errors import InputError
+from ...core.tables import Table, WordTable, chunks
+from ...files.hub import fetch_folder
 from .options import check_width
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ...errors import InputError
+from ...core.errors import InputError
 from .text import has_text_rows
 
 PICKLE = (

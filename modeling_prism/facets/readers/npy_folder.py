@@ -3,11 +3,11 @@
 import io
 import warnings
 
-from ...errors import InputError
-from ...tables import WordTable
+from ...core.errors import InputError
+from ...core.tables import WordTable
+from ...files.lines import marked_encoding
 from ..facet import Facet
 from .folder import Folder
-from .lines import marked_encoding
 from .options import Options
 from .rows import show
 

@@ -5,13 +5,10 @@ from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import Any
 
-from ...errors import InputError
+from ...core.errors import InputError
 
 MAX_WIDTH = 65_536
 MAX_WORD_BYTES = 65_536
-MAX_LINE_BYTES = 4 << 20
-MAX_EXPANSION = 200
-FREE_EXPANSION_BYTES = 32 << 20  # an archive may always unpack to this much
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import BinaryIO, TypeVar
 
 import numpy as np
 
-from ...errors import InputError
+from ...core.errors import InputError
 from .options import MAX_WORD_BYTES, Options
 
 _Entry = TypeVar("_Entry")

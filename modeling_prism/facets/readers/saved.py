@@ -1,9 +1,10 @@
 """Our own folders: a saved facet, and a collapsed model."""
 
-from ...errors import InputError
+from ...core.errors import InputError
+from ...files.names import FACET_FILE, FACET_FILES
 from ..facet import Facet
 from ..from_model import read_model_facet
-from ..storage import FACET_FILE, FACET_FILES, read_facet
+from ..storage import read_facet
 from .folder import Folder, first_words
 from .options import Options
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgpack
 import numpy as np
 
-from ...errors import InputError
-from ...tables import WordTable
+from ...core.errors import InputError
+from ...core.tables import WordTable
 from ..facet import Facet
 from .folder import Folder, first_words
 from .options import Options

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...splitters import TokenizerSplitter
-from ...tables import PieceTable, Table
+from ...core.errors import InputError
+from ...core.splitters import TokenizerSplitter
+from ...core.tables import PieceTable, Table
 from .folder import Folder
 
 _DTYPES = {

@@ -10,11 +10,11 @@ from itertools import accumulate, chain, islice, repeat, takewhile
 
 import numpy as np
 
-from ...errors import InputError
-from .lines import marked_encoding, read_lines
+from ...core.errors import InputError
+from ...files.lines import marked_encoding, read_lines
+from ...files.streams import Stream
 from .options import MAX_WIDTH, check_width
 from .rows import Parsed, Rows, show
-from .streams import Stream
 
 HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenizers import BertWordPieceTokenizer
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..facet import Facet
 from .folder import Folder
 from .options import Options

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...errors import InputError
+from ...core.errors import InputError
+from ...files.streams import BLOCK_BYTES, Stream
 from .options import MAX_WORD_BYTES, check_width
 from .rows import Parsed, Rows, show
-from .streams import BLOCK_BYTES, Stream
 from .text import CONTROL_BYTE, HEADER, has_text_rows
 
 _REST_OF_A_PHRASE = re.compile(rb"[\w.'\xc2-\xf4-][\w.'\x80-\xf4-]{0,63} ")

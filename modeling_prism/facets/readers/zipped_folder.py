@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from ...errors import InputError
+from ...core.errors import InputError
+from ...files.streams import check_expansion, choose_member, is_hidden, reporting_damage
 from . import MARKER_FILES
 from .mistakes import PICKLE
-from .streams import check_expansion, choose_member, is_hidden, reporting_damage
 
 
 def find_zipped_folder(path: Path, label: str, member: str | None) -> PurePosixPath | None:

@@ -1,0 +1,213 @@
+"""What training did to the space of words: the paper's Figure 1, neighbours, and Figure 3, separation of facets."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from safetensors.torch import load_file
+
+from ..core.batches import WordBatch
+from ..core.configuration_prism import SETTINGS
+from ..core.methods import Dme, Prism
+from ..core.modeling_prism import PrismModel
+from ..core.tokenization_prism import PrismTokenizer
+from ..facets.facet import Facet
+from ..inspection.coverage import word_sources
+from ..inspection.neighbours import nearest_words
+from .inputs import Trial, digest_of
+from .store import METHOD_FILE, read_json, write_json
+from .summary import Summary, best_of
+
+NO_SCIKIT_LEARN = "This figure needs scikit-learn. Run `pip install scikit-learn`, then the same command again."
+
+_NEIGHBOURS, _DEFAULT_WORDS = 6, 2
+_CLUSTERED_WORDS, _DRAWN_POINTS, _CLUSTERINGS, _LEAST_WORDS = 1000, 1200, 5, 5
+_READ_EXAMPLES = 20_000
+_REVISION = 2  # raise it when the figures change, so that kept ones are drawn again
+
+
+@dataclass
+class Geometry:
+    """The figures of one facet set on one task, from the first seed of its best prism and its best DME.
+
+    Attributes:
+        neighbours: for each word, its neighbours with their cosines in each facet, in order, and last in the prism.
+        words: how many words were clustered.
+        panels: each with a `title`, a k-means `score`, and `points`: (facets, words, 2), from 0 to 1.
+        untrained: the k-means score after the random rotations that a prism starts from.
+        missing: why there are no panels.
+    """
+
+    facets: list[str]
+    prism: str | None
+    neighbours: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+    words: int = 0
+    panels: list[dict[str, Any]] = field(default_factory=list)
+    untrained: float | None = None
+    missing: str | None = None
+
+
+def describe_geometry(summary: Summary, facets: Mapping[str, Facet], words: Sequence[str]) -> list[Geometry]:
+    """For each facet set with a prism or a DME. It is kept with their runs, since t-SNE is slow."""
+    found = []
+    for names in dict.fromkeys(row.variant.facets for row in summary.rows):
+        own = [row for row in summary.rows if row.variant.facets == names]
+        prisms = [row for row in own if row.variant.method == "prism"]
+        prism = best_of(row for row in prisms if row.variant.projection != "none") or best_of(prisms)
+        dme = best_of(row for row in own if row.variant.method in ("dme", "cdme"))
+        if trials := [next(iter(row.runs)) for row in (dme, prism) if row is not None]:
+            models = [(trial.variant.name, trial.fingerprint) for trial in trials]
+            key = digest_of([models, words, _has_scikit_learn(), _REVISION])
+            cache = trials[-1].folder / f"figures-{key[:10]}.json"
+            found.append(_cached(cache) or _describe(trials, [facets[name] for name in names], words, cache))
+    return found
+
+
+def _has_scikit_learn() -> bool:
+    return find_spec("sklearn") is not None
+
+
+def _cached(cache: Path) -> Geometry | None:
+    try:
+        return Geometry(**read_json(cache))
+    except TypeError:
+        return None
+
+
+def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[str], cache: Path) -> Geometry:
+    models = {trial: _rebuild(trial, facets) for trial in trials}
+    last, (model, tokenizer) = trials[-1], models[trials[-1]]
+    uses = _label_uses(last.task.dataset("train"), tokenizer)
+    geometry = Geometry([facet.name for facet in facets], last.variant.name if model._collapses else None)
+    if geometry.prism is not None:
+        spaces = [*facets, model.to_facet(tokenizer)]
+        for word in words or telling_words(uses):
+            geometry.neighbours[word] = [_other_neighbours(space, word) for space in spaces]
+
+    shared = _shared_words(uses, facets, fallbacks=bool(tokenizer.fallbacks))
+    if len(facets) < 2:
+        geometry.missing = "One facet has no others to be told from."
+    elif len(shared) < _LEAST_WORDS:
+        geometry.missing = f"Fewer than {_LEAST_WORDS} words of the training data are known to every facet."
+    elif not _has_scikit_learn():
+        geometry.missing = NO_SCIKIT_LEARN
+    else:
+        stacks = {trial: facet_vectors(*models[trial], shared) for trial in trials}
+        shown = {"Before projection": stacks[last][0]}
+        shown |= {f"After: {trial.variant.name}": stacks[trial][1] for trial in trials}
+        geometry.words = len(shared)
+        geometry.panels = [
+            {"title": title, "score": separation(vectors), "points": _flattened(vectors)}
+            for title, vectors in shown.items()
+        ]
+        if isinstance(method := model.embeddings.method, Prism) and method.projection != "none":
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(last.seed)
+                method.initialise()
+            geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1])
+    write_json(cache, asdict(geometry))
+    return geometry
+
+
+def _rebuild(trial: Trial, facets: Sequence[Facet]) -> tuple[PrismModel, PrismTokenizer]:
+    """A model with the run's meta-embeddings. Its encoder is untrained."""
+    preset = trial.recipe.preset_for(trial.task.splits)
+    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.recipe.pattern, **preset.tokenizer)
+    model = PrismModel.from_facets(facets, tokenizer, **{name: trial.fingerprint[name] for name in SETTINGS})
+    model.get_submodule("embeddings.method").load_state_dict(load_file(trial.folder / METHOD_FILE))
+    return model.eval(), tokenizer
+
+
+def _other_neighbours(facet: Facet, word: str) -> dict[str, float]:
+    """Without the word in other cases, which is always close and may be its own fallback."""
+    found = nearest_words(facet, word, 2 * _NEIGHBOURS).items()
+    return dict([(other, cosine) for other, cosine in found if other.casefold() != word.casefold()][:_NEIGHBOURS])
+
+
+def _label_uses(train: Dataset, tokenizer: PrismTokenizer) -> Counter[tuple[str, str]]:
+    """How often each word occurs with each label, in examples from all over the training data."""
+    rows = train[:: math.ceil(len(train) / _READ_EXAMPLES)]
+    if "tokens" in rows:
+        examples = zip(rows["tokens"], rows["tags"], strict=True)
+        return Counter(use for words, tags in examples for use in zip(words, tags, strict=True))
+    examples = zip(rows.get("text_pair", rows["text"]), rows["label"], strict=True)
+    return Counter((word, label) for text, label in examples for word in tokenizer.tokenize(text))
+
+
+def telling_words(uses: Counter[tuple[str, str]]) -> list[str]:
+    """The words that say most about a label, each about another one. Those of four or more letters come first."""
+    words: Counter[str] = Counter()
+    labels: Counter[str] = Counter()
+    for (word, label), count in uses.items():
+        words[word] += count
+        labels[label] += count
+    total = words.total()
+
+    def evidence(use: tuple[str, str]) -> tuple[bool, float]:
+        word, label = use
+        information = uses[use] * math.log(uses[use] * total / (words[word] * labels[label]))
+        return label != "O" and word.isalpha() and (len(word) > 3 or not word.isascii()), information
+
+    chosen: dict[str, str] = {}
+    for word, label in sorted(uses, key=evidence, reverse=True):
+        if len(chosen) < _DEFAULT_WORDS and word not in chosen.values():
+            chosen.setdefault(label, word)
+    return list(chosen.values())
+
+
+def _shared_words(uses: Counter[tuple[str, str]], facets: Sequence[Facet], *, fallbacks: bool) -> list[str]:
+    """The commonest words that every facet knows. Unknown words share one vector, which would be a cluster."""
+    words = list(dict.fromkeys(word for (word, _), _ in uses.most_common(5 * _CLUSTERED_WORDS)))
+    unknown = ["missing"] if fallbacks else ["missing", "fallback"]
+    known = ~np.any([np.isin(word_sources(facet, words), unknown) for facet in facets], axis=0)
+    return [word for word, kept in zip(words, known, strict=True) if kept][:_CLUSTERED_WORDS]
+
+
+@torch.no_grad()
+def facet_vectors(model: PrismModel, tokenizer: PrismTokenizer, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The words' vectors in each facet, (facets, words, width): w_f as the model gets them, and P_f w_f + b_f."""
+    inputs = tokenizer([words], is_split_into_words=True, return_tensors="pt")
+    ids = inputs["input_ids"]
+    batch = WordBatch.from_inputs(ids, torch.ones_like(ids).bool(), None, inputs["piece_ids"], inputs["piece_counts"])
+    given, method = [each[batch.index] for each in model.embeddings.look_up(batch)], model.embeddings.method
+    width = max(each.shape[1] for each in given)
+    before = after = torch.stack([torch.nn.functional.pad(each, (0, width - each.shape[1])) for each in given])
+    if isinstance(method, Dme):
+        after = torch.stack([project(each) for project, each in zip(method.maps, given, strict=True)])
+    elif isinstance(method, Prism) and method.projection != "none":
+        after = method.stack(given) @ method.matrices.mT + method.bias[:, None]
+    return before.numpy(), after.numpy()
+
+
+def separation(vectors: np.ndarray) -> float:
+    """The adjusted mutual information of k-means clusters with the facets: 1 if they are the same, 0 by chance."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    facets, words, width = vectors.shape
+    points, owners = vectors.reshape(-1, width), np.repeat(np.arange(facets), words)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = [KMeans(facets, n_init=3, random_state=seed).fit_predict(points) for seed in range(_CLUSTERINGS)]
+    return float(np.mean([adjusted_mutual_info_score(owners, clusters) for clusters in found]))
+
+
+def _flattened(vectors: np.ndarray) -> list[Any]:
+    from sklearn.manifold import TSNE
+
+    step = math.ceil(vectors.shape[0] * vectors.shape[1] / _DRAWN_POINTS)
+    points = vectors[:, ::step].reshape(-1, vectors.shape[2])
+    start = "pca" if points.shape[1] > 1 and points.std(axis=0).any() else "random"
+    flat = TSNE(perplexity=min(30, (len(points) - 1) / 3), init=start, max_iter=500, random_state=0).fit_transform(
+        points
+    )
+    flat = flat.astype(np.float64) - (flat.min(axis=0) + flat.max(axis=0)) / 2
+    return list((0.5 + flat / (2 * np.abs(flat).max() or 1)).round(3).reshape(len(vectors), -1, 2).tolist())

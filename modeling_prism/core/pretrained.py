@@ -1,0 +1,247 @@
+"""What every prism model can do: be built from facets, collapse, be saved, loaded and shared."""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from transformers import PreTrainedModel, initialization
+from transformers.dynamic_module_utils import custom_object_save
+
+from .atomic import staged_folder
+from .code_files import refuse_foreign_code
+from .collapse import collapse_tables
+from .configuration_prism import PrismConfig
+from .crf import Crf
+from .embeddings import PrismEmbeddings
+from .encoders import ENCODERS
+from .errors import InputError
+from .layout import WEIGHT_FILES, TableData
+from .methods import METHODS, LinearMethod, Method
+from .preparation import Vocabulary, describe_facets, prepare_facet
+from .tables import FacetLike, Table, check_facets
+from .tokenization_prism import PrismTokenizer
+from .words import valid_unicode
+
+_AUTO_MAP = {
+    "AutoConfig": "configuration_prism.PrismConfig",
+    "AutoModel": "modeling_prism.PrismModel",
+    "AutoModelForSequenceClassification": "modeling_prism.PrismForSequenceClassification",
+    "AutoModelForTokenClassification": "modeling_prism.PrismForTokenClassification",
+}
+_OTHER_FACETS = (
+    "This tokenizer was made for other facets. Use PrismTokenizer.from_facets with the same facets in the same order, "
+    "or the tokenizer that was saved with the model."
+)
+_HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder")
+
+
+class PrismPreTrainedModel(PreTrainedModel):
+    config: PrismConfig
+    config_class = PrismConfig
+    base_model_prefix = "prism"
+    accepts_loss_kwargs = False
+    _no_split_modules: ClassVar[list[str]] = ["PrismModel"]  # type: ignore[misc]
+    _keep_in_fp32_modules_strict: ClassVar[list[str]] = ["embeddings.method"]  # type: ignore[misc]
+
+    def __init__(self, config: PrismConfig) -> None:
+        config._settle()
+        super().__init__(config)
+        # For push_to_hub: the tokenizer, or the keywords that load it from where the model came from.
+        self._tokenizer_source: PrismTokenizer | dict[str, Any] | None = None
+
+    @classmethod
+    def from_facets(cls, facets: Sequence[FacetLike], tokenizer: PrismTokenizer, **settings: Any) -> Self:
+        """An untrained model on these facets, for the tokenizer made from them. `settings` are `PrismConfig`'s."""
+        known = {field.name for field in fields(PrismConfig)} | {"num_labels"}
+        if unknown := sorted(set(settings) - known):
+            raise InputError(f"PrismConfig has no field {', '.join(unknown)}. See help(PrismConfig) for its fields.")
+        facets, config = check_facets(facets), PrismConfig(**settings)
+        check_tokenizer(tokenizer, [len(pieces.table) for facet in facets for pieces in facet.piece_tables])
+        vocabulary = Vocabulary(tokenizer._words(), tokenizer.fallbacks)
+        first_words = [word for facet in facets if facet.word_table for word in facet.word_table.words[:100]]
+        if None in map(tokenizer.backend_tokenizer.token_to_id, map(valid_unicode, first_words)):
+            raise InputError(_OTHER_FACETS)
+        max_dim = config.embedding_dim if METHODS[config.method].equal_widths else None
+        tables: list[TableData] = []
+        for number, facet in enumerate(facets):
+            for data in prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=config.facet_norm):
+                if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
+                    data = data._replace(table=Table(*copy.deepcopy((data.table.values, data.table.scales))))
+                tables.append(data)  # safetensors refuses tensors that share memory
+        config.facets, config.vocab_size = describe_facets(facets), vocabulary.size
+        model = cls._from_tables(config, tables)
+        model._tokenizer_source = tokenizer
+        if ENCODERS[config.encoder].needs_hashes or config.documents:
+            tokenizer._add_word_hashes()
+        return model
+
+    @classmethod
+    def _from_tables(cls, config: PrismConfig, tables: Sequence[TableData]) -> Self:
+        config.tables = [data.spec for data in tables]
+        model = cls(config)
+        for table, data in zip(model._embeddings.frozen_tables(), tables, strict=True):
+            table.fill(data)
+        return model
+
+    def _with_tables(self, config: PrismConfig, tables: Sequence[TableData], seen: Tensor) -> Self:
+        """A new model with these tables, and copies of the weights that follow them."""
+        with torch.random.fork_rng(devices=[]):
+            model = self._from_tables(config, tables)
+        for name, _ in list(model.named_parameters()):
+            owner, _, attribute = name.rpartition(".")
+            setattr(model.get_submodule(owner), attribute, copy.deepcopy(self.get_parameter(name)))
+        model._embeddings.seen = seen.clone()
+        model._tokenizer_source = self._tokenizer_source
+        return model.to(self.device).train(self.training)
+
+    @property
+    def _embeddings(self) -> PrismEmbeddings:
+        return next(module for module in self.modules() if isinstance(module, PrismEmbeddings))
+
+    @property
+    def _outputs(self) -> list[str]:
+        """What each row of the head scores."""
+        return self.config._labels
+
+    @property
+    def _collapses(self) -> bool:
+        return issubclass(METHODS[self.config.method], LinearMethod)
+
+    @property
+    def _ddp_params_and_buffers_to_ignore(self) -> list[str]:
+        return [name for name, _ in self.named_buffers()]  # or DDP would broadcast the tables at every step
+
+    def _linear_method(self, doing: str) -> LinearMethod:
+        method = self._embeddings.method
+        if not isinstance(method, LinearMethod):
+            raise InputError(
+                f"A {self.config.method} model cannot {doing}: its facet weights change from word to word. "
+                "Use the method prism, average or concat."
+            )
+        return method
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
+        raise InputError("A prism's tables are frozen, and new words need no rows: the subword facets cover them.")
+
+    def projections(self) -> dict[str, Tensor]:
+        """A copy of each facet's matrix P_f, by the facet's name."""
+        method = self._embeddings.method
+        if method is None:
+            raise InputError("A collapsed model has its projections folded into its tables. Ask the uncollapsed one.")
+        return {
+            facet["name"]: method.matrix(number).detach().clone() for number, facet in enumerate(self.config.facets)
+        }
+
+    def facet_weights(self) -> dict[str, float]:
+        """Each facet's weight alpha_f, by the facet's name."""
+        if self.config.collapsed:
+            return {facet["name"]: facet["weight"] for facet in self.config.facets}
+        method = self._linear_method("give one weight for each facet")
+        return {facet["name"]: method.weight(number) for number, facet in enumerate(self.config.facets)}
+
+    def collapse(self) -> Self:
+        """A new model with the projections and weights folded into the tables. It gives the same logits on any text."""
+        embeddings, config = self._embeddings, copy.deepcopy(self.config)
+        if config.collapsed:
+            return self._with_tables(config, [table.data() for table in embeddings.frozen_tables()], embeddings.seen)
+        tables = collapse_tables(list(embeddings.frozen_tables()), self._linear_method("collapse"), config.vocab_size)
+        for facet, weight in zip(config.facets, self.facet_weights().values(), strict=True):
+            facet["weight"] = weight
+        config.collapsed = True
+        return self._with_tables(config, tables, embeddings.seen)
+
+    def to_facet(self, tokenizer: PrismTokenizer) -> Any:
+        """The meta-embeddings alone, as a `Facet` for another task."""
+        check_tokenizer(tokenizer, self._embeddings.piece_sizes, self.config.vocab_size)
+        return _plugin("to_facet")(self, tokenizer)
+
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> str:
+        """Upload the model, collapsed if it can be, with its tokenizer, its code and a card, in one commit.
+
+        Takes the keywords of `PreTrainedModel.push_to_hub`, and returns the commit's address.
+        """
+        tokenizer = self._tokenizer_source
+        if not isinstance(tokenizer, PrismTokenizer):
+            tokenizer = PrismTokenizer.from_pretrained(
+                str(self.name_or_path), token=kwargs.get("token"), **tokenizer or {}
+            )
+        return str(_plugin("push_to_hub")(self, tokenizer, repo_id, **kwargs))
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Save the weights and the code that loads them. A kill or a full disk leaves an earlier model whole."""
+        if kwargs.pop("push_to_hub", False):
+            hub = {key: kwargs.pop(key) for key in ("commit_message", "create_pr", "private") if key in kwargs}
+            repo_id = kwargs.pop("repo_id", Path(save_directory).resolve().name)
+            self.save_pretrained(save_directory, *args, **kwargs)
+            self.push_to_hub(repo_id, token=kwargs.get("token"), **hub)
+            return
+        refuse_foreign_code(save_directory)
+        self.config.auto_map = dict(_AUTO_MAP)
+        if not self.config.collapsed and self._collapses:
+            for facet, weight in zip(self.config.facets, self.facet_weights().values(), strict=True):
+                facet["weight"] = weight
+        writes = kwargs.get("is_main_process", args[0] if args else True)
+        with staged_folder(
+            save_directory, stale=WEIGHT_FILES if writes and not kwargs.get("variant") else ()
+        ) as staging:
+            try:
+                super().save_pretrained(staging, *args, **kwargs)
+            except SafetensorError as error:
+                raise OSError(f"Could not write the model to {save_directory}: {error}") from error
+            if writes:
+                custom_object_save(self.base_model, staging)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load as any model does, but refuse missing or wrongly sized tables, which would be left as garbage."""
+        source, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        try:
+            loaded: Any = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
+        except SafetensorError as error:
+            raise InputError(f"The weights in {source} are damaged ({error}). Download or save them again.") from error
+        model, report = loaded
+        unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+        if lost := sorted(key for key in unloaded if "embeddings." in key):
+            raise InputError(
+                f"{source} lacks {lost[0]} in the size that its configuration gives. Facets cannot be changed on "
+                "loading, and a checkpoint of `prism train` has none: run that command again to finish it."
+            )
+        model._tokenizer_source = {key: kwargs[key] for key in _HUB_KEYWORDS if key in kwargs}
+        return (model, report) if wants_report else model
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, Method):
+            module.initialise()
+        elif isinstance(module, nn.Linear | nn.LSTM):  # torch's own ranges; the inherited 0.02 suits transformers
+            bound = (module.in_features if isinstance(module, nn.Linear) else module.hidden_size) ** -0.5
+            for parameter in module.parameters():
+                initialization.uniform_(parameter, -bound, bound)
+        elif isinstance(module, nn.Embedding):  # so that a bigram never met in training adds nothing
+            initialization.zeros_(module.weight)
+        elif isinstance(module, Crf):
+            initialization.zeros_(module.transitions)
+        else:
+            super()._init_weights(module)
+
+
+def check_tokenizer(tokenizer: PrismTokenizer, piece_sizes: list[int], vocab_size: int | None = None) -> None:
+    splitters = getattr(tokenizer, "_splitters", None)
+    fits = splitters is not None and [splitter.size for splitter in splitters] == piece_sizes
+    if not fits or vocab_size not in (None, tokenizer.vocab_size):
+        raise InputError(_OTHER_FACETS)
+
+
+def _plugin(method: str) -> Callable[..., Any]:
+    """The function that the installed package registers for a method whose code does not travel to the Hub."""
+    for entry in entry_points(group="word_prisms.model_methods", name=method):
+        return entry.load()
+    raise InputError(f"{method} needs the word-prisms package. Install it, and load the model again.")

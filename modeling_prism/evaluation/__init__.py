@@ -1,0 +1,1 @@
+"""Metrics, scoring, the bootstrap and error reports."""

@@ -1,0 +1,109 @@
+"""Scoring a model on labelled data: `prism eval`, and the last step of `prism train`."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from datasets import Dataset
+
+from ..core.errors import InputError
+from ..data.examples import KIND_NAMES
+from ..data.splits import DataSource, Splits, load_splits
+from ..files.folders import own_files
+from ..files.hub import local_path
+from ..inference.predictor import Predictor
+from .metrics import Scores, score
+
+PREFIXES = {"validation": "eval_", "test": "test_"}
+
+
+class Evaluation(NamedTuple):
+    data: str
+    split: str
+    scores: Scores
+
+
+def gold_labels(dataset: Dataset) -> list[Any]:
+    return dataset["tags" if "tags" in dataset.column_names else "label"][:]
+
+
+def labels_in(dataset: Dataset) -> set[str]:
+    gold = gold_labels(dataset)
+    return set(chain.from_iterable(gold) if "tags" in dataset.column_names else gold)
+
+
+def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[dict[str, Any]]]:
+    """The scores, and the objects of `prism predict` that they come from."""
+    kind, labels = predictor._task.kind, predictor._task.labels
+    texts = dataset["tokens" if kind == "tagging" else "text"][:]
+    results = predictor(zip(texts, dataset["text_pair"][:], strict=True) if kind == "pair" else texts)
+    predictions = [result["tags" if kind == "tagging" else "label"] for result in results]
+    return score(kind, labels, predictions, gold_labels(dataset)), results
+
+
+def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
+    """The metrics of the validation and the test split, as all_results.json has them."""
+    _check_kind(predictor, splits)
+    return {
+        PREFIXES[split] + name: value
+        for split, dataset in splits.present().items()
+        if split in PREFIXES
+        for name, value in score_dataset(predictor, dataset)[0].metrics.items()
+    }
+
+
+def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str]:
+    """The data, and the split to score: test, or validation where there is no labelled test split."""
+    splits = load_splits(source, token_pattern=predictor._task.token_pattern, documents=predictor._task.documents)
+    _check_kind(predictor, splits)
+    if splits.test is None and splits.validation is None:
+        raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")
+    return splits, "validation" if splits.test is None else "test"
+
+
+def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, float], str]]:
+    """A function that gives a predictor's metrics on this data, which it reads once, and the data's name."""
+    read: list[Splits] = []
+
+    def scorer(predictor: Predictor) -> tuple[dict[str, float], str]:
+        if not read:
+            read.append(load_held_out(predictor, source)[0])
+        return score_splits(predictor, read[0]), read[0].name
+
+    return scorer
+
+
+def evaluate_model(model: str | os.PathLike[str], source: DataSource, predictions: Path | None = None) -> Evaluation:
+    """Score the test split. `predictions` gets a JSON object for each example, with the right answer under `gold`."""
+    if predictions is not None:
+        predictions, folder = local_path(predictions), local_path(model)
+        inputs = [source.train_file, source.validation_file, source.test_file, *(folder / n for n in own_files(folder))]
+        if predictions.resolve() in {local_path(path).resolve() for path in inputs if path is not None}:
+            raise InputError(f"--predictions {predictions} would overwrite the data or the model. Give another file.")
+    predictor = Predictor(model)
+    splits, split = load_held_out(predictor, source)
+    dataset = splits.present()[split]
+    if unknown := sorted(labels_in(dataset) - set(predictor._task.labels)):
+        warnings.warn(f"The model lacks the labels {', '.join(unknown[:20])}. They count as wrong.", stacklevel=2)
+    scores, results = score_dataset(predictor, dataset)
+    if predictions is not None:
+        predictions.parent.mkdir(parents=True, exist_ok=True)
+        texts = dataset.remove_columns([name for name in dataset.column_names if name not in ("text", "text_pair")])
+        rows = texts.to_list() if texts.column_names else [{}] * len(dataset)
+        with predictions.open("w", encoding="utf-8") as file:
+            for row, result, gold in zip(rows, results, gold_labels(dataset), strict=True):
+                file.write(json.dumps(row | result | {"gold": gold}) + "\n")
+    return Evaluation(splits.name, split, scores)
+
+
+def _check_kind(predictor: Predictor, splits: Splits) -> None:
+    if splits.kind != predictor._task.kind:
+        names: dict[Any, str] = KIND_NAMES
+        raise InputError(
+            f"{splits.name} holds {names[splits.kind]}, but the model is for {names[predictor._task.kind]}. "
+            "`prism inspect FILE` shows how a file is read."
+        )

@@ -1,0 +1,1 @@
+"""Training, refining and evaluating facets."""

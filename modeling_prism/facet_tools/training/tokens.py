@@ -1,0 +1,216 @@
+"""The corpus as numbers on disk. Text is read, split and parsed once, and every later pass reads these."""
+
+import json
+import time
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice, starmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ...core.tables import chunks
+from ...core.words import TOKEN_PATTERN, word_splitter
+from . import workspace
+from .parsing import Parser, Tree
+from .passages import End, Passage
+from .settings import Settings
+
+ABSENT = -1  # in a Segment: a word under the minimum count, or the end of a line
+_TOKENS, _ARCS, _STATE = "tokens.int32", "arcs.int32", "state.json"
+_CACHED_STRINGS = 400_000
+_BATCH = 1 << 20
+
+
+class _Numbering(dict[str, int]):
+    """Numbers strings in the order that they are first seen."""
+
+    def __missing__(self, key: str) -> int:
+        self[key] = number = len(self)
+        return number
+
+
+class _Cache(dict[str, bytes]):
+    def __init__(self, compute: Callable[[str], bytes]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: str) -> bytes:
+        if len(self) >= _CACHED_STRINGS:
+            self.clear()
+        self[key] = value = self._compute(key)
+        return value
+
+
+class _Encoder:
+    """Turns text into the int32 bytes of its words' numbers."""
+
+    def __init__(self, settings: Settings, known: Iterable[str]) -> None:
+        self.numbers = _Numbering((word, number) for number, word in enumerate(known))
+        self._lowercase = settings.lowercase
+        self._splitter = word_splitter(settings.token_pattern)
+        # The default pattern never looks across a space, so it need run only once on each string between spaces.
+        self._cache = _Cache(self._uncached) if settings.token_pattern == TOKEN_PATTERN else None
+
+    def split(self, text: str) -> list[str]:
+        return [word for word, _ in self._splitter.pre_tokenize_str(text)]
+
+    def words(self, words: Iterable[str]) -> bytes:
+        return array("i", map(self.numbers.__getitem__, map(str.lower, words) if self._lowercase else words)).tobytes()
+
+    def text(self, text: str) -> bytes:
+        return self._uncached(text) if self._cache is None else b"".join(map(self._cache.__getitem__, text.split(" ")))
+
+    def _uncached(self, text: str) -> bytes:
+        return self.words(self.split(text))
+
+
+def store_tokens(
+    passages: Iterable[Passage], folder: Path, settings: Settings, *, trees: bool, parsers: int = 1
+) -> None:
+    """Write the passages into `folder`, going on from the last checkpoint there.
+
+    With `trees`, each word's arc is kept too, and raw text is parsed for it in `parsers` processes.
+    """
+    state: dict[str, Any] = {"done": False, "trees": trees, "passages": 0, "length": 0, "words": [], "labels": []}
+    if (folder / _STATE).exists():
+        saved = json.loads((folder / _STATE).read_bytes())
+        if saved["trees"] == trees or (saved["trees"] and saved["done"]):
+            state = saved
+        else:
+            (folder / _STATE).unlink()
+    if state["done"]:
+        return
+    encoder = _Encoder(settings, state["words"])
+    labels = _Numbering((label, number) for number, label in enumerate(state["labels"]))
+    passages = islice(passages, state["passages"], None)
+    if trees:
+        passages = _with_trees(passages, encoder.split, settings.parser, parsers)
+    with (
+        (folder / _TOKENS).open("ab") as tokens,
+        (folder / _ARCS).open("ab") as arcs,
+        tqdm(desc="Reading", unit=" tokens", unit_scale=True, initial=state["length"], disable=None) as progress,
+    ):
+        tokens.truncate(4 * state["length"])
+        arcs.truncate(8 * state["length"] if trees else 0)
+
+        def checkpoint(done: bool) -> float:
+            workspace.flush(tokens)
+            workspace.flush(arcs)
+            lists = {"done": done, "words": list(encoder.numbers), "labels": list(labels)}
+            workspace.write_json(folder / _STATE, state | lists)
+            return time.monotonic()
+
+        saved_at = time.monotonic()
+        for content, end in passages:
+            encoded = encoder.text(content) if isinstance(content, str) else encoder.words(content.words)
+            if end is not None:
+                encoded += array("i", [end]).tobytes()
+            tokens.write(encoded)
+            length = len(encoded) // 4
+            if trees and isinstance(content, Tree):
+                pairs = np.zeros((length, 2), dtype=np.int32)
+                pairs[: len(content.words)].T[:] = content.heads, [labels[label] for label in content.labels]
+                arcs.write(pairs.tobytes())
+            state["passages"] += 1
+            state["length"] += length
+            progress.update(length)
+            if time.monotonic() - saved_at >= workspace.CHECKPOINT_SECONDS:
+                saved_at = checkpoint(done=False)
+        checkpoint(done=True)
+
+
+def _with_trees(
+    passages: Iterable[Passage], split: Callable[[str], list[str]], name: str, processes: int
+) -> Iterator[Passage]:
+    """The passages with raw text parsed. A corpus of trees never loads spaCy."""
+    parser = None
+    for raw, run in groupby(passages, key=lambda passage: isinstance(passage.content, str)):
+        if raw:
+            parser = parser or Parser(name)
+            parsed = parser.parse(((split(str(text)), end) for text, end in run), processes)
+            yield from starmap(Passage, parsed)
+        else:
+            yield from run
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of the corpus, `own`, between margins that its contexts may reach into. Arrays are by position."""
+
+    words: np.ndarray  # the rank of the word, or ABSENT
+    lines: np.ndarray  # equal within a line
+    own: slice
+    documents: np.ndarray | None  # numbered through the corpus
+    heads: np.ndarray | None  # the signed distance to the governor, 0 for none
+    labels: np.ndarray | None
+
+
+class Tokens:
+    """A stored corpus and its vocabulary: `words`, the most frequent first, and their `frequencies`."""
+
+    def __init__(self, folder: Path, min_count: int, max_vocab: int | None = None) -> None:
+        state = json.loads((folder / _STATE).read_bytes())
+        self._folder = folder
+        self.length: int = state["length"]
+        self.labels: list[str] = state["labels"]
+        self.distinct = len(state["words"])
+        counts = np.zeros(self.distinct, dtype=np.int64)
+        for part in chunks(self.length, _BATCH):
+            numbers = self._read(part.start, part.stop)
+            counts += np.bincount(numbers[numbers >= 0], minlength=self.distinct)
+        self.total = int(counts.sum())
+        kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)][:max_vocab]
+        self.words: list[str] = [state["words"][number] for number in kept]
+        self.frequencies = counts[kept]
+        self._ranks = np.full(self.distinct + len(End), ABSENT, dtype=np.int32)  # an End indexes from the back
+        self._ranks[kept] = np.arange(len(kept))
+
+    def _read(self, start: int, stop: int, name: str = _TOKENS, width: int = 1, beyond: int = End.LINE) -> np.ndarray:
+        first, last = max(start, 0), min(stop, self.length)
+        values = np.fromfile(self._folder / name, np.int32, count=width * (last - first), offset=4 * width * first)
+        return np.pad(values, (width * (first - start), width * (stop - last)), constant_values=beyond)
+
+    @cached_property
+    def _document_end(self) -> End:
+        """A corpus that would be a single document is taken to have one on each line."""
+        ends = sum(int((self._read(p.start, p.stop) == End.DOCUMENT).sum()) for p in chunks(self.length, _BATCH))
+        return End.DOCUMENT if ends > 1 else End.LINE
+
+    @cached_property
+    def _longest_arc(self) -> int:
+        parts = chunks(self.length, _BATCH)
+        return max(int(np.abs(self._read(part.start, part.stop, _ARCS, 2)[::2]).max()) for part in parts)
+
+    def segments(self, size: int, *, reach: int = 0, trees: bool = False, documents: bool = False) -> Iterator[Segment]:
+        """The corpus in stretches of `size` positions, with margins of `reach`, or of the longest arc."""
+        margin, documents_before = self._longest_arc if trees else reach, 0
+        for part in chunks(self.length, size):
+            start, stop = part.start - margin, part.stop + margin
+            numbers = self._read(start, stop)
+            own, numbered, heads, labels = slice(margin, len(numbers) - margin), None, None, None
+            if documents:
+                ends = numbers <= self._document_end
+                ends[:margin] = False
+                numbered = documents_before + np.cumsum(ends)
+                documents_before = int(numbered[own.stop - 1])
+            if trees:
+                heads, labels = self._read(start, stop, _ARCS, 2, beyond=0).reshape(-1, 2).T
+            yield Segment(self._ranks[numbers], np.cumsum(numbers < 0, dtype=np.int32), own, numbered, heads, labels)
+
+    def texts(self, *, documents: bool = False, longest: int = _BATCH) -> Iterator[np.ndarray]:
+        """The ranks of each line's (or document's) words, without the rare ones, in runs of up to `longest`."""
+        end = self._document_end if documents else End.LINE
+        pending = np.zeros(0, dtype=np.int32)
+        for part in chunks(self.length, _BATCH):
+            numbers = np.concatenate([pending, self._read(part.start, part.stop)])
+            *whole, pending = np.split(numbers, np.flatnonzero(numbers <= end) + 1)
+            if len(pending) >= _BATCH:
+                whole, pending = [*whole, pending], pending[:0]
+            for text in whole:
+                ranks = self._ranks[text]
+                ranks = ranks[ranks != ABSENT]
+                yield from (ranks[run] for run in chunks(len(ranks), longest))

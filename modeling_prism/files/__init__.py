@@ -1,0 +1,1 @@
+"""Bytes, archives, text, Hub downloads and output folders."""

@@ -1,0 +1,80 @@
+"""Output folders: which files in them are ours, and guarding an earlier result."""
+
+import os
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..core.code_files import code_files
+from ..core.errors import InputError
+from ..core.layout import PIECES_FILE, WEIGHT_FILES
+from .hub import local_path
+from .names import CARD_FILE, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
+# Each kind of folder that we write: the file that marks it, and the others. A model also has its code.
+_KINDS = {
+    TASK_FILE: (GRAPH_FILE, "predict.py", RUNTIME_FOLDER, RESULTS_FILE, *FACET_FILES),
+    "config.json": (*WEIGHT_FILES, *_TOKENIZER_FILES, "modules.json", RESULTS_FILE),
+    FACET_FILES[0]: FACET_FILES[1:],
+    VECTORS_FILE: (),
+}
+
+
+def _matches(names: Collection[str], markers: Collection[str]) -> list[str]:
+    patterns = [CARD_FILE, *markers, *(name for marker in markers for name in _KINDS[marker])]
+    patterns += code_files() if "config.json" in markers else ()
+    return sorted(name for name in names if any(fnmatchcase(name.partition("/")[0], each) for each in patterns))
+
+
+def own_names(names: Collection[str], card: str) -> list[str]:
+    """Of the files of a folder or a repository with this card, those that make up its model, export or facet."""
+    markers = [marker for marker in _KINDS if marker in names]
+    if not markers or (markers[0] == VECTORS_FILE and "- word-prisms" not in card):  # users have such files too
+        return []
+    return _matches(names, markers[:1])
+
+
+def own_files(folder: Path) -> list[str]:
+    """The entries that make up the model, export or facet in `folder`: no checkpoint, and nothing of the user's."""
+    card = (folder / CARD_FILE).read_text("utf-8", "replace") if (folder / CARD_FILE).is_file() else ""
+    return own_names([entry.name for entry in folder.glob("*")], card)
+
+
+def check_output_dir(
+    output_dir: str | os.PathLike[str],
+    *,
+    overwrite: bool,
+    inputs: Iterable[object] = (),
+    also_writes: Collection[str] = (),
+) -> Path:
+    """Refuse a folder that cannot be written, or in which a result would replace something unasked, or an input."""
+    folder = local_path(output_dir)
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file. Give a folder as --output-dir.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not writable. Choose another --output-dir.")
+    replaced = {folder.resolve(), *((folder / name).resolve() for name in (*own_files(folder), *also_writes))}
+    for source in (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)):
+        if replaced & {local_path(path).resolve() for path in (source, source.partition(",")[0]) if path}:
+            raise InputError(f"The result would replace {source}, which it is made from. Choose another --output-dir.")
+    names = [entry.name for entry in folder.glob("*")]
+    taken = _matches(names, set(_KINDS) - {VECTORS_FILE}) + [name for name in also_writes if name in names]
+    if taken and not overwrite:
+        shown = next((name for name in taken if name in _KINDS), taken[0])
+        raise InputError(
+            f"{folder} already holds {shown}. Choose another --output-dir, or pass --overwrite-output-dir."
+        )
+    return folder
+
+
+def own_paths(folder: Path) -> list[Path]:
+    """The files among `own_files`, and the code in its sub-folder."""
+    entries = [folder / name for name in own_files(folder)]
+    return [file for entry in entries for file in (sorted(entry.rglob("*.py")) if entry.is_dir() else [entry])]
+
+
+def folder_size(folder: Path) -> int:
+    """The bytes of what is ours in it, or of the vectors that have no card yet."""
+    return sum(file.stat().st_size for file in own_paths(folder) or folder.glob(VECTORS_FILE))

@@ -1,0 +1,86 @@
+"""A folder on disk for a source that is either a local path or a Hub id."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+
+_HUB_ID = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_FILE_NAME = re.compile(r".*\.(?:txt|vec|bin|ftz|gz|bz2|xz|zip|npy|[ct]sv|json|safetensors|onnx|kv)", re.IGNORECASE)
+
+
+def fetch_folder(
+    source: str | os.PathLike[str], *, revision: str | None = None, patterns: Sequence[str] | None = None
+) -> Path:
+    """A local folder as it is, or the files of a Hub repository that match the globs in `patterns` (default: all)."""
+    name = os.fspath(source)
+    path = local_path(name)
+    if name and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
+        return path
+    if os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"{name} is a file. Give the folder that holds the model, or a Hub id.")
+    if not _HUB_ID.fullmatch(name) or _FILE_NAME.fullmatch(name):
+        raise InputError(f"{name or repr(name)} does not exist. {_suggestion(path) or 'Check the path.'}")
+    return _download(name, revision, patterns)
+
+
+def list_hub_files(repo_id: str, commit: str) -> list[str]:
+    """All the files of a commit that `fetch_folder` has fetched some of. Works offline."""
+    from huggingface_hub import HfApi, errors, get_cached_repo_tree
+
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return [file.path for file in get_cached_repo_tree(repo_id, revision=commit)]
+    with _explaining_failure(repo_id, commit):
+        return HfApi().list_repo_files(repo_id, revision=commit)
+
+
+def local_path(source: str | os.PathLike[str]) -> Path:
+    """The path with `~` expanded, which the shell leaves alone in `--flag=~/file`."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def _suggestion(path: Path) -> str:
+    try:
+        close = difflib.get_close_matches(path.name, [entry.name for entry in path.parent.iterdir()], n=1, cutoff=0.75)
+    except (OSError, ValueError):
+        return ""
+    return f"Did you mean {path.with_name(close[0])}?" if close else ""
+
+
+def _download(repo_id: str, revision: str | None, patterns: Sequence[str] | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class LateBar(tqdm):
+        """Shows nothing for files that are already in the cache."""
+
+        def __init__(self, *args: Any, **keywords: Any) -> None:
+            super().__init__(*args, **{**keywords, "delay": 2})
+
+    allowed = None if patterns is None else list(patterns)
+    with _explaining_failure(repo_id, revision):
+        return Path(snapshot_download(repo_id, revision=revision, allow_patterns=allowed, tqdm_class=LateBar))
+
+
+@contextmanager
+def _explaining_failure(repo_id: str, revision: str | None) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise InputError(f"{repo_id} is gated. Ask for access on its Hub page, then run: hf auth login") from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"{repo_id} has no revision {revision!r}. Give a branch, a tag or a commit.") from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        remedy = _suggestion(Path(repo_id)) or "Check the name. For a private repository, run: hf auth login"
+        raise InputError(f"{repo_id} is neither a local path nor a repository on the Hub. {remedy}") from error
+    except (errors.HTTPError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        remedy = _suggestion(Path(repo_id)) or "Check the name and your connection, or give a local folder."
+        raise InputError(f"{repo_id} is not a local path, and the Hub did not serve it ({cause}). {remedy}") from error

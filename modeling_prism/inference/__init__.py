@@ -1,0 +1,1 @@
+"""`Predictor`, its engines, rules and streams."""

@@ -1,0 +1,103 @@
+"""Loading a saved model, and running it in torch for `Predictor`."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers.utils import logging
+
+from ..core.batches import WordBatch
+from ..core.errors import InputError
+from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+from ..core.pretrained import PrismPreTrainedModel, check_tokenizer
+from ..core.tokenization_prism import PrismTokenizer
+from ..files.hub import fetch_folder
+from .network import Task
+
+HeadModel = PrismForTokenClassification | PrismForSequenceClassification
+_CLASSES = {each.__name__: each for each in (PrismModel, PrismForTokenClassification, PrismForSequenceClassification)}
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without transformers' bars for reading and writing weights, and its report on a new head."""
+    level, hook = (
+        logging.get_verbosity(),
+        logging.set_tqdm_hook(lambda make, args, kw: make(*args, **kw | {"disable": True})),
+    )
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
+
+
+def read_config(folder: Path, source: object) -> dict[str, Any]:
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{source} has no readable config.json. Give the output folder of `prism train`, or a prism's Hub id."
+        ) from error
+    if not isinstance(config, dict) or config.get("model_type") != "prism":
+        raise InputError(f"{source} is not a word prism. To train one on its embeddings, pass it to --facets.")
+    return config
+
+
+def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
+    """A saved model, with the head that it was saved with, and its tokenizer."""
+    folder = fetch_folder(source, patterns=["*.json", "*.safetensors"])
+    saved_as = next(iter(read_config(folder, source).get("architectures") or ()), "")
+    with quiet_transformers():
+        try:
+            model, report = _CLASSES.get(saved_as, PrismModel).from_pretrained(folder, output_loading_info=True)
+            tokenizer = PrismTokenizer.from_pretrained(folder)
+        except InputError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+            raise InputError(f"{source} cannot be loaded ({error}). Download or save it again.") from error
+    if missing := report["missing_keys"]:
+        raise InputError(f"{source} lacks the weights {min(missing)}. Download or save it again.")
+    check_tokenizer(tokenizer, model._embeddings.piece_sizes, model.config.vocab_size)
+    model.name_or_path = model.config.name_or_path = os.fspath(source)
+    return model, tokenizer
+
+
+def with_head(model: PrismPreTrainedModel) -> HeadModel:
+    if not isinstance(model, HeadModel):
+        raise InputError(
+            f"{model.name_or_path} has no tagging or classification head. Train one: prism train --model-name-or-path"
+        )
+    return model
+
+
+class TorchNetwork:
+    def __init__(self, model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, threads: int | None = None) -> None:
+        self._model, self._lookup, self._threads = with_head(model).eval(), tokenizer._lookup, threads
+        kind, transitions = "pair" if model.config.text_pair else "text", None
+        if isinstance(model, PrismForTokenClassification):
+            kind, transitions = "tagging", None if model.crf is None else model.crf.steps().tolist()
+        self.task = Task(kind, model.config._labels, tokenizer.token_pattern, transitions, model.config.documents)
+
+    @torch.inference_mode()
+    def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        entries = self._lookup(words).values()
+        columns = (
+            np.fromiter((number for number, _ in entries), dtype=np.int64),
+            np.fromiter(chain.from_iterable(bag for _, bag in entries), dtype=np.int64),
+            np.fromiter((len(bag) for _, bag in entries), dtype=np.int64),
+        )
+        batch = WordBatch(*(torch.from_numpy(array).to(self._model.device) for array in (*columns, index, lengths)))
+        usual_threads = torch.get_num_threads()
+        torch.set_num_threads(self._threads or usual_threads)
+        try:
+            return self._model._scores(self._model.prism._encode(batch), batch).float().cpu().numpy()
+        finally:
+            torch.set_num_threads(usual_threads)

@@ -1,0 +1,1 @@
+"""Model cards, and pushing to the Hub."""
