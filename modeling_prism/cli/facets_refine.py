@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..core.atomic import staged_folder
+    from ..core.saving import staged_folder
     from ..files.folders import check_output_dir, folder_size, own_files
     from ..publishing.cards import write_facet_card
     from ..publishing.commands import command_line

@@ -8,8 +8,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import staged_folder
 from ..core.errors import InputError
+from ..core.saving import staged_folder
 from ..core.words import valid_unicode
 from ..data.examples import count
 from ..data.splits import DataSource

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from safetensors.torch import save_file
 
-from ..core.atomic import staged_folder
+from ..core.saving import staged_folder
 from ..evaluation.scoring import PREFIXES, score_dataset
 from ..facets.facet import Facet
 from ..facets.loading import load_spec

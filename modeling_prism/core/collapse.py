@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .frozen import FrozenTable
-from .layout import TableData
+from .embeddings import FrozenTable
 from .lookup import UNK_ID
 from .methods import LinearMethod
-from .tables import Table, chunks
+from .tables import Table, TableData, chunks
 
 
 @torch.no_grad()

@@ -9,10 +9,10 @@ from transformers import PreTrainedConfig
 
 from .encoders import ENCODERS
 from .errors import InputError, check_choice, check_format_version
-from .layout import FORMAT_VERSION, TableSpec
 from .lookup import PAD_ID
 from .methods import METHODS, PROJECTIONS
 from .orthogonal import EXACT_BETA
+from .tables import FORMAT_VERSION, TableSpec
 
 _COUNT = ("a whole number above 0", lambda value: isinstance(value, int) and value > 0)
 _SHARE = ("at least 0 and below 1", lambda value: 0 <= value < 1)

@@ -9,15 +9,14 @@ from transformers.utils import can_return_tuple
 
 from .batches import WordBatch
 from .configuration_prism import PrismConfig
-from .crf import Crf
 from .decoding import max_marginals
 from .dropout import Dropout
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .few_shapes import by_row
+from .heads import Crf, Mentions
 from .lookup import PAD_ID
-from .mentions import Mentions
 from .pretrained import PrismPreTrainedModel
 
 IGNORED_LABEL = -100

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .layout import TableData
 from .lookup import UNK_ID
-from .tables import FacetLike, PieceTable, Table, WordTable, chunks
+from .tables import FacetLike, PieceTable, Table, TableData, WordTable, chunks
 from .words import FALLBACKS
 
 _SAMPLE_WORDS = 30_000

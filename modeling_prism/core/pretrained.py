@@ -15,18 +15,16 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, initialization
 from transformers.dynamic_module_utils import custom_object_save
 
-from .atomic import staged_folder
-from .code_files import refuse_foreign_code
 from .collapse import collapse_tables
 from .configuration_prism import PrismConfig
-from .crf import Crf
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
-from .layout import WEIGHT_FILES, TableData
+from .heads import Crf
 from .methods import METHODS, LinearMethod, Method
 from .preparation import Vocabulary, describe_facets, prepare_facet
-from .tables import FacetLike, Table, check_facets
+from .saving import refuse_foreign_code, staged_folder
+from .tables import WEIGHT_FILES, FacetLike, Table, TableData, check_facets
 from .tokenization_prism import PrismTokenizer
 from .words import valid_unicode
 

@@ -11,14 +11,12 @@ from typing import Any, ClassVar, Self
 from tokenizers import Encoding, Tokenizer, models
 from transformers import BatchEncoding, TokenizersBackend
 
-from .atomic import staged_folder
-from .code_files import refuse_foreign_code
 from .encoded_dataset import encode_dataset
 from .errors import InputError, check_format_version
-from .layout import FORMAT_VERSION, PIECES_FILE
 from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
+from .saving import refuse_foreign_code, staged_folder
 from .splitters import Splitter, splitter_from_dict, splitter_to_dict
-from .tables import FacetLike, check_facets
+from .tables import FORMAT_VERSION, PIECES_FILE, FacetLike, check_facets
 from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, WordFinder, check_fallbacks, valid_unicode, word_splitter
 
 

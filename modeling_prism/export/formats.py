@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.atomic import staged_folder
 from ..core.errors import InputError, check_choice
 from ..core.pretrained import PrismPreTrainedModel
+from ..core.saving import staged_folder
 from ..core.tables import TABLE_DTYPES
 from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet

@@ -4,9 +4,8 @@ from pathlib import PurePath
 
 import numpy as np
 
-from ..core.layout import TableData
 from ..core.pretrained import PrismPreTrainedModel
-from ..core.tables import PieceTable, WordTable
+from ..core.tables import PieceTable, TableData, WordTable
 from ..core.tokenization_prism import PrismTokenizer
 from ..core.words import FALLBACKS
 from ..facets.facet import Facet

@@ -13,7 +13,7 @@ from .onnx_graph import onnx_graph
 
 _PACKAGE = Path(__file__).parents[1]
 _RUNTIME = (
-    *("core/atomic", "core/chains", "core/decoding", "core/errors", "core/packing", "core/spans"),
+    *("core/saving", "core/decoding", "core/errors", "core/packing", "core/spans"),
     *("core/splitters", "core/tables", "core/words", "files/hub", "files/names", "facets/facet", "facets/storage"),
     *("inference/network", "inference/onnx_network", "inference/predictor", "inference/streaming"),
     *("cli/predict", "cli/running"),

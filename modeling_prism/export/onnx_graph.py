@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import import_extra
-from ..core.mentions import DAMPING, HASH_RANGE, Mentions
+from ..core.heads import DAMPING, HASH_RANGE, Mentions
 from ..core.modeling_prism import PrismForSequenceClassification
 from ..inference.torch_network import HeadModel
 

@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 import torch
 
-from ..core.layout import TableData
 from ..core.lookup import UNK_ID
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.splitters import keep_first
+from ..core.tables import TableData
 from ..core.tokenization_prism import PrismTokenizer
 
 _SPECIAL = UNK_ID + 1

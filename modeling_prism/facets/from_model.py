@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, check_format_version
-from ..core.layout import FORMAT_VERSION, PIECES_FILE, TableData
 from ..core.lookup import UNK_ID
 from ..core.splitters import Splitter, splitter_from_dict
-from ..core.tables import PieceTable, Table, WordTable, map_safetensors
+from ..core.tables import FORMAT_VERSION, PIECES_FILE, PieceTable, Table, TableData, WordTable, map_safetensors
 from ..core.words import check_fallbacks
 from .facet import Facet
 

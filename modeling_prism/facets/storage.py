@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.atomic import staged_folder
 from ..core.errors import InputError, check_format_version
+from ..core.saving import staged_folder
 from ..core.splitters import splitter_from_dict, splitter_to_dict
 from ..core.tables import PieceTable, Table, WordTable, chunks, map_safetensors
 from ..core.words import check_fallbacks

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..core.code_files import code_files
 from ..core.errors import InputError
-from ..core.layout import PIECES_FILE, WEIGHT_FILES
+from ..core.saving import code_files
+from ..core.tables import PIECES_FILE, WEIGHT_FILES
 from .hub import local_path
 from .names import CARD_FILE, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
+# Code that only earlier releases saved beside a model. It is ours to replace, as today's is.
+_RETIRED_CODE = ("atomic.py", "chains.py", "code_files.py", "crf.py", "frozen.py", "layout.py", "mentions.py")
 # Each kind of folder that we write: the file that marks it, and the others. A model also has its code.
 _KINDS = {
     TASK_FILE: (GRAPH_FILE, "predict.py", RUNTIME_FOLDER, RESULTS_FILE, *FACET_FILES),
@@ -23,7 +25,8 @@ _KINDS = {
 
 def _matches(names: Collection[str], markers: Collection[str]) -> list[str]:
     patterns = [CARD_FILE, *markers, *(name for marker in markers for name in _KINDS[marker])]
-    patterns += code_files() if "config.json" in markers else ()
+    if "config.json" in markers:
+        patterns += [*code_files(), *_RETIRED_CODE]
     return sorted(name for name in names if any(fnmatchcase(name.partition("/")[0], each) for each in patterns))
 
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..core.chains import Chain
-from ..core.decoding import max_marginals
+from ..core.decoding import Chain, max_marginals
 from ..core.errors import InputError
 from ..core.spans import is_span_scheme, tags_to_spans
 from ..core.words import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, WordFinder, valid_unicode

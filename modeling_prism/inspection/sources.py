@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, check_format_version
-from ..core.layout import FORMAT_VERSION
+from ..core.tables import FORMAT_VERSION
 from ..data.content import read_content
 from ..facets.facet import Facet
 from ..facets.loading import load_facet

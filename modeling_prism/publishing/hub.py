@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
-from ..core.code_files import code_files
 from ..core.errors import InputError
+from ..core.saving import code_files
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
 from ..files.folders import folder_size, own_names, own_paths

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.atomic import staged_folder
 from ..core.errors import InputError
+from ..core.saving import staged_folder
 from ..data.splits import DataSource, load_splits
 from ..evaluation.scoring import score_splits
 from ..facets.facet import Facet

@@ -8,7 +8,7 @@ import pytest
 import tiny
 
 from modeling_prism import Predictor, load_facet
-from modeling_prism.core import layout
+from modeling_prism.core import tables as layout
 from modeling_prism.facets import storage
 from modeling_prism.inference import onnx_network
 

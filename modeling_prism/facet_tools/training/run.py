@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from ...core.atomic import visible_entries
 from ...core.errors import InputError, check_choice
+from ...core.saving import visible_entries
 from ...core.tables import PieceTable
 from ...facets.facet import Facet
 from ...files.hub import local_path

@@ -1,12 +1,14 @@
-"""Writing a folder so that a kill or a full disk leaves what was there before."""
+"""Writing a folder so that a kill or a full disk leaves what was there, and the code that is saved with a model."""
 
 import ctypes
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from .errors import InputError
@@ -103,3 +105,28 @@ def _rename_each(staging: Path, target: Path, written: set[str], dropped: set[st
         (staging / name).replace(target / name)
     for name in dropped:
         (target / name).rename(old / name)
+
+
+PACKAGE = Path(__file__).parent
+_ENTRIES = ("modeling_prism.py", "tokenization_prism.py")
+
+
+@cache
+def code_files() -> frozenset[str]:
+    """The files that travel with a model: those that its classes' own files reach."""
+    found, waiting = set(), [name for name in _ENTRIES if (PACKAGE / name).exists()]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            imported = re.findall(r"^from \.(\w+) import", (PACKAGE / name).read_text(encoding="utf-8"), re.MULTILINE)
+            waiting += [f"{module}.py" for module in imported]
+    return frozenset(found)
+
+
+def refuse_foreign_code(folder: str | os.PathLike[str]) -> None:
+    """Our files have common names, such as errors.py. Never save them over somebody's own."""
+    present = sorted(name for name in code_files() if Path(folder, name).exists())
+    if present and not set(_ENTRIES) & set(present):
+        raise InputError(
+            f"Saving would replace {Path(folder, present[0])} with a prism's code. Use a folder of its own."
+        )
