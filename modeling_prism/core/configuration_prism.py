@@ -26,6 +26,9 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 SETTINGS = ("method", "projection", "encoder", *_RANGES)
 
+SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
+CLASSIFIER_HEADS = ("hidden", "pooled")
+
 
 class PrismConfig(PreTrainedConfig):
     """The defaults are those of the `fast` preset, which for a tagger also sets `facet_dropout`.
@@ -47,9 +50,14 @@ class PrismConfig(PreTrainedConfig):
         facet_dropout: how often, in training, a word goes without a facet. A collapsed model ignores it.
         crf: whether a tagger scores whole tag sequences, with BIOES tags inside. Its labels stay IOB2.
         documents: whether a tagger also draws on a word's other mentions in its text, and on the text as a whole.
+        classifier_head: "hidden" is a hidden layer over the encoder's pooled output. "pooled" also reads the mean of
+            the meta-embeddings, and learns more from few labels; for pairs it needs `text_pair=True`.
         classifier_hidden_size: the width of a text classifier's hidden layer.
         classifier_dropout: after that layer.
         text_pair: whether a text classifier takes pairs. None allows both, and becomes True on training with pairs.
+        problem_type: as in transformers: "single_label_classification", "multi_label_classification" or "regression".
+            Without it, one label means regression, and float labels mean several labels a text.
+        thresholds: for a multi-label model, the probability from which each label is given. None means 0.5.
 
     `from_facets` and `collapse` set the other fields; docs/formats.md describes them.
     """
@@ -70,11 +78,13 @@ class PrismConfig(PreTrainedConfig):
     facet_dropout: float = 0.0
     crf: bool = False
     documents: bool = False
+    classifier_head: str = "hidden"
     classifier_hidden_size: int = 256
     classifier_dropout: float = 0.1
     text_pair: bool | None = None
+    thresholds: list[float] | None = None
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     vocab_size: int = 2
     pad_token_id: int = PAD_ID
     collapsed: bool = False
@@ -88,25 +98,71 @@ class PrismConfig(PreTrainedConfig):
             self.id2label = {int(number): label for label, number in self.label2id.items()}
         if isinstance(self.id2label, list | tuple):
             self.id2label = dict(enumerate(self.id2label))
+        if self.id2label is None and self.problem_type == REGRESSION:
+            kwargs.setdefault("num_labels", 1)
         super().__post_init__(**kwargs)
-        self._settle()
-
-    def _settle(self) -> None:
-        """Check the fields and derive `label2id`. Models call it again, as `from_pretrained` sets keywords late."""
-        check_choice("method", self.method, METHODS)
-        check_choice("projection", self.projection, PROJECTIONS)
-        check_choice("encoder", self.encoder, ENCODERS)
-        for name, (wanted, holds) in _RANGES.items():
-            if isinstance(value := getattr(self, name), np.generic):
-                setattr(self, name, value := value.item())
-            if not (isinstance(value, int | float) and holds(value)) and (name, value) != ("facet_norm", None):
-                raise InputError(f"{name} must be {wanted}, not {value!r}.")
-        labels = {int(number): str(label) for number, label in (self.id2label or {}).items()}
-        if sorted(labels) != list(range(len(labels))) or len(set(labels.values())) < len(labels):
-            raise InputError(f"id2label must give one label to each number from 0 on, and no label twice: {labels}.")
-        self.id2label = dict(sorted(labels.items()))
-        self.label2id = {label: number for number, label in self.id2label.items()}
+        settle_config(self)
 
     @property
     def _labels(self) -> list[str]:
-        return [label for _, label in sorted((self.id2label or {}).items())]
+        return label_names(self)
+
+
+def label_names(config: PrismConfig) -> list[str]:
+    """The labels in the order of their ids."""
+    return [label for _, label in sorted((config.id2label or {}).items())]
+
+
+def settle_config(config: PrismConfig) -> None:
+    """Check the fields, and derive the dependent ones. Models do it again, as `from_pretrained` sets keywords late."""
+    check_choice("method", config.method, METHODS)
+    check_choice("projection", config.projection, PROJECTIONS)
+    check_choice("encoder", config.encoder, ENCODERS)
+    check_choice("classifier_head", config.classifier_head, CLASSIFIER_HEADS)
+    if config.problem_type is not None:
+        check_choice("problem_type", config.problem_type, (SINGLE_LABEL, MULTI_LABEL, REGRESSION))
+    _settle_numbers(config)
+    _settle_labels(config)
+    _settle_thresholds(config)
+    config.format_version = _lowest_format_version(config)
+
+
+def _settle_numbers(config: PrismConfig) -> None:
+    for name, (wanted, holds) in _RANGES.items():
+        value = getattr(config, name)
+        if name == "facet_norm" and value is None:
+            continue
+        if isinstance(value, np.generic):  # JSON cannot write NumPy's numbers
+            value = value.item()
+            setattr(config, name, value)
+        if not isinstance(value, int | float) or not holds(value):
+            raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def _settle_labels(config: PrismConfig) -> None:
+    labels = {int(number): str(label) for number, label in (config.id2label or {}).items()}
+    if sorted(labels) != list(range(len(labels))) or len(set(labels.values())) < len(labels):
+        raise InputError(f"id2label must give one label to each number from 0 on, and no label twice: {labels}.")
+    config.id2label = dict(sorted(labels.items()))
+    config.label2id = {label: number for number, label in config.id2label.items()}
+
+
+def _settle_thresholds(config: PrismConfig) -> None:
+    if config.thresholds is None:
+        return
+    try:
+        thresholds = [float(threshold) for threshold in config.thresholds]
+    except (TypeError, ValueError):
+        thresholds = []
+    if len(thresholds) != config.num_labels or not all(0 <= threshold <= 1 for threshold in thresholds):
+        raise InputError(
+            f"thresholds must be a list of {config.num_labels} numbers from 0 to 1, one for each label, "
+            f"not {config.thresholds!r:.200}."
+        )
+    config.thresholds = thresholds
+
+
+def _lowest_format_version(config: PrismConfig) -> int:
+    """Version 1 wherever a release that knows only that version gives the right answers."""
+    is_new = config.problem_type in (MULTI_LABEL, REGRESSION) or config.classifier_head != "hidden"
+    return 2 if is_new else 1

@@ -1,5 +1,6 @@
 """Labelled texts as the columns that `Trainer` feeds to a model."""
 
+import math
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -28,7 +29,7 @@ def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: 
     ids = datasets.List(datasets.Value("int32"))
     types = dict.fromkeys(("input_ids", "token_type_ids", "attention_mask", "piece_ids", "piece_counts"), ids)
     if label2id is not None:
-        types["labels"] = datasets.List(datasets.Value("int64")) if tagging else datasets.Value("int64")
+        types["labels"] = _label_feature(datasets, dataset.features[target], label2id, tagging)
     features = datasets.Features(types)
 
     def split(text: str) -> list[str]:
@@ -42,7 +43,7 @@ def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: 
         seconds = map(split, rows.get("text_pair") or [""] * (part.stop - part.start))
         encoded = _encode(list(zip(firsts, seconds, strict=True)), lookup)
         if label2id is not None:
-            encoded["labels"] = _labels(rows, label2id, part.start)
+            encoded["labels"] = _labels(rows, label2id, part.start, types["labels"])
         parts.append(datasets.Dataset.from_dict(encoded, features=features))
     return datasets.concatenate_datasets(parts)
 
@@ -69,16 +70,62 @@ def _encode(pairs: list[tuple[list[str], list[str]]], lookup: Lookup) -> dict[st
     }
 
 
-def _labels(rows: dict[str, list[Any]], label2id: Mapping[str, int], first_row: int) -> list[Any]:
+def _label_feature(datasets: Any, column: Any, label2id: Mapping[str, int], tagging: bool) -> Any:
+    """The type of `labels`, as transformers has it: ids for tags and classes, floats for label sets and for values."""
+    if tagging:
+        return datasets.List(datasets.Value("int64"))
+    if hasattr(column, "feature"):  # a list in each row
+        return datasets.List(datasets.Value("float32"))
+    is_number = str(getattr(column, "dtype", "")).startswith(("float", "int", "uint"))
+    return datasets.Value("float32" if is_number and len(label2id) <= 1 else "int64")
+
+
+def _labels(rows: dict[str, list[Any]], label2id: Mapping[str, int], first_row: int, feature: Any) -> list[Any]:
+    name = "tags" if "tokens" in rows else "label"
+    for number, label in enumerate(rows[name], first_row):
+        if label is None:
+            raise InputError(f"Row {number} has no {name}. Remove the row, or encode without label2id.")
     try:
-        if "tokens" not in rows:
-            return [label2id[label] for label in rows["label"]]
-        for number, (words, tags) in enumerate(zip(rows["tokens"], rows["tags"], strict=True), first_row):
-            if len(words) != len(tags):
-                raise InputError(f"Row {number} has {len(words)} tokens and {len(tags)} tags. Give each token one tag.")
-        return [[label2id[tag] for tag in tags] for tags in rows["tags"]]
+        if name == "tags":
+            return _tag_ids(rows, label2id, first_row)
+        if hasattr(feature, "feature"):
+            return _label_vectors(rows["label"], label2id, first_row)
+        if feature.dtype == "float32":
+            return _values(rows["label"], first_row)
+        return [label2id[label] for label in rows["label"]]
     except KeyError as error:
         raise InputError(
             f"The label {error.args[0]!r} is not among the model's labels ({', '.join(map(repr, label2id))}). "
             "Add it to id2label, or map it to -100 in label2id to leave it out of the loss."
         ) from None
+
+
+def _tag_ids(rows: dict[str, list[Any]], label2id: Mapping[str, int], first_row: int) -> list[list[int]]:
+    for number, (words, tags) in enumerate(zip(rows["tokens"], rows["tags"], strict=True), first_row):
+        if len(words) != len(tags):
+            raise InputError(f"Row {number} has {len(words)} tokens and {len(tags)} tags. Give each token one tag.")
+    return [[label2id[tag] for tag in tags] for tags in rows["tags"]]
+
+
+def _label_vectors(rows: list[list[Any]], label2id: Mapping[str, int], first_row: int) -> list[list[float]]:
+    """A number for each label: 1 for those that a row names and 0 for the others, or the row's own floats."""
+    count = max(label2id.values(), default=-1) + 1
+    vectors = []
+    for number, row in enumerate(rows, first_row):
+        if row and isinstance(row[0], float):
+            if len(row) != count:
+                raise InputError(
+                    f"Row {number} has {len(row)} numbers as its label. Give one for each of {count} labels."
+                )
+            vectors.append(row)
+        else:
+            named = {label2id[label] for label in row}
+            vectors.append([float(label_id in named) for label_id in range(count)])
+    return vectors
+
+
+def _values(values: list[float], first_row: int) -> list[float]:
+    for number, value in enumerate(values, first_row):
+        if not math.isfinite(value):
+            raise InputError(f"Row {number} has {value} as its label. Give a finite number, or remove the row.")
+    return [float(value) for value in values]

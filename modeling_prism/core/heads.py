@@ -1,4 +1,4 @@
-"""What a tagger can add to its linear head: a CRF over its scores, and the rest of a document."""
+"""The parts of the heads: for a tagger, a CRF and the rest of a document; for a classifier, pooled features."""
 
 from collections.abc import Sequence
 
@@ -88,3 +88,25 @@ def _mean_of_others(values: Tensor, groups: Tensor) -> Tensor:
     values, counts = values.float(), groups.bincount()
     totals = values.new_zeros(len(counts), values.shape[1]).index_add(0, groups, values)
     return (totals.index_select(0, groups) - values) / (counts[groups, None] - 1 + DAMPING)
+
+
+def pool(values: Tensor, index: Tensor | None, lengths: Tensor, mode: str) -> Tensor:
+    """(texts, 2, width): the "max" or the "mean" of `values[index]` over each part of each text, or zeros."""
+    if index is None:
+        index = torch.arange(len(values), device=values.device)
+    sizes = lengths.flatten()
+    starts = sizes.cumsum(0) - sizes
+    return nn.functional.embedding_bag(index, values, starts, mode=mode).unflatten(0, lengths.shape)
+
+
+SHORTEST_NORM = 1e-6  # an empty text's vector is zero, and stays zero
+COSINE_GAIN = 10.0  # so that one weight can grow, in a short training, to what the best single feature deserves
+
+
+def similarities(first: Tensor, second: Tensor) -> Tensor:
+    """(pairs, 2 * dim + 1): the entrywise product and distance of two directions, and their cosine."""
+    first = nn.functional.normalize(first, dim=1, eps=SHORTEST_NORM)
+    second = nn.functional.normalize(second, dim=1, eps=SHORTEST_NORM)
+    product = first * second
+    cosine = product.sum(dim=1, keepdim=True)
+    return torch.cat([product, (first - second).abs(), COSINE_GAIN * cosine], dim=1)

@@ -1,6 +1,6 @@
 """The models: a word prism under an encoder, bare or with a head. Equation 1 is `Prism` in methods.py."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,18 +8,32 @@ from transformers.modeling_outputs import BaseModelOutput, SequenceClassifierOut
 from transformers.utils import can_return_tuple
 
 from .batches import WordBatch
-from .configuration_prism import PrismConfig
+from .configuration_prism import MULTI_LABEL, REGRESSION, PrismConfig, label_names
 from .decoding import max_marginals
 from .dropout import Dropout
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .few_shapes import by_row
-from .heads import Crf, Mentions
+from .heads import Crf, Mentions, pool, similarities
 from .lookup import PAD_ID
-from .pretrained import PrismPreTrainedModel
+from .pretrained import PrismPreTrainedModel, head_outputs
 
 IGNORED_LABEL = -100
+
+
+class Encoded(NamedTuple):
+    """What a head reads. The words are those of the batch's texts, one text after another, without padding.
+
+    Attributes:
+        vectors, index: the words' meta-embeddings are `vectors[index]`, or `vectors` if `index` is None.
+        states: (words, width) the encoder's output.
+    """
+
+    batch: WordBatch
+    vectors: Tensor
+    index: Tensor | None  # type: ignore[assignment]
+    states: Tensor
 
 
 class PrismModel(PrismPreTrainedModel):
@@ -42,18 +56,14 @@ class PrismModel(PrismPreTrainedModel):
         )
         self.post_init()
 
-    def _encode(self, batch: WordBatch, keep: list[Tensor] | None = None) -> Tensor:
-        """The encoder's output (words, width). `keep` receives the meta-embeddings and that output."""
+    def _encode(self, batch: WordBatch) -> Encoded:
         vectors, index = self.embeddings(batch)
         vectors = vectors.to(next(self.encoder.parameters(), vectors).dtype)
-        if index is not None and (self.training or keep is not None):
-            vectors, index = vectors.index_select(0, index), None
         if self.training:
             self.config.provenance = None  # its scores are those of the weights as they were
-        states = self.encoder(self.dropout(vectors), index, batch)
-        if keep is not None:
-            keep += [vectors, states]
-        return states
+            if index is not None:  # each place gets a dropout mask of its own
+                vectors, index = vectors.index_select(0, index), None
+        return Encoded(batch, vectors, index, self.encoder(self.dropout(vectors), index, batch))
 
     def _read(
         self,
@@ -64,14 +74,16 @@ class PrismModel(PrismPreTrainedModel):
         piece_counts: Tensor | None,
         output_hidden_states: bool | None = None,
         **_: Any,
-    ) -> tuple[Tensor, WordBatch, Tensor, Any]:
-        """The encoder's output without padding, the batch, the mask of its words, and `hidden_states`."""
+    ) -> tuple[Encoded, Tensor, Any]:
+        """The encoded batch, the mask of its words, and `hidden_states`."""
         mask = input_ids != PAD_ID if attention_mask is None else attention_mask.bool()
-        batch = WordBatch.from_inputs(input_ids, mask, token_type_ids, piece_ids, piece_counts)
-        wanted = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        kept: list[Tensor] | None = [] if wanted else None
-        states = self._encode(batch, kept)
-        return states, batch, mask, None if kept is None else tuple(_padded(each, mask) for each in kept)
+        encoded = self._encode(WordBatch.from_inputs(input_ids, mask, token_type_ids, piece_ids, piece_counts))
+        if output_hidden_states is None:
+            output_hidden_states = self.config.output_hidden_states
+        if not output_hidden_states:
+            return encoded, mask, None
+        placed = encoded.vectors if encoded.index is None else encoded.vectors[encoded.index]
+        return encoded, mask, (_padded(placed, mask), _padded(encoded.states, mask))
 
     @can_return_tuple
     def forward(
@@ -83,10 +95,8 @@ class PrismModel(PrismPreTrainedModel):
         piece_counts: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutput:
-        states, _, mask, hidden = self._read(
-            input_ids, attention_mask, token_type_ids, piece_ids, piece_counts, **kwargs
-        )
-        return BaseModelOutput(last_hidden_state=_padded(states, mask), hidden_states=hidden)
+        encoded, mask, hidden = self._read(input_ids, attention_mask, token_type_ids, piece_ids, piece_counts, **kwargs)
+        return BaseModelOutput(last_hidden_state=_padded(encoded.states, mask), hidden_states=hidden)
 
 
 class PrismForTokenClassification(PrismPreTrainedModel):
@@ -96,20 +106,17 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         super().__init__(config)
         self.prism = PrismModel(config)
         self.dropout = Dropout(config.dropout)
-        self.crf = Crf(config._labels) if config.crf else None
-        self.classifier = nn.Linear(self.prism.encoder.output_dim, len(self._outputs))
-        self.mentions = Mentions(self.prism.encoder.output_dim, len(self._outputs)) if config.documents else None
+        self.crf = Crf(label_names(config)) if config.crf else None
+        width, outputs = self.prism.encoder.output_dim, len(head_outputs(self))
+        self.classifier = nn.Linear(width, outputs)
+        self.mentions = Mentions(width, outputs) if config.documents else None
         self.post_init()
 
-    @property
-    def _outputs(self) -> list[str]:
-        return self.config._labels if self.crf is None else self.crf.chain.tags
-
-    def _scores(self, states: Tensor, batch: WordBatch) -> Tensor:
+    def _scores(self, encoded: Encoded, _: Any = None) -> Tensor:
         """(words, outputs)"""
-        states = self.dropout(states)
+        states = self.dropout(encoded.states)
         scores = by_row(self.classifier, states)
-        return scores if self.mentions is None else scores + self.mentions(states, batch)
+        return scores if self.mentions is None else scores + self.mentions(states, encoded.batch)
 
     @can_return_tuple
     def forward(
@@ -123,47 +130,88 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         **kwargs: Any,
     ) -> TokenClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
-        states, batch, mask, hidden = self.prism._read(*inputs, **kwargs)
-        scores = self._scores(states, batch).float()
-        lengths, crf, loss = batch.lengths.flatten(), self.crf, None
+        encoded, mask, hidden = self.prism._read(*inputs, **kwargs)
+        scores = self._scores(encoded).float()
+        lengths, crf, loss = encoded.batch.lengths.flatten(), self.crf, None
         if labels is not None:
             loss = _loss(scores, labels[mask]) if crf is None else crf.loss(scores, labels[mask], lengths)
         logits = scores if crf is None else crf.by_label(scores)
         if not self.training:
             arrays = scores.detach().cpu().numpy(), lengths.cpu().numpy()
-            best = crf.chain.max_marginals(*arrays, crf.steps()) if crf else max_marginals(*arrays, self.config._labels)
+            best = (
+                crf.chain.max_marginals(*arrays, crf.steps())
+                if crf
+                else max_marginals(*arrays, label_names(self.config))
+            )
             logits = torch.from_numpy(best).to(scores.device) + (logits - logits.detach())  # the scores' gradient
         return TokenClassifierOutput(loss=loss, logits=_padded(logits, mask), hidden_states=hidden)
 
 
 class PrismForSequenceClassification(PrismPreTrainedModel):
-    """A classifier of texts or of pairs: a hidden layer over the pooled u, or over [u, v, u * v, |u - v|]."""
+    """A classifier of texts or of pairs, with one label, several labels or a number as its answer.
+
+    Let u be a text's pooled encoder output, and m the mean of its meta-embeddings. `classifier` reads:
+
+    | `classifier_head` | A text | A pair |
+    |---|---|---|
+    | "hidden" | a hidden layer over u | a hidden layer over [u1, u2, u1 * u2, abs(u1 - u2)] |
+    | "pooled" | [u, m] | that hidden layer, and the `similarities` of m1 and m2 |
+
+    `labels` are as in transformers: class ids (batch,), floats (batch, labels) for a multi-label model, and floats
+    (batch,) for a regressor. With `problem_type="single_label_classification"`, floats (batch, labels) are soft labels.
+    """
 
     def __init__(self, config: PrismConfig) -> None:
+        if config.problem_type is None and config.num_labels == 1:
+            config.problem_type = REGRESSION  # or `pipeline()` would put the value through a sigmoid
         super().__init__(config)
         self.prism = PrismModel(config)
-        width, hidden = self.prism.encoder.output_dim, config.classifier_hidden_size
         self.dropout = Dropout(config.dropout)
-        self.text_layer = nn.Linear(width, hidden)
-        self.pair_layer = None if config.text_pair is False else nn.Linear(3 * width, hidden, bias=False)
+        width, dim = self.prism.encoder.output_dim, self.prism.embeddings.output_dim
+        hidden = config.classifier_hidden_size
+        if config.classifier_head == "hidden":
+            has_hidden_layer, takes_pairs, features = True, config.text_pair is not False, hidden
+        elif config.text_pair:
+            has_hidden_layer, takes_pairs, features = True, True, hidden + 2 * dim + 1
+        else:
+            has_hidden_layer, takes_pairs, features = False, False, width + dim
+        self.text_layer = nn.Linear(width, hidden) if has_hidden_layer else None
+        self.pair_layer = nn.Linear(3 * width, hidden, bias=False) if takes_pairs else None
         self.classifier_dropout = Dropout(config.classifier_dropout)
-        self.classifier = nn.Linear(hidden, len(config._labels))
+        self.classifier = nn.Linear(features, config.num_labels)
         self.post_init()
 
-    def _scores(self, states: Tensor, batch: WordBatch) -> Tensor:
+    def _scores(self, encoded: Encoded, _: Any = None) -> Tensor:
         """(texts, labels)"""
-        encoder, lengths = self.prism.encoder, batch.lengths
-        first, second = (
-            self.dropout(_pooled(states, lengths.flatten(), encoder.pooling)).unflatten(0, lengths.shape).unbind(1)
-        )
-        hidden, is_pair = self.text_layer(first), lengths[:, 1:] > 0
+        lengths = encoded.batch.lengths
+        is_pair = lengths[:, 1:] > 0
+        if self.pair_layer is None and is_pair.any():
+            raise InputError(
+                "This model classifies single texts, and was given a pair. Pass one text, or build a model with "
+                "text_pair=True."
+            )
+        pooled = self.dropout(pool(encoded.states, None, lengths, self.prism.encoder.pooling))
+        if self.config.classifier_head == "hidden":
+            return self.classifier(self._hidden(pooled, is_pair))
+        means = pool(encoded.vectors, encoded.index, lengths, "mean")
+        if self.pair_layer is None:
+            features = [pooled[:, 0], self.dropout(means[:, 0])]
+        else:
+            features = [self._hidden(pooled, is_pair), similarities(means[:, 0], means[:, 1])]
+        return self.classifier(torch.cat(features, dim=1))
+
+    def _hidden(self, pooled: Tensor, is_pair: Tensor) -> Tensor:
+        assert self.text_layer is not None
+        first, second = pooled.unbind(1)
+        hidden = self.text_layer(first)
         if self.pair_layer is not None:
-            hidden = hidden + is_pair * self.pair_layer(torch.cat([second, first * second, (first - second).abs()], 1))
+            compared = torch.cat([second, first * second, (first - second).abs()], dim=1)
+            hidden = hidden + is_pair * self.pair_layer(compared)
             if self.training and is_pair.any():
                 self.config.text_pair = True
-        elif is_pair.any():
-            raise InputError("This model classifies single texts, and was given a pair. Pass one text.")
-        return self.classifier(self.classifier_dropout(hidden if encoder.linear_head else hidden.relu()))
+        if not self.prism.encoder.linear_head:
+            hidden = hidden.relu()
+        return self.classifier_dropout(hidden)
 
     @can_return_tuple
     def forward(
@@ -177,11 +225,12 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
-        states, batch, _, hidden = self.prism._read(*inputs, **kwargs)
-        logits = self._scores(states, batch)
-        if labels is not None and (labels.is_floating_point() or labels.numel() != len(logits)):
-            raise InputError("A prism learns one class for each text. Give labels as whole numbers of shape (batch,).")
-        loss = None if labels is None else _loss(logits, labels.flatten())
+        encoded, _, hidden = self.prism._read(*inputs, **kwargs)
+        logits, loss = self._scores(encoded), None
+        if labels is not None:
+            if self.config.problem_type is None and labels.is_floating_point() and labels.shape == logits.shape:
+                self.config.problem_type = MULTI_LABEL
+            loss = _text_loss(logits.float(), labels, self.config.problem_type)
         return SequenceClassifierOutput(loss=loss, logits=logits, hidden_states=hidden)
 
 
@@ -190,10 +239,25 @@ def _padded(values: Tensor, mask: Tensor) -> Any:
     return values.new_zeros(*mask.shape, values.shape[1]).index_put((mask,), values)
 
 
-def _pooled(states: Tensor, lengths: Tensor, mode: str) -> Tensor:
-    """(texts, width), with zeros for an empty text."""
-    every = torch.arange(len(states), device=states.device)
-    return nn.functional.embedding_bag(every, states, lengths.cumsum(0) - lengths, mode=mode)
+def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassification, batch: WordBatch) -> Tensor:
+    """The head's scores before any decoding: (words, outputs) for a tagger, and (texts, labels) otherwise."""
+    return model._scores(model.prism._encode(batch))
+
+
+def _text_loss(logits: Tensor, labels: Tensor, problem_type: str | None) -> Any:
+    if problem_type in (MULTI_LABEL, REGRESSION):
+        if labels.numel() != logits.numel():
+            raise InputError(f"{problem_type} needs labels of shape {tuple(logits.shape)}, not {tuple(labels.shape)}.")
+        loss = nn.functional.mse_loss if problem_type == REGRESSION else nn.functional.binary_cross_entropy_with_logits
+        return loss(logits, labels.reshape(logits.shape).float())
+    if labels.is_floating_point() and labels.shape == logits.shape:
+        return nn.functional.cross_entropy(logits, labels.float())
+    if labels.is_floating_point() or labels.numel() != len(logits):
+        raise InputError(
+            "This model learns one class for each text. Give labels as whole numbers of shape (batch,), or build it "
+            "with problem_type='regression' or 'multi_label_classification'."
+        )
+    return _loss(logits, labels.flatten())
 
 
 def _loss(scores: Tensor, labels: Tensor) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from transformers import PreTrainedModel, initialization
 from transformers.dynamic_module_utils import custom_object_save
 
 from .collapse import collapse_tables
-from .configuration_prism import PrismConfig
+from .configuration_prism import PrismConfig, label_names, settle_config
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
@@ -40,6 +40,8 @@ _OTHER_FACETS = (
 )
 _HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
+Model = TypeVar("Model", bound="PrismPreTrainedModel")
+
 
 class PrismPreTrainedModel(PreTrainedModel):
     config: PrismConfig
@@ -50,7 +52,7 @@ class PrismPreTrainedModel(PreTrainedModel):
     _keep_in_fp32_modules_strict: ClassVar[list[str]] = ["embeddings.method"]  # type: ignore[misc]
 
     def __init__(self, config: PrismConfig) -> None:
-        config._settle()
+        settle_config(config)
         super().__init__(config)
         # For push_to_hub: the tokenizer, or the keywords that load it from where the model came from.
         self._tokenizer_source: PrismTokenizer | dict[str, Any] | None = None
@@ -75,7 +77,7 @@ class PrismPreTrainedModel(PreTrainedModel):
                     data = data._replace(table=Table(*copy.deepcopy((data.table.values, data.table.scales))))
                 tables.append(data)  # safetensors refuses tensors that share memory
         config.facets, config.vocab_size = describe_facets(facets), vocabulary.size
-        model = cls._from_tables(config, tables)
+        model = model_from_tables(cls, config, tables)
         model._tokenizer_source = tokenizer
         if ENCODERS[config.encoder].needs_hashes or config.documents:
             tokenizer._add_word_hashes()
@@ -83,42 +85,30 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     @classmethod
     def _from_tables(cls, config: PrismConfig, tables: Sequence[TableData]) -> Self:
-        config.tables = [data.spec for data in tables]
-        model = cls(config)
-        for table, data in zip(model._embeddings.frozen_tables(), tables, strict=True):
-            table.fill(data)
-        return model
-
-    def _with_tables(self, config: PrismConfig, tables: Sequence[TableData], seen: Tensor) -> Self:
-        """A new model with these tables, and copies of the weights that follow them."""
-        with torch.random.fork_rng(devices=[]):
-            model = self._from_tables(config, tables)
-        for name, _ in list(model.named_parameters()):
-            owner, _, attribute = name.rpartition(".")
-            setattr(model.get_submodule(owner), attribute, copy.deepcopy(self.get_parameter(name)))
-        model._embeddings.seen = seen.clone()
-        model._tokenizer_source = self._tokenizer_source
-        return model.to(self.device).train(self.training)
+        return model_from_tables(cls, config, tables)
 
     @property
     def _embeddings(self) -> PrismEmbeddings:
-        return next(module for module in self.modules() if isinstance(module, PrismEmbeddings))
+        return self.get_input_embeddings()
 
     @property
     def _outputs(self) -> list[str]:
-        """What each row of the head scores."""
-        return self.config._labels
+        return head_outputs(self)
 
     @property
     def _collapses(self) -> bool:
-        return issubclass(METHODS[self.config.method], LinearMethod)
+        return collapses(self.config)
+
+    def get_input_embeddings(self) -> PrismEmbeddings:
+        """The module that gives the words' meta-embeddings."""
+        return next(module for module in self.modules() if isinstance(module, PrismEmbeddings))
 
     @property
     def _ddp_params_and_buffers_to_ignore(self) -> list[str]:
         return [name for name, _ in self.named_buffers()]  # or DDP would broadcast the tables at every step
 
     def _linear_method(self, doing: str) -> LinearMethod:
-        method = self._embeddings.method
+        method = self.get_input_embeddings().method
         if not isinstance(method, LinearMethod):
             raise InputError(
                 f"A {self.config.method} model cannot {doing}: its facet weights change from word to word. "
@@ -131,7 +121,7 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def projections(self) -> dict[str, Tensor]:
         """A copy of each facet's matrix P_f, by the facet's name."""
-        method = self._embeddings.method
+        method = self.get_input_embeddings().method
         if method is None:
             raise InputError("A collapsed model has its projections folded into its tables. Ask the uncollapsed one.")
         return {
@@ -147,18 +137,18 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def collapse(self) -> Self:
         """A new model with the projections and weights folded into the tables. It gives the same logits on any text."""
-        embeddings, config = self._embeddings, copy.deepcopy(self.config)
+        embeddings, config = self.get_input_embeddings(), copy.deepcopy(self.config)
         if config.collapsed:
-            return self._with_tables(config, [table.data() for table in embeddings.frozen_tables()], embeddings.seen)
+            return with_tables(self, config, [table.data() for table in embeddings.frozen_tables()], embeddings.seen)
         tables = collapse_tables(list(embeddings.frozen_tables()), self._linear_method("collapse"), config.vocab_size)
         for facet, weight in zip(config.facets, self.facet_weights().values(), strict=True):
             facet["weight"] = weight
         config.collapsed = True
-        return self._with_tables(config, tables, embeddings.seen)
+        return with_tables(self, config, tables, embeddings.seen)
 
     def to_facet(self, tokenizer: PrismTokenizer) -> Any:
         """The meta-embeddings alone, as a `Facet` for another task."""
-        check_tokenizer(tokenizer, self._embeddings.piece_sizes, self.config.vocab_size)
+        check_tokenizer(tokenizer, self.get_input_embeddings().piece_sizes, self.config.vocab_size)
         return _plugin("to_facet")(self, tokenizer)
 
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> str:
@@ -182,8 +172,9 @@ class PrismPreTrainedModel(PreTrainedModel):
             self.push_to_hub(repo_id, token=kwargs.get("token"), **hub)
             return
         refuse_foreign_code(save_directory)
+        settle_config(self.config)
         self.config.auto_map = dict(_AUTO_MAP)
-        if not self.config.collapsed and self._collapses:
+        if not self.config.collapsed and collapses(self.config):
             for facet, weight in zip(self.config.facets, self.facet_weights().values(), strict=True):
                 facet["weight"] = weight
         writes = kwargs.get("is_main_process", args[0] if args else True)
@@ -229,6 +220,38 @@ class PrismPreTrainedModel(PreTrainedModel):
             initialization.zeros_(module.transitions)
         else:
             super()._init_weights(module)
+
+
+def collapses(config: PrismConfig) -> bool:
+    """Whether a model's method can be folded into its tables."""
+    return issubclass(METHODS[config.method], LinearMethod)
+
+
+def head_outputs(model: PrismPreTrainedModel) -> list[str]:
+    """What each row of the head scores: the labels, or a CRF's tags."""
+    crf = getattr(model, "crf", None)
+    return label_names(model.config) if crf is None else list(crf.chain.tags)
+
+
+def model_from_tables(model_class: type[Model], config: PrismConfig, tables: Sequence[TableData]) -> Model:
+    """An untrained model on these tables, which it shares and does not copy."""
+    config.tables = [data.spec for data in tables]
+    model = model_class(config)
+    for table, data in zip(model.get_input_embeddings().frozen_tables(), tables, strict=True):
+        table.fill(data)
+    return model
+
+
+def with_tables(model: Model, config: PrismConfig, tables: Sequence[TableData], seen: Tensor) -> Model:
+    """A new model with these tables, and copies of the weights of `model` that follow them."""
+    with torch.random.fork_rng(devices=[]):  # its first weights are thrown away, so they use no random numbers up
+        new = model_from_tables(type(model), config, tables)
+    for name, _ in list(new.named_parameters()):
+        owner, _, attribute = name.rpartition(".")
+        setattr(new.get_submodule(owner), attribute, copy.deepcopy(model.get_parameter(name)))
+    new.get_input_embeddings().seen = seen.clone()
+    new._tokenizer_source = model._tokenizer_source
+    return new.to(model.device).train(model.training)
 
 
 def check_tokenizer(tokenizer: PrismTokenizer, piece_sizes: list[int], vocab_size: int | None = None) -> None:

@@ -168,7 +168,7 @@ def map_safetensors(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path} is missing, damaged or cut short ({error}). Download or save it again.") from error
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest config.json that this release reads. A model is saved with the lowest that fits it
 PIECES_FILE = "pieces.json"
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors")
 

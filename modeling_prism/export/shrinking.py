@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..core.lookup import UNK_ID
-from ..core.pretrained import PrismPreTrainedModel
+from ..core.pretrained import PrismPreTrainedModel, with_tables
 from ..core.splitters import keep_first
 from ..core.tables import TableData
 from ..core.tokenization_prism import PrismTokenizer
@@ -19,14 +19,14 @@ def shrink(
     model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, max_vocab: int | None, dtype: str | None
 ) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A new model and tokenizer. `max_vocab` keeps every training word, and then the most frequent others."""
-    embeddings, config = model._embeddings, copy.deepcopy(model.config)
+    embeddings, config = model.get_input_embeddings(), copy.deepcopy(model.config)
     tables, seen = [table.data() for table in embeddings.frozen_tables()], embeddings.seen.cpu().numpy()
     if max_vocab is not None:
         tables, seen, tokenizer = _pruned(tables, seen, tokenizer, max_vocab)
         config.vocab_size = tokenizer.vocab_size
     if dtype is not None:
         tables = [data._replace(table=data.table.astype(dtype)) for data in tables]
-    small = model._with_tables(config, tables, torch.from_numpy(seen))
+    small = with_tables(model, config, tables, torch.from_numpy(seen))
     small._tokenizer_source = tokenizer
     return small, tokenizer
 
