@@ -52,7 +52,7 @@ def _colour(number: int) -> str:
 
 def _task_view(summary: Summary, figures: Sequence[Geometry]) -> dict[str, Any]:
     task, rows = summary.task, summary.rows
-    differences = [value for row in rows for value in summary.difference(row) or ()]
+    differences = [end for each in map(summary.difference, rows) if each for end in (each.value, each.low, each.high)]
     leading = _leading(summary)
     return {
         "summary": summary,

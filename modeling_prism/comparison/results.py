@@ -96,7 +96,9 @@ def _lines(summary: Summary) -> Iterator[str]:
     for row in summary.rows:
         versus = ["", "", "baseline" * (len(summary.rows) > 1)]
         if (difference := summary.difference(row)) is not None:
-            value, low, high = (points(each, signed=True) for each in difference)
+            value, low, high = (
+                points(each, signed=True) for each in (difference.value, difference.low, difference.high)
+            )
             versus = [value, f"{low} to {high}", difference.outcome]
         scores = [points(row.mean), "" if row.deviation is None else points(row.deviation), points(row.validation)]
         cost = [f"{row.cost['width']:,}", size_text(row.cost["bytes"]), speed_text(row.cost["words_per_second"])]

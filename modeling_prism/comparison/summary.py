@@ -134,7 +134,7 @@ def _verdict(task: Task, question: str, model: Row, against: Row, earlier: Seque
     answer = {BETTER: "Yes.", WORSE: "No, it is worse."}.get(difference.outcome, "No real difference.")
     if any((verdict.model, verdict.against) == (model, against) for verdict in earlier):
         return Verdict(question, model, against, answer, f"These are again {model.name} and {against.name}.")
-    value, low, high = (points(each, signed=True) for each in difference)
+    value, low, high = (points(each, signed=True) for each in (difference.value, difference.low, difference.high))
     sizes = [size_text(row.cost["bytes"]) for row in (model, against)]
     speeds = [speed_text(row.cost["words_per_second"]) for row in (model, against)]
     evidence = (
