@@ -1,13 +1,16 @@
 """What every command does about its arguments and its errors. An ONNX export carries this file too."""
 
 import argparse
+import codecs
+import io
+import json
 import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from ..core.errors import InputError
+from ..core.errors import InputError, naming_flags, printable
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,15 +30,18 @@ def hyphenated(argv: Sequence[str] | None) -> list[str]:
 def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
     """The exit status. A user's mistake gives one message and the status 2."""
     usual_format = warnings.formatwarning
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {_printable_lines(message)}\n"
+    _never_fail_to_encode()
     try:
-        run(args)
+        with naming_flags():
+            run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `prism predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        print(f"prism: error: {error}", file=sys.stderr)
+        with naming_flags():
+            print(f"prism: error: {_printable_lines(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("prism: interrupted", file=sys.stderr)
@@ -43,3 +49,20 @@ def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namesp
     finally:
         warnings.formatwarning = usual_format
     return 0
+
+
+def _printable_lines(message: object) -> str:
+    return "\n".join(printable(line) for line in str(message).split("\n"))
+
+
+def _never_fail_to_encode() -> None:
+    """What the console's encoding lacks is printed as JSON escapes it, so that printed JSON stays valid."""
+
+    def escape(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        return json.dumps(error.object[error.start : error.end]).strip('"'), error.end
+
+    codecs.register_error("json-escape", escape)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="json-escape")

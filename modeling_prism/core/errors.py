@@ -1,12 +1,55 @@
-"""The one error that a user's mistake raises, and the checks that several parts share."""
+"""The one error that a user's mistake raises, how messages are shown, and the checks that several parts share."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
+_FLAG = re.compile(
+    r"""
+      `[^`\n]*` | (?<!\w)'[^'\n]*' | (?<!\w)"[^"\n]*"            # code and users' text stay as they are,
+    | (?:Run|run|one):\ [^\n]* | \bprism\ [a-z]+(?:\ \S+)?\ --[^\n]*  # and so do commands to type
+    | (?<![^\s(])--(?!help\b)(?P<name>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?![\w/-])
+    """,
+    re.VERBOSE,
+)
+# Control characters, line separators, the marks that reorder a line, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_running_commands: list[object] = []  # not a context variable, which a command's other threads would not see
+
 
 class InputError(ValueError):
-    """Bad input. The message names the file and the line, where there is one, and the remedy."""
+    """Bad input. The message names the file and the line, where there is one, and the remedy.
+
+    Write an option as its flag, --output-dir. A Python caller reads it as the keyword, `output_dir`.
+    """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
+
+
+def for_caller(message: str) -> str:
+    """The message as it is within a command, and otherwise with each flag as its keyword."""
+    if _running_commands:
+        return message
+    return _FLAG.sub(lambda match: f"`{match['name'].replace('-', '_')}`" if match["name"] else match[0], message)
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Within this block, the caller is the command line."""
+    _running_commands.append(None)
+    try:
+        yield
+    finally:
+        _running_commands.pop()
+
+
+def printable(text: object) -> str:
+    """A user's text on one line, with what a terminal would obey written out as escapes."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .errors import InputError
 
+LOCK_FILE = ".prism-lock"
 _STAGING = ".prism-staging-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -36,7 +37,8 @@ def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) 
         yield staging
         _flush(staging)
         written = {entry.name for entry in staging.iterdir()}
-        dropped = {entry.name for pattern in stale for entry in target.glob(pattern)} - written - {holder.name}
+        dropped = {entry.name for pattern in stale for entry in target.glob(pattern)}
+        dropped -= {*written, holder.name, LOCK_FILE}
         if not _exchange(staging, target, written, dropped):
             _rename_each(staging, target, written, dropped)
     finally:
@@ -44,8 +46,8 @@ def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) 
 
 
 def visible_entries(folder: Path) -> list[Path]:
-    """What a folder holds, less what a killed write left there."""
-    return sorted(entry for entry in folder.glob("*") if not entry.name.startswith(_STAGING))
+    """What a folder holds, less its lock and what a killed write left there."""
+    return sorted(entry for entry in folder.glob("*") if not entry.name.startswith((_STAGING, LOCK_FILE)))
 
 
 def _clear_abandoned(target: Path) -> None:

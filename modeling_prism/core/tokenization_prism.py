@@ -16,8 +16,10 @@ from .errors import InputError, check_format_version
 from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
 from .saving import refuse_foreign_code, staged_folder
 from .splitters import Splitter, splitter_from_dict, splitter_to_dict
-from .tables import FORMAT_VERSION, PIECES_FILE, FacetLike, check_facets
+from .tables import PIECES_FILE, FacetLike, check_facets
 from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, WordFinder, check_fallbacks, valid_unicode, word_splitter
+
+FORMAT_VERSION = 1  # of the pieces' file
 
 
 class PrismTokenizer(TokenizersBackend):

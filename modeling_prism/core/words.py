@@ -1,6 +1,7 @@
 """How text becomes words, and how a word finds its row in a word list. Needs no torch."""
 
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
@@ -13,6 +14,10 @@ _ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
     "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
 )
+_JOINERS = "\u200c\u200d"
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_INVISIBLE = f"\u00ad\u200b\u2060\ufeff{_DIRECTION_MARKS}"  # a soft hyphen, and spaces without width
+_SELECTORS = "\ufe0e\ufe0f"  # which ask for a character as text or as an emoji
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
 _CLITIC = rf"(?i:['’](?:s|re|ve|ll|d|m)|n['’]t)(?!{_LETTER})"
@@ -42,6 +47,10 @@ _TREEBANK = (TOKEN_PATTERN, DOCUMENT_PATTERN)
 _SPACELESS = (*_TREEBANK, SPACE_PATTERN, DOCUMENT_SPACE_PATTERN)
 _REMEMBERED, _LONGEST_REMEMBERED = 200_000, 64
 
+_PLAIN = str.maketrans("‘’ʼ“”\u2010\u2011", "'''\"\"--", _INVISIBLE + _SELECTORS)
+_TYPOGRAPHY = re.compile(f"[{''.join(map(chr, _PLAIN))}{_JOINERS}]")
+# The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never spell with joiners. Persian and Sinhala do.
+_IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{_JOINERS}]+")
 _DIGIT = re.compile(r"\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -101,6 +110,18 @@ class WordFinder(dict[str, tuple[str, ...]]):
 def valid_unicode(text: str) -> str:
     """Replace half surrogates, which JSON can hold and `tokenizers` refuses. Offsets stay as they are."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def plain_spelling(word: str) -> str:
+    """The one form of all the ways to type a word that a reader takes for the same. ASCII stays as it is.
+
+    Accents are composed, quotation marks are straight, and what is invisible is left out.
+    """
+    if word.isascii():
+        return word
+    if _TYPOGRAPHY.search(word):
+        word = _IDLE_JOINERS.sub("", word.translate(_PLAIN)) or word
+    return unicodedata.normalize("NFC", word)
 
 
 def word_hash(word: str) -> int:

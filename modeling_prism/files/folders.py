@@ -1,7 +1,8 @@
 """Output folders: which files in them are ours, and guarding an earlier result."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ..core.saving import code_files
 from ..core.tables import PIECES_FILE, WEIGHT_FILES
 from .hub import local_path
 from .names import CARD_FILE, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
+from .workspace import check_writable, locked
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
 # Code that only earlier releases saved beside a model. It is ours to replace, as today's is.
@@ -44,6 +46,19 @@ def own_files(folder: Path) -> list[str]:
     return own_names([entry.name for entry in folder.glob("*")], card)
 
 
+@contextmanager
+def output_folder(
+    output_dir: str | os.PathLike[str],
+    *,
+    overwrite: bool,
+    inputs: Iterable[object] = (),
+    also_writes: Collection[str] = (),
+) -> Iterator[Path]:
+    """What a command that writes a model, an export or a facet does all its work in: `locked`, then checked."""
+    with locked(output_dir) as folder:
+        yield check_output_dir(folder, overwrite=overwrite, inputs=inputs, also_writes=also_writes)
+
+
 def check_output_dir(
     output_dir: str | os.PathLike[str],
     *,
@@ -53,11 +68,7 @@ def check_output_dir(
 ) -> Path:
     """Refuse a folder that cannot be written, or in which a result would replace something unasked, or an input."""
     folder = local_path(output_dir)
-    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is a file. Give a folder as --output-dir.")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest} is not writable. Choose another --output-dir.")
+    check_writable(folder)
     replaced = {folder.resolve(), *((folder / name).resolve() for name in (*own_files(folder), *also_writes))}
     for source in (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)):
         if replaced & {local_path(path).resolve() for path in (source, source.partition(",")[0]) if path}:

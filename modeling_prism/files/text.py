@@ -1,34 +1,135 @@
-"""The text of a file that may be compressed, as a stream."""
+"""Bytes to text, for whole files and for streams. An ONNX export carries this file too."""
 
 import codecs
 import io
+import warnings
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
-from .lines import encoding_by_mark
-from .streams import Stream
+
+if TYPE_CHECKING:
+    from .streams import Stream
+
+# Among all the encodings that chardet knows, it often takes a short Western file for another script's.
+_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for a file that starts with a byte-order mark
+_LONGEST_CHARACTER = 4  # bytes, in UTF-8
+_OPTION = "--encoding (in Python, encoding=)"
 
 
-def decoded(stream: Stream, encoding: str = "utf-8", remedy: str = "Save it as UTF-8.") -> Iterator[str]:
-    """Blocks of text in which every line ends in a line feed alone, without a byte-order mark."""
-    encoding = encoding_by_mark(stream.peek(4)) or encoding
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    line, first = 1, True
-    while True:
-        data = stream.read()
+def detect_encoding(data: bytes, given: str | None = None) -> str:
+    """One of the UTFs or cp1252. Only a byte-order mark overrules `given`, which may be meant for several files."""
+    import chardet
+
+    found = chardet.detect(
+        data, include_encodings=_CANDIDATES, no_match_encoding=None, compat_names=False, max_bytes=len(data) + 1
+    )["encoding"]
+    return found if found in _MARKED else given or found or "utf-8"
+
+
+def decode(data: bytes, label: str, encoding: str | None = None, *, option: str = _OPTION) -> str:
+    """A whole file's text, with its own line ends. The arguments are those of `decode_blocks`."""
+    return "".join(decode_blocks([data], label, encoding, option=option))
+
+
+def decode_blocks(
+    blocks: Iterable[bytes],
+    label: str,
+    encoding: str | None = None,
+    *,
+    option: str = _OPTION,
+    detect: bool = True,
+    errors: str = "strict",
+) -> Iterator[str]:
+    """Text as its bytes arrive, without a byte-order mark. The text before a fault is yielded before the error.
+
+    The first block that is not plain ASCII decides the encoding. One that is not Unicode gets a warning.
+
+    Args:
+        label: names the bytes in messages.
+        encoding: the one that the user gave, if any.
+        option: how the user gives one, for messages.
+        detect: if false, chardet is not needed, and the default is UTF-8.
+        errors: as for `bytes.decode`.
+    """
+    check_encoding(encoding, option)
+    blocks, head, line = iter(blocks), b"", 1
+    for block in blocks:
+        head += block
+        if encoding is None and head.isascii() and b"\0" not in head:
+            line += head.count(b"\n")
+            yield head.decode("ascii")
+            head = b""
+        elif head[-1:].isascii() or not head[: 1 - _LONGEST_CHARACTER].isascii():
+            break  # otherwise the block may end within its only character beyond ASCII
+    if not head and encoding is None:
+        return
+
+    chosen = detect_encoding(head, encoding) if detect else encoding or "utf-8"
+    if chosen == "cp1252" and encoding is None:
+        before = head.decode("utf-8", "replace").partition("\ufffd")[0]
+        warnings.warn(
+            f"{label}, line {line + _line_ends(before)}: this is not UTF-8, so the text was read as Windows-1252 "
+            f"(cp1252). If that is wrong, fix that line or name the encoding with {option}.",
+            stacklevel=2,
+        )
+    yield from _decode_as(chosen, chain([head], blocks), label, line, option, errors)
+
+
+def _decode_as(
+    encoding: str, blocks: Iterable[bytes], label: str, line: int, option: str, errors: str
+) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    at_start = line == 1
+    for block in chain(filter(None, blocks), [b""]):
+        failure = None
         try:
-            text = decoder.decode(data, final=not data)
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                line += error.object.count(b"\n", 0, error.start)
-            raise InputError(f"{stream.label}, line {line}: this is not {encoding} text. {remedy}") from error
-        if (at := text.find("\0")) >= 0:
-            line += text.count("\n", 0, at)
-            raise InputError(f"{stream.label}, line {line}: a zero byte, so this is not {encoding} text. {remedy}")
-        yield text.removeprefix("\ufeff") if first else text
-        if not data:
-            return
-        line, first = line + text.count("\n"), False
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            failure = error
+            text = error.object[: error.start].decode(encoding, "ignore")
+        except UnicodeError as error:  # UTF-16 that lacks its byte-order mark
+            raise InputError(f"{label} is not {encoding} text ({error}). Name its encoding with {option}.") from error
+        if text:
+            yield text.removeprefix("\ufeff") if at_start else text
+            at_start = False
+        line += _line_ends(text)
+        if failure is not None:
+            raise InputError(
+                f"{label}, line {line}: this is not {encoding.removesuffix('-sig')} text. Fix that line, save the file "
+                f"as UTF-8, or name its encoding (such as cp1250, cp1251, gbk or cp932) with {option}."
+            ) from failure
+
+
+def _line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def check_encoding(encoding: str | None, option: str = _OPTION) -> None:
+    """Refuse a name that is not that of a text encoding."""
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, ValueError, TypeError) as error:
+        raise InputError(f"Unknown encoding {encoding!r}. Give one such as utf-8 or cp1252 with {option}.") from error
+
+
+def decoded(stream: "Stream", encoding: str | None = None, option: str = _OPTION) -> Iterator[str]:
+    """A file's text in blocks, in which every line ends in a line feed alone. A binary file is refused."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
+    for block in decode_blocks(iter(stream.read, b""), stream.label, encoding, option=option):
+        text = newlines.decode(block)
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise InputError(
+                f"{stream.label}, line {line}: a zero byte, so this is damaged or not text. "
+                f"Save it as UTF-8, or name its encoding with {option}."
+            )
+        line += text.count("\n")
+        yield text
+    yield newlines.decode("", final=True)
 
 
 def lines(blocks: Iterable[str]) -> Iterator[str]:
