@@ -15,7 +15,12 @@ _FLAGS = {
     "encoding": ("NAME", "the files' encoding (default: UTF-8, or as a byte-order mark says)"),
     "text_column": ("COLUMN", "the column of texts or tokens: its name, or its number from 1 (default: found)"),
     "text_pair_column": ("COLUMN", "the column of second texts, for pairs"),
-    "label_column": ("COLUMN", "the column of labels or tags"),
+    "label_column": ("COLUMN", "the column of labels or tags, or several columns of 0 and 1, as in toxic,rude"),
+    "problem_type": (
+        "TYPE",
+        "single_label_classification, multi_label_classification or regression (default: found from the labels)",
+    ),
+    "label_separator": ("TEXT", "what joins a row's several labels, such as ',' or ' ' (default: found)"),
 }
 
 

@@ -1,13 +1,13 @@
-"""Finding the columns of texts and labels, by their usual names or else by what they hold."""
+"""The usual names of columns, and finding a column by its name."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError
-from .examples import NoLabelsError, Options, Records, listing, quote, warn
+from .examples import NoLabelsError, ReadOptions, listing, quote, warn
 from .schemes import are_chunks, marks_spans
 
 # Names as `plain_name` spells them, the most telling first.
@@ -25,7 +25,7 @@ PAIR_NAMES = (
     *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text")),
     *(("question", second) for second in ("sentence", "passage")),
 )
-_SECOND_TEXT_NAMES = ("answer", "response", "reply", "context", "passage", "hypothesis")
+SECOND_TEXT_NAMES = ("answer", "response", "reply", "context", "passage", "hypothesis")
 _SYNTAX_NAMES = ("upos", "postags", "postag", "pos", "xpos", "chunktags")
 _SURE_LABEL_NAMES = ("goldlabel", "label", "nertags")
 LABEL_NAMES = (
@@ -36,10 +36,12 @@ LABEL_NAMES = (
     *("ents", "annotations", *_SYNTAX_NAMES),
 )
 SENTENCE_ID_NAMES = ("sentenceid", "sentid", "sentenceidx", "sentenceno", "sentencenumber", "sentence", "sent", "docid")
-_ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
-_LABEL_ENDINGS = ("label", "sentiment", "class", "category")
-_TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
-_SAMPLE = 2000
+# Numbers under the first of these names are scores, and under the second, codes.
+SCORE_NAMES = ("score", "similarity", "similarityscore", "relatedness", "relatednessscore", "rating", "stars", "value")
+CLASS_NAMES = ("class", "category", "intent", "topic", "code", "version", "section")
+_INPUT_NAMES = frozenset({*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES)})
+_LONGEST_NAME = 200
+SAMPLE_ROWS = 2000  # enough to tell what a column holds
 
 
 def plain_name(name: str) -> str:
@@ -52,38 +54,59 @@ def named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
     return sorted((name for name in names if plain_name(name) in usual), key=lambda n: usual.index(plain_name(n)))
 
 
-def header_column(cells: Sequence[str], options: Options) -> int | None:
+def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
     """Where this row names the labels, or a column that the user asked for, if it reads as a header."""
-    names = [plain_name(cell) if len(cell) < 200 else "" for cell in cells]
-    for asked in (options.label_column, options.text_column, options.text_pair_column):
-        if isinstance(asked, str) and not asked.isdecimal() and plain_name(asked) in filter(None, names):
-            return names.index(plain_name(asked)) if sum(map(bool, cells)) > 1 else None
-    if {*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES)}.isdisjoint(names):
+    names = [plain_name(cell) if len(cell) < _LONGEST_NAME else "" for cell in cells]
+    asked = [*asked_label_columns(cells, options), options.label_column, options.text_column, options.text_pair_column]
+    for name in asked:
+        is_name = isinstance(name, str) and not name.isdecimal() and plain_name(name)
+        if is_name and plain_name(str(name)) in names:
+            return names.index(plain_name(str(name))) if sum(map(bool, cells)) > 1 else None
+    if _INPUT_NAMES.isdisjoint(names):
         return None
     return next((names.index(name) for name in LABEL_NAMES if name in names), None)
 
 
-def asked_columns(source: str, names: Sequence[str], options: Options) -> dict[str, str]:
-    """The column for each option that the user set, by its name or its number from 1."""
+def find_column(names: Sequence[str], asked: str | int) -> str | None:
+    """The column with this name, however it is spelt, or with this number from 1."""
+    asked = str(asked)
+    if asked in names:
+        return asked
+    if alike := named(names, [plain_name(asked)]):
+        return alike[0]
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    return by_number.get(asked.lstrip("0"))
+
+
+def asked_columns(source: str, names: Sequence[str], options: ReadOptions) -> dict[str, str]:
+    """The column for each option that the user set."""
     chosen: dict[str, str] = {}
     for option in ("text_column", "text_pair_column", "label_column"):
-        if (asked := getattr(options, option)) is None:
+        asked = getattr(options, option)
+        if asked is None:
             continue
-        asked = str(asked)
-        matches = [asked] if asked in names else named(names, [plain_name(asked)])
-        if not matches and asked.isdecimal() and len(asked) < 9 and 1 <= int(asked) <= len(names):
-            matches = [names[int(asked) - 1]]
-        if not matches:
-            raise (NoLabelsError if option == "label_column" else InputError)(
-                f"{source} has no column {quote(asked)}. Set {flag(option)} to one of: {listing(names, 30)}."
+        name = find_column(names, asked)
+        if name is None:
+            error = NoLabelsError if option == "label_column" else InputError
+            raise error(
+                f"{source} has no column {quote(str(asked))}. Set {flag(option)} to one of: {listing(names, 30)}."
             )
-        if matches[0] in chosen.values():
-            raise InputError(f"{source}: the column {quote(matches[0])} was chosen twice. Change {flag(option)}.")
-        chosen[option] = matches[0]
+        if name in chosen.values():
+            raise InputError(f"{source}: the column {quote(name)} was chosen twice. Change {flag(option)}.")
+        chosen[option] = name
     return chosen
 
 
-def asked_token_columns(source: str, names: Sequence[str], options: Options) -> dict[str, str]:
+def asked_label_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
+    """The columns of a `label_column` that names several, as "toxic,rude" does."""
+    asked = str(options.label_column)
+    if "," not in asked or asked in names:
+        return []
+    found = [find_column(names, part.strip()) for part in asked.split(",")]
+    return [] if None in found else list(dict.fromkeys(map(str, found)))
+
+
+def asked_token_columns(source: str, names: Sequence[str], options: ReadOptions) -> dict[str, str]:
     """As `asked_columns`, for a file with a token on each line."""
     if options.text_pair_column is not None:
         raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
@@ -94,38 +117,14 @@ def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def choose_columns(records: Records, options: Options) -> dict[str, str]:
-    """The columns for `text_column`, `label_column` and, if there is one, `text_pair_column`."""
-    source, columns = records.origin.source, records.columns
-    chosen = asked_columns(source, list(columns), options)
-
-    def free() -> list[str]:
-        return [name for name in columns if name not in chosen.values()]
-
-    if "label_column" not in chosen:
-        left = {name: columns[name] for name in free()}
-        if found := named_labels(source, left):
-            chosen["label_column"] = found
-        elif records.named and len(spans := _span_columns(left)) == 1:
-            chosen["label_column"] = spans[0]
-    if "text_column" not in chosen:
-        chosen = {**_named_texts(records, free(), chosen.get("label_column")), **chosen}
-    if guessed := _guess(records, free(), chosen):
-        chosen |= guessed
-        if records.named or len(columns) > len(chosen):
-            choices = " ".join(f"{flag(option)} {quote(name)}" for option, name in guessed.items())
-            warn(f"{source}: going by what the columns hold, it was read with {choices}. Set that to be sure.")
-    return chosen
-
-
 def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     """The column with the likeliest name for labels. Span tags under any name come before parts of speech."""
     found = named(columns, LABEL_NAMES)
-    filled = [name for name in found if _first(columns[name]) is not None]
+    filled = [name for name in found if first_filled(columns[name]) is not None]
     if not filled:
         return found[0] if found else None
     if plain_name(filled[0]) in _SYNTAX_NAMES:
-        filled[:0] = [name for name in _span_columns(columns) if name not in found]
+        filled = [name for name in span_columns(columns) if name not in found] + filled
     if len(filled) > 1 and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
         warn(
             f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(filled[1:])}. "
@@ -134,109 +133,18 @@ def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     return filled[0]
 
 
-def _span_columns(columns: dict[str, list[Any]]) -> list[str]:
-    """The columns that hold span tags, with chunks last. Keys such as B-1042 are told from tags by having no O."""
-    tags = {
-        name: [str(tag).strip() for cell in column[:_SAMPLE] for tag in (cell if isinstance(cell, list) else [cell])]
-        for name, column in columns.items()
-    }
-    spans = [name for name in tags if are_chunks(tags[name]) or ("O" in tags[name] and marks_spans(tags[name]))]
-    return sorted(spans, key=lambda name: are_chunks(tags[name]))
+def span_columns(columns: dict[str, list[Any]]) -> list[str]:
+    """The columns that hold span tags, with chunks last."""
+    entities, chunks = [], []
+    for name, column in columns.items():
+        cells = (cell if isinstance(cell, list) else [cell] for cell in column[:SAMPLE_ROWS])
+        tags = [str(tag).strip() for tag in chain.from_iterable(cells)]
+        if are_chunks(tags):
+            chunks.append(name)
+        elif "O" in tags and marks_spans(tags):  # keys such as B-1042 have no O
+            entities.append(name)
+    return entities + chunks
 
 
-def _named_texts(records: Records, names: list[str], label: str | None) -> dict[str, str]:
-    for first, second in PAIR_NAMES:
-        if (firsts := named(names, [first])) and (seconds := named(names, [second])):
-            return {"text_column": firsts[0], "text_pair_column": seconds[0]}
-    tokens, texts = named(names, TOKEN_NAMES), named(names, TEXT_NAMES)
-    if tokens and texts and label is not None:
-        tag, token = _first(records.columns[label]), _first(records.columns[tokens[0]])
-        if isinstance(token, list):
-            by_token = isinstance(tag, list) and not isinstance(tag[0], list | dict)
-        else:  # a token a row, beside its sentence's number or text, or lists that were written as strings
-            by_token = plain_name(texts[0]) in SENTENCE_ID_NAMES or str(tag).startswith("[")
-        if by_token:
-            return {"text_column": tokens[0]}
-    if len(texts) > 1 and plain_name(texts[0]) not in ("text", "sentence"):
-        warn(
-            f"{records.origin.source}: the texts were read from the column {quote(texts[0])}, not from "
-            f"{listing(texts[1:])}. To choose, set --text-column."
-        )
-    if texts and (seconds := named(names, _SECOND_TEXT_NAMES)):
-        warn(
-            f"{records.origin.source}: the column {quote(seconds[0])} was not read. For pairs, set --text-pair-column."
-        )
-    return {"text_column": (texts or tokens)[0]} if texts or tokens else {}
-
-
-def _first(values: list[Any]) -> Any:
+def first_filled(values: list[Any]) -> Any:
     return next((value for value in values if value not in (None, "", [])), None)
-
-
-def _guess(records: Records, names: list[str], chosen: dict[str, str]) -> dict[str, str]:
-    """The columns that are still to be found, if only one reading is likely. Labels repeat and texts are long."""
-    if "text_column" in chosen and "label_column" in chosen:
-        return {}
-    step = max(1, len(records.origin.numbers) // _SAMPLE)
-    cells = {
-        name: [str(value).strip() for value in records.columns[name][::step] if value not in (None, "")]
-        for name in names
-        if not _ID_NAME.fullmatch(plain_name(name))
-    }
-    cells = {name: values for name, values in cells.items() if not all(map(_TIME.fullmatch, values))}  # or empty
-    variety = {name: len(set(values)) / len(values) for name, values in cells.items()}
-    length = {name: fmean(map(len, values)) for name, values in cells.items()}
-    prose = {name: _is_prose(values, variety[name]) for name, values in cells.items()}
-    left = list(cells)
-    if len(left) > ("text_column" not in chosen) + ("label_column" not in chosen):
-        left = [name for name in left if variety[name] < 1 or not all(map(_is_code, cells[name]))]
-
-    guessed = {}
-    if "label_column" not in chosen:
-        if "text_column" in chosen:
-            labels = [name for name in left if variety[name] < 1 or len(cells[name]) < 10]
-        elif len(left) == 2:
-            labels = [min(left[::-1], key=lambda name: (prose[name], variety[name], length[name]))]
-        else:
-            labels = [name for name in left if not prose[name]] if len(left) > 2 else []
-        if len(labels) > 1 and records.named:
-            labels = [name for name in labels if plain_name(name).endswith(_LABEL_ENDINGS)]
-        elif len(labels) > 1:  # class numbers beside other notes, as in CoLA and Sentiment140
-            labels = [name for name in labels if all(value.isdecimal() and len(value) < 3 for value in cells[name])]
-        if len(labels) != 1 or _are_sentences(cells[labels[0]]):
-            switches = sum(set(values) <= {"0", "1"} for values in cells.values())
-            raise NoLabelsError(
-                f"{records.origin.source}: can't tell which column holds the labels. Set --label-column to one of: "
-                f"{listing(list(records.columns), 30)}."
-                + " Multi-label data, with a column for each label, is not supported."
-                * (switches > 1)
-            )
-        guessed["label_column"] = labels[0]
-        left.remove(labels[0])
-    if "text_column" not in chosen:
-        texts = left if len(left) == 1 else [name for name in left if prose[name]]
-        is_pair = len(texts) == 2 and not records.named and "text_pair_column" not in chosen
-        if len(texts) != 1 and not is_pair:
-            raise InputError(
-                f"{records.origin.source}: can't tell which column holds the texts. Set --text-column, and for pairs "
-                f"--text-pair-column, to one of: {listing(list(records.columns), 30)}."
-            )
-        guessed |= dict(zip(("text_column", "text_pair_column"), texts, strict=False))
-    return guessed
-
-
-def _are_sentences(values: list[str]) -> bool:
-    """Whether these can't be labels, like the halves of lines of prose that a comma cuts in two."""
-    return (
-        2 < len(set(values)) == len(values) and all(" " in value for value in values) and fmean(map(len, values)) > 10
-    )
-
-
-def _is_code(value: str) -> bool:
-    """Whether this could be a row's number or key."""
-    return " " not in value and value.isascii() and any(map(str.isdigit, value))
-
-
-def _is_prose(values: list[str], variety: float) -> bool:
-    spaced = fmean(" " in value or (len(value) > 5 and not value.isascii()) for value in values)
-    return spaced > 0.5 and variety > 0.1

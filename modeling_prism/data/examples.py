@@ -4,23 +4,32 @@ import gc
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..core.errors import InputError
+
+SINGLE_LABEL = "single_label_classification"
+MULTI_LABEL = "multi_label_classification"
+REGRESSION = "regression"
+TOKEN_CLASSIFICATION = "token_classification"
 
 Kind = Literal["tagging", "text", "pair"]
 KIND_NAMES: dict[str, str] = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """The user's choices. A column is a name, or a number from 1."""
 
     text_column: str | int | None = None
     text_pair_column: str | int | None = None
     label_column: str | int | None = None
     token_pattern: str | None = None
+    problem_type: str | None = None
+
+    def without_labels(self) -> "ReadOptions":
+        return replace(self, label_column=None)
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,16 @@ class Origin:
         """One warning for all these rows, if there are any."""
         if rows:
             shown = ", ".join(str(self.numbers[row]) for row in rows[:5])
-            where = f"{self.unit}{'s' * (len(rows) > 1)} {shown}{', ...' * (len(rows) > 5)}"
-            warn(f"{self.source}, {where}: {message}")
+            if len(rows) > 5:
+                shown += ", ..."
+            unit = self.unit if len(rows) == 1 else f"{self.unit}s"
+            warn(f"{self.source}, {unit} {shown}: {message}")
+
+    def skip(self, rows: Sequence[int], lack: str) -> None:
+        """Warn that these rows, which have `lack`, are left out. If no others are left, refuse the file."""
+        if len(rows) == len(self.numbers):
+            raise NoLabelsError(f"{self.source}: every row has {lack}. Give labelled data, or set --label-column.")
+        self.warn(rows, f"{count(len(rows), 'row')} with {lack} {'was' if len(rows) == 1 else 'were'} skipped.")
 
     def select(self, rows: Sequence[int]) -> "Origin":
         return Origin(self.source, [self.numbers[row] for row in rows], self.unit)
@@ -62,13 +79,14 @@ class Records:
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled examples, with their tags still as written.
+    """Labelled examples, with their tags or labels still as written.
 
     Args:
         columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
-        chosen: the source's column behind each of the `Options`.
+        chosen: the source's column behind each of the `ReadOptions`.
         token_lines: whether a sentence's tokens stand one a line, from the line that `origin` gives.
         document_lines: the lines that mark the start of a document.
+        label_per_column: whether each label was marked 0 or 1, so that a row without any is labelled all the same.
         sample: what these are, if they are known to be only part of a benchmark.
     """
 
@@ -78,6 +96,7 @@ class Examples:
     format: str = ""
     token_lines: bool = False
     document_lines: Sequence[int] = ()
+    label_per_column: bool = False
     sample: str | None = None
 
     def __len__(self) -> int:
@@ -85,7 +104,9 @@ class Examples:
 
     @property
     def kind(self) -> Kind:
-        return "tagging" if "tags" in self.columns else "pair" if "text_pair" in self.columns else "text"
+        if "tags" in self.columns:
+            return "tagging"
+        return "pair" if "text_pair" in self.columns else "text"
 
 
 class NoLabelsError(InputError):
@@ -109,7 +130,7 @@ def warn(message: str) -> None:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def quote(value: object, limit: int = 60) -> str:
@@ -119,4 +140,5 @@ def quote(value: object, limit: int = 60) -> str:
 
 
 def listing(values: Sequence[object], limit: int = 12) -> str:
-    return ", ".join(map(quote, values[:limit])) + f" and {len(values) - limit:,} more" * (len(values) > limit)
+    shown = ", ".join(map(quote, values[:limit]))
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"

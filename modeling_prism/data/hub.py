@@ -5,7 +5,7 @@ from dataclasses import replace
 import datasets
 
 from ..core.errors import InputError
-from .examples import Examples, NoLabelsError, Options, listing, warn
+from .examples import Examples, NoLabelsError, ReadOptions, listing, warn
 from .formats.parquet import table_records
 from .records import examples_from
 
@@ -17,7 +17,7 @@ _SPLIT_NAMES = {
 
 
 def read_hub(
-    name: str, options: Options, *, config: str | None = None, revision: str | None = None, only: str | None = None
+    name: str, options: ReadOptions, *, config: str | None = None, revision: str | None = None, only: str | None = None
 ) -> dict[str, Examples]:
     """The labelled splits of a data set, or `only` one of them."""
     loaded = _download(name, config, revision)
@@ -43,7 +43,8 @@ def read_hub(
             warn(f"{name}: the {hub_split} split has no labels, so it was left out.")
         else:
             parts[split] = replace(examples, format="Hub")
-            options = replace(options, **examples.chosen)
+            if not examples.label_per_column:
+                options = replace(options, **examples.chosen)
     return parts
 
 

@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset
 
 from .content import Content, read_content
-from .examples import Examples, NoLabelsError, Options, collector_paused, quote
+from .examples import Examples, NoLabelsError, ReadOptions, collector_paused, quote
 from .formats import conll, conllu, delimited, fasttext, json_records, ontonotes, parquet, xlsx
+from .labels import check_tags_wanted, settle_labels
 from .schemes import to_iob2
 
 # Tried in this order, by content.
@@ -32,20 +34,28 @@ def read_dataset(
     text_column: str | int | None = None,
     text_pair_column: str | int | None = None,
     label_column: str | int | None = None,
+    problem_type: str | None = None,
+    label_separator: str | None = None,
 ) -> Dataset:
-    """Read labelled data as strings: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+    """Read labelled data: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
 
-    The format is told from the content, and span tags come back as IOB2. A column is a name or a number from 1,
-    and is found by its usual names if left out. Bad input raises `InputError`; a skipped row gives a `UserWarning`.
+    The format is told from the content, and span tags come back as IOB2. A `label` is a string, a list of strings
+    (`problem_type="multi_label_classification"`) or a float (`"regression"`), as the data shows if it is not given.
+    A column is a name or a number from 1, and is found by its usual names if left out. Bad input raises
+    `InputError`; a skipped row gives a `UserWarning`.
     """
-    examples = read_examples(read_content(path, encoding), Options(text_column, text_pair_column, label_column))
+    options = ReadOptions(text_column, text_pair_column, label_column, problem_type=problem_type)
+    examples = read_examples(read_content(path, encoding), options)
     if examples.kind == "tagging":
+        check_tags_wanted(examples, problem_type, label_separator)
         (examples,), _ = to_iob2([examples])
+    else:
+        (examples,), _ = settle_labels([examples], problem_type, label_separator)
     return to_dataset(examples)
 
 
 @collector_paused()
-def read_examples(content: Content, options: Options) -> Examples:
+def read_examples(content: Content, options: ReadOptions) -> Examples:
     for name, module in FORMATS.items():
         if module.recognise(content, options):
             examples: Examples = module.read(content, options)
@@ -53,18 +63,26 @@ def read_examples(content: Content, options: Options) -> Examples:
     line = content.lines.index(content.head[0]) + 1
     raise NoLabelsError(
         f"{content.source}, line {line}: found no labels in lines such as {quote(content.head[0])}. Give a text and "
-        f"its label on each line, parted by a tab, or a token and its tag. The formats are {', '.join(FORMATS)}."
+        f"its label on each line, separated by a tab, or a token and its tag. The formats are {', '.join(FORMATS)}."
     )
 
 
 def to_dataset(examples: Examples) -> Dataset:
-    column_type = pa.list_(pa.string()) if examples.kind == "tagging" else pa.string()
     try:
-        return Dataset(pa.table({name: pa.array(values, column_type) for name, values in examples.columns.items()}))
+        return Dataset(pa.table({name: _to_array(values) for name, values in examples.columns.items()}))
     except UnicodeEncodeError as error:
         rows = enumerate(zip(*examples.columns.values(), strict=True))
-        row = next(row for row, cells in rows if any(error.object in cell for cell in cells))
+        row = next(
+            row for row, cells in rows if any(error.object in cell for cell in cells if not isinstance(cell, float))
+        )
         half = quote(error.object[error.start])
         raise examples.origin.error(
             row, f"{half} is half of a character, cut from its other half. Delete it."
         ) from error
+
+
+def _to_array(values: list[Any]) -> pa.Array:
+    first = values[0] if values else ""
+    if isinstance(first, list):
+        return pa.array(values, pa.list_(pa.string()))
+    return pa.array(values, pa.float64() if isinstance(first, float) else pa.string())

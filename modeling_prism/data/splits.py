@@ -3,11 +3,11 @@
 import os
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, fields
-from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from datasets import Dataset
 
@@ -15,16 +15,30 @@ from ..core.errors import InputError
 from .columns import flag
 from .content import read_content
 from .documents import join_documents
-from .examples import KIND_NAMES, Examples, Kind, Options, count, quote, warn
+from .examples import (
+    KIND_NAMES,
+    MULTI_LABEL,
+    REGRESSION,
+    SINGLE_LABEL,
+    TOKEN_CLASSIFICATION,
+    Examples,
+    Kind,
+    ReadOptions,
+    count,
+    quote,
+    warn,
+)
 from .hub import read_hub
+from .labels import PROBLEM_TYPES, check_tags_wanted, settle_labels
 from .reading import read_examples, to_dataset
 from .schemes import to_iob2
+from .stratifying import draw_rows
 from .tasks import TASKS, load_task
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
 
-_COLUMN_FIELDS = ("text_column", "text_pair_column", "label_column")
+_COLUMN_FIELDS = ("text_column", "text_pair_column", "label_column", "problem_type", "label_separator")
 _FILE_FIELDS = tuple(f"{split}_file" for split in SPLITS)
 # The fields that choose each way of naming data, and the others that go with it.
 _WAYS = {
@@ -50,19 +64,23 @@ class DataSource:
     text_column: str | None = None
     text_pair_column: str | None = None
     label_column: str | None = None
+    problem_type: str | None = None
+    label_separator: str | None = None
 
 
 @dataclass
 class Splits:
-    """Data sets of strings, as `read_dataset` gives them.
+    """Data sets as `read_dataset` gives them.
 
     Args:
+        kind: the shape of the inputs.
         name: for cards and results: a Hub id, a task or a file's name, never a local path.
         stand_in: whether this is a sample of a benchmark, whose scores can't be compared with published ones.
         metric: a benchmark's headline metric.
         scheme: the tag scheme as written: "plain", "IOB1", "BIOES", ...
         formats: the file format of each split.
         columns: for each split, the source's column behind `text_column`, `label_column`, ...
+        problem_type: what the labels are. A `label` is a string, a list of strings (multi-label) or a float.
     """
 
     train: Dataset | None
@@ -76,94 +94,138 @@ class Splits:
     scheme: str | None = None
     formats: dict[str, str] = field(default_factory=dict)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    problem_type: str = SINGLE_LABEL
+
+    def __post_init__(self) -> None:
+        if self.kind == "tagging":
+            self.problem_type = TOKEN_CLASSIFICATION
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}
 
 
-def load_splits(source: DataSource, *, token_pattern: str | None = None, documents: bool = False) -> Splits:
+def load_splits(
+    source: DataSource,
+    *,
+    token_pattern: str | None = None,
+    documents: bool = False,
+    model_problem_type: str | None = None,
+    model_labels: Collection[str] = (),
+) -> Splits:
     """Read the splits that `source` names.
 
     Args:
         token_pattern: cuts texts whose spans are given by character offsets.
         documents: join sentences with span tags into their documents.
+        model_problem_type: that of the saved model that the data is for. Texts' labels are read as it needs them,
+            unless `source` asks for another type.
+        model_labels: that model's labels, which show how joined labels are cut.
     """
     _check_flags(source)
-    assemble = partial(_assemble, documents=documents)
-    options = Options(source.text_column, source.text_pair_column, source.label_column, token_pattern)
+    problem_type = source.problem_type
+    if source.task is not None:
+        problem_type = SINGLE_LABEL
+    elif problem_type is None and source.label_separator is not None:
+        problem_type = MULTI_LABEL
+    elif problem_type is None and model_problem_type in PROBLEM_TYPES:
+        problem_type = model_problem_type
+
+    columns = (source.text_column, source.text_pair_column, source.label_column)
+    parts, description = _read_parts(source, ReadOptions(*columns, token_pattern, problem_type))
+    kind = _common_kind(list(parts.values()))
+    scheme = None
+    if kind == "tagging":
+        check_tags_wanted(next(iter(parts.values())), source.problem_type, source.label_separator)
+        problem_type = TOKEN_CLASSIFICATION
+        settled, scheme = to_iob2(list(parts.values()))
+        if documents:
+            settled = [join_documents(examples, spans=scheme != "plain") for examples in settled]
+    elif source.task is None:
+        settled, problem_type = settle_labels(list(parts.values()), problem_type, source.label_separator, model_labels)
+    else:
+        settled, problem_type = list(parts.values()), SINGLE_LABEL
+    parts = dict(zip(parts, settled, strict=True))
+
+    if "train" in parts and problem_type != REGRESSION:
+        _warn_of_unseen_labels(parts, model_labels)
+    train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)
+    return Splits(
+        train,
+        validation,
+        test,
+        kind,
+        scheme=scheme,
+        formats={split: examples.format for split, examples in parts.items()},
+        columns={split: examples.chosen for split, examples in parts.items()},
+        problem_type=problem_type,
+        **description,
+    )
+
+
+def _read_parts(source: DataSource, options: ReadOptions) -> tuple[dict[str, Examples], dict[str, Any]]:
+    """Each split's examples, and the fields of `Splits` that say where they are from."""
     if source.task is not None:
         parts, name = load_task(source.task, source.data_dir)
         task = TASKS[source.task]
         hub_id = task.hub_id if source.data_dir is None else None
-        return assemble(parts, name, hub_id=hub_id, stand_in=name != source.task, metric=task.metric)
-    if (dataset := source.dataset_name) is not None:
-        parts = read_hub(dataset, options, config=source.dataset_config_name, revision=source.dataset_revision)
-        if Path(dataset).exists():
-            return assemble(parts, Path(dataset).resolve().name)
-        return assemble(parts, dataset, hub_id=dataset)
-    paths = {split: path for split in SPLITS if (path := getattr(source, f"{split}_file")) is not None}
+        return parts, {"name": name, "hub_id": hub_id, "stand_in": name != source.task, "metric": task.metric}
+    if source.dataset_name is not None:
+        name = source.dataset_name
+        parts = read_hub(name, options, config=source.dataset_config_name, revision=source.dataset_revision)
+        if Path(name).exists():
+            return parts, {"name": Path(name).resolve().name}
+        return parts, {"name": name, "hub_id": name}
+    files = {split: getattr(source, f"{split}_file") for split in SPLITS}
+    paths = {split: path for split, path in files.items() if path is not None}
     parts = {split: read_examples(read_content(path, source.encoding), options) for split, path in paths.items()}
-    return assemble(parts, Path(next(iter(paths.values()))).name)
+    return parts, {"name": Path(next(iter(paths.values()))).name}
 
 
 def _check_flags(source: DataSource) -> None:
     given = [entry.name for entry in fields(source) if getattr(source, entry.name) is not None]
-    chosen = {way: names[0] for way in _WAYS if (names := [name for name in given if name in way])}
-    if not chosen:
+    ways = [way for way in _WAYS if not set(way).isdisjoint(given)]
+    if not ways:
         raise InputError("No data was named. Give --train-file (or --test-file), --dataset-name or --task.")
-    (way, chooser), *others = chosen.items()
-    if others:
-        raise InputError(f"{flag(chooser)} and {flag(others[0][1])} each name the data. Give only one of them.")
-    if strangers := [name for name in given if name not in way + _WAYS[way]]:
-        owners = " or ".join(flag(other[0]) for other, names in _WAYS.items() if strangers[0] in names)
-        raise InputError(f"{flag(strangers[0])} goes with {owners}, not with {flag(chooser)}. Leave it out.")
+    choosers = [flag(next(name for name in given if name in way)) for way in ways]
+    if len(ways) > 1:
+        raise InputError(f"{choosers[0]} and {choosers[1]} each name the data. Give only one of them.")
+    misplaced = [name for name in given if name not in ways[0] + _WAYS[ways[0]]]
+    if misplaced:
+        owners = " or ".join(flag(way[0]) for way, names in _WAYS.items() if misplaced[0] in names)
+        raise InputError(f"{flag(misplaced[0])} goes with {owners}, not with {choosers[0]}. Leave it out.")
 
 
-def _assemble(
-    parts: dict[str, Examples],
-    name: str,
-    *,
-    documents: bool,
-    hub_id: str | None = None,
-    stand_in: bool = False,
-    metric: str | None = None,
-) -> Splits:
-    first, *others = parts.values()
+def _common_kind(parts: list[Examples]) -> Kind:
+    first, *others = parts
     for other in others:
         if other.kind != first.kind:
             raise InputError(
                 f"{first.origin.source} holds {KIND_NAMES[first.kind]}, but {other.origin.source} holds "
                 f"{KIND_NAMES[other.kind]}. Give splits of one task; `prism inspect FILE` shows how a file is read."
             )
-    scheme = None
-    if first.kind == "tagging":
-        converted, scheme = to_iob2(list(parts.values()))
-        if documents:
-            converted = [join_documents(examples, spans=scheme != "plain") for examples in converted]
-        parts = dict(zip(parts, converted, strict=True))
-    if "train" in parts:
-        _warn_of_unseen_labels(parts)
-    train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)
-    formats = {split: examples.format for split, examples in parts.items()}
-    columns = {split: examples.chosen for split, examples in parts.items()}
-    return Splits(train, validation, test, first.kind, name, hub_id, stand_in, metric, scheme, formats, columns)
+    return first.kind
 
 
 def _label_counts(examples: Examples) -> Counter[str]:
-    columns = examples.columns
-    return Counter(chain.from_iterable(columns["tags"]) if "tags" in columns else columns["label"])
+    labels = examples.columns["tags" if examples.kind == "tagging" else "label"]
+    return Counter(chain.from_iterable(labels) if isinstance(labels[0], list) else labels)
 
 
-def _warn_of_unseen_labels(parts: dict[str, Examples]) -> None:
-    known = _label_counts(parts["train"])
+def _warn_of_unseen_labels(parts: dict[str, Examples], model_labels: Collection[str]) -> None:
+    known = {*_label_counts(parts["train"]), *model_labels}
     for split, examples in parts.items():
+        if split == "train":
+            continue
         unit = "token" if examples.kind == "tagging" else "row"
-        counts = known if split == "train" else _label_counts(examples)
-        unseen = [f"{quote(label)} ({count(n, unit)})" for label, n in counts.most_common() if label not in known]
-        if unseen:
-            shown = ", ".join(unseen[:10]) + f" and {len(unseen) - 10:,} more" * (len(unseen) > 10)
-            subject = f"label {shown} is" if len(unseen) == 1 else f"labels {shown} are"
-            warn(f"{examples.origin.source}: {subject} not in the training data. Those {unit}s will count as wrong.")
+        counts = _label_counts(examples).most_common()
+        unseen = [f"{quote(label)} ({count(number, unit)})" for label, number in counts if label not in known]
+        if not unseen:
+            continue
+        shown = ", ".join(unseen[:10])
+        if len(unseen) > 10:
+            shown += f" and {len(unseen) - 10:,} more"
+        subject = f"label {shown} is" if len(unseen) == 1 else f"labels {shown} are"
+        warn(f"{examples.origin.source}: {subject} not in the training data. Those {unit}s will count as wrong.")
 
 
 def example_keys(dataset: Dataset) -> list[tuple[str, ...]]:
@@ -176,32 +238,35 @@ def example_keys(dataset: Dataset) -> list[tuple[str, ...]]:
 
 
 def hold_out(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-    """Split off about a tenth, and at most 5,000 examples, for validation.
+    """Split off about a tenth, and at most about 5,000 examples, for validation.
 
-    Each label keeps an example in the training part, and examples with the same input stay together.
+    Each label gives its share, so that rare ones are seen, and keeps an example in the training part.
+    Examples with the same input stay together.
     """
-    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+    by_input: defaultdict[Hashable, list[int]] = defaultdict(list)
     for row, key in enumerate(example_keys(dataset)):
-        groups[key].append(row)
-    tagged = "tags" in dataset.column_names
-    labels = [set(value) if tagged else {value} for value in dataset["tags" if tagged else "label"][:]]
-    left = Counter(chain.from_iterable(labels))
+        by_input[key].append(row)
+    groups = list(by_input.values())
+    random.Random(seed).shuffle(groups)
     wanted = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(dataset))))
 
-    order = list(groups.values())
-    random.Random(seed).shuffle(order)
-    order.sort(key=lambda rows: len(rows) > wanted)  # an input that is repeated very often is the last resort
-    held: set[int] = set()
-    for rows in order:
-        if len(held) >= wanted or (held and len(rows) > wanted):
-            break
-        taken = Counter(label for row in rows for label in labels[row])
-        if all(left[label] > number for label, number in taken.items()):
-            left.subtract(taken)
-            held.update(rows)
+    held = draw_rows(groups, _label_sets(dataset), wanted)
     if not held:
         raise InputError(
             f"The training data ({count(len(groups), 'distinct example')}) is too small to hold some out for "
             "validation and still train on every label. Add examples, or give --validation-file."
         )
     return dataset.select([row for row in range(len(dataset)) if row not in held]), dataset.select(sorted(held))
+
+
+def _label_sets(dataset: Dataset) -> list[set[str]]:
+    """Each example's labels. Having none counts as a label, which is the only one that scores have."""
+    sets = []
+    for value in dataset["tags" if "tags" in dataset.column_names else "label"][:]:
+        if isinstance(value, str):
+            sets.append({value})
+        elif isinstance(value, list) and value:
+            sets.append(set(value))
+        else:
+            sets.append({""})
+    return sets

@@ -28,7 +28,7 @@ def read(write):
         assert len(messages) == len(warned), messages
         for part, message in zip(warned, messages, strict=True):
             assert part in message
-        return [tuple(v if isinstance(v, str) else "|".join(v) for v in row.values()) for row in dataset]
+        return [tuple("|".join(v) if isinstance(v, list) else v for v in row.values()) for row in dataset]
 
     return read
 

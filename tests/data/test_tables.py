@@ -97,7 +97,7 @@ def test_doubtful_rows_warn(read):
     assert rows == [("a", "1"), ("", "0")]
     assert len(read("text,label\na,pos\nb,pos\nc,Pos\n", "line 4: the labels 'pos' and 'Pos'")) == 3
     assert len(read("text,label\n" + "a,1\nb,0\n" * 3 + "c,n/a\n", "line 8: the label 'n/a'")) == 7
-    assert len(read("text,label\n" + "".join(f"a,0.{n}1\n" for n in range(60)), "60 different labels")) == 60
+    assert len(read("text,label\n" + "".join(f"a,c{n}\n" for n in range(60)), "60 different labels")) == 60
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,6 @@ def test_doubtful_rows_warn(read):
         ("text,label;;\na,x;;\nb,y;;\n", "line 1: the columns are parted by commas, but"),
         ("text,label\na,-1\nb,-1\n", "every label is -1"),
         ("When it rained, we all left\nIf you can, do come too\nAs he said, it was late\n", "holds the labels"),
-        ("text,toxic,rude\na,0,1\nb,1,1\nc,0,0\n", "Multi-label"),
         ("text,label,label\na,1,0\n", "more than one column is named 'label'"),
         ("id,text\n1,a b\n2,c d\n", "which column holds the labels"),
         ("text,label\na,\nb,\n", "every row has no label"),

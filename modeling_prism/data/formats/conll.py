@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ..columns import TEXT_NAMES, TOKEN_NAMES, asked_token_columns, header_column, named, named_labels
 from ..content import Content
-from ..examples import Examples, Options, Origin, count, quote, warn
+from ..examples import Examples, Origin, ReadOptions, count, quote, warn
 from ..schemes import SPAN_TAG, are_chunks, are_parts_of_speech, marks_spans
 from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
 from . import delimited
@@ -78,7 +78,7 @@ def _is_separator(mark: str, rows: list[list[str]]) -> bool:
     return all(mark in "".join(row) for row in rows) and not all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     tabbed, width, rows = _sample(content)
     if width < 2 or not rows or delimited.has_header(content, options):
         return False
@@ -92,7 +92,7 @@ def recognise(content: Content, options: Options) -> bool:
     return (unspaced >= 0.6 and any(map(are_parts_of_speech, columns))) or are_sentences(columns, blocks)
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     tabbed, width, sample = _sample(content)
     has_header = header_column(sample[0], options) is not None or _names_span_columns(sample)
@@ -166,7 +166,7 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
     )
 
 
-def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: Options) -> dict[str, str]:
+def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: ReadOptions) -> dict[str, str]:
     """The columns that were asked for or have the usual names. Else the tokens are in the first column of words."""
     chosen = asked_token_columns(source, list(columns), options)
     if found := named((name for name in columns if name not in chosen.values()), TOKEN_NAMES + TEXT_NAMES):

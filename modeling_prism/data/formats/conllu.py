@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import Examples, NoLabelsError, Options, Origin, count, quote, warn
+from ..examples import Examples, NoLabelsError, Origin, ReadOptions, count, quote, warn
 from ..sentences import group_tokens, token_lines
 
 _NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -25,7 +25,7 @@ def _separator(content: Content) -> str | None:
     return "\t" if any("\t" in line for line in content.head) else None
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     names, separator = _names(content), _separator(content)
     rows = [line.rstrip().split(separator) for line in content.head if line.strip() and not line.startswith("#")]
     if names is not _NAMES:
@@ -34,7 +34,7 @@ def recognise(content: Content, options: Options) -> bool:
     return 2 * len(fitting) >= len(rows) > 0 and any("_" in row for row in fitting)
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     source, names = content.source, _names(content)
     asked, separator = asked_token_columns(source, names, options), _separator(content)
     cells: list[str] = []

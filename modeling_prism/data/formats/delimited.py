@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..content import MAX_LINE_LENGTH, Content
-from ..examples import Examples, Options, Origin
+from ..examples import Examples, Origin, ReadOptions
 from ..records import examples_from
 from .grid import MOST_TITLE_ROWS, find_header, records_from
 
@@ -33,7 +33,7 @@ def _samples(lines: list[str], separator: str) -> list[list[list[str]]]:
     return [[row for row in rows if any(map(str.strip, row))] for rows in readings]
 
 
-def _header_separator(content: Content, options: Options) -> str | None:
+def _header_separator(content: Content, options: ReadOptions) -> str | None:
     top = "".join(content.head[: 2 * MOST_TITLE_ROWS])
     for separator in _SEPARATORS:
         if separator in top and find_header(_samples(content.head, separator)[0], options) is not None:
@@ -41,7 +41,7 @@ def _header_separator(content: Content, options: Options) -> str | None:
     return None
 
 
-def has_header(content: Content, options: Options) -> bool:
+def has_header(content: Content, options: ReadOptions) -> bool:
     return _header_separator(content, options) is not None
 
 
@@ -53,7 +53,7 @@ def _evenness(lines: list[str], separator: str) -> float:
     )
 
 
-def _separator(content: Content, options: Options) -> str | None:
+def _separator(content: Content, options: ReadOptions) -> str | None:
     if hint := _EXCEL_HINT.fullmatch(content.head[0]):
         return hint[1]
     if separator := _header_separator(content, options):
@@ -63,11 +63,11 @@ def _separator(content: Content, options: Options) -> str | None:
     return best if shares[best] > 0.5 else None
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     return _separator(content, options) is not None
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     separator = _separator(content, options) or ","
     lines = ["", *content.lines[1:]] if _EXCEL_HINT.fullmatch(content.lines[0]) else content.lines
     if separator == "," and content.head[0].rstrip().endswith(";") and has_header(content, options):

@@ -4,7 +4,7 @@ import re
 
 from ...core.errors import InputError
 from ..content import Content
-from ..examples import Examples, Options, Origin
+from ..examples import Examples, Origin, ReadOptions
 from ..records import labelled_texts
 from . import delimited
 
@@ -18,13 +18,13 @@ def _unquoted(line: str) -> str:
     return line[1:-1].replace('""', '"') if _QUOTED_LINE.fullmatch(line) else line
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     lines = [_unquoted(line) for line in content.head if line.strip()]
     labelled = sum(bool(_LABEL_ALONE.search(line)) for line in lines)
     return 2 * labelled >= len(lines) and not delimited.has_header(content, options)
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     if (options.text_column, options.text_pair_column, options.label_column) != (None, None, None):
         raise InputError(f"{content.source} is in fastText's format, which has no columns. Leave out the column flags.")
     lines = {number: _unquoted(line) for number, line in enumerate(content.lines, 1) if line.strip()}

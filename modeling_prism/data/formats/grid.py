@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ...core.errors import InputError
 from ..columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_column, named
-from ..examples import Options, Origin, Records, count, listing, quote
+from ..examples import Origin, ReadOptions, Records, count, listing, quote
 from ..schemes import SPAN_TAG
 
 MOST_TITLE_ROWS = 30
@@ -22,7 +22,7 @@ def filled_width(row: Sequence[str]) -> int:
     return width
 
 
-def find_header(rows: Sequence[Sequence[str]], options: Options) -> int | None:
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
     """The row that has the usual column names, or those that the user gave."""
     for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
         place = header_column(row, options)
@@ -68,7 +68,7 @@ def _is_total(last: Sequence[str], others: Iterable[Sequence[str]]) -> bool:
     return all(row[filled_width(row) - 1].strip() != sums[-1] for row in others)
 
 
-def records_from(rows: list[list[str]], origin: Origin, options: Options, *, ragged_ok: bool = False) -> Records:
+def records_from(rows: list[list[str]], origin: Origin, options: ReadOptions, *, ragged_ok: bool = False) -> Records:
     """`ragged_ok` is for sheets, whose cells can't slip into the next column."""
     filled = [number for number, row in enumerate(rows) if any(map(str.strip, row))]
     sample = [rows[number] for number in filled[:1000]]

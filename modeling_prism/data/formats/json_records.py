@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..content import Content
-from ..examples import Examples, Options, Origin, Records, listing
+from ..examples import Examples, Origin, ReadOptions, Records, listing
 from ..records import examples_from
 from .annotation_tools import flatten_exports
 
@@ -19,13 +19,13 @@ _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
 _MOST_KEYS = 1000
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     if not _START.match(content.text):
         return False
     return not _LIST_IN_A_CELL.match(content.text)
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     values, numbers = _values(content)
     origin, name = Origin(content.source, numbers), "JSON Lines"
     if len(values) == 1 and (inner := _unwrap(content.source, values[0])) is not None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import Examples, Options, Origin, quote
+from ..examples import Examples, Origin, ReadOptions, quote
 from ..sentences import group_tokens, token_lines
 
 _NAMES = ["document", "part", "number", "word", "pos", "parse", "lemma", "frameset", "sense", "speaker", "ner"]
@@ -17,12 +17,12 @@ def _is_row(fields: list[str]) -> bool:
     return len(fields) >= len(_NAMES) and fields[2].isdecimal() and bool(_ENTITY.fullmatch(fields[len(_NAMES) - 1]))
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     rows = [line.split() for line in content.head if line.strip() and not line.startswith("#")]
     return 2 * sum(map(_is_row, rows)) > len(rows)
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     chosen = {"text_column": "word", "label_column": "ner", **asked_token_columns(source, _NAMES, options)}
     rows: list[list[str]] = []

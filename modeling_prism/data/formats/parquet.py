@@ -9,18 +9,18 @@ from datasets import ClassLabel, Features
 from ...core.errors import InputError
 from ...files.streams import check_expansion
 from ..content import MAX_ROWS, Content
-from ..examples import Examples, Options, Origin, Records
+from ..examples import Examples, Origin, ReadOptions, Records
 from ..records import examples_from
 
 # What pyarrow and `datasets` raise on damaged bytes or metadata.
 _DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     return content.data.startswith(b"PAR1\x15") or content.data[:4] == content.data[-4:] == b"PAR1"
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     try:
         file = pq.ParquetFile(pa.BufferReader(content.data))
         groups = [file.metadata.row_group(number) for number in range(file.metadata.num_row_groups)]

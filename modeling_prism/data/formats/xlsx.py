@@ -8,16 +8,16 @@ from typing import Any
 from ...core.errors import InputError, import_extra
 from ...files.streams import check_expansion
 from ..content import Content
-from ..examples import Examples, Options, Origin, listing, quote, warn
+from ..examples import Examples, Origin, ReadOptions, listing, quote, warn
 from ..records import examples_from
 from .grid import filled_width, find_header, records_from
 
 
-def recognise(content: Content, options: Options) -> bool:
+def recognise(content: Content, options: ReadOptions) -> bool:
     return content.data.startswith(b"PK\x03\x04")
 
 
-def read(content: Content, options: Options) -> Examples:
+def read(content: Content, options: ReadOptions) -> Examples:
     sheets = _sheets(content)
     if not sheets:
         raise InputError(f"{content.source} has no sheet with data. Add a column of texts and one of labels.")

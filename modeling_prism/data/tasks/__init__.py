@@ -15,7 +15,7 @@ Parts = dict[str, Examples]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Benchmark:
     """A benchmark.
 
     Args:
@@ -37,39 +37,39 @@ def _from_nltk(read: Callable[[Files], Parts], *packages: str) -> Parts:
 
 
 TASKS = {
-    "conll2003": Task(
+    "conll2003": Benchmark(
         metric="f1",
         sizes=(14041, 3250, 3453),
         read=published.read_conll2003,
         download=published.download_conll2003,
         hub_id=published.CONLL2003_ID,
     ),
-    "semcor": Task(
+    "semcor": Benchmark(
         metric="token_f1",
         sizes=(12686, 1410, 6042),
         read=corpora.read_semcor,
         download=partial(_from_nltk, corpora.read_semcor, "corpora/semcor"),
     ),
-    "wsj": Task(
+    "wsj": Benchmark(
         metric="accuracy",
         sizes=None,
         read=corpora.read_wsj,
         download=partial(_from_nltk, corpora.read_wsj, "corpora/treebank"),
     ),
-    "brown": Task(
+    "brown": Benchmark(
         metric="accuracy",
         sizes=(36124, 4014, 17202),
         read=corpora.read_brown,
         download=partial(_from_nltk, corpora.read_brown, "corpora/brown", "taggers/universal_tagset"),
     ),
-    "sst2": Task(
+    "sst2": Benchmark(
         metric="accuracy",
         sizes=(67349, 872, 1821),
         read=published.read_sst2,
         download=published.download_sst2,
         hub_id=published.SST2_ID,
     ),
-    "snli": Task(
+    "snli": Benchmark(
         metric="accuracy",
         sizes=(549367, 9842, 9824),
         read=published.read_snli,

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..examples import Examples, NoLabelsError, Options, quote, warn
+from ..examples import Examples, NoLabelsError, ReadOptions, quote, warn
 from ..hub import read_hub
+from ..labels import as_classes
 from ..reading import read_examples
 from .sources import Files
 
@@ -25,13 +26,21 @@ def _expecting(message: str) -> Iterator[None]:
         yield
 
 
+def _with_classes(examples: Examples) -> Examples:
+    return examples if examples.kind == "tagging" else as_classes(examples)
+
+
+def _read_hub(name: str, options: ReadOptions, **keywords: str) -> dict[str, Examples]:
+    return {split: _with_classes(examples) for split, examples in read_hub(name, options, **keywords).items()}
+
+
 def _read_splits(files: Files, **names: tuple[str, ...]) -> dict[str, Examples]:
     parts = {}
     for split, usual in names.items():
         if (content := files.first(*usual)) is None:
             raise files.missing(" or ".join(usual))
         try:
-            parts[split] = read_examples(content, Options())
+            parts[split] = _with_classes(read_examples(content, ReadOptions()))
         except NoLabelsError:
             if split != "test":
                 raise
@@ -49,7 +58,7 @@ def read_conll2003(files: Files) -> dict[str, Examples]:
 
 
 def download_conll2003() -> dict[str, Examples]:
-    return read_hub(CONLL2003_ID, Options(label_column="ner_tags"), revision="refs/convert/parquet")
+    return _read_hub(CONLL2003_ID, ReadOptions(label_column="ner_tags"), revision="refs/convert/parquet")
 
 
 def read_sst2(files: Files) -> dict[str, Examples]:
@@ -65,8 +74,8 @@ def read_sst2(files: Files) -> dict[str, Examples]:
 
 def download_sst2() -> dict[str, Examples]:
     with _expecting("the test split has no labels"):
-        parts = read_hub(SST2_ID, Options())
-    return _name_sentiments(parts | read_hub(_SST2_TEST_ID, Options(), only="test"))
+        parts = _read_hub(SST2_ID, ReadOptions())
+    return _name_sentiments(parts | _read_hub(_SST2_TEST_ID, ReadOptions(), only="test"))
 
 
 def _name_sentiments(parts: dict[str, Examples]) -> dict[str, Examples]:
@@ -93,4 +102,4 @@ def read_snli(files: Files) -> dict[str, Examples]:
 
 def download_snli() -> dict[str, Examples]:
     with _expecting("with no label"):
-        return read_hub(SNLI_ID, Options())
+        return _read_hub(SNLI_ID, ReadOptions())

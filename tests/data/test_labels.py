@@ -1,0 +1,187 @@
+"""One class, several labels or a score."""
+
+import itertools
+import json
+from collections import Counter
+
+import pytest
+from datasets import Dataset
+
+from modeling_prism import InputError, read_dataset
+from modeling_prism.data.splits import DataSource, hold_out, load_splits
+
+SINGLE, MULTI = "single_label_classification", "multi_label_classification"
+SETS = [["food"], ["food", "price"], ["price"], ["price", "staff"], ["staff"]]
+ROWS = [(f"it was {number}", "|".join(labels)) for number, labels in enumerate(SETS)]
+
+
+def table(labels, name="label"):
+    return f"text\t{name}\n" + "".join(f"it was {number}\t{label}\n" for number, label in enumerate(labels))
+
+
+def json_lines(labels):
+    return "".join(json.dumps({"text": f"it was {n}", "labels": label}) + "\n" for n, label in enumerate(labels))
+
+
+def switches(on="1", off="0"):
+    cells = ["\t".join(on if name in labels else off for name in ("food", "price", "staff")) for labels in SETS]
+    return table(cells, "food\tprice\tstaff")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json_lines(SETS),
+        json_lines({name: name in labels for name in ("food", "price", "staff")} for labels in SETS),
+        table(SETS),
+        "".join(f"{''.join(f'__label__{x} ' for x in labels)}it was {n}\n" for n, labels in enumerate(SETS)),
+    ],
+)
+def test_lists_are_plainly_multi_label(read, content):
+    assert read(content) == ROWS
+
+
+@pytest.mark.parametrize("separator", ["|", ",", ", ", ";", "#", " ", "+"])
+def test_joined_labels_are_cut_aloud(read, separator):
+    content = table(map(separator.join, SETS))
+    assert read(content, "was read as several labels") == ROWS
+    assert read(content, label_separator=separator) == read(content, problem_type=MULTI) == ROWS
+    assert read(content, problem_type=SINGLE)[1][1] == f"food{separator}price"
+
+
+@pytest.mark.parametrize("separator", [" ", ", "])
+def test_joined_labels_that_never_stand_alone(read, separator):
+    pairs = list(itertools.combinations(["food", "price", "staff", "view", "noise"], 2))
+    rows = read(table(map(separator.join, pairs)), "was read as several labels")
+    assert [labels for _, labels in rows] == ["|".join(pair) for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["New York", "York", "New Jersey", "Jersey", "Ohio"],
+        ["card arrival", "card lost", "lost pin", "top up"],
+        ["very good", "good", "fair", "bad", "very bad"],
+        ["science", "fiction", "science fiction"],
+        [f"{thing} {deed}" for thing in ("bus", "inn", "car", "boat") for deed in ("book", "drop", "move", "find")],
+        ["Food|Tea", "Food|Soup", "Travel|Bus"],
+        ["Sci/Tech", "World", "A+", "A"],
+    ],
+)
+def test_names_of_several_words_are_one_class(write, classes):
+    assert read_dataset(write(table(classes)))["label"][:] == classes
+
+
+@pytest.mark.parametrize("values", [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "")])
+def test_a_column_for_each_label(read, values):
+    assert read(switches(*values), "--label-column 'food,price,staff'") == ROWS
+    assert read(switches(*values), problem_type=MULTI) == ROWS
+
+
+def test_chosen_label_columns(read, refusal):
+    assert [labels for _, labels in read(switches(), label_column="food, staff")] == [
+        "food",
+        "food",
+        "",
+        *["staff"] * 2,
+    ]
+    assert [label for _, label in read(switches(), label_column="food")] == list("11000")
+    assert "line 2: the label column 'food' holds '7'" in refusal(switches("7"), label_column="food,price")
+
+
+def test_columns_with_one_mark_a_row_are_classes(write):
+    path = write(table(["1\t0", "0\t1", "1\t0"], "good\tbad"))
+    assert read_dataset(path, label_column="good,bad")["label"][:] == ["good", "bad", "good"]
+
+
+def test_multi_hot_lists(read):
+    rows = read(json_lines([[1.0, 0.0, 1.0], [0.0, 0.0, 0.0]]), "each list of 0 and 1")
+    assert [labels for _, labels in rows] == ["0|2", ""]
+
+
+def test_rows_without_labels(read):
+    assert read(json_lines([*SETS, [], None]), "line 7: 1 row with no label was skipped") == [*ROWS, ("it was 5", "")]
+    content = table([*map(",".join, SETS), ""])
+    assert read(content, "line 7: 1 row without labels, kept", label_separator=",") == [*ROWS, ("it was 5", "")]
+
+
+def test_one_row_with_several_labels_decides_nothing(read, refusal):
+    content = json_lines(SETS[:3])
+    assert "line 2: 2 labels on one row ('food', 'price'), though no other" in refusal(content)
+    assert read(content, problem_type=MULTI) == ROWS[:3]
+    assert len(read(json_lines(SETS + [["food"]] * 200), "only 2 rows have several")) == 205
+
+
+def test_scores(read, refusal):
+    scores = [4.75, 0.0, -1.5, 1e-05]
+    for content in (table(scores, "score"), table(["4,75", "0", "-1,5", "0,00001"], "score")):
+        assert [score for _, score in read(content, label_column="score")] == scores
+    assert [score for _, score in read(json_lines(scores), "were read as scores")] == scores
+    assert len(read(table([*scores, "n/a"]), "read as scores", "line 6: 1 row with no score")) == 4
+    assert "line 7: the label 'high' is not a number" in refusal(table([*scores, 2, "high"]))
+    assert read(table(scores), problem_type=SINGLE)[0][1] == "4.75"
+
+
+def test_scores_that_all_differ_are_found(read):
+    assert read(table([n + 0.5 for n in range(12)], "score"), "--label-column 'score'")[1] == ("it was 1", 1.5)
+
+
+def test_whole_numbers_and_codes_are_classes_unless_asked(read):
+    content = table([1, 3, 5], "stars")
+    assert read(content, "was read as a class", label_column="stars")[0][1] == "1"
+    assert read(content, problem_type="regression")[0][1] == 1.0
+    assert read(table(["1.1", "1.10", "2.1"], "category"), "was read as a class")[1][1] == "1.10"
+    assert read(table(["3", "6,22", "22", "3,6", "6"]), "several labels")[1][1] == "6|22"
+
+
+def test_all_splits_get_one_problem_type(write):
+    train = write(table(map(" ".join, SETS)), "train")
+    with pytest.warns(UserWarning, match="several labels"):
+        splits = load_splits(DataSource(train, write(table(["food"]), "dev")))
+    assert (splits.kind, splits.problem_type, splits.validation["label"][:]) == ("text", MULTI, [["food"]])
+    with pytest.warns(UserWarning, match="read as scores"):
+        splits = load_splits(DataSource(write(table([1, 2]), "train"), write(table([1.5]), "dev")))
+    assert (splits.problem_type, splits.train["label"][:]) == ("regression", [1.0, 2.0])
+
+
+def test_a_saved_model_decides(write):
+    def labels(written, problem_type, known=()):
+        source = DataSource(test_file=write(table(written)))
+        return load_splits(source, model_problem_type=problem_type, model_labels=known).test["label"][:]
+
+    assert labels([1, 2], "regression") == [1.0, 2.0]
+    assert labels([1.5, 2.5], SINGLE) == ["1.5", "2.5"]
+    assert labels(["food price"], MULTI, ["food", "price"]) == [["food", "price"]]
+    assert labels(["food, drink"], MULTI, ["food, drink", "price"]) == [["food, drink"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (table("ab"), {"problem_type": "ranking"}, "Unknown problem type"),
+        (table("ab"), {"problem_type": "regression", "label_separator": ","}, "is for multi-label data"),
+        (table("ab"), {"label_separator": ""}, "is empty"),
+        (json_lines(SETS), {"problem_type": SINGLE}, "line 2: 2 labels on one row"),
+        ("in O\nOslo B-LOC\n", {"problem_type": "regression"}, "holds tagged tokens"),
+    ],
+)
+def test_options_that_do_not_fit(write, content, options, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(write(content), **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_hold_out_sees_rare_labels(seed):
+    def held(labels):
+        dataset = Dataset.from_dict({"text": list(map(str, range(len(labels)))), "label": labels})
+        return hold_out(dataset, seed)[1]["label"][:]
+
+    assert Counter(held(["common"] * 270 + ["rare"] * 20 + ["rarer"] * 5 + ["rarest"] * 5)) == {
+        "common": 27,
+        "rare": 2,
+        "rarer": 1,
+        "rarest": 1,
+    }
+    sets = held([[]] * 100 + [["a"]] * 90 + [["a", "b"]] * 10)
+    assert Counter(map(tuple, sets)) == {(): 10, ("a",): 9, ("a", "b"): 1}
+    assert len(held([number / 7 for number in range(200)])) == 20
