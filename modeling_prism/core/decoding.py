@@ -1,6 +1,12 @@
-"""The best well-formed sequence of IOB2 tags, as scores whose argmax it is. Needs no torch."""
+"""Which tag may follow which, and the best well-formed sequence of tags. Needs no torch.
+
+inference/native/viterbi.c does the same for the native engine, one text at a time.
+"""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,147 +16,179 @@ from .tables import chunks
 
 _ILLEGAL = -1e4
 _MARGIN = 1e-5  # keeps ties, and a softmax's rounding, from moving an argmax off the best path
+_LAST_WORD = {"B": "S", "I": "E"}  # BIOES's prefix for a word that ends its span
+_CACHED_SUMS = 2**16  # as many floats as fit in the processor's cache
 
 
-def max_marginals(scores: np.ndarray, lengths: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """For each word and tag, how far the best legal path through that tag falls short of the best one.
+class Links(NamedTuple):
+    """The steps within a span: tag `targets[k]` may follow tag `sources[k]`. No tag has over two in either role."""
 
-    The best path has the value 0 and all else is below it, so an argmax, which is all that `pipeline()` takes,
-    is Viterbi's path, and a softmax is a confidence. Plain tags have no illegal path and keep their scores.
-
-    Args:
-        scores: (words, labels), the texts one after another.
-        lengths: the number of words in each text.
-    """
-    if not is_span_scheme(labels) or not len(scores):
-        return scores
-    parts = [split_tag(label) for label in labels]
-    ids = {part: number for number, part in enumerate(parts)}
-    pairs = [(ids["B", kind], ids[prefix, kind]) for prefix, kind in parts if prefix == "I" and ("B", kind) in ids]
-    begin, inside = np.array(pairs, dtype=np.int64).reshape(-1, 2).T  # inside[k] may follow only begin[k] or itself
-    free = np.setdiff1d(np.arange(len(labels)), inside)
-
-    order, steps = time_major(lengths)
-    own = np.ascontiguousarray(scores[order].T, dtype=np.float32)  # (labels, words)
-
-    before = own.copy()  # the best path up to and with each word; each column's maximum is kept at 0
-    for step, (start, count) in enumerate(steps):
-        now = before[:, start : start + count]
-        if step:
-            last = before[:, steps[step - 1][0] : steps[step - 1][0] + count]
-            now[inside] += np.maximum(last[begin], last[inside])
-        else:
-            now[inside] = -np.inf
-        now -= now.max(axis=0)
-
-    after = np.zeros_like(own)  # the best path from the next word on, less the best one that any tag may lead to
-    path = before.argmax(axis=0)
-    opener = np.full(len(labels), -1)
-    opener[inside] = begin
-    for (start, count), (previous, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
-        rest = own[:, start : start + count] + after[:, start : start + count]
-        gain = np.maximum(rest[inside] - rest[free].max(axis=0), 0)
-        after[begin, previous : previous + count] = after[inside, previous : previous + count] = gain
-        if (texts := np.flatnonzero(opener[path[start : start + count]] >= 0)).size:
-            tags, columns = path[start + texts], previous + texts
-            path[columns] = np.where(before[opener[tags], columns] >= before[tags, columns], opener[tags], tags)
-
-    return shortfalls(before + after, path, order)
-
-
-def shortfalls(marginals: np.ndarray, path: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """(words, labels), 0 on `path` and below it elsewhere, from (labels, words) in the `order` of `time_major`."""
-    marginals = np.clip(marginals - marginals.max(axis=0), _ILLEGAL, -_MARGIN)
-    marginals[path, np.arange(len(path))] = 0
-    result = np.empty(marginals.shape[::-1], dtype=np.float32)
-    result[order] = marginals.T
-    return result
-
-
-_LAST_WORD = {"B": "S", "I": "E"}
+    sources: np.ndarray
+    targets: np.ndarray
 
 
 class Chain:
-    """Plain labels are their own tags. IOB2 labels get BIOES's S and E for a span's last word, after the labels.
+    """The tags that a tagger scores, and the legal steps between them.
+
+    The tags are the labels. A CRF over IOB2 labels adds BIOES's S and E for a span's last word, after the labels.
+    A step is either one of the few `links`, or leads from any `closing` tag to any `opening` one. Without a CRF
+    all of those score the same, so decoding is linear in the number of labels.
 
     Attributes:
         labels: how many of the `tags` are labels.
         label_of: (tags,) the label that each tag is shown as.
-        legal: (tags + 1, tags + 1) whether tag j may follow tag i. The last row and column are a text's edges.
+        opening: (tags,) whether a text, or what follows a span, may start with the tag.
+        closing: (tags,) whether a text or a span may end with the tag.
     """
 
-    def __init__(self, labels: Sequence[str]) -> None:
-        parts = [split_tag(label) if is_span_scheme(labels) else ("O", "") for label in labels]
-        spanning = [number for number, (prefix, _) in enumerate(parts) if prefix != "O"]
-        self.label_of = np.array([*range(len(labels)), *spanning], dtype=np.int64)
-        self.tags = [*labels, *(_LAST_WORD[labels[number][0]] + labels[number][1:] for number in spanning)]
-        # A type without a B label, as in the IO scheme, opens with its I.
-        parts += [(_LAST_WORD[parts[number][0]], parts[number][1]) for number in spanning] + [("O", "")]
-        prefixes, self._kinds = (np.array(column) for column in zip(*parts, strict=True))
-        is_open, continues = np.isin(prefixes, ("B", "I")), np.isin(prefixes, ("I", "E"))
-        self._continues = continues & np.isin(self._kinds, self._kinds[prefixes == "B"])
-        same_kind = self._kinds[:, None] == self._kinds
-        self.legal = np.where(is_open[:, None], continues & same_kind, ~self._continues)
+    def __init__(self, labels: Sequence[str], *, crf: bool = True) -> None:
+        has_spans = is_span_scheme(labels)
+        parts = [split_tag(label) if has_spans else ("O", "") for label in labels]
+        twins = [number for number, (prefix, _) in enumerate(parts) if crf and prefix != "O"]
+        parts += [(_LAST_WORD[parts[number][0]], parts[number][1]) for number in twins]
         self.labels = len(labels)
+        self.label_of = np.array([*range(len(labels)), *twins], dtype=np.int64)
+        self.tags = [*labels, *(_LAST_WORD[labels[number][0]] + labels[number][1:] for number in twins)]
+
+        # A type without a B label, as in the IO scheme, opens with its I.
+        numbers = {part: number for number, part in enumerate(parts)}
+        self.opening = np.array([prefix not in "IE" or ("B", kind) not in numbers for prefix, kind in parts])
+        self.closing = np.array([not crf or prefix not in "BI" for prefix, _ in parts])
+        pairs = [
+            (numbers[earlier, kind], target)
+            for target, (prefix, kind) in enumerate(parts)
+            for earlier in "BI"
+            if prefix in "IE" and (earlier, kind) in numbers
+        ]
+        self.links = Links(*np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
+        self._types = np.unique([kind for _, kind in parts], return_inverse=True)[1]
+
+    @cached_property
+    def legal(self) -> np.ndarray:
+        """(tags + 1, tags + 1): whether tag j may follow tag i. The last row and column are a text's edges."""
+        legal = np.outer(np.append(self.closing, True), np.append(self.opening, True))
+        legal[self.links] = True
+        return legal
 
     def agreeing(self, labels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """(words, tags): those that show as each word's label. An I that continues nothing may open a span."""
+        """(words, tags): the tags that show as each word's label, and all tags where the label is negative."""
         known = labels >= 0
-        own = np.where(known, labels, -1)
-        previous = np.roll(own, 1)
-        is_first = np.zeros(len(own), dtype=bool)
-        is_first[(np.cumsum(lengths) - lengths)[lengths > 0]] = True
-        stray = self._continues[own] & (is_first | (np.roll(known, 1) & (self._kinds[previous] != self._kinds[own])))
+        own = np.where(known, labels, 0)
         agree = (own[:, None] == self.label_of) | ~known[:, None]
-        agree[stray] = self._kinds[own[stray], None] == self._kinds[:-1]
+
+        # An I that continues nothing opens a span, so it may be any tag of its type.
+        is_first = np.zeros(len(labels), dtype=bool)
+        text_starts = np.cumsum(lengths) - lengths
+        is_first[text_starts[lengths > 0]] = True
+        types = self._types[own]
+        follows_other_type = np.roll(known, 1) & (np.roll(types, 1) != types)
+        stray = known & ~self.opening[own] & (is_first | follows_other_type)
+        agree[stray] = types[stray, None] == self._types
         return agree
 
-    def max_marginals(self, scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-        """(words, labels) from (words, tags), with the meaning that `decoding.max_marginals` gives them."""
-        if not len(scores):
-            return np.zeros((0, self.labels), dtype=np.float32)
-        between = np.where(self.legal, transitions, -np.inf).astype(np.float32)
-        inner, closing, opening = between[:-1, :-1], self.legal[:-1, -1], self.legal[-1, :-1]
-        forwards, backwards = _Step(inner, closing, opening), _Step(inner.T, opening, closing)
-        order, steps = time_major(lengths)
+    def max_marginals(
+        self, scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(words, labels): how far the best legal path through each label falls short of the best path of all.
+
+        The best path has the value 0 and all else is below it, so an argmax, which is all that `pipeline()` takes,
+        is Viterbi's path, and a softmax is a confidence. Tags that don't depend on each other keep their scores.
+
+        Args:
+            scores: (words, tags), the texts one after another.
+            lengths: the number of words in each text.
+            transitions: (tags + 1, tags + 1), laid out as `legal`, if there is a CRF.
+        """
+        if not len(scores) or (transitions is None and self.opening.all()):
+            return scores[:, : self.labels]
+        reversed_transitions = None if transitions is None else transitions.T
+        forwards = Step(self.closing, self.opening, self.links, transitions)
+        backwards = Step(self.opening, self.closing, Links(*self.links[::-1]), reversed_transitions)
+
+        # All texts take each step together. A position's texts are the first ones of the position before.
+        order, positions = time_major(lengths)
+        steps = [
+            (slice(previous, previous + count), slice(start, start + count))
+            for (previous, _), (start, count) in pairwise(positions)
+        ]
         own = scores[order].astype(np.float32)
 
-        before = own.copy()  # the best path up to and with each word; each row's maximum is kept at 0
-        for step, (start, count) in enumerate(steps):
-            now, last = before[start : start + count], steps[step - 1][0]
-            now += forwards(before[last : last + count]) if step else between[-1, :-1]
-            now -= now.max(axis=1, keepdims=True)
+        before = own.copy()  # the best path up to and with each word
+        before[: positions[0][1]] += forwards.from_edge
+        for previous, current in steps:
+            before[current] = _peak_at_zero(own[current] + forwards(before[previous]))
 
-        after = np.tile(between[:-1, -1], (len(own), 1))  # the best path from the next word on
-        path = (before + after).argmax(axis=1)
-        for (start, count), (last, _) in zip(steps[:0:-1], steps[-2::-1], strict=True):
-            now, previous = slice(start, start + count), slice(last, last + count)
-            rest = backwards(own[now] + after[now])
-            after[previous] = rest - rest.max(axis=1, keepdims=True)
-            path[previous] = (before[previous] + inner.T[path[now]]).argmax(axis=1)
+        after = np.tile(backwards.from_edge, (len(own), 1))  # the best path from the next word on
+        path = (before + after).argmax(axis=1)  # so far right only at each text's last word
+        for previous, current in reversed(steps):
+            after[previous] = _peak_at_zero(backwards(own[current] + after[current]))
+            path[previous] = forwards.best_sources(before[previous], path[current])
 
-        marginals, last_words = np.split((before + after).T.copy(), [self.labels])
+        by_tag = _peak_at_zero(before + after)
+        by_label = by_tag[:, : self.labels]
         twins = self.label_of[self.labels :]
-        marginals[twins] = np.maximum(marginals[twins], last_words)
-        return shortfalls(marginals, self.label_of[path], order)
+        by_label[:, twins] = np.maximum(by_label[:, twins], by_tag[:, self.labels :])
+        shortfalls = np.clip(by_label, _ILLEGAL, -_MARGIN)
+        shortfalls[np.arange(len(path)), self.label_of[path]] = 0
+        result = np.empty_like(shortfalls)
+        result[order] = shortfalls
+        return result
 
 
-class _Step:
-    """For each text and tag j, the maximum over i of `paths[text, i] + transitions[i, j]`.
+class Step:
+    """Extends paths by one word, in one direction. Any of the tags in `leaving` may lead to any in `entering`.
 
-    Only the block of `rows` and `columns`, the steps between spans, is dense. Within a span, j has at most two i.
+    Attributes:
+        from_edge: (tags,) the score of each tag as the first one in this direction.
+        block: (leaving, entering) the scores of those steps, or None where all are 0.
+        sources, weights: (2, tags) each tag's links and their scores, with -inf where it has fewer.
     """
 
-    def __init__(self, transitions: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-        self._rows, self._columns = np.flatnonzero(rows), np.flatnonzero(columns)
-        self._block = transitions[np.ix_(self._rows, self._columns)].copy()
-        within = np.where(rows[:, None] & columns, -np.inf, transitions)
-        self._sources = within.argsort(axis=0)[-2:]
-        self._weights = np.take_along_axis(within, self._sources, axis=0)
+    def __init__(self, leaving: np.ndarray, entering: np.ndarray, links: Links, transitions: np.ndarray | None) -> None:
+        self.leaving, self.entering = np.flatnonzero(leaving), np.flatnonzero(entering)
+        self._is_entering = entering
+        self.from_edge = np.where(entering, 0, -np.inf).astype(np.float32)
+        self.block = None
+        if transitions is not None:
+            self.from_edge += transitions[-1, :-1]
+            self.block = transitions[np.ix_(self.leaving, self.entering)].astype(np.float32)
+
+        is_second = np.ones(len(links.targets), dtype=np.int64)
+        is_second[np.unique(links.targets, return_index=True)[1]] = 0
+        self.sources = np.zeros((2, len(entering)), dtype=np.int64)
+        self.weights = np.full((2, len(entering)), -np.inf, dtype=np.float32)
+        self.sources[is_second, links.targets] = links.sources
+        self.weights[is_second, links.targets] = 0 if transitions is None else transitions[links]
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
-        best = (paths[:, self._sources] + self._weights).max(axis=1)
-        closed = paths.take(self._rows, axis=1)[:, :, None]
-        for part in chunks(len(paths), max(1, 2**16 // self._block.size)):  # sums that fit in the processor's cache
-            best[part, self._columns] = np.maximum(best[part, self._columns], (closed[part] + self._block).max(axis=1))
+        """(texts, tags): for each tag j, the maximum over i of `paths[text, i]` plus the score of j after i."""
+        best = (paths[:, self.sources] + self.weights).max(axis=1)
+        left = paths[:, self.leaving]
+        if self.block is None:
+            entered = left.max(axis=1, keepdims=True)
+        else:
+            parts = chunks(len(paths), max(1, _CACHED_SUMS // self.block.size))
+            entered = np.concatenate([(left[part, :, None] + self.block).max(axis=1) for part in parts])
+        best[:, self.entering] = np.maximum(best[:, self.entering], entered)
         return best
+
+    def best_sources(self, paths: np.ndarray, tags: np.ndarray) -> np.ndarray:
+        """(texts,): the i behind that maximum, for one tag j of each text."""
+        step_scores = np.full_like(paths, -np.inf)
+        enters = np.flatnonzero(self._is_entering[tags])
+        columns = np.searchsorted(self.entering, tags[enters])
+        step_scores[enters[:, None], self.leaving] = 0 if self.block is None else self.block.T[columns]
+        texts = np.arange(len(paths))
+        for sources, weights in zip(self.sources[:, tags], self.weights[:, tags], strict=True):
+            step_scores[texts, sources] = np.maximum(step_scores[texts, sources], weights)
+        return (paths + step_scores).argmax(axis=1)
+
+
+def _peak_at_zero(paths: np.ndarray) -> np.ndarray:
+    """Only differences matter, and a long text's sums would lose them to rounding."""
+    return paths - paths.max(axis=1, keepdims=True)
+
+
+def max_marginals(scores: np.ndarray, lengths: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """`Chain.max_marginals` for a tagger without a CRF."""
+    return Chain(labels, crf=False).max_marginals(scores, lengths)

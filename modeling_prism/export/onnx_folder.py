@@ -15,7 +15,9 @@ _PACKAGE = Path(__file__).parents[1]
 _RUNTIME = (
     *("core/saving", "core/decoding", "core/errors", "core/packing", "core/spans"),
     *("core/splitters", "core/tables", "core/words", "files/hub", "files/names", "facets/facet", "facets/storage"),
-    *("inference/network", "inference/onnx_network", "inference/predictor", "inference/streaming"),
+    *("core/task_kind", "core/task_kinds", "core/task_tagging", "core/task_single_label"),
+    *("core/task_multi_label", "core/task_regression", "inference/engine", "inference/loading", "inference/runner"),
+    *("inference/onnx_network", "inference/predictor", "inference/streaming"),
     *("cli/predict", "cli/running"),
 )
 _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers and numpy.

@@ -7,16 +7,19 @@ import numpy as np
 
 from ..core.errors import InputError, check_format_version, import_extra
 from ..core.packing import length_groups
+from ..core.task_kind import TaskSpec
 from ..core.words import word_hash
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
 from ..files.names import GRAPH_FILE, TASK_FILE
-from .network import Task
+from .engine import Engine, distinct_words
 
 FORMAT_VERSION = 1
 
 
-class OnnxNetwork:
+class OnnxEngine(Engine):
+    name = "onnx"
+
     def __init__(self, folder: Path, *, threads: int | None = None) -> None:
         runtime = import_extra("onnxruntime", "onnx", "Running an ONNX export")
         options = runtime.SessionOptions()
@@ -24,7 +27,7 @@ class OnnxNetwork:
         try:
             saved = json.loads((folder / TASK_FILE).read_bytes())
             check_format_version(f"The export in {folder}", saved.pop("format_version", None), FORMAT_VERSION)
-            self.task = Task(**saved)
+            super().__init__(TaskSpec(**saved))
             self._session = runtime.InferenceSession(folder / GRAPH_FILE, options, providers=["CPUExecutionProvider"])
         except InputError:
             raise
@@ -34,23 +37,35 @@ class OnnxNetwork:
         self._outputs = self._session.get_outputs()[0].shape[-1]
         self._facet = Facet(**read_facet(folder)._asdict())
 
-    def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        if not words:  # an empty text is one position of padding
-            words, index = [""], np.zeros(1, dtype=np.int64)
-        per_word, tagging = {"vectors": self._facet.embed(words)}, self.task.kind == "tagging"
+    def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
+        distinct, index = distinct_words(words or [""])  # an empty text still reads one position of padding
+        word_inputs = {"vectors": self._facet.embed(distinct)}
         if self._needs_hashes:
-            per_word["hashes"] = np.array(list(map(word_hash, words)), dtype=np.int64)
+            word_inputs["hashes"] = np.array([word_hash(word) for word in distinct], dtype=np.int64)
+
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
-        parts = slice(2 if self.task.kind == "pair" else 1)
-        scores = np.empty((lengths.sum() if tagging else len(lengths), self._outputs), dtype=np.float32)
-        padded_lengths = np.maximum(lengths.max(axis=1), not tagging)
+        parts = 2 if self.spec.takes_pairs else 1
+        shortest = 0 if self.kind.per_word else 1  # a classifier answers an empty text too
+        padded_lengths = np.maximum(lengths.max(axis=1), shortest)
+        rows = len(words) if self.kind.per_word else len(lengths)
+        scores = np.empty((rows, self._outputs), dtype=np.float32)
         for texts in length_groups(padded_lengths):
-            own = lengths[texts, parts].T.ravel()  # all first parts, then all second parts
-            steps = np.arange(padded_lengths[texts[0]])[:, None]
-            places, real = starts[texts, parts].T.ravel() + steps, steps < own
-            used, own_index = np.unique(index[np.where(real, places, 0)], return_inverse=True)
-            inputs = {name: values[used] for name, values in per_word.items()}
-            inputs |= {"index": own_index.reshape(places.shape), "lengths": own.astype(np.int32)}
-            found = self._session.run(None, inputs)[0]
-            scores[places[real] if tagging else texts] = found[real] if tagging else found
+            # The graph takes (positions, parts): all the first texts, and then all the second texts of pairs.
+            part_lengths = lengths[texts, :parts].T.ravel()
+            positions = np.arange(padded_lengths[texts[0]])[:, None]
+            is_word = positions < part_lengths
+            places = np.where(is_word, starts[texts, :parts].T.ravel() + positions, 0)
+            found = self._run(word_inputs, index[places], part_lengths)
+            if self.kind.per_word:
+                scores[places[is_word]] = found[is_word]
+            else:
+                scores[texts] = found
         return scores
+
+    def _run(self, word_inputs: dict[str, np.ndarray], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The graph multiplies every vector that it is given, so it gets only those that `index` uses."""
+        used, narrowed_index = np.unique(index, return_inverse=True)
+        inputs = {name: values[used] for name, values in word_inputs.items()}
+        inputs["index"] = narrowed_index.reshape(index.shape)
+        inputs["lengths"] = lengths.astype(np.int32)
+        return self._session.run(None, inputs)[0]

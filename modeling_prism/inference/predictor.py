@@ -1,151 +1,151 @@
-"""From raw text to predictions, with a saved model or an ONNX export. Needs torch only for the first."""
+"""From raw text to predictions, with a saved model or an ONNX export."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import accumulate, chain
-from typing import Any, NamedTuple, Self
+from numbers import Integral, Real
+from typing import Any, overload
 
-import numpy as np
-
-from ..core.decoding import Chain, max_marginals
 from ..core.errors import InputError
-from ..core.spans import is_span_scheme, tags_to_spans
-from ..core.words import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, WordFinder, valid_unicode
+from ..core.spans import SplitText
+from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..files.hub import fetch_folder
-from ..files.names import TASK_FILE
-from .network import Network
-from .onnx_network import OnnxNetwork
-
-BATCH_SIZE = 4096
-_BATCH_WORDS = 65536  # a batch ends here too, so that long texts don't raise the memory needed
-
-Text = str | Sequence[str]
-
-
-class _Words(NamedTuple):
-    text: str
-    words: list[str]
-    second: list[str]
-    finder: WordFinder | None  # None if the words were given, and the text is those with spaces between
+from .engine import Engine
+from .loading import load_engine
+from .runner import BATCH_SIZE, Runner, Text
 
 
 class Predictor:
-    """Tags or classifies texts, and gives the objects that `prism predict` prints.
+    """Tags or classifies texts, and gives the objects that `prism predict` prints. Threads may share one.
 
     Args:
         model: a folder or a Hub id, of a saved model or of an ONNX export.
+        engine: "native", "onnx" or "torch". By default the fastest that runs the model.
+        revision: a branch, tag or commit of a Hub repository.
+        rules: a file of phrases and the entity types that a tagger must give them.
         batch_size: the most texts to run at once. It changes the speed and the memory, not the results.
         threads: for the network. By default all cores.
     """
 
     def __init__(
-        self, model: str | os.PathLike[str], *, batch_size: int = BATCH_SIZE, threads: int | None = None
+        self,
+        model: str | os.PathLike[str],
+        *,
+        engine: str = "auto",
+        revision: str | None = None,
+        rules: str | os.PathLike[str] | None = None,
+        batch_size: int = BATCH_SIZE,
+        threads: int | None = None,
     ) -> None:
-        for name, value in (("batch_size", batch_size), ("threads", threads)):
-            if value is not None and (not isinstance(value, int) or value < 1):
-                raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
-        self._rebuild = partial(type(self), model, batch_size=batch_size, threads=threads)
-        folder = fetch_folder(model, patterns=["*.json", "*.safetensors", "*.onnx"])
-        if (folder / TASK_FILE).exists():
-            self._set_up(OnnxNetwork(folder, threads=threads), batch_size)
-        else:
-            from .torch_network import TorchNetwork, load_model
-
-            self._set_up(TorchNetwork(*load_model(model), threads=threads), batch_size)
+        _check_count("batch_size", batch_size)
+        _check_count("threads", threads)
+        folder = fetch_folder(model, revision=revision, patterns=["*.json", "*.safetensors", "*.onnx"])
+        loaded = load_engine(folder, os.fspath(model), engine=engine, threads=threads)
+        self._runner = Runner(loaded, batch_size or BATCH_SIZE)
+        self._rebuild = partial(type(self), folder.absolute(), engine=engine, batch_size=batch_size, threads=threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._rebuild, ()  # another process loads the model for itself
 
-    @classmethod
-    def _of(cls, network: Network) -> Self:
-        predictor = cls.__new__(cls)
-        predictor._set_up(network, BATCH_SIZE)
-        return predictor
+    @property
+    def engine(self) -> str:
+        """The engine in use: "native", "onnx" or "torch"."""
+        return self._runner.engine.name
 
-    def _set_up(self, network: Network, batch_size: int) -> None:
-        self._network, self._task, self._batch_size = network, network.task, batch_size or BATCH_SIZE
-        given = DOCUMENT_SPACE_PATTERN if self._task.documents else SPACE_PATTERN
-        self._finders = {False: WordFinder(network.task.token_pattern), True: WordFinder(given)}
-        self._decode = partial(max_marginals, labels=self._task.labels)
-        if self._task.transitions is not None:
-            self._decode = partial(Chain(self._task.labels).max_marginals, transitions=np.array(self._task.transitions))
+    @property
+    def labels(self) -> list[str]:
+        return list(self._runner.spec.labels)
 
-    def __call__(self, texts: Iterable[Text], *, pretokenized: bool = False) -> list[dict[str, Any]]:
-        """One object for each text, in order.
+    @property
+    def problem_type(self) -> str:
+        return self._runner.kind.problem_type
 
-        A tagger gives `tokens`, `tags` and `entities`, and a classifier `label` and `score`. A tagger also takes a
-        text as a list of words. A pair is two strings, or one with a tab between its parts.
+    @overload
+    def __call__(self, texts: str, **options: Any) -> Answer: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(self, texts: Iterable[Text], **options: Any) -> list[Answer]: ...
+
+    def __call__(  # type: ignore[misc]
+        self,
+        texts: str | Iterable[Text],
+        *,
+        pretokenized: bool = False,
+        top_k: int | None = None,
+        min_score: float | None = None,
+    ) -> Answer | list[Answer]:
+        """One object for each text, in order, or for one string its object.
+
+        A tagger gives `tokens`, `tags` and `entities`, a classifier `label` and `score`, a multi-label model `labels`
+        and a regressor `value`. A tagger also takes a text as a list of words. A pair is two strings, or one with a
+        tab between its parts.
 
         Args:
             pretokenized: split texts on spaces only.
+            top_k: give a classifier's best labels under `labels`, or at most this many of a multi-label model's.
+            min_score: leave out a label or an entity that scores less.
         """
-        if isinstance(texts, str | bytes | Mapping):
-            raise InputError(f"A Predictor takes a list of texts, not one {type(texts).__name__}: {texts!r:.60}.")
-        batches = self._batches(self._split(text, pretokenized) for text in texts)
-        return [result for batch in batches for result in self._predict(batch)]
+        runner = self._runner
+        options = answer_options(self, top_k=top_k, min_score=min_score)
+        if isinstance(texts, str):
+            return runner.answers([runner.split(texts, pretokenized)], options)[0]
+        _check_is_list(texts)
+        return runner.answers((runner.split(text, pretokenized) for text in texts), options)
 
-    def _split(self, text: Text, pretokenized: bool) -> _Words:
-        kind, second = self._task.kind, ""
-        if not isinstance(text, str):
-            if not isinstance(text, list | tuple) or not all(isinstance(part, str) for part in text):
-                raise InputError(f"A text must be a string, not {text!r:.60}.")
-            if kind == "tagging":
-                words = list(map(valid_unicode, text))
-                return _Words(" ".join(words), words, [], None)
-            if kind != "pair" or len(text) != 2:
-                wanted = "pairs of two texts" if kind == "pair" else "single texts"
-                raise InputError(f"This model classifies {wanted}, and was given {len(text)} at once: {text!r:.60}.")
-            text, second = text
-        elif kind == "pair":
-            if text.count("\t") != 1:
-                raise InputError(f"This model classifies pairs. Part the two texts with one tab: {text!r:.60}.")
-            text, second = text.split("\t")
-        text, finder = valid_unicode(text), self._finders[pretokenized]
-        return _Words(text, finder.words(text), finder.words(valid_unicode(second)) if second else [], finder)
+    @property
+    def _task(self) -> Any:
+        return self._runner.spec
 
-    def _batches(self, texts: Iterable[_Words]) -> Iterator[list[_Words]]:
-        batch, words = [], 0
-        for text in texts:
-            batch.append(text)
-            words += len(text.words) + len(text.second)
-            if len(batch) >= self._batch_size or words >= _BATCH_WORDS:
-                yield batch
-                batch, words = [], 0
-        if batch:
-            yield batch
+    @classmethod
+    def _of(cls, engine: Engine) -> "Predictor":
+        return predictor_for(engine)
 
-    def _predict(self, batch: list[_Words]) -> Iterator[dict[str, Any]]:
-        words = list(chain.from_iterable(text.words + text.second for text in batch))
-        distinct = {word: number for number, word in enumerate(dict.fromkeys(words))}
-        index = np.fromiter(map(distinct.__getitem__, words), dtype=np.int64, count=len(words))
-        lengths = np.array([(len(text.words), len(text.second)) for text in batch], dtype=np.int64)
-        scores, labels = self._network.scores(list(distinct), index, lengths), self._task.labels
-        if self._task.kind == "tagging":
-            scores = self._decode(scores, lengths[:, 0])
-        best = np.array(labels, dtype=object)[scores.argmax(axis=1)].tolist()
-        confidences = (1 / np.exp(scores - scores.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
-        if self._task.kind != "tagging":
-            yield from ({"label": label, "score": round(p, 6)} for label, p in zip(best, confidences, strict=True))
-            return
-        has_spans, done = is_span_scheme(labels), 0
-        for text in batch:
-            own = slice(done, done := done + len(text.words))
-            entities = _entities(text, best[own], confidences[own]) if has_spans else []
-            yield {"tokens": text.words, "tags": best[own], "entities": entities}
+    def _split(self, text: Text, pretokenized: bool) -> SplitText:
+        return self._runner.split(text, pretokenized)
+
+    def _batches(self, texts: Iterable[SplitText]) -> Iterator[list[SplitText]]:
+        return self._runner.batches(texts)
+
+    def _predict(self, batch: list[SplitText]) -> list[Answer]:
+        return self._runner.answers(batch, AnswerOptions())
 
 
-def _entities(found: _Words, tags: list[str], confidences: list[float]) -> list[dict[str, Any]]:
-    text, words, _, finder = found
-    if not (spans := tags_to_spans(tags)):
-        return []
-    if finder is None:
-        starts = list(accumulate((len(word) + 1 for word in words), initial=0))
-    else:
-        starts = finder.starts(text, words[: spans[-1][2]])
-    entities = []
-    for kind, first, stop in spans:
-        start, end = starts[first], starts[stop - 1] + len(words[stop - 1])
-        score = round(sum(confidences[first:stop]) / (stop - first), 6)
-        entities.append({"entity_group": kind, "word": text[start:end], "start": start, "end": end, "score": score})
-    return entities
+def predictor_for(engine: Engine) -> Predictor:
+    """A `Predictor` for a model that is in memory."""
+    predictor = Predictor.__new__(Predictor)
+    predictor._runner = Runner(engine)
+    return predictor
+
+
+def task_of(predictor: Predictor) -> TaskSpec:
+    return predictor._runner.spec
+
+
+def runner_of(predictor: Predictor) -> Runner:
+    return predictor._runner
+
+
+def answer_options(predictor: Predictor, *, top_k: int | None = None, min_score: float | None = None) -> AnswerOptions:
+    """What `Runner.answers` takes, checked against the kind of model."""
+    _check_count("top_k", top_k)
+    if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
+        raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r}.")
+    options = AnswerOptions(top_k, min_score)
+    predictor._runner.kind.check_options(options)
+    return options
+
+
+def _check_count(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Integral) and value > 0):
+        raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
+
+
+def _check_is_list(texts: object) -> None:
+    """Refuse what can be iterated but would not give texts: a table gives its column names, and a dict its keys."""
+    if type(texts) is list:
+        return
+    name = type(texts).__name__
+    if any(hasattr(type(texts), attribute) for attribute in ("columns", "column_names")):
+        raise InputError(f'A Predictor takes a list of texts, not a whole {name}. Pass one column: table["text"].')
+    if isinstance(texts, bytes | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__")):
+        raise InputError(f"A Predictor takes a text or a list of texts, not one {name}: {texts!r:.60}.")

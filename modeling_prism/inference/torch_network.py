@@ -13,12 +13,14 @@ import torch
 from transformers.utils import logging
 
 from ..core.batches import WordBatch
+from ..core.configuration_prism import label_names
 from ..core.errors import InputError
-from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel, raw_scores
 from ..core.pretrained import PrismPreTrainedModel, check_tokenizer
+from ..core.task_kind import TaskSpec
 from ..core.tokenization_prism import PrismTokenizer
 from ..files.hub import fetch_folder
-from .network import Task
+from .engine import Engine, distinct_words
 
 HeadModel = PrismForTokenClassification | PrismForSequenceClassification
 _CLASSES = {each.__name__: each for each in (PrismModel, PrismForTokenClassification, PrismForSequenceClassification)}
@@ -65,7 +67,7 @@ def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, Pr
             raise InputError(f"{source} cannot be loaded ({error}). Download or save it again.") from error
     if missing := report["missing_keys"]:
         raise InputError(f"{source} lacks the weights {min(missing)}. Download or save it again.")
-    check_tokenizer(tokenizer, model._embeddings.piece_sizes, model.config.vocab_size)
+    check_tokenizer(tokenizer, model.get_input_embeddings().piece_sizes, model.config.vocab_size)
     model.name_or_path = model.config.name_or_path = os.fspath(source)
     return model, tokenizer
 
@@ -78,17 +80,27 @@ def with_head(model: PrismPreTrainedModel) -> HeadModel:
     return model
 
 
-class TorchNetwork:
+def task_spec(model: HeadModel, tokenizer: PrismTokenizer) -> TaskSpec:
+    config = model.config
+    spec = TaskSpec("tagging", label_names(config), tokenizer.token_pattern, documents=config.documents)
+    if isinstance(model, PrismForTokenClassification):
+        return spec if model.crf is None else spec._replace(transitions=model.crf.steps().tolist())
+    inputs = "pair" if config.text_pair else "text"
+    return spec._replace(kind=inputs, problem_type=config.problem_type, thresholds=config.thresholds)
+
+
+class TorchEngine(Engine):
+    name = "torch"
+
     def __init__(self, model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, threads: int | None = None) -> None:
         self._model, self._lookup, self._threads = with_head(model).eval(), tokenizer._lookup, threads
-        kind, transitions = "pair" if model.config.text_pair else "text", None
-        if isinstance(model, PrismForTokenClassification):
-            kind, transitions = "tagging", None if model.crf is None else model.crf.steps().tolist()
-        self.task = Task(kind, model.config._labels, tokenizer.token_pattern, transitions, model.config.documents)
+        super().__init__(task_spec(self._model, tokenizer))
+        self.task = self.spec
 
     @torch.inference_mode()
-    def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        entries = self._lookup(words).values()
+    def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
+        distinct, index = distinct_words(words)
+        entries = self._lookup(distinct).values()
         columns = (
             np.fromiter((number for number, _ in entries), dtype=np.int64),
             np.fromiter(chain.from_iterable(bag for _, bag in entries), dtype=np.int64),
@@ -98,6 +110,9 @@ class TorchNetwork:
         usual_threads = torch.get_num_threads()
         torch.set_num_threads(self._threads or usual_threads)
         try:
-            return self._model._scores(self._model.prism._encode(batch), batch).float().cpu().numpy()
+            return raw_scores(self._model, batch).float().cpu().numpy()
         finally:
             torch.set_num_threads(usual_threads)
+
+
+TorchNetwork = TorchEngine

@@ -1,0 +1,37 @@
+"""What runs a network for `Predictor`. To add an engine, subclass `Engine` and name it in loading.py."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..core.task_kind import TaskSpec
+from ..core.task_kinds import task_kind
+
+
+class Engine(ABC):
+    name: ClassVar[str]
+    threads = 1  # how many batches to run side by side; more than 1 only if the engine has no threads of its own
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec = spec
+        self.kind = task_kind(spec)
+
+    @abstractmethod
+    def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
+        """The raw scores: (words, the chain's tags) from a tagger, and (texts, labels) otherwise.
+
+        Args:
+            words: those of all texts, one text after another.
+            lengths: (texts, 2) the number of words in each text and in its second part, if it is a pair.
+        """
+
+    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> Any:
+        return self.kind.decode(scores, lengths)
+
+
+def distinct_words(words: list[str]) -> tuple[list[str], np.ndarray]:
+    """Each word once, and which of them stands at each place."""
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    index = np.fromiter(map(numbers.__getitem__, words), dtype=np.int64, count=len(words))
+    return list(numbers), index
