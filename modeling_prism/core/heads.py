@@ -91,7 +91,7 @@ def _mean_of_others(values: Tensor, groups: Tensor) -> Tensor:
 
 
 def pool(values: Tensor, index: Tensor | None, lengths: Tensor, mode: str) -> Tensor:
-    """(texts, 2, width): the "max" or the "mean" of `values[index]` over each part of each text, or zeros."""
+    """(texts, 2, width): the "max", "mean" or "sum" of `values[index]` over each part of each text, or zeros."""
     if index is None:
         index = torch.arange(len(values), device=values.device)
     sizes = lengths.flatten()
@@ -99,14 +99,27 @@ def pool(values: Tensor, index: Tensor | None, lengths: Tensor, mode: str) -> Te
     return nn.functional.embedding_bag(index, values, starts, mode=mode).unflatten(0, lengths.shape)
 
 
-SHORTEST_NORM = 1e-6  # an empty text's vector is zero, and stays zero
-COSINE_GAIN = 10.0  # so that one weight can grow, in a short training, to what the best single feature deserves
+SMALLEST_DIVISOR = 1e-6  # an empty text's sums are zero, and so is its cosine
+MAP_GAIN = 0.2  # the matrix has many weights, and at full speed it would fit a few thousand pairs by heart
+COSINE_GAIN = 20.0  # so that one weight of the head can soon grow to what the best single feature deserves
 
 
-def similarities(first: Tensor, second: Tensor) -> Tensor:
-    """(pairs, 2 * dim + 1): the entrywise product and distance of two directions, and their cosine."""
-    first = nn.functional.normalize(first, dim=1, eps=SHORTEST_NORM)
-    second = nn.functional.normalize(second, dim=1, eps=SHORTEST_NORM)
-    product = first * second
-    cosine = product.sum(dim=1, keepdim=True)
-    return torch.cat([product, (first - second).abs(), COSINE_GAIN * cosine], dim=1)
+class Similarity(nn.Module):
+    """The cosine of two texts' mean meta-embeddings, with a learned weight for each word and a learned linear map.
+
+    It starts as the plain cosine. Most of what it learns is to pass over function words.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.gate = nn.Parameter(torch.empty(dim))
+        self.matrix = nn.Parameter(torch.empty(dim, dim))
+
+    def forward(self, vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
+        """(pairs, 1), for the words `vectors[index]` in texts of these `lengths` (pairs, 2)."""
+        weights = (vectors @ self.gate).sigmoid()
+        sums = pool(vectors * weights[:, None], index, lengths, "sum")
+        mapped = sums + MAP_GAIN * sums @ self.matrix.T
+        first, second = nn.functional.normalize(mapped, dim=2, eps=SMALLEST_DIVISOR).unbind(1)
+        cosine = (first * second).sum(dim=1, keepdim=True)
+        return COSINE_GAIN * (cosine - 0.5)

@@ -15,7 +15,7 @@ from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .few_shapes import by_row
-from .heads import Crf, Mentions, pool, similarities
+from .heads import Crf, Mentions, Similarity, pool
 from .lookup import PAD_ID
 from .pretrained import PrismPreTrainedModel, head_outputs
 
@@ -155,7 +155,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
     | `classifier_head` | A text | A pair |
     |---|---|---|
     | "hidden" | a hidden layer over u | a hidden layer over [u1, u2, u1 * u2, abs(u1 - u2)] |
-    | "pooled" | [u, m] | that hidden layer, and the `similarities` of m1 and m2 |
+    | "pooled" | [u, m] | that hidden layer, and the two texts' `Similarity` |
 
     `labels` are as in transformers: class ids (batch,), floats (batch, labels) for a multi-label model, and floats
     (batch,) for a regressor. With `problem_type="single_label_classification"`, floats (batch, labels) are soft labels.
@@ -172,11 +172,12 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         if config.classifier_head == "hidden":
             has_hidden_layer, takes_pairs, features = True, config.text_pair is not False, hidden
         elif config.text_pair:
-            has_hidden_layer, takes_pairs, features = True, True, hidden + 2 * dim + 1
+            has_hidden_layer, takes_pairs, features = True, True, hidden + 1
         else:
             has_hidden_layer, takes_pairs, features = False, False, width + dim
         self.text_layer = nn.Linear(width, hidden) if has_hidden_layer else None
         self.pair_layer = nn.Linear(3 * width, hidden, bias=False) if takes_pairs else None
+        self.similarity = Similarity(dim) if config.classifier_head == "pooled" and config.text_pair else None
         self.classifier_dropout = Dropout(config.classifier_dropout)
         self.classifier = nn.Linear(features, config.num_labels)
         self.post_init()
@@ -193,11 +194,11 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         pooled = self.dropout(pool(encoded.states, None, lengths, self.prism.encoder.pooling))
         if self.config.classifier_head == "hidden":
             return self.classifier(self._hidden(pooled, is_pair))
-        means = pool(encoded.vectors, encoded.index, lengths, "mean")
-        if self.pair_layer is None:
+        if self.similarity is None:
+            means = pool(encoded.vectors, encoded.index, lengths, "mean")
             features = [pooled[:, 0], self.dropout(means[:, 0])]
         else:
-            features = [self._hidden(pooled, is_pair), similarities(means[:, 0], means[:, 1])]
+            features = [self._hidden(pooled, is_pair), self.similarity(encoded.vectors, encoded.index, lengths)]
         return self.classifier(torch.cat(features, dim=1))
 
     def _hidden(self, pooled: Tensor, is_pair: Tensor) -> Tensor:
@@ -230,7 +231,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         if labels is not None:
             if self.config.problem_type is None and labels.is_floating_point() and labels.shape == logits.shape:
                 self.config.problem_type = MULTI_LABEL
-            loss = _text_loss(logits.float(), labels, self.config.problem_type)
+            loss = text_loss(logits.float(), labels, self.config.problem_type)
         return SequenceClassifierOutput(loss=loss, logits=logits, hidden_states=hidden)
 
 
@@ -244,7 +245,7 @@ def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassificati
     return model._scores(model.prism._encode(batch))
 
 
-def _text_loss(logits: Tensor, labels: Tensor, problem_type: str | None) -> Any:
+def text_loss(logits: Tensor, labels: Tensor, problem_type: str | None) -> Any:
     if problem_type in (MULTI_LABEL, REGRESSION):
         if labels.numel() != logits.numel():
             raise InputError(f"{problem_type} needs labels of shape {tuple(logits.shape)}, not {tuple(labels.shape)}.")

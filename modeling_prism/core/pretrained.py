@@ -20,7 +20,7 @@ from .configuration_prism import PrismConfig, label_names, settle_config
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
-from .heads import Crf
+from .heads import Crf, Similarity
 from .methods import METHODS, LinearMethod, Method
 from .preparation import Vocabulary, describe_facets, prepare_facet
 from .saving import refuse_foreign_code, staged_folder
@@ -216,8 +216,9 @@ class PrismPreTrainedModel(PreTrainedModel):
                 initialization.uniform_(parameter, -bound, bound)
         elif isinstance(module, nn.Embedding):  # so that a bigram never met in training adds nothing
             initialization.zeros_(module.weight)
-        elif isinstance(module, Crf):
-            initialization.zeros_(module.transitions)
+        elif isinstance(module, Crf | Similarity):
+            for parameter in module.parameters():
+                initialization.zeros_(parameter)
         else:
             super()._init_weights(module)
 
