@@ -1,0 +1,41 @@
+"""The default facets for the data's language, and a warning where given ones are for another."""
+
+from collections.abc import Sequence
+
+from ...data.examples import warn
+from ...data.splits import Splits
+from ...facets.facet import Facet
+from ..presets import default_facets
+from ..progress import say
+from .language import UNSPACED_LETTER, Language, is_telling, language_of, sampled_words
+
+MULTILINGUAL_FACETS = ("google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base")
+# Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
+_LEAST_COVERAGE = 0.3
+_FEWEST_WORDS = 100  # a smaller sample says too little
+
+
+def choose_facets(splits: Splits) -> Sequence[str | Facet]:
+    language = language_of(splits.present()["train"])
+    chosen = default_facets(splits.kind) if language is Language.ENGLISH else MULTILINGUAL_FACETS
+    say(f"The data is {language.value}, so the facets are {', '.join(chosen)}.")
+    return chosen
+
+
+def coverage(facets: Sequence[Facet], words: Sequence[str]) -> float:
+    """The share of the words that a facet has whole, in any letter case. In Chinese, its characters will do."""
+    listed = {word.lower() for facet in facets for word in facet.words}
+    pieces = {word for facet in facets if facet.piece_tables for word in facet.words if UNSPACED_LETTER.match(word)}
+    return sum(word.lower() in listed or pieces.issuperset(word) for word in words) / len(words)
+
+
+def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
+    words = [word for word in sampled_words(splits.present()["train"]) if is_telling(word)]
+    if len(words) < _FEWEST_WORDS or not all(facet.words for facet in facets):  # one that only spells lists no words
+        return
+    share = coverage(facets, words)
+    if share < _LEAST_COVERAGE:
+        warn(
+            f"The facets cover {splits.name} badly: they have a vector for {share:.0%} of its words, and must spell or "
+            "guess the rest. Are they for another language? With no facets named, some are chosen for the data."
+        )
