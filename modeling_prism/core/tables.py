@@ -12,7 +12,7 @@ import numpy as np
 
 from .errors import InputError
 from .splitters import Splitter
-from .words import DEFAULT_FALLBACKS, find_row
+from .words import DEFAULT_FALLBACKS, find_row, plain_spelling
 
 TABLE_DTYPES = ("float32", "float16", "int8")
 _SAFETENSORS_DTYPES = {"F32": "<f4", "F16": "<f2", "F64": "<f8", "I8": "i1", "I32": "<i4", "I64": "<i8", "BOOL": "?"}
@@ -125,7 +125,7 @@ class PieceTable:
     table: Table
 
     def embed(self, words: Sequence[str]) -> np.ndarray:
-        return self.table.mean(self.splitter.split(words))
+        return self.table.mean(self.splitter.split([plain_spelling(word) for word in words]))
 
 
 class FacetLike(Protocol):

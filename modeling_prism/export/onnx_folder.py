@@ -3,23 +3,17 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from ..core.pretrained import PrismPreTrainedModel
+from ..core.task_kind import TaskSpec
+from ..core.task_single_label import SingleLabel
 from ..core.tokenization_prism import PrismTokenizer
 from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
-from ..inference.onnx_network import FORMAT_VERSION
-from ..inference.torch_network import TorchNetwork, with_head
+from ..inference.torch_network import task_spec, with_head
 from .onnx_graph import onnx_graph
+from .runtime_code import PACKAGE, runtime_files
 
-_PACKAGE = Path(__file__).parents[1]
-_RUNTIME = (
-    *("core/saving", "core/decoding", "core/errors", "core/packing", "core/spans"),
-    *("core/splitters", "core/tables", "core/words", "files/hub", "files/names", "facets/facet", "facets/storage"),
-    *("core/task_kind", "core/task_kinds", "core/task_tagging", "core/task_single_label"),
-    *("core/task_multi_label", "core/task_regression", "inference/engine", "inference/loading", "inference/runner"),
-    *("inference/onnx_network", "inference/predictor", "inference/streaming"),
-    *("cli/predict", "cli/running"),
-)
 _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers and numpy.
 
 From a shell, `python predict.py [FILE]` reads one text a line. In Python, call `Predictor(folder)(texts)`.
@@ -46,16 +40,26 @@ if __name__ == "__main__":
 
 
 def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: Path) -> None:
-    (folder / GRAPH_FILE).write_bytes(onnx_graph(with_head(model)))
+    model = with_head(model)
+    (folder / GRAPH_FILE).write_bytes(onnx_graph(model))
     model.to_facet(tokenizer).save(folder)
-    task = {"format_version": FORMAT_VERSION, **TorchNetwork(model, tokenizer).task._asdict()}
+    task = _task_record(task_spec(model, tokenizer))
     (folder / TASK_FILE).write_text(json.dumps(task, indent=2) + "\n", encoding="utf-8")
     (folder / "predict.py").write_text(_PREDICT, encoding="utf-8")
     _write_package_marker(folder / RUNTIME_FOLDER)
-    for module in _RUNTIME:
-        copy = folder / RUNTIME_FOLDER / f"{module}.py"
+    for file in runtime_files():
+        copy = folder / RUNTIME_FOLDER / file
         _write_package_marker(copy.parent)
-        shutil.copyfile(_PACKAGE / f"{module}.py", copy)
+        shutil.copyfile(PACKAGE / file, copy)
+
+
+def _task_record(spec: TaskSpec) -> dict[str, Any]:
+    """predictor.json, in version 1 where that can say it all, so that earlier releases still open the export."""
+    record = spec._asdict()
+    if spec.problem_type not in (None, SingleLabel.problem_type):
+        return {"format_version": 2, **record}
+    del record["problem_type"], record["thresholds"]
+    return {"format_version": 1, **record}
 
 
 def _write_package_marker(folder: Path) -> None:
