@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from .checksums import record_checksums
 from .errors import InputError
 
 LOCK_FILE = ".prism-lock"
@@ -23,7 +24,8 @@ def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) 
     """Yield an empty folder, whose entries move into `folder` once the block ends without an error.
 
     Other entries of `folder` stay, but for those that match a glob in `stale`. On Linux, a folder without
-    other sub-folders changes in one step. Otherwise each file is renamed into place after all are written.
+    other sub-folders changes in one step. Otherwise each file is renamed into place after all are written,
+    and put back if one of them fails. A model's or a facet's files get their checksums.
     """
     target = Path(folder).resolve()
     if target.exists() and not target.is_dir():
@@ -35,9 +37,10 @@ def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) 
     try:
         staging.mkdir()
         yield staging
+        dropped = {entry.name for pattern in stale for entry in target.glob(pattern)}
+        record_checksums(staging, target, dropped)
         _flush(staging)
         written = {entry.name for entry in staging.iterdir()}
-        dropped = {entry.name for pattern in stale for entry in target.glob(pattern)}
         dropped -= {*written, holder.name, LOCK_FILE}
         if not _exchange(staging, target, written, dropped):
             _rename_each(staging, target, written, dropped)
@@ -98,15 +101,35 @@ def _exchange(staging: Path, target: Path, written: set[str], dropped: set[str])
 def _rename_each(staging: Path, target: Path, written: set[str], dropped: set[str]) -> None:
     old = staging.with_name("old")
     old.mkdir()
-    for name in written:
-        with suppress(OSError):  # a second link keeps the slow freeing of a large file out of the renames
-            os.link(target / name, old / name)
-    for name in sorted(written):
-        if (target / name).is_dir():
-            (target / name).rename(old / name)
-        (staging / name).replace(target / name)
-    for name in dropped:
-        (target / name).rename(old / name)
+    begun = []
+    try:
+        for name in [*sorted(written), *sorted(dropped)]:
+            _set_aside(target / name, old / name, stays=name in written)
+            begun.append(name)
+            if name in written:
+                (staging / name).replace(target / name)
+    except BaseException as error:
+        for each in reversed(begun):
+            if each in written and not os.path.lexists(staging / each):
+                (target / each).rename(staging / each)
+            if os.path.lexists(old / each) and not os.path.lexists(target / each):
+                (old / each).rename(target / each)
+        if isinstance(error, OSError):
+            raise type(error)(
+                f"{target / name} cannot be replaced ({error.strerror or error}), so nothing was saved and the folder "
+                "is as it was. Close the programs that have it open, or save to another folder."
+            ) from error
+        raise
+
+
+def _set_aside(entry: Path, backup: Path, *, stays: bool) -> None:
+    """Keep an entry for putting back. Where it can, a file `stays` in place, so that no reader finds it missing."""
+    if stays and os.name == "posix":  # Windows could not delete the second link to a file in use
+        with suppress(OSError):
+            os.link(entry, backup, follow_symlinks=False)
+            return
+    if os.path.lexists(entry):
+        entry.rename(backup)
 
 
 PACKAGE = Path(__file__).parent

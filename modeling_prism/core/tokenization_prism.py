@@ -4,6 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -11,15 +12,21 @@ from typing import Any, ClassVar, Self
 from tokenizers import Encoding, Tokenizer, models
 from transformers import BatchEncoding, TokenizersBackend
 
+from .checksums import CHECKSUMS_FILE, check_saved
 from .encoded_dataset import encode_dataset
 from .errors import InputError, check_format_version
 from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
+from .patterns import TOKEN_PATTERN
 from .saving import refuse_foreign_code, staged_folder
+from .spacing import PipelineTexts
 from .splitters import Splitter, splitter_from_dict, splitter_to_dict
 from .tables import PIECES_FILE, FacetLike, check_facets
-from .words import DEFAULT_FALLBACKS, TOKEN_PATTERN, WordFinder, check_fallbacks, valid_unicode, word_splitter
+from .words import DEFAULT_FALLBACKS, WordFinder, check_fallbacks, explaining_backtracking, valid_unicode, word_splitter
 
 FORMAT_VERSION = 1  # of the pieces' file
+_WORDS_FILE = "tokenizer.json"
+_pipeline_texts = PipelineTexts()
+_finder = lru_cache(maxsize=2)(WordFinder)  # outside the tokenizers, whose hashes must not change with use
 
 
 class PrismTokenizer(TokenizersBackend):
@@ -29,7 +36,11 @@ class PrismTokenizer(TokenizersBackend):
     another, and `piece_counts`, how many belong to each word. The model needs all three. Build one with `from_facets`.
     """
 
-    vocab_files_names: ClassVar[dict[str, str]] = {"tokenizer_file": "tokenizer.json", "pieces_file": PIECES_FILE}  # type: ignore[misc]
+    vocab_files_names: ClassVar[dict[str, str]] = {  # type: ignore[misc]
+        "tokenizer_file": _WORDS_FILE,
+        "pieces_file": PIECES_FILE,
+        "checksums_file": CHECKSUMS_FILE,
+    }
     model_input_names: ClassVar[list[str]] = [  # type: ignore[misc]
         "input_ids",
         "token_type_ids",
@@ -47,17 +58,26 @@ class PrismTokenizer(TokenizersBackend):
         splitters: Sequence[Splitter] = (),
         tokenizer_file: str | None = None,
         pieces_file: str | None = None,
-        token_pattern: str = TOKEN_PATTERN,
+        token_pattern: str | None = None,
         fallbacks: Sequence[str] = DEFAULT_FALLBACKS,
         word_hashes: bool = False,
         **kwargs: Any,
     ) -> None:
-        self.token_pattern, self.fallbacks = token_pattern, list(check_fallbacks(fallbacks))
-        self.word_hashes = word_hashes
+        source = kwargs.get("name_or_path")
+        kwargs.pop("checksums_file", None)  # listed only so that it is downloaded with the others
         if words is None:
-            self._tokenizer, splitters = _read_files(tokenizer_file, pieces_file, kwargs.get("name_or_path"))
+            self._tokenizer, splitters = _read_files(tokenizer_file, pieces_file, source)
         else:
             self._tokenizer = _whole_word_backend(words)
+        if token_pattern is None:
+            if words is None and source:
+                raise InputError(
+                    f"{source} lacks tokenizer_config.json, which says how its text is cut into words. "
+                    "Download or save it again."
+                )
+            token_pattern = TOKEN_PATTERN
+        self.token_pattern, self.fallbacks = token_pattern, list(check_fallbacks(fallbacks))
+        self.word_hashes = word_hashes
         self._tokenizer.pre_tokenizer = word_splitter(token_pattern)
         self._splitters, self._word_cache = tuple(splitters), WordCache()
         defaults = {"pad_token": PAD, "unk_token": UNK, "split_special_tokens": True}
@@ -87,35 +107,30 @@ class PrismTokenizer(TokenizersBackend):
 
     def encode_dataset(self, dataset: Any, label2id: Mapping[str, int] | None = None) -> Any:
         """A `datasets.Dataset` for `Trainer` from one of `read_dataset`'s. Without `label2id` it has no labels."""
-        return encode_dataset(dataset, label2id, lookup=self._lookup, finder=WordFinder(self.token_pattern))
+        return encode_dataset(dataset, label2id, lookup=lookup_of(self), finder=WordFinder(self.token_pattern))
 
     def tokenize(self, text: str, pair: str | None = None, add_special_tokens: bool = False, **_: Any) -> list[str]:
         """The words as they are written, listed in the vocabulary or not."""
-        split = self._tokenizer.pre_tokenizer.pre_tokenize_str
-        return [word for part in (text, pair or "") if part for word, _ in split(valid_unicode(part))]
+        finder = _finder(self.token_pattern)
+        return [word for part in (text, pair) if part for word in finder.words(valid_unicode(part))]
+
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
+        _pipeline_texts.begin_answers()  # the pipeline's first call after the model's
+        return super().convert_ids_to_tokens(ids, skip_special_tokens)
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        """The words with spaces between them or, within `pipeline()`, with what stands between them in the text."""
+        return _pipeline_texts.join(tokens)
 
     def _words(self) -> list[str]:
-        """The vocabulary in the order of its ids."""
-        vocabulary = self._tokenizer.get_vocab(with_added_tokens=False)
-        words = [""] * len(vocabulary)
-        for word, number in vocabulary.items():
-            words[number] = word
-        return words
+        return vocabulary_of(self)
 
     @property
     def _lookup(self) -> Lookup:
-        return Lookup(
-            word_id=self._tokenizer.model.token_to_id,
-            vocab_size=self.vocab_size,
-            fallbacks=self.fallbacks,
-            splitters=self._splitters,
-            hashes=self.word_hashes,
-            cache=self._word_cache,
-        )
+        return lookup_of(self)
 
     def _add_word_hashes(self) -> None:
-        """For the `bag` encoder and for `documents`. Other models ignore them."""
-        self.word_hashes, self._word_cache = True, WordCache()
+        add_word_hashes(self)
 
     def _for_split_words(self) -> Self:
         """A twin without the pre-tokenizer, which would cut the given words again. It shares the vocabulary."""
@@ -142,26 +157,24 @@ class PrismTokenizer(TokenizersBackend):
             return BatchEncoding({name: [] for name in self.model_input_names})
         text, text_pair = _cleaned(text), _cleaned(text_pair)
         given = [_cleaned(each, empty=" ") if is_split_into_words else each for each in (text, text_pair)]
-        encoded = TokenizersBackend._encode_plus(
-            self._for_split_words() if is_split_into_words else self,
-            given[0],
-            given[1],
-            is_split_into_words=is_split_into_words,
-            **kwargs,
-        )
-        encodings, data = encoded.encodings or [], dict(encoded)
-        samples = text if text_pair is None else list(zip(text, text_pair, strict=True))
-        rows = [
-            _words_of(encoding, samples[sample], is_split_into_words)
-            for sample, encoding in zip(
-                data.get("overflow_to_sample_mapping", range(len(text))), encodings, strict=True
+        cutter = self._for_split_words() if is_split_into_words else self
+        with explaining_backtracking(self.token_pattern):
+            encoded = TokenizersBackend._encode_plus(
+                cutter, given[0], given[1], is_split_into_words=is_split_into_words, **kwargs
             )
+        encodings, data = encoded.encodings or [], dict(encoded)
+        is_for_pipeline = kwargs.get("return_offsets_mapping") and kwargs.get("return_special_tokens_mask")
+        if is_for_pipeline and not batched:
+            for encoding in encodings:
+                _pipeline_texts.add(text[0], [] if is_split_into_words else encoding.offsets)
+
+        samples = text if text_pair is None else list(zip(text, text_pair, strict=True))
+        owners = data.get("overflow_to_sample_mapping", range(len(text)))  # a long text may have several encodings
+        rows = [
+            _words_of(encoding, samples[owner], is_split_into_words)
+            for owner, encoding in zip(owners, encodings, strict=True)
         ]
-        entries = self._lookup(word for row in rows for word in row if word is not None)
-        found = [[(PAD_ID, []) if word is None else entries[word] for word in row] for row in rows]
-        data["input_ids"] = [[number for number, _ in row] for row in found]
-        data["piece_counts"] = [[len(bag) for _, bag in row] for row in found]
-        data["piece_ids"] = [[piece for _, bag in row for piece in bag] or [PAD_ID] for row in found]
+        data |= _ids_of(rows, lookup_of(self))
         if return_tensors is not None or kwargs.get("padding_strategy", "do_not_pad") != "do_not_pad":
             data["piece_ids"] = _padded(data["piece_ids"])
         if not batched and return_tensors is None and "overflow_to_sample_mapping" not in data:
@@ -210,13 +223,43 @@ class PrismTokenizer(TokenizersBackend):
         filename_prefix: str | None = None,
     ) -> tuple[str, ...]:
         prefix = f"{filename_prefix}-" if filename_prefix else ""
-        words, pieces = (Path(save_directory) / f"{prefix}{name}" for name in self.vocab_files_names.values())
+        words, pieces = (Path(save_directory) / f"{prefix}{name}" for name in (_WORDS_FILE, PIECES_FILE))
         self._tokenizer.no_truncation()  # the last call's settings are no part of the tokenizer
         self._tokenizer.no_padding()
         words.write_text(self._tokenizer.to_str(), encoding="utf-8")
         saved = {"format_version": FORMAT_VERSION, "pieces": [splitter_to_dict(each) for each in self._splitters]}
         pieces.write_text(json.dumps(saved, ensure_ascii=False, separators=(",", ":")), encoding="utf-8")
         return (*file_names, str(words), str(pieces))
+
+
+def vocabulary_of(tokenizer: PrismTokenizer) -> list[str]:
+    """The words in the order of their ids."""
+    numbers = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
+    words = [""] * len(numbers)
+    for word, number in numbers.items():
+        words[number] = word
+    return words
+
+
+def splitters_of(tokenizer: PrismTokenizer) -> tuple[Splitter, ...]:
+    """What cuts a word for each of the piece tables."""
+    return tokenizer._splitters
+
+
+def lookup_of(tokenizer: PrismTokenizer) -> Lookup:
+    return Lookup(
+        word_id=tokenizer.backend_tokenizer.model.token_to_id,
+        vocab_size=tokenizer.vocab_size,
+        fallbacks=tokenizer.fallbacks,
+        splitters=tokenizer._splitters,
+        hashes=tokenizer.word_hashes,
+        cache=tokenizer._word_cache,
+    )
+
+
+def add_word_hashes(tokenizer: PrismTokenizer) -> None:
+    """For the `bag` encoder and for `documents`. Other models ignore them, so the tokenizer still serves those."""
+    tokenizer.word_hashes, tokenizer._word_cache = True, WordCache()
 
 
 def _whole_word_backend(words: Iterable[str]) -> Tokenizer:
@@ -243,6 +286,7 @@ def _read_files(words: str | None, pieces: str | None, source: object) -> tuple[
     try:
         saved = json.loads(Path(pieces).read_bytes())
         check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
+        check_saved(Path(words).parent, [Path(words).name, Path(pieces).name])
         return Tokenizer.from_file(words), [splitter_from_dict(each) for each in saved["pieces"]]
     except InputError:
         raise
@@ -266,6 +310,17 @@ def _words_of(encoding: Encoding, sample: Any, is_split: bool) -> list[str | Non
         texts[side][place] if real else None
         for side, place, real in zip(encoding.type_ids, places, encoding.attention_mask, strict=True)
     ]
+
+
+def _ids_of(rows: Sequence[Sequence[str | None]], lookup: Lookup) -> dict[str, list[list[int]]]:
+    """The model's inputs for rows of words, in which None is padding."""
+    entries = lookup(word for row in rows for word in row if word is not None)
+    found = [[(PAD_ID, []) if word is None else entries[word] for word in row] for row in rows]
+    return {
+        "input_ids": [[number for number, _ in row] for row in found],
+        "piece_counts": [[len(bag) for _, bag in row] for row in found],
+        "piece_ids": [[piece for _, bag in row for piece in bag] or [PAD_ID] for row in found],
+    }
 
 
 def _padded(rows: Sequence[Any]) -> list[list[int]]:

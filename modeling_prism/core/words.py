@@ -2,57 +2,35 @@
 
 import re
 import unicodedata
+import warnings
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
 
 from tokenizers import Regex, pre_tokenizers
 
-from .errors import InputError, check_choice
-
-_ABBREVIATIONS = (
-    "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
-    "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
-)
-_JOINERS = "\u200c\u200d"
-_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-_INVISIBLE = f"\u00ad\u200b\u2060\ufeff{_DIRECTION_MARKS}"  # a soft hyphen, and spaces without width
-_SELECTORS = "\ufe0e\ufe0f"  # which ask for a character as text or as an emoji
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_LETTER = rf"[\w&&[^{_UNSPACED}]]"
-_CLITIC = rf"(?i:['’](?:s|re|ve|ll|d|m)|n['’]t)(?!{_LETTER})"
-
-# Treebank-style tokens, in Oniguruma's syntax. No token holds white space, and every other character is in one.
-TOKEN_PATTERN = "|".join(
-    [
-        r"""(?:https?://|www\.)[^\s<>"]*[\w/]""",
-        r"[A-Za-z0-9](?>[A-Za-z0-9._+-]{0,63})@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
-        rf"(?:[A-Za-z]\.){{2,12}}(?!{_LETTER})",
-        rf"(?:{_ABBREVIATIONS})\.(?!{_LETTER})",
-        rf"\d+(?:[.,:/]\d+)+{_LETTER}*(?:-{_LETTER}+)*",
-        rf"{_CLITIC}",
-        rf"[A-Za-z]{{1,6}}(?=(?i:n['’]t)(?!{_LETTER}))",
-        rf"{_LETTER}+(?:(?!{_CLITIC})[-&'’]{_LETTER}+)*",
-        r"\.{2,}|-{2,}|``|''",
-        r"(?=\S(?!\s))\X|\S",
-    ]
-)
+from .errors import InputError, check_choice, for_caller
+from .patterns import ABBREVIATIONS, INVISIBLE, JOINERS, in_linear_time, is_spaceless, is_treebank
+from .patterns import DOCUMENT_PATTERN as DOCUMENT_PATTERN
+from .patterns import DOCUMENT_SPACE_PATTERN as DOCUMENT_SPACE_PATTERN
+from .patterns import SPACE_PATTERN as SPACE_PATTERN
+from .patterns import TOKEN_PATTERN as TOKEN_PATTERN
 
 LINE_BREAK = "\n"
-DOCUMENT_PATTERN = rf"\n|{TOKEN_PATTERN}"
 
-SPACE_PATTERN = r"[^ \t]+"
-DOCUMENT_SPACE_PATTERN = r"\n|[^ \t\r\n]+"
-_TREEBANK = (TOKEN_PATTERN, DOCUMENT_PATTERN)
-_SPACELESS = (*_TREEBANK, SPACE_PATTERN, DOCUMENT_SPACE_PATTERN)
-_REMEMBERED, _LONGEST_REMEMBERED = 200_000, 64
+_CACHE_BYTES = 48 << 20  # about 200,000 ordinary stretches
+_LONGEST_CACHED = 64  # characters. A longer stretch seldom comes again
+_ABBREVIATIONS = frozenset(f"{name}." for name in ABBREVIATIONS.split("|"))
+_SAMPLED_TEXTS = 1000
 
-_PLAIN = str.maketrans("‘’ʼ“”\u2010\u2011", "'''\"\"--", _INVISIBLE + _SELECTORS)
-_TYPOGRAPHY = re.compile(f"[{''.join(map(chr, _PLAIN))}{_JOINERS}]")
-# The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never spell with joiners. Persian and Sinhala do.
-_IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{_JOINERS}]+")
 _DIGIT = re.compile(r"\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PLAIN = str.maketrans("‘’ʼ“”\u2010\u2011", "'''\"\"--", INVISIBLE)
+_TYPOGRAPHY = re.compile(f"[{''.join(map(chr, _PLAIN))}{JOINERS}]")
+_JOINERS = re.compile(f"[{JOINERS}]")
+# Persian, Sinhala and emoji spell with joiners. The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never do.
+_IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{JOINERS}]+|[{JOINERS}]$")
 
 # The spellings tried, in this order, for a word that a list lacks.
 FALLBACKS: dict[str, Callable[[str], str]] = {
@@ -64,9 +42,9 @@ DEFAULT_FALLBACKS = ("title", "lower", "digits")
 
 
 def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreTokenizer:
-    """The pre-tokenizer whose words are the matches of `token_pattern`."""
+    """The pre-tokenizer whose words are the matches of `token_pattern`. To cut text, use a `WordFinder`."""
     try:
-        return pre_tokenizers.Split(Regex(token_pattern), "removed", invert=True)
+        return pre_tokenizers.Split(Regex(in_linear_time(token_pattern)), "removed", invert=True)
     except Exception as error:  # tokenizers raises a bare Exception
         raise InputError(
             f"The token pattern {token_pattern!r} is not a regular expression ({error}). "
@@ -74,37 +52,104 @@ def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreToken
         ) from error
 
 
-class WordFinder(dict[str, tuple[str, ...]]):
-    """The same words as `word_splitter` gives, faster. Where no word can hold a space, which is known of our own
-    patterns, it matches each distinct stretch between two spaces once, and remembers its words."""
+@contextmanager
+def explaining_backtracking(token_pattern: str) -> Iterator[None]:
+    """Where Oniguruma gives up on a match, `tokenizers` panics, with an exception that cannot be imported."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException" or "Onig" not in str(error):
+            raise
+        raise InputError(
+            f"The token pattern {token_pattern!r:.200} backtracks too much to cut this text. "
+            "Write it without a repeat inside a repeat, such as (a*)*."
+        ) from None
 
-    def __init__(self, token_pattern: str) -> None:
+
+class WordFinder:
+    """Cuts text into the matches of a pattern, as `word_splitter` does. Threads may share one.
+
+    With our own patterns, it matches each distinct stretch between two spaces once, and remembers its words.
+    """
+
+    def __init__(self, token_pattern: str = TOKEN_PATTERN) -> None:
+        self.pattern = token_pattern
         self._split = word_splitter(token_pattern).pre_tokenize_str
-        self._by_stretches, self._is_default = token_pattern in _SPACELESS, token_pattern in _TREEBANK
+        self._stretches = _Stretches(token_pattern) if is_spaceless(token_pattern) else None
 
-    def __missing__(self, stretch: str) -> tuple[str, ...]:
-        if len(self) > _REMEMBERED:
-            self.clear()
-        plain = self._is_default and stretch.isascii() and stretch.isalnum()
-        words = (stretch,) if plain else tuple(word for word, _ in self._split(stretch))
-        if len(stretch) < _LONGEST_REMEMBERED:
-            self[stretch] = words
-        return words
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return WordFinder, (self.pattern,)
 
     def words(self, text: str) -> list[str]:
-        if self._by_stretches:
-            return list(chain.from_iterable(map(self.__getitem__, text.split(" "))))
-        return [word for word, _ in self._split(text)]
+        if self._stretches is None:
+            return [word for word, _ in self._matches(text)]
+        return list(chain.from_iterable(map(self._stretches.__getitem__, text.split(" "))))
 
     def starts(self, text: str, words: Sequence[str]) -> list[int]:
         """Where each of the text's `words` starts. They may be only the first few."""
-        if not self._by_stretches:
-            return [start for _, (start, _) in self._split(text)]
+        if self._stretches is None:
+            return [start for _, (start, _) in self._matches(text)]
         starts, end = [], 0
-        for word in words:  # only white space lies between two words
-            starts.append(text.index(word, end))
-            end = starts[-1] + len(word)
+        for word in words:  # no word starts with a character that may lie between two words
+            start = text.index(word, end)
+            starts.append(start)
+            end = start + len(word)
         return starts
+
+    def spans(self, text: str) -> list[tuple[str, tuple[int, int]]]:
+        """Each word with its start and its end."""
+        if self._stretches is None:
+            return self._matches(text)
+        words = self.words(text)
+        return [(word, (start, start + len(word))) for word, start in zip(words, self.starts(text, words), strict=True)]
+
+    def _matches(self, text: str) -> list[tuple[str, tuple[int, int]]]:
+        with explaining_backtracking(self.pattern):
+            return self._split(text)
+
+
+class _Stretches(dict[str, tuple[str, ...]]):
+    """The words of any text without spaces. It forgets them all when it is full."""
+
+    def __init__(self, token_pattern: str) -> None:
+        self._split = word_splitter(token_pattern).pre_tokenize_str
+        self._is_treebank, self._bytes = is_treebank(token_pattern), 0
+
+    def __missing__(self, stretch: str) -> tuple[str, ...]:
+        words = self._cut(stretch)
+        if len(stretch) <= _LONGEST_CACHED:
+            if self._bytes > _CACHE_BYTES:
+                self._bytes = 0
+                self.clear()
+            self._bytes += 120 + 90 * len(words) + 8 * len(stretch)  # the objects' own sizes, and two copies in UTF-32
+            self[stretch] = words
+        return words
+
+    def _cut(self, stretch: str) -> tuple[str, ...]:
+        if self._is_treebank and stretch.isascii():  # most are a word, or a word and a mark, and need no matching
+            if stretch.isalnum():
+                return (stretch,)
+            word, mark = stretch[:-1], stretch[-1:]
+            if word.isalnum() and mark in '.,;:!?)"' and stretch not in _ABBREVIATIONS:
+                return word, mark
+        return tuple([word for word, _ in self._split(stretch)])
+
+
+def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
+    """Refuse a pattern that finds next to nothing in the first texts, and warn of one that skips most of them."""
+    finder = WordFinder(token_pattern)
+    sample = [valid_unicode(text) for text in islice(texts, _SAMPLED_TEXTS)]
+    visible = sum(len("".join(text.split())) for text in sample)
+    found = sum(len("".join(word.split())) for text in sample for word in finder.words(text))
+    is_doubled = re.search(r"\\\\[wWsSdDp]", token_pattern) is not None
+    remedy = r"Write each backslash once, as in '\S+'." if is_doubled else r"It should match one word, as '\S+' does."
+    if found < visible / 20:  # a mistyped pattern may still match the odd character
+        amount = "almost no" if found else "no"
+        raise InputError(f"--token-pattern '{token_pattern}' finds {amount} words in the data. {remedy}")
+    if found < visible / 2 or is_doubled:
+        skipped = 1 - found / max(1, visible)
+        message = f"--token-pattern '{token_pattern}' skips {skipped:.0%} of the data's characters. {remedy}"
+        warnings.warn(for_caller(message), stacklevel=2)
 
 
 def valid_unicode(text: str) -> str:
@@ -126,7 +171,7 @@ def plain_spelling(word: str) -> str:
 
 def word_hash(word: str) -> int:
     """A number from 1 to 2**30 that is the same in every process, whatever the vocabulary and the letter case."""
-    return zlib.crc32(word.lower().encode()) % 2**30 + 1
+    return zlib.crc32(plain_spelling(word).lower().encode()) % 2**30 + 1
 
 
 def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:
@@ -136,13 +181,34 @@ def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def find_row(word: str, index: Mapping[str, int], fallbacks: Sequence[str], missing: int = -1) -> int:
-    """The row of `word`, else that of its first fallback spelling in `index`, else `missing`."""
-    row = index.get(word)
-    if row is not None:
-        return row
-    for name in fallbacks:
-        row = index.get(FALLBACKS[name](word))
+def find_listed(word: str, row_of: Callable[[str], int | None], fallbacks: Sequence[str]) -> tuple[str, int] | None:
+    """The entry of a word list that stands for `word`, and its row. This is the one look-up of a word."""
+    is_simple = word.isascii() and "'" not in word
+    forms = (word,) if is_simple else _listed_forms(word)
+    for form in forms:
+        row = row_of(form)
         if row is not None:
-            return row
-    return missing
+            return form, row
+    for name in fallbacks:
+        for form in forms:
+            spelling = FALLBACKS[name](form)
+            row = None if spelling == form else row_of(spelling)
+            if row is not None:
+                return spelling, row
+    return None
+
+
+def _listed_forms(word: str) -> tuple[str, ...]:
+    """How a list may spell the word. The plain form is first, so that the answer doesn't depend on how it was typed."""
+    plain = plain_spelling(word)
+    forms = [plain, plain.replace("'", "’")]
+    if not plain.isascii():
+        forms += [unicodedata.normalize("NFD", form) for form in forms]
+        forms.append(_JOINERS.sub("", plain) or plain)
+    return tuple(dict.fromkeys([*forms, word]))
+
+
+def find_row(word: str, index: Mapping[str, int], fallbacks: Sequence[str], missing: int = -1) -> int:
+    """The row in `index` that `find_listed` finds, or `missing`."""
+    listed = find_listed(word, index.get, fallbacks)
+    return missing if listed is None else listed[1]

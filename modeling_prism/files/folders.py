@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from ..core.checksums import CHECKSUMS_FILE
 from ..core.errors import InputError
 from ..core.saving import code_files
 from ..core.tables import PIECES_FILE, WEIGHT_FILES
@@ -26,7 +27,7 @@ _KINDS = {
 
 
 def _matches(names: Collection[str], markers: Collection[str]) -> list[str]:
-    patterns = [CARD_FILE, *markers, *(name for marker in markers for name in _KINDS[marker])]
+    patterns = [CARD_FILE, CHECKSUMS_FILE, *markers, *(name for marker in markers for name in _KINDS[marker])]
     if "config.json" in markers:
         patterns += [*code_files(), *_RETIRED_CODE]
     return sorted(name for name in names if any(fnmatchcase(name.partition("/")[0], each) for each in patterns))

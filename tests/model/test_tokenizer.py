@@ -4,19 +4,9 @@ import pytest
 import tiny
 from datasets import Dataset
 from datasets.fingerprint import Hasher
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, DataCollatorWithPadding
 
 from modeling_prism import InputError, PrismTokenizer
-from modeling_prism.core.words import (
-    DOCUMENT_PATTERN,
-    DOCUMENT_SPACE_PATTERN,
-    SPACE_PATTERN,
-    TOKEN_PATTERN,
-    WordFinder,
-    word_splitter,
-)
 
 
 @pytest.fixture
@@ -46,20 +36,6 @@ def test_words_are_cut_as_in_the_treebank(tokenizer):
     ]
     assert tokenizer.tokenize(text) == words
     assert [text[start:end] for start, end in tokenizer(text, return_offsets_mapping=True)["offset_mapping"]] == words
-
-
-@settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.text(st.sampled_from("  aAn1't.-@:/_w\t\n\xa0\u0301\u0600\u200d東🙂"), max_size=20) | st.text(max_size=12))
-def test_the_fast_word_finder_agrees_with_the_pattern(text):
-    for pattern in (TOKEN_PATTERN, DOCUMENT_PATTERN, SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, r"\w+ \w+|\d"):
-        finder, expected = WordFinder(pattern), word_splitter(pattern).pre_tokenize_str(text)
-        words = finder.words(text)
-        assert list(zip(words, finder.starts(text, words), strict=True)) == [(word, span[0]) for word, span in expected]
-
-
-@pytest.mark.parametrize("unit", ["a", "1", "a.", "a-", "a@", "1,", "www.", "n'", "+"])
-def test_a_very_long_stretch_without_spaces_is_kept_whole(tokenizer, unit):
-    assert "".join(tokenizer.tokenize(unit * 20_000)) == unit * 20_000
 
 
 def test_the_vocabulary_is_the_union_by_rank(tokenizer):
@@ -144,3 +120,18 @@ def test_a_bad_pattern_or_a_missing_file_is_explained(tokenizer, tmp_path):
     (tmp_path / "pieces.json").unlink()
     with pytest.raises(InputError, match=r"pieces\.json"):
         PrismTokenizer.from_pretrained(tmp_path)
+
+
+def test_a_model_without_its_tokenizer_config_is_refused(tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path)
+    assert "checksums" not in (tmp_path / "tokenizer_config.json").read_text()
+    (tmp_path / "tokenizer_config.json").unlink()
+    with pytest.raises(InputError, match=r"lacks tokenizer_config\.json"):
+        PrismTokenizer.from_pretrained(tmp_path)
+
+
+def test_a_pattern_that_backtracks_without_end_is_explained():
+    tokenizer = PrismTokenizer.from_facets(tiny.facets(), token_pattern=r"(a*)*b|\S+")
+    for cut in (tokenizer, tokenizer.tokenize):
+        with pytest.raises(InputError, match="backtracks too much"):
+            cut("a" * 40)

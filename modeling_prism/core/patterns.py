@@ -1,0 +1,153 @@
+"""Our token patterns: regular expressions, in Oniguruma's syntax, that match one word. Needs no torch.
+
+No word holds a space and no rule looks across one, which `WordFinder` relies on for its speed.
+"""
+
+from functools import cache
+from itertools import product
+
+JOINERS = "\u200c\u200d"
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_SELECTORS = "\ufe0e\ufe0f"  # which ask for a character as text or as an emoji
+_ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
+INVISIBLE = f"\u00ad\u2060\ufeff{_DIRECTION_MARKS}{_SELECTORS}{_ZERO_WIDTH_SPACE}"  # first: soft hyphen, word joiners
+APOSTROPHES = "'’‘ʼ"
+HYPHENS = "\u2010\u2011-"
+
+ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
+    "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
+)
+
+
+def _escaped(characters: str) -> str:
+    """The inside of a character class, in a form that can be read in a saved file."""
+    return "".join(rf"\x{{{ord(character):x}}}" for character in characters)
+
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts without spaces, in which each character is a word
+_LETTER = rf"[\w&&[^{_UNSPACED}ʼ{_escaped(JOINERS + _SELECTORS)}]]"
+_GLUE = f"[{_escaped(JOINERS + INVISIBLE.replace(_ZERO_WIDTH_SPACE, ''))}]"  # inside a word, it cuts nothing
+_NOT = f"(?i:n[{APOSTROPHES}]t)(?!{_LETTER})"
+_CLITIC = f"(?i:[{APOSTROPHES}](?:s|re|ve|ll|d|m)|n[{APOSTROPHES}]t)(?!{_LETTER})"
+
+# An address keeps the brackets that it opens, and leaves the sentence its punctuation.
+_IN_ADDRESS = rf"""[^\s<>"“”()。，、；！？（）{_escaped(_ZERO_WIDTH_SPACE)}]"""
+_PATH = rf"(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*\))+(?<=[\w/=)])"
+_HOST = rf"(?:(?>{_LETTER}(?:{_LETTER}|-){{0,62}})\.){{1,8}}"  # bounded, or `a.a.a...` would take quadratic time
+_COMMON_ENDING = "com|org|net|edu|gov|info|io"
+_ADDRESSES = [
+    rf"(?:(?i:https?|ftp)://|www\.){_PATH}",
+    rf"{_LETTER}(?>(?:{_LETTER}|[.+-]){{0,63}})@(?:{_LETTER}|-)+(?:\.(?:{_LETTER}|-)+)+",
+    # Without a scheme, it takes a path to tell a country's ending from a missing space. Node.js/React is two names.
+    rf"{_HOST}(?:(?:{_COMMON_ENDING}|app|dev|(?!js)[a-z]{{2}})(?::\d+)?(?=/){_PATH}"
+    rf"|(?:{_COMMON_ENDING})(?:\.[a-z]{{2}})?(?!{_LETTER}))",
+]
+# At each flag, \X would count the regional indicators back to the start of their run.
+_FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
+_GRAPHEME = r"(?=\S(?!\s))\X|\S"  # \X alone would take the space after some Arabic signs
+_CHARACTER = f"(?![{_escaped(JOINERS + INVISIBLE)}])(?:{_FLAG_IN_A_RUN}|{_GRAPHEME})"
+
+
+def for_documents(pattern: str) -> str:
+    """The same words, and each line break as a word."""
+    return rf"\n|{pattern}"
+
+
+def build_pattern(
+    *,
+    hyphens: bool = True,
+    numbers: bool = True,
+    clitics: bool = True,
+    apostrophes: bool = True,
+    abbreviations: bool = True,
+    elisions: bool = False,
+    handles: bool = False,
+    documents: bool = False,
+) -> str:
+    """Treebank-style words, or a variant. Every visible character is in some word.
+
+    Args:
+        hyphens: keep `well-known` whole.
+        numbers: keep `3.5`, `1,000`, `10:30` and `1/2` whole.
+        clitics: cut `do|n't` and `John|'s`.
+        apostrophes: keep `O'Neil` and `AT&T` whole.
+        abbreviations: keep the full stops of `U.S.` and `Mr.`.
+        elisions: cut after an apostrophe, as in `l'|homme`.
+        handles: keep `@name` and `#tag` whole.
+        documents: make each line break a word.
+    """
+    unless_clitic = f"(?!{_CLITIC})" if clitics else ""
+    links = ""
+    if apostrophes:
+        links += "&" if elisions else f"&{APOSTROPHES}"
+    if hyphens:
+        links += HYPHENS
+    link = f"(?:{_GLUE}*{unless_clitic}[{links}]{_GLUE}*|{_GLUE}+)" if links else f"{_GLUE}+"
+    word = f"{_LETTER}+(?:{link}{_LETTER}+)*"
+
+    rules = list(_ADDRESSES)
+    if handles:
+        rules.append(f"(?<!{_LETTER})[@#]{_LETTER}+")
+    if abbreviations:
+        rules.append(rf"(?:(?:[A-Za-z]\.){{2,12}}|(?:{ABBREVIATIONS})\.)(?!{_LETTER})")
+    if numbers:
+        compound = f"(?:[{HYPHENS}]{_LETTER}+)*" if hyphens else ""
+        rules.append(rf"\d+(?:[.,:/]\d+)+{_LETTER}*{compound}")
+    if clitics:
+        rules += [_CLITIC, f"[A-Za-z]{{1,6}}(?={_NOT})"]
+    if elisions:
+        rules.append(f"(?i:aujourd[{APOSTROPHES}]hui)(?!{_LETTER})")
+        word += f"(?:{unless_clitic}[{APOSTROPHES}](?={_LETTER}))?"
+    pattern = "|".join([*rules, word, r"\.{2,}|-{2,}|``|''", _CHARACTER])
+    return for_documents(pattern) if documents else pattern
+
+
+TOKEN_PATTERN = build_pattern()
+DOCUMENT_PATTERN = build_pattern(documents=True)
+CHARACTER_PATTERN = _CHARACTER
+SPACE_PATTERN = r"[^ \t]+"
+DOCUMENT_SPACE_PATTERN = r"\n|[^ \t\r\n]+"
+
+
+def _first_pattern() -> str:
+    """The default of release 0.1, which saved models still hold. It must not change by one character."""
+    letter = rf"[\w&&[^{_UNSPACED}]]"
+    clitic = rf"(?i:['’](?:s|re|ve|ll|d|m)|n['’]t)(?!{letter})"
+    rules = [
+        r"""(?:https?://|www\.)[^\s<>"]*[\w/]""",
+        r"[A-Za-z0-9](?>[A-Za-z0-9._+-]{0,63})@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+        rf"(?:[A-Za-z]\.){{2,12}}(?!{letter})",
+        rf"(?:{ABBREVIATIONS})\.(?!{letter})",
+        rf"\d+(?:[.,:/]\d+)+{letter}*(?:-{letter}+)*",
+        clitic,
+        rf"[A-Za-z]{{1,6}}(?=(?i:n['’]t)(?!{letter}))",
+        rf"{letter}+(?:(?!{clitic})[-&'’]{letter}+)*",
+        r"\.{2,}|-{2,}|``|''",
+        _GRAPHEME,
+    ]
+    return "|".join(rules)
+
+
+FIRST_PATTERNS = (_first_pattern(), for_documents(_first_pattern()))
+
+
+def in_linear_time(pattern: str) -> str:
+    """A pattern with the same matches. The first release's would take quadratic time in a run of flags."""
+    return pattern.replace(_GRAPHEME, f"{_FLAG_IN_A_RUN}|{_GRAPHEME}") if pattern in FIRST_PATTERNS else pattern
+
+
+@cache
+def is_treebank(pattern: str) -> bool:
+    """Whether `build_pattern` gives this pattern, or an earlier release did."""
+    if pattern in FIRST_PATTERNS:
+        return True
+    defaults = build_pattern.__kwdefaults__ or {}
+    choices = product(*((default, not default) for default in defaults.values()))
+    return any(pattern == build_pattern(**dict(zip(defaults, choice, strict=True))) for choice in choices)
+
+
+def is_spaceless(pattern: str) -> bool:
+    """Whether it is one of ours, so that the text between two spaces is cut alike wherever it stands."""
+    others = (SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, CHARACTER_PATTERN, for_documents(CHARACTER_PATTERN))
+    return pattern in others or is_treebank(pattern)
