@@ -16,7 +16,10 @@ from .workspace import check_writable, locked
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
 # Code that only earlier releases saved beside a model. It is ours to replace, as today's is.
-_RETIRED_CODE = ("atomic.py", "chains.py", "code_files.py", "crf.py", "frozen.py", "layout.py", "mentions.py")
+_RETIRED_CODE = (
+    *("atomic.py", "chains.py", "code_files.py", "crf.py"),
+    *("few_shapes.py", "frozen.py", "layout.py", "mentions.py"),
+)
 # Each kind of folder that we write: the file that marks it, and the others. A model also has its code.
 _KINDS = {
     TASK_FILE: (GRAPH_FILE, "predict.py", RUNTIME_FOLDER, RESULTS_FILE, *FACET_FILES),

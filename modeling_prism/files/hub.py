@@ -1,6 +1,7 @@
 """A folder on disk for a source that is either a local path or a Hub id."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,8 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..core.checksums import CHECKSUMS_FILE
 from ..core.errors import InputError
+from ..core.tables import PIECES_FILE, WEIGHT_FILES
+from .names import FACET_FILES, GRAPH_FILE, TASK_FILE
 
+_MODEL_TYPE = "prism"
 _HUB_ID = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(?:txt|vec|bin|ftz|gz|bz2|xz|zip|npy|[ct]sv|json|safetensors|onnx|kv)", re.IGNORECASE)
 
@@ -27,6 +32,27 @@ def fetch_folder(
     if not _HUB_ID.fullmatch(name) or _FILE_NAME.fullmatch(name):
         raise InputError(f"{name or repr(name)} does not exist. {_suggestion(path) or 'Check the path.'}")
     return _download(name, revision, patterns)
+
+
+def fetch_model(source: str | os.PathLike[str], *, revision: str | None = None) -> Path:
+    """A local folder as it is, or a Hub repository's model or export. Another kind of model is not downloaded."""
+    folder = fetch_folder(source, revision=revision, patterns=["config.json", TASK_FILE])
+    if folder == local_path(source):
+        return folder
+    if "format_version" in _settings(folder / TASK_FILE):
+        wanted = [TASK_FILE, GRAPH_FILE, *FACET_FILES]
+    elif _settings(folder / "config.json").get("model_type") == _MODEL_TYPE:
+        wanted = ["config.json", *WEIGHT_FILES, "tokenizer.json", "tokenizer_config.json", PIECES_FILE]
+    else:
+        raise InputError(f"{source} is not a word prism. To train one on its embeddings, pass it to --facets.")
+    return fetch_folder(source, revision=folder.name, patterns=[*wanted, CHECKSUMS_FILE])  # the name is the commit
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def list_hub_files(repo_id: str, commit: str) -> list[str]:

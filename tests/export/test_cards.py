@@ -46,7 +46,7 @@ def test_scores_are_never_carried_over_to_other_weights(trained, tmp_path):
     loaded = PrismForTokenClassification.from_pretrained(model)
     assert loaded.config.provenance["metrics"] == trained
     loaded.train()(**PrismTokenizer.from_pretrained(model)("Ana", return_tensors="pt"))
-    assert loaded.config.provenance is None
+    assert loaded.eval().config.provenance is None
 
 
 def test_labels_and_names_stay_text(tmp_path):

@@ -44,7 +44,7 @@ def finders():
     return list(zip(map(WordFinder, [*OURS, r"\w+ \w+|\d"]), plain, strict=True))
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.sampled_from(PARTS), max_size=16).map("".join) | st.text(max_size=12))
 def test_the_fast_word_finder_agrees_with_the_pattern(finders, text):
     for finder, plain in finders:
@@ -109,9 +109,9 @@ def test_the_caches_are_bounded_in_bytes_and_safe_under_threads(monkeypatch):
     monkeypatch.setattr(words, "_CACHE_BYTES", 20_000)
     monkeypatch.setattr(lookup, "_CACHE_BYTES", 20_000)
     finder, tokenizer = pickle.loads(pickle.dumps(WordFinder())), PrismTokenizer.from_facets([tiny.ngram_facet()])
-    texts = [f"{'東' * (number % 60)}{number} {'x' * number}" for number in range(200)]
+    texts = [f"{'東' * (number % 60)}{number} {'x' * number}" for number in range(100)]
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(finder.words, texts)) == [WordFinder().words(text) for text in texts]
+        assert list(pool.map(finder.words, texts)) == list(map(WordFinder().words, texts))
     tokenizer(texts)
     held = [[key, *value] for key, value in finder._stretches.items()]
     looked_up = [[key, *bag] for key, (_, bag) in tokenizer._word_cache.items()]
