@@ -1,6 +1,6 @@
 """Which tag may follow which, and the best well-formed sequence of tags. Needs no torch.
 
-inference/native/viterbi.c does the same for the native engine, one text at a time.
+inference/native/c/viterbi.c does the same for the native engine, one text at a time.
 """
 
 from collections.abc import Sequence
@@ -86,6 +86,13 @@ class Chain:
         agree[stray] = types[stray, None] == self._types
         return agree
 
+    def steps(self, transitions: np.ndarray | None) -> tuple["Step", "Step"]:
+        """The step to the next word, and the step to the word before."""
+        reversed_links = Links(self.links.targets, self.links.sources)
+        reversed_transitions = None if transitions is None else transitions.T
+        forwards = Step(self.closing, self.opening, self.links, transitions)
+        return forwards, Step(self.opening, self.closing, reversed_links, reversed_transitions)
+
     def max_marginals(
         self, scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray | None = None
     ) -> np.ndarray:
@@ -101,13 +108,11 @@ class Chain:
         """
         if not len(scores) or (transitions is None and self.opening.all()):
             return scores[:, : self.labels]
-        reversed_transitions = None if transitions is None else transitions.T
-        forwards = Step(self.closing, self.opening, self.links, transitions)
-        backwards = Step(self.opening, self.closing, Links(*self.links[::-1]), reversed_transitions)
+        forwards, backwards = self.steps(transitions)
 
         # All texts take each step together. A position's texts are the first ones of the position before.
         order, positions = time_major(lengths)
-        steps = [
+        neighbours = [
             (slice(previous, previous + count), slice(start, start + count))
             for (previous, _), (start, count) in pairwise(positions)
         ]
@@ -115,12 +120,12 @@ class Chain:
 
         before = own.copy()  # the best path up to and with each word
         before[: positions[0][1]] += forwards.from_edge
-        for previous, current in steps:
+        for previous, current in neighbours:
             before[current] = _peak_at_zero(own[current] + forwards(before[previous]))
 
         after = np.tile(backwards.from_edge, (len(own), 1))  # the best path from the next word on
         path = (before + after).argmax(axis=1)  # so far right only at each text's last word
-        for previous, current in reversed(steps):
+        for previous, current in reversed(neighbours):
             after[previous] = _peak_at_zero(backwards(own[current] + after[current]))
             path[previous] = forwards.best_sources(before[previous], path[current])
 

@@ -14,7 +14,7 @@ from ..facets.storage import read_facet
 from ..files.names import GRAPH_FILE, TASK_FILE
 from .engine import Engine, distinct_words
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class OnnxEngine(Engine):

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from numbers import Integral, Real
 from typing import Any, overload
 
 from ..core.errors import InputError
 from ..core.spans import SplitText
 from ..core.task_kind import Answer, AnswerOptions, TaskSpec
+from ..core.words import WordFinder
 from ..files.hub import fetch_folder
 from .engine import Engine
 from .loading import load_engine
+from .pickling import ModelOrigin
+from .rules import Rules, load_rules
 from .runner import BATCH_SIZE, Runner, Text
 
 
@@ -26,6 +29,8 @@ class Predictor:
         batch_size: the most texts to run at once. It changes the speed and the memory, not the results.
         threads: for the network. By default all cores.
     """
+
+    _rules: Rules | None = None
 
     def __init__(
         self,
@@ -42,10 +47,14 @@ class Predictor:
         folder = fetch_folder(model, revision=revision, patterns=["*.json", "*.safetensors", "*.onnx"])
         loaded = load_engine(folder, os.fspath(model), engine=engine, threads=threads)
         self._runner = Runner(loaded, batch_size or BATCH_SIZE)
-        self._rebuild = partial(type(self), folder.absolute(), engine=engine, batch_size=batch_size, threads=threads)
+        if rules is not None:
+            tags = loaded.spec.labels if loaded.kind.per_word else []
+            self._rules = load_rules(rules, tags, WordFinder(loaded.spec.token_pattern).words)
+        options = {"engine": engine, "rules": self._rules, "batch_size": batch_size, "threads": threads}
+        self._origin = ModelOrigin(type(self), model, folder, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._rebuild, ()  # another process loads the model for itself
+        return self._origin.reduce()
 
     @property
     def engine(self) -> str:
@@ -110,6 +119,9 @@ class Predictor:
         return self._runner.answers(batch, AnswerOptions())
 
 
+ForkingPickler.register(Predictor, lambda predictor: predictor._origin.reduce(same_machine=True))
+
+
 def predictor_for(engine: Engine) -> Predictor:
     """A `Predictor` for a model that is in memory."""
     predictor = Predictor.__new__(Predictor)
@@ -121,6 +133,10 @@ def task_of(predictor: Predictor) -> TaskSpec:
     return predictor._runner.spec
 
 
+def origin_of(predictor: Predictor) -> ModelOrigin:
+    return predictor._origin
+
+
 def runner_of(predictor: Predictor) -> Runner:
     return predictor._runner
 
@@ -130,7 +146,7 @@ def answer_options(predictor: Predictor, *, top_k: int | None = None, min_score:
     _check_count("top_k", top_k)
     if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
         raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r}.")
-    options = AnswerOptions(top_k, min_score)
+    options = AnswerOptions(top_k, min_score, None if predictor._rules is None else predictor._rules.apply)
     predictor._runner.kind.check_options(options)
     return options
 

@@ -1,12 +1,9 @@
 """Loading a saved model, and running it in torch for `Predictor`."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +17,12 @@ from ..core.pretrained import PrismPreTrainedModel, check_tokenizer
 from ..core.task_kind import TaskSpec
 from ..core.tokenization_prism import PrismTokenizer
 from ..files.hub import fetch_folder
+from ..files.saved_model import SavedModel
 from .engine import Engine, distinct_words
 
 HeadModel = PrismForTokenClassification | PrismForSequenceClassification
 _CLASSES = {each.__name__: each for each in (PrismModel, PrismForTokenClassification, PrismForSequenceClassification)}
+_IMPORTING_PROCESS = os.getpid()
 
 
 @contextmanager
@@ -41,25 +40,18 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-def read_config(folder: Path, source: object) -> dict[str, Any]:
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{source} has no readable config.json. Give the output folder of `prism train`, or a prism's Hub id."
-        ) from error
-    if not isinstance(config, dict) or config.get("model_type") != "prism":
-        raise InputError(f"{source} is not a word prism. To train one on its embeddings, pass it to --facets.")
-    return config
-
-
 def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A saved model, with the head that it was saved with, and its tokenizer."""
     folder = fetch_folder(source, patterns=["*.json", "*.safetensors"])
-    saved_as = next(iter(read_config(folder, source).get("architectures") or ()), "")
+    return load_saved(SavedModel(folder, os.fspath(source)))
+
+
+def load_saved(saved: SavedModel) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
+    folder, source = saved.folder, saved.source
     with quiet_transformers():
         try:
-            model, report = _CLASSES.get(saved_as, PrismModel).from_pretrained(folder, output_loading_info=True)
+            model_class = _CLASSES.get(saved.class_name, PrismModel)
+            model, report = model_class.from_pretrained(folder, output_loading_info=True)
             tokenizer = PrismTokenizer.from_pretrained(folder)
         except InputError:
             raise
@@ -68,7 +60,7 @@ def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, Pr
     if missing := report["missing_keys"]:
         raise InputError(f"{source} lacks the weights {min(missing)}. Download or save it again.")
     check_tokenizer(tokenizer, model.get_input_embeddings().piece_sizes, model.config.vocab_size)
-    model.name_or_path = model.config.name_or_path = os.fspath(source)
+    model.name_or_path = model.config.name_or_path = str(source)
     return model, tokenizer
 
 
@@ -107,12 +99,22 @@ class TorchEngine(Engine):
             np.fromiter((len(bag) for _, bag in entries), dtype=np.int64),
         )
         batch = WordBatch(*(torch.from_numpy(array).to(self._model.device) for array in (*columns, index, lengths)))
-        usual_threads = torch.get_num_threads()
-        torch.set_num_threads(self._threads or usual_threads)
-        try:
+        # A forked process has OpenMP's record of its parent's threads, but not the threads, and would wait for them.
+        with _torch_threads(self._threads if os.getpid() == _IMPORTING_PROCESS else 1):
             return raw_scores(self._model, batch).float().cpu().numpy()
-        finally:
-            torch.set_num_threads(usual_threads)
+
+
+@contextmanager
+def _torch_threads(count: int | None) -> Iterator[None]:
+    usual = torch.get_num_threads()
+    if count is None or count == usual:
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 TorchNetwork = TorchEngine

@@ -1,0 +1,128 @@
+"""The files of a saved model, read without torch or transformers. docs/formats.md describes them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError, check_format_version
+from ..core.splitters import Splitter, splitter_from_dict
+from ..core.tables import FORMAT_VERSION, PIECES_FILE, Table, TableData, map_safetensors
+
+
+class SavedModel:
+    """Reads each file when it is first needed. Use it inside `explaining_damage`.
+
+    Args:
+        source: what messages call the model.
+    """
+
+    def __init__(self, folder: Path, source: object = None) -> None:
+        self.folder = folder
+        self.source = source or folder
+        try:
+            self.config: dict[str, Any] = self._read("config.json")
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{self.source} has no readable config.json. "
+                "Give the output folder of `prism train`, or a prism's Hub id."
+            ) from error
+        if not isinstance(self.config, dict) or self.config.get("model_type") != "prism":
+            raise InputError(f"{self.source} is not a word prism. To train one on its embeddings, pass it to --facets.")
+        check_format_version(f"The model in {self.source}", self.config.get("format_version"), FORMAT_VERSION)
+
+    def _read(self, name: str) -> Any:
+        return json.loads((self.folder / name).read_bytes())
+
+    @contextmanager
+    def explaining_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # damaged JSON can hold any type, and tokenizers raises a bare Exception
+            raise InputError(
+                f"The model in {self.source} is damaged or lacks its tokenizer ({type(error).__name__}: {error}). "
+                "Download or save it again."
+            ) from error
+
+    @property
+    def class_name(self) -> str:
+        """The class that it was saved from, which says what head it has."""
+        return next(iter(self.config.get("architectures") or ()), "")
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights and the tables, memory-mapped."""
+        files = [self.folder / "model.safetensors"]
+        if not files[0].exists():
+            files = sorted(self.folder.glob("model-*-of-*.safetensors")) or files
+        return {name: array for file in files for name, array in map_safetensors(file).items()}
+
+    def weight(self, name: str, *shape: int) -> np.ndarray:
+        """A float32 copy of a weight, which must have this shape."""
+        if name not in self.arrays:
+            raise InputError(f"{self.source} lacks the weights {name}. Download or save it again.")
+        weight = self.arrays[name].astype(np.float32)
+        if weight.shape != shape:
+            raise ValueError(f"{name} has the shape {weight.shape}, and config.json says {shape}")
+        if not np.isfinite(weight).all():
+            raise ValueError(f"{name} is not finite")
+        return weight
+
+    @cached_property
+    def tables(self) -> list[TableData]:
+        """Each table, checked against its entry in the configuration."""
+        arrays = {name.partition("embeddings.tables.")[2]: array for name, array in self.arrays.items()}
+        tables = []
+        for number, spec in enumerate(self.config["tables"]):
+            values = arrays[f"{number}.values"]
+            scales = arrays[f"{number}.scales"] if spec["dtype"] == "int8" else None
+            data = TableData(
+                Table(values, scales), spec["facet"], spec["start"], spec["scale"], arrays[f"{number}.centre"]
+            )
+            if spec["kind"] == "words":
+                data = data._replace(rows=arrays[f"{number}.rows"], unknown=arrays[f"{number}.unknown"])
+            if not _fits(data, spec["rows"], spec["dim"], self.config["vocab_size"]):
+                raise ValueError(f"table {number} does not match config.json")
+            tables.append(data)
+        return tables
+
+    @cached_property
+    def tokenizer_settings(self) -> dict[str, Any]:
+        return self._read("tokenizer_config.json")
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        """Each word's id."""
+        ids = self._read("tokenizer.json")["model"]["vocab"]
+        if len(ids) != self.config["vocab_size"] or not all(type(number) is int for number in ids.values()):
+            raise ValueError("its vocabulary was made for other facets")
+        return ids
+
+    @cached_property
+    def splitters(self) -> list[Splitter]:
+        saved = self._read(PIECES_FILE)
+        check_format_version(f"The tokenizer in {self.source}", saved.get("format_version"), FORMAT_VERSION)
+        splitters = [splitter_from_dict(each) for each in saved["pieces"]]
+        sizes = [spec["rows"] for spec in self.config["tables"] if spec["kind"] == "pieces"]
+        if [splitter.size for splitter in splitters] != sizes:
+            raise ValueError("its tokenizer was made for other facets")
+        return splitters
+
+
+def _fits(data: TableData, rows: int, dim: int, vocab_size: int) -> bool:
+    values, scales = data.table.values, data.table.scales
+    if values.shape != (rows, dim) or data.start < 0 or (values.dtype.kind == "i") != (scales is not None):
+        return False
+    if scales is not None and scales.shape != (rows,):
+        return False
+    if data.rows is None or data.unknown is None:
+        return True
+    if data.rows.shape != (vocab_size,) or data.rows.dtype.kind != "i" or data.unknown.shape != (dim,):
+        return False
+    return bool(data.rows.min() >= -1 and data.rows.max() < rows)

@@ -1,0 +1,87 @@
+/* The inner loops. Each kernel_*.c includes this after defining, for its instruction set:
+ *
+ *   TARGET      the attribute that allows its instructions in a function
+ *   OUTPUTS     how many outputs a Sums holds
+ *   REGISTERS   how many Sums to keep for each of four rows
+ *   Pairs, Sums, zero, load, broadcast, add_products and store
+ */
+#include <math.h>
+
+#ifdef __GNUC__
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
+/* `count` is a constant wherever this is inlined, so the inner loops unroll and the sums stay in registers. */
+TARGET INLINE void multiply_rows(const int16_t *tile, size_t pairs, const int16_t *const *rows, int count,
+                                 int32_t (*sums)[TILE]) {
+    for (int first = 0; first < TILE; first += REGISTERS * OUTPUTS) {
+        Sums totals[4][REGISTERS];
+        for (int row = 0; row < count; row++)
+            for (int part = 0; part < REGISTERS; part++)
+                totals[row][part] = zero();
+
+        for (size_t pair = 0; pair < pairs; pair++) {
+            const int16_t *weights = tile + 2 * (pair * TILE + first);
+            for (int row = 0; row < count; row++) {
+                Pairs input = broadcast(rows[row] + 2 * pair);
+                for (int part = 0; part < REGISTERS; part++)
+                    totals[row][part] = add_products(totals[row][part], load(weights + 2 * part * OUTPUTS), input);
+            }
+        }
+
+        for (int row = 0; row < count; row++)
+            for (int part = 0; part < REGISTERS; part++)
+                store(sums[row] + first + part * OUTPUTS, totals[row][part]);
+    }
+}
+
+TARGET static void multiply(const int16_t *tile, size_t pairs, const int16_t *const *rows, size_t count,
+                            int32_t (*sums)[TILE]) {
+    size_t row = 0;
+    for (; row + 4 <= count; row += 4)
+        multiply_rows(tile, pairs, rows + row, 4, sums + row);
+    for (; row < count; row++)
+        multiply_rows(tile, pairs, rows + row, 1, sums + row);
+}
+
+/* A minimax ratio of polynomials, within 2e-6 of tanh everywhere and never above 1. NaN gives -1. */
+TARGET INLINE float fast_tanh(float x) {
+    x = x > -7.0f ? x : -7.0f;
+    x = x < 7.0f ? x : 7.0f;
+    float square = x * x;
+    float above = fmaf(fmaf(fmaf(3.929926380e-6f, square, 2.276970684e-3f), square, 0.1230216246f), square, 0.9999956865f);
+    float below = fmaf(fmaf(fmaf(1.423488623e-4f, square, 2.107209475e-2f), square, 0.4563401067f), square, 1.0f);
+    return x * above / below;
+}
+
+/* sigmoid(x) = (tanh(x / 2) + 1) / 2. The weights of the sigmoid gates come halved, so all gates start with tanh. */
+TARGET INLINE float to_sigmoid(float tanh_of_half) { return fmaf(tanh_of_half, 0.5f, 0.5f); }
+
+/* One LSTM step for the units of one tile, from the recurrent sums. The compiler makes vector code of these loops. */
+TARGET static void update(const Lanes *lanes, size_t tile, int32_t (*sums)[TILE], const float *scales,
+                          float state_scale) {
+    float gates[BLOCK][TILE];
+    for (size_t lane = 0; lane < lanes->count; lane++) {
+        const int16_t *products = lanes->products[lane] + tile * TILE;
+        float product_scale = lanes->product_scales[lane];
+        for (int gate = 0; gate < TILE; gate++)
+            gates[lane][gate] = fast_tanh(fmaf((float)sums[lane][gate], scales[gate], products[gate] * product_scale));
+    }
+
+    for (size_t lane = 0; lane < lanes->count; lane++) {
+        const float *input = gates[lane], *forget = input + TILE_UNITS;
+        const float *candidate = forget + TILE_UNITS, *output = candidate + TILE_UNITS;
+        float *cells = lanes->cells[lane] + tile * TILE_UNITS;
+        int32_t rounded[TILE_UNITS]; /* narrowed afterwards, or the compiler would use registers of half the width */
+        for (int unit = 0; unit < TILE_UNITS; unit++) {
+            cells[unit] = fmaf(to_sigmoid(forget[unit]), cells[unit], to_sigmoid(input[unit]) * candidate[unit]);
+            float state = to_sigmoid(output[unit]) * fast_tanh(cells[unit]);
+            rounded[unit] = (int32_t)(fmaf(state, state_scale, ROUNDER) - ROUNDER);
+        }
+        int16_t *states = lanes->states[lane] + tile * TILE_UNITS;
+        for (int unit = 0; unit < TILE_UNITS; unit++)
+            states[unit] = (int16_t)rounded[unit];
+    }
+}

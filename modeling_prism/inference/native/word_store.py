@@ -1,0 +1,69 @@
+"""What depends on a word alone is computed once, and kept in a bounded store that threads share without a lock.
+
+A store only grows: a slot is taken in one step, filled, and only then listed under its word. A full store is replaced
+whole, and lives on until the last batch that reads it has ended. Having no lock, it also survives a fork.
+"""
+
+from collections.abc import Callable
+from itertools import islice, repeat
+
+import numpy as np
+
+from .layers import Rows, aligned_empty
+
+STORE_BYTES = 160 << 20  # about 65,000 words of the default tagger
+_LONGEST_LISTED = 48  # characters; a longer word seldom comes again, and its key would escape the bound
+_BYTES_BESIDE_ARRAYS = 200 + 4 * _LONGEST_LISTED  # a slot's scales, hash, key and entry in the dict
+
+
+class WordStore:
+    """
+    Attributes:
+        products: the first LSTM layer's input products.
+        summands: what the head averages over a text, if anything.
+        hashes: for a tagger of documents.
+    """
+
+    def __init__(self, capacity: int, product_width: int, summand_width: int) -> None:
+        self.slots: dict[str, int] = {}
+        self.free = iter(range(capacity))
+        # The system gives these arrays memory only as their rows are written.
+        self.products = Rows(aligned_empty(capacity, product_width), np.empty(capacity, dtype=np.float32))
+        self.summands = Rows.empty(capacity, summand_width)
+        self.hashes = np.empty(capacity, dtype=np.int64)
+
+
+class WordStores:
+    """Finds words in the current store, and has `fill(store, words, slots)` compute those that it lacks."""
+
+    def __init__(self, product_width: int, summand_width: int) -> None:
+        self._widths = product_width, summand_width
+        self._capacity = max(1, STORE_BYTES // (2 * sum(self._widths) + _BYTES_BESIDE_ARRAYS))
+        self._current = WordStore(self._capacity, *self._widths)
+
+    def find(
+        self, words: list[str], fill: Callable[[WordStore, list[str], np.ndarray], None]
+    ) -> tuple[WordStore, np.ndarray]:
+        """A store that has all these words, and the slot of each."""
+        store = self._current
+        slots = np.fromiter(map(store.slots.get, words, repeat(-1)), dtype=np.int64, count=len(words))
+        places = (slots < 0).nonzero()[0]
+        if not len(places):
+            return store, slots
+
+        missing = [words[place] for place in places.tolist()]
+        new = list(dict.fromkeys(missing))
+        taken = list(islice(store.free, len(new)))
+        if len(taken) < len(new):  # the store is full, so all of the batch goes into a fresh one
+            missing, places = words, np.arange(len(words))
+            new = list(dict.fromkeys(words))
+            store = WordStore(max(self._capacity, len(new)), *self._widths)
+            taken = list(islice(store.free, len(new)))
+            if len(new) <= self._capacity:  # or it serves this batch alone
+                self._current = store
+
+        fill(store, new, np.array(taken, dtype=np.int64))
+        new_slots = dict(zip(new, taken, strict=True))
+        slots[places] = [new_slots[word] for word in missing]
+        store.slots.update({word: slot for word, slot in new_slots.items() if len(word) <= _LONGEST_LISTED})
+        return store, slots
