@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from huggingface_hub import constants
 
-TOKEN = "hf_stand_in"
+TOKEN, READ_ONLY_TOKEN = "hf_stand_in", "hf_read_only"
 
 
 def digest(*parts):
@@ -18,9 +18,22 @@ def digest(*parts):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """`server.repos` maps each repository of the user "me" to its files' bytes."""
+    """`server.repos` maps each repository of the user "me" to its files' bytes.
+
+    A request whose method and path match a pattern in `server.failures` gets that pattern's status.
+    """
+
+    def failure(self):
+        request = f"{self.command} {self.path}"
+        failures = getattr(self.server, "failures", {})
+        return next((status for pattern, status in failures.items() if re.match(pattern, request)), None)
+
+    def refuse(self, status):
+        self.reply({"error": "The stand-in says no"}, status, {"X-Request-Id": "Root=1-abc"})
 
     def do_GET(self):
+        if self.failure():
+            return self.refuse(self.failure())
         route = r"/(?:api/models/)?((?:me/)?[^/]+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?"
         if not (found := re.fullmatch(route, self.path.partition("?")[0])):
             return self.reply({}, 404)
@@ -40,11 +53,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         self.server.blobs[self.path.rpartition("/")[2]] = self.rfile.read(int(self.headers["Content-Length"]))
-        self.reply({})
+        return self.refuse(self.failure()) if self.failure() else self.reply({})
 
     def do_POST(self):
         lines = [json.loads(line) for line in self.rfile.read(int(self.headers["Content-Length"])).splitlines()]
         asked, address = lines[0], self.server.address
+        if self.failure() or self.headers["Authorization"] == f"Bearer {READ_ONLY_TOKEN}":
+            return self.refuse(self.failure() or 403)
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.reply({"error": "Invalid token"}, 401)
         if self.path == "/api/repos/create":

@@ -10,15 +10,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..facets.cache import cache_entries, cache_folder, clear_cache
+    from ..files.text_tables import format_table
 
     if args.clear:
         print(f"Freed {_megabytes(clear_cache())}")
     entries = cache_entries()
     total = sum(entry.size for entry in entries)
-    print(f"{cache_folder()}: {len(entries)} file{'s' * (len(entries) != 1)}, {_megabytes(total)}")
+    files = "1 file" if len(entries) == 1 else f"{len(entries)} files"
+    print(f"{cache_folder()}: {files}, {_megabytes(total)}")
+    rows = []
     for entry in entries:
         options = "".join(f",{key}={value}" for key, value in entry.options.items())
-        print(f"{_megabytes(entry.size):>12}  {entry.source or '(unfinished)'}{options}")
+        rows.append([f"{entry.source or '(unfinished)'}{options}", _megabytes(entry.size)])
+    if rows:
+        print(format_table(rows, indent=2))
 
 
 def _megabytes(size: int) -> str:

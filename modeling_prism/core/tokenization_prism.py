@@ -208,11 +208,13 @@ class PrismTokenizer(TokenizersBackend):
         return tokenizer  # the inherited one asks the Hub about every vocabulary of over 100,000 entries
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> tuple[str, ...]:
-        if kwargs.get("push_to_hub"):
-            kwargs.setdefault("repo_id", Path(save_directory).resolve().name)
+        pushes = kwargs.pop("push_to_hub", False)
         refuse_foreign_code(save_directory)
         with staged_folder(save_directory) as staging:
             files = super().save_pretrained(staging, *args, **kwargs)
+        if pushes:  # the inherited way would upload the files before they have their checksums
+            options = {key: kwargs[key] for key in ("commit_message", "private", "token") if key in kwargs}
+            self.push_to_hub(kwargs.get("repo_id", Path(save_directory).resolve().name), **options)
         return tuple(str(Path(save_directory) / Path(file).relative_to(staging)) for file in files)
 
     def _save_pretrained(

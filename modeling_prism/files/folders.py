@@ -10,8 +10,8 @@ from ..core.checksums import CHECKSUMS_FILE
 from ..core.errors import InputError
 from ..core.saving import code_files
 from ..core.tables import PIECES_FILE, WEIGHT_FILES
-from .hub import local_path
-from .names import CARD_FILE, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
+from .hub import card_metadata, local_path
+from .names import CARD_FILE, CARD_TAG, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
 from .workspace import check_writable, locked
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
@@ -39,14 +39,19 @@ def _matches(names: Collection[str], markers: Collection[str]) -> list[str]:
 def own_names(names: Collection[str], card: str) -> list[str]:
     """Of the files of a folder or a repository with this card, those that make up its model, export or facet."""
     markers = [marker for marker in _KINDS if marker in names]
-    if not markers or (markers[0] == VECTORS_FILE and "- word-prisms" not in card):  # users have such files too
+    if not markers or (markers[0] == VECTORS_FILE and not is_our_card(card)):  # users have such files too
         return []
     return _matches(names, markers[:1])
 
 
+def is_our_card(card: str) -> bool:
+    tags = card_metadata(card).get("tags")
+    return isinstance(tags, list) and CARD_TAG in tags
+
+
 def own_files(folder: Path) -> list[str]:
     """The entries that make up the model, export or facet in `folder`: no checkpoint, and nothing of the user's."""
-    card = (folder / CARD_FILE).read_text("utf-8", "replace") if (folder / CARD_FILE).is_file() else ""
+    card = (folder / CARD_FILE).read_text("utf-8-sig", "replace") if (folder / CARD_FILE).is_file() else ""
     return own_names([entry.name for entry in folder.glob("*")], card)
 
 
@@ -75,7 +80,8 @@ def check_output_dir(
     check_writable(folder)
     replaced = {folder.resolve(), *((folder / name).resolve() for name in (*own_files(folder), *also_writes))}
     for source in (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        if replaced & {local_path(path).resolve() for path in (source, source.partition(",")[0]) if path}:
+        paths = (source, source.partition(",")[0])  # a facet's options follow a comma
+        if any(local_path(path).resolve() in replaced for path in paths if path):
             raise InputError(f"The result would replace {source}, which it is made from. Choose another --output-dir.")
     names = [entry.name for entry in folder.glob("*")]
     taken = _matches(names, set(_KINDS) - {VECTORS_FILE}) + [name for name in also_writes if name in names]
@@ -90,7 +96,10 @@ def check_output_dir(
 def own_paths(folder: Path) -> list[Path]:
     """The files among `own_files`, and the code in its sub-folder."""
     entries = [folder / name for name in own_files(folder)]
-    return [file for entry in entries for file in (sorted(entry.rglob("*.py")) if entry.is_dir() else [entry])]
+    files = []
+    for entry in entries:
+        files += sorted(entry.rglob("*.py")) if entry.is_dir() else [entry]
+    return files
 
 
 def folder_size(folder: Path) -> int:

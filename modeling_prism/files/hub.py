@@ -12,9 +12,13 @@ from typing import Any
 from ..core.checksums import CHECKSUMS_FILE
 from ..core.errors import InputError
 from ..core.tables import PIECES_FILE, WEIGHT_FILES
-from .names import FACET_FILES, GRAPH_FILE, TASK_FILE
+from .names import FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
 
-_MODEL_TYPE = "prism"
+_REMEDIES = {
+    401: "Use a valid token. Run: hf auth login",
+    403: "Use a token with the permission for that. Run: hf auth login",
+    429: "Wait a few minutes, and try again. The Hub allows more requests with a token than without.",
+}
 _HUB_ID = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(?:txt|vec|bin|ftz|gz|bz2|xz|zip|npy|[ct]sv|json|safetensors|onnx|kv)", re.IGNORECASE)
 
@@ -39,16 +43,17 @@ def fetch_model(source: str | os.PathLike[str], *, revision: str | None = None) 
     folder = fetch_folder(source, revision=revision, patterns=["config.json", TASK_FILE])
     if folder == local_path(source):
         return folder
-    if "format_version" in _settings(folder / TASK_FILE):
+    if "format_version" in read_settings(folder / TASK_FILE):
         wanted = [TASK_FILE, GRAPH_FILE, *FACET_FILES]
-    elif _settings(folder / "config.json").get("model_type") == _MODEL_TYPE:
+    elif read_settings(folder / "config.json").get("model_type") == MODEL_TYPE:
         wanted = ["config.json", *WEIGHT_FILES, "tokenizer.json", "tokenizer_config.json", PIECES_FILE]
     else:
         raise InputError(f"{source} is not a word prism. To train one on its embeddings, pass it to --facets.")
     return fetch_folder(source, revision=folder.name, patterns=[*wanted, CHECKSUMS_FILE])  # the name is the commit
 
 
-def _settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON file's object, or nothing if it has none."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -107,6 +112,37 @@ def _explaining_failure(repo_id: str, revision: str | None) -> Iterator[None]:
         remedy = _suggestion(Path(repo_id)) or "Check the name. For a private repository, run: hf auth login"
         raise InputError(f"{repo_id} is neither a local path nor a repository on the Hub. {remedy}") from error
     except (errors.HTTPError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        remedy = _suggestion(Path(repo_id)) or "Check the name and your connection, or give a local folder."
+        cause, remedy = hub_failure(error)
+        remedy = remedy or _suggestion(Path(repo_id)) or "Check the name and your connection, or give a local folder."
         raise InputError(f"{repo_id} is not a local path, and the Hub did not serve it ({cause}). {remedy}") from error
+
+
+def hub_failure(error: BaseException) -> tuple[str, str | None]:
+    """What the Hub or the network said, in one line, and the remedy if the status shows one.
+
+    The client wraps the response in other errors, and starts some messages with only the request's id.
+    """
+    chain = [error]
+    while chain[-1].__cause__ is not None:
+        chain.append(chain[-1].__cause__)
+    answered: Any = next((each for each in chain if getattr(each, "response", None) is not None), None)
+    if answered is None:
+        return str(chain[-1]).strip().partition("\n")[0] or type(chain[-1]).__name__, None
+    response = answered.response
+    cause = f"{response.status_code} {response.reason_phrase}"
+    if said := getattr(answered, "server_message", None):
+        cause += f": {' '.join(said.split())[:300]}"
+    return cause, _REMEDIES.get(response.status_code)
+
+
+def card_metadata(card: str) -> dict[str, Any]:
+    """The YAML at the head of a README, or nothing if it has none that can be read."""
+    import yaml
+    from huggingface_hub import RepoCard
+
+    if not card.lstrip().startswith("---"):
+        return {}  # the library would log a warning
+    try:
+        return dict(RepoCard(card).data.to_dict())
+    except (ValueError, TypeError, yaml.YAMLError):
+        return {}

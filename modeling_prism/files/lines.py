@@ -6,62 +6,50 @@ from collections.abc import Iterator
 
 from ..core.errors import InputError
 from .streams import Stream
+from .text import decode_blocks, detect_encoding
 
 MAX_LINE_BYTES = 4 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-
-
-def encoding_by_mark(head: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+_SAMPLE_BYTES = 256
+_OPTION = "encoding="
 
 
 def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark, or the zero bytes of UTF-16 without one, gives away."""
-    if marked := encoding_by_mark(head):
-        return marked
-    head = head[:256]
-    for encoding, high, low in (("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2])):
-        if high.count(0) > 0.6 * len(high) and 0 not in low and b" " in low.replace(b"\t", b" "):
-            return encoding
-    return None
+    """The encoding of a file that starts with a byte-order mark, or that is in UTF-16 or UTF-32 without one."""
+    head = head[:_SAMPLE_BYTES]
+    if head[:1].isascii() and b"\0" not in head:
+        return None  # the usual case, which is spared the import of chardet
+    found = detect_encoding(head)
+    return None if found in ("utf-8", "cp1252") else found.removesuffix("-sig")
+
+
+def encoding_by_mark(head: bytes) -> str | None:
+    found = marked_encoding(head)
+    return found if found in ("utf-8", "utf-16", "utf-32") else None
 
 
 def read_lines(stream: Stream, encoding: str | None) -> tuple[Iterator[tuple[int, bytes]], str]:
-    """The numbered lines that are not blank, with their ends, and the encoding that they are now in."""
-    encoding = marked_encoding(stream.peek(256)) or encoding or "utf-8"
+    """The numbered lines that are not blank, with their ends, and the encoding that they are now in.
+
+    Where the encoding writes numbers as ASCII does, the bytes stay as they are: only the words need decoding.
+    """
+    encoding = (marked_encoding(stream.peek(_SAMPLE_BYTES)) or encoding or "utf-8").removesuffix("-sig")
     blocks: Iterator[bytes] = iter(stream.read, b"")
-    if encoding != "utf-8-sig" and " 0.\n".encode(encoding) != b" 0.\n":
-        return _split(_as_utf8(blocks, encoding, stream.label), stream.label), "utf-8"
-    return _split(blocks, stream.label), encoding.removesuffix("-sig")
-
-
-def _as_utf8(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
-    lines = 1
-    try:
-        for text in codecs.iterdecode(blocks, encoding):
-            lines += text.count("\n")
-            yield text.encode()
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):
-            lines += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-        raise InputError(
-            f"{label}, line {lines}: this is not {encoding} text. Name its encoding with encoding=, or save it again."
-        ) from error
+    if " 0.\n".encode(encoding) != b" 0.\n":
+        texts = decode_blocks(blocks, stream.label, encoding, option=_OPTION, detect=False)
+        blocks, encoding = (text.encode() for text in texts), "utf-8"
+    return _split(blocks, stream.label), encoding
 
 
 def _split(blocks: Iterator[bytes], label: str) -> Iterator[tuple[int, bytes]]:
-    number, rest, only_returns = 1, b"", None
+    number, rest = 1, b""  # `rest` is the start of a line that the next block ends
+    only_returns = None  # whether lines end in CR alone, which the first block shows
     for block in blocks:
         if only_returns is None:
             block = block.removeprefix(codecs.BOM_UTF8)
             only_returns = b"\n" not in block and b"\r" in block[:-1]
-        lines = io.BytesIO(block.replace(b"\r", b"\n") if only_returns else block).readlines() or [b""]
+        if only_returns:
+            block = block.replace(b"\r", b"\n")
+        lines = io.BytesIO(block).readlines() or [b""]
         lines[0] = rest + lines[0]
         if len(lines[0]) > MAX_LINE_BYTES:  # no other line can be, since a block is shorter than the limit
             raise InputError(
@@ -69,7 +57,8 @@ def _split(blocks: Iterator[bytes], label: str) -> Iterator[tuple[int, bytes]]:
                 "A vector file has one word and its numbers on each line; download it again."
             )
         rest = b"" if lines[-1].endswith(b"\n") else lines.pop()
-        if not (block.isspace() and lines[:1] and lines[0].isspace()):
+        all_blank = block.isspace() and lines and lines[0].isspace()  # a million of them are skipped at once
+        if not all_blank:
             yield from ((place, line) for place, line in enumerate(lines, number) if not line.isspace())
         number += len(lines)
     if rest.strip(b" \t\r\x1a"):  # DOS tools end a file with Ctrl-Z

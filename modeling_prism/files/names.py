@@ -4,6 +4,9 @@ CARD_FILE = "README.md"
 RESULTS_FILE = "all_results.json"
 VECTORS_FILE = "vectors.txt"
 
+MODEL_TYPE = "prism"  # in config.json
+CARD_TAG = "word-prisms"  # among the tags of every card that we write
+
 # A facet.
 FACET_FILE = "facet.json"
 VOCABULARY_FILE = "facet_vocabulary.json"

@@ -29,7 +29,7 @@ def detect_encoding(data: bytes, given: str | None = None) -> str:
     return found if found in _MARKED else given or found or "utf-8"
 
 
-def decode(data: bytes, label: str, encoding: str | None = None, *, option: str = _OPTION) -> str:
+def decode(data: bytes, label: str, encoding: str | None = None, *, option: str | None = _OPTION) -> str:
     """A whole file's text, with its own line ends. The arguments are those of `decode_blocks`."""
     return "".join(decode_blocks([data], label, encoding, option=option))
 
@@ -39,7 +39,7 @@ def decode_blocks(
     label: str,
     encoding: str | None = None,
     *,
-    option: str = _OPTION,
+    option: str | None = _OPTION,
     detect: bool = True,
     errors: str = "strict",
 ) -> Iterator[str]:
@@ -50,11 +50,11 @@ def decode_blocks(
     Args:
         label: names the bytes in messages.
         encoding: the one that the user gave, if any.
-        option: how the user gives one, for messages.
+        option: how the user gives one, for messages. None if there is no way.
         detect: if false, chardet is not needed, and the default is UTF-8.
         errors: as for `bytes.decode`.
     """
-    check_encoding(encoding, option)
+    check_encoding(encoding)
     blocks, head, line = iter(blocks), b"", 1
     for block in blocks:
         head += block
@@ -72,14 +72,14 @@ def decode_blocks(
         before = head.decode("utf-8", "replace").partition("\ufffd")[0]
         warnings.warn(
             f"{label}, line {line + _line_ends(before)}: this is not UTF-8, so the text was read as Windows-1252 "
-            f"(cp1252). If that is wrong, fix that line or name the encoding with {option}.",
+            f"(cp1252). If that is wrong, fix that line, or {_remedy(option)}.",
             stacklevel=2,
         )
     yield from _decode_as(chosen, chain([head], blocks), label, line, option, errors)
 
 
 def _decode_as(
-    encoding: str, blocks: Iterable[bytes], label: str, line: int, option: str, errors: str
+    encoding: str, blocks: Iterable[bytes], label: str, line: int, option: str | None, errors: str
 ) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     at_start = line == 1
@@ -91,31 +91,37 @@ def _decode_as(
             failure = error
             text = error.object[: error.start].decode(encoding, "ignore")
         except UnicodeError as error:  # UTF-16 that lacks its byte-order mark
-            raise InputError(f"{label} is not {encoding} text ({error}). Name its encoding with {option}.") from error
+            raise InputError(f"{label} is not {encoding} text ({error}). To read it, {_remedy(option)}.") from error
         if text:
             yield text.removeprefix("\ufeff") if at_start else text
             at_start = False
         line += _line_ends(text)
         if failure is not None:
             raise InputError(
-                f"{label}, line {line}: this is not {encoding.removesuffix('-sig')} text. Fix that line, save the file "
-                f"as UTF-8, or name its encoding (such as cp1250, cp1251, gbk or cp932) with {option}."
+                f"{label}, line {line}: this is not {encoding.removesuffix('-sig')} text. "
+                f"Fix that line, or {_remedy(option)}."
             ) from failure
+
+
+def _remedy(option: str | None) -> str:
+    if option is None:
+        return "save the file as UTF-8"
+    return f"name the file's encoding, such as cp1251 or gbk, with {option}"
 
 
 def _line_ends(text: str) -> int:
     return text.count("\n") or text.count("\r")
 
 
-def check_encoding(encoding: str | None, option: str = _OPTION) -> None:
+def check_encoding(encoding: str | None) -> None:
     """Refuse a name that is not that of a text encoding."""
     try:
         "a".encode("utf-8" if encoding is None else encoding)
     except (LookupError, ValueError, TypeError) as error:
-        raise InputError(f"Unknown encoding {encoding!r}. Give one such as utf-8 or cp1252 with {option}.") from error
+        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or latin-1.") from error
 
 
-def decoded(stream: "Stream", encoding: str | None = None, option: str = _OPTION) -> Iterator[str]:
+def decoded(stream: "Stream", encoding: str | None = None, option: str | None = _OPTION) -> Iterator[str]:
     """A file's text in blocks, in which every line ends in a line feed alone. A binary file is refused."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
@@ -125,7 +131,7 @@ def decoded(stream: "Stream", encoding: str | None = None, option: str = _OPTION
             line += text.count("\n", 0, text.index("\0"))
             raise InputError(
                 f"{stream.label}, line {line}: a zero byte, so this is damaged or not text. "
-                f"Save it as UTF-8, or name its encoding with {option}."
+                f"If it is text, {_remedy(option)}."
             )
         line += text.count("\n")
         yield text

@@ -8,16 +8,24 @@ from typing import Any
 
 import jinja2
 import yaml
-from huggingface_hub import RepoCard
+from huggingface_hub import ModelCardData, RepoCard
 
 from ..core.errors import InputError
 from ..core.spans import is_span_scheme
+from ..data.examples import MULTI_LABEL, REGRESSION
 from ..facets.facet import Facet
-from ..files.names import CARD_FILE
+from ..files.hub import card_metadata
+from ..files.names import CARD_FILE, CARD_TAG
+from .card_scores import eval_results, score_rows
 
 _HERE = Path(__file__).parent
 _TEMPLATES = [_HERE / "templates", _HERE.parents[1] / "model_cards" / "templates"]  # in the wheel, and in a checkout
-_SPLITS = {"eval": "validation", "test": "test"}
+_PIPELINES = {
+    "PrismForTokenClassification": "token-classification",
+    "PrismForSequenceClassification": "text-classification",
+}
+_MODEL_TAGS, _FACET_TAGS = (CARD_TAG, "meta-embeddings"), (CARD_TAG, "embeddings")
+_BINDING_LICENCE = re.compile(r"(?i)\b(sa|nc|nd|[al]?gpl|gfdl)")  # share-alike, non-commercial, no derivatives
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])")
 _NAME_LINE = re.compile(r'^name = ".*"  # a folder or a Hub id$', re.MULTILINE)
 
@@ -38,19 +46,34 @@ def _name_line(name: str) -> str:
     return f"name = {json.dumps(name)}  # a folder or a Hub id"
 
 
-def card_for_hub(card: str, repo_id: str, *, earlier: str, tags: Sequence[str]) -> str:
-    """The card with its snippet loading `repo_id`, these tags, and what people added to the earlier card's metadata."""
+def card_for_hub(card: str, repo_id: str, *, earlier: str, earlier_data: str | None, tags: Sequence[str]) -> str:
+    """The card with its snippet loading `repo_id`, these tags, and what people added to the earlier card's metadata.
+
+    `earlier_data` is the data set that we named on the earlier card. It and our tags describe the earlier model.
+    """
     card = _NAME_LINE.sub(lambda _: _name_line(repo_id), card)
     if not (earlier or tags):
         return card
     try:
-        new, old = RepoCard(card), RepoCard(earlier).data.to_dict() if earlier.startswith("---") else {}
+        new = RepoCard(card)
     except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"The metadata of the card of {repo_id} is not valid YAML ({error}). Correct it.") from error
-    for key in old.keys() - new.data.to_dict().keys() - {"model-index", "datasets"}:
-        new.data[key] = old[key]
-    new.data["tags"] = list(dict.fromkeys([*new.data.get("tags", ()), *tags]))
+        raise InputError(f"The metadata in {CARD_FILE} is not valid YAML ({error}). Correct it.") from error
+    old = card_metadata(earlier)
+    old_tags = [tag for tag in _as_list(old.pop("tags", None)) if tag not in (*_MODEL_TAGS, *_FACET_TAGS)]
+    old_datasets = [name for name in _as_list(old.pop("datasets", None)) if name != earlier_data]
+    for key, value in old.items():
+        if key != "model-index" and new.data.get(key) is None:
+            new.data[key] = value
+    for key, added in (("tags", [*old_tags, *tags]), ("datasets", old_datasets)):
+        new.data[key] = list(dict.fromkeys(map(str, [*_as_list(new.data.get(key)), *added]))) or None
     return new.content
+
+
+def _as_list(value: Any) -> list[Any]:
+    """The Hub takes one name in place of a list of them."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _sources(facets: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
@@ -60,7 +83,7 @@ def _sources(facets: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]
         yield from _sources(facet["origin"].get("facets", ()))
 
 
-def _write(folder: Path, template: str, metadata: dict[str, Any], *, name: str, **values: Any) -> None:
+def _write(folder: Path, template: str, metadata: ModelCardData, *, name: str, **values: Any) -> None:
     licences = {each["name"]: str(each["origin"].get("license") or "") for each in _sources(values["facets"])}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
@@ -72,48 +95,48 @@ def _write(folder: Path, template: str, metadata: dict[str, Any], *, name: str, 
     body = environment.get_template(template).render(
         title=name.rpartition("/")[2],
         name_line=_name_line(name),
-        binding={key: terms for key, terms in licences.items() if re.search(r"(?i)\b(sa|nc|nd|[al]?gpl|gfdl)", terms)},
+        binding={facet: terms for facet, terms in licences.items() if _BINDING_LICENCE.search(terms)},
         **values,
     )
-    header = yaml.safe_dump(metadata, sort_keys=False, width=1 << 20)
-    (folder / CARD_FILE).write_text(f"---\n{header}---\n\n{body.strip()}\n", encoding="utf-8", errors="replace")
+    card = f"---\n{metadata.to_yaml()}\n---\n\n{body.strip()}\n"
+    (folder / CARD_FILE).write_text(card, encoding="utf-8", errors="replace")
 
 
 def write_model_card(folder: Path, config: Mapping[str, Any], *, name: str, size: int, onnx: bool = False) -> None:
     """The card of a model with this configuration. `size` is in bytes."""
     head = next(iter(config.get("architectures") or ()), "")
-    task = {"PrismForTokenClassification": "token", "PrismForSequenceClassification": "text"}.get(head)
-    pipeline = f"{task}-classification" if task else "feature-extraction"
+    pipeline = _PIPELINES.get(head, "feature-extraction")
     record = config.get("provenance") or {}
-    scores: dict[str, dict[str, float]] = {}
-    for key, value in record.get("metrics", {}).items():
-        prefix, _, metric = key.partition("_")
-        scores.setdefault(_SPLITS[prefix], {})[metric] = float(value)
-
-    metadata: dict[str, Any] = {"library_name": "onnx" if onnx else "transformers", "pipeline_tag": pipeline}
-    metadata["tags"] = ["word-prisms", "meta-embeddings"]
-    if record.get("hub_id"):
-        metadata["datasets"] = [record["hub_id"]]
-    if scores and not record.get("scored_before_shrinking"):
-        data = record.get("scored_on") or record["data"]
-        results = [
-            {
-                "task": {"type": pipeline},
-                "dataset": {
-                    "name": data,
-                    "type": (data == record.get("data") and record.get("hub_id"))
-                    or re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
-                    "split": split,
-                },
-                "metrics": [{"type": metric, "value": value} for metric, value in values.items()],
-            }
-            for split, values in scores.items()
-        ]
-        metadata["model-index"] = [{"name": name.rpartition("/")[2], "results": results}]
-    labels = list((config.get("id2label") or {}).values()) if task else []
-    values = {"config": config, "facets": config["facets"], "record": record, "scores": scores, "labels": labels}
-    values |= {"pipeline": pipeline, "spans": task == "token" and is_span_scheme(labels), "size": size, "onnx": onnx}
-    _write(folder, "model.md.jinja", metadata, name=name, **values)
+    scores = score_rows(record)
+    results = [] if record.get("scored_before_shrinking") else eval_results(scores, pipeline, record)
+    metadata = ModelCardData(
+        library_name="onnx" if onnx else "transformers",
+        pipeline_tag=pipeline,
+        tags=list(_MODEL_TAGS),
+        datasets=[record["hub_id"]] if record.get("hub_id") else None,
+        model_name=name.rpartition("/")[2] if results else None,
+        eval_results=results or None,
+    )
+    problem_type = config.get("problem_type") if pipeline == "text-classification" else None
+    has_labels = head in _PIPELINES and problem_type != REGRESSION
+    labels = list((config.get("id2label") or {}).values()) if has_labels else []
+    _write(
+        folder,
+        "model.md.jinja",
+        metadata,
+        name=name,
+        size=size,
+        onnx=onnx,
+        config=config,
+        facets=config["facets"],
+        record=record,
+        scores=scores,
+        labels=labels,
+        pipeline=pipeline,
+        spans=pipeline == "token-classification" and is_span_scheme(labels),
+        multi_label=problem_type == MULTI_LABEL,
+        regression=problem_type == REGRESSION,
+    )
 
 
 def write_facet_card(
@@ -121,7 +144,7 @@ def write_facet_card(
 ) -> None:
     """The card of a facet, saved as ours or in the `form` "word2vec" or "sentence-transformers"."""
     library = {"facet": "word-prisms", "word2vec": "gensim"}.get(form, form)
-    metadata = {"library_name": library, "pipeline_tag": "feature-extraction", "tags": ["word-prisms", "embeddings"]}
+    metadata = ModelCardData(library_name=library, pipeline_tag="feature-extraction", tags=list(_FACET_TAGS))
     details = {key: value for key, value in facet.origin.items() if key != "facets"}
     values = {"facet": facet, "facets": facet.origin.get("facets", []), "details": details, "form": form}
     _write(folder, "facet.md.jinja", metadata, name=name, size=size, commands=commands, **values)

@@ -18,13 +18,13 @@ def command_line(command: str, *positional: Any, **flags: Any) -> str:
     for name, value in flags.items():
         flag = f"--{name.replace('_', '-')}"
         if name in _SWITCHES:
-            words += [flag] * bool(value)
-        elif value is not None or name == "facet_norm":
-            values = value if isinstance(value, list | tuple) else [value]
-            words += [
-                flag,
-                *((without_folders if name.endswith(_PATH_FLAGS) or isinstance(v, Path) else _text)(v) for v in values),
-            ]
+            if value:
+                words.append(flag)
+        elif value is not None or name == "facet_norm":  # whose None is not its default
+            words.append(flag)
+            for each in value if isinstance(value, list | tuple) else [value]:
+                is_path = name.endswith(_PATH_FLAGS) or isinstance(each, Path)
+                words.append(without_folders(each) if is_path else _text(each))
     return shlex.join(words)
 
 
@@ -37,8 +37,10 @@ def without_folders(value: Any) -> str:
     if isinstance(value, Facet):
         return str(value.origin.get("source", value.name))
     text = _text(value)
-    for end in [len(text), *(place for place in range(len(text) - 1, 0, -1) if text[place] == ",")]:
-        scheme = "spacy:" * text.startswith("spacy:")
-        if os.path.exists(path := os.path.expanduser(text[len(scheme) : end])):  # noqa: PTH110, PTH111 - never raise
+    scheme = "spacy:" if text.startswith("spacy:") else ""
+    commas = [place for place, character in enumerate(text) if character == "," and place > 0]
+    for end in [len(text), *reversed(commas)]:  # the longest part that exists, since a path may hold a comma too
+        path = os.path.expanduser(text[len(scheme) : end])  # noqa: PTH111 - unlike Path's methods, these never raise
+        if os.path.exists(path):  # noqa: PTH110
             return scheme + Path(os.path.abspath(path)).name + text[end:]  # noqa: PTH100 - keeps a link's own name
     return Path(text).name if isinstance(value, os.PathLike) or Path(text).is_absolute() else text

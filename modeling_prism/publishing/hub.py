@@ -2,20 +2,22 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 
+from ..core.checksums import check_saved
 from ..core.errors import InputError
 from ..core.saving import code_files
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
-from ..files.folders import folder_size, own_names, own_paths
-from ..files.hub import local_path
-from ..files.names import CARD_FILE, FACET_FILE, RESULTS_FILE
+from ..files.folders import folder_size, is_our_card, own_names, own_paths
+from ..files.hub import hub_failure, local_path, read_settings
+from ..files.names import CARD_FILE, FACET_FILE, MODEL_TYPE, RESULTS_FILE, VECTORS_FILE
+from ..files.text import decode
 from .cards import card_for_hub, write_facet_card
 from .model_folder import save_model
 
@@ -25,6 +27,23 @@ if TYPE_CHECKING:
 
 Token = str | bool | None
 
+_WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".gguf", ".h5", ".keras", ".msgpack")
+
+
+class _Published(NamedTuple):
+    """What a repository holds now."""
+
+    names: list[str]
+    card: str = ""
+    config: Mapping[str, Any] = {}
+
+    @property
+    def is_ours(self) -> bool:
+        if "config.json" not in self.names:
+            return bool(own_names(self.names, self.card))
+        model_type = self.config.get("model_type")
+        return model_type == MODEL_TYPE or (model_type == "model2vec" and is_our_card(self.card))
+
 
 @contextmanager
 def _explaining_failure(repo_id: str) -> Iterator[None]:
@@ -32,20 +51,46 @@ def _explaining_failure(repo_id: str) -> Iterator[None]:
         yield
     except errors.HFValidationError as error:
         raise InputError(f"{repo_id!r} is no name for a repository: {error}") from error
-    except (errors.HTTPError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled) as error:
-        refused = getattr(getattr(error, "response", None), "status_code", None) in (401, 403)
-        remedy = (
-            "Use a token that may write to it: hf auth login" if refused else "Check your connection, and push again."
-        )
-        raise InputError(f"The Hub did not take {repo_id} ({str(error).strip().splitlines()[0]}). {remedy}") from error
+    # The client reports a failed upload of a large file as a RuntimeError.
+    except (errors.HTTPError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled, RuntimeError) as error:
+        cause, remedy = hub_failure(error)
+        remedy = remedy or "Check your connection, and push again."
+        raise InputError(f"The Hub did not take {repo_id} ({cause}). {remedy}") from error
 
 
-def open_repository(repo_id: str, *, private: bool | None = None, token: Token = None) -> str:
-    """Create the repository if it is new, which also shows that we may write, and return its full id."""
+def open_repository(
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    token: Token = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+) -> str:
+    """Create the repository if it is new, make sure that a push to it would be taken, and return its full id."""
     if not isinstance(token, str) and get_token() is None:
         raise InputError("Pushing to the Hub needs a token, and none was found. Run `hf auth login`, or set HF_TOKEN.")
+    api = HfApi(token=token)
     with _explaining_failure(repo_id):
-        return HfApi(token=token).create_repo(repo_id, private=private, exist_ok=True).repo_id
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        # That succeeds with a read-only token if the repository exists. An upload's first step doesn't, and a file as
+        # small as this one is only announced by it.
+        api.preupload_lfs_files(repo_id, [CommitOperationAdd(CARD_FILE, b"\n")], create_pr=create_pr)
+        _refuse_another_model(repo_id, _published(api, repo_id, revision))
+    return repo_id
+
+
+def _refuse_another_model(repo_id: str, published: _Published) -> None:
+    """A push would replace or delete its files."""
+    ours_would_replace = {"config.json", "tokenizer.json", "tokenizer_config.json", VECTORS_FILE, *code_files()}
+    if "tokenization_prism.py" in published.names:  # our tokenizer, pushed before its model
+        ours_would_replace = {"config.json"}
+    top_level = [name for name in published.names if "/" not in name]
+    found = [name for name in top_level if name in ours_would_replace or name.endswith(_WEIGHTS_SUFFIXES)]
+    if found and not published.is_ours:
+        raise InputError(
+            f"{repo_id} holds another kind of model ({', '.join(found[:3])}), which a push would destroy. "
+            "Push to another repository, or delete those files on the Hub first."
+        )
 
 
 def push_folder(
@@ -56,19 +101,29 @@ def push_folder(
     files = _files_of(folder)
     if not files:
         raise InputError(f"{source} holds no model or facet. Give the output folder of a prism command.")
+    check_saved(folder)
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        made = Path(temporary)
-        if "config.json" in files and "modules.json" not in files:
-            from ..inference.torch_network import load_model
+        files = _completed(folder, files, Path(temporary), repo_id)
+        repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
+        return _commit(files, repo_id, token=token, **commit)
 
-            model, tokenizer = load_model(folder)  # which also shows that it is whole
-            if (model._collapses and not model.config.collapsed) or not {CARD_FILE, *code_files()} <= set(files):
-                save_model(model.collapse() if model._collapses else model, tokenizer, made, name=repo_id)
-                files = _files_of(made) | {name: files[name] for name in (CARD_FILE, RESULTS_FILE) if name in files}
-        elif CARD_FILE not in files and FACET_FILE in files:
-            write_facet_card(made, Facet(**read_facet(folder)._asdict()), name=repo_id, size=folder_size(folder))
-            files[CARD_FILE] = made / CARD_FILE
-        return _commit(files, open_repository(repo_id, private=private, token=token), token=token, **commit)
+
+def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -> dict[str, Path]:
+    """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
+    if "config.json" in files and "modules.json" not in files:
+        from ..core.pretrained import collapses
+        from ..inference.torch_network import load_model
+
+        model, tokenizer = load_model(folder)  # which also shows that it is whole
+        is_uncollapsed = collapses(model.config) and not model.config.collapsed
+        if is_uncollapsed or not {CARD_FILE, *code_files()} <= set(files):
+            save_model(model.collapse() if is_uncollapsed else model, tokenizer, scratch, name=name)
+            kept = {each: files[each] for each in (CARD_FILE, RESULTS_FILE) if each in files}
+            return _files_of(scratch) | kept
+    elif CARD_FILE not in files and FACET_FILE in files:
+        write_facet_card(scratch, Facet(**read_facet(folder)._asdict()), name=name, size=folder_size(folder))
+        return files | {CARD_FILE: scratch / CARD_FILE}
+    return files
 
 
 def push_model(
@@ -81,26 +136,35 @@ def push_model(
     max_shard_size: object = None,  # the tables are never sharded
     **commit: Any,
 ) -> str:
-    repo_id = open_repository(repo_id, private=private, token=token)
+    from ..core.pretrained import collapses
+
+    repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
     commit["tags"] = [*(model.model_tags or ()), *(commit.get("tags") or ())]
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        save_model(model.collapse() if model._collapses else model, tokenizer, Path(temporary), name=repo_id)
+        save_model(model.collapse() if collapses(model.config) else model, tokenizer, Path(temporary), name=repo_id)
         return _commit(_files_of(Path(temporary)), repo_id, token=token, **commit)
+
+
+def _destination(commit: Mapping[str, Any]) -> dict[str, Any]:
+    return {"revision": commit.get("revision"), "create_pr": bool(commit.get("create_pr"))}
 
 
 def _files_of(folder: Path) -> dict[str, Path]:
     return {file.relative_to(folder).as_posix(): file for file in own_paths(folder)}
 
 
-def _published(api: HfApi, repo_id: str, revision: str | None) -> tuple[list[str], str]:
-    """The files that the repository has now, and its card."""
+def _published(api: HfApi, repo_id: str, revision: str | None) -> _Published:
     try:
         names = api.list_repo_files(repo_id, revision=revision)
     except (errors.EntryNotFoundError, errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
-        return [], ""  # it has no commit yet
-    if CARD_FILE not in names:
-        return names, ""
-    return names, Path(api.hf_hub_download(repo_id, CARD_FILE, revision=revision)).read_text("utf-8", "replace")
+        # A new branch starts as the main one is, and a new repository has no commit yet.
+        return _Published([]) if revision is None else _published(api, repo_id, None)
+
+    def download(name: str) -> Path:
+        return Path(api.hf_hub_download(repo_id, name, revision=revision))
+
+    card = download(CARD_FILE).read_text("utf-8-sig", "replace") if CARD_FILE in names else ""
+    return _Published(names, card, read_settings(download("config.json")) if "config.json" in names else {})
 
 
 def _commit(
@@ -118,13 +182,16 @@ def _commit(
     with _explaining_failure(repo_id):
         if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
             api.create_branch(repo_id, branch=str(revision), exist_ok=True)
-        names, old_card = _published(api, repo_id, revision)
+        earlier = _published(api, repo_id, revision)
         contents: dict[str, Path | bytes] = dict(files)
         if CARD_FILE in files:
-            card = files[CARD_FILE].read_text(encoding="utf-8")
-            contents[CARD_FILE] = card_for_hub(card, repo_id, earlier=old_card, tags=tags).encode()
+            card = decode(files[CARD_FILE].read_bytes(), str(files[CARD_FILE]), option=None).replace("\r\n", "\n")
+            earlier_data = (earlier.config.get("provenance") or {}).get("hub_id")
+            card = card_for_hub(card, repo_id, earlier=earlier.card, earlier_data=earlier_data, tags=tags)
+            contents[CARD_FILE] = card.encode()
+        outdated = [name for name in own_names(earlier.names, earlier.card) if name not in {*files, CARD_FILE}]
         operations: list[Any] = [CommitOperationAdd(name, content) for name, content in contents.items()]
-        operations += [CommitOperationDelete(n) for n in own_names(names, old_card) if n not in {*files, CARD_FILE}]
+        operations += [CommitOperationDelete(name) for name in outdated]
         try:
             return api.create_commit(
                 repo_id, operations, commit_message=message, revision=revision, **options

@@ -6,13 +6,14 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from modeling_prism import PrismForTokenClassification, PrismTokenizer, train
+from modeling_prism.publishing.cards import write_model_card
 
 
 @pytest.fixture
 def trained(tmp_path):
     facet = tiny.word_facet("numberbatch")
     facet.origin = {"source": "numberbatch-en.txt.gz", "license": "cc-by-sa-4.0"}
-    data = {"train_file": tiny.write_conll(tmp_path / "no"), "test_file": tmp_path / "no"}
+    data = {"train_file": tiny.write_conll(tmp_path / "no"), "test_file": tiny.write_conll(tmp_path / "later")}
     return train(**data, facets=[facet, tiny.piece_facet()], output_dir=tmp_path / "ner", num_train_epochs=1)
 
 
@@ -29,7 +30,9 @@ def test_the_card_has_the_scores_the_facets_and_their_licences(trained, tmp_path
     assert scores(tmp_path / "ner")["test", "f1"] == trained["test_f1"] and len(scores(tmp_path / "ner")) == len(
         trained
     )
-    assert card.data.pipeline_tag == "token-classification" and card.data.eval_results[0].dataset_name == "no"
+    assert card.data.pipeline_tag == "token-classification"
+    names = {each.dataset_split: each.dataset_name for each in card.data.eval_results}
+    assert names == {"validation": "held out of no", "test": "later"} and "| test | later |" in card.text
     row = f"| numberbatch | numberbatch-en.txt.gz | 12 | {config['facets'][0]['weight']:.3f} | cc-by-sa-4.0 |"
     assert row in card.text and "under cc-by-sa-4.0, which binds" in card.text and "## Limits" in card.text
 
@@ -60,10 +63,45 @@ def test_labels_and_names_stay_text(tmp_path):
     assert {"null: [x]", f"Labels: {', '.join(labels)}", "<b>|# ---"} <= set(plain)
 
 
-@pytest.mark.parametrize("kind", ["tagging", "text", "pair"])
-def test_the_snippet_runs(tmp_path, monkeypatch, capsys, kind):
+def test_a_teacher_and_a_baseline_stand_beside_the_scores(tmp_path):
+    model, _ = tiny.build("text")
+    teacher = {"name": "big_one", "fitting": "frozen", "examples": 1200, "words": 9000, "validation": False}
+    record = {
+        "data": "train.csv",
+        "files": {"train": "train.csv", "validation": "dev.csv", "test": "test.csv"},
+        "sizes": {"train": 10},
+        "metrics": {"eval_accuracy": 0.7, "test_accuracy": 0.8},
+        "teacher": teacher | {"metrics": {"test_accuracy": 0.9}},
+        "baseline": {"name": "the majority class", "metrics": {"test_accuracy": 0.5}},
+        "commands": [],
+    }
+    config = model.config.to_dict() | {"architectures": [type(model).__name__], "provenance": record}
+    write_model_card(tmp_path, config, name="m", size=1)
+    text = (tmp_path / "README.md").read_text()
+    assert [line for line in text.splitlines() if line.startswith(("| test", "| validation"))] == [
+        "| validation | dev.csv | this model | 0.7000 |",
+        "| test | test.csv | this model | 0.8000 |",
+        "| test | test.csv | its teacher | 0.9000 |",
+        "| test | test.csv | the majority class | 0.5000 |",
+    ]
+    assert "a linear head on frozen big_one" in text and "1,200 texts (9,000 words) that were model-labelled" in text
+    assert scores(tmp_path) == {("validation", "accuracy"): 0.7, ("test", "accuracy"): 0.8}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "answers"),
+    [
+        ("tagging", {}, None),
+        ("text", {}, 1),
+        ("pair", {}, 1),
+        ("text", {"problem_type": "multi_label_classification"}, 3),
+        ("pair", {"problem_type": "regression", "id2label": {0: "stars"}}, 1),
+    ],
+)
+def test_the_snippet_runs(tmp_path, monkeypatch, capsys, kind, settings, answers):
     monkeypatch.chdir(tmp_path)
-    assert tiny.prism("export", tiny.save(tmp_path / "model", kind), "--output-dir", "mine") == 0
+    assert tiny.prism("export", tiny.save(tmp_path / "model", kind, **settings), "--output-dir", "mine") == 0
     snippet = (tmp_path / "mine" / "README.md").read_text().split("```python\n")[1].split("```")[0]
     exec(snippet.replace(", trust_remote_code=True", ""), {})  # test_hub.py runs it as it is, without the package
-    assert "'score'" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "'score'" in printed and answers in (None, printed.count("'score'"))

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from huggingface_hub import ModelCard
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from modeling_prism import Predictor, PrismForTokenClassification, load_facet
+from modeling_prism import InputError, Predictor, PrismForTokenClassification, load_facet
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with hub_server.serving(hub_server.Handler, tmp_path, monkeypatch) as server:
-        server.repos, server.blobs, server.commits = {}, {}, 0
+        server.repos, server.blobs, server.failures, server.commits = {}, {}, {}, 0
         monkeypatch.setenv("HF_TOKEN", hub_server.TOKEN)
         yield server
 
@@ -40,6 +41,7 @@ def test_training_pushes_what_loads_with_and_without_the_package(hub, training, 
     snippet = files["README.md"].decode().split("```python\n")[1].split("```")[0]
     assert '"me/ner"' in snippet
     program = f"""import json, sys; sys.modules["modeling_prism"] = None\n{snippet}
+from huggingface_hub import ModelCard
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer
 for auto in (AutoModel, AutoModelForTokenClassification, AutoTokenizer):
     assert type(auto.from_pretrained(name, trust_remote_code=True)).__name__.startswith("Prism")
@@ -49,8 +51,13 @@ print(json.dumps(model({tiny.TEXTS!r}), default=float))"""
     assert list(map(spans, json.loads(printed))) == [spans(result["entities"]) for result in expected]
 
 
-@pytest.mark.parametrize(("token", "message"), [(None, "needs a token"), ("hf_wrong", "hf auth login")])
-def test_a_missing_or_wrong_token_is_reported_before_training(hub, training, monkeypatch, capsys, token, message):
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [(None, "needs a token"), ("hf_wrong", "hf auth login"), (hub_server.READ_ONLY_TOKEN, "403 Forbidden")],
+)
+def test_a_token_that_cannot_write_is_reported_before_training(hub, training, monkeypatch, capsys, token, message):
+    hub.repos["me/ner"] = {"README.md": b"Soon."}
+    training += ["--hub-model-id", "me/ner"]
     monkeypatch.setenv("HF_TOKEN", token) if token else monkeypatch.delenv("HF_TOKEN")
     assert tiny.prism(*training) == 2
     errors = capsys.readouterr().err
@@ -105,8 +112,11 @@ def test_a_second_push_replaces_the_first_and_keeps_what_people_added(hub, tmp_p
     assert tiny.prism("push", tmp_path / "onnx", "me/r") == 0
     files = hub.repos["me/r"]
     files |= {"notes.md": b"mine", "README.md": files["README.md"].replace(b"---\n", b"---\nlicense: mit\n", 1)}
+    files["README.md"] = files["README.md"].replace(b"tags:\n", b"datasets: me/news\ntags:\n- legal\n", 1)
     tiny.build("text")[0].push_to_hub("me/r")
     assert "label" in Predictor("me/r")(["Ana"])[0] and b"license: mit" in files["README.md"]
+    data = ModelCard(files["README.md"].decode()).data
+    assert (data.tags, data.datasets) == (["word-prisms", "meta-embeddings", "legal"], ["me/news"])
     assert "notes.md" in files and not [name for name in files if "onnx" in name or "facet" in name]
 
 
@@ -116,3 +126,67 @@ def test_an_uncollapsed_folder_is_pushed_with_its_own_card_and_without_the_users
     (folder / "vectors.txt").write_text("secret 1 2 3")
     assert tiny.prism("push", folder, "me/r") == 0
     assert hub.repos["me/r"]["README.md"] == b"My own words." and "vectors.txt" not in hub.repos["me/r"]
+
+
+BERT = {"config.json": b'{"model_type": "bert"}', "model.safetensors": b"weights", "tokenizer.json": b"{}"}
+
+
+@pytest.mark.parametrize(
+    "files", [BERT, {"model.gguf": b"weights"}, {"errors.py": b"mine"}], ids=lambda files: min(files)
+)
+def test_a_push_never_destroys_another_kind_of_model(hub, training, tmp_path, capsys, files):
+    hub.repos["me/ner"] = dict(files)
+    for command in (training, ["push", tmp_path / "words", "me/ner"]):
+        assert tiny.prism(*command) == 2
+        errors = capsys.readouterr().err
+        assert "holds another kind of model" in errors and "Training" not in errors
+    assert hub.repos["me/ner"] == files
+
+
+def test_a_tokenizer_may_be_pushed_before_its_model_and_after(hub, tmp_path):
+    model, tokenizer = tiny.build()
+    tokenizer.save_pretrained(tmp_path / "t", push_to_hub=True, repo_id="me/r")
+    model.push_to_hub("me/r")
+    tokenizer.token_pattern = r"\S+"
+    tokenizer.backend_tokenizer.pre_tokenizer = None
+    tokenizer.save_pretrained(tmp_path / "t", push_to_hub=True, repo_id="me/r")
+    assert Predictor("me/r")("Ana, Li")["tokens"] == ["Ana,", "Li"]
+
+
+@pytest.mark.parametrize(
+    ("request_start", "status", "message"),
+    [
+        ("POST .*/commit/", 403, "403 Forbidden: The stand-in says no"),
+        ("POST /api/repos", 429, "429 Too Many Requests: The stand-in says no). Wait"),
+        ("PUT", 400, "400 Bad Request"),
+    ],
+)
+def test_a_refused_push_says_why(hub, tmp_path, capsys, request_start, status, message):
+    tiny.word_facet().save(tmp_path / "words")
+    hub.failures[request_start] = status
+    assert tiny.prism("push", tmp_path / "words", "me/r") == 2
+    assert message in capsys.readouterr().err and hub.commits == 0
+
+
+def test_a_refused_download_says_why(hub):
+    hub.failures["GET|HEAD"] = 403
+    with pytest.raises(InputError, match="403 Forbidden: The stand-in says no"):
+        Predictor("me/r")
+
+
+def test_another_kind_of_model_is_not_downloaded(hub, tmp_path, capsys):
+    hub.repos["me/bert"] = BERT
+    assert tiny.prism("predict", "me/bert", __file__) == 2 and "not a word prism" in capsys.readouterr().err
+    assert [file.name for file in (tmp_path / "downloads").glob("*/snapshots/*/*")] == ["config.json"]
+
+
+def test_a_model_loads_offline_once_fetched_and_shows_damage_on_the_hub(hub, monkeypatch):
+    tiny.build()[0].push_to_hub("me/r")
+    expected = Predictor("me/r")(tiny.TEXTS)
+    with monkeypatch.context() as offline:
+        offline.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        assert Predictor("me/r")(tiny.TEXTS) == expected
+    hub.repos["me/r"]["model.safetensors"] = hub.repos["me/r"]["model.safetensors"][:-99] + bytes(99)
+    for load in (AutoModelForTokenClassification.from_pretrained, Predictor):
+        with pytest.raises(InputError, match="is damaged"):
+            load("me/r")
