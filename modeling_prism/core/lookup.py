@@ -30,10 +30,13 @@ class WordCache(dict[str, Entry]):
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return WordCache, ()
 
+    def clear(self) -> None:
+        self._bytes = 0
+        super().clear()
+
     def add(self, word: str, entry: Entry) -> None:
         size = 260 + 4 * len(word) + 40 * len(entry[1])  # the objects' own sizes, the word in UTF-32, and each id
         if self._bytes + size > _CACHE_BYTES:
-            self._bytes = 0
             self.clear()
         if size <= _CACHE_BYTES:
             self._bytes += size
@@ -56,15 +59,15 @@ class Lookup:
         self._word_id, self._vocab_size, self._fallbacks = word_id, vocab_size, tuple(fallbacks)
         self._splitters, self._hashes = splitters, hashes
         self._first_ids = list(accumulate((splitter.size for splitter in splitters), initial=vocab_size))
-        self._cache = WordCache() if cache is None else cache
+        self.cache = WordCache() if cache is None else cache
 
     def __call__(self, words: Iterable[str]) -> dict[str, Entry]:
         """The input id and the piece ids of each distinct word, in order of first use."""
-        found: dict[str, Any] = {word: self._cache.get(word) for word in dict.fromkeys(words)}
+        found: dict[str, Any] = {word: self.cache.get(word) for word in dict.fromkeys(words)}
         new = [word for word, entry in found.items() if entry is None]
         for word, entry in zip(new, self.entries(new), strict=True):
             found[word] = entry
-            self._cache.add(word, entry)
+            self.cache.add(word, entry)
         return found
 
     def entries(self, words: Sequence[str]) -> list[Entry]:
