@@ -26,6 +26,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from modeling_prism import Facet, Predictor, PrismForTokenClassification, PrismTokenizer, read_dataset
 from modeling_prism.training.arguments import training_arguments
 from modeling_prism.training.presets import PRESETS
+from modeling_prism.training.problems import TaggingProblem
 from modeling_prism.training.trainer import PrismTrainer
 
 FACETS = 13
@@ -78,7 +79,9 @@ def our_epoch(facets: list[Facet], data: Dataset, labels: list[str], folder: str
     given = {"num_train_epochs": 1, "disable_tqdm": True}
     settings = training_arguments(given, PRESETS["paper"]("tagging"), output_dir=folder, examples=1, metrics=["f1"])
     model, tokenizer = built(facets, labels, "paper")
-    trainer = PrismTrainer(model, tokenizer, settings, train=data, validation=data.select([0]), patience=None)
+    trainer = PrismTrainer(
+        model, tokenizer, settings, TaggingProblem(labels, []), train=data, validation=data.select([0])
+    )
     started = time.perf_counter()
     trainer.train()
     return time.perf_counter() - started

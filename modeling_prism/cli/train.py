@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from collections.abc import Collection
 from typing import Any
 
@@ -39,7 +38,15 @@ _MODEL_FLAGS: dict[str, tuple[Any, str]] = {
     "classifier_dropout": (float, "after that layer"),
 }
 _SHARED = ("facets", "preset", "token_pattern", *_MODEL_FLAGS)
-_OWN = ("output_dir", "model_name_or_path", "teacher", "unlabeled_file", "no_collapse", "overwrite_output_dir")
+_OWN = (
+    "output_dir",
+    "model_name_or_path",
+    "teacher",
+    "unlabeled_file",
+    "no_collapse",
+    "overwrite_output_dir",
+    "threads",
+)
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,14 +61,15 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
         nargs="+",
         action="extend",
         metavar="SPEC",
-        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: bert-base-cased roberta-base)",
+        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: chosen for the data)",
     )
     parser.add_argument("--preset", help="fast (default), accurate or paper")
     parser.add_argument("--token-pattern", metavar="REGEX", help="matches one word (default: Treebank-style tokens)")
     add_data_arguments(parser)
     model = parser.add_argument_group("model (default: the preset's)")
     for name, (convert, summary) in _MODEL_FLAGS.items():
-        flag, shown = f"--{name.replace('_', '-')}", argparse.SUPPRESS if name in hidden else summary
+        flag = f"--{name.replace('_', '-')}"
+        shown = argparse.SUPPRESS if name in hidden else summary
         bare: dict[str, Any] = {"nargs": "?", "const": True} if convert is _true_or_false else {}
         model.add_argument(flag, type=convert, default=argparse.SUPPRESS, metavar="X", help=shown, **bare)
     parser.set_defaults(other_flags=[])
@@ -71,9 +79,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
     add_training_arguments(parser)
     parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
-    parser.add_argument("--teacher", metavar="MODEL", help="a tagger or classifier that labels --unlabeled-file")
-    parser.add_argument("--unlabeled-file", metavar="F", help="one text a line; with it, labelled data is optional")
+    parser.add_argument(
+        "--teacher",
+        metavar="MODEL",
+        help="a model to learn from: auto, an encoder to fit to the labelled data, or a ready tagger or classifier",
+    )
+    parser.add_argument("--unlabeled-file", metavar="F", help="raw text for the teacher to label, one text a line")
     parser.add_argument("--no-collapse", action="store_true", help="keep the facets and their projections apart")
+    parser.add_argument("--threads", type=int, metavar="N", help="the most CPU threads to use (default: all cores)")
     parser.epilog = (
         "Every flag of transformers' TrainingArguments works too, such as --num-train-epochs, --learning-rate, "
         "--per-device-train-batch-size, --seed, and --push-to-hub with --hub-model-id. "
@@ -106,8 +119,9 @@ def training_keywords(args: argparse.Namespace, command: str) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     keywords = {name: getattr(args, name) for name in _OWN} | training_keywords(args, "train")
+    from ..files.workspace import is_main_process
     from ..training.run import train
 
     metrics = train(**keywords)
-    if os.environ.get("RANK", "0") == "0":  # under torchrun, the first process speaks for all
+    if is_main_process():
         print(json.dumps(metrics, indent=2))

@@ -16,6 +16,7 @@ from ..core.configuration_prism import SETTINGS, PrismConfig
 from ..core.errors import InputError, check_choice
 from ..data.splits import DataSource
 from .presets import MOST_EPOCHS, Preset
+from .progress import say
 
 _DEFAULTS = {
     "eval_strategy": "epoch",
@@ -36,6 +37,7 @@ _UNSUPPORTED = (
     "neftune_noise_alpha",
     "prediction_loss_only",
 )
+_ERROR_METRICS = ("loss", "mse")
 _POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys((*_POSITIVE, "num_train_epochs"), ("a number above 0", lambda value: 0 < value < math.inf)),
@@ -45,7 +47,7 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 @contextmanager
-def blaming_arguments() -> Iterator[None]:
+def argument_errors() -> Iterator[None]:
     """For the steps in which transformers first uses the user's arguments, and refuses them in its own ways."""
     try:
         yield
@@ -67,19 +69,25 @@ def sort_keywords(keywords: dict[str, Any], own: list[str]) -> Keywords:
         [f.name for f in fields(TrainingArguments) if f.init],
     ]
     known = [name for group in groups for name in group]
-    if unknown := [name for name in keywords if name not in known]:
-        close = difflib.get_close_matches(unknown[0], known + own, n=1)
-        raise InputError(
-            f"There is no setting {unknown[0]}. " + (f"Did you mean {close[0]}?" if close else "See --help.")
-        )
+    for name in keywords:
+        if name not in known:
+            close = difflib.get_close_matches(name, known + own, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "See `prism train --help`."
+            raise InputError(f"There is no setting {name}. {advice}")
     data, config, arguments = ({name: keywords[name] for name in group if name in keywords} for group in groups)
     PrismConfig(**config)  # a mistake shows before the facets are read
     for name, value in arguments.items():
-        if name in _UNSUPPORTED and value != getattr(TrainingArguments, name):
-            raise InputError(f"{name} does not apply to a prism. Leave it out.")
-        if name in _RANGES and value is not None and not (isinstance(value, Real) and _RANGES[name][1](value)):
-            raise InputError(f"{name} must be {_RANGES[name][0]}, not {value!r}.")
+        _check_argument(name, value)
     return Keywords(DataSource(**data), config, arguments)
+
+
+def _check_argument(name: str, value: Any) -> None:
+    if name in _UNSUPPORTED and value != getattr(TrainingArguments, name):
+        raise InputError(f"{name} does not apply to a prism. Leave it out.")
+    if name in _RANGES and value is not None:
+        wanted, holds = _RANGES[name]
+        if not (isinstance(value, Real) and holds(value)):
+            raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
 
 def default_arguments() -> dict[str, Any]:
@@ -104,11 +112,18 @@ def training_arguments(
     settings |= given
     settings.setdefault("save_strategy", "epoch" if settings["eval_strategy"] == "no" else settings["eval_strategy"])
     settings.setdefault("load_best_model_at_end", "no" not in (settings["eval_strategy"], settings["save_strategy"]))
-    check_choice("metric", str(settings["metric_for_best_model"]).removeprefix("eval_"), [*metrics, "loss"])
+    metric = str(settings["metric_for_best_model"]).removeprefix("eval_")
+    check_choice("metric", metric, [*metrics, "loss"])
+    settings.setdefault("greater_is_better", metric not in _ERROR_METRICS)
     if "num_train_epochs" not in given:
         batch = settings["per_device_train_batch_size"] * settings.get("gradient_accumulation_steps", 1)
-        needed = math.ceil(preset.min_steps / math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1))))
+        steps_an_epoch = math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1)))
+        needed = math.ceil(preset.min_steps / steps_an_epoch)
         settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, MOST_EPOCHS))
     settings.update(output_dir=output_dir, push_to_hub=False)  # we push, at the end
-    with blaming_arguments():
-        return TrainingArguments(**settings)
+    with argument_errors():
+        arguments = TrainingArguments(**settings)
+    if arguments.n_gpu > 1:  # Trainer would use DataParallel, which copies every table to every GPU at each step
+        say("Training on one GPU. To use several, start the command with torchrun.")
+        arguments._n_gpu = 1
+    return arguments

@@ -3,38 +3,30 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
-
 from ..core.configuration_prism import PrismConfig
 from ..core.errors import InputError
-from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
-from ..core.pretrained import PrismPreTrainedModel
-from ..core.spans import is_span_scheme, split_tag
+from ..core.head_weights import copy_head, with_labels
+from ..core.pretrained import PrismPreTrainedModel, model_from_tables
 from ..core.tokenization_prism import PrismTokenizer
+from ..data.examples import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..facets.facet import Facet
+from .problems import PROBLEMS, Problem
 
 _FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
+_HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size")  # which can change with a new head
 
 
 def label_list(found: Iterable[str], kind: str) -> list[str]:
-    """The labels in order: for spans, O and then each type's B and I."""
-    labels = sorted(found)
-    if len(labels) < 2:
-        raise InputError(
-            f"Every training example has the label {''.join(labels)!r}, so there is nothing to learn. "
-            "`prism inspect FILE` shows how a file is read; --label-column chooses another column."
-        )
-    if kind == "tagging" and is_span_scheme(labels):
-        labels.sort(key=lambda tag: split_tag(tag)[::-1])
-    return labels
+    return PROBLEMS[TOKEN_CLASSIFICATION if kind == "tagging" else SINGLE_LABEL].ordered(found)
 
 
-def _model_class(kind: str) -> type[PrismPreTrainedModel]:
-    return PrismForTokenClassification if kind == "tagging" else PrismForSequenceClassification
-
-
-def _head_settings(kind: str, labels: Sequence[str]) -> dict[str, Any]:
-    return {"id2label": dict(enumerate(labels)), "text_pair": None if kind == "tagging" else kind == "pair"}
+def problem_type_of(model: PrismPreTrainedModel) -> str | None:
+    """None for a model without a head."""
+    if isinstance(model, PROBLEMS[TOKEN_CLASSIFICATION].model_class):
+        return TOKEN_CLASSIFICATION
+    if isinstance(model, PROBLEMS[SINGLE_LABEL].model_class):
+        return model.config.problem_type or SINGLE_LABEL
+    return None
 
 
 def new_model(
@@ -44,40 +36,54 @@ def new_model(
     kind: str,
     labels: Sequence[str],
     settings: dict[str, Any],
+    problem_type: str = SINGLE_LABEL,
 ) -> PrismPreTrainedModel:
-    return _model_class(kind).from_facets(facets, tokenizer, **settings, **_head_settings(kind, labels))
+    model_class = PROBLEMS[TOKEN_CLASSIFICATION if kind == "tagging" else problem_type].model_class
+    return model_class.from_facets(facets, tokenizer, **settings, **_task_settings(kind, problem_type, labels))
 
 
-def continued_model(
-    saved: PrismPreTrainedModel, *, kind: str, labels: Sequence[str], settings: dict[str, Any]
+def model_with_new_head(
+    saved: PrismPreTrainedModel, problem: Problem, *, kind: str, preset: dict[str, Any], settings: dict[str, Any]
 ) -> PrismPreTrainedModel:
-    """`saved` for these labels. It keeps its own if they cover them, and otherwise what it knows of those shared."""
-    same_head = type(saved) is _model_class(kind)
-    changeable = _FINE_TUNABLE if same_head else (*_FINE_TUNABLE, "crf")
+    """The embeddings and the encoder of `saved`, under the head that a new model would get."""
+    _check_unchanged(saved, settings, changeable=(*_FINE_TUNABLE, *_HEAD_SETTINGS))
+    head = {"crf": False, "classifier_head": "hidden", "thresholds": None}
+    head |= {name: value for name, value in preset.items() if name in _HEAD_SETTINGS}
+    task = _task_settings(kind, problem.problem_type, problem.labels)
+    return _rebuilt(saved, problem.model_class, head | settings | task)
+
+
+def continued_model(saved: PrismPreTrainedModel, problem: Problem, *, settings: dict[str, Any]) -> PrismPreTrainedModel:
+    """`saved` with the problem's labels, and with all that it knows of those that it has."""
+    _check_unchanged(saved, settings, changeable=_FINE_TUNABLE)
+    relabelled = with_labels(saved, problem.labels)
+    model = _rebuilt(relabelled, problem.model_class, settings)
+    copy_head(relabelled, model)
+    return model
+
+
+def _task_settings(kind: str, problem_type: str, labels: Sequence[str]) -> dict[str, Any]:
+    return {
+        "id2label": dict(enumerate(labels)),
+        "text_pair": None if kind == "tagging" else kind == "pair",
+        "problem_type": None if kind == "tagging" or problem_type == SINGLE_LABEL else problem_type,
+    }
+
+
+def _check_unchanged(saved: PrismPreTrainedModel, settings: dict[str, Any], changeable: Sequence[str]) -> None:
     for name, value in settings.items():
         if name not in changeable and value != getattr(saved.config, name):
             raise InputError(
                 f"{saved.name_or_path} has {name}={getattr(saved.config, name)!r}, which fine-tuning cannot change. "
-                "Leave the flag out, or train a new model with --facets."
+                "Leave that setting out, or train a new model with --facets."
             )
-    old_labels = saved.config._labels if same_head else []
-    labels = old_labels if set(labels) <= set(old_labels) else labels
-    config = PrismConfig(**saved.config.to_dict() | settings | _head_settings(kind, labels))
-    tables = [table.data() for table in saved._embeddings.frozen_tables()]
-    model = _model_class(kind)._from_tables(config, tables)
+
+
+def _rebuilt(
+    saved: PrismPreTrainedModel, model_class: type[PrismPreTrainedModel], changes: dict[str, Any]
+) -> PrismPreTrainedModel:
+    config = PrismConfig(**saved.config.to_dict() | changes)
+    tables = [table.data() for table in saved.get_input_embeddings().frozen_tables()]
+    model = model_from_tables(model_class, config, tables)
     model.base_model.load_state_dict(saved.base_model.state_dict())
-    old = dict(saved.named_parameters()) if same_head else {}
-    shared = [output for output in model._outputs if output in saved._outputs]
-    edges = -1  # a CRF's last row and column
-    rows, old_rows = (torch.tensor([*map(each._outputs.index, shared), edges]) for each in (model, saved))
-    with torch.no_grad():
-        for name, parameter in model.named_parameters():
-            if name not in old:
-                continue
-            if name.startswith(("classifier.", "mentions.")):
-                parameter[rows[:-1]] = old[name][old_rows[:-1]]
-            elif name == "crf.transitions":
-                parameter[rows[:, None], rows] = old[name][old_rows[:, None], old_rows]
-            else:
-                parameter.copy_(old[name])
     return model

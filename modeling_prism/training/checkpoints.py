@@ -2,48 +2,42 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
 
-from ..core.errors import InputError
 from ..core.tables import Table
+from ..files.workspace import RUN_FILE, read_json, resume
 
-RUN_FILE = "unfinished_run.json"
+STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
+_SAMPLED_ROWS = 256  # of each table, as tables may be gigabytes
 
 
 def fingerprint(settings: dict[str, Any], datasets: Iterable[Dataset], tables: Iterable[Table]) -> dict[str, Any]:
-    """What must be the same for a checkpoint to belong to this run. Tables are sampled: they may be gigabytes."""
+    """What must be the same for a checkpoint to belong to this run."""
     data = hashlib.sha256(json.dumps([dataset.to_dict() for dataset in datasets]).encode())
     facets = hashlib.sha256()
     for table in tables:
-        facets.update(f"{table.values.shape}".encode() + table.values[:: max(1, len(table) // 256)].tobytes())
-    described = {**settings, "data": data.hexdigest(), "facets": facets.hexdigest()}
-    return json.loads(json.dumps(described, default=str))
+        stride = max(1, len(table) // _SAMPLED_ROWS)
+        facets.update(f"{table.values.shape}".encode() + table.values[::stride].tobytes())
+    return {**settings, "data": data.hexdigest(), "facets": facets.hexdigest()}
 
 
 def begin(folder: Path, run: dict[str, Any], *, overwrite: bool) -> Path | None:
     """Mark `folder` as this run's, and return the checkpoint to go on from, if it has one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if checkpoints := _checkpoints(folder):
-        earlier = _read_json(folder / RUN_FILE)
-        if earlier == run:
-            # Trainer writes the state last, so a checkpoint that was cut short has none.
-            return next((each for each in reversed(checkpoints) if _read_json(each / "trainer_state.json")), None)
-        if not overwrite:
-            changed = sorted(key for key in {*run, *earlier} if run.get(key) != earlier.get(key)) if earlier else []
-            raise InputError(
-                f"{folder} holds the checkpoints of another run"
-                + f" (it differs in: {', '.join(changed)})" * bool(changed)
-                + ". Repeat its command to finish it, choose another --output-dir, or pass --overwrite-output-dir."
-            )
-        for checkpoint in checkpoints:
-            shutil.rmtree(checkpoint)
-    (folder / RUN_FILE).write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
-    return None
+    checkpoints = _checkpoints(folder)
+    if not resume(folder, run, if_changed="restart" if overwrite else "refuse", work=checkpoints):
+        return None
+    return next((each for each in reversed(checkpoints) if read_json(each / STATE_FILE)), None)
+
+
+def is_last(checkpoint: Path) -> bool:
+    """Whether training had ended when it was written, by reaching its last step or by stopping early."""
+    state = read_json(checkpoint / STATE_FILE) or {}
+    control = state.get("stateful_callbacks", {}).get("TrainerControl", {})
+    return bool(control.get("args", {}).get("should_training_stop"))
 
 
 def entries(folder: Path) -> list[str]:
@@ -52,12 +46,7 @@ def entries(folder: Path) -> list[str]:
 
 
 def _checkpoints(folder: Path) -> list[Path]:
+    """The earliest first."""
     steps = {entry: entry.name.removeprefix("checkpoint-") for entry in folder.glob("checkpoint-*") if entry.is_dir()}
-    return sorted((entry for entry, step in steps.items() if step.isdecimal()), key=lambda entry: int(steps[entry]))
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+    numbered = [entry for entry, step in steps.items() if step.isdecimal()]
+    return sorted(numbered, key=lambda entry: int(steps[entry]))

@@ -1,93 +1,70 @@
-"""One training run: from data and facets, or a saved model, to a model at its best epoch."""
+"""One training run: from data and facets, or a saved model, to a calibrated model at its best epoch."""
 
-import os
-import sys
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import copy
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from transformers import TrainingArguments, set_seed
+import numpy as np
+from datasets import Dataset, concatenate_datasets
+from transformers import IntervalStrategy, SchedulerType, TrainingArguments, set_seed
+from transformers.trainer_utils import SaveStrategy
 
-from ..core.errors import InputError, check_choice
+from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
+from ..core.errors import InputError
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tables import Table
 from ..core.tokenization_prism import PrismTokenizer
-from ..core.words import DOCUMENT_PATTERN, TOKEN_PATTERN, word_splitter
+from ..data.examples import SINGLE_LABEL, count, warn
 from ..data.splits import Splits, hold_out
 from ..evaluation.metrics import metric_names
-from ..evaluation.scoring import labels_in
-from ..facets.facet import Facet
-from ..facets.loading import load_spec
-from . import checkpoints
+from ..evaluation.scoring import gold_labels
+from . import checkpoints, correcting, defaults
 from .arguments import INCIDENTAL, training_arguments
-from .building import continued_model, label_list, new_model
-from .presets import DEFAULT_FACETS, PRESETS, Preset, for_documents
+from .batching import Taught, Vary
+from .building import continued_model, model_with_new_head, new_model
+from .calibration import Calibration
+from .correcting import Kinship
+from .presets import Preset
+from .problems import PROBLEMS, Problem, Verdict
+from .progress import metric_name, say
+from .recipe import FacetSpec, Recipe
+from .rehearsal import rehearsal
 from .trainer import PrismTrainer
 
-FacetSpec = str | os.PathLike[str] | Facet
+__all__ = ["FacetSpec", "Fitted", "Recipe", "fit", "metrics_for", "say", "with_validation"]
+
+# The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
+_LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
+_LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a stage
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """
-    Attributes:
-        saved: a model to fine-tune and its tokenizer, instead of `facets`.
-        config: fields of `PrismConfig`, over the preset's.
-        arguments: fields of `TrainingArguments`, over the preset's.
-    """
-
-    facets: Sequence[FacetSpec] | None = None
-    saved: tuple[PrismPreTrainedModel, PrismTokenizer] | None = None
-    preset: str = "fast"
-    token_pattern: str | None = None
-    config: dict[str, Any] = field(default_factory=dict)
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        check_choice("preset", self.preset, PRESETS)
-        word_splitter(self.pattern)
-        if self.saved is not None and self.token_pattern not in (None, self.pattern):
-            raise InputError(
-                "A saved model keeps the token pattern that it was trained with. Leave --token-pattern out."
-            )
-
-    @property
-    def documents(self) -> bool:
-        return bool(self.config.get("documents")) if self.saved is None else self.saved[0].config.documents
-
-    @property
-    def pattern(self) -> str:
-        if self.saved is not None:
-            return self.saved[1].token_pattern
-        return self.token_pattern or (DOCUMENT_PATTERN if self.documents else TOKEN_PATTERN)
-
-    @property
-    def data_seed(self) -> int:
-        """For the held-out validation split, which is the same for every `seed`."""
-        return self.arguments.get("data_seed") or 0
-
-    def preset_for(self, splits: Splits) -> Preset:
-        preset = PRESETS[self.preset](splits.kind)
-        if self.documents and splits.kind == "tagging":
-            return for_documents(preset, [max(len(words), 1) for words in splits.present()["train"]["tokens"][:]])
-        return preset
-
-    def loaded_facets(self) -> list[Facet]:
-        return [load_spec(spec) for spec in (DEFAULT_FACETS if self.facets is None else self.facets)]
+@dataclass
+class HeldOutSplits(Splits):
+    """Splits whose validation rows were taken from the training data."""
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
     model: PrismPreTrainedModel  # on the CPU, and not collapsed unless it started so
     tokenizer: PrismTokenizer
     splits: Splits  # with a validation split, held out if there was none
     arguments: TrainingArguments
     history: list[dict[str, float]]  # Trainer's log
+    problem: Problem
+    verdict: Verdict  # on the validation split, before any of it was trained on
+    trained_on_held_out: bool
+    kinship: Kinship
+
+    def __iter__(self) -> Any:
+        return iter((self.model, self.tokenizer, self.splits, self.arguments, self.history))
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
+class _Start(NamedTuple):
+    model: PrismPreTrainedModel
+    tokenizer: PrismTokenizer
+    tables: list[Table]  # the arrays that the model was made from
 
 
 def with_validation(splits: Splits, data_seed: int) -> Splits:
@@ -97,56 +74,222 @@ def with_validation(splits: Splits, data_seed: int) -> Splits:
         return splits
     train, validation = hold_out(splits.train, seed=data_seed)
     say(f"{splits.name} has no validation data, so {len(validation):,} training examples are held out for it.")
-    return replace(splits, train=train, validation=validation)
+    return HeldOutSplits(**vars(splits) | {"train": train, "validation": validation})
+
+
+def metrics_for(splits: Splits, recipe: Recipe, labels: list[str] | None = None) -> list[str]:
+    """The names of the run's metrics, with the one that picks the best epoch by default first."""
+    if labels is None:
+        labels = PROBLEMS[splits.problem_type].labels_for(gold_labels(splits.present()["train"]))
+    first = splits.metric
+    if first is None and recipe.preset_for(splits).adapts and splits.problem_type == SINGLE_LABEL:
+        first = "macro_f1"  # accuracy is blind to a rare class
+    names = metric_names("tagging" if splits.kind == "tagging" else splits.problem_type, labels)
+    return sorted(names, key=lambda name: name != first)
+
+
+def resolved_settings(splits: Splits, recipe: Recipe) -> dict[str, Any]:
+    """As JSON, the settings that a new model's run would have. Naming a default is then no change."""
+    preset = recipe.preset_for(splits)
+    config = PrismConfig(**preset.config | recipe.config)
+    examples, metrics = len(splits.present()["train"]), metrics_for(splits, recipe)
+    arguments = training_arguments(recipe.arguments, preset, output_dir=".", examples=examples, metrics=metrics)
+    given = preset.arguments | recipe.arguments
+    given |= {name: getattr(arguments, name) for name in ("num_train_epochs", "per_device_train_batch_size")}
+    given["metric_for_best_model"] = metric_name(arguments)
+    settings: dict[str, Any] = {"preset": recipe.preset, "token_pattern": recipe.pattern_for(splits)}
+    settings |= {name: getattr(config, name) for name in SETTINGS}
+    settings |= {name: value for name, value in given.items() if not name.startswith(INCIDENTAL)}
+    return dict(json.loads(json.dumps(settings, default=str)))
 
 
 def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False) -> Fitted:
     """Train with checkpoints in `folder`, from the last one there if it is this run's. They are left in place."""
-    splits = with_validation(splits, recipe.data_seed)
+    if splits.train is None:
+        raise InputError(f"{splits.name} has no training split. Give --train-file.")
+    _check_settings(splits, recipe)
+    recipe = recipe.for_data(splits)
+    kinship = correcting.kinship(recipe, splits)
+    labels = _labels(splits, recipe, kinship)
+    try:
+        splits = with_validation(splits, recipe.data_seed)
+    except InputError:  # too few rows
+        if kinship is not Kinship.CORRECTION:
+            raise
+        say("There are too few examples to hold some out, so the validation scores are those of the training data.")
+        splits = replace(splits, validation=splits.train)
     train, validation = splits.train, splits.validation
     assert train is not None and validation is not None
+
+    preset = recipe.preset_for(splits)
+    seed = recipe.arguments.get("seed", TrainingArguments.seed)
+    set_seed(seed)
+    problem = PROBLEMS[splits.problem_type](labels, gold_labels(train))
+    if not preset.adapts:
+        problem.kept = Calibration()
+    model, tokenizer, tables = _start(recipe, preset, splits, problem, kinship)
+    taught, rows = _in_model_order(recipe.taught, labels), train
+    if taught is not None and taught.dataset is train:  # there are no labels but the teacher's
+        rows = train.select([])
+    if kinship is Kinship.CORRECTION:
+        problem.kept = Calibration(thresholds=model.config.thresholds)
+        preset = correcting.for_correction(preset, len(train))
+        say("Correcting the model: it keeps its labels, and rehearses what it knows beside the new examples.")
+        rows, taught = correcting.repeated(train), rehearsal(model, tokenizer, problem, train, seed)
+
+    examples = len(rows) + (0 if taught is None else len(taught.dataset))
+    metrics = metrics_for(splits, recipe, labels)
+    arguments = training_arguments(recipe.arguments, preset, output_dir=str(folder), examples=examples, metrics=metrics)
+    problem.metric = metric_name(arguments)
+    datasets = [rows, validation] if taught is None else [rows, validation, taught.dataset]
+    checkpoint = _checkpoint(folder, recipe, arguments, datasets, tables, overwrite=overwrite)
+
+    vary = _varying(recipe.pattern, seed) if preset.recase else None
+    parts: dict[str, Any] = {"validation": validation, "taught": taught, "vary": vary, "patience": preset.patience}
+    trainer = PrismTrainer(model, tokenizer, arguments, problem, train=rows, **parts)
+    trainer.train(checkpoint)
+    _check_finite(model)
+    verdict = trainer.verdict()
+
+    has_last_stage = _has_last_stage(splits, recipe, preset)
+    if has_last_stage:
+        epochs = trainer.state.epoch or 0.0
+        weight = len(rows) / len(train)
+        last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
+        say(f"Now training on the {count(len(validation), 'held-out example')} too.")
+        parts = {"train": last_rows, "taught": last_taught, "vary": vary, "title": "All rows"}
+        PrismTrainer(model, tokenizer, _last_stage_arguments(arguments), problem, **parts).train()
+        _check_finite(model)
+    trainer.accelerator.wait_for_everyone()
+    verdict.calibration.fold_into(model)
+    problem.finish(model)
+    history = trainer.state.log_history
+    return Fitted(model.cpu().eval(), tokenizer, splits, arguments, history, problem, verdict, has_last_stage, kinship)
+
+
+def _check_settings(splits: Splits, recipe: Recipe) -> None:
     for name in ("crf", "documents"):
         if recipe.config.get(name) and splits.kind != "tagging":
-            warnings.warn(f"--{name} is for taggers, and does not help a text classifier.", stacklevel=2)
-    labels, preset = label_list(labels_in(train), splits.kind), recipe.preset_for(splits)
-    metrics = sorted(metric_names(splits.kind, labels), key=lambda name: name != splits.metric)
-    arguments = training_arguments(
-        recipe.arguments, preset, output_dir=str(folder), examples=len(train), metrics=metrics
-    )
+            warn(f"--{name} is for taggers, and does not help a text classifier.")
 
-    set_seed(arguments.seed)
-    model, tokenizer, tables = _starting_model(recipe, preset, splits.kind, labels)
+
+def _labels(splits: Splits, recipe: Recipe, kinship: Kinship) -> list[str]:
+    """The model's labels. A saved model's keep their numbers."""
+    problem = PROBLEMS[splits.problem_type]
+    gold = list(gold_labels(splits.present()["train"]))
+    if recipe.taught is not None:
+        gold += gold_labels(recipe.taught.dataset)
+    if recipe.saved is None or kinship is Kinship.OTHER_TASK:
+        return problem.labels_for(gold)
+    old = label_names(recipe.saved[0].config)
+    found = {label for answer in gold for label in problem.labels_of(answer)}
+    return old + problem.ordered(found.difference(old))
+
+
+def _start(recipe: Recipe, preset: Preset, splits: Splits, problem: Problem, kinship: Kinship) -> _Start:
+    kind, train = splits.kind, splits.present()["train"]
+    if recipe.saved is None:
+        facets = recipe.loaded_facets()
+        tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
+        task: dict[str, Any] = {"kind": kind, "labels": problem.labels, "problem_type": problem.problem_type}
+        model = new_model(facets, tokenizer, settings=preset.config | recipe.config, **task)
+        problem.start(model, train, new_head=True)
+        return _Start(model, tokenizer, [source.table for facet in facets for source in facet._tables])
+
+    saved, tokenizer = recipe.saved
+    new_head = kinship is Kinship.OTHER_TASK
+    if new_head:
+        model = model_with_new_head(saved, problem, kind=kind, preset=preset.config, settings=recipe.config)
+    else:
+        model = continued_model(saved, problem, settings=recipe.config)
+    problem.start(model, train, new_head=new_head)
+    tables = [table.data().table for table in saved.get_input_embeddings().frozen_tables()]
+    weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
+    return _Start(model, tokenizer, tables + weights)
+
+
+def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
+    """With a column of the targets for each of the model's labels. One that the teacher lacks gets zeros."""
+    if taught is None or taught.labels == labels or len(taught.labels) == len(labels) == 1:
+        return taught
+    mapping = (np.array(taught.labels)[:, None] == np.array(labels)).astype(np.float32)
+    return taught._replace(labels=labels, targets=[target @ mapping for target in taught.targets])
+
+
+def _varying(pattern: str, seed: int) -> Vary:
+    return lambda dataset, epoch: defaults.varied(dataset, pattern=pattern, seed=[seed, epoch])
+
+
+def _checkpoint(
+    folder: Path,
+    recipe: Recipe,
+    arguments: TrainingArguments,
+    datasets: list[Dataset],
+    tables: list[Table],
+    *,
+    overwrite: bool,
+) -> str | None:
+    """The one to go on from, if there is one."""
     checkpoint: str | Path | None = arguments.resume_from_checkpoint
     if isinstance(checkpoint, str) and checkpoint.lower() != "true":
-        if not Path(checkpoint, "trainer_state.json").is_file():
-            raise InputError(f"{checkpoint} is not a checkpoint. Leave the flag out: a killed run resumes by itself.")
+        if not Path(checkpoint, checkpoints.STATE_FILE).is_file():
+            raise InputError(
+                f"{checkpoint} is not a checkpoint. Leave --resume-from-checkpoint out: a killed run resumes by itself."
+            )
     else:
         settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
-        settings |= {"preset": recipe.preset, "token_pattern": recipe.token_pattern, **recipe.config}
-        run = checkpoints.fingerprint(settings, (train, validation), tables)
+        settings |= {"preset": recipe.preset, "token_pattern": recipe.pattern, **recipe.config}
+        run = checkpoints.fingerprint(settings, datasets, tables)
         with arguments.main_process_first():
             checkpoint = checkpoints.begin(folder, run, overwrite=overwrite)
-    if checkpoint is not None:
-        say(f"Resuming from {checkpoint}.")
+    if checkpoint is None:
+        return None
+    say(f"Resuming from {checkpoint}.")
+    return str(checkpoint)
 
-    trainer = PrismTrainer(model, tokenizer, arguments, train=train, validation=validation, patience=preset.patience)
-    trainer.train(resume_from_checkpoint=None if checkpoint is None else str(checkpoint))
-    trainer.accelerator.wait_for_everyone()
+
+def _check_finite(model: PrismPreTrainedModel) -> None:
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError("Training diverged: the weights are not finite. Lower --learning-rate.")
-    return Fitted(model.cpu().eval(), tokenizer, splits, arguments, trainer.state.log_history)
 
 
-def _starting_model(
-    recipe: Recipe, preset: Preset, kind: str, labels: Sequence[str]
-) -> tuple[PrismPreTrainedModel, PrismTokenizer, list[Table]]:
-    """The model, its tokenizer, and the arrays that it was made from."""
-    if recipe.saved is not None:
-        saved, tokenizer = recipe.saved
-        model = continued_model(saved, kind=kind, labels=labels, settings=recipe.config)
-        weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
-        return model, tokenizer, [table.data().table for table in saved._embeddings.frozen_tables()] + weights
-    facets = recipe.loaded_facets()
-    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
-    model = new_model(facets, tokenizer, kind=kind, labels=labels, settings=preset.config | recipe.config)
-    return model, tokenizer, [source.table for facet in facets for source in facet._tables]
+def _has_last_stage(splits: Splits, recipe: Recipe, preset: Preset) -> bool:
+    if not (isinstance(splits, HeldOutSplits) and recipe.train_on_held_out and preset.adapts):
+        return False
+    if recipe.arguments.get("max_steps", -1) > 0:  # the user has fixed the number of steps
+        return False
+    sizes = {split: len(dataset) for split, dataset in splits.present().items()}
+    return sizes["validation"] >= _LEAST_HELD_OUT_SHARE * (sizes["train"] + sizes["validation"])
+
+
+def _last_stage_rows(
+    train: Dataset, held_out: Dataset, taught: Taught | None, *, epochs: float, weight: float, seed: int
+) -> tuple[Dataset, Taught | None]:
+    """One pass over these is the last stage. Held-out rows come twice as often as the others, to catch up.
+
+    Args:
+        epochs: those of the main run.
+        weight: how often each labelled row occurs in `train`.
+    """
+    random = np.random.default_rng(seed)
+    passes = _LAST_STAGE_LENGTH * epochs
+
+    def drawn(dataset: Dataset, times: float) -> list[int]:
+        """Row numbers: all of them, over and over, to `times` their number."""
+        wanted = max(1, round(times * len(dataset)))
+        return np.resize(random.permutation(len(dataset)), wanted).tolist()
+
+    parts = [train.select(drawn(train, passes)), held_out.select(drawn(held_out, max(1.0, 2 * passes * weight)))]
+    return concatenate_datasets(parts), None if taught is None else taught.select(drawn(taught.dataset, passes))
+
+
+def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
+    """It is short and has no checkpoints: after a kill, it starts again from the main run's last."""
+    last = copy.copy(arguments)
+    last.num_train_epochs = 1
+    last.learning_rate *= _LAST_STAGE_RATE
+    last.lr_scheduler_type, last.lr_scheduler_kwargs = SchedulerType.LINEAR, None
+    last.warmup_steps = _LAST_STAGE_WARMUP
+    last.eval_strategy, last.save_strategy = IntervalStrategy.NO, SaveStrategy.NO
+    last.load_best_model_at_end = last.eval_on_start = last.dataloader_drop_last = False
+    return last

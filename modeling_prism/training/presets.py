@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..data.examples import SINGLE_LABEL
+
 DEFAULT_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
+# A sentence encoder's table was trained so that a text's mean says what it means, which a classifier's head reads.
+SENTENCE_FACET = "sentence-transformers/all-MiniLM-L6-v2"
+MOST_EPOCHS = 30
+_DOCUMENT_BATCH_WORDS = 1000
 
 
 class Preset(NamedTuple):
@@ -15,6 +21,8 @@ class Preset(NamedTuple):
         tokenizer: keywords of `PrismTokenizer.from_facets`.
         min_steps: small data gets more epochs, up to `MOST_EPOCHS`, until it has this many steps.
         patience: stop after this many evaluations without a better score.
+        adapts: choose the facets and the token pattern by the data, calibrate, and train on held-out rows at the end.
+        recase: in each epoch, some sentences are given in another letter case.
     """
 
     config: dict[str, Any]
@@ -22,31 +30,65 @@ class Preset(NamedTuple):
     tokenizer: dict[str, Any]
     min_steps: int = 0
     patience: int | None = None
+    adapts: bool = True
+    recase: bool = False
 
 
-MOST_EPOCHS = 30
-_BATCH_WORDS = 1000
+def default_facets(kind: str) -> tuple[str, ...]:
+    """For English."""
+    return DEFAULT_FACETS if kind == "tagging" else (*DEFAULT_FACETS, SENTENCE_FACET)
 
 
-def _fast(kind: str) -> Preset:
+_SCHEDULE = {
+    "learning_rate": 2e-3,
+    "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
+    "train_sampling_strategy": "group_by_length",
+}
+
+
+def _fast_tagger() -> Preset:
+    arguments = _SCHEDULE | {"num_train_epochs": 6, "per_device_train_batch_size": 32}
+    return Preset({"facet_dropout": 0.1, "crf": True}, arguments, {}, min_steps=1000, recase=True)
+
+
+def _fast_classifier(kind: str, problem_type: str) -> Preset:
+    epochs, batch = (3, 64) if kind == "text" else (4, 32)
+    arguments = _SCHEDULE | {"num_train_epochs": epochs, "per_device_train_batch_size": batch}
+    if problem_type == SINGLE_LABEL:
+        arguments["label_smoothing_factor"] = 0.1
+    return Preset({"classifier_head": "pooled"}, arguments, {}, min_steps=1000)
+
+
+def _fast(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
+    return _fast_tagger() if kind == "tagging" else _fast_classifier(kind, problem_type)
+
+
+def _accurate(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
+    fast = _fast(kind, problem_type)
+    config = fast.config | {"facet_dropout": 0.1, "hidden_size": 256 if kind == "text" else 512}
+    epochs = {"tagging": 10, "text": 2, "pair": 6}[kind]
+    return fast._replace(config=config, arguments=fast.arguments | {"num_train_epochs": epochs}, min_steps=2000)
+
+
+def _fast_0_1(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
+    """`fast` as it was in release 0.1, with which the comparisons of docs/paper.md were made."""
     arguments = {
         "learning_rate": 2e-3,
-        "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
+        "lr_scheduler_type": "warmup_stable_decay",
         "num_train_epochs": {"tagging": 6, "text": 3, "pair": 4}[kind],
         "per_device_train_batch_size": 64 if kind == "text" else 32,
         "train_sampling_strategy": "group_by_length",
     }
-    return Preset({"facet_dropout": 0.1} if kind == "tagging" else {}, arguments, {}, min_steps=1000)
+    return Preset({"facet_dropout": 0.1} if kind == "tagging" else {}, arguments, {}, min_steps=1000, adapts=False)
 
 
-def _accurate(kind: str) -> Preset:
-    """Chosen on validation data; docs/benchmarks.md has what each change did."""
+def _accurate_0_1(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
     config = {"facet_dropout": 0.1, "hidden_size": 256 if kind == "text" else 512, "crf": kind == "tagging"}
-    epochs = {"tagging": 10, "text": 2, "pair": 6}[kind]
-    return Preset(config, _fast(kind).arguments | {"num_train_epochs": epochs}, {}, min_steps=2000)
+    arguments = _fast_0_1(kind).arguments | {"num_train_epochs": {"tagging": 10, "text": 2, "pair": 6}[kind]}
+    return Preset(config, arguments, {}, min_steps=2000, adapts=False)
 
 
-def _paper(kind: str) -> Preset:
+def _paper(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
     """He et al. (2020). Their rate falls tenfold after 2 epochs without a better score."""
     tagging = kind == "tagging"
     config = {
@@ -67,14 +109,15 @@ def _paper(kind: str) -> Preset:
         "num_train_epochs": 100,
         "per_device_train_batch_size": 16 if tagging else 64,
     }
-    return Preset(config, arguments, {"fallbacks": ()}, patience=10)
+    return Preset(config, arguments, {"fallbacks": ()}, patience=10, adapts=False)
 
 
 def for_documents(preset: Preset, lengths: Sequence[int]) -> Preset:
     """With smaller batches for documents of these lengths. Long ones count for more, as batches group by length."""
     usual = fmean(lengths, weights=lengths)
-    size = min(max(1, round(_BATCH_WORDS / usual)), preset.arguments["per_device_train_batch_size"])
+    fitting = max(1, round(_DOCUMENT_BATCH_WORDS / usual))
+    size = min(fitting, preset.arguments["per_device_train_batch_size"])
     return preset._replace(arguments=preset.arguments | {"per_device_train_batch_size": size})
 
 
-PRESETS = {"fast": _fast, "accurate": _accurate, "paper": _paper}
+PRESETS = {"fast": _fast, "accurate": _accurate, "paper": _paper, "fast-0.1": _fast_0_1, "accurate-0.1": _accurate_0_1}

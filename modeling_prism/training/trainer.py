@@ -2,19 +2,18 @@
 
 import logging
 import math
-import sys
-from collections.abc import Sequence
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from datasets import Dataset
+from safetensors import SafetensorError
 from safetensors.torch import save_file
-from tqdm.auto import tqdm
+from torch import Tensor
 from transformers import (
-    DataCollatorForTokenClassification,
-    DataCollatorWithPadding,
     EarlyStoppingCallback,
     EvalPrediction,
     PrinterCallback,
@@ -27,88 +26,129 @@ from transformers import (
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..core.errors import InputError
-from ..core.modeling_prism import IGNORED_LABEL, PrismForTokenClassification
+from ..core.modeling_prism import IGNORED_LABEL, text_loss
 from ..core.orthogonal import unwatched
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tokenization_prism import PrismTokenizer
-from ..evaluation.metrics import score
-from ..evaluation.scoring import gold_labels, labels_in
-from .arguments import blaming_arguments
+from ..evaluation.scoring import gold_labels
+from . import checkpoints
+from .arguments import argument_errors
+from .batching import EncodedRows, LengthBatches, Taught, Vary, collate
+from .problems import Problem, Verdict
+from .progress import Progress, metric_name
 from .retraction import Retraction
+
+_STEPS_BETWEEN_LOSS_CHECKS = 50  # reading the loss makes a GPU wait
 
 
 class PrismTrainer(Trainer):
-    """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints."""
+    """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints.
+
+    Args:
+        taught: more examples, whose targets have a column for each of the problem's labels.
+        vary: gives the rows that stand in for some of the training rows in an epoch.
+    """
 
     def __init__(
         self,
         model: PrismPreTrainedModel,
         tokenizer: PrismTokenizer,
         arguments: TrainingArguments,
+        problem: Problem,
         *,
         train: Dataset,
-        validation: Dataset,
-        patience: int | None,
+        validation: Dataset | None = None,
+        taught: Taught | None = None,
+        vary: Vary | None = None,
+        patience: int | None = None,
+        title: str = "Training",
     ) -> None:
-        tagging, labels = isinstance(model, PrismForTokenClassification), model.config._labels
-        if tagging and model.config.crf and arguments.label_smoothing_factor:
+        if arguments.label_smoothing_factor and not problem.has_one_label:
+            raise InputError(f"--label-smoothing-factor does not apply to {problem.problem_type}. Leave it out.")
+        if arguments.label_smoothing_factor and problem.per_word and model.config.crf:
             raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
-        label2id = dict.fromkeys(labels_in(validation), IGNORED_LABEL) | {label: n for n, label in enumerate(labels)}
-        encoded_train, encoded_validation = (tokenizer.encode_dataset(each, label2id) for each in (train, validation))
-        self._lengths = [len(ids) for ids in encoded_train["input_ids"][:]]
-        self._tagging = tagging
-        self._mean_length = max(1.0, float(np.mean(self._lengths)))
+        encode = partial(problem.encode, tokenizer=tokenizer)
+        parts = [EncodedRows(train, encode, vary=vary)] if len(train) else []
+        if taught is not None:
+            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, vary=vary))
+        self._problem, self._taught = problem, taught
+        self._lengths = np.concatenate([part.lengths for part in parts])
+        self._mean_length = max(1.0, float(self._lengths.mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
-        gold = gold_labels(validation)
+        self._gold = [] if validation is None else gold_labels(validation)
+        self._verdicts: dict[int, Verdict] = {}  # by the step, for the last evaluation and the best
 
-        def compute_metrics(output: EvalPrediction) -> dict[str, float]:
-            predicted = np.array(labels, dtype=object)[np.maximum(output.predictions, 0)].tolist()
-            if tagging:
-                predicted = [tags[: len(right)] for tags, right in zip(predicted, gold, strict=True)]
-            return score("tagging" if tagging else "text", labels, predicted, gold).metrics
-
-        with blaming_arguments():
+        with argument_errors():
             super().__init__(
                 model,
                 arguments,
-                data_collator=(DataCollatorForTokenClassification if tagging else DataCollatorWithPadding)(tokenizer),
-                train_dataset=encoded_train,
-                eval_dataset=encoded_validation,
-                compute_metrics=compute_metrics,
-                preprocess_logits_for_metrics=lambda logits, _: logits.argmax(dim=-1),
+                data_collator=partial(collate, per_word=problem.per_word),
+                train_dataset=torch.utils.data.ConcatDataset(parts),
+                eval_dataset=None if validation is None else EncodedRows(validation, encode),
+                compute_metrics=self._metrics,
+                preprocess_logits_for_metrics=lambda logits, _: problem.condense(logits),
             )
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
-        self.add_callback(_Progress())
+        self.add_callback(Progress(title))
+        self.add_callback(_NewEpoch(parts))
         self.add_callback(_LaterOfEquals())
         if patience is not None and arguments.load_best_model_at_end:
             self.add_callback(EarlyStoppingCallback(patience))
 
-    def train(self, *args: Any, **kwargs: Any) -> Any:
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         assert self.model is not None
+        if resume_from_checkpoint is not None and self._has_ended(Path(resume_from_checkpoint)):
+            return None
         with unwatched(self.model) as taken:
             for matrices, beta in taken:
                 self.add_callback(Retraction(matrices, beta))
-            return super().train(*args, **kwargs)
+            return super().train(resume_from_checkpoint, *args, **kwargs)
+
+    def _has_ended(self, checkpoint: Path) -> bool:
+        """If so, load the run's result. The stock loop would take a step before it looked."""
+        is_ours = checkpoint.resolve().parent == Path(str(self.args.output_dir)).resolve()
+        if self.args.resume_from_checkpoint == str(checkpoint) or not (is_ours and checkpoints.is_last(checkpoint)):
+            return False  # a checkpoint that the user names may be meant to go on for longer
+        self.state = TrainerState.load_from_json(str(checkpoint / checkpoints.STATE_FILE))
+        if self.args.load_best_model_at_end and self.state.best_global_step:
+            checkpoint = checkpoint.with_name(f"checkpoint-{self.state.best_global_step}")
+        self._load_from_checkpoint(str(checkpoint))
+        return True
+
+    def verdict(self) -> Verdict:
+        """On the model that training ended with."""
+        kept_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint is not None
+        if kept_best and self.state.best_global_step in self._verdicts:
+            return self._verdicts[self.state.best_global_step]
+        self.predict(self.eval_dataset)  # type: ignore[arg-type]
+        return self._verdicts[self.state.global_step]
+
+    def _metrics(self, output: EvalPrediction) -> dict[str, float]:
+        verdict = self._problem.judge(np.asarray(output.predictions), self._gold)
+        self._verdicts = {step: each for step, each in self._verdicts.items() if step == self.state.best_global_step}
+        self._verdicts[self.state.global_step] = verdict
+        return dict(verdict.metrics)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         if self.args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(train_dataset)
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return _LengthBatches(self._lengths, self.args.train_batch_size, seed)
+        return LengthBatches(self._lengths, self.args.train_batch_size, seed)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
-        return None  # in order: grouping by length would part the predictions from their gold labels
+        return None  # in order: grouping by length would separate the predictions from their gold labels
 
-    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
-        drop_last, self.args.dataloader_drop_last = self.args.dataloader_drop_last, False  # every example is scored
+    def _get_dataloader(self, *args: Any, is_training: bool = False, **kwargs: Any) -> Any:
+        drop_last = self.args.dataloader_drop_last
+        self.args.dataloader_drop_last = drop_last and is_training  # every example is scored
         try:
-            return super().get_eval_dataloader(eval_dataset)
+            return super()._get_dataloader(*args, is_training=is_training, **kwargs)  # type: ignore[misc]
         finally:
             self.args.dataloader_drop_last = drop_last
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
-        with blaming_arguments():
+        with argument_errors():
             return super().create_optimizer(*args, **kwargs)
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
@@ -121,19 +161,51 @@ class PrismTrainer(Trainer):
         }
         given: Any = self.args.lr_scheduler_kwargs or {}
         self.args.lr_scheduler_kwargs = defaults.get(self.args.lr_scheduler_type, {}) | given
-        with blaming_arguments():
+        with argument_errors():
             return super().create_scheduler(num_training_steps, optimizer)
 
-    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        """Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart."""
-        result = super().compute_loss(model, inputs, *args, **kwargs)
-        if model.training and self._tagging:
-            return result * inputs["attention_mask"].sum() / (self._mean_length * self.args.train_batch_size)
-        return result
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # the stock estimate is a transformer's, and counts the parameters anew at each step
 
-    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not model.training:
+            return super().compute_loss(model, inputs, *args, **kwargs)
+        total = self._summed_loss(model, inputs)
+        if self._problem.per_word:
+            # Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart.
+            return total / (self._mean_length * self.args.train_batch_size)
+        return total / len(inputs["input_ids"])
+
+    def _summed_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        """Over the batch's words for a tagger, and otherwise over its texts."""
+        labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
+        is_taught = inputs.pop("taught", labels.new_zeros(len(labels), dtype=torch.bool))
+        is_labelled = ~is_taught | bool(self._taught is None or self._taught.hard_weight)
+        if self._problem.per_word:
+            labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
+            output = model(**inputs, labels=labels)
+            mean = output.loss
+            if self.label_smoother is not None and is_labelled.any():
+                mean = self.label_smoother(output, labels)
+            total = mean * (labels != IGNORED_LABEL).sum()
+            is_taught = is_taught[:, None] & inputs["attention_mask"].bool()
+        else:
+            output = model(**inputs)
+            total = self._text_loss(output.logits[is_labelled].float(), labels[is_labelled])
+        if self._taught is not None and targets is not None:
+            total = total + self._taught.loss(output.logits[is_taught].float(), targets)
+        return total
+
+    def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if not len(labels):
+            return logits.sum()
+        if self.label_smoother is not None:
+            return len(labels) * self.label_smoother({"logits": logits}, labels)
+        return len(labels) * text_loss(logits, labels, self._problem.problem_type)
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(*args, **kwargs)
-        if self.state.global_step % 50 == 1 and not loss.isfinite():
+        if self.state.global_step % _STEPS_BETWEEN_LOSS_CHECKS == 1 and not loss.isfinite():
             raise InputError(f"The loss is {loss.item()} at step {self.state.global_step}. Lower --learning-rate.")
         return loss
 
@@ -142,6 +214,13 @@ class PrismTrainer(Trainer):
         was_disabled, rotation.disabled = rotation.disabled, True
         try:
             super()._save_checkpoint(*args, **kwargs)
+        except (OSError, SafetensorError, RuntimeError) as error:  # the last is how torch.save reports a full disk
+            checkpoint = Path(str(self.args.output_dir), f"checkpoint-{self.state.global_step}")
+            shutil.rmtree(checkpoint, ignore_errors=True)
+            raise OSError(
+                f"Could not write {checkpoint} ({' '.join(str(error).split())}). If the disk is full, free some space. "
+                "The same command then goes on from the last whole checkpoint."
+            ) from error
         finally:
             rotation.disabled = was_disabled
 
@@ -157,59 +236,19 @@ class PrismTrainer(Trainer):
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
 
-class _LengthBatches(torch.utils.data.Sampler[int]):
-    """Batches of texts of about one length, in random order. The stock sampler runs from long to short."""
+class _NewEpoch(TrainerCallback):
+    def __init__(self, parts: list[EncodedRows]) -> None:
+        self._parts = parts
 
-    def __init__(self, lengths: Sequence[int], batch_size: int, seed: int) -> None:
-        self._lengths, self._batch_size, self._seed, self._epoch = np.array(lengths), batch_size, seed, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
-
-    def __len__(self) -> int:
-        return len(self._lengths)
-
-    def __iter__(self) -> Any:
-        random = np.random.default_rng([self._seed, self._epoch])
-        whole = len(self) - len(self) % self._batch_size
-        order, rest = np.split(random.permutation(len(self)), [whole])
-        blurred = self._lengths[order] * random.uniform(0.9, 1.11, whole)  # so that batches differ between epochs
-        batches = order[np.argsort(blurred, kind="stable")].reshape(-1, self._batch_size)
-        return iter([*random.permutation(batches).ravel().tolist(), *rest.tolist()])
+    def on_epoch_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+        for part in self._parts:
+            part.begin_epoch(int(state.epoch or 0))
 
 
 class _LaterOfEquals(TrainerCallback):
     """Of equal scores, the later one counts as the best. A small validation set is often solved by the first epoch."""
 
     def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: Any, **given: Any) -> None:
-        name = str(args.metric_for_best_model).removeprefix("eval_")
-        if control.should_save and given["metrics"].get(f"eval_{name}", math.nan) == state.best_metric:
+        value = given["metrics"].get(f"eval_{metric_name(args)}", math.nan)
+        if control.should_save and value == state.best_metric:
             state.best_global_step = state.global_step
-
-
-class _Progress(TrainerCallback):
-    """One bar and a line for each evaluation, on standard error. The stock callbacks print to standard output."""
-
-    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
-        self._bar = tqdm(
-            desc="Training",
-            total=state.max_steps,
-            initial=state.global_step,
-            unit="step",
-            disable=args.disable_tqdm or not state.is_world_process_zero,
-            mininterval=0.1 if sys.stderr.isatty() else 10,
-        )
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self._bar.update()
-
-    def on_log(self, args: TrainingArguments, state: TrainerState, *_: Any, logs: dict[str, float], **__: Any) -> None:  # type: ignore[override]
-        if "loss" in logs:
-            self._bar.set_postfix(loss=f"{logs['loss']:.4f}", refresh=False)
-        elif "eval_loss" in logs and state.is_world_process_zero:
-            name = str(args.metric_for_best_model).removeprefix("eval_")
-            value = logs.get(f"eval_{name}", math.nan)
-            tqdm.write(f"Epoch {state.epoch or 0:.3g}: validation {name} {value:.4f}", file=sys.stderr)
-
-    def on_train_end(self, *_: Any, **__: Any) -> None:
-        self._bar.close()

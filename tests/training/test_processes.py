@@ -10,12 +10,12 @@ import torch
 SCRIPT = """
 import os, sys, torch
 from modeling_prism.cli import main
-from modeling_prism.training.trainer import _Progress
+from modeling_prism.training.progress import Progress
 
 def keep(self, *_, model, **__):  # before the best checkpoint is loaded, which would hide a difference
     torch.save(model.projections(), f"rank-{os.environ['RANK']}.pt")
 
-_Progress.on_epoch_end = keep
+Progress.on_epoch_end = keep
 sys.exit(main(sys.argv[1:]))
 """
 LAUNCHERS = {

@@ -145,7 +145,7 @@ def test_an_earlier_result_is_replaced_only_when_asked_and_only_at_the_end(taggi
     (folder / "notes.txt").write_text("mine")
     train(**tagging)
     first = weights(folder)
-    with pytest.raises(InputError, match="--overwrite-output-dir"):
+    with pytest.raises(InputError, match="overwrite_output_dir"):
         train(**tagging, seed=7)
     interrupt_at(monkeypatch, 15)
     with pytest.raises(KeyboardInterrupt):
@@ -203,5 +203,5 @@ def test_a_crf_tagger_keeps_what_it_knows_when_it_gets_more_labels(tagging, tmp_
 
 
 def test_label_smoothing_is_refused_with_a_crf(tagging):
-    with pytest.raises(InputError, match="--crf false"):
+    with pytest.raises(InputError, match="replace the CRF"):
         train(**tagging, label_smoothing_factor=0.1, crf=True)

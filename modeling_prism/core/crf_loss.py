@@ -1,0 +1,96 @@
+"""A CRF's loss and its gradient, by the forward-backward algorithm. Autograd takes several times as long over it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .packing import time_major
+
+_TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
+
+
+class CrfLoss(torch.autograd.Function):
+    """The log of the summed weight of all tag sequences, less the same for those that keep to `allowed`.
+
+    `apply` takes:
+        scores: (words, tags), the texts one after another.
+        transitions: (tags + 1, tags + 1), whose last row is for a text's start, and last column for its end.
+        legal: which of the transitions may be taken.
+        allowed: (words, tags) the tags that agree with each word's label.
+        lengths: the number of words in each text.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, scores: Tensor, transitions: Tensor, legal: np.ndarray, allowed: np.ndarray, lengths: np.ndarray
+    ) -> Tensor:
+        order, steps = time_major(lengths)
+        every = scores.detach().cpu().double().numpy()[order]
+        both = np.stack([every, np.where(allowed[order], every, -np.inf)])
+        legal_weights = np.exp(transitions.detach().cpu().double().numpy()) * legal
+        with np.errstate(all="ignore"):  # weights that have diverged give a loss of NaN, as in torch
+            log_sums, marginals, step_counts = _forward_backward(both, legal_weights + _TINY, steps)
+            d_scores = np.empty_like(every)
+            d_scores[order] = marginals[0] - marginals[1]
+            d_transitions = (step_counts[0] - step_counts[1]) * legal_weights
+        d_scores[np.abs(d_scores) < _TINY] = 0  # products of such numbers underflow, which slows a CPU many times over
+        ctx.save_for_backward(torch.from_numpy(d_scores).to(scores), torch.from_numpy(d_transitions).to(transitions))
+        return scores.new_tensor(log_sums[0] - log_sums[1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        d_scores, d_transitions = ctx.saved_tensors
+        return given * d_scores, given * d_transitions, None, None, None
+
+
+def _forward_backward(
+    scores: np.ndarray, weights: np.ndarray, steps: list[tuple[int, int]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For (2, words, tags) in the order of `time_major`: each log of the sum over paths, and its gradients.
+
+    Those are by the scores, which are the tags' marginals, and by the transitions' `weights`.
+    """
+    inner, opening, closing = weights[:-1, :-1], weights[-1, :-1], weights[:-1, -1]
+    peaks = scores.max(axis=2, keepdims=True)
+    own = np.exp(scores - peaks)
+
+    # The weight of the paths up to and with each word, rescaled by `totals` so that it sums to 1.
+    before, totals = np.empty_like(own), np.empty_like(peaks)
+    last = 0
+    for start, count in steps:
+        now = slice(start, start + count)
+        paths = own[:, now] * (before[:, last : last + count] @ inner if start else opening)
+        totals[:, now] = paths.sum(axis=2, keepdims=True)
+        before[:, now] = paths / totals[:, now]
+        last = start
+
+    # A step's words follow the first words of the step before it. The others there end their texts.
+    counts = np.array([count for _, count in steps])
+    first = counts[0]
+    previous = np.arange(first, own.shape[1]) - np.repeat(counts[:-1], counts[1:])
+    is_end = np.ones(own.shape[1], dtype=bool)
+    is_end[previous] = False
+    end_totals = before[:, is_end] @ closing[:, None]
+
+    # The weight of the paths from the next word on, on such a scale that `before * after` is the marginal.
+    after = np.empty_like(own)
+    after[:, is_end] = closing / end_totals
+    arriving = own / totals  # and then times `after`
+    for step in reversed(range(len(steps))):
+        start, count = steps[step]
+        now = slice(start, start + count)
+        arriving[:, now] *= after[:, now]
+        if step:
+            last = steps[step - 1][0]
+            after[:, last : last + count] = arriving[:, now] @ inner.T
+
+    d_weights = np.zeros((len(scores), *weights.shape))
+    d_weights[:, :-1, :-1] = before[:, previous].swapaxes(1, 2) @ arriving[:, first:]
+    d_weights[:, -1, :-1] = arriving[:, :first].sum(axis=1)
+    d_weights[:, :-1, -1] = (before[:, is_end] / end_totals).sum(axis=1)
+    log_sums = (np.log(totals) + peaks).sum(axis=(1, 2)) + np.log(end_totals).sum(axis=(1, 2))
+    return log_sums, before * after, d_weights

@@ -1,0 +1,147 @@
+"""Encoded examples, kept in flat arrays, and the batches that are made of them.
+
+The stock collators give the same tensors, but by way of Python lists, which costs a tenth of a small model's step.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from ..core.lookup import PAD_ID
+from ..core.modeling_prism import IGNORED_LABEL
+
+Encode = Callable[[Dataset], Dataset]
+Vary = Callable[[Dataset, int], tuple[list[int], Dataset]]  # for an epoch: some row numbers, and rows to use instead
+
+_LENGTH_BLUR = (0.9, 1.11)  # lengths are sorted after such a random factor, so that batches differ between epochs
+
+
+class Taught(NamedTuple):
+    """Examples that another model has labelled.
+
+    Attributes:
+        dataset: with the columns of the labelled data, and that model's answers as the labels.
+        labels: what the columns of the `targets` stand for.
+        targets: for each example, an array (words, labels) or (labels,).
+        loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
+        hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
+    """
+
+    dataset: Dataset
+    labels: list[str]
+    targets: Sequence[np.ndarray]
+    loss: Callable[[Tensor, Tensor], Tensor]
+    hard_weight: float = 0
+
+    def select(self, rows: Sequence[int]) -> "Taught":
+        return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])
+
+
+class EncodedRow(NamedTuple):
+    input_ids: np.ndarray
+    token_type_ids: np.ndarray
+    piece_ids: np.ndarray
+    piece_counts: np.ndarray
+    labels: np.ndarray
+    target: np.ndarray | None = None  # a teacher's
+
+
+class _Column:
+    """A column of numbers, or of lists of numbers."""
+
+    def __init__(self, encoded: Dataset, name: str) -> None:
+        array = encoded.with_format("arrow")[:][name].combine_chunks()
+        has_lists = hasattr(array, "offsets")
+        self._values = (array.values if has_lists else array).to_numpy()
+        self._offsets = array.offsets.to_numpy() if has_lists else None
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        if self._offsets is None:
+            return self._values[row]
+        return self._values[self._offsets[row] : self._offsets[row + 1]]
+
+
+def _columns(encoded: Dataset) -> list[_Column]:
+    return [_Column(encoded, name) for name in EncodedRow._fields if name != "target"]
+
+
+class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
+    """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch."""
+
+    def __init__(
+        self, dataset: Dataset, encode: Encode, *, targets: Sequence[np.ndarray] | None = None, vary: Vary | None = None
+    ) -> None:
+        self._dataset, self._encode, self._targets, self._vary = dataset, encode, targets, vary
+        self._columns = _columns(encode(dataset))
+        self._varied_columns: list[_Column] = []
+        self._varied_row: dict[int, int] = {}
+        input_ids = self._columns[0]
+        self.lengths = np.array([len(input_ids[row]) for row in range(len(dataset))])
+
+    def begin_epoch(self, epoch: int) -> None:
+        if self._vary is not None:
+            rows, varied = self._vary(self._dataset, epoch)
+            self._varied_row = {row: place for place, row in enumerate(rows)}
+            self._varied_columns = _columns(self._encode(varied)) if rows else []
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, row: int) -> EncodedRow:
+        target = None if self._targets is None else self._targets[row]
+        if row in self._varied_row:
+            values = [column[self._varied_row[row]] for column in self._varied_columns]
+        else:
+            values = [column[row] for column in self._columns]
+        return EncodedRow._make([*values, target])
+
+
+def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
+    """The model's inputs. Where a teacher labelled some rows, `taught` marks them and `targets` is (units, labels)."""
+    input_ids, token_type_ids, piece_ids, piece_counts, labels, targets = zip(*rows, strict=True)
+    lengths = np.array([len(ids) for ids in input_ids])
+    batch = {
+        "input_ids": _padded(input_ids, PAD_ID),
+        "token_type_ids": _padded(token_type_ids, 0),
+        "attention_mask": (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64),
+        "piece_ids": _padded(piece_ids, PAD_ID),
+        "piece_counts": _padded(piece_counts, 0),
+        "labels": _padded(labels, IGNORED_LABEL) if per_word else np.stack(labels),
+    }
+    taught = np.array([target is not None for target in targets])
+    if taught.any():
+        batch["taught"] = taught
+        batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+
+def _padded(rows: Sequence[np.ndarray], padding: int) -> np.ndarray:
+    lengths = np.array([len(row) for row in rows])
+    padded = np.full((len(rows), lengths.max()), padding, dtype=np.int64)
+    padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
+    return padded
+
+
+class LengthBatches(torch.utils.data.Sampler[int]):
+    """Batches of texts of about one length, in random order. The stock sampler runs from long to short."""
+
+    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int) -> None:
+        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def __iter__(self) -> Iterator[Any]:
+        random = np.random.default_rng([self._seed, self._epoch])
+        in_full_batches = len(self) - len(self) % self._batch_size
+        order, rest = np.split(random.permutation(len(self)), [in_full_batches])
+        blurred = self._lengths[order] * random.uniform(*_LENGTH_BLUR, in_full_batches)
+        batches = order[np.argsort(blurred, kind="stable")].reshape(-1, self._batch_size)
+        return iter([*random.permutation(batches).ravel().tolist(), *rest.tolist()])

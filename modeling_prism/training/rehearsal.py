@@ -1,0 +1,114 @@
+"""Keeping what a model knows while it is corrected.
+
+The data that it was trained on is gone, but it records which words it met. So texts are made up of those words, and
+are trained on beside the corrections, with the model's present answers as targets: pseudo-rehearsal (Robins 1995).
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from ..core.batches import WordBatch
+from ..core.lookup import UNK_ID
+from ..core.modeling_prism import raw_scores
+from ..core.tables import chunks
+from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, vocabulary_of
+from ..core.words import WordFinder
+from .batching import EncodedRows, Taught, collate
+from .problems import Problem
+
+_FEWEST_TEXTS, _MOST_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
+_MOST_WORDS = 20_000  # the commonest of those that the model met
+_TYPICAL_WORDS = 20  # for each label
+# Where each word of a made-up text comes from: the example that it is modelled on, a label's typical words, or any.
+_SHARES = (0.5, 0.25, 0.25)
+_BATCH = 256
+
+
+def rehearsal(model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, seed: int) -> Taught:
+    """Made-up texts in the shape of `rows`, and what `model` makes of them."""
+    random = np.random.default_rng(seed)
+    scores_of = partial(_scores, model, tokenizer, problem)
+    disputed = _disputed_words(rows, scores_of(rows), problem) if problem.per_word else set()
+    words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
+    typical = _typical_words(np.vstack(scores_of(_one_word_texts(words, rows))))
+
+    def made_up(example: Sequence[str], label: int) -> list[str]:
+        of_label = words[random.choice(typical[label], len(example))]
+        at_random = random.choice(words, len(example))
+        sources = random.choice(len(_SHARES), len(example), p=_SHARES)
+        choices = zip(example, of_label, at_random, strict=True)
+        picked = [choice[source] for choice, source in zip(choices, sources, strict=True)]
+        return [other if word in disputed else word for word, other in zip(picked, at_random, strict=True)]
+
+    size = max(len(rows), _FEWEST_TEXTS, min(len(words), _MOST_TEXTS))
+    # The examples' labels stay in place to fill the column. They are not trained on.
+    columns = rows.select(np.resize(np.arange(len(rows)), size)).to_dict()
+    labels = random.integers(len(typical), size=size)
+    if problem.per_word:
+        columns["tokens"] = list(map(made_up, columns["tokens"], labels))
+    finder = WordFinder(tokenizer.token_pattern)
+    for name in sorted(columns.keys() & {"text", "text_pair"}):
+        made = map(made_up, map(finder.words, columns[name]), labels)
+        columns[name] = list(map(" ".join, made))
+    texts = Dataset.from_dict(columns, features=rows.features)
+    return Taught(texts, problem.labels, scores_of(texts), problem.drift)
+
+
+def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
+    """Those whose ids were all met in training."""
+    seen = model.get_input_embeddings().seen.cpu().numpy()
+    vocabulary = vocabulary_of(tokenizer)
+    words = [vocabulary[number] for number in np.flatnonzero(seen[: len(vocabulary)]) if number > UNK_ID]
+    if not words:  # there are only subword facets
+        listed = [word for splitter in splitters_of(tokenizer)[:1] for word in splitter.words]
+        entries = lookup_of(tokenizer).entries(listed)
+        words = [word for word, (_, ids) in zip(listed, entries, strict=True) if all(seen[n] for n in ids if n > 0)]
+    return words[:_MOST_WORDS]
+
+
+def _disputed_words(rows: Dataset, scores: list[np.ndarray], problem: Problem) -> set[str]:
+    """The words whose tags are being corrected. Rehearsing those would teach the mistake again."""
+    disputed = set()
+    for words, tags, own in zip(rows["tokens"][:], rows["tags"][:], scores, strict=True):
+        for word, tag, best in zip(words, tags, own.argmax(axis=1), strict=True):
+            if problem.class_of(tag) != problem.class_of(problem.labels[best]):
+                disputed.add(word)
+    return disputed
+
+
+def _one_word_texts(words: np.ndarray, like: Dataset) -> Dataset:
+    first = like[0]
+    if "tokens" in first:
+        tag = next(tag for tags in like["tags"][:] for tag in tags)
+        return Dataset.from_dict({"tokens": [[word] for word in words], "tags": [[tag]] * len(words)})
+    columns = dict.fromkeys(first.keys() & {"text", "text_pair"}, words.tolist())
+    return Dataset.from_dict(columns | {"label": [first["label"]] * len(words)}, features=like.features)
+
+
+def _typical_words(scores: np.ndarray) -> np.ndarray:
+    """From (words, labels), the numbers (labels, few) of the words that speak most for each label."""
+    if scores.shape[1] > 1:
+        scores = scores - scores.mean(axis=1, keepdims=True)
+    return np.argsort(-scores, axis=0)[:_TYPICAL_WORDS].T
+
+
+@torch.no_grad()
+def _scores(model: Any, tokenizer: PrismTokenizer, problem: Problem, dataset: Dataset) -> list[np.ndarray]:
+    """Each example's logits as they are in training, before any decoding, but without dropout."""
+    model.eval()
+    rows = EncodedRows(dataset, partial(problem.encode, tokenizer=tokenizer))
+    parts: list[Tensor] = []
+    for part in chunks(len(rows), _BATCH):
+        inputs = collate([rows[row] for row in range(part.start, part.stop)], per_word=problem.per_word)
+        others = (inputs[name] for name in ("token_type_ids", "piece_ids", "piece_counts"))
+        scores = raw_scores(model, WordBatch.from_inputs(inputs["input_ids"], inputs["attention_mask"].bool(), *others))
+        crf = getattr(model, "crf", None)
+        parts.append(scores if crf is None else crf.by_label(scores))
+    every = torch.cat(parts).float().numpy()
+    return np.split(every, np.cumsum(rows.lengths)[:-1]) if problem.per_word else list(every)
