@@ -58,6 +58,7 @@ class TokenizerSplitter:
         self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
         listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
         last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
+        self._model, self._plain_form = self._backend.model, _plain_form(tokenizer, prefix)
         self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,13 +72,22 @@ class TokenizerSplitter:
     def split(self, words: Sequence[str]) -> list[list[int]]:
         if self.title_caps:
             words = [word.title() if len(word) > 3 and word.isupper() else word for word in words]
-        bags: list[list[int]] = [[] for _ in words]
-        texts = [self.prefix + word if word else "" for word in words]
-        encoding = self._backend.encode(texts, is_pretokenized=True, add_special_tokens=False)
-        owners: list[Any] = encoding.word_ids  # None only for special tokens
-        for number, row in zip(owners, encoding.ids, strict=True):
-            bags[number].append(row)
+        bags = [self._plain_pieces(word) for word in words]
+        others = [number for number, bag in enumerate(bags) if not bag and words[number]]
+        if others:
+            texts = [self.prefix + words[number] for number in others]
+            encoding = self._backend.encode(texts, is_pretokenized=True, add_special_tokens=False)
+            owners: list[Any] = encoding.word_ids  # None only for special tokens
+            for owner, row in zip(owners, encoding.ids, strict=True):
+                bags[others[owner]].append(row)
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
+
+    def _plain_pieces(self, word: str) -> list[int]:
+        """The pieces of a word of ASCII letters or of digits, from the tokenizer's model alone. Others get none."""
+        if self._plain_form is None or not word.isascii() or not (word.isalpha() or word.isdigit()):
+            return []
+        mark, lowercase = self._plain_form
+        return [piece.id for piece in self._model.tokenize(mark + (word.lower() if lowercase else word))]
 
     def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
         return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
@@ -93,6 +103,25 @@ class TokenizerSplitter:
             "title_caps": self.title_caps,
             "skip": sorted(self.skip),
         }
+
+
+def _plain_form(tokenizer: dict[str, Any], prefix: str) -> tuple[str, bool] | None:
+    """The mark that a plain word gets before the tokenizer's model sees it, and whether it is lower-cased.
+
+    Normalising and pre-tokenising take most of a new word's time. BERT's and GPT-2's ways of doing so are known to
+    change nothing else in such a word. For any other way, this is None.
+    """
+    if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
+        return None
+    normalizer, pre_tokenizer = tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer") or {}
+    if normalizer is not None and normalizer.get("type") != "BertNormalizer":
+        return None
+    lowercase = normalizer is not None and normalizer["lowercase"]
+    if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
+        return "", lowercase
+    if pre_tokenizer.get("type") == "ByteLevel" and prefix == " ":
+        return "\u0120", lowercase  # its letter for a space
+    return None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checksums import check_saved
 from ..core.errors import InputError, check_format_version
 from ..core.splitters import Splitter, splitter_from_dict
 from ..core.tables import FORMAT_VERSION, PIECES_FILE, Table, TableData, map_safetensors
@@ -34,6 +35,7 @@ class SavedModel:
         if not isinstance(self.config, dict) or self.config.get("model_type") != "prism":
             raise InputError(f"{self.source} is not a word prism. To train one on its embeddings, pass it to --facets.")
         check_format_version(f"The model in {self.source}", self.config.get("format_version"), FORMAT_VERSION)
+        check_saved(folder)
 
     def _read(self, name: str) -> Any:
         return json.loads((self.folder / name).read_bytes())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.checksums import check_saved
 from ..core.errors import InputError, check_format_version, import_extra
 from ..core.packing import length_groups
 from ..core.task_kind import TaskSpec
@@ -27,6 +28,7 @@ class OnnxEngine(Engine):
         try:
             saved = json.loads((folder / TASK_FILE).read_bytes())
             check_format_version(f"The export in {folder}", saved.pop("format_version", None), FORMAT_VERSION)
+            check_saved(folder)
             super().__init__(TaskSpec(**saved))
             self._session = runtime.InferenceSession(folder / GRAPH_FILE, options, providers=["CPUExecutionProvider"])
         except InputError:

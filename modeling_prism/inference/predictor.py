@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.spans import SplitText
 from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..core.words import WordFinder
-from ..files.hub import fetch_folder
+from ..files.hub import fetch_model
 from .engine import Engine
 from .loading import load_engine
 from .pickling import ModelOrigin
@@ -44,7 +44,7 @@ class Predictor:
     ) -> None:
         _check_count("batch_size", batch_size)
         _check_count("threads", threads)
-        folder = fetch_folder(model, revision=revision, patterns=["*.json", "*.safetensors", "*.onnx"])
+        folder = fetch_model(model, revision=revision)
         loaded = load_engine(folder, os.fspath(model), engine=engine, threads=threads)
         self._runner = Runner(loaded, batch_size or BATCH_SIZE)
         if rules is not None:

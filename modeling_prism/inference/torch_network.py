@@ -15,8 +15,8 @@ from ..core.errors import InputError
 from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel, raw_scores
 from ..core.pretrained import PrismPreTrainedModel, check_tokenizer
 from ..core.task_kind import TaskSpec
-from ..core.tokenization_prism import PrismTokenizer
-from ..files.hub import fetch_folder
+from ..core.tokenization_prism import PrismTokenizer, lookup_of
+from ..files.hub import fetch_model
 from ..files.saved_model import SavedModel
 from .engine import Engine, distinct_words
 
@@ -42,8 +42,7 @@ def quiet_transformers() -> Iterator[None]:
 
 def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A saved model, with the head that it was saved with, and its tokenizer."""
-    folder = fetch_folder(source, patterns=["*.json", "*.safetensors"])
-    return load_saved(SavedModel(folder, os.fspath(source)))
+    return load_saved(SavedModel(fetch_model(source), os.fspath(source)))
 
 
 def load_saved(saved: SavedModel) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
@@ -85,7 +84,7 @@ class TorchEngine(Engine):
     name = "torch"
 
     def __init__(self, model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, threads: int | None = None) -> None:
-        self._model, self._lookup, self._threads = with_head(model).eval(), tokenizer._lookup, threads
+        self._model, self._lookup, self._threads = with_head(model).eval(), lookup_of(tokenizer), threads
         super().__init__(task_spec(self._model, tokenizer))
         self.task = self.spec
 

@@ -13,6 +13,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from modeling_prism import InputError, Predictor
+from modeling_prism.core.checksums import CHECKSUMS_FILE
 from modeling_prism.core.decoding import Chain
 from modeling_prism.core.task_kind import TaskSpec
 from modeling_prism.core.task_tagging import Tagging
@@ -163,6 +164,7 @@ def test_it_answers_in_a_forked_child(name, tmp_path):
 
 def test_a_damaged_model_is_explained(tmp_path):
     folder = tiny.save(tmp_path, crf=True, documents=True)
+    (folder / CHECKSUMS_FILE).unlink()  # as in a model from before there were checksums
     weights_file, config_file = folder / "model.safetensors", folder / "config.json"
     weights, config = load_file(weights_file), json.loads(config_file.read_text())
     for name, array in weights.items():
