@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..export.formats import export_model
+    from ..files.text_tables import format_table
 
     scorer: Any = None
     if any(value is not None for value in data_keywords(args).values()):
@@ -41,6 +42,6 @@ def run(args: argparse.Namespace) -> None:
         overwrite=args.overwrite_output_dir,
         scorer=scorer,
     )
-    print(f"{'':16}{'before':>10}{'after':>10}\n{'size (MB)':16}{before.size / 1e6:10.1f}{after.size / 1e6:10.1f}")
-    for name, value in after.metrics.items():
-        print(f"{name:16}{before.metrics[name]:10.4f}{value:10.4f}")
+    rows = [["", "before", "after"], ["size (MB)", f"{before.size / 1e6:.1f}", f"{after.size / 1e6:.1f}"]]
+    rows += [[name, f"{before.metrics[name]:.4f}", f"{value:.4f}"] for name, value in after.metrics.items()]
+    print(format_table(rows))

@@ -1,6 +1,6 @@
 """A batch as the network sees it: the distinct words, and the texts as indices into them, without padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -41,23 +41,25 @@ class WordBatch(NamedTuple):
                 "A prism needs piece_ids and piece_counts beside input_ids. "
                 "Pass all that the tokenizer returns: model(**tokenizer(text, return_tensors='pt'))."
             )
-        piece_counts = piece_counts.long()
-        if piece_counts.shape != input_ids.shape or not piece_counts.sum(1).equal((piece_ids != PAD_ID).sum(1)):
+        is_piece = piece_ids != PAD_ID
+        if piece_counts.shape != input_ids.shape or not piece_counts.long().sum(1).equal(is_piece.sum(1)):
             raise InputError(
                 "input_ids, piece_ids and piece_counts do not belong together. "
                 "Let the tokenizer do the padding and the truncation."
             )
         places = mask.flatten().nonzero().squeeze(1)
-        ids, all_counts = input_ids.flatten().long()[places], piece_counts.flatten()
-        keys, index = torch.where(ids > UNK_ID, ids, -1 - places).unique(return_inverse=True)
-        examples = torch.empty_like(keys).scatter_(0, index, places)  # any one place of each distinct word
+        ids = input_ids.flatten().long()[places]
 
-        counts = all_counts[examples]
-        shifts = (all_counts.cumsum(0)[examples] - counts.cumsum(0)).repeat_interleave(counts)
-        pieces = piece_ids[piece_ids != PAD_ID].long()[shifts + torch.arange(len(shifts), device=shifts.device)]
-        second = torch.zeros_like(mask) if token_type_ids is None else token_type_ids.bool()
-        lengths = torch.stack([(mask & ~second).sum(1), (mask & second).sum(1)], dim=1)
-        return cls(keys.clamp(min=UNK_ID), pieces, counts, index, lengths)
+        # Words with one id are one word. All unlisted words have UNK_ID, so each gets a negative key of its own.
+        # Every key fits in 32 bits, which is all that `unique` keeps on Apple's MPS.
+        keys = torch.where(ids > UNK_ID, ids, -1 - places)
+        distinct_keys, index = keys.unique(return_inverse=True)
+        a_place_of_each = torch.empty_like(distinct_keys).scatter_(0, index, places)
+        pieces, counts = _select_bags(piece_ids[is_piece].long(), piece_counts.flatten().long(), a_place_of_each)
+
+        is_second = torch.zeros_like(mask) if token_type_ids is None else token_type_ids.bool()
+        lengths = torch.stack([(mask & ~is_second).sum(1), (mask & is_second).sum(1)], dim=1)
+        return cls(distinct_keys.clamp(min=UNK_ID), pieces, counts, index, lengths)
 
     def hashes(self) -> Tensor:
         """(words,) the hash of the word at each place."""
@@ -71,15 +73,50 @@ class WordBatch(NamedTuple):
 
     def rows(self, vocab_size: int, piece_sizes: Sequence[int]) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """Each distinct word's vocabulary entry, its fallback included, and its (rows, counts) in each piece table."""
-        too_high = (self.piece_ids >= vocab_size + sum(piece_sizes)).any() or (self.word_ids >= vocab_size).any()
-        if too_high:
+        if (self.piece_ids >= vocab_size + sum(piece_sizes)).any() or (self.word_ids >= vocab_size).any():
             raise InputError("These ids are from another model's tokenizer. Use the one that was saved with the model.")
-        owners = torch.repeat_interleave(self.piece_counts)
-        is_word = (self.piece_ids > PAD_ID) & (self.piece_ids < vocab_size)
-        entries = self.word_ids.index_put((owners[is_word],), self.piece_ids[is_word])
-        bags, first = [], vocab_size
+        owners = torch.repeat_interleave(self.piece_counts)  # the distinct word that each piece belongs to
+        is_fallback = (self.piece_ids > PAD_ID) & (self.piece_ids < vocab_size)
+        entries = self.word_ids.index_put((owners[is_fallback],), self.piece_ids[is_fallback])
+        bags = []
+        first_id = vocab_size
         for size in piece_sizes:
-            own = (self.piece_ids >= first) & (self.piece_ids < first + size)
-            bags.append((self.piece_ids[own] - first, owners[own].bincount(minlength=len(entries))))
-            first += size
+            in_table = (self.piece_ids >= first_id) & (self.piece_ids < first_id + size)
+            counts = owners[in_table].bincount(minlength=len(entries))
+            bags.append((self.piece_ids[in_table] - first_id, counts))
+            first_id += size
         return entries, bags
+
+
+def _select_bags(items: Tensor, counts: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The items and the counts of the `chosen` bags, where `items` holds all bags one after another."""
+    chosen_counts = counts[chosen]
+    # All items of a bag move by the same distance: from where the bag ends now to where it ends in the result.
+    distances = counts.cumsum(0)[chosen] - chosen_counts.cumsum(0)
+    moves = distances.repeat_interleave(chosen_counts)
+    return items[torch.arange(len(moves), device=moves.device) + moves], chosen_counts
+
+
+def padded(values: Tensor, mask: Tensor) -> Tensor:
+    """(words, width) to (batch, positions, width), with zeros at the padding."""
+    return values.new_zeros(*mask.shape, values.shape[1]).index_put((mask,), values)
+
+
+# In bfloat16, a CPU compiles a kernel for each new shape of a product, and every batch has its own number of words.
+# Rounded up to a multiple of this, the shapes repeat.
+_ROW_MULTIPLE = 32
+
+
+def spare_rows(rows: Tensor) -> int:
+    """How many rows to add so that shapes repeat, where that saves time."""
+    if rows.is_cpu and torch.is_autocast_enabled("cpu"):
+        return -len(rows) % _ROW_MULTIPLE
+    return 0
+
+
+def by_row(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function(rows)`, for one that maps each row by itself, computed with `spare_rows`."""
+    spare = spare_rows(rows)
+    if not spare:
+        return function(rows)
+    return function(torch.nn.functional.pad(rows, (0, 0, 0, spare)))[:-spare]

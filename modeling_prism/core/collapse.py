@@ -23,7 +23,9 @@ def word_kinds(tables: Sequence[FrozenTable], vocab_size: int) -> np.ndarray:
     """A number from 0 up for each word. Words that share their row in every table, as many of spaCy's do, share it."""
     kinds = np.zeros(vocab_size, dtype=np.int64)
     for table in tables:
-        kinds = np.unique(kinds * (table.spec["rows"] + 1) + table.rows.cpu().numpy() + 1, return_inverse=True)[1]
+        rows = table.rows.cpu().numpy() + 1  # from 0 on, since -1 stands for a word that the table lacks
+        pairs = kinds * (table.spec["rows"] + 1) + rows  # one number for the kind so far and this row
+        _, kinds = np.unique(pairs, return_inverse=True)
     return kinds
 
 

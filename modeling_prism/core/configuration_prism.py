@@ -13,6 +13,10 @@ from .lookup import PAD_ID
 from .methods import METHODS, PROJECTIONS
 from .orthogonal import EXACT_BETA
 from .tables import FORMAT_VERSION, TableSpec
+from .task_kind import check_label_count
+from .task_kinds import TASK_KINDS
+from .task_regression import Regression
+from .task_single_label import SingleLabel
 
 _COUNT = ("a whole number above 0", lambda value: isinstance(value, int) and value > 0)
 _SHARE = ("at least 0 and below 1", lambda value: 0 <= value < 1)
@@ -25,8 +29,7 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("crf", "documents"), ("true or false", lambda value: isinstance(value, bool))),
 }
 SETTINGS = ("method", "projection", "encoder", *_RANGES)
-
-SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
+_TEXT_PROBLEM_TYPES = [name for name, kind in TASK_KINDS.items() if not kind.per_word]
 CLASSIFIER_HEADS = ("hidden", "pooled")
 
 
@@ -54,7 +57,7 @@ class PrismConfig(PreTrainedConfig):
             the meta-embeddings, and learns more from few labels; for pairs it needs `text_pair=True`.
         classifier_hidden_size: the width of a text classifier's hidden layer.
         classifier_dropout: after that layer.
-        text_pair: whether a text classifier takes pairs. None allows both, and becomes True on training with pairs.
+        text_pair: whether a text classifier takes pairs. None allows both, and training with pairs makes it True.
         problem_type: as in transformers: "single_label_classification", "multi_label_classification" or "regression".
             Without it, one label means regression, and float labels mean several labels a text.
         thresholds: for a multi-label model, the probability from which each label is given. None means 0.5.
@@ -98,8 +101,9 @@ class PrismConfig(PreTrainedConfig):
             self.id2label = {int(number): label for label, number in self.label2id.items()}
         if isinstance(self.id2label, list | tuple):
             self.id2label = dict(enumerate(self.id2label))
-        if self.id2label is None and self.problem_type == REGRESSION:
+        if self.id2label is None and self.problem_type == Regression.problem_type:
             kwargs.setdefault("num_labels", 1)
+        check_label_count(kwargs.get("num_labels") or 0)  # before transformers makes up a name for each
         super().__post_init__(**kwargs)
         settle_config(self)
 
@@ -120,7 +124,7 @@ def settle_config(config: PrismConfig) -> None:
     check_choice("encoder", config.encoder, ENCODERS)
     check_choice("classifier_head", config.classifier_head, CLASSIFIER_HEADS)
     if config.problem_type is not None:
-        check_choice("problem_type", config.problem_type, (SINGLE_LABEL, MULTI_LABEL, REGRESSION))
+        check_choice("problem_type", config.problem_type, _TEXT_PROBLEM_TYPES)
     _settle_numbers(config)
     _settle_labels(config)
     _settle_thresholds(config)
@@ -140,6 +144,7 @@ def _settle_numbers(config: PrismConfig) -> None:
 
 
 def _settle_labels(config: PrismConfig) -> None:
+    check_label_count(config.num_labels or 0)
     labels = {int(number): str(label) for number, label in (config.id2label or {}).items()}
     if sorted(labels) != list(range(len(labels))) or len(set(labels.values())) < len(labels):
         raise InputError(f"id2label must give one label to each number from 0 on, and no label twice: {labels}.")
@@ -162,7 +167,11 @@ def _settle_thresholds(config: PrismConfig) -> None:
     config.thresholds = thresholds
 
 
+def has_contextual_facet(config: PrismConfig) -> bool:
+    return any("lstm" in facet for facet in config.facets)
+
+
 def _lowest_format_version(config: PrismConfig) -> int:
     """Version 1 wherever a release that knows only that version gives the right answers."""
-    is_new = config.problem_type in (MULTI_LABEL, REGRESSION) or config.classifier_head != "hidden"
-    return 2 if is_new else 1
+    has_first_head = config.problem_type in (None, SingleLabel.problem_type) and config.classifier_head == "hidden"
+    return 1 if has_first_head and not has_contextual_facet(config) else 2

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from .batches import WordBatch
+from .batches import WordBatch, padded, spare_rows
 from .configuration_prism import PrismConfig
+from .contextual import FrozenLstm
 from .errors import InputError
-from .few_shapes import spare_rows
-from .lookup import UNK_ID
+from .lookup import PAD_ID, UNK_ID
 from .methods import METHODS, Method
 from .tables import Table, TableData, TableSpec
 
@@ -47,7 +48,11 @@ class FrozenTable(nn.Module):
     def data(self) -> TableData:
         def array(name: str) -> Any:
             found = self._buffers.get(name)
-            return None if found is None else (found.float() if found.dtype == torch.bfloat16 else found).cpu().numpy()
+            if found is None:
+                return None
+            if found.dtype == torch.bfloat16:  # which NumPy lacks
+                found = found.float()
+            return found.cpu().numpy()
 
         facet, start, scale = self.spec["facet"], self.spec["start"], self.spec["scale"]
         table = Table(array("values"), array("scales"))
@@ -76,8 +81,9 @@ class FrozenTable(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Adopt the loaded tensors. The usual copy would write into a facet's array or a read-only map."""
         for name, own in list(self.named_buffers()):
-            if getattr(state_dict.get(prefix + name), "shape", None) == own.shape and not own.is_meta:
-                self._buffers[name] = state_dict[prefix + name] = state_dict[prefix + name].to(own)
+            loaded = state_dict.get(prefix + name)
+            if isinstance(loaded, Tensor) and loaded.shape == own.shape and not own.is_meta:
+                self._buffers[name] = state_dict[prefix + name] = loaded.to(own)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
@@ -85,9 +91,9 @@ _COMMON_WORDS = 30_000  # the word of this rank is dropped half as often as the 
 
 
 class PrismEmbeddings(nn.Module):
-    """A collapsed model has one facet, which is the result, and no `method`."""
+    """The words' meta-embeddings. A collapsed model has one facet, which is the result, and no `method`."""
 
-    seen: Tensor
+    seen: Tensor  # for each word id and piece id, whether training has met it. Pruning keeps those
 
     def __init__(self, config: PrismConfig) -> None:
         super().__init__()
@@ -100,23 +106,62 @@ class PrismEmbeddings(nn.Module):
         self.dims = [0] * (config.tables[-1]["facet"] + 1)
         for spec in config.tables:
             self.dims[spec["facet"]] = max(self.dims[spec["facet"]], spec["start"] + spec["dim"])
+
+        self.contextual = nn.ModuleDict()  # the LSTM of each contextual facet, by the facet's number
+        combined_dims = list(self.dims)
+        for number, facet in enumerate(config.facets):
+            if "lstm" in facet:
+                self.contextual[str(number)] = FrozenLstm(facet["lstm"], input_dim=self.dims[number])
+                combined_dims[number] = facet["lstm"]["dim"]
+
         self.method: Method | None = None
         if not config.collapsed:
             self.method = METHODS[config.method](
-                dims=self.dims, embedding_dim=config.embedding_dim, projection=config.projection, beta=config.beta
+                dims=combined_dims, embedding_dim=config.embedding_dim, projection=config.projection, beta=config.beta
             )
         self.output_dim = self.dims[0] if self.method is None else self.method.output_dim
-        # The word and piece ids met in training, which pruning keeps.
         self.register_buffer("seen", torch.zeros(config.vocab_size + sum(self.piece_sizes), dtype=torch.bool))
+
+    @property
+    def num_embeddings(self) -> int:
+        return self.vocab_size
+
+    @property
+    def embedding_dim(self) -> int:
+        return self.output_dim
 
     def frozen_tables(self) -> Iterator[FrozenTable]:
         return (table for table in self.tables if isinstance(table, FrozenTable))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        piece_ids: Tensor | None = None,
+        piece_counts: Tensor | None = None,
+    ) -> Tensor:
+        """(batch, positions, output_dim), for what the tokenizer returns."""
+        mask = input_ids != PAD_ID if attention_mask is None else attention_mask.bool()
+        vectors, index = self.embed(WordBatch.from_inputs(input_ids, mask, token_type_ids, piece_ids, piece_counts))
+        return padded(vectors if index is None else vectors[index], mask)
+
+    def embed(self, batch: WordBatch) -> tuple[Tensor, Tensor | None]:
+        """`vectors` and `index`: the words' meta-embeddings are `vectors[index]`, or `vectors` if that is None."""
+        facets = self.look_up(batch, spare=spare_rows(batch.word_ids))
+        if self.method is None:
+            return facets[0], batch.index
+        if self.contextual:
+            facets, batch = self._in_context(facets, batch)
+        if self.training and self.facet_dropout and len(facets) > 1:
+            facets = [nn.functional.dropout1d(vectors, self.facet_dropout) for vectors in facets]
+        return self.method(facets, batch), None if self.method.contextual else batch.index
 
     def look_up(self, batch: WordBatch, spare: int = 0) -> list[Tensor]:
         """Each facet's vectors, (distinct, dims[f]), of the batch's distinct words, and `spare` rows of zeros."""
         entries, bags = batch.rows(self.vocab_size, self.piece_sizes)
         if self.training:
-            self.seen[entries] = self.seen[batch.piece_ids.clamp(min=0)] = True
+            self._mark_seen(entries, batch.piece_ids)
             if self.word_dropout:
                 rarity = entries / (entries + _COMMON_WORDS)  # the vocabulary is in order of frequency
                 entries = entries.masked_fill(torch.rand_like(rarity) < self.word_dropout * rarity, UNK_ID)
@@ -128,11 +173,29 @@ class PrismEmbeddings(nn.Module):
             facets[spec["facet"]][:rows, spec["start"] : spec["start"] + spec["dim"]] += vectors
         return facets
 
-    def forward(self, batch: WordBatch) -> tuple[Tensor, Tensor | None]:
-        """`vectors` and `index`: the words' meta-embeddings are `vectors[index]`, or `vectors` if that is None."""
-        facets = self.look_up(batch, spare=spare_rows(batch.word_ids))
-        if self.method is None:
-            return facets[0], batch.index
-        if self.training and self.facet_dropout and len(facets) > 1:
-            facets = [nn.functional.dropout1d(vectors, self.facet_dropout) for vectors in facets]
-        return self.method(facets, batch), None if self.method.contextual else batch.index
+    def _in_context(self, facets: list[Tensor], batch: WordBatch) -> tuple[list[Tensor], WordBatch]:
+        """The facets with a row for each place, a contextual one as its LSTM's states, and the batch's new index."""
+        placed = []
+        for number, vectors in enumerate(facets):
+            if str(number) in self.contextual:
+                placed.append(self.contextual[str(number)](vectors, batch))
+            else:
+                placed.append(vectors[batch.index])
+        return placed, batch._replace(index=torch.arange(len(batch.index), device=batch.index.device))
+
+    def _mark_seen(self, entries: Tensor, piece_ids: Tensor) -> None:
+        self.seen[entries] = True
+        self.seen[piece_ids.clamp(min=PAD_ID)] = True  # a negative id is a hash
+        # Each process of DDP meets other words, and only the first one saves. All of them are at this line only
+        # within DDP's own forward, so that is when they can pool what they have met.
+        ddp = getattr(DistributedDataParallel, "_active_ddp_module", None)
+        if ddp is not None:
+            torch.distributed.all_reduce(self.seen.view(torch.uint8), torch.distributed.ReduceOp.MAX, ddp.process_group)
+
+    def _replicate_for_data_parallel(self) -> Any:
+        warnings.warn(
+            "DataParallel copies the frozen tables to every GPU at each step. Start with torchrun, or use one GPU: "
+            "CUDA_VISIBLE_DEVICES=0.",
+            stacklevel=2,
+        )
+        return super()._replicate_for_data_parallel()

@@ -35,8 +35,12 @@ class BagEncoder(Encoder):
     and that of the bigram which it ends.
     """
 
-    pooling, linear_head, needs_hashes = "mean", True, True
-    buckets, bigram_dim, multiplier = 2**20, 4, 116049371
+    pooling = "mean"
+    linear_head = True
+    needs_hashes = True
+    buckets = 2**20
+    bigram_dim = 4
+    multiplier = 116049371  # fastText's, for hashing a bigram
     gain = 10.0  # a row is updated only when its word occurs, so it needs larger steps than the other weights
 
     def __init__(self, *, input_dim: int, **_: Any) -> None:
@@ -46,8 +50,10 @@ class BagEncoder(Encoder):
 
     def forward(self, vectors: Tensor, index: Tensor | None, batch: WordBatch) -> Tensor:
         hashes, lengths = batch.hashes(), batch.lengths.flatten()
-        previous = hashes.roll(1).index_fill(0, (lengths.cumsum(0) - lengths)[lengths > 0], 0)
-        rows = torch.stack([hashes, (previous + 1) * self.multiplier + hashes]) % self.buckets
+        first_words = (lengths.cumsum(0) - lengths)[lengths > 0]
+        previous = hashes.roll(1).index_fill(0, first_words, 0)
+        bigram_hashes = (previous + 1) * self.multiplier + hashes
+        rows = torch.stack([hashes, bigram_hashes]) % self.buckets
         learned = self.gain * self.bigrams(rows).sum(dim=0)
         return torch.cat([vectors if index is None else vectors.index_select(0, index), learned], dim=1)
 

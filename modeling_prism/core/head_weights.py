@@ -9,10 +9,10 @@ from torch import Tensor
 
 from .configuration_prism import label_names
 from .pretrained import Model, PrismPreTrainedModel, head_outputs, model_from_tables
+from .task_multi_label import DEFAULT_THRESHOLD
 
 _ROW_FOR_EACH_OUTPUT = ("classifier.", "mentions.")
 _EDGE = -1  # a CRF's last row and column, for a text's start and end
-_USUAL_THRESHOLD = 0.5
 
 
 @torch.no_grad()
@@ -45,7 +45,7 @@ def with_labels(model: Model, labels: Sequence[str]) -> Model:
     config.id2label = dict(enumerate(labels))
     if config.thresholds is not None:
         known = dict(zip(label_names(model.config), config.thresholds, strict=True))
-        config.thresholds = [known.get(label, _USUAL_THRESHOLD) for label in labels]
+        config.thresholds = [known.get(label, DEFAULT_THRESHOLD) for label in labels]
     tables = [table.data() for table in model.get_input_embeddings().frozen_tables()]
     new = model_from_tables(type(model), config, tables)
     new.base_model.load_state_dict(model.base_model.state_dict())

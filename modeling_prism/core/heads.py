@@ -10,6 +10,7 @@ from .batches import WordBatch
 from .decoding import Chain
 from .errors import InputError
 from .packing import time_major
+from .task_kind import check_label_count
 
 _TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
 
@@ -19,6 +20,7 @@ class Crf(nn.Module):
 
     def __init__(self, labels: Sequence[str]) -> None:
         super().__init__()
+        check_label_count(len(labels), crf=True)
         self.chain = Chain(labels)
         self.transitions = nn.Parameter(torch.empty(len(self.chain.tags) + 1, len(self.chain.tags) + 1))
 
@@ -49,24 +51,33 @@ class Crf(nn.Module):
         return (every - right) / (labels >= 0).sum().clamp(min=1)
 
     def _log_sums(self, scores: Tensor, lengths: np.ndarray) -> Tensor:
-        """The forward algorithm on (2, words, tags), summed over the texts. Its weights are rescaled at each word."""
-        weights = (self.transitions.float().exp() * torch.from_numpy(self.chain.legal).to(scores.device)) + _TINY
-        order, steps = time_major(lengths)
+        """The forward algorithm on (2, words, tags), summed over the texts.
+
+        It multiplies weights where the textbook adds logarithms, and rescales them to a sum of 1 at each word.
+        """
+        legal = torch.from_numpy(self.chain.legal).to(scores.device)
+        weights = self.transitions.float().exp() * legal + _TINY
+        between_words, to_end = weights[:-1, :-1], weights[:-1, -1:]
         peaks = scores.detach().amax(dim=2, keepdim=True)
-        own = (scores - peaks).exp()[:, order].split([count for _, count in steps], dim=1)
-        inner, reach, totals, ends = weights[:-1, :-1], weights[-1, :-1], [], []
-        for words, going_on in zip(own, [count for _, count in steps[1:]] + [0], strict=True):
-            paths = reach * words
-            totals.append(paths.sum(dim=2, keepdim=True))
-            paths = paths / totals[-1]
-            if going_on < paths.shape[1]:
+        order, positions = time_major(lengths)
+        counts = [count for _, count in positions]
+        by_position = (scores - peaks).exp()[:, order].split(counts, dim=1)
+
+        factors = []  # all that is divided out, and the weight of each text's end
+        arriving = weights[-1, :-1]
+        for words, going_on in zip(by_position, [*counts[1:], 0], strict=True):
+            paths = arriving * words
+            total = paths.sum(dim=2, keepdim=True)
+            paths = paths / total
+            factors.append(total)
+            if going_on < paths.shape[1]:  # the shortest texts come last, and end here
                 paths, ended = paths.split([going_on, paths.shape[1] - going_on], dim=1)
-                ends.append(ended @ weights[:-1, -1:])
-            reach = paths @ inner
-        return torch.cat([*totals, *ends], dim=1).log().sum((1, 2)) + peaks.sum((1, 2))
+                factors.append(ended @ to_end)
+            arriving = paths @ between_words
+        return torch.cat(factors, dim=1).log().sum((1, 2)) + peaks.sum((1, 2))
 
 
-HASH_RANGE = 2**31
+HASH_RANGE = 2**31  # every word's hash is below it
 DAMPING = 0.5  # added to a count, so that one other mention weighs less than many, and none gives 0
 
 
@@ -80,14 +91,20 @@ class Mentions(nn.Module):
 
     def forward(self, states: Tensor, batch: WordBatch) -> Tensor:
         texts = torch.repeat_interleave(batch.lengths.sum(1))
-        words = (texts * HASH_RANGE + batch.hashes()).unique(return_inverse=True)[1]
+        keys = texts * HASH_RANGE + batch.hashes()  # the same for a word's mentions within one text
+        # In NumPy, since on Apple's MPS torch's `unique` keeps only 32 bits of a key.
+        _, key_numbers = np.unique(keys.cpu().numpy(), return_inverse=True)
+        words = torch.from_numpy(key_numbers).to(keys.device)
         return _mean_of_others(self.same_word(states), words) + _mean_of_others(self.same_text(states), texts)
 
 
 def _mean_of_others(values: Tensor, groups: Tensor) -> Tensor:
-    values, counts = values.float(), groups.bincount()
-    totals = values.new_zeros(len(counts), values.shape[1]).index_add(0, groups, values)
-    return (totals.index_select(0, groups) - values) / (counts[groups, None] - 1 + DAMPING)
+    """For each row of `values`, the damped mean of the other rows of its group."""
+    values = values.float()
+    sizes = groups.bincount()
+    totals = values.new_zeros(len(sizes), values.shape[1]).index_add(0, groups, values)
+    others = totals.index_select(0, groups) - values
+    return others / (sizes[groups, None] - 1 + DAMPING)
 
 
 def pool(values: Tensor, index: Tensor | None, lengths: Tensor, mode: str) -> Tensor:

@@ -1,4 +1,4 @@
-"""A bidirectional LSTM over texts of any lengths, with a faster path for inference."""
+"""A bidirectional LSTM over texts of any lengths."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,33 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .batches import by_row
 from .dropout import Dropout
-from .few_shapes import by_row
 from .packing import length_groups
 
-_UNROLL_TEXTS = 24  # with fewer texts side by side, a Python loop over positions costs more than it saves
-_WIDE = 16  # times the hidden size: from here, the input product is most of a step
-
-
-class _Group(NamedTuple):
-    """Texts of about equal lengths in one direction, as (positions, texts), with the harmless padding last."""
-
-    places: Tensor  # in the flat batch
-    targets: Tensor  # flattened: the row of the result, which has two for each word and then one for all padding
-
-
-def _readings(text_lengths: Tensor) -> tuple[list[_Group], list[_Group]]:
-    """The groups that are read forwards, and those that are read backwards."""
-    lengths = text_lengths.flatten().cpu().numpy()
-    starts, padding = np.cumsum(lengths) - lengths, 2 * lengths.sum()
-    readings: tuple[list[_Group], list[_Group]] = [], []
-    for texts in length_groups(lengths):
-        steps, last = np.arange(lengths[texts[0]])[:, None], lengths[texts] - 1
-        for backwards, groups in enumerate(readings):
-            places = starts[texts] + (np.maximum(last - steps, 0) if backwards else np.minimum(steps, last))
-            targets = np.where(steps <= last, 2 * places + backwards, padding).ravel()
-            groups.append(_Group(*(torch.from_numpy(each).to(text_lengths.device) for each in (places, targets))))
-    return readings
+_WIDE = 16  # times the hidden size: from this input width on, the input product is most of a step
 
 
 class BiLstm(nn.Module):
@@ -51,79 +29,82 @@ class BiLstm(nn.Module):
     def forward(self, vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
         """(words, output_dim) for the words `vectors[index]`, or `vectors`, which form texts of these `lengths`."""
         if not lengths.any():
-            return vectors.new_zeros(0, self.output_dim) + sum(weight.sum() for weight in self.parameters()) * 0
-        readings = _readings(lengths)
+            unused = sum(weight.sum() for weight in self.parameters())  # DDP wants a gradient for every weight
+            return vectors.new_zeros(0, self.output_dim) + 0 * unused
         for depth, layer in enumerate(self.layers):
             if depth:
                 vectors, index = self.layer_dropout(vectors), None
-            result = vectors.new_empty(2 * int(lengths.sum()) + 1, self.output_dim // 2)
-            for lstm, groups in zip(layer.children(), readings, strict=True):
-                _read(lstm, vectors, index, groups, result)
-            vectors = result[:-1].view(-1, self.output_dim)
+            vectors = _read_layer(list(layer.children()), vectors, index, lengths)
         return vectors
 
 
-def _read(lstm: Any, vectors: Tensor, index: Tensor | None, groups: list[_Group], result: Tensor) -> None:
-    repeats = index is not None and 3 * len(vectors) < 2 * len(index)
-    autocast = vectors.is_cpu and torch.is_autocast_enabled("cpu")
-    if autocast:  # given float32, torch picks its fused kernel even where the processor lacks one for the lower type
+class _Group(NamedTuple):
+    """Texts of about equal lengths as one direction reads them. Padding comes last, where it changes no state."""
+
+    places: Tensor  # (positions, texts): the words in the flat batch. Padding repeats the word that was read last
+    targets: Tensor  # (positions * texts,): where each state goes in the result
+
+
+def _groups(text_lengths: Tensor, *, backwards: bool) -> list[_Group]:
+    """The result has word w's forward state in row 2w, its backward state in row 2w + 1, and a last row for padding."""
+    lengths = text_lengths.flatten().cpu().numpy()
+    starts = np.cumsum(lengths) - lengths
+    padding_row = 2 * lengths.sum()
+    groups = []
+    for texts in length_groups(lengths):
+        last = lengths[texts] - 1
+        steps = np.arange(last.max() + 1)[:, None]
+        positions = np.maximum(last - steps, 0) if backwards else np.minimum(steps, last)
+        places = starts[texts] + positions
+        targets = np.where(steps <= last, 2 * places + int(backwards), padding_row).ravel()
+        groups.append(_Group(*(torch.from_numpy(array).to(text_lengths.device) for array in (places, targets))))
+    return groups
+
+
+def _read_layer(lstms: list[Any], vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
+    hidden_size = lstms[0].hidden_size
+    result = vectors.new_empty(2 * int(lengths.sum()) + 1, hidden_size)
+    if vectors.is_cpu and torch.is_autocast_enabled("cpu"):
+        # Given float32, torch picks its fused kernel even where the processor lacks one for the lower type.
         vectors = vectors.to(torch.get_autocast_dtype("cpu"))
-    unroll = repeats and vectors.is_cpu and not torch.is_grad_enabled() and not autocast
-    wide = vectors.is_cpu and vectors.shape[1] > _WIDE * lstm.hidden_size
-    unrolled = projected = None
-    for places, targets in groups:
-        words = places if index is None else index[places]
-        if unroll and places.shape[1] >= _UNROLL_TEXTS:
-            unrolled = unrolled or _UnrolledLstm(lstm, vectors)
-            states = unrolled(words)
-        elif wide:
-            projected = projected or _ProjectedLstm(lstm, vectors)
-            states = projected(words)
-        else:
-            states = lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))[0]
-        result.index_copy_(0, targets, states.flatten(0, 1).to(result.dtype))
+    is_wide = vectors.is_cpu and vectors.shape[1] > _WIDE * hidden_size
+    for lstm, backwards in zip(lstms, (False, True), strict=True):
+        read = _ProjectedLstm(lstm, vectors) if is_wide else partial(_read_words, lstm, vectors)
+        for places, targets in _groups(lengths, backwards=backwards):
+            states = read(places if index is None else index[places])
+            result.index_copy_(0, targets, states.flatten(0, 1).to(result.dtype))
+    return result[:-1].view(-1, 2 * hidden_size)
+
+
+def _read_words(lstm: nn.Module, vectors: Tensor, words: Tensor) -> Tensor:
+    """(positions, texts) rows of `vectors` to (positions, texts, hidden_size)."""
+    states, _ = lstm(vectors.index_select(0, words.flatten()).unflatten(0, words.shape))
+    return states
 
 
 class _ProjectedLstm:
-    """The same LSTM for wide inputs, with the input product done before the fused kernel, which gets an identity.
+    """`_read_words` for wide inputs, with the input product done before the fused kernel, which gets an identity.
 
     The kernel would also multiply the padding, and work out a gradient for vectors that are frozen.
     """
 
     def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
-        inputs, *others = lstm.parameters()
-        self.products = by_row(partial(nn.functional.linear, weight=inputs), vectors)
-        self.weights = [torch.eye(len(inputs), dtype=inputs.dtype), *others]
+        input_weights, *others = lstm.parameters()
+        self.products = by_row(partial(nn.functional.linear, weight=input_weights), vectors)
+        self.weights = [torch.eye(len(input_weights), dtype=input_weights.dtype), *others]
 
     def __call__(self, words: Tensor) -> Tensor:
-        """(positions, texts) to (positions, texts, hidden_size)."""
         gates = self.products.index_select(0, words.flatten()).unflatten(0, words.shape)
         start = gates.new_zeros(1, words.shape[1], gates.shape[2] // 4)
-        return torch.lstm(gates, (start, start), self.weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
-
-
-class _UnrolledLstm:
-    """The same LSTM for inference, with the input product, most of its arithmetic, done once for each distinct word."""
-
-    def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
-        inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
-        self.size = recurrent.shape[1]
-        double = torch.ones_like(input_bias)
-        double[2 * self.size : 3 * self.size] = 2  # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is the faster
-        self.products = nn.functional.linear(vectors, inputs * double[:, None], (input_bias + recurrent_bias) * double)
-        self.recurrent = (recurrent.T * double).contiguous()
-
-    def __call__(self, words: Tensor) -> Tensor:
-        """(positions, texts) to (positions, texts, hidden_size)."""
-        states = self.products.new_empty(*words.shape, self.size)
-        gates = self.products.new_empty(words.shape[1], 4 * self.size)
-        write, forget, candidate, show = gates.chunk(4, dim=1)
-        cell = torch.zeros_like(states[0])
-        for step, (state, column) in enumerate(zip(states, words, strict=True)):
-            torch.index_select(self.products, 0, column, out=gates)
-            if step:
-                gates.addmm_(states[step - 1], self.recurrent)
-            gates.sigmoid_()
-            cell.mul_(forget).addcmul_(write, candidate, value=2).sub_(write)
-            torch.add(cell, cell, out=state).sigmoid_().mul_(2).sub_(1).mul_(show)
+        states, _, _ = torch.lstm(
+            gates,
+            (start, start),
+            self.weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),
+            bidirectional=False,
+            batch_first=False,
+        )
         return states

@@ -1,7 +1,6 @@
 """The ways to combine facets. To add one, subclass `Method`, or `LinearMethod` if it collapses, and list it below."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, ClassVar
 
 import torch
@@ -13,7 +12,7 @@ from .lstm import BiLstm
 from .orthogonal import keep_orthogonal
 
 PROJECTIONS = ("orthogonal", "unconstrained", "none")
-_DME_DIM = 256
+_DME_DIM = 256  # as in Kiela et al. (2018)
 
 
 class Method(nn.Module):
@@ -114,7 +113,8 @@ class Concat(LinearMethod):
         return torch.cat(list(facets), dim=1)
 
     def columns(self, facet: int) -> slice:
-        return slice(*list(accumulate(self.dims, initial=0))[facet : facet + 2])
+        start = sum(self.dims[:facet])
+        return slice(start, start + self.dims[facet])
 
     def matrix(self, facet: int) -> Tensor:
         columns = self.columns(facet)

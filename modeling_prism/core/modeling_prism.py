@@ -7,19 +7,22 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput, SequenceClassifierOutput, TokenClassifierOutput
 from transformers.utils import can_return_tuple
 
-from .batches import WordBatch
-from .configuration_prism import MULTI_LABEL, REGRESSION, PrismConfig, label_names
-from .decoding import max_marginals
+from .batches import WordBatch, by_row, padded
+from .configuration_prism import PrismConfig, label_names
+from .decoding import Chain
 from .dropout import Dropout
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
-from .few_shapes import by_row
 from .heads import Crf, Mentions, Similarity, pool
 from .lookup import PAD_ID
 from .pretrained import PrismPreTrainedModel, head_outputs
-
-IGNORED_LABEL = -100
+from .task_kind import IGNORED_LABEL as IGNORED_LABEL
+from .task_kinds import TASK_KINDS
+from .task_multi_label import MultiLabel
+from .task_regression import Regression
+from .task_single_label import SingleLabel
+from .task_tagging import Tagging
 
 
 class Encoded(NamedTuple):
@@ -57,10 +60,11 @@ class PrismModel(PrismPreTrainedModel):
         self.post_init()
 
     def _encode(self, batch: WordBatch) -> Encoded:
-        vectors, index = self.embeddings(batch)
+        vectors, index = self.embeddings.embed(batch)
         vectors = vectors.to(next(self.encoder.parameters(), vectors).dtype)
         if self.training:
-            self.config.provenance = None  # its scores are those of the weights as they were
+            if self.config.provenance is not None:
+                self._learned["provenance"] = None  # its scores are those of the weights as they were
             if index is not None:  # each place gets a dropout mask of its own
                 vectors, index = vectors.index_select(0, index), None
         return Encoded(batch, vectors, index, self.encoder(self.dropout(vectors), index, batch))
@@ -83,7 +87,7 @@ class PrismModel(PrismPreTrainedModel):
         if not output_hidden_states:
             return encoded, mask, None
         placed = encoded.vectors if encoded.index is None else encoded.vectors[encoded.index]
-        return encoded, mask, (_padded(placed, mask), _padded(encoded.states, mask))
+        return encoded, mask, (padded(placed, mask), padded(encoded.states, mask))
 
     @can_return_tuple
     def forward(
@@ -96,7 +100,7 @@ class PrismModel(PrismPreTrainedModel):
         **kwargs: Any,
     ) -> BaseModelOutput:
         encoded, mask, hidden = self._read(input_ids, attention_mask, token_type_ids, piece_ids, piece_counts, **kwargs)
-        return BaseModelOutput(last_hidden_state=_padded(encoded.states, mask), hidden_states=hidden)
+        return BaseModelOutput(last_hidden_state=padded(encoded.states, mask), hidden_states=hidden)
 
 
 class PrismForTokenClassification(PrismPreTrainedModel):
@@ -107,12 +111,13 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         self.prism = PrismModel(config)
         self.dropout = Dropout(config.dropout)
         self.crf = Crf(label_names(config)) if config.crf else None
+        self.chain = Chain(label_names(config), crf=False) if self.crf is None else self.crf.chain
         width, outputs = self.prism.encoder.output_dim, len(head_outputs(self))
         self.classifier = nn.Linear(width, outputs)
         self.mentions = Mentions(width, outputs) if config.documents else None
         self.post_init()
 
-    def _scores(self, encoded: Encoded, _: Any = None) -> Tensor:
+    def _scores(self, encoded: Encoded) -> Tensor:
         """(words, outputs)"""
         states = self.dropout(encoded.states)
         scores = by_row(self.classifier, states)
@@ -132,19 +137,22 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
         encoded, mask, hidden = self.prism._read(*inputs, **kwargs)
         scores = self._scores(encoded).float()
-        lengths, crf, loss = encoded.batch.lengths.flatten(), self.crf, None
-        if labels is not None:
-            loss = _loss(scores, labels[mask]) if crf is None else crf.loss(scores, labels[mask], lengths)
-        logits = scores if crf is None else crf.by_label(scores)
+        lengths = encoded.batch.lengths.flatten()
+        loss = None
+        if labels is not None and self.crf is not None:
+            loss = self.crf.loss(scores, labels[mask], lengths)
+        elif labels is not None:
+            loss = Tagging.loss(scores, labels[mask])
+        logits = scores if self.crf is None else self.crf.by_label(scores)
         if not self.training:
-            arrays = scores.detach().cpu().numpy(), lengths.cpu().numpy()
-            best = (
-                crf.chain.max_marginals(*arrays, crf.steps())
-                if crf
-                else max_marginals(*arrays, label_names(self.config))
-            )
-            logits = torch.from_numpy(best).to(scores.device) + (logits - logits.detach())  # the scores' gradient
-        return TokenClassifierOutput(loss=loss, logits=_padded(logits, mask), hidden_states=hidden)
+            # The decoded values, with the gradient of the scores.
+            logits = self._decoded(scores, lengths) + (logits - logits.detach())
+        return TokenClassifierOutput(loss=loss, logits=padded(logits, mask), hidden_states=hidden)
+
+    def _decoded(self, scores: Tensor, lengths: Tensor) -> Tensor:
+        transitions = None if self.crf is None else self.crf.steps()
+        marginals = self.chain.max_marginals(scores.detach().cpu().numpy(), lengths.cpu().numpy(), transitions)
+        return torch.from_numpy(marginals).to(scores.device)
 
 
 class PrismForSequenceClassification(PrismPreTrainedModel):
@@ -163,7 +171,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
 
     def __init__(self, config: PrismConfig) -> None:
         if config.problem_type is None and config.num_labels == 1:
-            config.problem_type = REGRESSION  # or `pipeline()` would put the value through a sigmoid
+            config.problem_type = Regression.problem_type  # or `pipeline()` would put the value through a sigmoid
         super().__init__(config)
         self.prism = PrismModel(config)
         self.dropout = Dropout(config.dropout)
@@ -182,7 +190,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         self.classifier = nn.Linear(features, config.num_labels)
         self.post_init()
 
-    def _scores(self, encoded: Encoded, _: Any = None) -> Tensor:
+    def _scores(self, encoded: Encoded) -> Tensor:
         """(texts, labels)"""
         lengths = encoded.batch.lengths
         is_pair = lengths[:, 1:] > 0
@@ -209,7 +217,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
             compared = torch.cat([second, first * second, (first - second).abs()], dim=1)
             hidden = hidden + is_pair * self.pair_layer(compared)
             if self.training and is_pair.any():
-                self.config.text_pair = True
+                self._learned["text_pair"] = True
         if not self.prism.encoder.linear_head:
             hidden = hidden.relu()
         return self.classifier_dropout(hidden)
@@ -227,17 +235,17 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
     ) -> SequenceClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
         encoded, _, hidden = self.prism._read(*inputs, **kwargs)
-        logits, loss = self._scores(encoded), None
-        if labels is not None:
-            if self.config.problem_type is None and labels.is_floating_point() and labels.shape == logits.shape:
-                self.config.problem_type = MULTI_LABEL
-            loss = text_loss(logits.float(), labels, self.config.problem_type)
+        logits = self._scores(encoded)
+        loss = None if labels is None else text_loss(logits, labels, self._problem_type(logits, labels))
         return SequenceClassifierOutput(loss=loss, logits=logits, hidden_states=hidden)
 
-
-def _padded(values: Tensor, mask: Tensor) -> Any:
-    """(words, width) to (batch, positions, width), with zeros at the padding."""
-    return values.new_zeros(*mask.shape, values.shape[1]).index_put((mask,), values)
+    def _problem_type(self, logits: Tensor, labels: Tensor) -> str | None:
+        """As in transformers, a float for each label means several labels a text, unless the configuration says."""
+        if self.config.problem_type is not None or not labels.is_floating_point() or labels.shape != logits.shape:
+            return self.config.problem_type
+        if self.training:
+            self._learned["problem_type"] = MultiLabel.problem_type
+        return MultiLabel.problem_type
 
 
 def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassification, batch: WordBatch) -> Tensor:
@@ -246,22 +254,5 @@ def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassificati
 
 
 def text_loss(logits: Tensor, labels: Tensor, problem_type: str | None) -> Any:
-    if problem_type in (MULTI_LABEL, REGRESSION):
-        if labels.numel() != logits.numel():
-            raise InputError(f"{problem_type} needs labels of shape {tuple(logits.shape)}, not {tuple(labels.shape)}.")
-        loss = nn.functional.mse_loss if problem_type == REGRESSION else nn.functional.binary_cross_entropy_with_logits
-        return loss(logits, labels.reshape(logits.shape).float())
-    if labels.is_floating_point() and labels.shape == logits.shape:
-        return nn.functional.cross_entropy(logits, labels.float())
-    if labels.is_floating_point() or labels.numel() != len(logits):
-        raise InputError(
-            "This model learns one class for each text. Give labels as whole numbers of shape (batch,), or build it "
-            "with problem_type='regression' or 'multi_label_classification'."
-        )
-    return _loss(logits, labels.flatten())
-
-
-def _loss(scores: Tensor, labels: Tensor) -> Any:
-    """The mean cross-entropy, which is 0 and not NaN where nothing is labelled."""
-    total = nn.functional.cross_entropy(scores.float(), labels.long(), ignore_index=IGNORED_LABEL, reduction="sum")
-    return total / (labels != IGNORED_LABEL).sum().clamp(min=1)
+    """The loss of `PrismForSequenceClassification`."""
+    return TASK_KINDS[problem_type or SingleLabel.problem_type].loss(logits.float(), labels)

@@ -1,5 +1,6 @@
 """From facets to a model's frozen tables: match their words to the vocabulary, reduce, centre and scale them."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from operator import eq
@@ -59,7 +60,24 @@ def describe_facets(facets: Sequence[FacetLike]) -> list[dict[str, Any]]:
     return list(entries.values())
 
 
-def prepare_facet(
+def prepare_tables(
+    facets: Sequence[FacetLike], *, vocabulary: Vocabulary, max_dim: int | None, norm: float | None
+) -> list[TableData]:
+    """The tables of all facets. Those of a contextual one stay as they are, since its LSTM was trained on them."""
+    tables: list[TableData] = []
+    for number, facet in enumerate(facets):
+        if getattr(facet, "lstm", None) is None:
+            prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=norm)
+        else:
+            prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=None, norm=None)
+        for data in prepared:
+            if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
+                data = data._replace(table=copy.deepcopy(data.table))  # safetensors refuses tensors that share memory
+            tables.append(data)
+    return tables
+
+
+def _prepare_facet(
     facet: FacetLike, number: int, *, vocabulary: Vocabulary, max_dim: int | None, norm: float | None
 ) -> list[TableData]:
     """The tables of facet `number`, reduced to `max_dim`, and with `norm` centred and scaled to that mean length."""

@@ -8,24 +8,26 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import PreTrainedModel, initialization
 from transformers.dynamic_module_utils import custom_object_save
+from transformers.utils import cached_file
 
+from .checksums import CHECKSUMS_FILE, check_saved
 from .collapse import collapse_tables
-from .configuration_prism import PrismConfig, label_names, settle_config
+from .configuration_prism import PrismConfig, has_contextual_facet, label_names, settle_config
+from .contextual import describe_lstm
 from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .heads import Crf, Similarity
 from .methods import METHODS, LinearMethod, Method
-from .preparation import Vocabulary, describe_facets, prepare_facet
+from .preparation import Vocabulary, describe_facets, prepare_tables
 from .saving import refuse_foreign_code, staged_folder
-from .tables import WEIGHT_FILES, FacetLike, Table, TableData, check_facets
-from .tokenization_prism import PrismTokenizer
+from .tables import WEIGHT_FILES, FacetLike, TableData, check_facets
+from .tokenization_prism import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
 from .words import valid_unicode
 
 _AUTO_MAP = {
@@ -38,6 +40,7 @@ _OTHER_FACETS = (
     "This tokenizer was made for other facets. Use PrismTokenizer.from_facets with the same facets in the same order, "
     "or the tokenizer that was saved with the model."
 )
+_CHECKED_WORDS = 100  # of each facet: enough to tell a tokenizer that was made for others
 _HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
 Model = TypeVar("Model", bound="PrismPreTrainedModel")
@@ -56,31 +59,35 @@ class PrismPreTrainedModel(PreTrainedModel):
         super().__init__(config)
         # For push_to_hub: the tokenizer, or the keywords that load it from where the model came from.
         self._tokenizer_source: PrismTokenizer | dict[str, Any] | None = None
+        # What training shows of the configuration's fields. `forward` leaves the configuration itself alone.
+        self._learned: dict[str, Any] = {}
 
     @classmethod
     def from_facets(cls, facets: Sequence[FacetLike], tokenizer: PrismTokenizer, **settings: Any) -> Self:
-        """An untrained model on these facets, for the tokenizer made from them. `settings` are `PrismConfig`'s."""
+        """An untrained model on these facets, for the tokenizer made from them. `settings` are `PrismConfig`'s.
+
+        The `bag` encoder and `documents` need each word's hash, so for those the tokenizer starts to give it.
+        """
         known = {field.name for field in fields(PrismConfig)} | {"num_labels"}
-        if unknown := sorted(set(settings) - known):
+        unknown = sorted(set(settings) - known)
+        if unknown:
             raise InputError(f"PrismConfig has no field {', '.join(unknown)}. See help(PrismConfig) for its fields.")
         facets, config = check_facets(facets), PrismConfig(**settings)
-        check_tokenizer(tokenizer, [len(pieces.table) for facet in facets for pieces in facet.piece_tables])
-        vocabulary = Vocabulary(tokenizer._words(), tokenizer.fallbacks)
-        first_words = [word for facet in facets if facet.word_table for word in facet.word_table.words[:100]]
-        if None in map(tokenizer.backend_tokenizer.token_to_id, map(valid_unicode, first_words)):
-            raise InputError(_OTHER_FACETS)
+        _check_made_from(tokenizer, facets)
+        vocabulary = Vocabulary(vocabulary_of(tokenizer), tokenizer.fallbacks)
         max_dim = config.embedding_dim if METHODS[config.method].equal_widths else None
-        tables: list[TableData] = []
-        for number, facet in enumerate(facets):
-            for data in prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=config.facet_norm):
-                if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
-                    data = data._replace(table=Table(*copy.deepcopy((data.table.values, data.table.scales))))
-                tables.append(data)  # safetensors refuses tensors that share memory
         config.facets, config.vocab_size = describe_facets(facets), vocabulary.size
+        lstms = {number: facet.lstm for number, facet in enumerate(facets) if getattr(facet, "lstm", None) is not None}
+        for number, lstm in lstms.items():
+            config.facets[number]["lstm"] = describe_lstm(lstm, max_dim)
+
+        tables = prepare_tables(facets, vocabulary=vocabulary, max_dim=max_dim, norm=config.facet_norm)
         model = model_from_tables(cls, config, tables)
+        for number, module in model.get_input_embeddings().contextual.items():
+            module.fill(lstms[int(number)], config.facet_norm)
         model._tokenizer_source = tokenizer
         if ENCODERS[config.encoder].needs_hashes or config.documents:
-            tokenizer._add_word_hashes()
+            add_word_hashes(tokenizer)
         return model
 
     @classmethod
@@ -116,6 +123,17 @@ class PrismPreTrainedModel(PreTrainedModel):
             )
         return method
 
+    def train(self, mode: bool = True) -> Self:
+        if not mode:
+            self._record_learned()
+        return super().train(mode)
+
+    def _record_learned(self) -> None:
+        """Update the configuration, on leaving training mode and before the model is collapsed or saved."""
+        for model in (self.base_model, self):
+            self.config.update(model._learned)
+            model._learned.clear()
+
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
         raise InputError("A prism's tables are frozen, and new words need no rows: the subword facets cover them.")
 
@@ -137,6 +155,12 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def collapse(self) -> Self:
         """A new model with the projections and weights folded into the tables. It gives the same logits on any text."""
+        if has_contextual_facet(self.config):
+            raise InputError(
+                "A model with a contextual facet cannot collapse: a word's vector depends on its text. "
+                "Use it as it is, or train on static facets alone."
+            )
+        self._record_learned()
         embeddings, config = self.get_input_embeddings(), copy.deepcopy(self.config)
         if config.collapsed:
             return with_tables(self, config, [table.data() for table in embeddings.frozen_tables()], embeddings.seen)
@@ -156,6 +180,7 @@ class PrismPreTrainedModel(PreTrainedModel):
 
         Takes the keywords of `PreTrainedModel.push_to_hub`, and returns the commit's address.
         """
+        self._record_learned()
         tokenizer = self._tokenizer_source
         if not isinstance(tokenizer, PrismTokenizer):
             tokenizer = PrismTokenizer.from_pretrained(
@@ -172,15 +197,15 @@ class PrismPreTrainedModel(PreTrainedModel):
             self.push_to_hub(repo_id, token=kwargs.get("token"), **hub)
             return
         refuse_foreign_code(save_directory)
+        self._record_learned()
         settle_config(self.config)
         self.config.auto_map = dict(_AUTO_MAP)
-        if not self.config.collapsed and collapses(self.config):
+        if isinstance(self.get_input_embeddings().method, LinearMethod):
             for facet, weight in zip(self.config.facets, self.facet_weights().values(), strict=True):
                 facet["weight"] = weight
         writes = kwargs.get("is_main_process", args[0] if args else True)
-        with staged_folder(
-            save_directory, stale=WEIGHT_FILES if writes and not kwargs.get("variant") else ()
-        ) as staging:
+        stale = WEIGHT_FILES if writes and not kwargs.get("variant") else ()
+        with staged_folder(save_directory, stale=stale) as staging:
             try:
                 super().save_pretrained(staging, *args, **kwargs)
             except SafetensorError as error:
@@ -198,12 +223,16 @@ class PrismPreTrainedModel(PreTrainedModel):
             raise InputError(f"The weights in {source} are damaged ({error}). Download or save them again.") from error
         model, report = loaded
         unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        if lost := sorted(key for key in unloaded if "embeddings." in key):
+        lost = sorted(key for key in unloaded if "embeddings." in key)
+        if lost:
             raise InputError(
                 f"{source} lacks {lost[0]} in the size that its configuration gives. Facets cannot be changed on "
                 "loading, and a checkpoint of `prism train` has none: run that command again to finish it."
             )
-        model._tokenizer_source = {key: kwargs[key] for key in _HUB_KEYWORDS if key in kwargs}
+        hub_keywords = {key: kwargs[key] for key in _HUB_KEYWORDS if key in kwargs}
+        if source is not None and not kwargs.get("variant"):
+            _check_saved_weights(source, token=kwargs.get("token"), **hub_keywords)
+        model._tokenizer_source = hub_keywords
         return (model, report) if wants_report else model
 
     @torch.no_grad()
@@ -225,7 +254,7 @@ class PrismPreTrainedModel(PreTrainedModel):
 
 def collapses(config: PrismConfig) -> bool:
     """Whether a model's method can be folded into its tables."""
-    return issubclass(METHODS[config.method], LinearMethod)
+    return issubclass(METHODS[config.method], LinearMethod) and not has_contextual_facet(config)
 
 
 def head_outputs(model: PrismPreTrainedModel) -> list[str]:
@@ -243,23 +272,51 @@ def model_from_tables(model_class: type[Model], config: PrismConfig, tables: Seq
     return model
 
 
-def with_tables(model: Model, config: PrismConfig, tables: Sequence[TableData], seen: Tensor) -> Model:
-    """A new model with these tables, and copies of the weights of `model` that follow them."""
+def with_tables(
+    model: Model,
+    config: PrismConfig,
+    tables: Sequence[TableData],
+    seen: Tensor,
+    tokenizer: PrismTokenizer | None = None,
+) -> Model:
+    """A new model with these tables, and copies of the other weights of `model`. `tokenizer` is its new one, if any."""
     with torch.random.fork_rng(devices=[]):  # its first weights are thrown away, so they use no random numbers up
         new = model_from_tables(type(model), config, tables)
     for name, _ in list(new.named_parameters()):
         owner, _, attribute = name.rpartition(".")
         setattr(new.get_submodule(owner), attribute, copy.deepcopy(model.get_parameter(name)))
     new.get_input_embeddings().seen = seen.clone()
-    new._tokenizer_source = model._tokenizer_source
+    new.get_input_embeddings().contextual.load_state_dict(model.get_input_embeddings().contextual.state_dict())
+    new._tokenizer_source = model._tokenizer_source if tokenizer is None else tokenizer
     return new.to(model.device).train(model.training)
 
 
 def check_tokenizer(tokenizer: PrismTokenizer, piece_sizes: list[int], vocab_size: int | None = None) -> None:
-    splitters = getattr(tokenizer, "_splitters", None)
-    fits = splitters is not None and [splitter.size for splitter in splitters] == piece_sizes
-    if not fits or vocab_size not in (None, tokenizer.vocab_size):
+    is_ours = hasattr(tokenizer, "token_pattern")  # one that was loaded from a model's own code is of another class
+    if not is_ours or [splitter.size for splitter in splitters_of(tokenizer)] != piece_sizes:
         raise InputError(_OTHER_FACETS)
+    if vocab_size is not None and vocab_size != tokenizer.vocab_size:
+        raise InputError(_OTHER_FACETS)
+
+
+def _check_made_from(tokenizer: PrismTokenizer, facets: Sequence[FacetLike]) -> None:
+    check_tokenizer(tokenizer, [len(pieces.table) for facet in facets for pieces in facet.piece_tables])
+    first_words = [word for facet in facets if facet.word_table for word in facet.word_table.words[:_CHECKED_WORDS]]
+    if any(tokenizer.backend_tokenizer.token_to_id(valid_unicode(word)) is None for word in first_words):
+        raise InputError(_OTHER_FACETS)
+
+
+def _check_saved_weights(source: str | os.PathLike[str], **hub_keywords: Any) -> None:
+    """Compare the weights with the checksums that were saved beside them, if any were."""
+    checksums = cached_file(
+        source,
+        CHECKSUMS_FILE,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+        **hub_keywords,
+    )
+    if checksums is not None:
+        check_saved(Path(checksums).parent, WEIGHT_FILES)
 
 
 def _plugin(method: str) -> Callable[..., Any]:

@@ -1,107 +1,61 @@
-"""The metrics, as `evaluate` modules that need no download. All are fractions."""
+"""Each kind of task's metrics as an `evaluate` module, which needs no download, and the calibration error."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import datasets
 import evaluate
+import numpy as np
 
-from ..core.spans import is_span_scheme, tags_to_spans
+from ..core.counts import Scores
+from ..core.task_kind import Answer, TaskKind
+from ..core.task_kinds import kind_for
 
+__all__ = ["Scores", "TaskMetric", "calibration_error", "metric_names", "score"]
 
-class _Counts(NamedTuple):
-    """For each class: how many were predicted, how many there are, and how many were found."""
-
-    predicted: Counter[str]
-    gold: Counter[str]
-    right: Counter[str]
-
-    @classmethod
-    def of_labels(cls, predictions: Sequence[str], references: Sequence[str], outside: str | None = None) -> "_Counts":
-        right = (label for label, gold in zip(predictions, references, strict=True) if label == gold)
-        return cls(*(Counter(label for label in each if label != outside) for each in (predictions, references, right)))
-
-    @classmethod
-    def of_spans(cls, predictions: Iterable[Sequence[str]], references: Iterable[Sequence[str]]) -> "_Counts":
-        predicted, gold = (
-            {(*span, text) for text, tags in enumerate(each) for span in tags_to_spans(tags)}
-            for each in (predictions, references)
-        )
-        return cls(*(Counter(span[0] for span in spans) for spans in (predicted, gold, predicted & gold)))
-
-    def micro(self) -> dict[str, float]:
-        return _scores(*(counter.total() for counter in self))
-
-    def classes(self) -> dict[str, dict[str, float]]:
-        return {
-            label: _scores(*(counter[label] for counter in self)) | {"support": self.gold[label]}
-            for label in sorted(self.gold | self.predicted)
-        }
+_CONFIDENCE_BINS = 15  # as in Guo et al. (2017), On Calibration of Modern Neural Networks
 
 
-def _scores(predicted: int, gold: int, right: int) -> dict[str, float]:
-    return {
-        "f1": 2 * right / max(1, predicted + gold),
-        "precision": right / max(1, predicted),
-        "recall": right / max(1, gold),
-    }
+class TaskMetric(evaluate.Metric):
+    """Computes the kind's metrics, and under `classes` a row for each class or type of span."""
 
-
-def _info(description: str, column: Any) -> evaluate.MetricInfo:
-    features = datasets.Features({"predictions": column, "references": column})
-    return evaluate.MetricInfo(description=description, citation="", features=features)
-
-
-class TaggingMetric(evaluate.Metric):
-    """For IOB2 tags, `f1`, `precision` and `recall` over whole spans, as conlleval scores them, and `token_f1`, the
-    micro-F1 over tokens without O. For any tags, `accuracy`. `classes` has a row for each span type or tag."""
+    def __init__(self, kind: TaskKind) -> None:
+        self.kind = kind
+        super().__init__(keep_in_memory=True)
 
     def _info(self) -> evaluate.MetricInfo:
-        return _info("Scores of a tagger.", datasets.List(datasets.Value("string")))
-
-    def _compute(self, predictions: Any, references: Any, spans: bool | None = None) -> dict[str, Any]:
-        predictions, references = predictions[:], references[:]
-        flat = [list(chain.from_iterable(each)) for each in (predictions, references)]
-        tags = _Counts.of_labels(*flat)  # type: ignore[arg-type]
-        accuracy = {"accuracy": tags.micro()["recall"]}
-        if not (is_span_scheme(tags.gold | tags.predicted) if spans is None else spans):
-            return {**accuracy, "classes": tags.classes()}
-        found = _Counts.of_spans(predictions, references)
-        token_f1 = _Counts.of_labels(flat[0], flat[1], outside="O").micro()["f1"]
-        return {**found.micro(), "token_f1": token_f1, **accuracy, "classes": found.classes()}
-
-
-class ClassificationMetric(evaluate.Metric):
-    """`accuracy`, `macro_f1` over the classes that occur or are predicted, and in `classes` a row for each."""
-
-    def _info(self) -> evaluate.MetricInfo:
-        return _info("Scores of a classifier.", datasets.Value("string"))
+        column = datasets.Value("float64" if self.kind.reference_type is float else "string")
+        feature = datasets.List(column) if self.kind.reference_type is list else column
+        features = datasets.Features({"predictions": feature, "references": feature})
+        return evaluate.MetricInfo(description=f"Scores of {self.kind.noun}.", citation="", features=features)
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, Any]:
-        counts = _Counts.of_labels(predictions[:], references[:])
-        classes = counts.classes()
-        macro_f1 = sum(row["f1"] for row in classes.values()) / max(1, len(classes))
-        return {"accuracy": counts.micro()["recall"], "macro_f1": macro_f1, "classes": classes}
-
-
-class Scores(NamedTuple):
-    metrics: dict[str, float]
-    classes: dict[str, dict[str, float]]
+        metrics, classes = self.kind.score(predictions[:], references[:])
+        return {**metrics, "classes": classes}
 
 
 def score(kind: str, labels: Sequence[str], predictions: Sequence[Any], references: Sequence[Any]) -> Scores:
-    """Score a model that has these labels. A gold label that it lacks counts as wrong."""
-    options = {"spans": is_span_scheme(labels)} if kind == "tagging" else {}
-    metric = (TaggingMetric if kind == "tagging" else ClassificationMetric)(keep_in_memory=True)
-    result = metric.compute(predictions=predictions, references=references, **options)
+    """Score a model of this problem type, or shape of inputs, that has these labels."""
+    result = TaskMetric(kind_for(kind, labels)).compute(predictions=predictions, references=references)
     classes = result.pop("classes")
     return Scores(result, classes)
 
 
 def metric_names(kind: str, labels: Sequence[str]) -> list[str]:
     """The metrics of such a model, with the one that picks its best epoch first."""
-    if kind != "tagging":
-        return ["accuracy", "macro_f1"]
-    return ["f1", "precision", "recall", "token_f1", "accuracy"] if is_span_scheme(labels) else ["accuracy"]
+    return list(kind_for(kind, labels).metric_names)
+
+
+def calibration_error(kind: TaskKind, answers: Sequence[Answer], references: Sequence[Any]) -> float | None:
+    """The expected calibration error: how far the answers' scores are from the share of them that is right.
+
+    It covers a classifier's best label, a multi-label model's given labels, and a tagger's entities. Answers without
+    any score have None.
+    """
+    claims = [claim for pair in zip(answers, references, strict=True) for claim in kind.claims(*pair)]
+    if not claims:
+        return None
+    scores, is_right = np.array(claims, dtype=np.float64).T
+    bins = np.minimum(scores * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+    gaps = np.bincount(bins, weights=scores - is_right)
+    return float(np.abs(gaps).sum() / len(claims))

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 from datasets import Dataset
 
 from ..core.errors import InputError
+from ..core.task_kind import Answer
+from ..core.task_kinds import kind_for
 from ..data.examples import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
 from ..files.folders import own_files
 from ..files.hub import local_path
-from ..inference.predictor import Predictor
+from ..inference.predictor import Predictor, runner_of, task_of
 from .metrics import Scores, score
 
 PREFIXES = {"validation": "eval_", "test": "test_"}
@@ -32,17 +34,35 @@ def gold_labels(dataset: Dataset) -> list[Any]:
 
 
 def labels_in(dataset: Dataset) -> set[str]:
+    """The tags or the classes that occur. A regressor's numbers are none."""
     gold = gold_labels(dataset)
-    return set(chain.from_iterable(gold) if "tags" in dataset.column_names else gold)
+    if gold and isinstance(gold[0], float):
+        return set()
+    return set(chain.from_iterable(gold) if gold and isinstance(gold[0], list) else gold)
 
 
-def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[dict[str, Any]]]:
+def inputs_of(dataset: Dataset) -> list[Any]:
+    """Each example as `Predictor` takes it: its words, its text, or its two texts."""
+    if "tokens" in dataset.column_names:
+        return dataset["tokens"][:]
+    if "text_pair" in dataset.column_names:
+        return list(zip(dataset["text"][:], dataset["text_pair"][:], strict=True))
+    return dataset["text"][:]
+
+
+def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[Answer]]:
     """The scores, and the objects of `prism predict` that they come from."""
-    kind, labels = predictor._task.kind, predictor._task.labels
-    texts = dataset["tokens" if kind == "tagging" else "text"][:]
-    results = predictor(zip(texts, dataset["text_pair"][:], strict=True) if kind == "pair" else texts)
-    predictions = [result["tags" if kind == "tagging" else "label"] for result in results]
-    return score(kind, labels, predictions, gold_labels(dataset)), results
+    kind = runner_of(predictor).kind
+    answers = predictor(inputs_of(dataset))
+    predictions = [kind.prediction(answer) for answer in answers]
+    return score(kind.problem_type, kind.labels, predictions, gold_labels(dataset)), answers
+
+
+def baseline_scores(train: Dataset, dataset: Dataset, problem_type: str) -> tuple[str, dict[str, float]]:
+    """What answering without a model scores on `dataset`: the baseline's name in words, and its metrics."""
+    kind = kind_for(problem_type, sorted(labels_in(train)))
+    name, predictions = kind.baseline(inputs_of(train), gold_labels(train), inputs_of(dataset))
+    return name, kind.score(predictions, gold_labels(dataset)).metrics
 
 
 def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
@@ -58,7 +78,14 @@ def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
 
 def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str]:
     """The data, and the split to score: test, or validation where there is no labelled test split."""
-    splits = load_splits(source, token_pattern=predictor._task.token_pattern, documents=predictor._task.documents)
+    spec = task_of(predictor)
+    splits = load_splits(
+        source,
+        token_pattern=spec.token_pattern,
+        documents=spec.documents,
+        model_problem_type=predictor.problem_type,
+        model_labels=predictor.labels,
+    )
     _check_kind(predictor, splits)
     if splits.test is None and splits.validation is None:
         raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")
@@ -87,7 +114,7 @@ def evaluate_model(model: str | os.PathLike[str], source: DataSource, prediction
     predictor = Predictor(model)
     splits, split = load_held_out(predictor, source)
     dataset = splits.present()[split]
-    if unknown := sorted(labels_in(dataset) - set(predictor._task.labels)):
+    if unknown := sorted(labels_in(dataset) - set(predictor.labels)):
         warnings.warn(f"The model lacks the labels {', '.join(unknown[:20])}. They count as wrong.", stacklevel=2)
     scores, results = score_dataset(predictor, dataset)
     if predictions is not None:
@@ -101,9 +128,15 @@ def evaluate_model(model: str | os.PathLike[str], source: DataSource, prediction
 
 
 def _check_kind(predictor: Predictor, splits: Splits) -> None:
-    if splits.kind != predictor._task.kind:
+    inputs = task_of(predictor).kind
+    if splits.kind != inputs:
         names: dict[Any, str] = KIND_NAMES
         raise InputError(
-            f"{splits.name} holds {names[splits.kind]}, but the model is for {names[predictor._task.kind]}. "
+            f"{splits.name} holds {names[splits.kind]}, but the model is for {names[inputs]}. "
             "`prism inspect FILE` shows how a file is read."
+        )
+    if splits.problem_type != predictor.problem_type:
+        raise InputError(
+            f"The labels of {splits.name} are read for {splits.problem_type}, but the model is for "
+            f"{predictor.problem_type}. Leave out --problem-type and --label-separator, or give other data."
         )

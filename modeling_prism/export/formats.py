@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, check_choice
-from ..core.pretrained import PrismPreTrainedModel
+from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tables import TABLE_DTYPES
 from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet
-from ..files.folders import check_output_dir, folder_size, own_files
-from ..files.hub import fetch_folder
+from ..files.folders import folder_size, output_folder, own_files
+from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
-from ..inference.predictor import Predictor
-from ..inference.torch_network import TorchNetwork, load_model
+from ..inference.predictor import Predictor, predictor_for
+from ..inference.torch_network import TorchEngine, load_model
 from ..publishing.cards import write_facet_card, write_model_card
 from ..publishing.commands import command_line
 from ..publishing.model_folder import save_model
@@ -60,12 +60,14 @@ def _onnx(export: _Export, folder: Path) -> None:
 
 
 def _facet(export: _Export, folder: Path) -> None:
-    (facet := export.facet()).save(folder)
+    facet = export.facet()
+    facet.save(folder)
     export.write_facet_card(facet, folder, "facet")
 
 
 def _word2vec(export: _Export, folder: Path) -> None:
-    write_word2vec(facet := export.facet(), export.listed_words(facet), folder)
+    facet = export.facet()
+    write_word2vec(facet, export.listed_words(facet), folder)
     export.write_facet_card(facet, folder, "word2vec")
 
 
@@ -117,28 +119,35 @@ def export_model(
     if scorer is not None and not exact:
         warnings.warn(f"The {form} format cannot tag or classify, so the data is not scored.", stacklevel=2)
         scorer = None
-    saved = fetch_folder(source, patterns=["*.json", "*.safetensors"])
-    written = [VECTORS_FILE] if write is _word2vec else []
-    folder = check_output_dir(output_dir, overwrite=overwrite, inputs=[saved], also_writes=written)
+    saved = fetch_model(source)
+    also_writes = [VECTORS_FILE] if write is _word2vec else []
+    with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
+        model, tokenizer = load_model(source)
+        metrics_before, _ = _scored(model, tokenizer, scorer)
+        if collapses(model.config) or form != "transformers":
+            model = model.collapse()  # one that cannot says why
+        model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
+        metrics, data = _scored(model, tokenizer, scorer)
 
-    model, tokenizer = load_model(source)
-    before = Measures(folder_size(saved), scorer(Predictor._of(TorchNetwork(model, tokenizer)))[0] if scorer else {})
-    if model._collapses or form != "transformers":
-        model = model.collapse()
-    model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
-    metrics, data = scorer(Predictor._of(TorchNetwork(model, tokenizer))) if scorer else ({}, "")
+        record: dict[str, Any] = model.config.provenance or {}
+        command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
+        record["commands"] = [*record.get("commands", ()), command]
+        if metrics:
+            record |= {"metrics": metrics, "scored_on": data, "scored_before_shrinking": False}
+        elif max_vocab is not None or dtype is not None:
+            record["scored_before_shrinking"] = True
+        model.config.provenance = record
 
-    record: dict[str, Any] = model.config.provenance or {}
-    command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
-    record["commands"] = [*record.get("commands", ()), command]
-    if metrics:
-        record |= {"metrics": metrics, "scored_on": data, "scored_before_shrinking": False}
-    elif max_vocab is not None or dtype is not None:
-        record["scored_before_shrinking"] = True
-    model.config.provenance = record
+        with staged_folder(folder, stale=own_files(folder)) as staging:
+            write(_Export(model, tokenizer, folder.resolve().name, max_vocab, dtype), staging)
+            if metrics and form != "facet":
+                (staging / RESULTS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+        return Measures(folder_size(saved), metrics_before), Measures(folder_size(folder), metrics)
 
-    with staged_folder(folder, stale=own_files(folder)) as staging:
-        write(_Export(model, tokenizer, folder.resolve().name, max_vocab, dtype), staging)
-        if metrics and form != "facet":
-            (staging / RESULTS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
-    return before, Measures(folder_size(folder), metrics)
+
+def _scored(
+    model: PrismPreTrainedModel, tokenizer: PrismTokenizer, scorer: Scorer | None
+) -> tuple[dict[str, float], str]:
+    if scorer is None:
+        return {}, ""
+    return scorer(predictor_for(TorchEngine(model, tokenizer)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tables import PieceTable, TableData, WordTable
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_of
 from ..core.words import FALLBACKS
 from ..facets.facet import Facet
 from ..facets.from_model import collapsed_facet
@@ -17,18 +17,18 @@ def model_to_facet(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> Fa
     return collapsed_facet(
         PurePath(model.name_or_path or "").name or "prism",
         collapsed.config.to_dict(),
-        [table.data() for table in collapsed._embeddings.frozen_tables()],
-        vocabulary=tokenizer._words(),
+        [table.data() for table in collapsed.get_input_embeddings().frozen_tables()],
+        vocabulary=vocabulary_of(tokenizer),
         fallbacks=tokenizer.fallbacks,
-        splitters=tokenizer._splitters,
+        splitters=splitters_of(tokenizer),
     )
 
 
 def held_facets(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> list[Facet]:
     """The facets of a model that is not collapsed, as it holds them: a wide one may be reduced to its main axes."""
     facets = [Facet(entry["name"]) for entry in model.config.facets]
-    vocabulary, splitters = tokenizer._words(), iter(tokenizer._splitters)
-    for data in (table.data() for table in model._embeddings.frozen_tables()):
+    vocabulary, splitters = vocabulary_of(tokenizer), iter(splitters_of(tokenizer))
+    for data in (table.data() for table in model.get_input_embeddings().frozen_tables()):
         if data.rows is None:
             facets[data.facet].piece_tables += (PieceTable(next(splitters), data.table),)
         else:

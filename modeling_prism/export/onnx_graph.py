@@ -3,7 +3,7 @@
 Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for the
 bag encoder or `documents`, `hashes` (distinct words). For pairs, the sequences are all first texts and then all second
 texts. The output, `scores`, is (positions, sequences, labels) for a tagger and (texts, labels) for a classifier. With
-a CRF, the last axis has the tags of `chains.Chain`.
+a CRF, the last axis has the tags of `decoding.Chain`.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,8 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import import_extra
-from ..core.heads import DAMPING, HASH_RANGE, Mentions
+from ..core.heads import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
 from ..core.modeling_prism import PrismForSequenceClassification
+from ..core.pretrained import head_outputs
 from ..inference.torch_network import HeadModel
 
 _OPSET, _IR_VERSION = 18, 8
@@ -40,7 +41,10 @@ class _Graph:
     def _name(self, value: str | Tensor | list[int]) -> str:
         if isinstance(value, str):
             return value
-        array = value.detach().float().cpu().numpy() if isinstance(value, Tensor) else np.array(value, dtype=np.int64)
+        if isinstance(value, list):
+            array: np.ndarray = np.array(value, dtype=np.int64)
+        else:
+            array = value.detach().float().cpu().numpy()
         self.constants.append(self.onnx.numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return str(self.constants[-1].name)
 
@@ -77,7 +81,9 @@ class _Graph:
 
 def _lstm(graph: _Graph, encoder: Any) -> str:
     """Unlike ONNX's own LSTM, this takes the input product, most of its arithmetic, once for each distinct word."""
-    lengths, states = graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64), ""
+    # Before 1.28, ONNX Runtime's ReverseSequence crashes on a length of 0. Reversing one position changes as little.
+    lengths = graph("Max", graph("Cast", "lengths", to=graph.onnx.TensorProto.INT64), [1])
+    states = ""
     for forwards, backwards in encoder.lstm.layers:
         vectors, index = "vectors", "index"
         if states:  # in a later layer, each place has a vector of its own
@@ -96,15 +102,17 @@ def _read(graph: _Graph, lstm: nn.LSTM, vectors: str, index: str) -> str:
     with graph.inner() as nodes:
         state, cell, words = (f"{name}_{products}" for name in ("state", "cell", "words"))
         gates = graph("Gemm", state, recurrent.T, graph("Gather", products, words))
-        write, forget, candidate, show = graph("Split", gates, axis=1, outputs=4, num_outputs=4)
-        written = graph("Mul", graph("Sigmoid", write), graph("Tanh", candidate))
-        next_cell = graph("Add", graph("Mul", graph("Sigmoid", forget), cell), written)
-        next_state = graph("Mul", graph("Sigmoid", show), graph("Tanh", next_cell))
+        input_gate, forget_gate, cell_gate, output_gate = graph("Split", gates, axis=1, outputs=4, num_outputs=4)
+        added = graph("Mul", graph("Sigmoid", input_gate), graph("Tanh", cell_gate))
+        kept = graph("Mul", graph("Sigmoid", forget_gate), cell)
+        next_cell = graph("Add", kept, added)
+        next_state = graph("Mul", graph("Sigmoid", output_gate), graph("Tanh", next_cell))
         results = next_state, next_cell, graph("Identity", next_state)
     helper = graph.onnx.helper
-    ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in ((state, cell, words), results))
+    step_inputs = [helper.make_empty_tensor_value_info(name) for name in (state, cell, words)]
+    step_outputs = [helper.make_empty_tensor_value_info(name) for name in results]
     zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", index, start=1), [lstm.hidden_size], axis=0))
-    step = helper.make_graph(nodes, "step", *ends)
+    step = helper.make_graph(nodes, "step", step_inputs, step_outputs)
     return str(graph("Scan", zeros, zeros, index, outputs=3, body=step, num_scan_inputs=1)[2])
 
 
@@ -150,35 +158,70 @@ def _mean_of_others(graph: _Graph, values: str, keys: str) -> Any:
     )
 
 
-def _classifier(graph: _Graph, model: PrismForSequenceClassification, states: str) -> str:
-    lengths = graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
-    real, not_empty = graph("Unsqueeze", _real(graph), [2]), graph("Sign", lengths)
-    if model.prism.encoder.pooling == "max":
-        peaks = graph("ReduceMax", graph("Where", real, states, torch.tensor(-1e30)), [0], keepdims=0)
-        pooled = graph("Mul", peaks, not_empty)
-    else:
-        total = graph("ReduceSum", graph("Where", real, states, torch.tensor(0)), [0], keepdims=0)
-        pooled = graph("Div", total, graph("Max", lengths, torch.tensor(1)))
+def _float_lengths(graph: _Graph) -> Any:
+    """(sequences, 1)"""
+    return graph("Unsqueeze", graph("Cast", "lengths", to=graph.onnx.TensorProto.FLOAT), [1])
+
+
+def _pool(graph: _Graph, values: str, mode: str) -> Any:
+    """As `heads.pool`: (positions, sequences, width) to (sequences, width)."""
+    is_word, lengths = graph("Unsqueeze", _real(graph), [2]), _float_lengths(graph)
+    if mode == "max":
+        peaks = graph("ReduceMax", graph("Where", is_word, values, torch.tensor(-1e30)), [0], keepdims=0)
+        return graph("Mul", peaks, graph("Sign", lengths))  # zeros for an empty text
+    total = graph("ReduceSum", graph("Where", is_word, values, torch.tensor(0)), [0], keepdims=0)
+    return total if mode == "sum" else graph("Div", total, graph("Max", lengths, torch.tensor(1)))
+
+
+def _halves(graph: _Graph, values: str) -> Any:
+    """The rows of the pairs' first texts, and those of their second texts."""
+    return graph("Split", values, outputs=2, num_outputs=2)
+
+
+def _hidden_layer(graph: _Graph, model: PrismForSequenceClassification, pooled: str) -> Any:
+    assert model.text_layer is not None
     if model.pair_layer is None or not model.config.text_pair:
         hidden = graph.linear(pooled, model.text_layer)
     else:
-        first, second = graph("Split", pooled, outputs=2, num_outputs=2)
-        _, is_pair = graph("Split", not_empty, outputs=2, num_outputs=2)
-        features = graph(
-            "Concat", second, graph("Mul", first, second), graph("Abs", graph("Sub", first, second)), axis=1
-        )
-        pair_term = graph("Mul", graph.linear(features, model.pair_layer), is_pair)
+        first, second = _halves(graph, pooled)
+        _, has_second = _halves(graph, graph("Sign", _float_lengths(graph)))
+        distance = graph("Abs", graph("Sub", first, second))
+        compared = graph("Concat", second, graph("Mul", first, second), distance, axis=1)
+        pair_term = graph("Mul", graph.linear(compared, model.pair_layer), has_second)
         hidden = graph("Add", graph.linear(first, model.text_layer), pair_term)
-    return str(hidden if model.prism.encoder.linear_head else graph("Relu", hidden))
+    return hidden if model.prism.encoder.linear_head else graph("Relu", hidden)
+
+
+def _similarity(graph: _Graph, similarity: Similarity) -> Any:
+    weights = graph("Sigmoid", graph("MatMul", "vectors", similarity.gate[:, None]))
+    sums = _pool(graph, graph("Gather", graph("Mul", "vectors", weights), "index"), "sum")
+    mapped = graph("Add", sums, graph("MatMul", sums, MAP_GAIN * similarity.matrix.T))
+    norms = graph("Max", graph("ReduceL2", mapped, [1]), torch.tensor(SMALLEST_DIVISOR))
+    first, second = _halves(graph, graph("Div", mapped, norms))
+    cosine = graph("ReduceSum", graph("Mul", first, second), [1])
+    return graph("Mul", graph("Sub", cosine, torch.tensor(0.5)), torch.tensor(COSINE_GAIN))
+
+
+def _text_features(graph: _Graph, model: PrismForSequenceClassification, states: str) -> Any:
+    """(texts, features): what the classifier's last layer reads."""
+    pooled = _pool(graph, states, model.prism.encoder.pooling)
+    if model.config.classifier_head == "hidden":
+        return _hidden_layer(graph, model, pooled)
+    if model.similarity is None:
+        return graph("Concat", pooled, _pool(graph, graph("Gather", "vectors", "index"), "mean"), axis=1)
+    return graph("Concat", _hidden_layer(graph, model, pooled), _similarity(graph, model.similarity), axis=1)
 
 
 def onnx_graph(model: HeadModel) -> bytes:
     graph = _Graph()
     states = _ENCODERS[model.config.encoder](graph, model.prism.encoder)
-    rows: list[str | int] = ["positions", "sequences"]
+    rows: list[str | int]
     if isinstance(model, PrismForSequenceClassification):
-        states, rows = _classifier(graph, model, states), ["texts"]
-    scores = graph.linear(states, model.classifier)
-    if mentions := getattr(model, "mentions", None):
-        scores = graph("Add", scores, _mentions(graph, mentions, states))
-    return graph.serialised(scores, model._embeddings.output_dim, [*rows, len(model._outputs)])
+        rows = ["texts"]
+        scores = graph.linear(_text_features(graph, model, states), model.classifier)
+    else:
+        rows = ["positions", "sequences"]
+        scores = graph.linear(states, model.classifier)
+        if model.mentions is not None:
+            scores = graph("Add", scores, _mentions(graph, model.mentions, states))
+    return graph.serialised(scores, model.get_input_embeddings().output_dim, [*rows, len(head_outputs(model))])

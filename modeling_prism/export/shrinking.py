@@ -10,7 +10,7 @@ from ..core.lookup import UNK_ID
 from ..core.pretrained import PrismPreTrainedModel, with_tables
 from ..core.splitters import keep_first
 from ..core.tables import TableData
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_of
 
 _SPECIAL = UNK_ID + 1
 
@@ -26,15 +26,14 @@ def shrink(
         config.vocab_size = tokenizer.vocab_size
     if dtype is not None:
         tables = [data._replace(table=data.table.astype(dtype)) for data in tables]
-    small = with_tables(model, config, tables, torch.from_numpy(seen))
-    small._tokenizer_source = tokenizer
+    small = with_tables(model, config, tables, torch.from_numpy(seen), tokenizer)
     return small, tokenizer
 
 
 def _pruned(
     tables: list[TableData], seen: np.ndarray, tokenizer: PrismTokenizer, max_vocab: int
 ) -> tuple[list[TableData], np.ndarray, PrismTokenizer]:
-    borders = np.cumsum([tokenizer.vocab_size, *(splitter.size for splitter in tokenizer._splitters)])
+    borders = np.cumsum([tokenizer.vocab_size, *(splitter.size for splitter in splitters_of(tokenizer))])
     seen_words, *seen_pieces = np.split(seen.copy(), borders[:-1])
     seen_words[:_SPECIAL] = True
     kept = keep_first(seen_words, max_vocab + _SPECIAL)
@@ -45,7 +44,7 @@ def _pruned(
         )
 
     pruned, splitters, seen_parts = [], [], [seen_words[kept]]
-    piece_parts = zip(tokenizer._splitters, seen_pieces, strict=True)
+    piece_parts = zip(splitters_of(tokenizer), seen_pieces, strict=True)
     for data in tables:
         if data.rows is None:
             splitter, used = next(piece_parts)
@@ -57,7 +56,7 @@ def _pruned(
             rows, renumbered = np.unique(data.rows[kept], return_inverse=True)  # rows[0] is -1, that of [UNK]
             pruned.append(data._replace(table=data.table.select(rows[1:]), rows=(renumbered - 1).astype(np.int32)))
 
-    words = tokenizer._words()
+    words = vocabulary_of(tokenizer)
     smaller = PrismTokenizer(
         words=[words[number] for number in kept[_SPECIAL:]],
         splitters=splitters,

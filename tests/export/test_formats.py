@@ -32,14 +32,37 @@ def snippet(folder):
         ("tagging", {"crf": True}, []),
         ("tagging", {"documents": True}, ["--max-vocab", 9]),
         ("pair", {"encoder": "bag"}, ["--max-vocab", 9]),
+        (
+            "text",
+            {"classifier_head": "pooled", "problem_type": "multi_label_classification", "thresholds": [0, 0.4, 1]},
+            [],
+        ),
+        ("pair", {"classifier_head": "pooled", "id2label": ["score"]}, []),
     ],
 )
 def test_onnx_predicts_as_torch_does(tmp_path, kind, settings, flags):
     model = tiny.save(tmp_path / "model", kind, [*tiny.facets(), tiny.ngram_facet()], collapse=False, **settings)
-    in_torch, in_onnx = (Predictor(export(model, tmp_path / form, form, *flags)) for form in ("transformers", "onnx"))
+    in_torch = Predictor(export(model, tmp_path / "torch", "transformers", *flags), engine="torch")
+    in_onnx = Predictor(export(model, tmp_path / "onnx", "onnx", *flags))
     for texts in (tiny.TEXTS * 50, [""], []):
         texts = [(text, other) for text in texts[:6] for other in texts[:6]] if kind == "pair" else texts
         assert in_onnx(texts) == tiny.roughly(in_torch(texts))
+
+
+def test_onnx_never_reverses_a_length_of_0_which_crashes_runtimes_before_1_28(tmp_path):
+    import onnx
+    import onnxruntime
+
+    graph = onnx.load(export(tiny.save(tmp_path / "model", "text"), tmp_path / "onnx", "onnx") / "model.onnx")
+    names = {node.input[1] for node in graph.graph.node if node.op_type == "ReverseSequence"}
+    graph.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    empty = {
+        "vectors": np.ones((1, 12), "float32"),
+        "index": np.zeros((1, 1), "int64"),
+        "lengths": np.zeros(1, "int32"),
+    }
+    [lengths] = onnxruntime.InferenceSession(graph.SerializeToString()).run(list(names), empty)
+    assert lengths.tolist() == [1]
 
 
 def test_onnx_runs_in_an_environment_with_only_its_three_libraries(tmp_path):
@@ -52,7 +75,7 @@ def test_onnx_runs_in_an_environment_with_only_its_three_libraries(tmp_path):
             (site / top).symlink_to(distribution.locate_file(top))
     bare = {"executable": tmp_path / "bare" / "bin" / "python", "env": {"PYTHONPATH": ""}, "cwd": tmp_path}
     assert tiny.python("-c", "import importlib.util as u; print(u.find_spec('torch'))", **bare) == "None\n"
-    expected = Predictor(tmp_path / "model")(tiny.TEXTS)
+    expected = Predictor(tmp_path / "model", engine="torch")(tiny.TEXTS)
     (tmp_path / "texts").write_text("\n".join(tiny.TEXTS))
     for words in ([], ["--threads", 1, "texts"], [folder, "--batch_size", 2]):
         printed = tiny.python(folder / "predict.py", *words, stdin="\n".join(tiny.TEXTS), **bare)
@@ -110,10 +133,9 @@ def test_pruning_keeps_the_training_words_and_the_first_others(tmp_path, capsys)
     before, after = load_facet(model), load_facet(small)
     np.testing.assert_allclose(after.embed(used), before.embed(used), atol=1e-6)
     assert len(after.piece_tables[0].table) < len(before.piece_tables[0].table) / 2
-    rows = {line[:16].strip(): line[16:].split() for line in capsys.readouterr().out.splitlines()}
-    assert rows["test_f1"] == [f"{metrics['eval_f1']:.4f}"] * 2 and float(rows["size (MB)"][0]) > float(
-        rows["size (MB)"][1]
-    )
+    rows = {line.split()[0]: line.split()[-2:] for line in capsys.readouterr().out.splitlines() if line}
+    assert rows["test_f1"] == [f"{metrics['eval_f1']:.4f}"] * 2
+    assert float(rows["size"][0]) > float(rows["size"][1])
     with pytest.warns(UserWarning, match="All of them are kept"):
         smallest = export(small, tmp_path / "smallest", "facet", "--max-vocab", 2)
     assert set(load_facet(smallest).words) == used

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from modeling_prism import InputError
-from modeling_prism.core.decoding import max_marginals
+from modeling_prism.core.decoding import Chain
 from modeling_prism.core.dropout import Dropout
 from modeling_prism.core.lstm import BiLstm
 
@@ -33,7 +33,7 @@ def test_the_encoder_equals_a_packed_bidirectional_lstm(texts, width):
     torch.testing.assert_close(found, expected)
     gradients = torch.autograd.grad(found.square().mean(), list(ours.parameters()))
     torch.testing.assert_close(gradients, torch.autograd.grad(expected.square().mean(), list(reference.parameters())))
-    with torch.no_grad():  # the path that multiplies each distinct word once
+    with torch.no_grad():
         torch.testing.assert_close(ours(vectors, index, lengths), expected)
 
 
@@ -42,7 +42,7 @@ def test_the_encoder_equals_a_packed_bidirectional_lstm(texts, width):
 def test_max_marginals_equal_a_search_of_all_paths(lengths, seed, ties):
     scores = tiny.vectors(sum(lengths), 5, seed) * 2
     scores = scores.round() if ties else scores
-    found = max_marginals(scores, np.array(lengths), tiny.TAGS)
+    found = Chain(tiny.TAGS, crf=False).max_marginals(scores, np.array(lengths))
     for own, result in zip(*(np.split(each, np.cumsum(lengths)[:-1]) for each in (scores, found)), strict=True):
         places, best = np.arange(len(own)), np.full(own.shape, -1e9)
         for path in itertools.product(range(5), repeat=len(own)):
@@ -98,6 +98,29 @@ def test_missing_or_foreign_pieces_are_refused():
         model(**{**inputs, "piece_ids": inputs["piece_ids"][:, :-1]})
     with pytest.raises(InputError, match="another model's tokenizer"):
         model(**{**inputs, "piece_ids": inputs["piece_ids"] + 10_000})
+
+
+def test_the_input_embeddings_are_the_meta_embeddings():
+    model, tokenizer = tiny.build()
+    inputs = tokenizer(tiny.TEXTS, padding=True, return_tensors="pt")
+    expected = model(**inputs, output_hidden_states=True).hidden_states[0]
+    assert model.get_input_embeddings()(**inputs).equal(expected)
+
+
+def test_documents_do_not_mix_where_unique_keeps_32_bits_as_on_mps(monkeypatch):
+    model, tokenizer = tiny.build(documents=True)
+    texts, unique = ["Ana met Li", "Omar", "Li flew to Ana"], torch.Tensor.unique
+    expected = tiny.logits(model, tokenizer, texts)
+    monkeypatch.setattr(torch.Tensor, "unique", lambda keys, **options: unique(keys.int().long(), **options))
+    assert tiny.logits(model, tokenizer, texts).equal(expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit"), [({"num_labels": 10**9}, "100,000"), ({"num_labels": 2001, "crf": True}, "2,000")]
+)
+def test_too_many_labels_are_refused_at_once(settings, limit):
+    with pytest.raises(InputError, match=f"at most {limit}"):
+        tiny.build(id2label=None, **settings)
 
 
 def test_a_single_text_model_refuses_a_pair():

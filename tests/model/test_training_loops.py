@@ -1,4 +1,6 @@
 import copy
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -116,12 +118,33 @@ def test_gradient_accumulation_equals_a_larger_batch(tmp_path):
     torch.testing.assert_close(*found)
 
 
-def test_training_on_pairs_is_remembered():
+def test_pairs_and_label_sets_are_remembered_without_forward_changing_the_configuration():
     model, tokenizer = tiny.build("text")
     model.train()(**tokenizer("Ana", return_tensors="pt"))
     assert model.config.text_pair is None
-    model(**tokenizer("Ana", "Oslo", return_tensors="pt"))
-    assert model.collapse().config.text_pair is True
+    before = model.config.to_dict()
+    model(**tokenizer("Ana", "Oslo", return_tensors="pt"), labels=torch.ones(1, 3))
+    assert model.config.to_dict() == before
+    config = model.collapse().config
+    assert (config.text_pair, config.problem_type) == (True, "multi_label_classification")
+
+
+def train_on_own_word(rank, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    torch.distributed.init_process_group("gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=2)
+    model, tokenizer = tiny.build()
+    torch.nn.parallel.DistributedDataParallel(model.train())(**tokenizer(["Ana", "Lima"][rank], return_tensors="pt"))
+    seen = model.get_input_embeddings().seen
+    assert seen[tokenizer.convert_tokens_to_ids(["Ana", "Lima", "Rome"])].tolist() == [True, True, False]
+
+
+def test_every_process_of_ddp_knows_the_words_that_the_others_met(tmp_path):
+    torch.multiprocessing.start_processes(train_on_own_word, (tmp_path,), nprocs=2, start_method="fork")
+
+
+def test_data_parallel_warns_that_it_copies_the_tables():
+    with pytest.warns(UserWarning, match="torchrun"):
+        tiny.build()[0].get_input_embeddings()._replicate_for_data_parallel()
 
 
 def test_mixed_precision_keeps_the_projections_in_float32():
