@@ -23,8 +23,11 @@ class Parser(argparse.ArgumentParser):
 
 def hyphenated(argv: Sequence[str] | None) -> list[str]:
     """The command line, with each `--a_b` as `--a-b`."""
-    parts = (word.partition("=") for word in (sys.argv[1:] if argv is None else argv))
-    return [(flag.replace("_", "-") if flag.startswith("--") else flag) + equals + rest for flag, equals, rest in parts]
+    words = []
+    for word in sys.argv[1:] if argv is None else argv:
+        flag, equals, value = word.partition("=")
+        words.append(flag.replace("_", "-") + equals + value if flag.startswith("--") else word)
+    return words
 
 
 def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:

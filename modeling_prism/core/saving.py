@@ -78,9 +78,11 @@ def _exchange(staging: Path, target: Path, written: set[str], dropped: set[str])
     """Swap the two folders in one system call, where there is something to protect and that can be done."""
     present = {entry.name: entry for entry in target.iterdir() if entry != staging.parent}
     others = [entry for name, entry in present.items() if name not in written | dropped]
-    if sys.platform != "linux" or len(written & set(present)) < 2 or any(entry.is_dir() for entry in others):
+    if sys.platform != "linux" or len(written & set(present)) < 2:  # one file is replaced in one step anyway
         return False
-    if Path.cwd().is_relative_to(target) or target.stat().st_uid != os.getuid():
+    if any(entry.is_dir() for entry in others):  # a folder cannot be linked into the new one
+        return False
+    if Path.cwd().is_relative_to(target) or target.stat().st_uid != os.getuid():  # it would move, or change owner
         return False
     beside = target.with_name(staging.parent.name)  # a folder cannot be swapped with its own descendant
     try:
@@ -141,7 +143,8 @@ def code_files() -> frozenset[str]:
     """The files that travel with a model: those that its classes' own files reach."""
     found, waiting = set(), [name for name in _ENTRIES if (PACKAGE / name).exists()]
     while waiting:
-        if (name := waiting.pop()) not in found:
+        name = waiting.pop()
+        if name not in found:
             found.add(name)
             imported = re.findall(r"^from \.(\w+) import", (PACKAGE / name).read_text(encoding="utf-8"), re.MULTILINE)
             waiting += [f"{module}.py" for module in imported]

@@ -23,6 +23,7 @@ _CACHE_BYTES = 48 << 20  # about 200,000 ordinary stretches
 _LONGEST_CACHED = 64  # characters. A longer stretch seldom comes again
 _ABBREVIATIONS = frozenset(f"{name}." for name in ABBREVIATIONS.split("|"))
 _SAMPLED_TEXTS = 1000
+_LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a run of combining marks
 
 _DIGIT = re.compile(r"\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,7 +37,7 @@ _IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{JOINERS}]+|[{JOINERS}]$")
 FALLBACKS: dict[str, Callable[[str], str]] = {
     "title": str.title,
     "lower": str.lower,
-    "digits": lambda word: _DIGIT.sub("0", word),
+    "digits": lambda word: word if word.isalpha() else _DIGIT.sub("0", word),
 }
 DEFAULT_FALLBACKS = ("title", "lower", "digits")
 
@@ -166,7 +167,7 @@ def plain_spelling(word: str) -> str:
         return word
     if _TYPOGRAPHY.search(word):
         word = _IDLE_JOINERS.sub("", word.translate(_PLAIN)) or word
-    return unicodedata.normalize("NFC", word)
+    return unicodedata.normalize("NFC", word) if len(word) <= _LONGEST_NORMALISED else word
 
 
 def word_hash(word: str) -> int:
@@ -202,7 +203,7 @@ def _listed_forms(word: str) -> tuple[str, ...]:
     """How a list may spell the word. The plain form is first, so that the answer doesn't depend on how it was typed."""
     plain = plain_spelling(word)
     forms = [plain, plain.replace("'", "’")]
-    if not plain.isascii():
+    if not plain.isascii() and len(plain) <= _LONGEST_NORMALISED:
         forms += [unicodedata.normalize("NFD", form) for form in forms]
         forms.append(_JOINERS.sub("", plain) or plain)
     return tuple(dict.fromkeys([*forms, word]))

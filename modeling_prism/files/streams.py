@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ..core.errors import InputError
 
-MAX_EXPANSION = 200
+MAX_EXPANSION = 200  # times the packed size. Real text and vectors stay far below it, and a zip bomb is far above
 FREE_EXPANSION_BYTES = 32 << 20  # an archive may always unpack to this much
 BLOCK_BYTES = 1 << 20
 COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -24,7 +24,8 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
-_MAX_LAYERS = 3
+_MAX_LAYERS = 3  # of compression: a server may gzip a .gz file again
+_LISTED_MEMBERS = 20
 _DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _UNREAD_ARCHIVES = {
     rb"(?s).{256}\x00ustar[\x00 ]": "tar",
@@ -42,7 +43,8 @@ class Stream:
     """
 
     def __init__(self, source: Any, label: str, name: str, packed_bytes: Callable[[], int] | None = None) -> None:
-        self._source, self._packed_bytes, self._ahead = source, packed_bytes, io.BytesIO()
+        self._source, self._packed_bytes = source, packed_bytes
+        self._ahead = io.BytesIO()  # what has been read from the source, but not yet by the caller
         self._failure: InputError | None = None
         self.label, self.name, self.position = label, name, 0
         self.has_checksum = packed_bytes is not None
@@ -50,24 +52,28 @@ class Stream:
     def read(self, size: int = BLOCK_BYTES) -> bytes:
         """`size` bytes, or fewer at the end. Damage is raised only once the bytes before it have been read."""
         parts = [self._ahead.read(size)]
-        size -= len(parts[0])
+        missing = size - len(parts[0])
         try:
-            while size and self._failure is None and (fresh := self._read_source(size)):
+            while missing and self._failure is None:
+                fresh = self._read_source(missing)
+                if not fresh:
+                    break
                 parts.append(fresh)
-                size -= len(fresh)
+                missing -= len(fresh)
         except InputError as error:
             self._failure = error
         if self._failure is not None and not any(parts):
             raise self._failure
-        if not size and len(parts) > 1:
+        if not missing and len(parts) > 1:
             self._read_ahead()
-        return b"".join(filter(None, parts))
+        return b"".join(filter(None, parts))  # a single part is not copied
 
     def _read_ahead(self) -> None:
         """Unpack on while the expansion is too great, so as to refuse it without first parsing all that is allowed."""
         ahead = []
         while self._packed_bytes is not None and self.position > max(BLOCK_BYTES, MAX_EXPANSION * self._packed_bytes()):
-            if not (fresh := self._read_source(BLOCK_BYTES)):
+            fresh = self._read_source(BLOCK_BYTES)
+            if not fresh:
                 break
             ahead.append(fresh)
         self._ahead = io.BytesIO(b"".join(ahead))
@@ -147,7 +153,9 @@ def choose_member(label: str, names: Sequence[str], member: str | None) -> str:
     if not likely:
         raise InputError(f"{label} holds no vector file, facet, spaCy pipeline or model. Check that it is complete.")
     shown = chosen or likely
-    listing = ", ".join(shown[:20]) + (f" and {len(shown) - 20:,} more" if len(shown) > 20 else "")
+    listing = ", ".join(shown[:_LISTED_MEMBERS])
+    if len(shown) > _LISTED_MEMBERS:
+        listing += f" and {len(shown) - _LISTED_MEMBERS:,} more"
     problem = "holds several files" if chosen else f"has no file {member!r}, only"
     raise InputError(f"{label} {problem}: {listing}. Choose one with member=, as in {label},member={shown[0]}")
 
@@ -182,6 +190,6 @@ def open_stream(path: Path, label: str, member: str | None) -> Iterator[Stream]:
                 break
             stream = Stream(stack.enter_context(opener(stream)), label, name, packed_bytes)
         for magic, kind in _UNREAD_ARCHIVES.items():
-            if re.match(magic, stream.peek(265)):
+            if re.match(magic, stream.peek(265)):  # tar's mark ends there
                 raise InputError(f"{label} is a {kind} archive. Unpack it first, and give what is inside.")
         yield stream

@@ -38,7 +38,8 @@ def _text(value: object) -> str:
 
 def _fenced(commands: Sequence[str]) -> str:
     body = "\n".join(commands)
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
+    longest_run = max(map(len, re.findall("`*", body)))
+    fence = "`" * max(3, longest_run + 1)  # so that nothing in a command can close it
     return f"{fence}sh\n{body}\n{fence}"
 
 

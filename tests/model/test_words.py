@@ -105,6 +105,10 @@ def test_a_long_run_of_flags(pattern):
     assert WordFinder(pattern).words("🇫🇷" * 200_000) == ["🇫🇷"] * 200_000
 
 
+def test_a_long_run_of_combining_marks():
+    assert tiny.word_facet().embed(["a" + "\u0301\u0323" * 300_000]).shape == (1, 12)
+
+
 def test_the_caches_are_bounded_in_bytes_and_safe_under_threads(monkeypatch):
     monkeypatch.setattr(words, "_CACHE_BYTES", 20_000)
     monkeypatch.setattr(lookup, "_CACHE_BYTES", 20_000)
