@@ -1,7 +1,6 @@
 """The tokenizer: one id a word, and each word's pieces beside it."""
 
 import copy
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -9,21 +8,21 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from tokenizers import Encoding, Tokenizer, models
+from tokenizers import Encoding, Tokenizer
 from transformers import BatchEncoding, TokenizersBackend
 
-from .checksums import CHECKSUMS_FILE, check_saved
+from .checksums import CHECKSUMS_FILE
 from .encoded_dataset import encode_dataset
-from .errors import InputError, check_format_version
-from .lookup import PAD, PAD_ID, UNK, UNK_ID, Lookup, WordCache
+from .errors import InputError
+from .lookup import PAD, PAD_ID, UNK, Lookup, WordCache
 from .patterns import TOKEN_PATTERN
 from .saving import refuse_foreign_code, staged_folder
 from .spacing import PipelineTexts
-from .splitters import Splitter, splitter_from_dict, splitter_to_dict
+from .splitters import Splitter
 from .tables import PIECES_FILE, FacetLike, check_facets
+from .tokenizer_files import read_tokenizer_files, whole_word_backend, write_tokenizer_files
 from .words import DEFAULT_FALLBACKS, WordFinder, check_fallbacks, explaining_backtracking, valid_unicode, word_splitter
 
-FORMAT_VERSION = 1  # of the pieces' file
 _WORDS_FILE = "tokenizer.json"
 _pipeline_texts = PipelineTexts()
 _finder = lru_cache(maxsize=2)(WordFinder)  # outside the tokenizers, whose hashes must not change with use
@@ -66,9 +65,9 @@ class PrismTokenizer(TokenizersBackend):
         source = kwargs.get("name_or_path")
         kwargs.pop("checksums_file", None)  # listed only so that it is downloaded with the others
         if words is None:
-            self._tokenizer, splitters = _read_files(tokenizer_file, pieces_file, source)
+            self._tokenizer, splitters = read_tokenizer_files(tokenizer_file, pieces_file, source)
         else:
-            self._tokenizer = _whole_word_backend(words)
+            self._tokenizer = whole_word_backend(words)
         if token_pattern is None:
             if words is None and source:
                 raise InputError(
@@ -228,9 +227,7 @@ class PrismTokenizer(TokenizersBackend):
         words, pieces = (Path(save_directory) / f"{prefix}{name}" for name in (_WORDS_FILE, PIECES_FILE))
         self._tokenizer.no_truncation()  # the last call's settings are no part of the tokenizer
         self._tokenizer.no_padding()
-        words.write_text(self._tokenizer.to_str(), encoding="utf-8")
-        saved = {"format_version": FORMAT_VERSION, "pieces": [splitter_to_dict(each) for each in self._splitters]}
-        pieces.write_text(json.dumps(saved, ensure_ascii=False, separators=(",", ":")), encoding="utf-8")
+        write_tokenizer_files(words, pieces, self._tokenizer, self._splitters)
         return (*file_names, str(words), str(pieces))
 
 
@@ -262,38 +259,6 @@ def lookup_of(tokenizer: PrismTokenizer) -> Lookup:
 def add_word_hashes(tokenizer: PrismTokenizer) -> None:
     """For the `bag` encoder and for `documents`. Other models ignore them, so the tokenizer still serves those."""
     tokenizer.word_hashes, tokenizer._word_cache = True, WordCache()
-
-
-def _whole_word_backend(words: Iterable[str]) -> Tokenizer:
-    """WordPiece with a continuation mark that no entry has. With WordLevel, `pipeline()` glues neighbours together."""
-    listed = list(dict.fromkeys(chain((PAD, UNK), map(valid_unicode, words))))
-    mark = "##"
-    while any(word.startswith(mark) for word in listed):
-        mark += "\0"
-    vocabulary = dict(zip(listed, range(len(listed)), strict=True))
-    longest = max(map(len, listed))
-    return Tokenizer(
-        models.WordPiece(
-            vocabulary, unk_token=listed[UNK_ID], continuing_subword_prefix=mark, max_input_chars_per_word=longest
-        )
-    )
-
-
-def _read_files(words: str | None, pieces: str | None, source: object) -> tuple[Tokenizer, list[Splitter]]:
-    if words is None or pieces is None:
-        raise InputError(
-            f"{source or 'This tokenizer'} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer beside its model "
-            "with `tokenizer.save_pretrained`, or build one with `PrismTokenizer.from_facets`."
-        )
-    try:
-        saved = json.loads(Path(pieces).read_bytes())
-        check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
-        check_saved(Path(words).parent, [Path(words).name, Path(pieces).name])
-        return Tokenizer.from_file(words), [splitter_from_dict(each) for each in saved["pieces"]]
-    except InputError:
-        raise
-    except Exception as error:  # tokenizers raises a bare Exception
-        raise InputError(f"The tokenizer in {source} is damaged ({error}). Download or save it again.") from error
 
 
 def _cleaned(nested: Any, empty: str = "") -> Any:

@@ -130,7 +130,8 @@ def hub_failure(error: BaseException) -> tuple[str, str | None]:
         return str(chain[-1]).strip().partition("\n")[0] or type(chain[-1]).__name__, None
     response = answered.response
     cause = f"{response.status_code} {response.reason_phrase}"
-    if said := getattr(answered, "server_message", None):
+    said = getattr(answered, "server_message", None)
+    if said:
         cause += f": {' '.join(said.split())[:300]}"
     return cause, _REMEDIES.get(response.status_code)
 

@@ -147,5 +147,5 @@ def lines(blocks: Iterable[str]) -> Iterator[str]:
             yield "".join([*pending, line]) if pending else line
             pending = []
         pending.append(rest)
-    if last := "".join(pending):
-        yield last
+    if any(pending):
+        yield "".join(pending)
