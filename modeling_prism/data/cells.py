@@ -77,12 +77,19 @@ def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | None:
         value = (parse_list(f"[{value}]") or [value])[0]
     if isinstance(value, dict) and "choices" in value:
         value = value["choices"]
-    if isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values()):
-        value = [name for name, share in value.items() if share and share > 0.5]  # spaCy's `cats`
+    if are_shares(value):
+        value = [name for name, share in value.items() if share and share > 0.5]
+    elif isinstance(value, dict) and all(key.isdecimal() for key in value):  # the names of the classes, by number
+        value = list(value.values())
     if isinstance(value, list):
         names = (as_string(name, origin, row).strip() for name in value)
         return list(dict.fromkeys(name for name in names if name))
     return as_string(value, origin, row).strip()
+
+
+def are_shares(value: Any) -> bool:
+    """Whether this gives a number from 0 to 1 for each label, as spaCy's `cats` do."""
+    return isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values())
 
 
 def as_switch(value: Any) -> bool | None:

@@ -8,6 +8,7 @@ from typing import Any
 from ..core.errors import InputError
 from .cells import are_switches, is_blank
 from .columns import (
+    LABEL_NAMES,
     PAIR_NAMES,
     SAMPLE_ROWS,
     SCORE_NAMES,
@@ -19,12 +20,14 @@ from .columns import (
     asked_label_columns,
     first_filled,
     flag,
+    leaf_name,
     named,
     named_labels,
     plain_name,
     span_columns,
 )
 from .examples import MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records, listing, quote, warn
+from .offsets import holds_spans
 
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
@@ -129,6 +132,10 @@ def _named_labels(records: Records, names: list[str], options: ReadOptions) -> l
     scores = named(names, SCORE_NAMES)
     if options.problem_type == REGRESSION and scores:
         return scores[:1]
+    offsets = [name for name in names if holds_spans(columns[name])]
+    if offsets and all("." in name or name in offsets for name in named(names, LABEL_NAMES)):
+        # No usual name says otherwise. A nested one may well be the list of all labels, as in Ground Truth.
+        return [named_labels(records.origin.source, {name: columns[name] for name in offsets}) or offsets[0]]
     found = named_labels(records.origin.source, columns)
     if options.problem_type == MULTI_LABEL:
         switches = _switch_columns(records, names)
@@ -162,7 +169,7 @@ def _named_texts(records: Records, names: list[str], labels: list[str]) -> dict[
         token, label = first_filled(records.columns[tokens[0]]), first_filled(records.columns[labels[0]])
         if _is_labelled_by_token(token, label, texts[0]):
             return {"text_column": tokens[0]}
-    if len(texts) > 1 and plain_name(texts[0]) not in ("text", "sentence"):
+    if len(texts) > 1 and leaf_name(texts[0]) not in ("text", "sentence"):
         warn(
             f"{source}: the texts were read from the column {quote(texts[0])}, not from {listing(texts[1:])}. "
             "To choose, set --text-column."
@@ -185,7 +192,10 @@ def _profiles(records: Records, names: list[str], wanted: int) -> dict[str, _Pro
     step = max(1, len(records.origin.numbers) // SAMPLE_ROWS)
     profiles = {}
     for name in names:
-        values = [str(value).strip() for value in records.columns[name][::step] if value not in (None, "")]
+        cells = [value for value in records.columns[name][::step] if value not in (None, "")]
+        if any(isinstance(cell, list) and cell and isinstance(cell[0], dict) for cell in cells):
+            continue
+        values = [str(cell).strip() for cell in cells]
         if values and not _ID_NAME.fullmatch(plain_name(name)) and not all(map(_TIME.fullmatch, values)):
             profiles[name] = _Profile(values)
     if len(profiles) <= wanted:

@@ -32,6 +32,7 @@ LABEL_NAMES = (
     *_SURE_LABEL_NAMES,
     *("labels", "tags", "nertag", "ner", "tag", "spans", "entities", "accept", "cats", "class", "category", "target"),
     *("sentiment", "intent", "topic", "emotion", "polarity", "isduplicate", "labeltext", "labelname", "classindex"),
+    *("classname", "classmap"),
     *("kategorie", "catégorie", "categoria", "categoría", "étiquette", "etiqueta", "метка", "标签"),
     *("ents", "annotations", *_SYNTAX_NAMES),
 )
@@ -39,7 +40,7 @@ SENTENCE_ID_NAMES = ("sentenceid", "sentid", "sentenceidx", "sentenceno", "sente
 # Numbers under the first of these names are scores, and under the second, codes.
 SCORE_NAMES = ("score", "similarity", "similarityscore", "relatedness", "relatednessscore", "rating", "stars", "value")
 CLASS_NAMES = ("class", "category", "intent", "topic", "code", "version", "section")
-_INPUT_NAMES = frozenset({*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES)})
+INPUT_NAMES = (*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES))
 _LONGEST_NAME = 200
 SAMPLE_ROWS = 2000  # enough to tell what a column holds
 
@@ -49,9 +50,19 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def leaf_name(name: str) -> str:
+    """The plain name of a nested column, such as "data.text", within its parent."""
+    return plain_name(name.rpartition(".")[2])
+
+
 def named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
-    """Those of `names` that are among the `usual` ones, in the order of the latter."""
-    return sorted((name for name in names if plain_name(name) in usual), key=lambda n: usual.index(plain_name(n)))
+    """Those of `names` that are among the `usual` ones, in the order of the latter. Nested ones are a last resort."""
+    names = list(names)
+    for spelling in (plain_name, leaf_name):
+        ranks = {name: usual.index(spelling(name)) for name in names if spelling(name) in usual}
+        if ranks:
+            return sorted(ranks, key=ranks.__getitem__)
+    return []
 
 
 def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
@@ -62,7 +73,7 @@ def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
         is_name = isinstance(name, str) and not name.isdecimal() and plain_name(name)
         if is_name and plain_name(str(name)) in names:
             return names.index(plain_name(str(name))) if sum(map(bool, cells)) > 1 else None
-    if _INPUT_NAMES.isdisjoint(names):
+    if set(names).isdisjoint(INPUT_NAMES):
         return None
     return next((names.index(name) for name in LABEL_NAMES if name in names), None)
 
@@ -72,7 +83,10 @@ def find_column(names: Sequence[str], asked: str | int) -> str | None:
     asked = str(asked)
     if asked in names:
         return asked
-    if alike := named(names, [plain_name(asked)]):
+    alike = [name for name in names if plain_name(name) == plain_name(asked)]
+    if not alike and not asked.isdecimal():
+        alike = named(names, [plain_name(asked)])
+    if alike:
         return alike[0]
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     return by_number.get(asked.lstrip("0"))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..core.errors import InputError
+from ..core.errors import InputError, for_caller
 
 SINGLE_LABEL = "single_label_classification"
 MULTI_LABEL = "multi_label_classification"
@@ -69,12 +69,18 @@ class Records:
     Args:
         breaks: the rows that follow an empty row.
         named: false for a file without a header, whose columns are "1", "2", ...
+        reviewed: whether each row is known to have been annotated, so that one without spans has none.
     """
 
     columns: dict[str, list[Any]]
     origin: Origin
     breaks: Sequence[int] = ()
     named: bool = True
+    reviewed: bool = False
+
+    def select(self, rows: Sequence[int]) -> "Records":
+        columns = {name: [column[row] for row in rows] for name, column in self.columns.items()}
+        return Records(columns, self.origin.select(rows), (), self.named, self.reviewed)
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)
+    warnings.warn(for_caller(message), UserWarning, stacklevel=2)
 
 
 def count(number: int, noun: str) -> str:

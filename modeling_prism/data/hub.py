@@ -1,14 +1,19 @@
 """Data sets on the Hugging Face Hub."""
 
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+from pathlib import PurePosixPath
+from typing import Any
 
 import datasets
 
 from ..core.errors import InputError
-from .examples import Examples, NoLabelsError, ReadOptions, listing, warn
+from .examples import Examples, NoLabelsError, ReadOptions, listing, quote, warn
 from .formats.parquet import table_records
 from .records import examples_from
 
+PARQUET_COPY = "refs/convert/parquet"
 _SPLIT_NAMES = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "dev", "val", "validation_matched"),
@@ -50,15 +55,49 @@ def read_hub(
 
 def _download(name: str, config: str | None, revision: str | None) -> datasets.DatasetDict:
     try:
-        builder = datasets.load_dataset_builder(name, config, revision=revision)
-        if builder.name == "csv":  # by default "NA" and "null" would be read as missing
-            builder = datasets.load_dataset_builder(name, config, revision=revision, na_filter=False)
+        if revision == PARQUET_COPY:
+            builder = _parquet_copy_builder(name, config)
+        else:
+            builder = _find_builder(name, {"name": config, "revision": revision})
         builder.download_and_prepare()
         return builder.as_dataset()
+    except InputError:
+        raise
     except Exception as error:  # `datasets` passes on the errors of its HTTP clients and file readers
-        remedy = (
-            "Try --dataset-revision refs/convert/parquet, the Hub's own copy in Parquet"
-            if "script" in str(error)
-            else "Check its id, --dataset-config-name and your connection, or give local files"
-        )
+        if "script" in str(error):
+            remedy = f"Try --dataset-revision {PARQUET_COPY}, the Hub's own copy in Parquet"
+        else:
+            remedy = "Check its id, --dataset-config-name and your connection, or give local files"
         raise InputError(f"Can't load the data set {name} ({str(error).strip()}). {remedy}.") from error
+
+
+def _find_builder(path: str, keywords: dict[str, Any]) -> datasets.DatasetBuilder:
+    """CSV is read with `na_filter=False`, or "NA" and "null" would be missing values.
+
+    Offline, `datasets` can't say that a data set is CSV, and finds it in its cache only by that same keyword.
+    """
+    try:
+        builder = datasets.load_dataset_builder(path, **keywords)
+    except ValueError as error:
+        if "cache" not in str(error):
+            raise
+        return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    if builder.name == "csv":
+        return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    if builder.name == "cache":
+        with suppress(ValueError):
+            return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    return builder
+
+
+def _parquet_copy_builder(name: str, config: str | None) -> datasets.DatasetBuilder:
+    """The Hub's copy has its files in CONFIGURATION/SPLIT/, and `datasets` would join all those of one split."""
+    whole = datasets.load_dataset_builder(name, revision=PARQUET_COPY)
+    files = chain.from_iterable((whole.config.data_files or {}).values())
+    folders = sorted({PurePosixPath(file).parent.parent.name for file in files})  # none, if it is offline
+    if len(folders) <= 1 and config in (None, "default", *folders):
+        return whole
+    if folders and config not in folders:
+        problem = "has several configurations" if config is None else f"has no configuration {quote(config)}"
+        raise InputError(f"{name} {problem}. Set --dataset-config-name to one of: {listing(folders, 30)}.")
+    return datasets.load_dataset_builder(name, data_dir=config, revision=PARQUET_COPY)

@@ -1,127 +1,162 @@
 """Spans given by character offsets, as annotation tools export them, turned into tags."""
 
 from bisect import bisect_left, bisect_right
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
 
 from ..core.errors import InputError
 from ..core.words import LINE_BREAK, TOKEN_PATTERN, word_splitter
+from .counting import Span, Word, recount
 from .examples import Examples, Origin, count, quote
 
-_KEYS = (
-    ("start", "start_offset", "startOffset", "start_char", "begin"),
-    ("end", "end_offset", "endOffset", "end_char"),
-    ("label", "labels", "type", "tag", "entity", "entity_group"),
-)
+# The keys of a span's fields, in lower case and without underscores.
+_KEYS = {
+    "start": ("start", "startoffset", "startchar", "begin", "beginoffset", "startpos", "startindex", "offset"),
+    "end": ("end", "endoffset", "endchar", "endpos", "endindex"),
+    "length": ("length",),
+    "label": ("label", "labels", "type", "tag", "entity", "entitygroup", "entitytype", "category"),
+    "excerpt": ("text",),
+}
+# In CoNLL-2003 a fifth of the sentences have no entity. A few texts say nothing either way.
+_MANY_WITHOUT_SPANS, _FEWEST_TO_WARN = 1 / 3, 3
+_LONG_UNTAGGED_END = 20  # texts without spans at a file's end, where the annotator may have stopped
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-    label: str
+def holds_spans(column: list[Any]) -> bool:
+    """Whether a column has lists of objects with a start, an end and a label."""
+    first = next((cell[0] for cell in column if isinstance(cell, list) and cell), None)
+    return isinstance(first, dict) and {"start", "end", "label"} <= _fields(first).keys()
 
 
-def tag_by_offsets(texts: list[Any], all_spans: list[Any], origin: Origin, token_pattern: str | None) -> Examples:
+def tag_by_offsets(
+    texts: list[Any], written: list[Any], origin: Origin, token_pattern: str | None, *, reviewed: bool = False
+) -> Examples:
     """Cut each text as the tokenizer will, and tag every token that a span touches."""
-    splitter = word_splitter(token_pattern or TOKEN_PATTERN)
-    columns: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
-    kept: list[int] = []
-    empty: list[int] = []
-    widened: list[tuple[int, str]] = []
-    dropped: list[tuple[int, str]] = []
-    for row, (text, written) in enumerate(zip(texts, all_spans, strict=True)):
+    split = word_splitter(token_pattern or TOKEN_PATTERN).pre_tokenize_str
+    texts = ["" if text is None else text for text in texts]
+    all_spans = []
+    for row, (text, spans) in enumerate(zip(texts, written, strict=True)):
         try:
-            text = "" if text is None else text
-            spans = _spans(text, written or [])
-            words = splitter.pre_tokenize_str(text)
+            all_spans.append(_read_spans(text, spans or []))
         except ValueError as error:
             raise origin.error(row, str(error)) from error
-        if not words:
-            empty.append(row)
-            continue
-        starts, ends = [start for _, (start, _) in words], [end for _, (_, end) in words]
-        if not text.isascii() and max(text) > "\uffff" and not _on_borders(spans, starts, ends):
-            shifted = {_Span(*_from_utf16(text, start, end), label) for start, end, label in spans}
-            if _on_borders(shifted, starts, ends) or any(span.end > len(text) for span in spans):
-                spans = shifted
-        tags = ["O"] * len(words)
-        for start, end, label in sorted(spans, key=lambda span: (span.start - span.end, span)):
-            first, stop = bisect_right(ends, start), bisect_left(starts, end)
-            inside = [place for place in range(first, stop) if words[place][0] != LINE_BREAK]
-            first, stop = (inside[0], inside[-1] + 1) if inside else (first, first)
-            if first >= stop or any(tags[place] != "O" for place in range(first, stop)):
-                dropped.append((row, quote(text[start:end])))
-                continue
-            if starts[first] < start or ends[stop - 1] > end:
-                widened.append((row, f"{quote(text[start:end])} to {quote(text[starts[first] : ends[stop - 1]])}"))
-            tags[first:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - first - 1)
-        columns["tokens"].append([word for word, _ in words])
-        columns["tags"].append(tags)
-        kept.append(row)
+    all_spans = recount(texts, all_spans, split, origin)
 
+    columns: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
+    kept, empty = [], []
+    repairs = SpanRepairs()
+    for row, (text, spans) in enumerate(zip(texts, all_spans, strict=True)):
+        words = split(text)
+        if words:
+            columns["tokens"].append([word for word, _ in words])
+            columns["tags"].append(_tags(text, words, spans, repairs, row))
+            kept.append(row)
+        else:
+            empty.append(row)
     if not kept:
         raise InputError(f"{origin.source}: every text is empty. Check --text-column.")
     origin.warn(empty, f"skipped {count(len(empty), 'empty text')}.")
-    if widened:
-        origin.warn(
-            list(dict(widened)),
-            f"widened {count(len(widened), 'span')} that didn't fall on token borders, such as {widened[0][1]}. "
-            "Mend the offsets, or cut the text another way with --token-pattern.",
-        )
-    if dropped:
-        origin.warn(
-            list(dict(dropped)),
-            f"left out {count(len(dropped), 'span')} overlapping a longer one or holding no token, such as "
-            f"{dropped[0][1]}. A token can have only one tag.",
-        )
+    repairs.warn(origin, " Fix the offsets, or cut the text another way with --token-pattern.")
+    if not reviewed:
+        _warn_of_texts_without_spans([bool(all_spans[row]) for row in kept], origin.select(kept))
     return Examples(columns, origin.select(kept))
 
 
-def _on_borders(spans: set[_Span], starts: list[int], ends: list[int]) -> bool:
-    return {span.start for span in spans} <= set(starts) and {span.end for span in spans} <= set(ends)
+class SpanRepairs:
+    """The spans that could not become tags as they were, each with its row."""
+
+    def __init__(self) -> None:
+        self.widened: list[tuple[int, str]] = []
+        self.dropped: list[tuple[int, str]] = []
+
+    def warn(self, origin: Origin, remedy: str = "") -> None:
+        if self.widened:
+            origin.warn(
+                sorted({row for row, _ in self.widened}),
+                f"widened {count(len(self.widened), 'span')} that didn't fall on token borders, such as "
+                f"{self.widened[0][1]}.{remedy}",
+            )
+        if self.dropped:
+            origin.warn(
+                sorted({row for row, _ in self.dropped}),
+                f"left out {count(len(self.dropped), 'span')} overlapping a longer one or holding no token, such as "
+                f"{self.dropped[0][1]}. A token can have only one tag.",
+            )
 
 
-def _from_utf16(text: str, start: int, end: int) -> tuple[int, int]:
-    """The characters behind the offsets of a tool written in JavaScript, which counts an emoji as two."""
-    units = text.encode("utf-16-le")
-    return len(units[: 2 * start].decode("utf-16-le", "ignore")), len(units[: 2 * end].decode("utf-16-le", "ignore"))
+def place_span(tags: list[str], first: int, stop: int, label: str) -> bool:
+    """Tag the tokens from `first` to before `stop`, unless there are none or one is taken."""
+    if first >= stop or any(tag != "O" for tag in tags[first:stop]):
+        return False
+    tags[first:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - first - 1)
+    return True
 
 
-def _spans(text: Any, written: Any) -> set[_Span]:
+def _tags(text: str, words: Sequence[Word], spans: list[Span], repairs: SpanRepairs, row: int) -> list[str]:
+    starts = [start for _, (start, _) in words]
+    ends = [end for _, (_, end) in words]
+    tags = ["O"] * len(words)
+    distinct = {(span.start, span.end, span.label) for span in spans}
+    for start, end, label in sorted(distinct, key=lambda span: (span[0] - span[1], span)):  # the longest first
+        touched = range(bisect_right(ends, start), bisect_left(starts, end)) if start < end else range(0)
+        inside = [place for place in touched if words[place][0] != LINE_BREAK]
+        if not inside or not place_span(tags, inside[0], inside[-1] + 1, label):
+            repairs.dropped.append((row, quote(text[start:end])))
+        elif starts[inside[0]] < start or ends[inside[-1]] > end:
+            whole = text[starts[inside[0]] : ends[inside[-1]]]
+            repairs.widened.append((row, f"{quote(text[start:end])} to {quote(whole)}"))
+    return tags
+
+
+def _warn_of_texts_without_spans(has_spans: list[bool], origin: Origin) -> None:
+    """Doccano exports the texts that nobody has opened as it does those in which there was nothing to mark."""
+    without = [row for row, has in enumerate(has_spans) if not has]
+    at_end = len(list(takewhile(lambda has: not has, reversed(has_spans))))
+    are_many = len(without) >= max(_FEWEST_TO_WARN, _MANY_WITHOUT_SPANS * len(has_spans))
+    if are_many or at_end >= _LONG_UNTAGGED_END:
+        origin.warn(
+            without if are_many else without[-at_end:],
+            f"{len(without):,} of {len(has_spans):,} texts have no spans, and will teach the model that they hold no "
+            "entities. If nobody has annotated them, remove them (in Doccano, export only approved documents).",
+        )
+
+
+def _read_spans(text: Any, written: Any) -> list[Span]:
     if not isinstance(text, str):
         raise ValueError(f"character offsets need a text, not {quote(text)}. Check --text-column.")
     if not isinstance(written, list):
         raise ValueError(f"{quote(written)} is not a list of spans, as other rows have. Give each row a list.")
     text.encode()  # half a surrogate pair raises here, with a message that shows it
-    return {_span(text, span) for span in written}
+    return [_read_span(span) for span in written]
 
 
-def _span(text: str, written: Any) -> _Span:
-    fields, excerpt = written, None
+def _read_span(written: Any) -> Span:
+    values, excerpt = written, None
     if isinstance(written, dict):
-        fields = [next((written[key] for key in keys if written.get(key) is not None), None) for keys in _KEYS]
-        excerpt = written.get("text")
-    match fields:
+        fields = _fields(written)
+        values = [fields.get(name) for name in ("start", "end", "label")]
+        excerpt = fields.get("excerpt")
+    match values:
         case [int(start), int(end), str(label) | int(label) | [str(label)], *_] if str(label).strip():
-            pass
+            return Span(start, end, str(label).strip(), excerpt if isinstance(excerpt, str) else None)
         case [int(), int(), [_, _, *_], *_]:
             raise ValueError(f"the span {quote(written)} has several labels, which is not supported. Keep one.")
-        case _:
-            raise ValueError(f"{quote(written)} is not a span. Give each a start, an end and a label.")
-
-    if isinstance(excerpt, str) and not _same_words(text[start:end], excerpt):
-        start, end = _from_utf16(text, start, end)
-        if not _same_words(text[start:end], excerpt):
-            raise ValueError(
-                f"the span {quote(excerpt)} has the offsets of {quote(text[start:end])}. "
-                "Export the data again, without changing its texts."
-            )
-    if not 0 <= start <= end or (end > len(text) and 2 * end > len(text.encode("utf-16-le"))):
-        raise ValueError(
-            f"the span from {start} to {end} is not within its text of {count(len(text), 'character')}. "
-            "Count characters from 0, and end after the span's last one."
-        )
-    return _Span(start, end if end > start else 0, str(label).strip())
+    raise ValueError(f"{quote(written)} is not a span. Give each a start, an end and a label.")
 
 
-def _same_words(found: str, excerpt: str) -> bool:
-    return found == excerpt or found.split() == excerpt.replace("\\n", "\n").split()
+def _fields(span: dict[str, Any]) -> dict[str, Any]:
+    """A span's fields, which may lie one object deeper, as in {"label": ..., "location": {"start": ...}}."""
+    values: dict[str, Any] = {}
+    for holder in (*(item for item in span.values() if isinstance(item, dict)), span):
+        for key, value in holder.items():
+            if value is not None and not isinstance(value, dict):
+                values[str(key).lower().replace("_", "")] = value
+    fields = {}
+    for name, keys in _KEYS.items():
+        found = [values[key] for key in keys if key in values]
+        if found:
+            fields[name] = found[0]
+    if "end" not in fields and all(isinstance(fields.get(name), int) for name in ("start", "length")):
+        fields["end"] = fields["start"] + fields["length"]
+    return fields

@@ -1,5 +1,6 @@
 """Reading one file of labelled data. To add a format, write a module in `formats` and list it in `FORMATS`."""
 
+import hashlib
 import os
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,19 @@ from datasets import Dataset
 
 from .content import Content, read_content
 from .examples import Examples, NoLabelsError, ReadOptions, collector_paused, quote
-from .formats import conll, conllu, delimited, fasttext, json_records, ontonotes, parquet, xlsx
+from .formats import (
+    conll,
+    conllu,
+    delimited,
+    fasttext,
+    inline_tags,
+    json_records,
+    ontonotes,
+    parquet,
+    spaced,
+    webanno,
+    xlsx,
+)
 from .labels import check_tags_wanted, settle_labels
 from .schemes import to_iob2
 
@@ -19,9 +32,12 @@ FORMATS = {
     "xlsx": xlsx,
     "JSON": json_records,
     "fastText": fasttext,
+    "WebAnno TSV": webanno,
+    "word/TAG": inline_tags,
     "CoNLL-U": conllu,
     "CoNLL-2012": ontonotes,
     "CoNLL": conll,
+    "label and text": spaced,
     "CSV": delimited,
 }
 
@@ -63,22 +79,35 @@ def read_examples(content: Content, options: ReadOptions) -> Examples:
     line = content.lines.index(content.head[0]) + 1
     raise NoLabelsError(
         f"{content.source}, line {line}: found no labels in lines such as {quote(content.head[0])}. Give a text and "
-        f"its label on each line, separated by a tab, or a token and its tag. The formats are {', '.join(FORMATS)}."
+        f"its label on each line, separated by a tab, or a token and its tag. If each line's first word is its label, "
+        f"set --label-column 1. The formats are {', '.join(FORMATS)}."
     )
 
 
 def to_dataset(examples: Examples) -> Dataset:
     try:
-        return Dataset(pa.table({name: _to_array(values) for name, values in examples.columns.items()}))
+        table = pa.table({name: _to_array(values) for name, values in examples.columns.items()})
     except UnicodeEncodeError as error:
         rows = enumerate(zip(*examples.columns.values(), strict=True))
-        row = next(
-            row for row, cells in rows if any(error.object in cell for cell in cells if not isinstance(cell, float))
-        )
-        half = quote(error.object[error.start])
-        raise examples.origin.error(
-            row, f"{half} is half of a character, cut from its other half. Delete it."
-        ) from error
+        row = next(row for row, cells in rows if any(_holds(cell, error.object) for cell in cells))
+        message = f"{quote(error.object[error.start])} is half of a character, cut from its other half. Delete it."
+        raise examples.origin.error(row, message) from error
+    return Dataset(table, fingerprint=_fingerprint(table))
+
+
+def _holds(cell: Any, text: str) -> bool:
+    return text in cell if isinstance(cell, list) else cell == text
+
+
+def _fingerprint(table: pa.Table) -> str:
+    """A hash of the content, for the cache of `datasets`, whose own would first make several copies of the table."""
+    digest = hashlib.sha256(str(table.schema).encode())
+    for column in table.columns:
+        for chunk in column.chunks:
+            for buffer in filter(None, chunk.buffers()):
+                digest.update(b"%d:" % buffer.size)
+                digest.update(buffer)
+    return digest.hexdigest()[:16]
 
 
 def _to_array(values: list[Any]) -> pa.Array:

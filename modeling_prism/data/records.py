@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError
-from .cells import are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
+from .annotated_tables import keep_annotated
+from .cells import are_shares, are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
 from .choosing import Choice, choose_columns
-from .columns import SAMPLE_ROWS, SENTENCE_ID_NAMES, TOKEN_NAMES, named, plain_name
+from .columns import SAMPLE_ROWS, SENTENCE_ID_NAMES, TOKEN_NAMES, leaf_name, named, plain_name
 from .examples import MULTI_LABEL, Examples, Origin, ReadOptions, Records, count, quote, warn
 from .labels import check_labelled
+from .nested import with_nested_columns
 from .offsets import tag_by_offsets
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
@@ -24,6 +26,7 @@ _MOST_SPACED_TOKENS = 0.4
 def examples_from(records: Records, options: ReadOptions) -> Examples:
     if not records.origin.numbers:
         raise InputError(f"{records.origin.source} has no rows of data. Add some examples.")
+    records, options = keep_annotated(with_nested_columns(records), options)
     choice = choose_columns(records, options)
     return replace(_interpret(records, choice, options), chosen=choice.by_option())
 
@@ -45,7 +48,11 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
         warn(f"{origin.source}: each list of 0 and 1 was read as the labels at whose places, from 0, it has a 1.")
         places = [hot and [place for place, value in enumerate(hot) if as_switch(value)] for hot in labels]
         return labelled_texts(inputs, places, origin, label_per_column=True)
-    return labelled_texts(inputs, labels, origin)
+    marked = _marked_labels(labels)
+    if len(marked) == 1:  # a question of yes or no
+        answers = {True: marked[0], False: f"not_{marked[0]}"}
+        return labelled_texts(inputs, [cats and answers[cats[marked[0]] > 0.5] for cats in labels], origin)
+    return labelled_texts(inputs, labels, origin, label_per_column=bool(marked))
 
 
 def labelled_texts(
@@ -78,6 +85,14 @@ def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
     return labels
 
 
+def _marked_labels(labels: list[Any]) -> list[str]:
+    """The labels, if every row gives a number from 0 to 1 for each of them."""
+    rows = [value for value in labels if value is not None]
+    if rows and all(are_shares(row) and row.keys() == rows[0].keys() and None not in row.values() for row in rows):
+        return list(rows[0])
+    return []
+
+
 def _are_multi_hot(labels: list[Any]) -> bool:
     """Whether each row has a list with a 0 or a 1 for every label, as transformers' models take them."""
     lists = [value for value in labels if value is not None]
@@ -92,9 +107,9 @@ def _as_tagged(records: Records, choice: Choice, labels: list[Any], options: Rea
     origin, texts = records.origin, records.columns[choice.text]
     lists = [value for value in labels if isinstance(value, list)]
     has_spans = any(value and isinstance(value[0], list | tuple | dict) for value in lists)
-    has_room_for_spans = bool(lists) and not any(lists) and plain_name(choice.labels[0]) in ("spans", "entities")
+    has_room_for_spans = bool(lists) and not any(lists) and leaf_name(choice.labels[0]) in ("spans", "entities")
     if has_spans or has_room_for_spans:
-        return tag_by_offsets(texts, labels, origin, options.token_pattern)
+        return tag_by_offsets(texts, labels, origin, options.token_pattern, reviewed=records.reviewed)
 
     if options.problem_type == MULTI_LABEL and not marks_spans(str(tag) for row in labels for tag in _items(row)):
         return None

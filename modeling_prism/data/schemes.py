@@ -10,6 +10,8 @@ from ..core.errors import InputError
 from .examples import Examples, collector_paused, count, quote, warn
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone
+# From this share on, O means "outside any span". Sets of parts of speech have an O too, but a far rarer one.
+MANY_OUTSIDE = 0.2
 _OUTSIDE = frozenset({"O", "o", "0"})
 _BARE = frozenset("BIMELSU")
 _PREFIXED = re.compile(r"(?P<position>[BIMELSUbimelsu])[-_](?P<type>.+)", re.DOTALL)
@@ -49,24 +51,24 @@ def _marked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
     """The tags that give a position in a span, if these tags are mostly such and O."""
     outside = _outside(counts)
     inside = [tag for tag in counts if tag not in outside]
+    bare = {tag: _Tag.of(tag, "") for tag in inside if tag in _BARE}
     for pattern in (_PREFIXED, _SUFFIXED):
-        tags = {tag: _Tag.of(found["position"], found["type"]) for tag in inside if (found := pattern.fullmatch(tag))}
-        bare = {tag: _Tag.of(tag, "") for tag in inside if tag in _BARE}
-        if not tags and pattern is _SUFFIXED and len(bare) == len(inside):
-            tags = bare
+        matches = filter(None, map(pattern.fullmatch, inside))
+        tags = {match[0]: _Tag.of(match["position"], match["type"]) for match in matches}
         positions = {tag.position for tag in tags.values()}
-        strangers = sum(counts[tag] for tag in inside if tag not in tags)
-        if not strangers and ("B" in positions or "O" in counts or (tags != bare and positions & set("ISU"))):
-            if tags:
-                return tags
-        elif positions & set("BI") and 2 * strangers < sum(counts.values()):
+        misfits = sum(counts[tag] for tag in inside if tag not in tags)
+        if not misfits and tags and ("O" in counts or positions & set("BISU")):
             return tags
+        if positions & set("BI") and 2 * misfits < sum(counts.values()):  # the misfits are reported later
+            return tags
+    if len(bare) == len(inside) and ("B" in bare or "O" in counts):
+        return bare
     return {}
 
 
 def _unmarked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
     """Tags such as NAME among many O, where a run of one tag is a span. A rarer O is a tag like any other."""
-    if 5 * counts.get("O", 0) < sum(counts.values()):
+    if counts.get("O", 0) < MANY_OUTSIDE * sum(counts.values()):
         return {}
     return {tag: _Tag.of("I", tag) for tag in counts if tag != "O"}
 
@@ -98,18 +100,7 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
                 "If they stand for spans, write their names (O, B-PER, I-PER, ...)."
             )
         return list(splits), "IOB2" if set(counts) == {"O"} else "plain"
-    if strangers := set(counts) - set(table) - _outside(counts):
-        usual = quote(next(iter(table)))
-        problem = f"doesn't fit the others, which mark spans as {usual} does. Write it in that form, or as O."
-        raise _tag_error(splits, strangers, problem)
-    if several := set(filter(_SEVERAL.search, marked)):
-        raise _tag_error(splits, several, "is several tags, and multi-label data is not supported. Keep one.")
-    if marked and (odd := [tag for tag in "0o_-" if tag in counts]):
-        warn(f"{splits[0].origin.source}: the tag {quote(odd[0])} was read as O, outside any span.")
-    types = sorted({tag.first[2:] for tag in table.values()}, key=lambda name: (name.casefold(), name))
-    if twins := [pair for pair in pairwise(types) if pair[0].casefold() == pair[1].casefold()]:
-        both = " and ".join(map(quote, twins[0]))
-        warn(f"{splits[0].origin.source}: {both} were read as separate types. If they are one, spell them alike.")
+    _check_tags(splits, counts, table, is_marked=bool(marked))
 
     converted, late_starts = [], []
     needless_b = False
@@ -118,12 +109,36 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
         converted.append(replace(split, columns={**split.columns, "tags": tags}))
         late_starts.append(late)
         needless_b |= needless
-    name = _name({tag.position for tag in table.values()}, any(late_starts) and not needless_b) if marked else "IO"
+    positions = {tag.position for tag in table.values()}
+    name = _name(positions, opens_with_i=any(late_starts) and not needless_b) if marked else "IO"
     if name not in ("IO", "IOB1", "IOE"):
         for split, late in zip(splits, late_starts, strict=True):
             message = f"a span starts without a B tag, in {count(len(late), 'sentence')}. It was read as a new span."
             split.origin.warn(late, message)
     return converted, name
+
+
+def _check_tags(
+    splits: Sequence[Examples], counts: Mapping[str, int], table: dict[str, _Tag], *, is_marked: bool
+) -> None:
+    source = splits[0].origin.source
+    misfits = set(counts) - set(table) - _outside(counts)
+    if misfits:
+        usual = quote(next(iter(table)))
+        problem = f"doesn't fit the others, which mark spans as {usual} does. Write it in that form, or as O."
+        raise _tag_error(splits, misfits, problem)
+    if is_marked:
+        several = set(filter(_SEVERAL.search, table))
+        if several:
+            raise _tag_error(splits, several, "is several tags, but a token can have only one. Keep one.")
+        odd = [tag for tag in "0o_-" if tag in counts]
+        if odd:
+            warn(f"{source}: the tag {quote(odd[0])} was read as O, outside any span.")
+    types = sorted({tag.first.removeprefix("B-") for tag in table.values()}, key=lambda name: (name.casefold(), name))
+    twins = [pair for pair in pairwise(types) if pair[0].casefold() == pair[1].casefold()]
+    if twins:
+        both = " and ".join(map(quote, twins[0]))
+        warn(f"{source}: {both} were read as separate types. If they are one, spell them alike.")
 
 
 def _convert(sentences: list[list[str]], table: dict[str, _Tag]) -> tuple[list[list[str]], list[int], bool]:
@@ -149,7 +164,7 @@ def _convert(sentences: list[list[str]], table: dict[str, _Tag]) -> tuple[list[l
                 tags.append(tag.first)
                 late[row] = None
             going_on = None if tag.position in _CLOSING else tag.later
-        converted.append(tags)
+        converted.append(sentence if tags == sentence else tags)  # most files need no copy
     return converted, list(late), needless_b
 
 
@@ -172,5 +187,5 @@ def _tag_error(splits: Sequence[Examples], wrong: set[str], problem: str) -> Inp
         if tag in wrong
     )
     origin = split.origin
-    number = origin.numbers[row] + place * split.token_lines
+    number = origin.numbers[row] + (place if split.token_lines else 0)
     return InputError(f"{origin.source}, {origin.unit} {number}: the tag {quote(tag)} {problem}")

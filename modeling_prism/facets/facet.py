@@ -56,18 +56,19 @@ class Facet:
             repeated = Counter(words).most_common(1)[0][0]
             raise InputError(f"Facet {name!r} lists the word {repeated!r} more than once. Keep one row for it.")
         for part in chunks(len(values)):
-            if (bad := np.flatnonzero(~np.isfinite(values[part]).all(axis=1))).size:
+            bad = np.flatnonzero(~np.isfinite(values[part]).all(axis=1))
+            if bad.size:
                 word = words[part.start + bad[0]]
                 raise InputError(f"Facet {name!r} has a non-finite value for the word {word!r}. Remove that row.")
         return cls(name, word_table=WordTable([str(word) for word in words], Table(values)))
 
     @property
     def _tables(self) -> tuple[WordTable | PieceTable, ...]:
-        return self.piece_tables if self.word_table is None else (self.word_table, *self.piece_tables)
+        return tables_of(self)
 
     @property
     def dim(self) -> int:
-        return self._tables[0].table.dim
+        return tables_of(self)[0].table.dim
 
     @property
     def words(self) -> list[str]:
@@ -83,7 +84,7 @@ class Facet:
         words = list(map(valid_unicode, _list_words(self.name, words)))
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
         for part in chunks(len(words)):
-            for table in self._tables:
+            for table in tables_of(self):
                 vectors[part] += table.embed(words[part])
         return vectors
 
@@ -92,14 +93,21 @@ class Facet:
         write_facet(FacetParts(self.name, self.word_table, self.piece_tables, self.origin), folder)
 
     def __repr__(self) -> str:
-        rows = sum(len(table.table) for table in self._tables)
+        rows = sum(len(table.table) for table in tables_of(self))
         return f"Facet(name={self.name!r}, dim={self.dim}, rows={rows})"
+
+
+def tables_of(facet: Facet) -> tuple[WordTable | PieceTable, ...]:
+    """The tables whose vectors add up to a word's."""
+    if facet.word_table is None:
+        return facet.piece_tables
+    return facet.word_table, *facet.piece_tables
 
 
 def _list_words(name: str, words: Iterable[str]) -> list[str]:
     if isinstance(words, str):
         raise InputError(f"Facet {name!r} takes a list of words, not one string. Pass [{words!r:.60}].")
     words = list(words)
-    if strangers := [word for word in words if not isinstance(word, str)]:
-        raise InputError(f"Facet {name!r}: words must be strings, but one is {strangers[0]!r}.")
+    if others := [word for word in words if not isinstance(word, str)]:
+        raise InputError(f"Facet {name!r}: words must be strings, but one is {others[0]!r}.")
     return words

@@ -11,7 +11,7 @@ from .facet import Facet
 from .readers import MARKER_FILES
 from .readers.dispatch import read_file, read_folder
 from .readers.folder import Folder
-from .readers.options import Options, check_text
+from .readers.options import FacetOptions, check_text
 from .readers.spacy_pipeline import installed_pipeline
 
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
@@ -45,7 +45,7 @@ def load_facet(
         )
     check_text("name", name)
     check_text("revision", revision)
-    options = Options(limit=limit, member=member, language=language, encoding=encoding)
+    options = FacetOptions(limit=limit, member=member, language=language, encoding=encoding)
     label = os.fsdecode(source)
     try:
         if (path := _find_locally(label)) is None:
@@ -104,7 +104,7 @@ def _find_locally(source: str) -> Path | None:
     return path
 
 
-def _read_repository(repo_id: str, revision: str | None, options: Options) -> Facet:
+def _read_repository(repo_id: str, revision: str | None, options: FacetOptions) -> Facet:
     path = fetch_folder(repo_id, revision=revision, patterns=(*MARKER_FILES, "README.md", ".gitattributes"))
     folder = Folder(path, repo_id, repo_id.rpartition("/")[2], repo_id)
     facet = read_folder(folder, options)

@@ -3,6 +3,7 @@ import warnings
 import pytest
 
 from modeling_prism import InputError, read_dataset
+from modeling_prism.core.errors import naming_flags
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def read(write):
     """The rows of a file as tuples, with tokens and tags joined by "|". It must warn as told, and of nothing else."""
 
     def read(content, *warned, **options):
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, naming_flags():
             warnings.simplefilter("always", UserWarning)
             dataset = read_dataset(write(content), **options)
         messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
@@ -35,13 +36,14 @@ def read(write):
 
 @pytest.fixture
 def refusal(write):
-    """The message that a file is refused with, after the file's name."""
+    """The message that a file is refused with on the command line, after the file's name."""
 
     def refusal(content, **options):
         path = write(content)
         with pytest.raises(InputError) as caught, warnings.catch_warnings(action="ignore"):
             read_dataset(path, **options)
         assert str(path) in str(caught.value)
-        return str(caught.value).replace(str(path), "")
+        with naming_flags():
+            return str(caught.value).replace(str(path), "")
 
     return refusal

@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import pickle
+import warnings
 import zipfile
 
 import pytest
@@ -46,14 +47,17 @@ def test_windows_1252_is_read_with_a_warning(read):
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("тёплый чай", "cp1251"), ("茶很好喝", "gbk"), ("温かいお茶", "cp932")])
-def test_other_scripts_need_their_encoding(read, refusal, text, encoding):
+def test_other_scripts_need_their_encoding(read, write, text, encoding):
     content = f"text,label\n{text},1\n".encode(encoding)
-    assert "line 2: this is not utf-8 text" in refusal(content)
+    with pytest.raises((InputError, UserWarning), match="line 2: this is not"), warnings.catch_warnings(action="error"):
+        read_dataset(write(content))
     assert read(content, encoding=encoding) == [(text, "1")]
 
 
-def test_one_bad_byte_does_not_turn_utf_8_into_windows_1252(refusal):
-    assert "line 4" in refusal("text,label\nrío,1\ncafé,0\n".encode() + b"caf\xe9,1\n")
+def test_one_bad_byte_in_utf_8_has_its_line(read, refusal):
+    content = "text,label\nrío,1\ncafé,0\n".encode() + b"caf\xe9,1\n"
+    assert len(read(content, "line 4: this is not UTF-8")) == 3
+    assert "line 4" in refusal(content, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -85,8 +89,9 @@ def test_the_collector_runs_again_after_a_refusal(refusal):
     assert gc.isenabled()
 
 
-def test_bad_arguments(tmp_path, refusal):
-    assert "'utf-9'" in refusal("a O\n", encoding="utf-9")
+def test_bad_arguments(tmp_path, write):
+    with pytest.raises(InputError, match="'utf-9'"):
+        read_dataset(write("a O\n"), encoding="utf-9")
     for path, message in [(tmp_path, "is a folder"), (tmp_path / "none", "doesn't exist"), ([], "not a list")]:
         with pytest.raises(InputError, match=message):
             read_dataset(path)

@@ -4,6 +4,8 @@ import io
 import json
 import socket
 import zipfile
+from dataclasses import replace
+from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import datasets
@@ -35,16 +37,20 @@ class Handler(hub_server.Handler):
     def find(self, path):
         if path.startswith("/nltk/"):
             return self.server.packages.get(path.removeprefix("/nltk/")), "EntryNotFound"
-        _, owner, name, *rest = path.removeprefix("/api").strip("/").split("/")
+        _, owner, name, *rest = path.replace("refs/convert/parquet", COMMIT).removeprefix("/api").strip("/").split("/")
         if (files := self.server.repositories.get(f"{owner}/{name}")) is None:
             return None, "RepoNotFound"
         if rest[:1] == ["resolve"]:
-            return files.get(rest[-1]), "EntryNotFound"
+            return files.get("/".join(rest[2:])), "EntryNotFound"
         if rest[:1] in (["tree"], ["paths-info"]):
-            if len(rest) > 2:
-                return None, "EntryNotFound"
             found = [{"type": "file", "path": file, "size": len(data), "oid": "0"} for file, data in files.items()]
-            return json.dumps(found).encode(), None
+            folders = {str(folder) for file in files for folder in PurePosixPath(file).parents[:-1]}
+            found += [{"type": "directory", "path": folder, "oid": "0"} for folder in folders]
+            if len(rest) > 2:
+                found = [entry for entry in found if entry["path"].startswith("/".join([*rest[2:], ""]))]
+            if "recursive=true" not in self.path.lower() and rest[0] == "tree":
+                found = [entry for entry in found if entry["path"].count("/") == len(rest) - 2]
+            return (json.dumps(found).encode(), None) if found else (None, "EntryNotFound")
         about = {"id": f"{owner}/{name}", "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]}
         return json.dumps(about).encode(), None
 
@@ -107,6 +113,28 @@ def test_a_hub_data_set_in_csv_keeps_na_and_minus_one(server):
     assert splits.train.to_dict() == {"text": ["NA", "null"], "label": ["-1", "1"]}
 
 
+@pytest.mark.parametrize("config", [None, "default"])
+def test_a_cached_csv_data_set_is_read_offline(server, monkeypatch, config):
+    server.repositories["me/offline"] = {"train.csv": b"text,label\nNA,a\n"}
+    source = DataSource(dataset_name="me/offline", dataset_config_name=config)
+    online = load_splits(source).train.to_list()
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert load_splits(source).train.to_list() == online == [{"text": "NA", "label": "a"}]
+
+
+def test_the_parquet_copy_keeps_its_configurations_apart(server):
+    features = {"text": Value("string"), "label": Value("string")}
+    words = {"de": "Tee", "en": "tea"}
+    files = {f"{key}/train/0000.parquet": parquet(features, text=[word], label=["a"]) for key, word in words.items()}
+    server.repositories["me/teas"] = files
+    source = DataSource(dataset_name="me/teas", dataset_revision="refs/convert/parquet")
+    with pytest.raises(InputError, match=r"several configurations.*`dataset_config_name` to one of: 'de', 'en'"):
+        load_splits(source)
+    for key, word in words.items():
+        assert load_splits(replace(source, dataset_config_name=key)).train["text"][:] == [word]
+
+
 def test_a_missing_hub_data_set(server):
     with pytest.raises(InputError, match="Can't load the data set me/none"):
         load_splits(DataSource(dataset_name="me/none"))
@@ -161,7 +189,7 @@ def test_nltk_data_is_downloaded_once(server, task, tag):
 
 def test_a_failed_download_is_not_kept(server):
     source = DataSource(task="wsj")
-    with pytest.raises(InputError, match=r"Can't download .*--data-dir"):
+    with pytest.raises(InputError, match=r"Can't download .*`data_dir`"):
         load_splits(source)
     server.packages["corpora/treebank.zip"] = b"<html>Please log in</html>"
     with pytest.raises(InputError, match="not a whole zip"):

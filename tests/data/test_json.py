@@ -115,7 +115,7 @@ def test_unfinished_annotations_are_skipped(read):
         studio_task("b", [{"choices": ["x"]}], was_cancelled=True),
         studio_task("c", [{"choices": ["x"]}], [{"choices": ["y"]}]),
     ]
-    assert read(json.dumps(tasks), "records 1, 2: skipped", "record 3: the annotations") == [("c", "y")]
+    assert read(json.dumps(tasks), "record 3: the annotations", "records 1, 2: skipped") == [("c", "y")]
 
 
 @pytest.mark.parametrize(

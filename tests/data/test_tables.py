@@ -112,7 +112,7 @@ def test_doubtful_rows_warn(read):
         ("__label__a x\ny __label__a __label__b\n", "line 2: 2 labels on one row"),
         ("text,label\na,food\nc,food#price\n", "line 3: 2 labels on one row"),
         ('text,label\na,x\nb,"{""choices"":[""x"",""y""]}"\n', "line 3: 2 labels on one row"),
-        ("text,label;;\na,x;;\nb,y;;\n", "line 1: the columns are parted by commas, but"),
+        ("text,label;;\na,x;;\nb,y;;\n", "line 1: the columns are separated by commas, but"),
         ("text,label\na,-1\nb,-1\n", "every label is -1"),
         ("When it rained, we all left\nIf you can, do come too\nAs he said, it was late\n", "holds the labels"),
         ("text,label,label\na,1,0\n", "more than one column is named 'label'"),

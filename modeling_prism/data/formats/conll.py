@@ -1,21 +1,28 @@
 """CoNLL columns: a token a line with its tag, and an empty line between sentences."""
 
 import re
+from array import array
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from ...core.errors import InputError
-from ..columns import TEXT_NAMES, TOKEN_NAMES, asked_token_columns, header_column, named, named_labels
+from ..columns import TOKEN_NAMES, header_column, named
 from ..content import Content
 from ..examples import Examples, Origin, ReadOptions, count, quote, warn
-from ..schemes import SPAN_TAG, are_chunks, are_parts_of_speech, marks_spans
+from ..schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
 from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
+from ..token_columns import choose_token_columns
 from . import delimited
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
+_BETWEEN_BLOCKS = re.compile(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)")
+# Rows are tokens if this share of them has no space in a cell. Span tags are the surer sign, so less will do.
+_UNSPACED_BESIDE_SPANS, _UNSPACED_BESIDE_PARTS_OF_SPEECH = 0.5, 0.6
+_WAITING_CELLS = 1 << 15
 
 
 def _is_tabbed(lines: list[str]) -> bool:
@@ -24,14 +31,14 @@ def _is_tabbed(lines: list[str]) -> bool:
 
 
 def _split(line: str, tabbed: bool) -> list[str]:
-    """A line's fields. Only tabs or plain spaces part them, since a token may hold other white space."""
+    """A line's fields. Only tabs or plain spaces separate them, since a token may hold other white space."""
     if tabbed:
         return line.rstrip(" \t").split("\t")
     fields = line.replace("\t", " ").split(" ")
     return fields if "" not in fields else list(filter(None, fields))
 
 
-def _mended(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
+def _repaired(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
     """The fields of a line that was typed with other spacing than the rest, or whose token is a space."""
     fields = _split(line, tabbed=False)
     if line[0] == " " and len(fields) == width - 1:
@@ -42,24 +49,28 @@ def _mended(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
     return fields if len(fields) == width and is_tag else None
 
 
-def _unquoted(cells: list[str]) -> list[str]:
-    """The cells without the quoting that a spreadsheet adds, if every quote is such."""
+def _unquoted(cells: Collection[str]) -> dict[str, str]:
+    """The quoted cells without the quoting that a spreadsheet adds, if every quote is such."""
     quoted = {cell for cell in cells if '"' in cell}
-    if not quoted or not all(map(_QUOTED.fullmatch, quoted)):
-        return cells
-    if not all(cell in quoted or cell.isdigit() for cell in cells) and any(cell[1:-1].isalnum() for cell in quoted):
-        return cells
-    return [cell[1:-1].replace('""', '"') if cell in quoted else cell for cell in cells]
+    if not all(map(_QUOTED.fullmatch, quoted)):
+        return {}
+    quotes_all = all(cell in quoted or cell.isdigit() for cell in cells)
+    if not quotes_all and any(cell[1:-1].isalnum() for cell in quoted):  # a writer would have left that one bare
+        return {}
+    return {cell: cell[1:-1].replace('""', '"') for cell in quoted}
 
 
 def _sample(content: Content) -> tuple[bool, int, list[list[str]]]:
-    """Whether tabs part the fields, how many a line usually has, and such lines from the start of the file."""
+    """Whether tabs separate the fields, how many a line usually has, and such lines from the start of the file."""
     tabbed = _is_tabbed(content.head)
     lines = [line for line in content.head if line.strip() and not line.startswith(DOCUMENT_START)]
-    rows = [_split(line, tabbed) for line in [line for line in lines if not _COMMENT.match(line)] or lines]
+    uncommented = [line for line in lines if not _COMMENT.match(line)]
+    rows = [_split(line, tabbed) for line in uncommented or lines]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return tabbed, width, [row for row in rows if len(row) == width] if 2 * widths[width] >= len(rows) else []
+    if 2 * widths[width] < len(rows):
+        return tabbed, width, []
+    return tabbed, width, [row for row in rows if len(row) == width]
 
 
 def _names_span_columns(rows: list[list[str]]) -> bool:
@@ -80,67 +91,112 @@ def _is_separator(mark: str, rows: list[list[str]]) -> bool:
 
 def recognise(content: Content, options: ReadOptions) -> bool:
     tabbed, width, rows = _sample(content)
-    if width < 2 or not rows or delimited.has_header(content, options):
+    if width < 2 or not rows or delimited.has_header(content.head, options):
+        return False
+    if not tabbed and any(_is_separator(mark, rows) for mark in ",;|"):
         return False
     columns = [[cell.strip(' "') for cell in column] for column in zip(*rows, strict=True)]
     unspaced = sum(not any(" " in cell.strip() for cell in row) for row in rows) / len(rows)
-    if not tabbed and any(_is_separator(mark, rows) for mark in ",;|"):
-        return False
-    if any(marks_spans(column) or 5 * column.count("O") >= len(column) for column in columns):
-        return unspaced >= 0.5
-    blocks = len(re.findall(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)", "\n".join(content.head))) + 1
-    return (unspaced >= 0.6 and any(map(are_parts_of_speech, columns))) or are_sentences(columns, blocks)
+    if any(marks_spans(column) or column.count("O") >= MANY_OUTSIDE * len(column) for column in columns):
+        return unspaced >= _UNSPACED_BESIDE_SPANS
+    if unspaced >= _UNSPACED_BESIDE_PARTS_OF_SPEECH and any(map(are_parts_of_speech, columns)):
+        return True
+    blocks = len(_BETWEEN_BLOCKS.findall("\n".join(content.head))) + 1
+    return are_sentences(columns, blocks)
+
+
+class _TokenTable:
+    """A file's columns. Equal cells are one object, which is what keeps a large file within a few times its size."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.width = len(names)
+        self.columns: dict[str, list[str]] = {name: [] for name in names}
+        self.lines = array("I")  # of each token
+        self.starts = array("I")  # each sentence's first token
+        self.document_lines: list[int] = []
+        self.waiting: list[str] = []  # the cells of the latest lines, one after another
+        self._places = {name: place for place, name in enumerate(names)}
+        self._distinct: dict[str, str] = {}
+
+    def file_waiting_cells(self) -> None:
+        cells = list(map(self._distinct.setdefault, self.waiting, self.waiting))
+        for name, place in self._places.items():
+            self.columns[name] += cells[place :: self.width]
+        self.waiting.clear()
+
+    def remove_quoting(self) -> None:
+        unquoted = _unquoted(self._distinct)
+        if unquoted:
+            for column in self.columns.values():
+                column[:] = map(unquoted.get, column, column)
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
-    source = content.source
+    source, table = content.source, _read_table(content, options)
+    columns, starts = table.columns, table.starts
+    chosen = choose_token_columns(source, columns, starts, options)
+    first = next(iter(columns))
+    if len(starts) == 1 and first not in chosen.values():
+        by_id = starts_by_id(columns[first])
+        if len(by_id) < len(table.lines):
+            starts = array("I", by_id)
+
+    tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
+    columns.clear()
+    stripped = {tag: tag.strip() for tag in set(tags)}
+    tags[:] = map(stripped.__getitem__, tags)
+    examples = group_tokens(_without_language(source, tokens), tags, starts, Origin(source, table.lines))
+    return replace(examples, chosen=chosen, document_lines=table.document_lines)
+
+
+def _read_table(content: Content, options: ReadOptions) -> _TokenTable:
     tabbed, width, sample = _sample(content)
     has_header = header_column(sample[0], options) is not None or _names_span_columns(sample)
-    names = sample[0] if has_header else [str(number + 1) for number in range(width)]
+    header = sample[0] if has_header else None
     tags_seen = {row[-1] for row in sample}
+    table = _TokenTable(header or [str(number) for number in range(1, width + 1)])
 
-    cells: list[str] = []
-    numbers: list[int] = []
-    starts: list[int] = []
-    documents: list[int] = []
-    between = True
-    for number, line in enumerate(content.lines, 1):
-        if not line or line.isspace() or line.startswith(DOCUMENT_START):
+    between = True  # sentences
+    for number, line in enumerate(content.iter_lines(), 1):
+        if not line or line.isspace():
             between = True
-            if line.startswith(DOCUMENT_START):
-                documents.append(number)
+            continue
+        if line.startswith(DOCUMENT_START):
+            between = True
+            table.document_lines.append(number)
             continue
         fields = _split(line, tabbed)
         if line[0] == "#" and _is_comment(line, fields, width, between, tags_seen):
             continue
         if len(fields) != width:
-            if (mended := _mended(line, width, tags_seen)) is None:
-                too_many = "Remove the extra columns" if tabbed else "If a token holds a space, use tabs"
-                remedy = "Give each token a tag" if len(fields) < width else too_many
-                raise InputError(
-                    f"{source}, line {number}: {count(len(fields), 'column')} where {width} are expected. "
-                    f"{remedy}, and put an empty line between sentences."
-                )
-            fields = mended
-        if has_header and fields == names:
+            repaired = _repaired(line, width, tags_seen)
+            if repaired is None:
+                raise InputError(f"{content.source}, line {number}: {_width_message(len(fields), width, tabbed)}")
+            fields = repaired
+        if fields == header:
             continue
         if between:
-            starts.append(len(numbers))
+            table.starts.append(len(table.lines))
             between = False
-        cells += fields
-        numbers.append(number)
-    if not numbers:
-        raise InputError(f"{source} has no tokens. Add some tagged sentences.")
+        table.lines.append(number)
+        table.waiting += fields
+        if len(table.waiting) > _WAITING_CELLS:
+            table.file_waiting_cells()
 
-    cells = _unquoted(cells) if tabbed else cells
-    columns = {name: cells[place::width] for place, name in enumerate(names)}
-    chosen = _choose(source, columns, starts, options)
-    if len(starts) == 1 and names[0] not in chosen.values():
-        by_id = starts_by_id(columns[names[0]])
-        starts = by_id if len(by_id) < len(numbers) else starts
-    tags = [tag.strip() for tag in columns[chosen["label_column"]]]
-    tokens = _without_language(source, columns[chosen["text_column"]])
-    return replace(group_tokens(tokens, tags, starts, Origin(source, numbers)), chosen=chosen, document_lines=documents)
+    if not table.lines:
+        raise InputError(f"{content.source} has no tokens. Add some tagged sentences.")
+    table.file_waiting_cells()
+    if tabbed:
+        table.remove_quoting()
+    return table
+
+
+def _width_message(found: int, width: int, tabbed: bool) -> str:
+    if found < width:
+        remedy = "Give each token a tag"
+    else:
+        remedy = "Remove the extra columns" if tabbed else "If a token holds a space, use tabs"
+    return f"{count(found, 'column')} where {width} are expected. {remedy}, and put an empty line between sentences."
 
 
 def _without_language(source: str, tokens: list[str]) -> list[str]:
@@ -149,7 +205,8 @@ def _without_language(source: str, tokens: list[str]) -> list[str]:
     if not prefix or len(tokens) < 2 or not all(token.startswith(prefix[0]) for token in tokens):
         return tokens
     warn(f"{source}: every token starts with {quote(prefix[0])}, which was removed.")
-    return [token[prefix.end() :] for token in tokens]
+    shortened = {token: token[prefix.end() :] for token in set(tokens)}
+    return [shortened[token] for token in tokens]
 
 
 def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_seen: set[str]) -> bool:
@@ -161,47 +218,5 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
     if len(fields) != width or " " in fields[0].strip():
         return True
     tag = fields[-1]
-    return not (
-        tag in tags_seen or tag == "#" or tag.isupper() or SPAN_TAG.fullmatch(tag) or line.count("\t") == width - 1
-    )
-
-
-def _choose(source: str, columns: dict[str, list[str]], starts: list[int], options: ReadOptions) -> dict[str, str]:
-    """The columns that were asked for or have the usual names. Else the tokens are in the first column of words."""
-    chosen = asked_token_columns(source, list(columns), options)
-    if found := named((name for name in columns if name not in chosen.values()), TOKEN_NAMES + TEXT_NAMES):
-        chosen.setdefault("text_column", found[0])
-    if "label_column" not in chosen:
-        free = {name: column for name, column in columns.items() if name not in chosen.values()}
-        chosen["label_column"] = named_labels(source, free) or _tag_column(source, free)
-    if "text_column" not in chosen:
-        others = [name for name in columns if name not in chosen.values()]
-        if not others:
-            raise InputError(f"{source} has no column left for the tokens. Check --label-column.")
-        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[-1])
-    return chosen
-
-
-def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
-    """The fullest column of span tags but for chunks, since others hold nested spans. Else the last that is filled."""
-    counts = {name: Counter(map(str.strip, column)) for name, column in columns.items()}
-    spans = [name for name in columns if set(counts[name]) == {"O"} or marks_spans(counts[name])]
-    spans = [name for name in spans if not are_chunks(counts[name])] or spans
-    filled = [name for name in columns if not set(counts[name]) <= {"_", "-", ""}]
-    *others, chosen = spans or (filled if len(filled) > 1 else list(columns))
-    if spans:
-        chosen = max(reversed(spans), key=lambda name: -counts[name]["O"])
-        others = [name for name in spans if name != chosen and set(counts[name]) != {"O"}]
-    else:
-        others = [name for name in others if are_parts_of_speech(counts[name])]
-    if others:
-        passed_over = " or ".join(others)
-        warn(f"{source}: the tags were read from column {chosen}, not {passed_over}. To choose, set --label-column.")
-    return chosen
-
-
-def _is_index(column: list[str], starts: list[int]) -> bool:
-    """Whether a column numbers the tokens, or names their sentence."""
-    if all(map(str.isdecimal, column)):
-        return True
-    return 2 < 2 * len(starts) < len(column) and set(starts_by_id(column)) <= set(starts)
+    ends_in_tag = tag in tags_seen or tag == "#" or tag.isupper() or SPAN_TAG.fullmatch(tag)
+    return not ends_in_tag and line.count("\t") != width - 1

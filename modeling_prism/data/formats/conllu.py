@@ -46,10 +46,10 @@ def read(content: Content, options: ReadOptions) -> Examples:
         if len(fields) != len(names):
             raise InputError(
                 f"{source}, line {number}: {count(len(fields), 'column')} where {len(names)} are expected. "
-                "CoNLL-U parts them with tabs, and writes an empty one as _."
+                "CoNLL-U separates them with tabs, and writes an empty one as _."
             )
         if not _ID.fullmatch(fields[0]):
-            raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Mend that line.")
+            raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Fix that line.")
         opening |= opens
         if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
             if opening:

@@ -21,7 +21,7 @@ def _unquoted(line: str) -> str:
 def recognise(content: Content, options: ReadOptions) -> bool:
     lines = [_unquoted(line) for line in content.head if line.strip()]
     labelled = sum(bool(_LABEL_ALONE.search(line)) for line in lines)
-    return 2 * labelled >= len(lines) and not delimited.has_header(content, options)
+    return 2 * labelled >= len(lines) and not delimited.has_header(content.head, options)
 
 
 def read(content: Content, options: ReadOptions) -> Examples:

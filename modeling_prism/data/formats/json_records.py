@@ -7,85 +7,132 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, Records, listing
+from ..examples import Examples, NoLabelsError, Origin, ReadOptions, Records, count, quote
+from ..nested import MOST_KEYS, find_examples, leaves
+from ..offsets import holds_spans
 from ..records import examples_from
-from .annotation_tools import flatten_exports
+from . import label_studio, prodigy
 
+# Annotation tools whose records need more than flattening. Each has `recognise(row)` and `flatten(rows, ...)`.
+_TOOLS = (label_studio, prodigy)
 # A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
 _START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
 _LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
-_SPACE = re.compile(r"\s*")
-_WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
-_MOST_KEYS = 1000
+_FILLED = re.compile(r"\S")
 
 
 def recognise(content: Content, options: ReadOptions) -> bool:
-    if not _START.match(content.text):
-        return False
-    return not _LIST_IN_A_CELL.match(content.text)
+    return is_json(content.start)
+
+
+def is_json(start: str) -> bool:
+    return bool(_START.match(start)) and not _LIST_IN_A_CELL.match(start)
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
-    values, numbers = _values(content)
-    origin, name = Origin(content.source, numbers), "JSON Lines"
-    if len(values) == 1 and (inner := _unwrap(content.source, values[0])) is not None:
-        values, origin, name = inner, Origin(content.source, range(1, len(inner) + 1), "record"), "JSON"
-    rows, origin = flatten_exports(values, origin)
+    values, origin = read_values(content.source, content.text)
+    objects = [as_object(value, origin, number) for number, value in enumerate(values)]
+    rows, origin = _without_gaps(objects, origin)
+    tool = next((tool for tool in _TOOLS if any(map(tool.recognise, rows))), None)
+    if tool is not None:
+        flat, options = tool.flatten(rows, origin, options)
+        rows, origin = _without_gaps(flat, origin)
+
     keys = dict.fromkeys(key for row in rows for key in row)
-    if len(keys) > _MOST_KEYS:
+    if len(keys) > MOST_KEYS:
         raise InputError(f"{content.source} has {len(keys):,} different keys. Give each example the same few keys.")
     columns = {key: [row.get(key) for row in rows] for key in keys}
-    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys))
-    return replace(examples_from(records, options), format=name)
+    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys), reviewed=tool is not None)
+    return replace(examples_from(records, options), format="JSON Lines" if origin.unit == "line" else "JSON")
 
 
-def _values(content: Content) -> tuple[list[Any], list[int]]:
+def read_values(source: str, text: str) -> tuple[list[Any], Origin]:
+    """A value for each example, whatever the file's layout."""
+    values, numbers = _values(source, text)
+    inner = _unwrap(source, values[0]) if len(values) == 1 else None
+    if inner is None:
+        return values, Origin(source, numbers)
+    return inner, Origin(source, range(1, len(inner) + 1), "record")
+
+
+def as_object(value: Any, origin: Origin, row: int) -> dict[str, Any] | None:
+    match value:
+        case dict() | None:
+            return value
+        case [str(text), dict(notes)]:  # spaCy's training pairs
+            return {"text": text, **notes}
+        case [str(text), list(spans)]:
+            return {"text": text, "label": spans}
+        case [_, _, *_] if not any(isinstance(cell, list | dict) for cell in value):
+            return {str(place): cell for place, cell in enumerate(value, 1)}
+    raise origin.error(row, f'{quote(value)} is not an object such as {{"text": ..., "label": ...}}.')
+
+
+def _without_gaps(rows: list[dict[str, Any] | None], origin: Origin) -> tuple[list[dict[str, Any]], Origin]:
+    """The rows that hold something. There is a warning for those that are None."""
+    skipped = [number for number, row in enumerate(rows) if row is None]
+    if skipped and len(skipped) == len(rows):
+        raise NoLabelsError(f"{origin.source}: no example was annotated and accepted. Export the finished ones.")
+    origin.warn(skipped, f"skipped {count(len(skipped), 'example')} without an accepted annotation.")
+    kept = {number: row for number, row in enumerate(rows) if row}
+    return list(kept.values()), origin.select(list(kept))
+
+
+def _values(source: str, text: str) -> tuple[list[Any], list[int]]:
     """The JSON values that follow one another in the file, and the line where each starts."""
-    text, decode = content.text, json.JSONDecoder().raw_decode
+    decode = json.JSONDecoder().raw_decode
     values, numbers = [], []
-    line, counted, end = 1, 0, 0
-    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", counted, start)
-        counted = start
+    line, start, end = 1, 0, 0
+    while following := _FILLED.search(text, end):
+        line += text.count("\n", start, following.start())
+        start = following.start()
         try:
             value, end = decode(text, start)
         except json.JSONDecodeError as error:
+            # In JSON Lines, an object that is left open fails only on the line after its own.
             one_a_line = text[start] == "{" and "\n" not in text[start : start + 3] and error.lineno > line
             where = f"line {line}" if one_a_line else f"line {error.lineno}, column {error.colno}"
-            raise InputError(
-                f"{content.source}, {where}: not valid JSON ({error.msg.removesuffix(' at')}). "
-                "Mend it there, or export the file again."
-            ) from error
+            raise invalid_json(f"{source}, {where}", error) from error
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{content.source}, line {line}: a number is too long, or values are nested too deeply. Mend it there."
-            ) from error
+            raise invalid_json(f"{source}, line {line}", error) from error
         values.append(value)
         numbers.append(line)
     return values, numbers
+
+
+def invalid_json(where: str, error: Exception) -> InputError:
+    if isinstance(error, json.JSONDecodeError):
+        cause = error.msg.removesuffix(" at")
+        return InputError(f"{where}: not valid JSON ({cause}). Fix it there, or export the file again.")
+    return InputError(f"{where}: a number is too long, or values are nested too deeply. Fix it there.")
 
 
 def _unwrap(source: str, value: Any) -> list[Any] | None:
     """The examples within a file's only value, or None if that is itself one example."""
     if isinstance(value, list):
         return None if value and isinstance(value[0], str) else value
-    if isinstance(value.get("columns"), list) and isinstance(rows := value.get("data"), list):
-        names = list(map(str, value["columns"]))
+    if not isinstance(value, dict):
+        return None
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas' "split"
+        names, rows = list(map(str, value["columns"])), value["data"]
         fitting = all(isinstance(row, list) and len(row) == len(names) for row in rows)
         return [dict(zip(names, row, strict=True)) for row in rows] if fitting else rows
+
     parts = list(value.values())
     if len(parts) > 1 and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        if all(key.isdecimal() for key in parts[0]):
+        if all(key.isdecimal() for key in parts[0]):  # pandas' "columns"
             return [{name: column[key] for name, column in value.items()} for key in parts[0]]
-        return parts
+        return parts  # pandas' "index"
     if len(parts) > 1 and _are_columns(value):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict | list)]
-    if "tokens" in value or isinstance(value.get("text"), str) or isinstance(value.get("data"), str | dict):
+
+    if "tokens" in value or isinstance(value.get("text"), str) or isinstance(value.get("data"), str):
         return None
-    if len(lists) > 1 and not (lists := [key for key in lists if key in _WRAPPERS][:1]):
-        raise InputError(f"{source} holds several lists ({listing(list(value))}). Save each split in its own file.")
-    return value[lists[0]] if lists else None
+    if label_studio.recognise(value):
+        return None
+    if any(holds_spans([leaf]) for leaf in leaves(value).values()):
+        return None
+    return find_examples(source, value)
 
 
 def _are_columns(value: dict[str, Any]) -> bool:

@@ -28,8 +28,9 @@ def read(content: Content, options: ReadOptions) -> Examples:
     rows: list[list[str]] = []
     numbers, starts = [], []
     for number, line, opens in token_lines(content.lines):
-        if not _is_row(fields := line.split()):
-            raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Mend it.")
+        fields = line.split()
+        if not _is_row(fields):
+            raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Fix it.")
         if opens:
             starts.append(len(rows))
         rows.append(fields[: len(_NAMES)])
@@ -48,7 +49,10 @@ def _span_tags(brackets: list[str], ends: set[int], origin: Origin) -> list[str]
     tags, inside = [], ""
     for row, bracket in enumerate(brackets):
         opened, closes = bracket.strip("(*)"), bracket.endswith(")")
-        tags.append(f"B-{opened}" if opened else f"I-{inside}" if inside else "O")
+        if opened:
+            tags.append(f"B-{opened}")
+        else:
+            tags.append(f"I-{inside}" if inside else "O")
         unpaired = (opened and inside) or (closes and tags[-1] == "O")
         inside = "" if closes else opened or inside
         if unpaired or (inside and row + 1 in ends):

@@ -18,6 +18,13 @@ def recognise(content: Content, options: ReadOptions) -> bool:
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
+    rows = read_sheet(content, options)
+    origin = Origin(content.source, range(1, len(rows) + 1), "row")
+    return examples_from(records_from(rows, origin, options, ragged_ok=True), options)
+
+
+def read_sheet(content: Content, options: ReadOptions) -> list[list[str]]:
+    """The rows of the first sheet with a known header, or else of the longest."""
     sheets = _sheets(content)
     if not sheets:
         raise InputError(f"{content.source} has no sheet with data. Add a column of texts and one of labels.")
@@ -28,8 +35,7 @@ def read(content: Content, options: ReadOptions) -> Examples:
             f"{content.source}: read the sheet {quote(name)}, not {listing(others)}. "
             "To read another, save it in a file of its own."
         )
-    origin = Origin(content.source, range(1, len(sheets[name]) + 1), "row")
-    return examples_from(records_from(sheets[name], origin, options, ragged_ok=True), options)
+    return sheets[name]
 
 
 def _sheets(content: Content) -> dict[str, list[list[str]]]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..examples import Examples, NoLabelsError, ReadOptions, quote, warn
-from ..hub import read_hub
+from ..hub import PARQUET_COPY, read_hub
 from ..labels import as_classes
 from ..reading import read_examples
 from .sources import Files
@@ -58,7 +58,7 @@ def read_conll2003(files: Files) -> dict[str, Examples]:
 
 
 def download_conll2003() -> dict[str, Examples]:
-    return _read_hub(CONLL2003_ID, ReadOptions(label_column="ner_tags"), revision="refs/convert/parquet")
+    return _read_hub(CONLL2003_ID, ReadOptions(label_column="ner_tags"), revision=PARQUET_COPY)
 
 
 def read_sst2(files: Files) -> dict[str, Examples]:

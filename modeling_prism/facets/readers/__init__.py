@@ -10,7 +10,7 @@ from ...files.streams import Stream
 from ..facet import Facet
 from . import fasttext_model, npy_folder, saved, spacy_pipeline, static_model, text, transformer, word2vec_binary
 from .folder import Folder
-from .options import Options
+from .options import FacetOptions
 from .rows import Parsed, Rows
 
 
@@ -25,7 +25,7 @@ class FolderReader(NamedTuple):
     """`recognises` sees a Hub repository's `MARKER_FILES` only. `options` are those that `read` honours."""
 
     recognises: Callable[[Folder], bool]
-    read: Callable[[Folder, Options], Facet]
+    read: Callable[[Folder, FacetOptions], Facet]
     options: tuple[str, ...] = ()
 
 

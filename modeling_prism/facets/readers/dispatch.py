@@ -16,7 +16,7 @@ from ..facet import Facet
 from . import FILE_READERS, FOLDER_READERS
 from .folder import Folder
 from .mistakes import refuse_mistake
-from .options import Options
+from .options import FacetOptions
 from .rows import Parsed, Rows
 from .zipped_folder import find_zipped_folder, unpacked
 
@@ -25,7 +25,7 @@ _PLAIN_NAMES = ("model", "vectors", "embeddings")  # these give way to the name 
 _HEAD_BYTES = 1 << 16
 
 
-def read_folder(folder: Folder, options: Options) -> Facet:
+def read_folder(folder: Folder, options: FacetOptions) -> Facet:
     if options.member is None:
         for kind, reader in FOLDER_READERS.items():
             if reader.recognises(folder):
@@ -36,7 +36,7 @@ def read_folder(folder: Folder, options: Options) -> Facet:
     return _read_member(folder, options)
 
 
-def _read_member(folder: Folder, options: Options) -> Facet:
+def _read_member(folder: Folder, options: FacetOptions) -> Facet:
     """One file or sub-folder of a folder. `member=a.zip/b.txt` reaches into a zip there."""
     archive, separator, inside = (options.member or "").partition(".zip/")
     member = f"{archive}.zip" if separator else options.member
@@ -53,7 +53,7 @@ def _read_member(folder: Folder, options: Options) -> Facet:
     return facet
 
 
-def read_file(path: Path, label: str, options: Options) -> Facet:
+def read_file(path: Path, label: str, options: FacetOptions) -> Facet:
     name = _SUFFIXES.sub("", Path(label).name)
     if is_zip(path) and (root := find_zipped_folder(path, label, options.member)) is not None:
         with unpacked(path, label, root) as folder:
@@ -71,7 +71,7 @@ def read_file(path: Path, label: str, options: Options) -> Facet:
     return Facet(name, piece_tables=[pieces], origin=origin)
 
 
-def _parse(path: Path, label: str, options: Options, sink: BinaryIO) -> Parsed:
+def _parse(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> Parsed:
     with open_stream(path, label, options.member) as stream:
         head = stream.peek(_HEAD_BYTES)
         refuse_mistake(head, stream.label)

@@ -8,7 +8,7 @@ from ...core.tables import WordTable
 from ...files.lines import marked_encoding
 from ..facet import Facet
 from .folder import Folder
-from .options import Options
+from .options import FacetOptions
 from .rows import show
 
 
@@ -16,7 +16,7 @@ def recognises(folder: Folder) -> bool:
     return folder.has("V.npy") or folder.has("dictionary")
 
 
-def read(folder: Folder, options: Options) -> Facet:
+def read(folder: Folder, options: FacetOptions) -> Facet:
     words, values = _read_words(folder, options.encoding), folder.map_npy("V.npy")
     if values.shape[:1] != (len(words),):
         raise InputError(

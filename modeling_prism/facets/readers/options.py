@@ -12,7 +12,7 @@ MAX_WORD_BYTES = 65_536
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class FacetOptions:
     """The keywords of `load_facet` that change what is read."""
 
     limit: int | None = None

@@ -9,7 +9,7 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 
 from ...core.errors import InputError
-from .options import MAX_WORD_BYTES, Options
+from .options import MAX_WORD_BYTES, FacetOptions
 
 _Entry = TypeVar("_Entry")
 _CONCEPT = re.compile(rb"/c/([a-z]{2,3}(?:-[A-Za-z0-9]+)*)/")
@@ -43,7 +43,7 @@ class Parsed:
 class Rows:
     """Takes a file's rows in batches, and writes those that are kept to `sink` as little-endian float32."""
 
-    def __init__(self, sink: BinaryIO, label: str, options: Options) -> None:
+    def __init__(self, sink: BinaryIO, label: str, options: FacetOptions) -> None:
         self.sink, self.label, self.options = sink, label, options
         self.encoding = options.encoding or "utf-8"
         self.unit = "entry"  # what a row's number counts, in messages

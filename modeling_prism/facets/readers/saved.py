@@ -6,7 +6,7 @@ from ..facet import Facet
 from ..from_model import read_model_facet
 from ..storage import read_facet
 from .folder import Folder, first_words
-from .options import Options
+from .options import FacetOptions
 
 
 def is_facet(folder: Folder) -> bool:
@@ -17,11 +17,11 @@ def is_model(folder: Folder) -> bool:
     return folder.has("config.json") and folder.json("config.json").get("model_type") == "prism"
 
 
-def read_saved_facet(folder: Folder, options: Options) -> Facet:
+def read_saved_facet(folder: Folder, options: FacetOptions) -> Facet:
     return _cut(Facet(**read_facet(folder.fetch(*FACET_FILES))._asdict()), folder, options.limit)
 
 
-def read_model(folder: Folder, options: Options) -> Facet:
+def read_model(folder: Folder, options: FacetOptions) -> Facet:
     facet = read_model_facet(folder.fetch("*.json", "*.safetensors"))
     facet.name = folder.name
     return _cut(facet, folder, options.limit)

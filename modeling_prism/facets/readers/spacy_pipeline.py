@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...core.tables import WordTable
 from ..facet import Facet
 from .folder import Folder, first_words
-from .options import Options
+from .options import FacetOptions
 from .spacy_keys import SYMBOLS, hash_words
 
 
@@ -31,7 +31,7 @@ def recognises(folder: Folder) -> bool:
     return folder.has("meta.json") and "lang" in folder.json("meta.json")
 
 
-def read(folder: Folder, options: Options) -> Facet:
+def read(folder: Folder, options: FacetOptions) -> Facet:
     meta = folder.json("meta.json")
     package = f"{meta['lang']}_{meta.get('name')}"
     inner = f"{package}-{meta.get('version')}"  # where a package keeps its pipeline

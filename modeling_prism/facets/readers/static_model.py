@@ -8,7 +8,7 @@ import numpy as np
 from ...core.errors import InputError
 from ..facet import Facet
 from .folder import Folder
-from .options import Options
+from .options import FacetOptions
 from .tensors import make_splitter, piece_table, read_tensor, tensor_files
 
 
@@ -28,7 +28,7 @@ def recognises(folder: Folder) -> bool:
     return folder.has("model.safetensors") and not {"embeddings", "embedding.weight"}.isdisjoint(tensor_files(folder))
 
 
-def read(folder: Folder, options: Options) -> Facet:
+def read(folder: Folder, options: FacetOptions) -> Facet:
     module = _module_path(folder)
     prefix = "" if module in (None, ".") else f"{module}/"
     files = tensor_files(folder, prefix)

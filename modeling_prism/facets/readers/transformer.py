@@ -8,7 +8,7 @@ from tokenizers import BertWordPieceTokenizer
 from ...core.errors import InputError
 from ..facet import Facet
 from .folder import Folder
-from .options import Options
+from .options import FacetOptions
 from .tensors import make_splitter, piece_table, read_tensor, tensor_files
 
 # What architectures call their input table, the surest name first.
@@ -33,7 +33,7 @@ def recognises(folder: Folder) -> bool:
     return folder.has("config.json") and not {"model_type", "vocab_size"}.isdisjoint(folder.json("config.json"))
 
 
-def read(folder: Folder, options: Options) -> Facet:
+def read(folder: Folder, options: FacetOptions) -> Facet:
     files = tensor_files(folder)
     key = _table_key(folder, list(files))
     values = read_tensor(folder, files[key], key)

@@ -1,0 +1,79 @@
+"""A sentence a line, with each word's tags joined to it: `word/TAG`, `word_TAG` or `word|POS|tag`."""
+
+from collections import Counter
+from dataclasses import replace
+
+from ...core.errors import InputError
+from ..content import Content
+from ..examples import Examples, Origin, ReadOptions, quote
+from ..schemes import are_parts_of_speech, marks_spans
+from ..sentences import group_tokens
+from ..token_columns import choose_token_columns
+
+_JOINERS = "|/_"
+# This share of the words must have a tag. The others are then reported.
+_MOSTLY_TAGGED = 0.8
+_FEWEST_WORDS_A_LINE = 2  # on average. A file with one is a table
+
+
+def recognise(content: Content, options: ReadOptions) -> bool:
+    return _find_form(content.head) is not None
+
+
+def _words(line: str) -> list[str]:
+    """Only tabs and plain spaces separate them, since a word may hold other white space."""
+    return [word for word in line.replace("\t", " ").split(" ") if word]
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ")
+
+
+def _find_form(head: list[str]) -> tuple[str, int] | None:
+    """What joins a word to its tags, and how many it has."""
+    lines = [_words(line) for line in head if line.strip() and not _is_comment(line)]
+    items = [item for line in lines for item in line]
+    if not items or len(items) < _FEWEST_WORDS_A_LINE * len(lines):
+        return None
+    for joiner in _JOINERS:
+        joined = [item for item in items if joiner in item[1:-1]]
+        if len(joined) < _MOSTLY_TAGGED * len(items):
+            continue
+        tags_each = 1 if joiner == "_" else Counter(item.count(joiner) for item in joined).most_common(1)[0][0]
+        tags = [item.rpartition(joiner)[2] for item in joined]
+        if marks_spans(tags) or are_parts_of_speech(map(str.upper, tags)) or "O" in tags:
+            return joiner, tags_each
+        if joiner != "_" and len(set(tags)) < len(tags) and len(set(map(len, lines))) > 1:  # a table's rows are even
+            return joiner, tags_each
+    return None
+
+
+def read(content: Content, options: ReadOptions) -> Examples:
+    form = _find_form(content.head)
+    assert form is not None
+    joiner, tags_each = form
+    cells: list[str] = []
+    numbers: list[int] = []
+    starts: list[int] = []
+    for number, line in enumerate(content.iter_lines(), 1):
+        if not line.strip() or _is_comment(line):
+            continue
+        starts.append(len(numbers))
+        for item in _words(line):
+            word, *tags = item.rsplit(joiner, tags_each)  # from the right, since the word may hold the joiner
+            if len(tags) < tags_each or not word or not tags[-1]:
+                example = joiner.join(["word", *["TAG"] * tags_each])
+                raise InputError(
+                    f"{content.source}, line {number}: {quote(item)} is not of the form {example}, as the others are. "
+                    "Give it its tag."
+                )
+            cells += [word.replace("\\/", "/"), *tags]  # the Penn Treebank escapes a slash
+            numbers.append(number)
+
+    width = 1 + tags_each
+    columns = {str(place + 1): cells[place::width] for place in range(width)}
+    options = replace(options, text_column=options.text_column or 1)
+    chosen = choose_token_columns(content.source, columns, starts, options)
+    tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
+    examples = group_tokens(tokens, tags, starts, Origin(content.source, numbers))
+    return replace(examples, chosen=chosen, token_lines=False)

@@ -1,0 +1,219 @@
+"""What annotation tools export, and other forms of labelled text."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from modeling_prism import InputError, read_dataset
+
+TEXT = "Mira Voss flew to Oslo."
+TAGGED = ("Mira|Voss|flew|to|Oslo|.", "B-PER|I-PER|O|O|B-LOC|O")
+SPANS = [{"start": 0, "end": 9, "label": "PER"}, {"start": 18, "end": 22, "label": "LOC"}]
+STUDIO_SPANS = [{"start": s["start"], "end": s["end"], "labels": [s["label"]]} for s in SPANS]
+TEA = [("warm tea", "pos"), ("cold soup", "neg"), ("fine bread", "pos")]
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def webanno(layers, *sentences):
+    header = "#FORMAT=WebAnno TSV 3.3\n" + "".join(f"{layer}\n" for layer in layers) + "\n"
+    blocks = []
+    for number, rows in enumerate(sentences, 1):
+        fields = (row.split(" ") for row in rows)
+        tokens = "".join(f"{number}-{place}\t0-1\t" + "\t".join(cells) + "\t\n" for place, *cells in fields)
+        blocks.append(f"\n#Text=...\n{tokens}")
+    return header + "".join(blocks)
+
+
+ENTITIES = "#T_SP=de.tudarmstadt.ukp.dkpro.core.api.ner.type.NamedEntity|identifier|value"
+POS = "#T_SP=de.tudarmstadt.ukp.dkpro.core.api.lexmorph.type.pos.POS|PosValue"
+
+
+def test_webanno(read, refusal):
+    first = ["1 Mira NNP *[1] PER[1]", "2 Voss NNP *[1] PER[1]", "3 Tam NNP * PER", "4 Ida NNP * PER", r"5 \_ SYM _ _"]
+    content = webanno([POS, ENTITIES], first, [r"1 Elm NNP * LOC\_part"])
+    expected = [("Mira|Voss|Tam|Ida|_", "B-PER|I-PER|B-PER|B-PER|O"), ("Elm", "B-LOC_part")]
+    assert read(content, "not from 'POS.PosValue'") == expected
+    assert read(content * 2, label_column="value") == expected * 2
+    assert read(content, label_column="PosValue")[0][1] == "NNP|NNP|NNP|NNP|SYM"
+    assert "line 6: 4 columns" in refusal(webanno([ENTITIES], ["1 Elm _"]))
+    assert "no annotated spans" in refusal(webanno([ENTITIES], ["1 Elm _ _"]))
+
+
+def test_webanno_with_stacked_and_partial_spans_and_a_layer_without_features(read):
+    rows = ["1 Elm ORG[1]|LOC[2]", "2 Bank ORG[1]", "3 ex-Oslo _", "3.1 Oslo LOC"]
+    content = webanno(["#T_SP=webanno.custom.Thing|kind"], rows)
+    assert read(content, "'Oslo' to 'ex-Oslo'", "left out 1 span") == [("Elm|Bank|ex-Oslo", "B-ORG|I-ORG|B-LOC")]
+    content = webanno(["#T_SP=webanno.custom.Quote|"], ["1 Go *[1]", "2 on *[1]", "3 then _"])
+    assert read(content) == [("Go|on|then", "B-Quote|I-Quote|O")]
+
+
+def test_ids_and_offsets_are_never_the_tokens(read):
+    assert read("1-1\t0-4\tOslo\tB-LOC\n1-2\t5-8\twon\tO\n") == [("Oslo|won", "B-LOC|O")]
+
+
+@pytest.mark.parametrize(("written", "counted"), [("\r\n", "\r\n"), ("\r\n", "\n"), ("\n", "\r\n"), ("\n", "\n")])
+@pytest.mark.parametrize("emoji", ["x", "xx"])
+def test_offsets_however_they_count_line_ends_and_emoji(read, written, counted, emoji):
+    def row(start):
+        shift = len(start.replace("\n", counted).replace("🙂", emoji))
+        spans = [[span["start"] + shift, span["end"] + shift, span["label"]] for span in SPANS]
+        return {"text": start.replace("\n", written) + TEXT, "label": spans}
+
+    rows = read(lines([row("Dear all\n\n🙂\n"), row("Hello\n"), row("")]))
+    assert [tags for _, tags in rows] == [f"O|O|O|{TAGGED[1]}", f"O|{TAGGED[1]}", TAGGED[1]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"nlu": {"patterns": [{"name": "zip"}], "list": [{"text": t, "intent": i} for t, i in TEA]}}),
+        json.dumps({"data": {"v2": {"rows": [{"text": t, "label": i} for t, i in TEA]}}}),
+        lines({"input": {"text": t}, "output": {"label": i}} for t, i in TEA),
+        lines({"doc": {"id": 1, "body": t}, "label": i} for t, i in TEA),
+    ],
+)
+def test_examples_and_texts_nested_in_json(read, content):
+    assert read(content) == TEA
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [{"startOffset": s["start"], "endOffset": s["end"], "label": s["label"]} for s in SPANS],
+        [{"BeginOffset": s["start"], "EndOffset": s["end"], "Type": s["label"]} for s in SPANS],
+        [{"offset": s["start"], "length": s["end"] - s["start"], "category": s["label"]} for s in SPANS],
+        [{"label": s["label"], "location": {"start": s["start"], "end": s["end"]}} for s in SPANS],
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_spans_nested_under_any_name(read, spans, copies):
+    row = {
+        "source": TEXT,
+        "job": {"notes": {"labels": [{"label": "PER"}], "found": spans}},
+        "job-metadata": {"by": "a"},
+    }
+    assert read(lines([row] * copies), "--text-column 'source'") == [TAGGED] * copies
+
+
+def test_ground_truths_classes_have_their_names(read):
+    rows = [{"source": t, "job": 0, "job-metadata": {"class-name": label, "confidence": 0.9}} for t, label in TEA]
+    assert read(lines(rows), "--text-column 'source'") == TEA
+    maps = [{"0": "a", "4": "b"}, {"1": "c", "4": "b"}]
+    rows = [{"source": "warm tea", "job": list(map(int, each)), "job-metadata": {"class-map": each}} for each in maps]
+    assert read(lines(rows), text_column="source") == [("warm tea", "a|b"), ("warm tea", "c|b")]
+
+
+@pytest.mark.parametrize("form", ["{0}/{2}", "{0}_{2}", "{0}|{2}", "{0}|{1}|{2}", "{0}/{1}/{2}"])
+def test_tags_joined_to_their_words(write, form):
+    sentences = [
+        [("Mira", "NNP", "B-PER"), ("and/or", "CC", "O"), ("|", "SYM", "O")],
+        [("a_b", "NN", "O"), ("/", "X", "O")],
+    ]
+    path = write("".join(" ".join(form.format(*word) for word in words) + "\n" for words in sentences))
+    assert read_dataset(path).to_dict() == {
+        "tokens": [["Mira", "and/or", "|"], ["a_b", "/"]],
+        "tags": [["B-PER", "O", "O"], ["O", "O"]],
+    }
+
+
+def test_parts_of_speech_joined_to_their_words(read, refusal):
+    content = "\tThe/at dog/nn ran/vbd ./.\n\n\tA/at cat/nn sat/vbd\n"
+    assert read(content) == [("The|dog|ran|.", "at|nn|vbd|."), ("A|cat|sat", "at|nn|vbd")]
+    assert "line 4: 'so' is not of the form word/TAG" in refusal(content + "so it/pps\n")
+    assert read("Oslo|NNP|B-LOC won|VBD|O\n", label_column=2) == [("Oslo|won", "NNP|VBD")]
+
+
+@pytest.mark.parametrize("labels", [("1", "-1"), ("DRINK:hot", "FOOD:cold"), ("SPAM", "HAM")])
+def test_a_label_a_space_and_the_text(read, labels):
+    rows = list(zip(["warm tea, fine", "cold soup", "so, so", "a bun", "tea, hot"], labels * 3, strict=False))
+    assert read("".join(f"{label} {text}\n" for text, label in rows)) == rows
+    assert read("".join(f"{text} {label}\n" for text, label in rows)) == rows
+
+
+def test_a_first_word_like_any_other_is_a_label_only_aloud_or_when_asked(read, refusal):
+    assert read("".join(f"{label} {text}\n" for text, label in TEA * 2), "the first word of each line") == TEA * 2
+    questions = "What is tea?\nHow is it made?\nWhat is in it?\nHow hot is it?\n" * 5
+    assert "--label-column 1" in refusal(questions)
+    assert read(questions, label_column=1)[0] == ("is tea?", "What")
+    assert read("label text\nNice warm tea\n") == [("warm tea", "Nice")]
+
+
+def task(data, **controls):
+    results = [{"from_name": name, "value": value} for name, values in controls.items() for value in values]
+    return {"data": data, "annotations": [{"result": results}]}
+
+
+def test_label_studios_controls_are_kept_apart(read):
+    mood = [{"choices": ["calm"]}]
+    about_span = [{"start": 0, "end": 9, "choices": ["sure"]}]
+    tasks = [task({"text": TEXT}, mood=mood, names=STUDIO_SPANS, sure=about_span), task({"text": "Hi"}, mood=mood)]
+    assert read(json.dumps(tasks), "annotations in 'names', not from 'mood'") == [TAGGED, ("Hi", "O")]
+    assert read(json.dumps(tasks), label_column="mood") == [(TEXT, "calm"), ("Hi", "calm")]
+    tasks = [task({"text": "tea"}, mood=mood, topic=[{"choices": ["food"]}])]
+    assert read(json.dumps(tasks), "not from 'topic'") == [("tea", "calm")]
+    tasks = [task({"text": TEXT}, people=STUDIO_SPANS[:1], places=STUDIO_SPANS[1:])]
+    assert read(json.dumps(tasks)) == [TAGGED]
+
+
+def test_label_studios_annotations_overrule_imported_labels(read):
+    tasks = [task({"text": text, "gold_label": "old"}, mood=[{"choices": [label]}]) for text, label in TEA]
+    assert read(json.dumps(tasks)) == TEA
+    assert read(json.dumps(tasks), label_column="gold_label")[0] == ("warm tea", "old")
+    rows = [{"text": t, "gold_label": "old", "mood": label, "annotator": 1, "annotation_id": 7} for t, label in TEA]
+    assert read(json.dumps(rows), "annotations in 'mood', not from 'gold_label'") == TEA
+
+
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_label_studios_flat_exports_mark_what_nobody_annotated(read, as_csv):
+    rows = [
+        {"text": TEXT, "id": 1, "label": STUDIO_SPANS[:1], "annotator": 1, "annotation_id": 1},
+        {"text": TEXT, "id": 1, "label": STUDIO_SPANS, "annotator": 2, "annotation_id": 2},
+        {"text": "Hi", "id": 2, "annotator": 1, "annotation_id": 3},
+        {"text": "Ida left", "id": 3, "annotator": None, "annotation_id": None},
+    ]
+    content = json.dumps(rows)
+    if as_csv:
+        content = pd.DataFrame([row | {"label": json.dumps(row["label"])} if "label" in row else row for row in rows])
+        content = content.to_csv(index=False)
+    assert read(content, "skipped 1 example that nobody annotated", "disagree") == [TAGGED, ("Hi", "O")]
+
+
+def test_many_texts_without_spans_may_never_have_been_annotated(read):
+    done, bare = {"text": TEXT, "label": SPANS}, {"text": "Ida left", "label": []}
+    assert len(read(lines([done] * 4 + [bare] * 4), "4 of 8 texts have no spans")) == 8
+    assert len(read(lines([done] * 80 + [bare] * 20), "lines 81, 82")) == 100
+    assert len(read(lines([done, done, done, bare] * 5))) == 20
+    assert len(read(lines([task({"text": TEXT}, label=STUDIO_SPANS), *[task({"text": "Hi"})] * 4]))) == 5
+
+
+def question(text, label, answer):
+    return {"text": text, "label": label, "answer": answer, "_input_hash": len(text)}
+
+
+def test_prodigys_reject_is_the_other_class(read):
+    records = [question("tea", "FOOD", "accept"), question("a bus", "FOOD", "reject"), question("?", "FOOD", "ignore")]
+    assert read(lines(records), "line 3: skipped 1 example") == [("tea", "FOOD"), ("a bus", "not_FOOD")]
+
+
+def test_prodigys_passes_over_several_labels_are_merged(read):
+    answers = {"tea": ("accept", "accept"), "a bus": ("reject", "reject"), "soup": ("accept", "reject")}
+    records = [question(t, label, answers[t][n]) for n, label in enumerate(["FOOD", "HOT"]) for t in answers]
+    assert read(lines(records)) == [("tea", "FOOD|HOT"), ("a bus", ""), ("soup", "FOOD")]
+
+
+def test_prodigys_single_spans_are_merged(read):
+    spans = [*SPANS, {"start": 10, "end": 14, "label": "LOC"}]
+    answers = ("accept", "accept", "reject")
+    records = [
+        {"text": TEXT, "spans": [s], "answer": a, "_view_id": "ner"} for s, a in zip(spans, answers, strict=True)
+    ]
+    assert read(lines(records), "any other entity in them is tagged O", "line 3: skipped") == [TAGGED]
+
+
+def test_a_flat_export_that_nobody_annotated(write):
+    with pytest.raises(InputError, match="none was annotated"):
+        read_dataset(write("annotation_id,id,text,label\n,1,tea,\n"))

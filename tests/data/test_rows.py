@@ -1,0 +1,112 @@
+"""Streaming a table's rows, without labels."""
+
+import gzip
+import io
+import json
+import subprocess
+import sys
+import tracemalloc
+
+import pandas as pd
+import pytest
+
+from modeling_prism import InputError
+from modeling_prism.data.rows import open_table
+
+FRAME = pd.DataFrame({"id": ["a", "b", "c"], "Body": ['warm, "good"\ntea', "", "río"]})
+
+
+def saved(method, **keywords):
+    getattr(FRAME, method)(stream := io.BytesIO(), index=False, **keywords)
+    return stream.getvalue()
+
+
+FILES = {
+    "csv": saved("to_csv"),
+    "tsv": saved("to_csv", sep="\t"),
+    "semicolons": b"sep=;\r\n" + saved("to_csv", sep=";"),
+    "utf-16": saved("to_csv", encoding="utf-16"),
+    "gz": gzip.compress(saved("to_csv")),
+    "json lines": saved("to_json", orient="records", lines=True),
+    "json": saved("to_json", orient="records", indent=1),
+    "parquet": saved("to_parquet"),
+    "parquet in gz": gzip.compress(saved("to_parquet")),
+    "xlsx": saved("to_excel"),
+}
+
+
+@pytest.fixture
+def rows(write):
+    def rows(content, column="body"):
+        with open_table(write(content), text_column=column) as table:
+            return [row.values.get(table.text_column) if row.error is None else row.number for row in table]
+
+    return rows
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_rows(write, name):
+    with open_table(write(FILES[name]), text_column="body") as table:
+        assert (table.columns, table.text_column) == (["id", "Body"], "Body")
+        assert [row.values for row in table] == FRAME.to_dict("records")
+    with open_table(write(FILES[name])) as table:
+        assert table.columns == ["id", "Body"]
+
+
+@pytest.mark.parametrize("name", ["csv", "parquet"])
+def test_standard_input(monkeypatch, name):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FILES[name])))
+    with open_table("-", text_column=2) as table:
+        assert [row.values["Body"] for row in table] == list(FRAME["Body"])
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('body\nwarm, good\n\n""\n"a, ""b"""\n"So", he said\n', ["warm, good", "", "", 'a, "b"', '"So", he said']),
+        (",body\n0,tea\n1,\n", ["tea", ""]),
+        ("id,body\n1,tea\n\n,\nid,body\n2,soup\n", ["tea", "", "soup"]),
+        ('id\tbody\n1\t"Never\n2\tcalm\n3\tagain"\n', ['"Never', "calm", 'again"']),
+        ('id,body\n1,"Brisk" is it\n2,"a, b"\n', ['"Brisk" is it', "a, b"]),
+        ('{"data": {"body": "tea"}}\n{"data": {}}\n', ["tea", None]),
+        ('{"body": "tea"}', ["tea"]),
+        ("", []),
+    ],
+)
+def test_texts_as_people_save_them(rows, content, texts):
+    assert rows(content) == texts
+
+
+def test_a_title_and_columns_by_number(rows):
+    with pytest.warns(UserWarning, match="title above the table"):
+        assert rows("My export\n\nid,body\n1,tea\n") == ["tea"]
+    assert rows("1\twarm tea\n2\tcold soup\n", 2) == ["warm tea", "cold soup"]
+    assert rows("warm tea\ncold soup\n", 1) == rows("text\nwarm tea\ncold soup\n", 1) == ["warm tea", "cold soup"]
+
+
+def test_a_bad_row_has_its_line_and_spoils_no_other(rows):
+    assert rows('id,body\n1,a,b\n2,"open\n3,tea\n4,"two\nlines"\n5\n6,"end') == [2, 3, "tea", "two\nlines", 7, 8]
+    assert rows('{"body": "a\n{"body": "b"}\n\n7\n{"body": "c"}\n') == [1, "b", 4, "c"]
+
+
+@pytest.mark.parametrize("name", ["csv", "json lines", "parquet", "xlsx"])
+def test_a_missing_column_lists_the_others(rows, name):
+    with pytest.raises(InputError, match=r"no column 'review'.*'id', 'Body'"):
+        rows(FILES[name], "review")
+
+
+@pytest.mark.parametrize("line", ['7,"{}"', json.dumps({"body": "{}"})])
+def test_memory_does_not_grow_with_the_file(write, line):
+    header = "" if line.startswith("{") else "id,body\n"
+    path = write(header + (line.replace("{}", "tea " * 2500) + "\n") * 2500)
+    tracemalloc.start()
+    with open_table(path, text_column="body") as table:
+        assert sum(1 for _ in table) == 2500
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < path.stat().st_size / 2
+
+
+def test_reading_rows_imports_no_heavy_library():
+    code = "import sys, modeling_prism.data.rows; sys.exit(bool({'torch', 'datasets', 'pandas'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
