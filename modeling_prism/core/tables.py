@@ -15,7 +15,11 @@ from .splitters import Splitter
 from .words import DEFAULT_FALLBACKS, find_row, plain_spelling
 
 TABLE_DTYPES = ("float32", "float16", "int8")
-_SAFETENSORS_DTYPES = {"F32": "<f4", "F16": "<f2", "F64": "<f8", "I8": "i1", "I32": "<i4", "I64": "<i8", "BOOL": "?"}
+_SAFETENSORS_DTYPES = {
+    **{"F16": "<f2", "F32": "<f4", "F64": "<f8", "BOOL": "?"},
+    **{"I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "U8": "u1", "U32": "<u4"},
+    **{"BF16": "<u2", "F8_E4M3": "u1", "F8_E5M2": "u1", "F8_E8M0": "u1"},  # NumPy lacks these, so they come as bits
+}
 
 
 def chunks(length: int, size: int = 16384) -> Iterator[slice]:
@@ -153,17 +157,17 @@ def map_safetensors(path: Path) -> dict[str, np.ndarray]:
     """The arrays of a safetensors file as copy-on-write memory maps. The library's NumPy reader would copy them."""
     try:
         data = np.memmap(path, dtype=np.uint8, mode="c").view(np.ndarray)
-        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-        if start > len(data):
+        header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")  # the first 8 bytes are the header's length
+        if header_end > len(data):
             raise ValueError("its header is longer than the file")
-        header = json.loads(data[8:start].tobytes())
+        header = json.loads(data[8:header_end].tobytes())
         header.pop("__metadata__", None)
-        return {
-            name: data[start + entry["data_offsets"][0] : start + entry["data_offsets"][1]]
-            .view(_SAFETENSORS_DTYPES[entry["dtype"]])
-            .reshape(entry["shape"])
-            for name, entry in header.items()
-        }
+        arrays = {}
+        for name, entry in header.items():
+            start, end = entry["data_offsets"]
+            values = data[header_end + start : header_end + end].view(_SAFETENSORS_DTYPES[entry["dtype"]])
+            arrays[name] = values.reshape(entry["shape"])
+        return arrays
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is missing, damaged or cut short ({error}). Download or save it again.") from error
 

@@ -92,14 +92,16 @@ def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str
     return splits, "validation" if splits.test is None else "test"
 
 
-def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, float], str]]:
-    """A function that gives a predictor's metrics on this data, which it reads once, and the data's name."""
+def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, float], dict[str, Any]]]:
+    """A function that gives a predictor's metrics on this data, which it reads once, and the data's names."""
     read: list[Splits] = []
+    files = {"validation": source.validation_file, "test": source.test_file}
+    file_names = {split: Path(file).name for split, file in files.items() if file is not None}
 
-    def scorer(predictor: Predictor) -> tuple[dict[str, float], str]:
+    def scorer(predictor: Predictor) -> tuple[dict[str, float], dict[str, Any]]:
         if not read:
             read.append(load_held_out(predictor, source)[0])
-        return score_splits(predictor, read[0]), read[0].name
+        return score_splits(predictor, read[0]), {"scored_on": read[0].name, "scored_files": file_names}
 
     return scorer
 

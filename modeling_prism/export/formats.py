@@ -25,8 +25,8 @@ from .onnx_folder import write_onnx
 from .shrinking import shrink
 from .static_tables import write_static_model, write_word2vec
 
-# Gives a predictor's metrics, as all_results.json has them, and the name of the data.
-Scorer = Callable[[Predictor], tuple[dict[str, float], str]]
+# Gives a predictor's metrics, as all_results.json has them, and what a card says of the data.
+Scorer = Callable[[Predictor], tuple[dict[str, float], dict[str, Any]]]
 
 
 class _Export(NamedTuple):
@@ -127,13 +127,14 @@ def export_model(
         if collapses(model.config) or form != "transformers":
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
-        metrics, data = _scored(model, tokenizer, scorer)
+        metrics, about_data = _scored(model, tokenizer, scorer)
 
         record: dict[str, Any] = model.config.provenance or {}
         command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
         record["commands"] = [*record.get("commands", ()), command]
         if metrics:
-            record |= {"metrics": metrics, "scored_on": data, "scored_before_shrinking": False}
+            record.pop("baseline", None)  # it was scored on the earlier data
+            record |= {"metrics": metrics, **about_data, "scored_before_shrinking": False}
         elif max_vocab is not None or dtype is not None:
             record["scored_before_shrinking"] = True
         model.config.provenance = record
@@ -147,7 +148,7 @@ def export_model(
 
 def _scored(
     model: PrismPreTrainedModel, tokenizer: PrismTokenizer, scorer: Scorer | None
-) -> tuple[dict[str, float], str]:
+) -> tuple[dict[str, float], dict[str, Any]]:
     if scorer is None:
-        return {}, ""
+        return {}, {}
     return scorer(predictor_for(TorchEngine(model, tokenizer)))

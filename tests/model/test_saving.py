@@ -75,8 +75,9 @@ def test_a_lower_dtype_spares_the_projections(tmp_path):
 @pytest.mark.parametrize("file", ["config.json", "pieces.json"])
 def test_a_newer_format_is_refused(tmp_path, file):
     path = tiny.save(tmp_path) / file
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"version 2, which is newer.*Upgrade"):
+    (tmp_path / "prism_checksums.json").unlink()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"version 99, which is newer.*Upgrade"):
         modeling_prism.Predictor(tmp_path)
 
 
@@ -110,15 +111,14 @@ def test_a_collapsed_folder_loads_as_a_facet(tmp_path, method):
     [
         "import modeling_prism, sys; assert not {'torch', 'transformers'} & set(sys.modules); import transformers",
         "import transformers, modeling_prism",
-        "from modeling_prism.modeling_prism import PrismModel; import transformers",
-        "from modeling_prism import PrismTokenizer; import transformers",
+        "from modeling_prism.core.modeling_prism import PrismModel; import transformers",
     ],
 )
 def test_every_import_order_registers_the_classes(tmp_path, imports):
     check = "print([type(auto.from_pretrained('m')) for auto in (transformers.AutoModel, transformers.AutoTokenizer)])"
     printed = tiny.python("-c", f"{imports}; {check}", cwd=tiny.save(tmp_path / "m").parent)
-    assert "'modeling_prism.modeling_prism.PrismModel'" in printed
-    assert "'modeling_prism.tokenization_prism.PrismTokenizer'" in printed
+    assert "'modeling_prism.core.modeling_prism.PrismModel'" in printed
+    assert "'modeling_prism.core.tokenization_prism.PrismTokenizer'" in printed
 
 
 def test_a_folder_loads_and_saves_again_without_the_package(tmp_path):
