@@ -13,19 +13,19 @@ from typing import Any
 
 from common import RESULTS, ROOT, WINDOWS, arguments, machine, trained
 
-from modeling_prism.comparison import store
 from modeling_prism.comparison.geometry import describe_geometry
-from modeling_prism.comparison.inputs import Inputs, Trial, prepare
+from modeling_prism.comparison.inputs import Inputs, Trial
 from modeling_prism.comparison.plan import SINGLE, Plan
 from modeling_prism.comparison.results import Comparison, results_json
-from modeling_prism.comparison.run import _run_missing, make_plan
-from modeling_prism.comparison.summary import Row, Summary, summarise
+from modeling_prism.comparison.run import claim_runs, make_plan, run_missing
+from modeling_prism.comparison.summary import Row, TaskSummary, summarise
+from modeling_prism.files.workspace import locked
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
 
 
-def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> Summary:
-    records, failures = _run_missing(inputs._replace(trials=list(trials)), jobs)
+def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> TaskSummary:
+    records, failures = run_missing(inputs._replace(trials=list(trials)), jobs)
     if failures:
         raise SystemExit(f"{len(failures)} runs failed.")
     return summarise(inputs.tasks[0], trials, records)
@@ -41,19 +41,20 @@ def screen_singles(inputs: Inputs, seed: int, jobs: int | None) -> tuple[dict[st
 
 
 def describe(row: Row) -> dict[str, Any]:
-    runs = [
-        {"seed": trial.seed, "epochs": round(record.curve[-1]["epoch"]), **record.metrics}
-        | ({"facet_weights": record.facet_weights} if record.facet_weights else {})
-        for trial, record in row.runs.items()
-    ]
+    runs = []
+    for trial, record in row.runs.items():
+        run = {"seed": trial.seed, "epochs": round(record.curve[-1]["epoch"]), **record.metrics}
+        if record.facet_weights:
+            run["facet_weights"] = record.facet_weights
+        runs.append(run)
     scores = {"mean": row.mean, "deviation": row.deviation, "validation": row.validation}
     return scores | {"width": row.cost["width"], "bytes": row.cost["bytes"], "runs": runs}
 
 
 def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[str, Any]:
     """`plan` has one task."""
-    inputs = prepare(plan, folder / store.RUNS_FOLDER)
-    with store.claimed(folder, inputs.trials, overwrite=False):
+    with locked(folder):
+        inputs = claim_runs(plan, folder, overwrite=False)
         singles, best = screen_singles(inputs, plan.seeds[0], jobs)
         wanted = [each for each in inputs.trials if each.variant.method != SINGLE or each.variant.facets[0] in best]
         summary = finish(inputs, wanted, jobs)
@@ -75,11 +76,15 @@ def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[st
 
 def write_card(plan: Plan, runs: Path, *, bf16: bool) -> None:
     """A comparison keeps no models, so the card comes from training Table 1's first prism with `prism train`."""
-    source, (specs,) = plan.tasks[0].source, plan.facet_sets.values()
+    source = plan.tasks[0].source
+    (specs,) = plan.facet_sets.values()
     folder = runs / "paper" / "models" / f"prism-{source.task}"
     folder.parent.mkdir(parents=True, exist_ok=True)
-    data = ["--task", source.task, "--data-dir", source.data_dir]
-    trained(folder, *data, "--facets", *(spec.text for spec in specs), "--seed", plan.seeds[0], *["--bf16"] * bf16)
+    flags = ["--task", source.task, "--data-dir", source.data_dir, "--facets", *(spec.text for spec in specs)]
+    flags += ["--preset", plan.tasks[0].settings["preset"], "--seed", plan.seeds[0]]
+    if bf16:
+        flags.append("--bf16")
+    trained(folder, *flags)
     shutil.copyfile(folder / "README.md", ROOT / "model_cards" / f"{source.task}.md")
 
 

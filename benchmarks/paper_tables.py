@@ -73,7 +73,8 @@ def model_name(results: dict[str, Any], name: str) -> str:
 def score(results: dict[str, Any], name: str, metric: str) -> str:
     model = model_name(results, name)
     scores = [100 * run[f"test_{metric}"] for run in results["models"][model]["runs"]]
-    return f"{fmean(scores):.2f} ± {stdev(scores):.2f}" + f" ({model.removesuffix(' alone')})" * (model != name)
+    text = f"{fmean(scores):.2f} ± {stdev(scores):.2f}"
+    return text if model == name else f"{text} ({model.removesuffix(' alone')})"
 
 
 def difference(results: dict[str, Any], first: str, second: str) -> str:
@@ -97,7 +98,7 @@ def main() -> None:
             path = RESULTS / "paper" / f"{table}-{task}.json"
             if path.exists():
                 results = json.loads(path.read_text())
-                title = TASKS[task] + " (a stand-in)" * (results["task"] != task)
+                title = TASKS[task] if results["task"] == task else f"{TASKS[task]} (a stand-in)"
                 for metric in METRICS.get(task, ["accuracy"]):
                     cells = [score(results, name, metric) for name in columns.values()]
                     scores.append([f"{title}, `{metric}`", *cells])

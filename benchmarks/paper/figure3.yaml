@@ -9,4 +9,4 @@ facet_sets:
 methods: [dme, prism]
 seeds: [1]
 words: [apple]
-settings: {facet_norm: null}  # not centred, as in the paper
+settings: {preset: fast-0.1, facet_norm: null}  # not centred, as in the paper

@@ -18,3 +18,4 @@ facet_sets:
 methods: [average, concat, dme, prism]
 seeds: [1, 2, 3]
 words: [apple]
+settings: {preset: fast-0.1}  # which stays as it is when the defaults change

@@ -17,3 +17,4 @@ methods:
   - prism
 seeds: [1, 2, 3]
 words: [apple]
+settings: {preset: fast-0.1}  # which stays as it is when the defaults change

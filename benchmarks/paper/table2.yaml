@@ -15,3 +15,4 @@ methods:
   - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)", settings: {beta: 0.5}}
 seeds: [1, 2, 3]
 words: [apple]
+settings: {preset: fast-0.1}  # which stays as it is when the defaults change

@@ -19,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--config", metavar="F", help="a YAML file of tasks and facet sets; its paths start at --data-dir, or beside it"
     )
-    add_list("--methods", "METHOD", "single (each facet alone), average, concat, dme, prism (the default five) or cdme")
+    add_list(
+        "--methods",
+        "METHOD",
+        "single (each facet alone), average, concat, dme, prism (these are the default), cdme, or tfidf for texts",
+    )
     add_list("--projections", "P", "a prism for each of these: orthogonal (default), unconstrained or none")
     add_list("--seeds", "N", "each model is trained once with each (default: 1 2 3)", type=int)
     add_list("--word", "WORD", "show these words' neighbours (default: two from the data)", dest="words")

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
@@ -11,26 +10,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
 from safetensors.torch import load_file
 
 from ..core.batches import WordBatch
 from ..core.configuration_prism import SETTINGS
 from ..core.methods import Dme, Prism
 from ..core.modeling_prism import PrismModel
+from ..core.pretrained import collapses
 from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet
-from ..inspection.coverage import word_sources
+from ..files.workspace import read_json, write_json
 from ..inspection.neighbours import nearest_words
-from .inputs import Trial, digest_of
-from .store import METHOD_FILE, read_json, write_json
-from .summary import Summary, best_of
+from .fingerprints import digest_of
+from .inputs import Trial
+from .store import METHOD_FILE
+from .summary import TaskSummary, best_of
+from .word_choice import label_uses, shared_words, telling_words
 
 NO_SCIKIT_LEARN = "This figure needs scikit-learn. Run `pip install scikit-learn`, then the same command again."
 
-_NEIGHBOURS, _DEFAULT_WORDS = 6, 2
-_CLUSTERED_WORDS, _DRAWN_POINTS, _CLUSTERINGS, _LEAST_WORDS = 1000, 1200, 5, 5
-_READ_EXAMPLES = 20_000
+_NEIGHBOURS = 6
+_CLUSTERED_WORDS, _CLUSTERINGS = 1000, 5
+_LEAST_WORDS = 5  # t-SNE needs more points than three times its perplexity
+_DRAWN_POINTS = 1200  # t-SNE takes seconds for these, and more would fill the plot
 _REVISION = 2  # raise it when the figures change, so that kept ones are drawn again
 
 
@@ -55,7 +57,7 @@ class Geometry:
     missing: str | None = None
 
 
-def describe_geometry(summary: Summary, facets: Mapping[str, Facet], words: Sequence[str]) -> list[Geometry]:
+def describe_geometry(summary: TaskSummary, facets: Mapping[str, Facet], words: Sequence[str]) -> list[Geometry]:
     """For each facet set with a prism or a DME. It is kept with their runs, since t-SNE is slow."""
     found = []
     for names in dict.fromkeys(row.variant.facets for row in summary.rows):
@@ -63,11 +65,17 @@ def describe_geometry(summary: Summary, facets: Mapping[str, Facet], words: Sequ
         prisms = [row for row in own if row.variant.method == "prism"]
         prism = best_of(row for row in prisms if row.variant.projection != "none") or best_of(prisms)
         dme = best_of(row for row in own if row.variant.method in ("dme", "cdme"))
-        if trials := [next(iter(row.runs)) for row in (dme, prism) if row is not None]:
-            models = [(trial.variant.name, trial.fingerprint) for trial in trials]
-            key = digest_of([models, words, _has_scikit_learn(), _REVISION])
-            cache = trials[-1].folder / f"figures-{key[:10]}.json"
-            found.append(_cached(cache) or _describe(trials, [facets[name] for name in names], words, cache))
+        trials = [next(iter(row.runs)) for row in (dme, prism) if row is not None]
+        if not trials:
+            continue
+        models = [(trial.variant.name, trial.fingerprint) for trial in trials]
+        key = digest_of([models, words, _has_scikit_learn(), _REVISION])
+        cache = trials[-1].folder / f"figures-{key[:10]}.json"
+        geometry = _cached(cache)
+        if geometry is None:
+            geometry = _describe(trials, [facets[name] for name in names], words)
+            write_json(cache, asdict(geometry))
+        found.append(geometry)
     return found
 
 
@@ -82,17 +90,20 @@ def _cached(cache: Path) -> Geometry | None:
         return None
 
 
-def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[str], cache: Path) -> Geometry:
+def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[str]) -> Geometry:
+    """The last of `trials` is the prism, if there is one."""
     models = {trial: _rebuild(trial, facets) for trial in trials}
-    last, (model, tokenizer) = trials[-1], models[trials[-1]]
-    uses = _label_uses(last.task.dataset("train"), tokenizer)
-    geometry = Geometry([facet.name for facet in facets], last.variant.name if model._collapses else None)
-    if geometry.prism is not None:
+    last = trials[-1]
+    model, tokenizer = models[last]
+    uses = label_uses(last.task.dataset("train"), tokenizer.tokenize)
+    geometry = Geometry([facet.name for facet in facets], prism=None)
+    if collapses(model.config):
+        geometry.prism = last.variant.name
         spaces = [*facets, model.to_facet(tokenizer)]
         for word in words or telling_words(uses):
             geometry.neighbours[word] = [_other_neighbours(space, word) for space in spaces]
 
-    shared = _shared_words(uses, facets, fallbacks=bool(tokenizer.fallbacks))
+    shared = shared_words(uses, facets, _CLUSTERED_WORDS, fallbacks=bool(tokenizer.fallbacks))
     if len(facets) < 2:
         geometry.missing = "One facet has no others to be told from."
     elif len(shared) < _LEAST_WORDS:
@@ -108,19 +119,19 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
             {"title": title, "score": separation(vectors), "points": _flattened(vectors)}
             for title, vectors in shown.items()
         ]
-        if isinstance(method := model.embeddings.method, Prism) and method.projection != "none":
+        method = model.embeddings.method
+        if isinstance(method, Prism) and method.projection != "none":
             with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(last.seed)
+                torch.manual_seed(last.seed or 0)
                 method.initialise()
             geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1])
-    write_json(cache, asdict(geometry))
     return geometry
 
 
 def _rebuild(trial: Trial, facets: Sequence[Facet]) -> tuple[PrismModel, PrismTokenizer]:
     """A model with the run's meta-embeddings. Its encoder is untrained."""
     preset = trial.recipe.preset_for(trial.task.splits)
-    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.recipe.pattern, **preset.tokenizer)
+    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.fingerprint["token_pattern"], **preset.tokenizer)
     model = PrismModel.from_facets(facets, tokenizer, **{name: trial.fingerprint[name] for name in SETTINGS})
     model.get_submodule("embeddings.method").load_state_dict(load_file(trial.folder / METHOD_FILE))
     return model.eval(), tokenizer
@@ -128,47 +139,9 @@ def _rebuild(trial: Trial, facets: Sequence[Facet]) -> tuple[PrismModel, PrismTo
 
 def _other_neighbours(facet: Facet, word: str) -> dict[str, float]:
     """Without the word in other cases, which is always close and may be its own fallback."""
-    found = nearest_words(facet, word, 2 * _NEIGHBOURS).items()
-    return dict([(other, cosine) for other, cosine in found if other.casefold() != word.casefold()][:_NEIGHBOURS])
-
-
-def _label_uses(train: Dataset, tokenizer: PrismTokenizer) -> Counter[tuple[str, str]]:
-    """How often each word occurs with each label, in examples from all over the training data."""
-    rows = train[:: math.ceil(len(train) / _READ_EXAMPLES)]
-    if "tokens" in rows:
-        examples = zip(rows["tokens"], rows["tags"], strict=True)
-        return Counter(use for words, tags in examples for use in zip(words, tags, strict=True))
-    examples = zip(rows.get("text_pair", rows["text"]), rows["label"], strict=True)
-    return Counter((word, label) for text, label in examples for word in tokenizer.tokenize(text))
-
-
-def telling_words(uses: Counter[tuple[str, str]]) -> list[str]:
-    """The words that say most about a label, each about another one. Those of four or more letters come first."""
-    words: Counter[str] = Counter()
-    labels: Counter[str] = Counter()
-    for (word, label), count in uses.items():
-        words[word] += count
-        labels[label] += count
-    total = words.total()
-
-    def evidence(use: tuple[str, str]) -> tuple[bool, float]:
-        word, label = use
-        information = uses[use] * math.log(uses[use] * total / (words[word] * labels[label]))
-        return label != "O" and word.isalpha() and (len(word) > 3 or not word.isascii()), information
-
-    chosen: dict[str, str] = {}
-    for word, label in sorted(uses, key=evidence, reverse=True):
-        if len(chosen) < _DEFAULT_WORDS and word not in chosen.values():
-            chosen.setdefault(label, word)
-    return list(chosen.values())
-
-
-def _shared_words(uses: Counter[tuple[str, str]], facets: Sequence[Facet], *, fallbacks: bool) -> list[str]:
-    """The commonest words that every facet knows. Unknown words share one vector, which would be a cluster."""
-    words = list(dict.fromkeys(word for (word, _), _ in uses.most_common(5 * _CLUSTERED_WORDS)))
-    unknown = ["missing"] if fallbacks else ["missing", "fallback"]
-    known = ~np.any([np.isin(word_sources(facet, words), unknown) for facet in facets], axis=0)
-    return [word for word, kept in zip(words, known, strict=True) if kept][:_CLUSTERED_WORDS]
+    found = nearest_words(facet, word, 2 * _NEIGHBOURS)
+    others = [other for other in found if other.casefold() != word.casefold()]
+    return {other: found[other] for other in others[:_NEIGHBOURS]}
 
 
 @torch.no_grad()
@@ -177,7 +150,8 @@ def facet_vectors(model: PrismModel, tokenizer: PrismTokenizer, words: list[str]
     inputs = tokenizer([words], is_split_into_words=True, return_tensors="pt")
     ids = inputs["input_ids"]
     batch = WordBatch.from_inputs(ids, torch.ones_like(ids).bool(), None, inputs["piece_ids"], inputs["piece_counts"])
-    given, method = [each[batch.index] for each in model.embeddings.look_up(batch)], model.embeddings.method
+    given = [each[batch.index] for each in model.embeddings.look_up(batch)]
+    method = model.embeddings.method
     width = max(each.shape[1] for each in given)
     before = after = torch.stack([torch.nn.functional.pad(each, (0, width - each.shape[1])) for each in given])
     if isinstance(method, Dme):
@@ -194,20 +168,29 @@ def separation(vectors: np.ndarray) -> float:
     from sklearn.metrics import adjusted_mutual_info_score
 
     facets, words, width = vectors.shape
-    points, owners = vectors.reshape(-1, width), np.repeat(np.arange(facets), words)
+    points = vectors.reshape(-1, width)
+    owners = np.repeat(np.arange(facets), words)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = [KMeans(facets, n_init=3, random_state=seed).fit_predict(points) for seed in range(_CLUSTERINGS)]
     return float(np.mean([adjusted_mutual_info_score(owners, clusters) for clusters in found]))
 
 
 def _flattened(vectors: np.ndarray) -> list[Any]:
+    """The places by t-SNE of evenly spaced words: (facets, words, 2), centred in the unit square."""
     from sklearn.manifold import TSNE
 
-    step = math.ceil(vectors.shape[0] * vectors.shape[1] / _DRAWN_POINTS)
-    points = vectors[:, ::step].reshape(-1, vectors.shape[2])
-    start = "pca" if points.shape[1] > 1 and points.std(axis=0).any() else "random"
-    flat = TSNE(perplexity=min(30, (len(points) - 1) / 3), init=start, max_iter=500, random_state=0).fit_transform(
-        points
+    facets, words, width = vectors.shape
+    step = math.ceil(facets * words / _DRAWN_POINTS)
+    points = vectors[:, ::step].reshape(-1, width)
+    has_principal_axes = width > 1 and points.std(axis=0).any()
+    tsne = TSNE(
+        perplexity=min(30, (len(points) - 1) / 3),
+        init="pca" if has_principal_axes else "random",
+        max_iter=500,
+        random_state=0,
     )
-    flat = flat.astype(np.float64) - (flat.min(axis=0) + flat.max(axis=0)) / 2
-    return list((0.5 + flat / (2 * np.abs(flat).max() or 1)).round(3).reshape(len(vectors), -1, 2).tolist())
+    flat = tsne.fit_transform(points).astype(np.float64)
+    centred = flat - (flat.min(axis=0) + flat.max(axis=0)) / 2
+    extent = 2 * np.abs(centred).max() or 1
+    places = (0.5 + centred / extent).round(3)
+    return list(places.reshape(facets, -1, 2).tolist())

@@ -1,34 +1,37 @@
 """Reading a plan's data and facets, and turning it into trials. Most mistakes show here, before any training."""
 
-import hashlib
-import json
+import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from datasets import Dataset
 
-from ..core.configuration_prism import SETTINGS, PrismConfig
-from ..core.errors import InputError
-from ..core.splitters import splitter_to_dict
-from ..core.tables import WordTable, chunks
+from ..core.errors import InputError, printable
+from ..core.task_kind import TaskKind
+from ..core.task_kinds import kind_for
 from ..data.splits import Splits, load_splits
-from ..evaluation.metrics import metric_names
+from ..evaluation.measures import Measure, measure_of
 from ..evaluation.scoring import labels_in
+from ..evaluation.tfidf import require_scikit_learn
+from ..evaluation.trivial_baseline import TrivialBaseline, trivial_baseline
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
-from ..inspection.text import _printable
-from ..training.arguments import INCIDENTAL, training_arguments
-from ..training.building import label_list
-from ..training.fitting import Recipe, with_validation
-from .plan import Plan, TaskEntry, Variant, located, recipe_of
+from ..training.fitting import resolved_settings, with_validation
+from ..training.presets import PRESETS
+from ..training.recipe import Recipe
+from .fingerprints import digest_of, facet_digest
+from .plan import TFIDF, Plan, PlannedFacet, TaskEntry, Variant, located, recipe_of
+
+_FIRST_RELEASE = "-0.1"  # ends the names of the presets as that release had them
+_LONGEST_NAME_PART = 30
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Task:
+class ComparedTask:
     """
     Attributes:
         name: says so if the data is a stand-in.
@@ -38,6 +41,7 @@ class Task:
 
     name: str
     splits: Splits
+    kind: TaskKind
     metrics: list[str]
     settings: dict[str, Any]
     digest: str
@@ -47,9 +51,17 @@ class Task:
         return self.metrics[0]
 
     @property
+    def measure(self) -> Measure:
+        return measure_of(self.metric)
+
+    @property
     def split(self) -> str:
         """The split that models are compared on."""
         return "validation" if self.splits.test is None else "test"
+
+    @cached_property
+    def trivial_baseline(self) -> TrivialBaseline:
+        return trivial_baseline(self.splits, self.split)
 
     def dataset(self, split: str) -> Dataset:
         return self.splits.present()[split]
@@ -60,131 +72,159 @@ class Trial:
     """One run to do. It can be sent to another process.
 
     Attributes:
+        seed: None for TF-IDF, which has no luck in it.
         recipe: without its facets, which are in `specs` by name.
         fingerprint: all that its result depends on.
     """
 
-    task: Task
+    task: ComparedTask
     variant: Variant
-    seed: int
+    seed: int | None
     recipe: Recipe
     specs: dict[str, str]
     fingerprint: dict[str, Any]
     folder: Path
 
     def __str__(self) -> str:
-        return _printable(f"{self.task.name}: {self.variant.name}, seed {self.seed}")
+        seed = "" if self.seed is None else f", seed {self.seed}"
+        return printable(f"{self.task.name}: {self.variant.name}{seed}")
 
 
 class Inputs(NamedTuple):
-    tasks: list[Task]
+    tasks: list[ComparedTask]
     facets: dict[str, Facet]
     trials: list[Trial]
 
 
-def prepare(plan: Plan, runs_folder: Path) -> Inputs:
-    tasks: list[Task] = []
+def prepare(plan: Plan, runs_folder: Path, *, as_first_release: bool = False) -> Inputs:
+    """With `as_first_release`, the presets are those of release 0.1, so that new runs compare with that release's."""
+    preparation = _Preparation(plan, runs_folder, as_first_release)
+    tasks: list[ComparedTask] = []
     for entry in plan.tasks:
         with located(entry.place):
-            task = _load_task(entry)
+            task = preparation.load_task(entry)
             if any(task.name == other.name for other in tasks):
                 raise InputError(f"Two tasks are called {task.name}. Give each its own `name`.")
         tasks.append(task)
-    by_spec = _load_facets(plan)
-    specs = {facet.name: spec for spec, facet in by_spec.items()}
-    digests = {facet.name: _facet_digest(facet) for facet in by_spec.values()}
-    variants = plan.variants({spec: name for name, spec in specs.items()})
+    _check_tfidf(plan, tasks)
+    trials = [trial for task in tasks for trial in preparation.trials(task)]
+    return Inputs(tasks, preparation.facets, trials)
 
-    trials = []
-    for task in tasks:
-        for seed in plan.seeds:
+
+def _check_tfidf(plan: Plan, tasks: Sequence[ComparedTask]) -> None:
+    """Beside other methods, TF-IDF passes over the tagging tasks of a plan that has others too."""
+    methods = {entry.method for entry in plan.methods}
+    if TFIDF not in methods:
+        return
+    tagging = [task for task in tasks if task.kind.per_word]
+    if tagging and (methods == {TFIDF} or len(tagging) == len(tasks)):
+        raise InputError(f"{tagging[0].name} holds tagged tokens, and {TFIDF} is for texts. Leave that method out.")
+    require_scikit_learn()
+
+
+class _Preparation:
+    """Loads each facet once, for all tasks. `facets` has them by name."""
+
+    def __init__(self, plan: Plan, runs_folder: Path, as_first_release: bool) -> None:
+        self._plan, self._runs_folder, self._as_first_release = plan, runs_folder, as_first_release
+        self.facets: dict[str, Facet] = {}
+        self._specs: dict[str, str] = {}
+        self._digests: dict[str, str] = {}
+
+    def load_task(self, entry: TaskEntry) -> ComparedTask:
+        recipe = self._for_release(recipe_of(entry.settings))
+        splits = load_splits(entry.source, token_pattern=recipe.pattern, documents=recipe.documents)
+        splits = with_validation(splits, recipe.data_seed)
+        kind = kind_for(splits.problem_type, sorted(labels_in(splits.present()["train"])))
+        asked = str(recipe.arguments.get("metric_for_best_model")).removeprefix("eval_")
+        metrics = sorted(kind.metric_names, key=lambda name: (name != asked, name != splits.metric))
+        name = entry.name or splits.name
+        if entry.name is not None and splits.stand_in:
+            name += splits.name.removeprefix(str(entry.source.task))  # the note that says so
+        digest = digest_of({split: dataset[:] for split, dataset in splits.present().items()})
+        return ComparedTask(
+            name=name, splits=splits, kind=kind, metrics=metrics, settings=entry.settings, digest=digest
+        )
+
+    def trials(self, task: ComparedTask) -> Iterator[Trial]:
+        """All models with one seed and then with the next, so that a run that is cut short has compared them all."""
+        variants = self._plan.variants(self._facet_sets(task))
+        for variant in variants:
+            if not variant.is_neural and not task.kind.per_word:
+                fingerprint = {"method": TFIDF, "metric_for_best_model": task.metric}
+                yield self._trial(task, variant, None, recipe_of({}), fingerprint)
+        for seed in self._plan.seeds:
             for variant in variants:
-                recipe = variant.recipe(task.settings, seed)
-                fingerprint = _settings_in_force(task, recipe, runs_folder) | {"data": task.digest}
-                fingerprint |= {f"facet {name}": digests[name] for name in variant.facets}
-                trial = Trial(
-                    task=task,
-                    variant=variant,
-                    seed=seed,
-                    recipe=recipe,
-                    specs={name: specs[name] for name in variant.facets},
-                    fingerprint=fingerprint,
-                    folder=runs_folder / _folder_name(task, variant, seed),
-                )
-                trials.append(trial)
-    return Inputs(tasks, {facet.name: facet for facet in by_spec.values()}, trials)
+                if variant.is_neural:
+                    recipe = self._for_release(variant.recipe(task.settings, seed))
+                    fingerprint = resolved_settings(task.splits, recipe)
+                    if self._as_first_release:
+                        fingerprint["preset"] = recipe.preset.removesuffix(_FIRST_RELEASE)
+                    yield self._trial(task, variant, seed, recipe, fingerprint)
+
+    def _trial(
+        self, task: ComparedTask, variant: Variant, seed: int | None, recipe: Recipe, settings: dict[str, Any]
+    ) -> Trial:
+        facet_digests = {f"facet {name}": self._digests[name] for name in variant.facets}
+        return Trial(
+            task=task,
+            variant=variant,
+            seed=seed,
+            recipe=recipe,
+            specs={name: self._specs[name] for name in variant.facets},
+            fingerprint={**settings, "data": task.digest, **facet_digests},
+            folder=self._runs_folder / _folder_name(task, variant, seed),
+        )
+
+    def _for_release(self, recipe: Recipe) -> Recipe:
+        earlier_preset = recipe.preset + _FIRST_RELEASE
+        if self._as_first_release and earlier_preset in PRESETS:
+            return replace(recipe, preset=earlier_preset)
+        return recipe
+
+    def _facet_sets(self, task: ComparedTask) -> dict[str, list[str]]:
+        """The names of each set's facets."""
+        if all(entry.method == TFIDF for entry in self._plan.methods):
+            return {"": []}
+        facet_sets = self._plan.facet_sets
+        if not facet_sets:
+            defaults = self._for_release(recipe_of(task.settings)).facets_for(task.splits)
+            facet_sets = {"": [PlannedFacet(os.fspath(spec)) for spec in defaults]}  # type: ignore[arg-type]
+        return {name: self._load_set(planned) for name, planned in facet_sets.items()}
+
+    def _load_set(self, planned: Sequence[PlannedFacet]) -> list[str]:
+        names = []
+        for spec, place in planned:
+            with located(place):
+                name = self._load_facet(spec)
+                if name in names:
+                    raise InputError(f"The facet {spec} is listed twice in one set. Give it once.")
+            names.append(name)
+        return names
+
+    def _load_facet(self, spec: str) -> str:
+        """Its name. One that is taken gets a number."""
+        for name, known in self._specs.items():
+            if known == spec:
+                return name
+        facet = load_spec(spec)
+        own_name, number = facet.name, 1
+        while facet.name in self.facets:
+            number += 1
+            facet.name = f"{own_name}-{number}"
+        self.facets[facet.name] = facet
+        self._specs[facet.name] = spec
+        self._digests[facet.name] = facet_digest(facet)
+        return facet.name
 
 
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def _load_task(entry: TaskEntry) -> Task:
-    recipe = recipe_of(entry.settings)
-    splits = load_splits(entry.source, token_pattern=recipe.pattern, documents=recipe.documents)
-    splits = with_validation(splits, recipe.data_seed)
-    metrics = metric_names(splits.kind, label_list(labels_in(splits.present()["train"]), splits.kind))
-    asked = str(recipe.arguments.get("metric_for_best_model")).removeprefix("eval_")
-    metrics.sort(key=lambda name: (name != asked, name != splits.metric))
-    name = splits.name
-    if entry.name is not None:
-        name = entry.name + (name.removeprefix(str(entry.source.task)) if splits.stand_in else "")
-    digest = digest_of({split: dataset[:] for split, dataset in splits.present().items()})
-    return Task(name=name, splits=splits, metrics=metrics, settings=entry.settings, digest=digest)
-
-
-def _load_facets(plan: Plan) -> dict[str, Facet]:
-    """By their specs. A name that is taken gets a number."""
-    facets: dict[str, Facet] = {}
-    for specs in plan.facet_sets.values():
-        for number, spec in enumerate(specs):
-            with located(spec.place):
-                if spec.text in (other.text for other in specs[:number]):
-                    raise InputError(f"The facet {spec.text} is listed twice in one set. Give it once.")
-                if spec.text not in facets:
-                    facet = load_spec(spec.text)
-                    facet.name = _free_name(facet.name, [other.name for other in facets.values()])
-                    facets[spec.text] = facet
-    return facets
-
-
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    choices = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
-    return next(choice for choice in choices if choice not in taken)
-
-
-def _facet_digest(facet: Facet) -> str:
-    digest = hashlib.sha256()
-    for source in facet._tables:
-        arrays: Iterable[np.ndarray | None] = (source.table.values, source.table.scales)
-        if isinstance(source, WordTable):
-            arrays = (*arrays, source.rows, source.default)
-        spelling = source.words if isinstance(source, WordTable) else splitter_to_dict(source.splitter)
-        digest.update(digest_of(spelling).encode())
-        for array in arrays:
-            if array is not None:
-                for part in chunks(len(array)):
-                    digest.update(array[part].tobytes())
-    return digest.hexdigest()
-
-
-def _settings_in_force(task: Task, recipe: Recipe, folder: Path) -> dict[str, Any]:
-    """With the preset's values filled in, so that naming a default is no change, and a changed default is one."""
-    preset = recipe.preset_for(task.splits)
-    config = PrismConfig(**preset.config | recipe.config)
-    arguments = training_arguments(
-        recipe.arguments, preset, output_dir=str(folder), examples=len(task.dataset("train")), metrics=task.metrics
-    )
-    given = preset.arguments | recipe.arguments | {"num_train_epochs": arguments.num_train_epochs}
-    given["metric_for_best_model"] = str(arguments.metric_for_best_model).removeprefix("eval_")
-    settings: dict[str, Any] = {"preset": recipe.preset, "token_pattern": recipe.pattern}
-    settings |= {name: getattr(config, name) for name in SETTINGS}
-    settings |= {name: value for name, value in given.items() if not name.startswith(INCIDENTAL)}
-    return dict(json.loads(json.dumps(settings, default=str)))
-
-
-def _folder_name(task: Task, variant: Variant, seed: int) -> str:
+def _folder_name(task: ComparedTask, variant: Variant, seed: int | None) -> str:
     """Readable, and the same when other runs join the plan."""
-    words = [task.name.split(" (")[0], variant.method, *variant.facets[: len(variant.facets) == 1], f"seed{seed}"]
+    parts = [task.name.split(" (")[0], variant.method]
+    if len(variant.facets) == 1:
+        parts.append(variant.facets[0])
+    if seed is not None:
+        parts.append(f"seed{seed}")
+    readable = [re.sub(r"[^a-z0-9]+", "_", part.lower())[:_LONGEST_NAME_PART] for part in parts]
     identity = [task.name, variant.facets, variant.method, variant.projection, variant.settings]
-    return "-".join([*(re.sub(r"[^a-z0-9]+", "_", word.lower())[:30] for word in words), digest_of(identity)[:10]])
+    return "-".join([*readable, digest_of(identity)[:10]])

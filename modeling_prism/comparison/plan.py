@@ -12,9 +12,10 @@ from ..core.errors import InputError, check_choice
 from ..core.methods import METHODS, PROJECTIONS
 from ..data.splits import DataSource
 from ..training.arguments import sort_keywords
-from ..training.fitting import Recipe
+from ..training.recipe import Recipe
 
-SINGLE = "single"
+SINGLE = "single"  # each facet alone
+TFIDF = "tfidf"  # no facet and no network
 
 _RECIPE_SETTINGS = ("preset", "token_pattern")
 _REFUSED = {
@@ -35,15 +36,17 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if not place or str(error).startswith(place.rpartition(" ")[0]):
+        file_and_line = place.rstrip("0123456789")
+        if not place or str(error).startswith(file_and_line):  # an inner block has named its own line
             raise
         raise InputError(f"{place}: {error}") from error
 
 
 def recipe_of(settings: Mapping[str, Any], **fixed: Any) -> Recipe:
     """The recipe, without facets, for a user's settings and those that the comparison sets itself."""
-    for name in settings.keys() & _REFUSED.keys():
-        raise InputError(f"{name} is not a setting of a comparison. {_REFUSED[name]}")
+    for name in settings:
+        if name in _REFUSED:
+            raise InputError(f"{name} is not a setting of a comparison. {_REFUSED[name]}")
     _check_types(settings)
     rest = {name: value for name, value in settings.items() if name not in _RECIPE_SETTINGS}
     _, config, arguments = sort_keywords(rest | fixed, list(_RECIPE_SETTINGS))
@@ -66,7 +69,7 @@ def _check_types(settings: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
 
-class Spec(NamedTuple):
+class PlannedFacet(NamedTuple):
     """A facet as `SOURCE[,key=value...]`, and where a configuration file names it."""
 
     text: str
@@ -91,11 +94,13 @@ class MethodEntry:
     settings: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, [SINGLE, *METHODS])
+        check_choice("method", self.method, [SINGLE, *METHODS, TFIDF])
         if self.projection is not None:
             check_choice("projection", self.projection, PROJECTIONS)
             if self.method != "prism":
                 raise InputError(f"Only a prism has a choice of projection. Leave it out for {self.method}.")
+        if self.method == TFIDF and self.settings:
+            raise InputError(f"{TFIDF} chooses its own settings, on the validation data. Leave them out.")
         if "documents" in self.settings:
             raise InputError("`documents` changes how the data is read. Put it in the settings of a task.")
 
@@ -110,10 +115,15 @@ class Variant:
     projection: str | None
     settings: dict[str, Any]
 
+    @property
+    def is_neural(self) -> bool:
+        return self.method != TFIDF
+
     def recipe(self, task_settings: Mapping[str, Any], seed: int) -> Recipe:
         """A single facet is a concatenation of one, so that it keeps its own width."""
         fixed = {"method": "concat" if self.method == SINGLE else self.method, "seed": seed}
-        fixed |= {"projection": self.projection} if self.projection else {}
+        if self.projection is not None:
+            fixed["projection"] = self.projection
         return recipe_of({**task_settings, **self.settings}, **fixed)
 
 
@@ -127,10 +137,13 @@ def check_seeds(seeds: Sequence[Any]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`words` are those whose neighbours the report shows; by default they are picked from each task's data."""
+    """`words` are those whose neighbours the report shows; by default they are picked from each task's data.
+
+    Without `facet_sets`, each task has the facets that `prism train` would choose for it.
+    """
 
     tasks: Sequence[TaskEntry]
-    facet_sets: Mapping[str, Sequence[Spec]]
+    facet_sets: Mapping[str, Sequence[PlannedFacet]] = field(default_factory=dict)
     methods: Sequence[MethodEntry] = tuple(
         MethodEntry(method=method) for method in (SINGLE, "average", "concat", "dme", "prism")
     )
@@ -145,36 +158,52 @@ class Plan:
         if self.projections and not any(entry.method == "prism" for entry in self.methods):
             raise InputError("Projections are those of a prism. Add prism to the methods, or leave them out.")
 
-    def variants(self, names: Mapping[str, str]) -> list[Variant]:
-        """Each once, in the order asked for. `names` gives the name of each facet's spec."""
+    def variants(self, facet_sets: Mapping[str, Sequence[str]]) -> list[Variant]:
+        """Each once, in the order asked for. `facet_sets` has the names of each set's facets."""
         found: list[Variant] = []
         for entry in self.methods:
-            for set_name, specs in self.facet_sets.items():
-                facets = tuple(names[spec.text] for spec in specs)
-                suffix = f" on {set_name}" * (len(self.facet_sets) > 1)
-                for variant in self._expand(entry, facets, suffix):
-                    if variant in found:
-                        if (first := found[found.index(variant)].name) != variant.name:
-                            warnings.warn(f"{variant.name!r} is left out: it is the same as {first!r}.", stacklevel=2)
-                        continue
-                    if any(variant.name == other.name for other in found):
-                        raise InputError(f"Two models would be called {variant.name!r}. Give each method its own name.")
-                    found.append(variant)
+            for set_name, facets in facet_sets.items():
+                suffix = f" on {set_name}" if len(facet_sets) > 1 else ""
+                for variant in self._expand(entry, tuple(facets), suffix):
+                    _add_once(variant, found)
         return found
 
     def _expand(self, entry: MethodEntry, facets: tuple[str, ...], suffix: str) -> Iterator[Variant]:
         projections: Sequence[str | None] = [entry.projection]
         if entry.method == "prism" and entry.projection is None:
-            projections = self.projections or PROJECTIONS[:1]
+            projections = self.projections or ["orthogonal"]
         for projection in projections:
-            notes = [] if entry.name else [f"{key}={value}" for key, value in entry.settings.items()]
-            if projection in _PROJECTION_NAMES and not (entry.name and entry.projection):
-                notes.insert(0, _PROJECTION_NAMES[projection])
-            note = f" ({', '.join(notes)})" * bool(notes)
-            models = {f"{entry.name or entry.method}{note}{suffix}": facets}
-            if entry.method == SINGLE:
+            note = _note(entry, projection)
+            models: dict[str, tuple[str, ...]]
+            if entry.method == TFIDF:
+                models = {entry.name or TFIDF: ()}
+            elif entry.method == SINGLE:
                 models = {f"{facet} {entry.name or 'alone'}{note}": (facet,) for facet in facets}
+            else:
+                models = {f"{entry.name or entry.method}{note}{suffix}": facets}
             for name, own in models.items():
                 yield Variant(
                     name=name, facets=own, method=entry.method, projection=projection, settings=entry.settings
                 )
+
+
+def _note(entry: MethodEntry, projection: str | None) -> str:
+    """What sets a model apart from its method's usual one, unless the name that the user gave it says so."""
+    notes = []
+    is_named_for_projection = entry.name is not None and entry.projection is not None
+    if projection in _PROJECTION_NAMES and not is_named_for_projection:
+        notes.append(_PROJECTION_NAMES[projection])
+    if entry.name is None:
+        notes += [f"{key}={value}" for key, value in entry.settings.items()]
+    return f" ({', '.join(notes)})" if notes else ""
+
+
+def _add_once(variant: Variant, found: list[Variant]) -> None:
+    if variant in found:
+        first = found[found.index(variant)]
+        if first.name != variant.name:
+            warnings.warn(f"{variant.name!r} is left out: it is the same as {first.name!r}.", stacklevel=2)
+    elif any(variant.name == other.name for other in found):
+        raise InputError(f"Two models would be called {variant.name!r}. Give each method its own name.")
+    else:
+        found.append(variant)

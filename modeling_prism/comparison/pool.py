@@ -9,13 +9,14 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import redirect_stderr, suppress
 from multiprocessing.connection import Connection, wait
+from typing import TextIO
 
 import torch
 from tqdm import tqdm
 
-from ..core.errors import InputError
+from ..core.errors import InputError, naming_flags
 from ..facets.facet import Facet
-from ..training.fitting import say
+from ..training.progress import say
 from .inputs import Trial
 from .store import LOG_FILE
 from .trial import perform
@@ -46,7 +47,8 @@ def run_trials(
             yield trial, _attempt(trial, facets)
         return
     say(f"Training {jobs} at a time. Each run's progress is in its {LOG_FILE}, under {trials[0].folder.parent}.")
-    waiting, workers = deque(trials), [_Worker(threads) for _ in range(jobs)]
+    waiting = deque(trials)
+    workers = [_Worker(threads) for _ in range(jobs)]
     busy: dict[_Worker, Trial] = {}
     try:
         while waiting or busy:
@@ -66,10 +68,14 @@ def _attempt(trial: Trial, facets: dict[str, Facet]) -> str | None:
     try:
         perform(trial, facets)
     except Exception as error:
-        with suppress(OSError), (trial.folder / LOG_FILE).open("a", encoding="utf-8", errors="replace") as log:
+        with suppress(OSError), _open_log(trial) as log:
             traceback.print_exc(file=log)
         return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return None
+
+
+def _open_log(trial: Trial) -> TextIO:
+    return (trial.folder / LOG_FILE).open("a", buffering=1, encoding="utf-8", errors="replace")
 
 
 class _Worker:
@@ -89,8 +95,10 @@ class _Worker:
             self._process.start()
         finally:
             for name, value in usual.items():
-                os.environ.pop(name)
-                os.environ.update({} if value is None else {name: value})
+                if value is None:
+                    del os.environ[name]
+                else:
+                    os.environ[name] = value
         theirs.close()
 
     def give(self, trial: Trial) -> None:
@@ -118,9 +126,10 @@ def _serve(pipe: Connection) -> None:
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker would leak with a warning
     threading.Thread(target=_end_with_parent, daemon=True).start()
     facets: dict[str, Facet] = {}
-    with suppress(EOFError):
-        while trial := pipe.recv():
-            with (trial.folder / LOG_FILE).open("a", 1, "utf-8", "replace") as log, redirect_stderr(log):
+    with suppress(EOFError), naming_flags():
+        while True:
+            trial = pipe.recv()
+            with _open_log(trial) as log, redirect_stderr(log):
                 error = _attempt(trial, facets)
             pipe.send(error)
 

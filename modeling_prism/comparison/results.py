@@ -6,31 +6,33 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from ..core.errors import printable
 from ..evaluation.bootstrap import CONFIDENCE
 from ..facets.facet import Facet
-from ..inspection.text import _printable, _table
+from ..files.text_tables import format_table
 from .inputs import Trial
 from .plan import Variant
-from .summary import Row, Summary
-from .wording import points, size_text, speed_text
+from .summary import Row, TaskSummary
+from .wording import interval_text, size_text, speed_text
 
 
 @dataclass(frozen=True)
 class Comparison:
     """`failures` has the error of each run that failed."""
 
-    summaries: list[Summary]
+    summaries: list[TaskSummary]
     failures: dict[Trial, str]
     facets: dict[str, Facet]
 
 
 def results_json(comparison: Comparison) -> dict[str, Any]:
-    runs = {trial: record for each in comparison.summaries for row in each.rows for trial, record in row.runs.items()}
+    runs = []
+    for summary in comparison.summaries:
+        for row in summary.rows:
+            for trial, record in row.runs.items():
+                runs.append(_trial(trial) | {"metrics": record.metrics, "facet_weights": record.facet_weights})
     return {
-        "runs": [
-            _trial(trial) | {"metrics": record.metrics, "facet_weights": record.facet_weights}
-            for trial, record in runs.items()
-        ],
+        "runs": runs,
         "failures": [_trial(trial) | {"error": error} for trial, error in comparison.failures.items()],
         "tasks": list(map(_task, comparison.summaries)),
     }
@@ -60,14 +62,14 @@ def _against(row: Row, other: Row) -> dict[str, Any]:
     }
 
 
-def _task(summary: Summary) -> dict[str, Any]:
-    task, baseline = summary.task, summary.baseline
-    models = [
-        _variant(row.variant)
-        | {"mean": row.mean, "deviation": row.deviation, "validation": row.validation, **row.cost}
-        | {"comparison": None if baseline is None or row is baseline else _against(row, baseline)}
-        for row in summary.rows
-    ]
+def _model(row: Row, baseline: Row | None) -> dict[str, Any]:
+    scores = {"mean": row.mean, "deviation": row.deviation, "validation": row.validation}
+    comparison = None if baseline is None or row is baseline else _against(row, baseline)
+    return {**_variant(row.variant), **scores, **row.cost, "comparison": comparison}
+
+
+def _task(summary: TaskSummary) -> dict[str, Any]:
+    task = summary.task
     verdicts = [
         {"question": verdict.question, "model": verdict.model.name, **_against(verdict.model, verdict.against)}
         for verdict in summary.verdicts
@@ -77,7 +79,8 @@ def _task(summary: Summary) -> dict[str, Any]:
         "stand_in": task.splits.stand_in,
         "metric": task.metric,
         "split": task.split,
-        "models": models,
+        "trivial_baseline": task.trivial_baseline.to_json(),
+        "models": [_model(row, summary.baseline) for row in summary.rows],
         "verdicts": verdicts,
         "pairs": [{"model": row.name, **_against(row, other)} for other, row in combinations(summary.rows, 2)],
         "cautions": summary.cautions,
@@ -85,26 +88,32 @@ def _task(summary: Summary) -> dict[str, Any]:
 
 
 def results_text(comparison: Comparison) -> str:
-    return "\n\n".join("\n".join(map(_printable, _lines(summary))) for summary in comparison.summaries)
+    sections = [map(printable, _lines(summary)) for summary in comparison.summaries]
+    return "\n\n".join("\n".join(lines) for lines in sections)
 
 
-def _lines(summary: Summary) -> Iterator[str]:
+def _cells(summary: TaskSummary, row: Row) -> list[str]:
+    measure = row.measure
+    deviation = "" if row.deviation is None else measure.text(row.deviation)
+    scores = [measure.text(row.mean), deviation, measure.text(row.validation)]
+    difference = summary.difference(row)
+    if difference is not None:
+        versus = [measure.text(difference.value, signed=True), interval_text(difference, measure), difference.outcome]
+    else:
+        versus = ["", "", "baseline" if len(summary.rows) > 1 else ""]
+    cost = [f"{row.cost['width']:,}", size_text(row.cost["bytes"]), speed_text(row.cost["words_per_second"])]
+    return [row.name, *scores, *versus, *cost]
+
+
+def _lines(summary: TaskSummary) -> Iterator[str]:
     task = summary.task
-    yield f"{task.name}: {task.metric} in percent on {len(task.dataset(task.split)):,} {task.split} examples"
-    header = ["model", "mean", "sd", "validation", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
-    table = [[*header, "width", "size", "words/s"]]
-    for row in summary.rows:
-        versus = ["", "", "baseline" * (len(summary.rows) > 1)]
-        if (difference := summary.difference(row)) is not None:
-            value, low, high = (
-                points(each, signed=True) for each in (difference.value, difference.low, difference.high)
-            )
-            versus = [value, f"{low} to {high}", difference.outcome]
-        scores = [points(row.mean), "" if row.deviation is None else points(row.deviation), points(row.validation)]
-        cost = [f"{row.cost['width']:,}", size_text(row.cost["bytes"]), speed_text(row.cost["words_per_second"])]
-        table.append([row.name, *scores, *versus, *cost])
+    unit = "in percent" if task.measure.in_percent else "(lower is better)"
+    yield f"{task.name}: {task.metric} {unit} on {len(task.dataset(task.split)):,} {task.split} examples"
     if summary.rows:
-        yield from _table(table)
+        header = ["model", "mean", "sd", "validation", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
+        table = [[*header, "width", "size", "words/s"], *(_cells(summary, row) for row in summary.rows)]
+        table.append([task.trivial_baseline.name, task.measure.text(task.trivial_baseline.metrics[task.metric])])
+        yield from format_table(table, indent=2).split("\n")
     for verdict in summary.verdicts:
         yield from ("", f"{verdict.question} {verdict.answer}")
         yield from textwrap.wrap(

@@ -8,23 +8,24 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, for_caller, printable
 from ..core.saving import staged_folder
 from ..core.words import valid_unicode
+from ..data.columns import flag
 from ..data.examples import count
 from ..data.splits import DataSource
-from ..training.fitting import say
-from ..training.presets import DEFAULT_FACETS
+from ..evaluation.pages import write_page
+from ..files.workspace import locked, write_json
+from ..training.progress import say
 from . import store
 from .config_file import read_config
 from .geometry import NO_SCIKIT_LEARN, Geometry, describe_geometry
 from .inputs import Inputs, Trial, prepare
-from .plan import MethodEntry, Plan, Spec, TaskEntry, recipe_of
+from .plan import MethodEntry, Plan, PlannedFacet, TaskEntry, recipe_of
 from .pool import run_trials
 from .report import report_html
 from .results import Comparison, results_json
 from .summary import summarise
-from .wording import points
 
 
 def compare(
@@ -43,24 +44,40 @@ def compare(
     plan = make_plan(**asked)
     if asked.get("words") and not any(entry.method == "prism" for entry in plan.methods):
         warnings.warn("--word shows neighbours beside a prism's, and the methods have no prism.", stacklevel=2)
-    folder = store.check_folder(output_dir, overwrite=overwrite_output_dir)
-    inputs = prepare(plan, folder / store.RUNS_FOLDER)
-    with store.claimed(folder, inputs.trials, overwrite=overwrite_output_dir):
-        records, failures = _run_missing(inputs, jobs)
-        if others := store.other_finished_runs(folder, inputs.trials):
+    with locked(output_dir) as folder:
+        inputs = claim_runs(plan, folder, overwrite=overwrite_output_dir)
+        records, failures = run_missing(inputs, jobs)
+        others = store.other_finished_runs(folder, inputs.trials)
+        if others:
             say(f"{folder} also keeps {count(others, 'run')} that this command does not ask for.")
-        summaries = [
-            summarise(task, [trial for trial in inputs.trials if trial.task is task], records) for task in inputs.tasks
-        ]
+        summaries = []
+        for task in inputs.tasks:
+            summaries.append(summarise(task, [trial for trial in inputs.trials if trial.task is task], records))
         comparison = Comparison(summaries, failures, inputs.facets)
         _write(folder, comparison, {})  # first without the slow figures, which a kill may cut short
-        say("Drawing the figures.")
-        figures = {each.task.name: describe_geometry(each, inputs.facets, plan.words) for each in summaries}
-        if any(each.missing == NO_SCIKIT_LEARN for own in figures.values() for each in own):
-            warnings.warn("The report lacks t-SNE and its k-means score. Run: pip install scikit-learn", stacklevel=2)
-        _write(folder, comparison, figures)
+        _write(folder, comparison, _figures(comparison, plan.words))
     say(f"Wrote {folder / store.REPORT_FILE} and {folder / store.RESULTS_FILE}.")
     return comparison
+
+
+def claim_runs(plan: Plan, folder: Path, *, overwrite: bool) -> Inputs:
+    """Read the plan's inputs, and give each of its runs a place in `folder`, which the caller has locked."""
+    store.check_folder(folder, overwrite=overwrite)
+    as_first_release = store.begun_by_first_release(folder) and not overwrite
+    if as_first_release:
+        message = f"Release 0.1 began {folder}, so its presets are used. --overwrite-output-dir trains with today's."
+        say(for_caller(message))
+    inputs = prepare(plan, folder / store.RUNS_FOLDER, as_first_release=as_first_release)
+    store.claim(folder, inputs.trials, overwrite=overwrite)
+    return inputs
+
+
+def _figures(comparison: Comparison, words: Sequence[str]) -> dict[str, list[Geometry]]:
+    say("Drawing the figures.")
+    figures = {each.task.name: describe_geometry(each, comparison.facets, words) for each in comparison.summaries}
+    if any(geometry.missing == NO_SCIKIT_LEARN for own in figures.values() for geometry in own):
+        warnings.warn("The report lacks t-SNE and its k-means score. Run: pip install scikit-learn", stacklevel=3)
+    return figures
 
 
 def make_plan(
@@ -78,55 +95,70 @@ def make_plan(
     Args:
         settings: the data, `preset`, `token_pattern`, and fields of `PrismConfig` and `TrainingArguments`.
     """
-    data = {each.name: value for each in fields(DataSource) if (value := settings.pop(each.name, None)) is not None}
-    recipe_of(settings)
-    base = None if config is None or "task" in data else data.pop("data_dir", None)
-    plan = {} if config is None else read_config(config, base)
-    if data and "tasks" in plan:
-        flag = f"--{next(iter(data)).replace('_', '-')}"
-        raise InputError(f"{config} lists its own tasks. Leave {flag} out, or put it in a task there.")
+    data = {each.name: settings.pop(each.name, None) for each in fields(DataSource)}
+    data = {name: value for name, value in data.items() if value is not None}
+    recipe_of(settings)  # a mistake in the flags shows without a line of the file before it
+    plan = {} if config is None else _read_plan(config, data)
     if not data and "tasks" not in plan:
         raise InputError("No data was named. Give --train-file, --dataset-name, --task, or a --config with `tasks`.")
+
+    shared_settings = plan.pop("settings", {})
+    tasks = plan.get("tasks") or [TaskEntry(source=DataSource(**data))]
+    plan["tasks"] = [replace(task, settings=shared_settings | task.settings | settings) for task in tasks]
+    if facets:
+        plan["facet_sets"] = {"": [PlannedFacet(os.fspath(spec)) for spec in facets]}
+    if methods:
+        plan["methods"] = [MethodEntry(method=method) for method in methods]
+        if "prism" not in methods:
+            plan.pop("projections", None)
+    if projections:
+        plan["projections"] = projections
+    if seeds:
+        plan["seeds"] = seeds
+    if words:
+        plan["words"] = [valid_unicode(word) for word in words]
+    return Plan(**plan)
+
+
+def _read_plan(config: str | os.PathLike[str], data: dict[str, Any]) -> dict[str, Any]:
+    """Unless it goes with --task, --data-dir says where the file's paths start, and is taken out of `data`."""
+    base = None if "task" in data else data.pop("data_dir", None)
+    plan = read_config(config, base)
+    if data and "tasks" in plan:
+        raise InputError(
+            f"{config} lists its own tasks. Leave {flag(next(iter(data)))} out, or put it in a task there."
+        )
     for entry in plan.get("tasks", ()):
         if base is not None and entry.source.task is not None and entry.source.data_dir is None:
             warnings.warn(
                 f"{entry.place}: {entry.source.task} is downloaded, since --data-dir only says where the file's paths "
                 "start. To read it from there, give the task a `data_dir`.",
-                stacklevel=2,
+                stacklevel=3,
             )
-    shared = plan.pop("settings", {})
-    tasks = plan.get("tasks") or [TaskEntry(source=DataSource(**data))]
-    plan["tasks"] = [replace(task, settings=shared | task.settings | settings) for task in tasks]
-    if facets or "facet_sets" not in plan:
-        plan["facet_sets"] = {"": [Spec(os.fspath(spec)) for spec in facets or DEFAULT_FACETS]}
-    flags: dict[str, Any] = {
-        "methods": [MethodEntry(method=method) for method in methods or ()],
-        "projections": projections,
-        "seeds": seeds,
-        "words": list(map(valid_unicode, words or ())),
-    }
-    if methods and "prism" not in methods:
-        plan.pop("projections", None)
-    return Plan(**plan | {name: value for name, value in flags.items() if value})
+    return plan
 
 
-def _run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, store.Record], dict[Trial, str]]:
-    records = {trial: record for trial in inputs.trials if (record := store.read_record(trial))}
-    due, failures = [trial for trial in inputs.trials if trial not in records], {}
+def run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, store.RunRecord], dict[Trial, str]]:
+    """The records of the runs that have finished, now or earlier, and the errors of the others."""
+    saved = {trial: store.read_record(trial) for trial in inputs.trials}
+    records = {trial: record for trial, record in saved.items() if record is not None}
+    due = [trial for trial in inputs.trials if trial not in records]
     say(f"{count(len(inputs.trials), 'run')}: {len(records):,} finished earlier, {len(due):,} to do.")
+    failures = {}
     with closing(run_trials(due, inputs.facets, jobs)) as ended:
         for number, (trial, error) in enumerate(ended, 1):
-            if record := store.read_record(trial):
-                records[trial] = record
-                outcome = f"validation {trial.task.metric} {points(record.metrics[f'eval_{trial.task.metric}'])}"
-            else:
+            record, task = store.read_record(trial), trial.task
+            if record is None:
                 failures[trial] = error or "Its files were removed."
-                outcome = f"failed. {failures[trial]}"
+                outcome = f"failed. {printable(failures[trial])}"
+            else:
+                records[trial] = record
+                outcome = f"validation {task.metric} {task.measure.text(record.metrics[f'eval_{task.metric}'])}"
             say(f"[{number}/{len(due)}] {trial}: {outcome}")
     return records, {trial: failures[trial] for trial in due if trial in failures}
 
 
 def _write(folder: Path, comparison: Comparison, figures: dict[str, list[Geometry]]) -> None:
     with staged_folder(folder) as staging:
-        store.write_json(staging / store.RESULTS_FILE, results_json(comparison), indent=2)
-        (staging / store.REPORT_FILE).write_text(report_html(comparison, figures), encoding="utf-8", errors="replace")
+        write_json(staging / store.RESULTS_FILE, results_json(comparison), indent=2)
+        write_page(staging / store.REPORT_FILE, report_html(comparison, figures))

@@ -17,13 +17,17 @@ from ..evaluation.bootstrap import (
     seed_margin,
     tally,
 )
+from ..evaluation.measures import Measure
 from ..evaluation.scoring import PREFIXES, gold_labels
-from .inputs import Task, Trial
+from ..files.workspace import read_json
+from .inputs import ComparedTask, Trial
 from .plan import SINGLE, Variant
-from .store import PREDICTIONS_FILE, Record, read_json
-from .wording import points, size_text, speed_text
+from .store import PREDICTIONS_FILE, RunRecord
+from .wording import interval_text, size_text, speed_text
 
-_FEW_EXAMPLES, _FEW_SEEDS = 100, 3
+_FEW_EXAMPLES = 100  # with fewer, one example is more than a point, and percentile intervals are too narrow
+_FEW_SEEDS = 3  # two seeds give Welch's interval about one degree of freedom
+_ANSWERS = {BETTER: "Yes.", WORSE: "No, it is worse."}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +35,8 @@ class Row:
     """A model's runs on one task. `resampled` is its mean score in each resample of the bootstrap."""
 
     variant: Variant
-    runs: dict[Trial, Record]
+    runs: dict[Trial, RunRecord]
+    measure: Measure
     scores: list[float]
     validation: float
     resampled: np.ndarray
@@ -49,14 +54,28 @@ class Row:
         return stdev(self.scores) if len(self.scores) > 1 else None
 
     @property
+    def merit(self) -> float:
+        """Higher for a better validation score."""
+        return self.measure.merit(self.validation)
+
+    @property
     def cost(self) -> dict[str, int]:
         """The median over the seeds. Only the speed varies."""
         costs = [record.cost for record in self.runs.values()]
         return {name: round(median(cost[name] for cost in costs)) for name in costs[0]}
 
     def against(self, other: "Row") -> Difference:
-        margin = seed_margin(self.scores, other.scores)
-        return Difference.of(self.mean - other.mean, self.resampled - other.resampled, margin)
+        return Difference.of(
+            self.mean - other.mean,
+            self.resampled - other.resampled,
+            seed_margin(self._seed_scores, other._seed_scores),
+            lower_is_better=self.measure.lower_is_better,
+        )
+
+    @property
+    def _seed_scores(self) -> list[float]:
+        """TF-IDF runs once because a second seed would give the same score."""
+        return self.scores if self.variant.is_neural else self.scores * 2
 
 
 class Verdict(NamedTuple):
@@ -72,25 +91,27 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class TaskSummary:
     """`baseline` is what every row is set against. It is None only if no run finished."""
 
-    task: Task
+    task: ComparedTask
     rows: list[Row]
     baseline: Row | None
     verdicts: list[Verdict]
     cautions: list[str]
 
     def difference(self, row: Row) -> Difference | None:
-        return None if self.baseline is None or self.baseline is row else row.against(self.baseline)
+        if self.baseline is None or self.baseline is row:
+            return None
+        return row.against(self.baseline)
 
 
 def best_of(rows: Iterable[Row]) -> Row | None:
     """By validation scores: picking on the test scores would favour whichever was lucky there."""
-    return max(rows, key=lambda row: row.validation, default=None)
+    return max(rows, key=lambda row: row.merit, default=None)
 
 
-def summarise(task: Task, trials: Sequence[Trial], records: Mapping[Trial, Record]) -> Summary:
+def summarise(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, RunRecord]) -> TaskSummary:
     """`trials` are all that were planned for the task, and `records` has those that finished."""
     rows = _rows(task, trials, records)
     prisms = [row for row in rows if row.variant.method == "prism"]
@@ -99,54 +120,66 @@ def summarise(task: Task, trials: Sequence[Trial], records: Mapping[Trial, Recor
     combined = best_of(row for row in rows if len(row.variant.facets) > 1)
     first = best_of(prisms or rows)
     second = best_of(row for row in prisms or rows if row is not first)
+    noun = "prism" if prisms else "model"
     questions = {
         "Did combining help?": (combined, single),
         "Is the prism better than the best baseline?": (best_of(prisms), baseline),
-        f"Is the best {'prism' if prisms else 'model'} better than the next?": (first, second),
+        f"Is the best {noun} better than the next?": (first, second),
     }
     verdicts: list[Verdict] = []
     for question, (model, against) in questions.items():
         if model is not None and against is not None:
             verdicts.append(_verdict(task, question, model, against, verdicts))
-    return Summary(task, rows, baseline or second or first, verdicts, list(_cautions(task, rows, trials, records)))
+    cautions = list(_cautions(task, rows, trials, records))
+    return TaskSummary(task, rows, baseline or second or first, verdicts, cautions)
 
 
-def _rows(task: Task, trials: Sequence[Trial], records: Mapping[Trial, Record]) -> list[Row]:
-    if not (finished := [trial for trial in trials if trial in records]):
+def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, RunRecord]) -> list[Row]:
+    finished = [trial for trial in trials if trial in records]
+    if not finished:
         return []
     gold = gold_labels(task.dataset(task.split))
     tallies = [tally(task.metric, read_json(trial.folder / PREDICTIONS_FILE), gold) for trial in finished]
     resampled = dict(zip(finished, resample_examples(tallies), strict=True))
+    finished.sort(key=lambda trial: trial.seed or 0)
     rows = []
     for name in dict.fromkeys(trial.variant.name for trial in trials):
-        if own := sorted((trial for trial in finished if trial.variant.name == name), key=lambda trial: trial.seed):
-            scores, validation = (
-                [records[trial].metrics[PREFIXES[split] + task.metric] for trial in own]
-                for split in (task.split, "validation")
-            )
-            means = resample_seeds(np.stack([resampled[trial] for trial in own]), name)
-            rows.append(Row(own[0].variant, {trial: records[trial] for trial in own}, scores, fmean(validation), means))
+        runs = {trial: records[trial] for trial in finished if trial.variant.name == name}
+        if not runs:
+            continue
+        row = Row(
+            variant=next(iter(runs)).variant,
+            runs=runs,
+            measure=task.measure,
+            scores=[record.metrics[PREFIXES[task.split] + task.metric] for record in runs.values()],
+            validation=fmean(record.metrics[PREFIXES["validation"] + task.metric] for record in runs.values()),
+            resampled=resample_seeds(np.stack([resampled[trial] for trial in runs]), name),
+        )
+        rows.append(row)
     return rows
 
 
-def _verdict(task: Task, question: str, model: Row, against: Row, earlier: Sequence[Verdict]) -> Verdict:
+def _verdict(task: ComparedTask, question: str, model: Row, against: Row, earlier: Sequence[Verdict]) -> Verdict:
     difference = model.against(against)
-    answer = {BETTER: "Yes.", WORSE: "No, it is worse."}.get(difference.outcome, "No real difference.")
+    answer = _ANSWERS.get(difference.outcome, "No real difference.")
     if any((verdict.model, verdict.against) == (model, against) for verdict in earlier):
         return Verdict(question, model, against, answer, f"These are again {model.name} and {against.name}.")
-    value, low, high = (points(each, signed=True) for each in (difference.value, difference.low, difference.high))
+    measure = task.measure
+    gap = measure.text(difference.value, signed=True)
+    if measure.in_percent:
+        gap += " points"
     sizes = [size_text(row.cost["bytes"]) for row in (model, against)]
     speeds = [speed_text(row.cost["words_per_second"]) for row in (model, against)]
     evidence = (
-        f"In {task.split} {task.metric}, {model.name} has {points(model.mean)} and {against.name} has "
-        f"{points(against.mean)}: {value} points, with a {CONFIDENCE:.0%} interval of {low} to {high}. "
+        f"In {task.split} {task.metric}, {model.name} has {measure.text(model.mean)} and {against.name} has "
+        f"{measure.text(against.mean)}: {gap}, with a {CONFIDENCE:.0%} interval of {interval_text(difference, measure)}. "
         f"It takes {sizes[0]} against {sizes[1]}, and reads {speeds[0]} words a second against {speeds[1]}."
     )
     return Verdict(question, model, against, answer, evidence)
 
 
 def _cautions(
-    task: Task, rows: Sequence[Row], trials: Sequence[Trial], records: Mapping[Trial, Record]
+    task: ComparedTask, rows: Sequence[Row], trials: Sequence[Trial], records: Mapping[Trial, RunRecord]
 ) -> Iterator[str]:
     if task.splits.stand_in:
         yield "This data is a stand-in for the benchmark. Its scores can't be compared with published ones."
@@ -155,12 +188,19 @@ def _cautions(
             "There is no test split, so these are the validation scores that also picked each epoch and the baseline. "
             "They are too high, and the verdicts too sure. Give --test-file."
         )
-    if (examples := len(task.dataset(task.split))) < _FEW_EXAMPLES:
+    examples = len(task.dataset(task.split))
+    if examples < _FEW_EXAMPLES:
         yield f"The {task.split} split has only {examples} examples, so the intervals themselves are rough."
-    if rows and (seeds := min(len(row.runs) for row in rows)) < _FEW_SEEDS:
+    trivial = task.measure.merit(task.trivial_baseline.metrics[task.metric])
+    if rows and all(task.measure.merit(row.mean) <= trivial for row in rows):
+        yield f"No model does better than {task.trivial_baseline.name}."
+
+    seeds = min((len(row.runs) for row in rows if row.variant.is_neural), default=_FEW_SEEDS)
+    if seeds < _FEW_SEEDS:
         how = "one seed the intervals leave out" if seeds == 1 else "two seeds the intervals are very rough about"
         yield f"With {how} the luck of training. Give {_FEW_SEEDS} or more with --seeds."
-    if all(len(trial.variant.facets) == 1 for trial in trials):
+    if max((len(trial.variant.facets) for trial in trials), default=0) == 1:
         yield "Every model has one facet, so nothing here shows whether combining helps. Give more with --facets."
-    if failed := sum(trial not in records for trial in trials):
+    failed = sum(trial not in records for trial in trials)
+    if failed:
         yield f"{failed} of {len(trials)} runs failed, and are left out."

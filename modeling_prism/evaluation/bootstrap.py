@@ -18,7 +18,6 @@ from ..core.tables import chunks
 RESAMPLES = 5000
 CONFIDENCE = 0.95
 BETTER, WORSE, NO_DIFFERENCE = "better", "worse", "no real difference"
-LOWER_IS_BETTER = ("mse",)
 
 _CELLS = 4_000_000  # of the matrix of draws that is held at once: 32 MB
 _ROUNDING = 1e-12  # a smaller difference is float64's error in summing the same scores in another order
@@ -132,6 +131,12 @@ def tally(metric: str, predictions: Sequence[Any], references: Sequence[Any]) ->
         numerators.append(len(predicted & gold))
         denominators.append(ratio.predicted_weight * len(predicted) + ratio.gold_weight * len(gold))
     return RatioTally(_one_row(numerators), _one_row(denominators))
+
+
+def plain_score(metric: str, predictions: Sequence[Any], references: Sequence[Any]) -> float:
+    """The metric with each example drawn once."""
+    each_once = np.ones((len(references), 1))
+    return float(tally(metric, predictions, references).scores(each_once)[0])
 
 
 def _macro_f1_tally(predictions: Sequence[Any], references: Sequence[Any]) -> RatioTally:

@@ -12,7 +12,8 @@ from datasets import Dataset
 from scipy import sparse
 
 from ..core.errors import InputError, import_extra
-from .bootstrap import LOWER_IS_BETTER, tally
+from .bootstrap import plain_score
+from .measures import measure_of
 
 # scikit-learn's C, and the inverse of ridge regression's alpha. Rows of unit length want more than the default of 1.
 _INVERSE_PENALTIES = (2.0, 20.0)
@@ -111,9 +112,7 @@ def fit_tfidf(train: Dataset, validation: Dataset, *, problem_type: str, metric:
         heads = _single_label_heads(train_features, train_answers)
 
     def merit(head: LinearHead) -> float:
-        each_once = np.ones((len(held_answers), 1))
-        (score,) = tally(metric, head(held_features), held_answers).scores(each_once)
-        return -score if metric in LOWER_IS_BETTER else score
+        return measure_of(metric).merit(plain_score(metric, head(held_features), held_answers))
 
     return TfidfModel(features, max(heads, key=merit))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.tables import chunks
-from ..core.words import FALLBACKS
+from ..core.words import find_listed
 from ..facets.facet import Facet
 from .coverage import word_sources
 
@@ -15,16 +15,21 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
 
     Cutting words into pieces is slow, so a facet with pieces is searched among its first 100,000 words.
     """
-    (source,), (query,) = word_sources(facet, [word]), facet.embed([word])
+    (source,) = word_sources(facet, [word])
+    (query,) = facet.embed([word])
     if source == "missing" or not query.any():
         return {}
-    if (table := facet.word_table) is not None and source == "fallback" and not facet.piece_tables:
-        word = next(spelling for name in table.fallbacks if (spelling := FALLBACKS[name](word)) in table.index)
+    table = facet.word_table
+    if table is not None and not facet.piece_tables:  # the spelling that lent its vector is not a neighbour
+        listed = find_listed(word, table.index.get, table.fallbacks)
+        if listed is not None:
+            word = listed[0]
     words = facet.words[:MOST_SPELLED_WORDS] if facet.piece_tables else facet.words
     cosines = np.empty(len(words), dtype=np.float32)
     for part in chunks(len(words)):
         vectors = facet.embed(words[part])
         lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(query)
         cosines[part] = np.divide(vectors @ query, lengths, out=np.full_like(lengths, -1), where=lengths > 0)
-    best = [row for row in np.argsort(-cosines, kind="stable")[: count + 1] if words[row] != word]
-    return {words[row]: float(cosines[row].clip(-1, 1)) for row in best[:count]}
+    closest = np.argsort(-cosines, kind="stable")[: count + 1]  # one more, in case the word itself is among them
+    others = [row for row in closest if words[row] != word]
+    return {words[row]: float(cosines[row].clip(-1, 1)) for row in others[:count]}

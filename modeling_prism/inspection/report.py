@@ -15,7 +15,9 @@ from ..facets.loading import load_spec
 from .coverage import Coverage, measure_coverage
 from .data_summary import DataSummary, summarise_data
 from .neighbours import nearest_words
-from .sources import SavedModel, is_data_file, name_splits
+from .sources import InspectedModel, is_data_file, name_splits
+
+_NAMING_FIELDS = ("dataset_name", "task", *(f"{split}_file" for split in SPLITS))
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class ModelSummary:
     embedding_dim: int
     collapsed: bool
     vocab_size: int
+    problem_type: str | None
     labels: list[str]
+    thresholds: list[float] | None
     facets: list[dict[str, Any]]
     coverage: Coverage | None = None
     neighbours: dict[str, float] | None = None
@@ -64,7 +68,7 @@ def inspect(
 ) -> Inspection:
     """Describe data files, facets and a model, and how they fit together. `data` are the fields of a `DataSource`."""
     files = [source for source in sources if is_data_file(source)]
-    others = {source: SavedModel.find(source) for source in sources if source not in files}
+    others = {source: InspectedModel.find(source) for source in sources if source not in files}
     models = [model for model in others.values() if model is not None]
     specs = [*(source for source, model in others.items() if model is None), *facets]
     source = _data_source(files, DataSource(**data))
@@ -76,14 +80,17 @@ def inspect(
         raise InputError("--word looks for neighbours in a model or a facet. Give one, as in --facets SPEC.")
     word = None if word is None else valid_unicode(word)
 
-    summary, counts = (None, None) if source is None else summarise_data(load_splits(source))
+    summary, counts = None, None
+    if source is not None:
+        summary, counts = summarise_data(load_splits(source))
     model = _summarise_model(models[0], counts, word) if models else None
-    return Inspection(summary, model, [_summarise_facet(load_spec(spec), counts, word) for spec in specs], word)
+    facet_summaries = [_summarise_facet(load_spec(spec), counts, word) for spec in specs]
+    return Inspection(summary, model, facet_summaries, word)
 
 
 def _data_source(files: list[str], flags: DataSource) -> DataSource | None:
     given = [field.name for field in fields(flags) if getattr(flags, field.name) is not None]
-    naming = [name for name in given if name in ("dataset_name", "task", *(f"{split}_file" for split in SPLITS))]
+    naming = [name for name in given if name in _NAMING_FIELDS]
     if files and naming:
         raise InputError(f"{files[0]} and {flag(naming[0])} each name the data. Give only one of them.")
     if files:
@@ -108,12 +115,14 @@ def _summarise_facet(facet: Facet, counts: Counter[str] | None, word: str | None
     return FacetSummary(facet.name, facet.dim, len(facet.words), bool(facet.piece_tables), facet.origin, **findings)
 
 
-def _summarise_model(model: SavedModel, counts: Counter[str] | None, word: str | None) -> ModelSummary:
+def _summarise_model(model: InspectedModel, counts: Counter[str] | None, word: str | None) -> ModelSummary:
     config = model.config
     try:
         summary = ModelSummary(
             name=model.source,
-            architecture=(config.get("architectures") or ["PrismModel"])[0],
+            architecture=model.architecture,
+            problem_type=model.problem_type,
+            thresholds=[float(threshold) for threshold in config.get("thresholds") or ()] or None,
             labels=[config["id2label"][key] for key in sorted(config.get("id2label") or (), key=int)],
             facets=[{"name": each["name"], "dim": int(each["dim"]), **each} for each in config["facets"]],
             **{key: config[key] for key in ("method", "projection", "embedding_dim", "collapsed", "vocab_size")},

@@ -12,6 +12,7 @@ from typing import Any
 from ..core.errors import InputError, check_format_version
 from ..core.tables import FORMAT_VERSION
 from ..data.content import read_content
+from ..data.examples import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..facets.facet import Facet
 from ..facets.loading import load_facet
 from ..facets.readers import fasttext_model, word2vec_binary
@@ -23,6 +24,9 @@ from ..files.names import TASK_FILE
 _DATA_NAME = re.compile(r".*\.(conllu?|iob2?|bio|[ct]sv|jsonl?|parquet|xlsx)", re.IGNORECASE)
 _VECTOR_NAME = re.compile(r".*\.(vec|bin|ftz|npy|kv|model|safetensors)(\.(gz|bz2|xz))?", re.IGNORECASE)
 _SPLIT_WORDS = {"train": "train", "validation": "dev|val|testa", "test": "test(?!a)"}
+_SAMPLED_BYTES, _SAMPLED_LINES = 1 << 16, 50
+_SAMPLED_VALUES = 8  # at each end of a row
+_PROBLEM_TYPES = {"PrismForTokenClassification": TOKEN_CLASSIFICATION, "PrismForSequenceClassification": SINGLE_LABEL}
 
 
 def is_data_file(source: str) -> bool:
@@ -31,22 +35,25 @@ def is_data_file(source: str) -> bool:
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
         return bool(_DATA_NAME.fullmatch(source)) and "=" not in source
     try:
-        head = read_content(source, size=1 << 16).data
+        head = read_content(source, size=_SAMPLED_BYTES).data
     except InputError:
         return not source.lower().endswith(".zip") and not _VECTOR_NAME.fullmatch(source)
     if head.startswith((b"PAR1", b"PK")):
         return True
     if _VECTOR_NAME.fullmatch(source) or fasttext_model.recognises(head) or word2vec_binary.recognises(head):
         return False
-    rows = [line.split() for line in head.replace(b"\0", b"").splitlines()[:50] if line.strip()]
-    return 2 * sum(map(_is_vector_row, rows)) < len(rows) or not rows
+    lines = head.replace(b"\0", b"").splitlines()[:_SAMPLED_LINES]  # without its zero bytes, UTF-16 reads as ASCII
+    rows = [line.split() for line in lines if line.strip()]
+    return not rows or sum(map(_is_vector_row, rows)) < len(rows) / 2
 
 
 def _is_vector_row(fields: list[bytes]) -> bool:
-    values = fields[max(1, len(fields) - 8) :]
-    if not values or not all(map(NUMBER.fullmatch, values[-2:])):
+    """A word and then only numbers. Just two whole numbers may be the end of a text and its class."""
+    values = fields[1:]
+    sampled = values[:_SAMPLED_VALUES] + values[-_SAMPLED_VALUES:]
+    if len(values) < 2 or not all(map(NUMBER.fullmatch, sampled)):
         return False
-    return sum(b"." in value for value in values[-2:]) == 2 or (len(values) > 2 and all(map(NUMBER.fullmatch, values)))
+    return len(values) > 2 or all(b"." in value for value in values)
 
 
 def name_splits(files: Sequence[str]) -> dict[str, str]:
@@ -59,18 +66,20 @@ def name_splits(files: Sequence[str]) -> dict[str, str]:
         for file in files
         if re.search(rf"(?<![a-z])({words})", Path(file).name.lower())
     }
-    return told if sorted(told.values()) == sorted(files) else dict(zip(_SPLIT_WORDS, files, strict=False))
+    if sorted(told.values()) == sorted(files):
+        return told
+    return dict(zip(_SPLIT_WORDS, files, strict=False))
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class InspectedModel:
     """A model's folder or Hub id, and its config.json."""
 
     source: str
     config: dict[str, Any]
 
     @classmethod
-    def find(cls, source: str) -> "SavedModel | None":
+    def find(cls, source: str) -> "InspectedModel | None":
         """None if the source is anything else, which `load_spec` then reads or explains."""
         if not os.path.isdir(local_path(source)) and installed_pipeline(source) is not None:  # noqa: PTH112
             return None
@@ -88,6 +97,18 @@ class SavedModel:
             return None
         check_format_version(source, config.get("format_version"), FORMAT_VERSION)
         return cls(source, config)
+
+    @property
+    def architecture(self) -> str:
+        return str((self.config.get("architectures") or ["PrismModel"])[0])
+
+    @property
+    def problem_type(self) -> str | None:
+        """None for a model without a head."""
+        usual = _PROBLEM_TYPES.get(self.architecture)
+        if usual == SINGLE_LABEL:
+            return self.config.get("problem_type") or usual
+        return usual
 
     def meta_embeddings(self) -> Facet:
         """The model's word vectors. Only a model that is not collapsed needs torch for this."""
@@ -109,6 +130,5 @@ class SavedModel:
         from ..core import modeling_prism as models
         from ..core.tokenization_prism import PrismTokenizer
 
-        architecture = (self.config.get("architectures") or ["PrismModel"])[0]
-        model = getattr(models, architecture, models.PrismModel).from_pretrained(self.source)
+        model = getattr(models, self.architecture, models.PrismModel).from_pretrained(self.source)
         return model, PrismTokenizer.from_pretrained(self.source)

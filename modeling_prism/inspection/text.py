@@ -1,72 +1,85 @@
 """An `Inspection` as text for a terminal."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
+from ..core.errors import printable
 from ..data.columns import flag
-from ..data.examples import KIND_NAMES, count
-from .data_summary import DataSummary
+from ..data.examples import KIND_NAMES, MULTI_LABEL, REGRESSION, TOKEN_CLASSIFICATION, count
+from ..files.text_tables import format_table
+from .data_summary import DataSummary, MultiLabelSplitSummary, RegressionSplitSummary
 from .report import FacetSummary, Inspection, ModelSummary
 
-_MOST_LABELS = 30
+_MOST_LABELS = 30  # so that a report fits on a screen or two
+_LONGEST_WORD, _LONGEST_VALUE = 40, 100
+_PROBLEM_NOTES = {MULTI_LABEL: "multi-label", REGRESSION: "regression"}
+_SCHEME_NOTES = {"plain": "plain tags", "IOB2": "IOB2 spans"}
 
 
 def inspection_text(report: Inspection) -> str:
     sections = []
     if report.data is not None:
-        sections += [_data(report.data), _labels(report.data), _overlap(report.data)]
+        labels = _values if report.data.problem_type == REGRESSION else _labels
+        sections += [_data(report.data), labels(report.data), _overlap(report.data)]
     if report.model is not None:
         sections.append(_model(report.model))
     sections += map(_facet, report.facets)
     embeddings = [each for each in (report.model, *report.facets) if each is not None]
     sections += [_coverage(embeddings), _neighbours(report)]
-    return "\n\n".join(filter(None, ("\n".join(map(_printable, lines)) for lines in sections)))
+    paragraphs = ["\n".join(map(printable, lines)) for lines in sections]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
-def _printable(text: str) -> str:
-    """Words and labels come from files, and must not move the cursor or break a row."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    """Indented rows whose first `left` columns are flush left, and the others flush right."""
-    rows = [[_printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [cell + gaps[place] if place < left else gaps[place] + cell for place, cell in enumerate(row)]
-        yield "  " + "  ".join(cells).rstrip()
+def _table(rows: Iterable[Sequence[str]], left: int = 1) -> list[str]:
+    return format_table(rows, left=left, indent=2).splitlines()
 
 
 def _data(data: DataSummary) -> Iterator[str]:
-    schemes = {None: "", "plain": ", plain tags", "IOB2": ", IOB2 spans"}
-    yield f"Data {data.name}: {KIND_NAMES[data.kind]}" + schemes.get(data.scheme, f", {data.scheme} spans read as IOB2")
+    notes = [KIND_NAMES[data.kind]]
+    if data.problem_type in _PROBLEM_NOTES:
+        notes.append(_PROBLEM_NOTES[data.problem_type])
+    if data.scheme is not None:
+        notes.append(_SCHEME_NOTES.get(data.scheme, f"{data.scheme} spans read as IOB2"))
+    yield f"Data {data.name}: {', '.join(notes)}"
+
     numbers = ("examples", "tokens", "longest", "repeated", "conflicting")
-    rows = [[name, s.format, *(f"{getattr(s, number):,}" for number in numbers)] for name, s in data.splits.items()]
-    yield from _table([["split", "format", *numbers], *rows], left=2)
-    readings: dict[str, list[str]] = {}
+    rows = [["split", "format", *numbers]]
+    splits_by_reading = defaultdict(list)
     for name, split in data.splits.items():
-        if split.columns:
-            flags = (f"{flag(option)} {column}" for option, column in sorted(split.columns.items())[::-1])
-            readings.setdefault(" ".join(flags), []).append(name)
-    for reading, names in readings.items():
-        yield f"  Read as with {reading}" + f" ({', '.join(names)})" * (len(readings) > 1)
+        rows.append([name, split.format, *(f"{getattr(split, number):,}" for number in numbers)])
+        flags = [f"{flag(option)} {column}" for option, column in sorted(split.columns.items(), reverse=True)]
+        if flags:
+            splits_by_reading[" ".join(flags)].append(name)
+    yield from _table(rows, left=2)
+    for reading, names in splits_by_reading.items():
+        which = f" ({', '.join(names)})" if len(splits_by_reading) > 1 else ""
+        yield f"  Read as with {reading}{which}"
 
 
 def _labels(data: DataSummary) -> Iterator[str]:
-    has_spans = any(split.spans for split in data.splits.values())
-    counts: list[Mapping[str, int]] = [(s.spans or {}) if has_spans else s.labels for s in data.splits.values()]
-    ranked = [label for label, _ in sum(map(Counter, counts), Counter()).most_common()]
-    yield count(len(ranked), "span type" if has_spans else "tag" if data.kind == "tagging" else "label")
-    rows = [[label, *(f"{each.get(label, 0):,}" for each in counts)] for label in ranked[:_MOST_LABELS]]
+    splits = data.splits.values()
+    if any(split.spans for split in splits):
+        noun, counts = "span type", [Counter(split.spans) for split in splits]
+    else:
+        noun = "tag" if data.problem_type == TOKEN_CLASSIFICATION else "label"
+        counts = [Counter(split.labels) for split in splits]
+    ranked = [label for label, _ in sum(counts, Counter()).most_common()]
+    yield count(len(ranked), noun)
+    rows = [[label, *(f"{each[label]:,}" for each in counts)] for label in ranked[:_MOST_LABELS]]
     yield from _table([["", *data.splits], *rows])
     if len(ranked) > _MOST_LABELS:
         yield f"  and {len(ranked) - _MOST_LABELS:,} rarer ones, which --json lists"
+
+    sizes = [split.labels_per_example for split in splits if isinstance(split, MultiLabelSplitSummary)]
+    if sizes:
+        yield from ("", "Examples by their number of labels")
+        yield from _table([["", *data.splits], *([name, *(f"{each[name]:,}" for each in sizes)] for name in sizes[0])])
+
+
+def _values(data: DataSummary) -> Iterator[str]:
+    values = [split.values for split in data.splits.values() if isinstance(split, RegressionSplitSummary)]
+    yield "The values to predict"
+    yield from _table([["", *data.splits], *([name, *(f"{each[name]:.4g}" for each in values)] for name in values[0])])
 
 
 def _overlap(data: DataSummary) -> Iterator[str]:
@@ -78,22 +91,33 @@ def _overlap(data: DataSummary) -> Iterator[str]:
 
 
 def _model(model: ModelSummary) -> Iterator[str]:
-    yield f"Model {model.name}: {model.architecture}, {'collapsed' if model.collapsed else 'not collapsed'}"
-    labels = ", ".join(model.labels[:_MOST_LABELS]) + ", ..." * (len(model.labels) > _MOST_LABELS)
-    rows = [["method", model.method + f", projection {model.projection}" * (model.method == "prism")]]
-    rows.append(["vocabulary", count(model.vocab_size, "word")])
-    if model.labels:
-        rows.append([count(len(model.labels), "label"), labels])
+    notes = [model.architecture, "collapsed" if model.collapsed else "not collapsed"]
+    if model.problem_type in _PROBLEM_NOTES:
+        notes.insert(1, _PROBLEM_NOTES[model.problem_type])
+    yield f"Model {model.name}: {', '.join(notes)}"
+
+    method = f"prism, projection {model.projection}" if model.method == "prism" else model.method
+    rows = [["method", method], ["vocabulary", count(model.vocab_size, "word")]]
+    if model.labels and model.problem_type != REGRESSION:
+        rows.append([count(len(model.labels), "label"), _first_few(model.labels)])
+    if model.thresholds:
+        pairs = zip(model.labels, model.thresholds, strict=False)
+        rows.append(["thresholds", _first_few([f"{label} {threshold:.2f}" for label, threshold in pairs])])
     for facet in model.facets:
         weight = f", weight {facet['weight']:.3f}" if isinstance(facet.get("weight"), int | float) else ""
         rows.append(["facet", f"{facet['name']}, {facet['dim']} wide{weight}"])
     yield from _table(rows, left=2)
 
 
+def _first_few(labels: Sequence[str]) -> str:
+    shown = labels if len(labels) <= _MOST_LABELS else [*labels[:_MOST_LABELS], "..."]
+    return ", ".join(shown)
+
+
 def _facet(facet: FacetSummary) -> Iterator[str]:
     pieces = " and pieces for others" if facet.subword else ""
     yield f"Facet {facet.name}: {count(facet.words, 'word')}{pieces}, {facet.dim} wide"
-    yield from _table([[key, str(value)[:100]] for key, value in facet.origin.items()], left=2)
+    yield from _table([[key, str(value)[:_LONGEST_VALUE]] for key, value in facet.origin.items()], left=2)
 
 
 def _coverage(embeddings: Sequence[ModelSummary | FacetSummary]) -> Iterator[str]:
@@ -102,27 +126,29 @@ def _coverage(embeddings: Sequence[ModelSummary | FacetSummary]) -> Iterator[str
         return
     yield "Coverage of the tokens"
     shares = ("listed", "fallback", "pieces", "missing")
-    yield from _table([["", *shares], *([name, *(f"{getattr(c, s):.1%}" for s in shares)] for name, c in measured)])
+    rows = [[name, *(f"{getattr(coverage, share):.1%}" for share in shares)] for name, coverage in measured]
+    yield from _table([["", *shares], *rows])
     for name, coverage in measured:
-        if missing := coverage.commonest_missing:
-            yield f"  Missing from {name}: " + ", ".join(f"{word[:40]} ({n:,})" for word, n in missing.items())
+        missing = [f"{word[:_LONGEST_WORD]} ({times:,})" for word, times in coverage.commonest_missing.items()]
+        if missing:
+            yield f"  Missing from {name}: {', '.join(missing)}"
 
 
 def _neighbours(report: Inspection) -> Iterator[str]:
-    model, searched = report.model, [(each.name, each.neighbours) for each in report.facets]
+    model = report.model
+    searched = []
     if model is not None:
-        own = [(f"its facet {each['name']}", each.get("neighbours")) for each in model.facets]
-        searched = [(model.name, model.neighbours), *own, *searched]
-    if not (found := [(name, neighbours) for name, neighbours in searched if neighbours is not None]):
+        searched.append((model.name, model.neighbours))
+        searched += [(f"its facet {facet['name']}", facet.get("neighbours")) for facet in model.facets]
+    searched += [(facet.name, facet.neighbours) for facet in report.facets]
+    rows = [[name, _with_cosines(neighbours)] for name, neighbours in searched if neighbours is not None]
+    if not rows:
         return
     yield f"Neighbours of {report.word}, with their cosines"
-    rows = [
-        [
-            name,
-            ", ".join(f"{other} {cosine:.2f}" for other, cosine in neighbours.items()) or "(no vector for this word)",
-        ]
-        for name, neighbours in found
-    ]
     yield from _table(rows, left=2)
     if model is not None and model.collapsed and not report.facets:
         yield "  A collapsed model does not keep its facets apart. Name them in --facets to see their neighbours too."
+
+
+def _with_cosines(neighbours: dict[str, float]) -> str:
+    return ", ".join(f"{word} {cosine:.2f}" for word, cosine in neighbours.items()) or "(no vector for this word)"
