@@ -64,3 +64,8 @@ class NativeEngineHook(BuildHookInterface):
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()
+
+
+if __name__ == "__main__":  # rebuilds it in a checkout, after a change to the C
+    checkout = Path(__file__).resolve().parents[1]
+    print(compile_engine(checkout, checkout))

@@ -192,8 +192,3 @@ class Step:
 def _peak_at_zero(paths: np.ndarray) -> np.ndarray:
     """Only differences matter, and a long text's sums would lose them to rounding."""
     return paths - paths.max(axis=1, keepdims=True)
-
-
-def max_marginals(scores: np.ndarray, lengths: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """`Chain.max_marginals` for a tagger without a CRF."""
-    return Chain(labels, crf=False).max_marginals(scores, lengths)

@@ -1,6 +1,7 @@
 """Span tags in the IOB2 scheme, and the entities that they mark in a text. Needs no torch."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ SCORE_DIGITS = 6
 UNTYPED = "ENTITY"  # the type of a span whose tags are a bare B and I
 
 
+@lru_cache(maxsize=4096)
 def split_tag(tag: str) -> tuple[str, str]:
     """("B", "PER") for "B-PER", and ("O", "") for a tag that is no part of a span."""
     if tag in ("B", "I"):

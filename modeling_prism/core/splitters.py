@@ -4,15 +4,28 @@ To add a kind, write a class with the methods of `Splitter` and list it in `SPLI
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from .errors import check_choice
+
+_PRINTABLE_ASCII = re.compile("[!-~]+")
+_BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
+_BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
+
+
+class _AsciiShortcut(NamedTuple):
+    """What normalising and pre-tokenising come to for a word in ASCII. In full they take most of a new word's time."""
+
+    chunks: re.Pattern[str]
+    mark: str
+    lowercase: bool
 
 
 class Splitter(Protocol):
@@ -58,7 +71,8 @@ class TokenizerSplitter:
         self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
         listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
         last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
-        self._model, self._plain_form = self._backend.model, _plain_form(tokenizer, prefix)
+        self._model = self._backend.model
+        self._shortcut = _ascii_shortcut(tokenizer, prefix)
         self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,22 +86,15 @@ class TokenizerSplitter:
     def split(self, words: Sequence[str]) -> list[list[int]]:
         if self.title_caps:
             words = [word.title() if len(word) > 3 and word.isupper() else word for word in words]
-        bags = [self._plain_pieces(word) for word in words]
-        others = [number for number, bag in enumerate(bags) if not bag and words[number]]
-        if others:
-            texts = [self.prefix + words[number] for number in others]
-            encoding = self._backend.encode(texts, is_pretokenized=True, add_special_tokens=False)
-            owners: list[Any] = encoding.word_ids  # None only for special tokens
-            for owner, row in zip(owners, encoding.ids, strict=True):
-                bags[others[owner]].append(row)
+        bags = [self._pieces(word) for word in words]
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
-    def _plain_pieces(self, word: str) -> list[int]:
-        """The pieces of a word of ASCII letters or of digits, from the tokenizer's model alone. Others get none."""
-        if self._plain_form is None or not word.isascii() or not (word.isalpha() or word.isdigit()):
-            return []
-        mark, lowercase = self._plain_form
-        return [piece.id for piece in self._model.tokenize(mark + (word.lower() if lowercase else word))]
+    def _pieces(self, word: str) -> list[int]:
+        if self._shortcut is not None and _PRINTABLE_ASCII.fullmatch(word):
+            chunk_pattern, mark, lowercase = self._shortcut
+            chunks = chunk_pattern.findall(mark + (word.lower() if lowercase else word))
+            return [piece.id for chunk in chunks for piece in self._model.tokenize(chunk)]
+        return self._backend.encode(self.prefix + word, add_special_tokens=False).ids if word else []
 
     def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
         return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
@@ -105,12 +112,8 @@ class TokenizerSplitter:
         }
 
 
-def _plain_form(tokenizer: dict[str, Any], prefix: str) -> tuple[str, bool] | None:
-    """The mark that a plain word gets before the tokenizer's model sees it, and whether it is lower-cased.
-
-    Normalising and pre-tokenising take most of a new word's time. BERT's and GPT-2's ways of doing so are known to
-    change nothing else in such a word. For any other way, this is None.
-    """
+def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> _AsciiShortcut | None:
+    """The shortcut for BERT's and GPT-2's kinds of tokenizer, and None for any other."""
     if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
         return None
     normalizer, pre_tokenizer = tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer") or {}
@@ -118,9 +121,9 @@ def _plain_form(tokenizer: dict[str, Any], prefix: str) -> tuple[str, bool] | No
         return None
     lowercase = normalizer is not None and normalizer["lowercase"]
     if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
-        return "", lowercase
-    if pre_tokenizer.get("type") == "ByteLevel" and prefix == " ":
-        return "\u0120", lowercase  # its letter for a space
+        return _AsciiShortcut(_BERT_CHUNKS, "", lowercase)
+    if pre_tokenizer.get("type") == "ByteLevel" and pre_tokenizer.get("use_regex", True) and prefix == " ":
+        return _AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
     return None
 
 

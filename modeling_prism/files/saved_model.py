@@ -69,6 +69,8 @@ class SavedModel:
         """A float32 copy of a weight, which must have this shape."""
         if name not in self.arrays:
             raise InputError(f"{self.source} lacks the weights {name}. Download or save it again.")
+        if self.arrays[name].dtype.kind != "f":
+            raise ValueError(f"{name} is not in float32 or float16")
         weight = self.arrays[name].astype(np.float32)
         if weight.shape != shape:
             raise ValueError(f"{name} has the shape {weight.shape}, and config.json says {shape}")
@@ -119,7 +121,7 @@ class SavedModel:
 
 def _fits(data: TableData, rows: int, dim: int, vocab_size: int) -> bool:
     values, scales = data.table.values, data.table.scales
-    if values.shape != (rows, dim) or data.start < 0 or (values.dtype.kind == "i") != (scales is not None):
+    if values.shape != (rows, dim) or data.start < 0 or values.dtype.kind != ("f" if scales is None else "i"):
         return False
     if scales is not None and scales.shape != (rows,):
         return False

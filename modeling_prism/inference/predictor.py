@@ -97,7 +97,7 @@ class Predictor:
         runner = self._runner
         options = answer_options(self, top_k=top_k, min_score=min_score)
         if isinstance(texts, str):
-            return runner.answers([runner.split(texts, pretokenized)], options)[0]
+            return runner.answer(runner.split(texts, pretokenized), options)
         _check_is_list(texts)
         return runner.answers((runner.split(text, pretokenized) for text in texts), options)
 

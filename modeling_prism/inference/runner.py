@@ -65,6 +65,10 @@ class Runner:
             answers += self.kind.answers(decoded, batch, options)
         return answers
 
+    def answer(self, text: SplitText, options: AnswerOptions) -> Answer:
+        batch, decoded = self._decode([text])
+        return self.kind.answers(decoded, batch, options)[0]
+
     def batches(self, texts: Iterable[SplitText]) -> Iterator[_Batch]:
         batch, words = [], 0
         for text in texts:

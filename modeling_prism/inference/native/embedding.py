@@ -1,10 +1,8 @@
 """A collapsed model's meta-embeddings, summed from its memory-mapped tables."""
 
-from itertools import chain
-
 import numpy as np
 
-from ...core.lookup import PAD_ID, Lookup
+from ...core.lookup import Entry, Lookup
 from ...core.tables import Table
 from ...core.words import check_fallbacks
 from ...files.saved_model import SavedModel
@@ -13,13 +11,20 @@ from . import compiled
 
 class NativeEmbedding:
     def __init__(self, saved: SavedModel) -> None:
-        self._words, *self._pieces = saved.tables
-        if self._words.rows is None or self._words.unknown is None:
+        words, *pieces = saved.tables
+        if words.rows is None or words.unknown is None:
             raise ValueError("its first table is not of words")
-        self._word_rows = self._words.rows.astype(np.int64)
-        self._unknown = self._words.unknown.astype(np.float32)
-        self._arrays = [_arrays(data.table) for data in saved.tables]
         self.dim = max(data.start + data.table.dim for data in saved.tables)
+        self._word_table, self._word_start = _arrays(words.table), words.start
+        self._word_rows = words.rows.astype(np.int64)
+        self._unknown = np.zeros(self.dim, dtype=np.float32)
+        self._unknown[words.start : words.start + words.table.dim] = words.unknown
+
+        self._piece_tables = []
+        first_id = len(self._word_rows)  # core/lookup.py describes the range of ids
+        for data in pieces:
+            self._piece_tables.append((first_id, _arrays(data.table), data.start))
+            first_id += len(data.table)
         self._lookup = Lookup(
             word_id=saved.vocabulary.get,
             vocab_size=len(self._word_rows),
@@ -30,32 +35,26 @@ class NativeEmbedding:
 
     def __call__(self, words: list[str]) -> np.ndarray:
         """(words, dim) in float32."""
-        word_ids, bags = zip(*self._lookup.entries(words), strict=True)
-        ids = np.fromiter(chain.from_iterable(bags), dtype=np.int64)
-        counts = np.fromiter(map(len, bags), dtype=np.int64)
+        entries = self._lookup.entries(words)
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
-        self._add_word_rows(word_ids, ids, counts, vectors)
+        self._add_word_rows(entries, vectors)
 
-        first_id = len(self._word_rows)  # core/lookup.py describes the range of ids
-        for data, arrays in zip(self._pieces, self._arrays[1:], strict=True):
-            compiled.add_means(arrays, first_id, ids, counts, vectors, data.start)
-            first_id += len(data.table)
+        ids = np.array([piece for _, bag in entries for piece in bag], dtype=np.int64)
+        counts = np.array([len(bag) for _, bag in entries], dtype=np.int64)
+        for first_id, arrays, start in self._piece_tables:
+            compiled.add_means(arrays, first_id, ids, counts, vectors, start)
         return vectors
 
-    def _add_word_rows(
-        self, word_ids: tuple[int, ...], ids: np.ndarray, counts: np.ndarray, vectors: np.ndarray
-    ) -> None:
-        start = self._words.start
-        columns = vectors[:, start : start + len(self._unknown)]
-        if not len(self._words.table):  # a model of pieces alone
-            columns[:] = self._unknown
+    def _add_word_rows(self, entries: list[Entry], vectors: np.ndarray) -> None:
+        if not len(self._word_table[0]):  # a model of pieces alone
+            vectors[:] = self._unknown
             return
-        entries = np.array(word_ids)
-        is_spelling = (ids > PAD_ID) & (ids < len(self._word_rows))
-        entries[np.repeat(np.arange(len(counts)), counts)[is_spelling]] = ids[is_spelling]
-        rows = self._word_rows[entries]
-        columns[rows < 0] = self._unknown
-        compiled.add_means(self._arrays[0], 0, rows, np.ones_like(rows), vectors, start)  # which passes over -1
+        # A word that is listed under another spelling has that spelling's id first in its bag.
+        vocab_size = len(self._word_rows)
+        word_ids = [bag[0] if bag and bag[0] < vocab_size else word_id for word_id, bag in entries]
+        rows = self._word_rows[word_ids]
+        vectors[rows < 0] = self._unknown
+        compiled.add_means(self._word_table, 0, rows, np.ones_like(rows), vectors, self._word_start)  # passes over -1
 
 
 def _arrays(table: Table) -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,5 +1,6 @@
 """Runs a collapsed LSTM model from its saved files, without torch."""
 
+import math
 import os
 from typing import Any
 
@@ -57,7 +58,7 @@ class NativeEngine(Engine):
         vectors = self._embedding(words)
         rows = quantised(vectors)
         assert rows.scales is not None and store.summands.scales is not None
-        if not np.isfinite(rows.scales).all():  # the tables are too large to check on loading
+        if not math.isfinite(sum(rows.scales.tolist())):  # the tables are too large to check on loading
             raise InputError(
                 f"The tables of {self._source} are not finite. Download or save it again."
             )

@@ -5,7 +5,8 @@ whole, and lives on until the last batch that reads it has ended. Having no lock
 """
 
 from collections.abc import Callable
-from itertools import islice, repeat
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -46,16 +47,14 @@ class WordStores:
     ) -> tuple[WordStore, np.ndarray]:
         """A store that has all these words, and the slot of each."""
         store = self._current
-        slots = np.fromiter(map(store.slots.get, words, repeat(-1)), dtype=np.int64, count=len(words))
-        places = (slots < 0).nonzero()[0]
-        if not len(places):
-            return store, slots
+        found: list[Any] = list(map(store.slots.get, words))
+        if None not in found:
+            return store, np.array(found, dtype=np.int64)
 
-        missing = [words[place] for place in places.tolist()]
-        new = list(dict.fromkeys(missing))
+        new = list(dict.fromkeys([word for word, slot in zip(words, found, strict=True) if slot is None]))
         taken = list(islice(store.free, len(new)))
         if len(taken) < len(new):  # the store is full, so all of the batch goes into a fresh one
-            missing, places = words, np.arange(len(words))
+            found = [None] * len(words)
             new = list(dict.fromkeys(words))
             store = WordStore(max(self._capacity, len(new)), *self._widths)
             taken = list(islice(store.free, len(new)))
@@ -64,6 +63,7 @@ class WordStores:
 
         fill(store, new, np.array(taken, dtype=np.int64))
         new_slots = dict(zip(new, taken, strict=True))
-        slots[places] = [new_slots[word] for word in missing]
-        store.slots.update({word: slot for word, slot in new_slots.items() if len(word) <= _LONGEST_LISTED})
-        return store, slots
+        for word, slot in new_slots.items():
+            if len(word) <= _LONGEST_LISTED:
+                store.slots[word] = slot
+        return store, np.array(list(map(new_slots.get, words, found)), dtype=np.int64)

@@ -85,18 +85,21 @@ typedef struct {
     const int16_t *rest; /* [units] of zeros: the state before a text */
 } Reading;
 
-static void step(const Reading *reading, const Lanes *lanes, size_t direction) {
+/* A lone text waits for its weights to come from the second-level cache. Going through the tiles up and down in turn
+ * finds some still in the first. */
+static void step(const Reading *reading, const Lanes *lanes, size_t direction, size_t number) {
     const Matrix *recurrent = reading->recurrent;
     size_t tiles = recurrent->tiles / 2;
-    for (size_t tile = 0; tile < tiles; tile++) {
+    for (size_t turn = 0; turn < tiles; turn++) {
+        size_t tile = number % 2 ? tiles - 1 - turn : turn, own_tile = direction * tiles + tile;
         /* A rare word's products are in main memory. Their two cache lines arrive during the multiplication. */
         for (size_t lane = 0; lane < lanes->count; lane++) {
             PREFETCH(lanes->products[lane] + tile * TILE);
             PREFETCH(lanes->products[lane] + tile * TILE + TILE / 2);
         }
-        size_t own_tile = direction * tiles + tile;
         int32_t sums[BLOCK][TILE];
-        reading->kernel->multiply(tile_weights(recurrent, own_tile), recurrent->pairs, lanes->previous, lanes->count, sums);
+        size_t pairs = number ? recurrent->pairs : 0; /* before the first step, all states are zeros */
+        reading->kernel->multiply(tile_weights(recurrent, own_tile), pairs, lanes->previous, lanes->count, sums);
         reading->kernel->update(lanes, tile, sums, recurrent->scales + own_tile * TILE, reading->state_scale);
     }
 }
@@ -108,7 +111,7 @@ static void read_texts(const Reading *reading, size_t direction) {
     size_t words_left[BLOCK] = {0}, places[BLOCK] = {0};
     const int16_t *previous[BLOCK] = {0};
 
-    for (;;) {
+    for (size_t number = 0;; number++) {
         Lanes lanes;
         lanes.count = 0;
         for (size_t lane = 0; lane < BLOCK; lane++) {
@@ -138,7 +141,7 @@ static void read_texts(const Reading *reading, size_t direction) {
         }
         if (!lanes.count)
             return;
-        step(reading, &lanes, direction);
+        step(reading, &lanes, direction, number);
     }
 }
 
