@@ -20,6 +20,7 @@ from ..data.examples import SINGLE_LABEL, count, warn
 from ..data.splits import Splits, hold_out
 from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
+from ..facets.facet import tables_of
 from . import checkpoints, correcting, defaults
 from .arguments import INCIDENTAL, training_arguments
 from .batching import Taught, Vary
@@ -84,7 +85,7 @@ def metrics_for(splits: Splits, recipe: Recipe, labels: list[str] | None = None)
     first = splits.metric
     if first is None and recipe.preset_for(splits).adapts and splits.problem_type == SINGLE_LABEL:
         first = "macro_f1"  # accuracy is blind to a rare class
-    names = metric_names("tagging" if splits.kind == "tagging" else splits.problem_type, labels)
+    names = metric_names(splits.problem_type, labels)
     return sorted(names, key=lambda name: name != first)
 
 
@@ -194,7 +195,7 @@ def _start(recipe: Recipe, preset: Preset, splits: Splits, problem: Problem, kin
         task: dict[str, Any] = {"kind": kind, "labels": problem.labels, "problem_type": problem.problem_type}
         model = new_model(facets, tokenizer, settings=preset.config | recipe.config, **task)
         problem.start(model, train, new_head=True)
-        return _Start(model, tokenizer, [source.table for facet in facets for source in facet._tables])
+        return _Start(model, tokenizer, [source.table for facet in facets for source in tables_of(facet)])
 
     saved, tokenizer = recipe.saved
     new_head = kinship is Kinship.OTHER_TASK

@@ -9,7 +9,8 @@ from datasets import Dataset
 
 from ..core.errors import printable
 from ..data.examples import REGRESSION, count, listing, warn
-from ..evaluation.scoring import gold_labels, score_dataset
+from ..data.splits import Splits
+from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
 from ..files.text_tables import format_table
 from ..inference.predictor import Predictor, runner_of
 from .fitting import Fitted
@@ -24,13 +25,23 @@ _COMPARED_EXAMPLES = 5000
 
 def answers_of(predictor: Predictor, dataset: Dataset) -> list[Any]:
     """In the form of the gold labels."""
-    return list(map(runner_of(predictor).kind.prediction, score_dataset(predictor, dataset)[1]))
+    return list(map(runner_of(predictor).kind.prediction, predictor(inputs_of(dataset))))
+
+
+def baseline(splits: Splits) -> dict[str, Any]:
+    """The name and the metrics, as in all_results.json, of what can be had without a model."""
+    record: dict[str, Any] = {"metrics": {}}
+    for split, dataset in splits.present().items():
+        if split in PREFIXES:
+            record["name"], metrics = baseline_scores(splits.present()["train"], dataset, splits.problem_type)
+            record["metrics"] |= {PREFIXES[split] + name: value for name, value in metrics.items()}
+    return record
 
 
 def say_scores(rows: dict[str, dict[str, float]], metrics: Sequence[str]) -> None:
     """A table of these metrics, with a row for each model. Its scores are named as in all_results.json."""
     first = next(iter(rows.values()))
-    names = [prefix + name for prefix in ("eval_", "test_") for name in metrics if prefix + name in first]
+    names = [prefix + name for prefix in PREFIXES.values() for name in metrics if prefix + name in first]
     table = [["", *names]]
     for title, scores in rows.items():
         table.append([title, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)])

@@ -19,10 +19,10 @@ from ..core.modeling_prism import IGNORED_LABEL, PrismForSequenceClassification,
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.spans import is_span_scheme, split_tag, tags_to_spans
 from ..core.task_kind import softmax
+from ..core.task_kinds import kind_for
 from ..core.task_multi_label import DEFAULT_THRESHOLD
 from ..core.tokenization_prism import PrismTokenizer
 from ..data.examples import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, quote
-from ..evaluation.metrics import score
 from ..evaluation.scoring import gold_labels, labels_in
 from . import calibration
 from .calibration import Calibration
@@ -62,6 +62,7 @@ class Problem(ABC):
         self, labels: Sequence[str], gold: Sequence[Any], metric: str | None = None, kept: Calibration | None = None
     ) -> None:
         self.labels, self.gold, self.metric, self.kept = list(labels), gold, metric, kept
+        self.kind = kind_for(self.problem_type, self.labels)
         self.numbers = {label: number for number, label in enumerate(labels)}
 
     @classmethod
@@ -116,7 +117,7 @@ class Problem(ABC):
         return Verdict(chosen, answers, self.metrics(answers, gold))
 
     def metrics(self, answers: Sequence[Any], gold: Sequence[Any]) -> dict[str, float]:
-        return score("tagging" if self.per_word else self.problem_type, self.labels, answers, gold).metrics
+        return self.kind.score(answers, gold).metrics
 
     def drift(self, logits: Tensor, earlier: Tensor) -> Tensor:
         """A loss, summed over the rows of (rows, labels), that holds the answers where they were."""

@@ -8,9 +8,11 @@ from typing import Any, Self
 from ..core.errors import InputError, check_choice
 from ..core.patterns import DOCUMENT_PATTERN, FIRST_PATTERNS, TOKEN_PATTERN
 from ..core.pretrained import PrismPreTrainedModel
+from ..core.task_kind import check_label_count
 from ..core.tokenization_prism import PrismTokenizer
 from ..core.words import WordFinder, check_pattern_finds_words
 from ..data.splits import Splits
+from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
@@ -19,6 +21,7 @@ from .presets import DEFAULT_FACETS, PRESETS, Preset, for_documents
 
 FacetSpec = str | os.PathLike[str] | Facet
 
+_MOST_TAGS_FOR_A_CRF = 100  # its work grows with their square, and from here on outweighs the LSTM's
 _HIDDEN_LAYER_SETTINGS = ("classifier_hidden_size", "classifier_dropout")
 
 
@@ -72,12 +75,17 @@ class Recipe:
     def preset_for(self, splits: Splits) -> Preset:
         """The preset for this data, without what would undo a setting of the user's."""
         preset = PRESETS[self.preset](splits.kind, splits.problem_type)
+        if not preset.adapts:
+            return self._for_documents(preset, splits)
         config = dict(preset.config)
-        if self.arguments.get("label_smoothing_factor"):
+        has_many_tags = config.get("crf") and len(labels_in(splits.present()["train"])) > _MOST_TAGS_FOR_A_CRF
+        if has_many_tags or self.arguments.get("label_smoothing_factor"):
             config.pop("crf", None)
         if splits.kind == "text" and any(name in self.config for name in _HIDDEN_LAYER_SETTINGS):
             config.pop("classifier_head", None)  # which would have no hidden layer
-        preset = preset._replace(config=config)
+        return self._for_documents(preset._replace(config=config), splits)
+
+    def _for_documents(self, preset: Preset, splits: Splits) -> Preset:
         if self.documents and splits.kind == "tagging":
             return for_documents(preset, [max(len(words), 1) for words in splits.present()["train"]["tokens"][:]])
         return preset
@@ -86,8 +94,9 @@ class Recipe:
         """With its facets loaded, and with what the user left open chosen for this data."""
         if self.settled or self.saved is not None:
             return self
+        train = splits.present()["train"]
+        check_label_count(len(labels_in(train)))  # before the facets are read
         if self.token_pattern:
-            train = splits.present()["train"]
             texts = map(" ".join, train["tokens"]) if splits.kind == "tagging" else train["text"]
             check_pattern_finds_words(self.token_pattern, texts)
         facets = [load_spec(spec) for spec in self.facets_for(splits)]

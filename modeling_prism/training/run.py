@@ -122,7 +122,8 @@ def train(
             before = predictor_for(TorchEngine(*recipe.saved))
             outcome.say_how_answers_moved(before, predictor, fitted, shown[0])
         outcome.warn_of_unpredicted(predictor, fitted)
-        outcome.say_scores({"this model": results}, shown[:2])
+        baseline = provenance["baseline"] = outcome.baseline(fitted.splits)
+        outcome.say_scores({"this model": results, f"baseline: {baseline['name']}": baseline["metrics"]}, shown[:2])
 
         provenance |= _data_record(source, fitted)
         provenance |= {"metrics": results, "commands": [command_line("train", **flags, output_dir=folder)]}

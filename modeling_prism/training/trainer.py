@@ -26,7 +26,7 @@ from transformers import (
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..core.errors import InputError
-from ..core.modeling_prism import IGNORED_LABEL, text_loss
+from ..core.modeling_prism import IGNORED_LABEL
 from ..core.orthogonal import unwatched
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tokenization_prism import PrismTokenizer
@@ -201,7 +201,7 @@ class PrismTrainer(Trainer):
             return logits.sum()
         if self.label_smoother is not None:
             return len(labels) * self.label_smoother({"logits": logits}, labels)
-        return len(labels) * text_loss(logits, labels, self._problem.problem_type)
+        return len(labels) * self._problem.kind.loss(logits, labels)
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(*args, **kwargs)
