@@ -13,7 +13,8 @@ from .words import WordFinder, valid_unicode
 
 def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: Lookup, finder: WordFinder) -> Any:
     """Encode in memory, part by part. `dataset.map` would hash the whole vocabulary and write a cache file."""
-    datasets = import_module("datasets")  # by name, since a model's code on the Hub must load without it
+    # By name, since a model's code on the Hub must load without them.
+    datasets, pyarrow = import_module("datasets"), import_module("pyarrow")
     if isinstance(dataset, datasets.DatasetDict):
         return datasets.DatasetDict(
             {name: encode_dataset(part, label2id, lookup=lookup, finder=finder) for name, part in dataset.items()}
@@ -30,31 +31,40 @@ def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: 
     types = dict.fromkeys(("input_ids", "token_type_ids", "attention_mask", "piece_ids", "piece_counts"), ids)
     if label2id is not None:
         types["labels"] = _label_feature(datasets, dataset.features[target], label2id, tagging)
-    features = datasets.Features(types)
+    schema = datasets.Features(types).arrow_schema
 
-    def split(text: str) -> list[str]:
-        return finder.words(valid_unicode(text))
-
-    parts = [datasets.Dataset.from_dict({name: [] for name in features}, features=features)]
+    parts = [schema.empty_table()]
     for part in chunks(len(dataset)):
         rows = dataset[part]
         _check_texts(rows, part.start)
-        firsts = [list(map(valid_unicode, words)) for words in rows["tokens"]] if tagging else map(split, rows["text"])
-        seconds = map(split, rows.get("text_pair") or [""] * (part.stop - part.start))
-        encoded = _encode(list(zip(firsts, seconds, strict=True)), lookup)
+        encoded = _encode(_words(rows, finder), lookup)
         if label2id is not None:
             encoded["labels"] = _labels(rows, label2id, part.start, types["labels"])
-        parts.append(datasets.Dataset.from_dict(encoded, features=features))
-    return datasets.concatenate_datasets(parts)
+        parts.append(pyarrow.table(encoded, schema=schema))
+    return datasets.Dataset(pyarrow.concat_tables(parts))
 
 
 def _check_texts(rows: dict[str, list[Any]], first_row: int) -> None:
-    for name in {"tokens"} & rows.keys() or {"text", "text_pair"} & rows.keys():
-        for number, value in enumerate(rows[name], first_row):
-            words = value if name == "tokens" else [value]
+    if "tokens" in rows:
+        for number, words in enumerate(rows["tokens"], first_row):
             if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-                wanted = "a list of strings" if name == "tokens" else "a string"
-                raise InputError(f"Row {number} has {value!r:.60} as its {name}. Give {wanted}.")
+                raise InputError(f"Row {number} has {words!r:.60} as its tokens. Give a list of strings.")
+        return
+    for name in ("text", "text_pair"):
+        for number, text in enumerate(rows.get(name, ()), first_row):
+            if not isinstance(text, str):
+                raise InputError(f"Row {number} has {text!r:.60} as its {name}. Give a string.")
+
+
+def _words(rows: dict[str, list[Any]], finder: WordFinder) -> list[tuple[list[str], list[str]]]:
+    """The words of each row's text, and those of its second text."""
+    if "tokens" in rows:
+        return [([valid_unicode(word) for word in words], []) for words in rows["tokens"]]
+    seconds = rows.get("text_pair", [""] * len(rows["text"]))
+    return [
+        (finder.words(valid_unicode(first)), finder.words(valid_unicode(second)))
+        for first, second in zip(rows["text"], seconds, strict=True)
+    ]
 
 
 def _encode(pairs: list[tuple[list[str], list[str]]], lookup: Lookup) -> dict[str, list[Any]]:
