@@ -162,7 +162,7 @@ def _settle_thresholds(config: PrismConfig) -> None:
     if len(thresholds) != config.num_labels or not all(0 <= threshold <= 1 for threshold in thresholds):
         raise InputError(
             f"thresholds must be a list of {config.num_labels} numbers from 0 to 1, one for each label, "
-            f"not {config.thresholds!r:.200}."
+            f"not {config.thresholds!r:.200}. With new labels, pass thresholds=None."
         )
     config.thresholds = thresholds
 

@@ -1,12 +1,9 @@
-"""Scoring a model on labelled data: `prism eval`, and the last step of `prism train`."""
+"""Scoring a model on labelled data: for `prism eval`, `compare` and `export`, and after training."""
 
-import json
-import os
-import warnings
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from datasets import Dataset
 
@@ -15,18 +12,10 @@ from ..core.task_kind import Answer
 from ..core.task_kinds import kind_for
 from ..data.examples import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
-from ..files.folders import own_files
-from ..files.hub import local_path
 from ..inference.predictor import Predictor, runner_of, task_of
 from .metrics import Scores, score
 
 PREFIXES = {"validation": "eval_", "test": "test_"}
-
-
-class Evaluation(NamedTuple):
-    data: str
-    split: str
-    scores: Scores
 
 
 def gold_labels(dataset: Dataset) -> list[Any]:
@@ -104,29 +93,6 @@ def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, floa
         return score_splits(predictor, read[0]), {"scored_on": read[0].name, "scored_files": file_names}
 
     return scorer
-
-
-def evaluate_model(model: str | os.PathLike[str], source: DataSource, predictions: Path | None = None) -> Evaluation:
-    """Score the test split. `predictions` gets a JSON object for each example, with the right answer under `gold`."""
-    if predictions is not None:
-        predictions, folder = local_path(predictions), local_path(model)
-        inputs = [source.train_file, source.validation_file, source.test_file, *(folder / n for n in own_files(folder))]
-        if predictions.resolve() in {local_path(path).resolve() for path in inputs if path is not None}:
-            raise InputError(f"--predictions {predictions} would overwrite the data or the model. Give another file.")
-    predictor = Predictor(model)
-    splits, split = load_held_out(predictor, source)
-    dataset = splits.present()[split]
-    if unknown := sorted(labels_in(dataset) - set(predictor.labels)):
-        warnings.warn(f"The model lacks the labels {', '.join(unknown[:20])}. They count as wrong.", stacklevel=2)
-    scores, results = score_dataset(predictor, dataset)
-    if predictions is not None:
-        predictions.parent.mkdir(parents=True, exist_ok=True)
-        texts = dataset.remove_columns([name for name in dataset.column_names if name not in ("text", "text_pair")])
-        rows = texts.to_list() if texts.column_names else [{}] * len(dataset)
-        with predictions.open("w", encoding="utf-8") as file:
-            for row, result, gold in zip(rows, results, gold_labels(dataset), strict=True):
-                file.write(json.dumps(row | result | {"gold": gold}) + "\n")
-    return Evaluation(splits.name, split, scores)
 
 
 def _check_kind(predictor: Predictor, splits: Splits) -> None:

@@ -113,7 +113,7 @@ def test_a_crf_tagger_shows_iob2_and_loads_with_any_labels(tmp_path, labels):
         tmp_path, id2label=dict(enumerate(labels)), ignore_mismatched_sizes=True
     )
     saved, tokenizer = tiny.build(crf=True)
-    assert model.config._labels == labels
+    assert list(model.config.id2label.values()) == labels
     assert tiny.logits(model, tokenizer).shape[2] == tiny.logits(model.train(), tokenizer).shape[2] == len(labels)
     expected = saved.crf.transitions if labels == tiny.TAGS else torch.zeros(6, 6)
     torch.testing.assert_close(model.crf.transitions, expected)
