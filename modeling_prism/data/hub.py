@@ -9,6 +9,7 @@ from typing import Any
 import datasets
 
 from ..core.errors import InputError
+from ..files.hub import hub_failure
 from .examples import Examples, NoLabelsError, ReadOptions, listing, quote, warn
 from .formats.parquet import table_records
 from .records import examples_from
@@ -64,11 +65,13 @@ def _download(name: str, config: str | None, revision: str | None) -> datasets.D
     except InputError:
         raise
     except Exception as error:  # `datasets` passes on the errors of its HTTP clients and file readers
+        cause, remedy = hub_failure(error)
         if "script" in str(error):
-            remedy = f"Try --dataset-revision {PARQUET_COPY}, the Hub's own copy in Parquet"
-        else:
-            remedy = "Check its id, --dataset-config-name and your connection, or give local files"
-        raise InputError(f"Can't load the data set {name} ({str(error).strip()}). {remedy}.") from error
+            remedy = f"Try --dataset-revision {PARQUET_COPY}, the Hub's own copy in Parquet."
+        elif remedy is None:
+            cause = str(error).strip()  # whose later lines may list the configurations
+            remedy = "Check its id, --dataset-config-name and your connection, or give local files."
+        raise InputError(f"Can't load the data set {name} ({cause}). {remedy}") from error
 
 
 def _find_builder(path: str, keywords: dict[str, Any]) -> datasets.DatasetBuilder:

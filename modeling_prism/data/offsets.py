@@ -6,7 +6,8 @@ from itertools import takewhile
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.words import LINE_BREAK, TOKEN_PATTERN, word_splitter
+from ..core.patterns import TOKEN_PATTERN
+from ..core.words import LINE_BREAK, WordFinder
 from .counting import Span, Word, recount
 from .examples import Examples, Origin, count, quote
 
@@ -33,7 +34,7 @@ def tag_by_offsets(
     texts: list[Any], written: list[Any], origin: Origin, token_pattern: str | None, *, reviewed: bool = False
 ) -> Examples:
     """Cut each text as the tokenizer will, and tag every token that a span touches."""
-    split = word_splitter(token_pattern or TOKEN_PATTERN).pre_tokenize_str
+    split = WordFinder(token_pattern or TOKEN_PATTERN).spans
     texts = ["" if text is None else text for text in texts]
     all_spans = []
     for row, (text, spans) in enumerate(zip(texts, written, strict=True)):

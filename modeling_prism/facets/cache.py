@@ -40,8 +40,8 @@ class CacheEntry(NamedTuple):
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("PRISM_CACHE"):
-        return local_path(chosen)
+    if os.environ.get("PRISM_CACHE"):
+        return local_path(os.environ["PRISM_CACHE"])
     return local_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "word-prisms"
 
 
@@ -53,7 +53,8 @@ def parse_once(source: Path, options: dict[str, Any], parse: Callable[[BinaryIO]
         entry = cache_folder() / f"facet-{key}.table"
         stamp["state"] = _state(source)
         try:
-            if found := _read(entry, stamp) or _fill(entry, stamp, parse):
+            found = _read(entry, stamp) or _fill(entry, stamp, parse)
+            if found:
                 return found
         except OSError as error:
             warnings.warn(
@@ -81,11 +82,13 @@ def clear_cache() -> int:
     freed = 0
     for lock in {path.with_suffix(".lock") for path in _our_files()}:
         with suppress(Timeout), FileLock(lock, timeout=0):
-            for path in (lock.with_suffix(".table"), lock.with_suffix(".partial"), lock):
-                with suppress(FileNotFoundError) if path != lock else suppress(OSError):
+            for path in (lock.with_suffix(".table"), lock.with_suffix(".partial")):
+                with suppress(FileNotFoundError):
                     size = path.stat().st_size
                     path.unlink()
                     freed += size
+            with suppress(OSError):  # Windows keeps a file that is open
+                lock.unlink()
     return freed
 
 
@@ -106,7 +109,8 @@ def _fill(entry: Path, stamp: dict[str, Any], parse: Callable[[BinaryIO], Parsed
     entry.parent.mkdir(parents=True, exist_ok=True)
     partial = entry.with_suffix(".partial")
     with FileLock(entry.with_suffix(".lock")):
-        if found := _read(entry, stamp):  # another process parsed it while this one waited
+        found = _read(entry, stamp)
+        if found:  # another process parsed it while this one waited
             return found
         try:
             with partial.open("wb") as sink:

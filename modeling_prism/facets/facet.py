@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from ..core.errors import InputError
 from ..core.tables import PieceTable, Table, WordTable, chunks
 from ..core.words import valid_unicode
 from .storage import FacetParts, write_facet
+
+if TYPE_CHECKING:
+    from ..core.facet_lstm import FacetLstm
 
 
 class Facet:
@@ -22,6 +25,9 @@ class Facet:
 
     `origin` is JSON for model cards: `source` (a Hub id or a file's name, never a local path), `license` if it is
     known, and how the facet was made.
+
+    A contextual facet also has an `lstm`, a frozen BiLSTM over its vectors, whose states a prism uses in their place.
+    `dim`, `words` and `embed` are always those of the vectors.
     """
 
     def __init__(
@@ -31,11 +37,13 @@ class Facet:
         word_table: WordTable | None = None,
         piece_tables: Sequence[PieceTable] = (),
         origin: dict[str, Any] | None = None,
+        lstm: "FacetLstm | None" = None,
     ) -> None:
         self.name = name
         self.word_table = word_table
         self.piece_tables = tuple(piece_tables)
         self.origin = dict(origin or {})
+        self.lstm = lstm
 
     @classmethod
     def from_vectors(cls, name: str, words: Iterable[str], vectors: ArrayLike) -> "Facet":
@@ -90,7 +98,7 @@ class Facet:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the facet as safetensors and JSON, which `load_facet` reads."""
-        write_facet(FacetParts(self.name, self.word_table, self.piece_tables, self.origin), folder)
+        write_facet(FacetParts(self.name, self.word_table, self.piece_tables, self.origin, self.lstm), folder)
 
     def __repr__(self) -> str:
         rows = sum(len(table.table) for table in tables_of(self))
@@ -108,6 +116,7 @@ def _list_words(name: str, words: Iterable[str]) -> list[str]:
     if isinstance(words, str):
         raise InputError(f"Facet {name!r} takes a list of words, not one string. Pass [{words!r:.60}].")
     words = list(words)
-    if others := [word for word in words if not isinstance(word, str)]:
+    others = [word for word in words if not isinstance(word, str)]
+    if others:
         raise InputError(f"Facet {name!r}: words must be strings, but one is {others[0]!r}.")
     return words

@@ -1,17 +1,17 @@
 """A collapsed model's meta-embeddings as a facet. Needs no torch."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, check_format_version
+from ..core.errors import InputError
 from ..core.lookup import UNK_ID
-from ..core.splitters import Splitter, splitter_from_dict
-from ..core.tables import FORMAT_VERSION, PIECES_FILE, PieceTable, Table, TableData, WordTable, map_safetensors
+from ..core.splitters import Splitter
+from ..core.tables import PieceTable, Table, TableData, WordTable
 from ..core.words import check_fallbacks
+from ..files.saved_model import SavedModel
 from .facet import Facet
 
 
@@ -52,44 +52,18 @@ def collapsed_facet(
 
 def read_model_facet(folder: Path) -> Facet:
     """The facet of a saved, collapsed model, with its tables memory-mapped."""
-
-    def read(name: str) -> Any:
-        return json.loads((folder / name).read_bytes())
-
-    try:
-        config = read("config.json")
-        check_format_version(f"The model in {folder}", config.get("format_version"), FORMAT_VERSION)
-        if not config["collapsed"]:
+    saved = SavedModel(folder)
+    with saved.explaining_damage():
+        if not saved.config["collapsed"]:
             raise InputError(
                 f"The model in {folder} is not collapsed, so it is no facet yet. "
                 f"Run: prism export {folder} --format facet --output-dir D"
             )
-        arrays = {
-            key.partition("embeddings.tables.")[2]: array
-            for file in sorted(folder.glob("model*.safetensors"))
-            for key, array in map_safetensors(file).items()
-        }
-        tables = [
-            TableData(
-                Table(arrays[f"{n}.values"], arrays[f"{n}.scales"] if spec["dtype"] == "int8" else None),
-                start=spec["start"],
-                rows=arrays.get(f"{n}.rows"),
-                unknown=arrays.get(f"{n}.unknown"),
-            )
-            for n, spec in enumerate(config["tables"])
-        ]
-        ids = read("tokenizer.json")["model"]["vocab"]
         return collapsed_facet(
             folder.resolve().name,
-            config,
-            tables,
-            vocabulary=sorted(ids, key=ids.get),
-            fallbacks=check_fallbacks(read("tokenizer_config.json")["fallbacks"]),
-            splitters=[splitter_from_dict(saved) for saved in read(PIECES_FILE)["pieces"]],
+            saved.config,
+            saved.tables,
+            vocabulary=sorted(saved.vocabulary, key=saved.vocabulary.__getitem__),
+            fallbacks=check_fallbacks(saved.tokenizer_settings["fallbacks"]),
+            splitters=saved.splitters,
         )
-    except InputError:
-        raise
-    except Exception as error:  # damaged JSON can hold any type, and tokenizers raises a bare Exception
-        raise InputError(
-            f"The model in {folder} is damaged or lacks its tokenizer ({error!r}). Download or save it again."
-        ) from error

@@ -15,6 +15,7 @@ from .readers.options import FacetOptions, check_text
 from .readers.spacy_pipeline import installed_pipeline
 
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
+_LAST_OPTION = re.compile(r"(.*),\s*(\w+)\s*=\s*(.*)", re.DOTALL)
 
 
 def load_facet(
@@ -48,7 +49,8 @@ def load_facet(
     options = FacetOptions(limit=limit, member=member, language=language, encoding=encoding)
     label = os.fsdecode(source)
     try:
-        if (path := _find_locally(label)) is None:
+        path = _find_locally(label)
+        if path is None:
             facet = _read_repository(label, revision, options)
         elif revision is not None:
             raise InputError(f"revision= is for Hub repositories, and {label} is on this computer. Leave it out.")
@@ -60,7 +62,9 @@ def load_facet(
         raise InputError(f"{label} cannot be read ({error}). Check its permissions and the disk.") from error
     if path is not None:
         facet.origin.setdefault("source", _last_part(path))
-    facet.origin |= options.given() | ({} if revision is None else {"revision": revision})
+    facet.origin |= options.given()
+    if revision is not None:
+        facet.origin["revision"] = revision
     facet.name = name or facet.name
     return facet
 
@@ -73,7 +77,10 @@ def load_spec(spec: str | os.PathLike[str] | Facet) -> Facet:
         return load_facet(spec)
     source = os.fsdecode(spec)
     keywords: dict[str, Any] = {}
-    while not _exists(source) and (option := re.fullmatch(r"(.*),\s*(\w+)\s*=\s*(.*)", source, re.DOTALL)):
+    while not _exists(source):  # options come off the end, since a path may hold commas too
+        option = _LAST_OPTION.fullmatch(source)
+        if option is None:
+            break
         source, key, value = option.groups()
         if key not in _SPEC_KEYS or key in keywords:
             problem = f"gives {key} twice" if key in keywords else f"has the unknown option {key!r}"

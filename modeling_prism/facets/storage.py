@@ -3,18 +3,23 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..core.checksums import check_saved
 from ..core.errors import InputError, check_format_version
 from ..core.saving import staged_folder
 from ..core.splitters import splitter_from_dict, splitter_to_dict
 from ..core.tables import PieceTable, Table, WordTable, chunks, map_safetensors
 from ..core.words import check_fallbacks
-from ..files.names import FACET_FILE, TABLES_FILE, VOCABULARY_FILE
+from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from ..core.facet_lstm import FacetLstm
+
+FORMAT_VERSION = 2  # the newest that this release reads. Only a facet with an LSTM needs more than version 1
+_LSTM_PREFIX = "lstm."
 
 
 class FacetParts(NamedTuple):
@@ -24,20 +29,25 @@ class FacetParts(NamedTuple):
     word_table: WordTable | None
     piece_tables: tuple[PieceTable, ...]
     origin: dict[str, Any]
+    lstm: "FacetLstm | None" = None
 
 
 def write_facet(facet: FacetParts, folder: str | os.PathLike[str]) -> None:
     arrays: dict[str, np.ndarray | None] = {}
     vocabulary: dict[str, Any] = {"pieces": [splitter_to_dict(pieces.splitter) for pieces in facet.piece_tables]}
     tables = {f"pieces.{number}": pieces.table for number, pieces in enumerate(facet.piece_tables)}
-    if (listed := facet.word_table) is not None:
+    listed = facet.word_table
+    if listed is not None:
         tables["words"] = listed.table
         arrays |= {"words.rows": listed.rows, "words.unknown": listed.unknown}
         vocabulary |= {"fallbacks": listed.fallbacks, "words": listed.words}
     for key, table in tables.items():
         arrays |= {f"{key}.values": table.values, f"{key}.scales": table.scales}
+    if facet.lstm is not None:
+        arrays |= {_LSTM_PREFIX + name: array for name, array in facet.lstm.arrays().items()}
     dim = next(iter(tables.values())).dim
-    about = {"format_version": FORMAT_VERSION, "name": facet.name, "dim": dim, "origin": facet.origin}
+    version = 1 if facet.lstm is None else FORMAT_VERSION
+    about = {"format_version": version, "name": facet.name, "dim": dim, "origin": facet.origin}
     with staged_folder(folder) as staging:
         (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
         (staging / VOCABULARY_FILE).write_text(json.dumps(vocabulary), encoding="utf-8")
@@ -54,45 +64,63 @@ def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
         raise OSError(f"Could not write {path.name}: {error}") from error
 
 
-def _are_rows(rows: np.ndarray, words: int, table_rows: int) -> bool:
-    return rows.dtype.kind == "i" and rows.shape == (words,) and bool(((rows >= 0) & (rows < table_rows)).all())
-
-
 def read_facet(folder: Path) -> FacetParts:
     """Read a saved facet, with its tables memory-mapped."""
     try:
         about = json.loads((folder / FACET_FILE).read_bytes())
         check_format_version(f"The facet in {folder}", about.get("format_version"), FORMAT_VERSION)
+        check_saved(folder, FACET_FILES)
         vocabulary = json.loads((folder / VOCABULARY_FILE).read_bytes())
         arrays = map_safetensors(folder / TABLES_FILE)
         for key, array in arrays.items():
             if array.dtype.kind == "f" and not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
                 raise ValueError(f"{key} has a non-finite value")
 
-        def table(key: str, rows: int | None) -> Table:
-            found = Table(arrays[f"{key}.values"], arrays.get(f"{key}.scales"))
-            if found.values.shape != (len(found) if rows is None else rows, about["dim"]):
-                raise ValueError(f"the table {key} has shape {found.values.shape}, not ({rows}, {about['dim']})")
-            if found.values.dtype == np.int8 and np.shape(arrays[f"{key}.scales"]) != (len(found),):
-                raise ValueError(f"the table {key} lacks a scale for each row")
-            return found
-
-        word_table = None
-        if "words" in vocabulary:
-            words, rows = vocabulary["words"], arrays.get("words.rows")
-            values = table("words", len(words) if rows is None else None)
-            if not isinstance(words, list) or set(map(type, words)) - {str}:
-                raise ValueError("its words are not a list of strings")
-            if rows is not None and not _are_rows(rows, len(words), len(values)):
-                raise ValueError("its words and rows do not match")
-            fallbacks = check_fallbacks(vocabulary["fallbacks"])
-            word_table = WordTable(words, values, rows, arrays["words.unknown"].reshape(values.dim), fallbacks)
-        splitters = [splitter_from_dict(saved) for saved in vocabulary["pieces"]]
-        pieces = tuple(PieceTable(each, table(f"pieces.{n}", each.size)) for n, each in enumerate(splitters))
-        if word_table is None and not pieces:
+        dim = about["dim"]
+        word_table = _word_table(vocabulary, arrays, dim) if "words" in vocabulary else None
+        piece_tables = []
+        for number, saved in enumerate(vocabulary["pieces"]):
+            splitter = splitter_from_dict(saved)
+            piece_tables.append(PieceTable(splitter, _table(arrays, f"pieces.{number}", splitter.size, dim)))
+        if word_table is None and not piece_tables:
             raise ValueError("it has no table")
-        return FacetParts(str(about["name"]), word_table, pieces, dict(about["origin"]))
+        return FacetParts(
+            str(about["name"]), word_table, tuple(piece_tables), dict(about["origin"]), _lstm(arrays, dim)
+        )
     except InputError:
         raise
     except Exception as error:  # damaged JSON can hold any type, and tokenizers raises a bare Exception
         raise InputError(f"The facet in {folder} is damaged ({error!r}). Download or save it again.") from error
+
+
+def _table(arrays: dict[str, np.ndarray], key: str, rows: int, dim: int) -> Table:
+    table = Table(arrays[f"{key}.values"], arrays.get(f"{key}.scales"))
+    if table.values.shape != (rows, dim):
+        raise ValueError(f"the table {key} has shape {table.values.shape}, not ({rows}, {dim})")
+    if table.values.dtype == np.int8 and np.shape(arrays[f"{key}.scales"]) != (rows,):
+        raise ValueError(f"the table {key} lacks a scale for each row")
+    return table
+
+
+def _word_table(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray], dim: int) -> WordTable:
+    words, rows = vocabulary["words"], arrays.get("words.rows")
+    if not isinstance(words, list) or set(map(type, words)) - {str}:
+        raise ValueError("its words are not a list of strings")
+    table = _table(arrays, "words", len(words if rows is None else arrays["words.values"]), dim)
+    if rows is not None:
+        has_one_each = rows.dtype.kind == "i" and rows.shape == (len(words),)
+        if not has_one_each or ((rows < 0) | (rows >= len(table))).any():
+            raise ValueError("its words and rows do not match")
+    return WordTable(words, table, rows, arrays["words.unknown"].reshape(dim), check_fallbacks(vocabulary["fallbacks"]))
+
+
+def _lstm(arrays: dict[str, np.ndarray], dim: int) -> "FacetLstm | None":
+    own = {key.removeprefix(_LSTM_PREFIX): array for key, array in arrays.items() if key.startswith(_LSTM_PREFIX)}
+    if not own:
+        return None
+    from ..core.facet_lstm import FacetLstm  # here, since an ONNX export reads its facet without that file
+
+    lstm = FacetLstm.from_arrays(own)
+    if lstm.input_dim != dim:
+        raise ValueError(f"its LSTM reads vectors of width {lstm.input_dim}, not {dim}")
+    return lstm

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from facets.vector_files import PACKINGS, VECTORS, WORDS, assert_reads, binary_bytes, fasttext_bytes, write
@@ -73,6 +75,16 @@ def test_fasttext_gives_gensims_vectors_for_known_and_unknown_words(fasttext_fil
     facet, reference = load_facet(fasttext_file), load_facebook_vectors(str(fasttext_file))
     assert (facet.name, facet.words) == ("cc.xx.8", reference.index_to_key)
     np.testing.assert_allclose(facet.embed(PROBES), reference[PROBES], atol=1e-6)
+
+
+def test_fasttext_from_before_the_magic_number_gives_gensims_vectors(tmp_path):
+    words, buckets = ["the", "otter"], 3
+    data = struct.pack("<12id", 4, 5, 5, 1, 5, 1, 2, 2, buckets, 2, 3, 100, 1e-4) + struct.pack("<3iq", 2, 2, 0, 99)
+    data += b"".join(word.encode() + struct.pack("<xqb", 9, 0) for word in words)
+    data += struct.pack("<2q", 5, 4) + VECTORS.tobytes() + struct.pack("<2q", 2, 4) + bytes(32)
+    path = write(tmp_path, data, "early.bin")
+    probes = [*words, "otters"]
+    np.testing.assert_allclose(load_facet(path).embed(probes), load_facebook_vectors(str(path))[probes], atol=1e-6)
 
 
 def test_fasttext_under_a_limit_keeps_its_ngrams(fasttext_file):

@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from modeling_prism import Facet, InputError, load_facet
+from modeling_prism.facets.knowing import knows
 
 PROBES = ["otters", "The", "otter", "the zzz"]
 
@@ -145,6 +146,42 @@ def test_a_static_sentence_transformer_gives_its_own_vectors(tmp_path, module):
         (tmp_path / entry["path"] / name).rename(tmp_path / module / name)
     write(tmp_path, json.dumps([{**entry, "path": module}]), "modules.json")
     np.testing.assert_allclose(load_facet(tmp_path).embed(PROBES), model.encode(PROBES), atol=1e-6)
+
+
+def static_model_with(folder, *layers):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+    model = SentenceTransformer(modules=[StaticEmbedding(wordpiece(), embedding_dim=4), *layers], device="cpu")
+    model.save(str(folder), create_model_card=False)
+    return model
+
+
+def test_a_static_models_linear_layers_are_applied(tmp_path):
+    from sentence_transformers.sentence_transformer.modules import Dense
+
+    layers = Dense(4, 3, activation_function=None), Dense(3, 2, activation_function=None, use_residual=True)
+    model = static_model_with(tmp_path, *layers)
+    np.testing.assert_allclose(load_facet(tmp_path).embed(PROBES), model.encode(PROBES), atol=1e-6)
+
+
+def test_a_static_models_other_layers_are_told_or_refused(tmp_path):
+    from sentence_transformers.sentence_transformer.modules import Dense, LayerNorm
+
+    model = static_model_with(tmp_path / "tanh", Dense(4, 3))
+    with pytest.warns(UserWarning, match="applies Tanh to the mean"):
+        facet = load_facet(tmp_path / "tanh")
+    np.testing.assert_allclose(facet.embed(["The", "otter"]), model.encode(["The", "otter"]), atol=1e-6)
+    static_model_with(tmp_path / "norm", LayerNorm(4))
+    with pytest.raises(InputError, match="a LayerNorm layer"):
+        load_facet(tmp_path / "norm")
+
+
+def test_a_word_whose_only_piece_is_the_unknown_one_is_not_known(tmp_path):
+    write_transformer(tmp_path)
+    assert knows(load_facet(tmp_path), ["otters", "zzz", "the zzz", ""]).tolist() == [True, False, True, False]
+    assert knows(Facet.from_vectors("mine", WORDS, VECTORS), ["Otter", "otters"]).tolist() == [True, False]
+    assert knows(load_facet(tmp_path), []).shape == (0,)
 
 
 def test_a_collapsed_model_is_read_as_its_meta_embeddings(tmp_path):

@@ -110,10 +110,14 @@ def test_a_header_that_claims_a_trillion_rows_allocates_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("latin-1", "café"), ("cp1251", "выдра"), ("gbk", "中国")])
-def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, word):
+def test_another_encoding_is_told_until_it_is_named(tmp_path, encoding, word):
     path = write(tmp_path, f"3 3\n{GOOD}{word} 1 2 3\n".encode(encoding))
+    with pytest.warns(UserWarning, match=r"line 4 is not UTF-8.*encoding="):
+        facet = load_facet(path)
+    assert facet.words == ["a", "b", word.encode(encoding).decode("cp1252")]
+    assert facet.embed(facet.words[2:]).tolist() == [[1, 2, 3]]
     with pytest.raises(InputError, match=r"line 4: .*encoding="):
-        load_facet(path)
+        load_facet(path, encoding="utf-8")
     assert load_facet(path, encoding=encoding).words == ["a", "b", word]
 
 

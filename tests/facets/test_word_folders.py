@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 import spacy
-from facets.vector_files import VECTORS, WORDS, assert_reads, write
+from facets.vector_files import VECTORS, WORDS, assert_reads, binary_bytes, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from spacy.lang.norm_exceptions import BASE_NORMS
 from spacy.strings import hash_string
 from spacy.symbols import IDS
 from spacy.vectors import Vectors
@@ -19,9 +20,9 @@ from modeling_prism.facets.readers.spacy_keys import SYMBOLS, hash_words
 ROWS = {"the": 4, "number": 0, "otter": 2, "Otter": 2, "root": 1, "a" * 40: 3, "水": 0}
 
 
-def save_pipeline(folder, rows=ROWS):
+def save_pipeline(folder, rows=ROWS, attr="ORTH"):
     pipeline = spacy.blank("xx")
-    pipeline.vocab.vectors = Vectors(strings=pipeline.vocab.strings, data=VECTORS)
+    pipeline.vocab.vectors = Vectors(strings=pipeline.vocab.strings, data=VECTORS, attr=attr)
     for word, row in rows.items():
         pipeline.vocab.vectors.add(pipeline.vocab.strings.add(word), row=row)
     pipeline.meta.update(name="tiny", version="1.2.0", license="MIT")
@@ -45,6 +46,23 @@ def test_a_pipeline_folder_gives_spacys_vectors_in_the_order_of_its_keys(tmp_pat
     facet = load_facet(tmp_path)
     assert_reads(facet, ROWS, [pipeline.vocab.get_vector(word) for word in ROWS])
     assert (facet.name, facet.origin["license"], len(facet.word_table.table)) == ("xx_tiny", "MIT", 5)
+
+
+@pytest.mark.parametrize("attr", ["NORM", "LOWER"])
+def test_vectors_keyed_by_another_attribute_are_spacys(tmp_path, attr):
+    rows = {"Otter": 0, "otter": 1, "color": 2, "colour": 3, "$": 4} | dict.fromkeys(BASE_NORMS.values(), 4)
+    pipeline = save_pipeline(tmp_path, rows, attr)
+    pipeline.vocab["colour"].norm_ = "color"
+    pipeline.to_disk(tmp_path)
+    words = ["Otter", "OTTER", "otter", "colour", "Color", *(BASE_NORMS if attr == "NORM" else ())]
+    expected = [pipeline.vocab.get_vector(word) for word in words]
+    np.testing.assert_array_equal(load_facet(tmp_path).embed(words), expected)
+
+
+def test_vectors_keyed_by_what_needs_the_pipeline_are_refused(tmp_path):
+    save_pipeline(tmp_path, attr="LEMMA")
+    with pytest.raises(InputError, match="looked up by LEMMA"):
+        load_facet(tmp_path)
 
 
 def test_limit_keeps_only_the_rows_of_the_first_words(tmp_path):
@@ -105,7 +123,7 @@ def test_duplicates_in_the_authors_folder_keep_the_rows_aligned(tmp_path):
     ("values", "dictionary", "message"),
     [
         (VECTORS, b"a\nb\n", r"2 lines in dictionary, but V.npy has shape \(5, 4\)"),
-        (VECTORS[:2], b"a\ncaf\xe9\n", "line 2: .*encoding="),
+        (VECTORS[:2], b"\xef\xbb\xbfa\ncaf\xe9\n", "line 2: .*encoding="),
         (np.array([[0.5], [np.nan]]), b"a\nb\n", "non-finite value for the word 'b'"),
         (np.array([[print], [print]]), b"a\nb\n", "V.npy .* Python objects"),
     ],
@@ -115,3 +133,19 @@ def test_a_faulty_authors_folder_is_named(tmp_path, values, dictionary, message)
     write(tmp_path, dictionary, "dictionary")
     with pytest.raises(InputError, match=message):
         load_facet(tmp_path)
+
+
+def test_what_gloves_trainer_writes(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2, len(WORDS), 5))
+    path = write(tmp_path, rows.tobytes(), "run/vectors.bin")
+    write(tmp_path, "".join(f"{word} 7\n" for word in WORDS), "run/vocab.txt")
+    summed = (rows[0] + rows[1])[:, :-1]
+    for source in (path.parent, path):
+        assert_reads(load_facet(source), WORDS, summed)
+        assert load_facet(source).name == "run"
+    assert_reads(load_facet(path, limit=2), WORDS[:2], summed[:2])
+    path.write_bytes(rows.tobytes()[:-8])
+    with pytest.raises(InputError, match="not two rows of doubles for each of the 5 words"):
+        load_facet(path)
+    path.write_bytes(binary_bytes())  # word2vec saves such a vocabulary too
+    assert_reads(load_facet(path))

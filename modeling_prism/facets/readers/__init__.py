@@ -8,7 +8,17 @@ from typing import NamedTuple
 
 from ...files.streams import Stream
 from ..facet import Facet
-from . import fasttext_model, npy_folder, saved, spacy_pipeline, static_model, text, transformer, word2vec_binary
+from . import (
+    fasttext_model,
+    glove_binary,
+    npy_folder,
+    saved,
+    spacy_pipeline,
+    static_model,
+    text,
+    transformer,
+    word2vec_binary,
+)
 from .folder import Folder
 from .options import FacetOptions
 from .rows import Parsed, Rows
@@ -39,6 +49,7 @@ FOLDER_READERS = {
     "prism model": FolderReader(saved.is_model, saved.read_model, ("limit",)),
     "spaCy pipeline": FolderReader(spacy_pipeline.recognises, spacy_pipeline.read, ("limit",)),
     "V.npy and dictionary": FolderReader(npy_folder.recognises, npy_folder.read, ("limit", "encoding")),
+    "GloVe binary": FolderReader(glove_binary.recognises, glove_binary.read, ("limit", "encoding")),
     "static model": FolderReader(static_model.recognises, static_model.read),
     "transformer": FolderReader(transformer.recognises, transformer.read),
 }

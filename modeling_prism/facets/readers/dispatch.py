@@ -11,13 +11,14 @@ from ...core.splitters import NgramSplitter
 from ...core.tables import PieceTable, Table, WordTable
 from ...files.hub import list_hub_files
 from ...files.streams import choose_member, is_zip, open_stream
+from ...files.text import detect_encoding
 from ..cache import parse_once
 from ..facet import Facet
-from . import FILE_READERS, FOLDER_READERS
+from . import FILE_READERS, FOLDER_READERS, glove_binary
 from .folder import Folder
 from .mistakes import refuse_mistake
 from .options import FacetOptions
-from .rows import Parsed, Rows
+from .rows import Parsed, Rows, UndecodableWordsError
 from .zipped_folder import find_zipped_folder, unpacked
 
 _SUFFIXES = re.compile(r"(?<=.)(?:\.(?:txt|vec|bin|tsv|w2v|gz|bz2|xz|zip))+\Z", re.IGNORECASE)
@@ -46,7 +47,8 @@ def _read_member(folder: Folder, options: FacetOptions) -> Facet:
     elif member is None or not (folder.path / member).exists():
         member = choose_member(folder.label, [entry.name for entry in folder.path.iterdir()], member)
     label, options = f"{folder.label.rstrip('/')}/{member}", replace(options, member=inside or None)
-    if (inner := folder.path / member).is_dir():
+    inner = folder.path / member
+    if inner.is_dir():
         return read_folder(Folder(inner, label, inner.name), options)
     facet = read_file(folder.file(member), label, options)
     facet.name = folder.name if facet.name in _PLAIN_NAMES else facet.name
@@ -55,16 +57,26 @@ def _read_member(folder: Folder, options: FacetOptions) -> Facet:
 
 def read_file(path: Path, label: str, options: FacetOptions) -> Facet:
     name = _SUFFIXES.sub("", Path(label).name)
-    if is_zip(path) and (root := find_zipped_folder(path, label, options.member)) is not None:
+    if glove_binary.is_vectors_file(path):
+        options.allow_only(FOLDER_READERS["GloVe binary"].options, label, "GloVe binary")
+        name = path.resolve().parent.name if name in _PLAIN_NAMES else name
+        facet = glove_binary.read(Folder(path.parent, str(Path(label).parent), name), options, path.name)
+        facet.origin["format"] = "GloVe binary"
+        return facet
+    root = find_zipped_folder(path, label, options.member) if is_zip(path) else None
+    if root is not None:
         with unpacked(path, label, root) as folder:
             return read_folder(Folder(folder, label, root.name or name), replace(options, member=None))
 
     parsed, values = parse_once(path, options.given(), lambda sink: _parse(path, label, options, sink))
     for message in parsed.warnings:
         warnings.warn(f"{label}: {message}", stacklevel=3)
-    if is_zip(path) and (inner := _SUFFIXES.sub("", parsed.name)) not in _PLAIN_NAMES:
-        name = inner
-    origin = {"format": parsed.format} | ({"license": parsed.license} if parsed.license else {})
+    inner_name = _SUFFIXES.sub("", parsed.name)
+    if is_zip(path) and inner_name not in _PLAIN_NAMES:
+        name = inner_name
+    origin = {"format": parsed.format}
+    if parsed.license:
+        origin["license"] = parsed.license
     if parsed.ngrams is None:
         return Facet(name, word_table=WordTable(parsed.words, Table(values)), origin=origin)
     pieces = PieceTable(NgramSplitter(words=parsed.words, kept=None, **parsed.ngrams), Table(values))
@@ -72,6 +84,24 @@ def read_file(path: Path, label: str, options: FacetOptions) -> Facet:
 
 
 def _parse(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> Parsed:
+    """Words are UTF-8, of which a few may be broken. Only when most are does it show that the file is not."""
+    try:
+        return _parse_as(path, label, options, sink)
+    except UndecodableWordsError as error:
+        if options.encoding is not None or not path.is_file() or detect_encoding(error.words) != "cp1252":
+            raise
+        place = error.place
+    sink.seek(0)
+    sink.truncate()
+    parsed = _parse_as(path, label, replace(options, encoding="cp1252"), sink)
+    parsed.warnings.append(
+        f"{place} is not UTF-8, so the words were read as Windows-1252 (cp1252). "
+        "If that is wrong, name the encoding with encoding=."
+    )
+    return parsed
+
+
+def _parse_as(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> Parsed:
     with open_stream(path, label, options.member) as stream:
         head = stream.peek(_HEAD_BYTES)
         refuse_mistake(head, stream.label)

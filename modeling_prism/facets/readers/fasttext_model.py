@@ -8,29 +8,48 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...files.streams import BLOCK_BYTES, Stream
-from .options import MAX_WORD_BYTES, check_width
+from .options import MAX_WIDTH, MAX_WORD_BYTES, check_width
 from .rows import Parsed, Rows
 
 _MAGIC = b"\xba\x16\x4f\x2f"
 _NEWEST_VERSION = 12
+_EARLY_VERSION = 0  # ours, for files from before the format had a magic number and a version
 _SUPERVISED = 3
 _AFTER_WORD = 10  # bytes: a zero, the word's count and its type
+# The width, six settings of training, then the model, the buckets and the n-grams' lengths, and two more settings.
+_SETTINGS = "<i 24x 4i 12x"
+# The dictionary's entries, those that are words, those that are labels, and the corpus's length.
+_DICTIONARY = "<3i 8x"
 
 
 def recognises(head: bytes) -> bool:
-    return head.startswith(_MAGIC)
+    return head.startswith(_MAGIC) or _is_early_model(head)
+
+
+def _is_early_model(head: bytes) -> bool:
+    """Such a file starts with its settings, so it is known by their being possible."""
+    settings_end = struct.calcsize(_SETTINGS)
+    if len(head) < settings_end + struct.calcsize(_DICTIONARY):
+        return False
+    dim, model, buckets, min_n, max_n = struct.unpack_from(_SETTINGS, head)
+    entries, words, labels = struct.unpack_from(_DICTIONARY, head, settings_end)
+    has_settings = 1 <= dim <= MAX_WIDTH and 1 <= model <= _SUPERVISED and min(buckets, min_n, max_n) >= 0
+    return has_settings and words > 0 and labels >= 0 and entries == words + labels
 
 
 def read(stream: Stream, rows: Rows) -> Parsed:
-    version, dim, model, buckets, min_n, max_n = _unpack(stream, "<4x 2i 24x 4i 12x")
-    entries, listed, pruned = _unpack(stream, "<2i 12x q")
+    is_early = stream.peek(len(_MAGIC)) != _MAGIC
+    version = _EARLY_VERSION if is_early else _unpack(stream, "<4x i")[0]
+    dim, model, buckets, min_n, max_n = _unpack(stream, _SETTINGS)
+    entries, listed, _ = _unpack(stream, _DICTIONARY)
+    is_pruned = not is_early and _unpack(stream, "<q")[0] >= 0
     if version > _NEWEST_VERSION:
         raise InputError(f"{stream.label} is a fastText model of the unknown version {version}. Use its .vec file.")
     check_width(dim, stream.label)
     if not 0 < listed <= entries or min(buckets, min_n, max_n) < 0:
         raise _damaged(stream, "its header has impossible sizes")
     words = _read_dictionary(stream, rows, entries)[:listed]  # the rest are a classifier's labels
-    if pruned >= 0 or _unpack(stream, "?")[0]:
+    if is_pruned or (not is_early and _unpack(stream, "?")[0]):
         raise InputError(f"{stream.label} is a quantised fastText model (.ftz). Use the .bin or .vec file instead.")
     if _unpack(stream, "<2q") != (listed + buckets, dim):
         raise _damaged(stream, "its table does not match its header")
@@ -39,7 +58,7 @@ def read(stream: Stream, rows: Rows) -> Parsed:
     for batch in rows.batches(words, dim):
         rows.add(batch, _read_rows(stream, len(batch), dim), range(taken + 1, taken + len(batch) + 1))
         taken += len(batch)
-    if buckets and max_n and not (version == 11 and model == _SUPERVISED):  # those never used their n-grams
+    if buckets and max_n and not (version < _NEWEST_VERSION and model == _SUPERVISED):  # those never used n-grams
         for _ in _blocks(stream, listed - taken, dim):
             pass
         for block in _blocks(stream, buckets, dim):
@@ -85,7 +104,8 @@ def _unpack(stream: Stream, layout: str) -> tuple[Any, ...]:
 
 
 def _read_exactly(stream: Stream, size: int) -> bytes:
-    if len(data := stream.read(size)) < size:
+    data = stream.read(size)
+    if len(data) < size:
         raise _damaged(stream, "it ends too soon")
     return data
 

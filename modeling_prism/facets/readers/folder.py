@@ -2,7 +2,6 @@
 
 import glob
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,8 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.tables import Table, WordTable, chunks
-from ...files.hub import fetch_folder
+from ...files.hub import card_metadata, fetch_folder
+from ...files.names import CARD_FILE
 from .options import check_width
 
 
@@ -44,7 +44,8 @@ class Folder:
         return self.path / name if self.has(name) else None
 
     def file(self, name: str) -> Path:
-        if (path := self.find(name)) is None:
+        path = self.find(name)
+        if path is None:
             raise InputError(f"{self.label} has no {name}. Download or save it again.")
         return path
 
@@ -59,10 +60,12 @@ class Folder:
 
     def card_license(self) -> dict[str, str]:
         """`{"license": ...}` if the metadata of the model card has one."""
-        card = (self.path / "README.md").read_bytes().decode("utf-8-sig", "replace") if self.has("README.md") else ""
-        metadata = re.match(r"\s*---\s(.*?)^---", card, re.DOTALL | re.MULTILINE)
-        found = metadata and re.search(r"^license:\s*(?:- +)?[\"'\[]*([\w.+-]+)", metadata[1], re.MULTILINE)
-        return {"license": found[1]} if found else {}
+        if not self.has(CARD_FILE):
+            return {}
+        found = card_metadata((self.path / CARD_FILE).read_text("utf-8-sig", "replace")).get("license")
+        if isinstance(found, list) and found:
+            found = found[0]
+        return {"license": found} if isinstance(found, str) else {}
 
     def damaged(self, name: str, cause: object) -> InputError:
         return InputError(f"{name} in {self.label} is damaged or cut short ({cause}). Download or save it again.")
@@ -82,7 +85,8 @@ class Folder:
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.ascontiguousarray(values, dtype=np.float16 if values.dtype == np.float16 else np.float32)
         for part in chunks(len(values), 1024):
-            if not (finite := np.isfinite(values[part])).all():
+            finite = np.isfinite(values[part])
+            if not finite.all():
                 row = part.start + int(finite.all(axis=1).argmin())
                 place = f"in row {row}" if words is None else f"for the word {words[row]!r}"
                 raise InputError(f"{name} in {self.label} has a non-finite value {place}. Train or save it again.")

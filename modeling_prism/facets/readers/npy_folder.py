@@ -1,11 +1,10 @@
 """The folder of the word prisms paper's code: `V.npy` beside `dictionary`, which has one word a line."""
 
-import io
 import warnings
 
 from ...core.errors import InputError
 from ...core.tables import WordTable
-from ...files.lines import marked_encoding
+from ...files.text import decode
 from ..facet import Facet
 from .folder import Folder
 from .options import FacetOptions
@@ -43,13 +42,7 @@ def read(folder: Folder, options: FacetOptions) -> Facet:
 
 def _read_words(folder: Folder, encoding: str | None) -> list[str]:
     data = folder.file("dictionary").read_bytes()
-    encoding = marked_encoding(data) or encoding or "utf-8"
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"dictionary in {folder.label}, line {line}: the word is not {encoding} text. "
-            "Name the file's encoding, as in encoding=latin-1."
-        ) from error
-    return [line.rstrip("\r\n") for line in io.StringIO(text.rstrip("\r\n"), newline="\n" if "\n" in text else "\r")]
+    text = decode(data, f"dictionary in {folder.label}", encoding, option="encoding=").rstrip("\r\n")
+    if not text:
+        return []
+    return [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from ...core.errors import InputError
+from ...files.text import check_encoding
 
 MAX_WIDTH = 65_536
 MAX_WORD_BYTES = 65_536
@@ -28,11 +29,8 @@ class FacetOptions:
         for key in ("member", "language", "encoding"):
             check_text(key, getattr(self, key))
         if self.encoding is not None:
-            try:
-                "a".encode(self.encoding)
-                object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
-            except (LookupError, ValueError) as error:
-                raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8, cp1252 or latin-1.") from error
+            check_encoding(self.encoding, "encoding=")
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
     def given(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -50,7 +48,7 @@ def check_text(key: str, value: object) -> None:
 
 def check_width(width: int, where: str) -> None:
     if not 1 <= width <= MAX_WIDTH:
+        found = f"over the limit of {MAX_WIDTH:,}" if width > 0 else width
         raise InputError(
-            f"{where}: the vectors' width is {f'over the limit of {MAX_WIDTH:,}' if width > 0 else width}. "
-            "The file is damaged or holds something else; download it again."
+            f"{where}: the vectors' width is {found}. The file is damaged or holds something else; download it again."
         )

@@ -19,8 +19,16 @@ _DECORATIONS = {
     r"\d+ .+": "numbered",
     r"[^_].*_[A-Z]+|</s>": "joined to a part of speech",
 }
-_BATCH_VALUES = 1 << 17
+_BATCH_VALUES, _MOST_BATCH_ROWS = 1 << 17, 4096
+_BROKEN_WORDS_BEFORE_JUDGING = 1000  # until the end of the file, sound ones may yet outnumber them
 _CUT_WORD_BYTES = 48  # the C tools cut words at 50 bytes or more, even inside a character
+
+
+class UndecodableWordsError(InputError):
+    """Most words beyond ASCII are not in the encoding. `words` has some of them, and `place` is the first one's."""
+
+    words = b""
+    place = ""
 
 
 @dataclass
@@ -53,7 +61,8 @@ class Rows:
         self._languages: set[str] = set()
         self._has_concepts = False
         self._dropped: dict[str, list[str]] = {"duplicate": [], "empty": [], "undecodable": []}
-        self._sound_words, self._unsound_places = 0, list[int]()
+        self._decoded_words = 0  # those beyond ASCII
+        self._broken_words: list[tuple[int, bytes]] = []  # each with its place
 
     @property
     def full(self) -> bool:
@@ -67,9 +76,15 @@ class Rows:
 
     def batches(self, entries: Iterable[_Entry], dim: int) -> Iterator[list[_Entry]]:
         """The entries in batches for `add`. None is taken beyond the limit."""
-        self.parsed.dim, remaining = dim, iter(entries)
-        size, limit = min(4096, _BATCH_VALUES // dim), self.options.limit
-        while batch := list(islice(remaining, size if limit is None else min(size, limit - len(self._kept)))):
+        self.parsed.dim = dim
+        remaining = iter(entries)
+        while True:
+            size = min(_MOST_BATCH_ROWS, _BATCH_VALUES // dim)
+            if self.options.limit is not None:
+                size = min(size, self.options.limit - len(self._kept))
+            batch = list(islice(remaining, size))
+            if not batch:
+                return
             yield batch
 
     def wants(self, start: bytes) -> bool:
@@ -77,16 +92,19 @@ class Rows:
         self._seen += 1
         if self._seen == 1:
             self._has_concepts = bool(_CONCEPT.match(start))
-        if not self._has_concepts or not (concept := _CONCEPT.match(start)):
+        concept = _CONCEPT.match(start) if self._has_concepts else None
+        if concept is None:
             return True
-        self._languages.add(language := concept[1].decode())
+        language = concept[1].decode()
+        self._languages.add(language)
         return self.options.language in (None, language)
 
     def add(self, keys: Sequence[bytes], values: np.ndarray, places: Sequence[int]) -> None:
         # Under a limit, one language so far may be only the first of many.
         if self._has_concepts and self.options.language is None and (len(self._languages) > 1 or self.options.limit):
             raise self._language_error("holds words under /c/<language>/ prefixes. The first languages are")
-        if not (finite := np.isfinite(values)).all():
+        finite = np.isfinite(values)
+        if not finite.all():
             row = int(finite.all(axis=1).argmin())
             raise InputError(
                 f"{self.where(places[row])}: non-finite value (NaN, infinite or too large for float32) for the word "
@@ -94,22 +112,24 @@ class Rows:
             )
         keep = [self._keep(key, place) for key, place in zip(keys, places, strict=True)]
         self.sink.write(np.ascontiguousarray(values if all(keep) else values[keep], dtype="<f4").data)
-        self._check_encoding(tolerated=1000)
+        self._check_encoding(tolerated=_BROKEN_WORDS_BEFORE_JUDGING)
 
     def _keep(self, key: bytes, place: int) -> bool:
         if len(key) > MAX_WORD_BYTES:
             raise self.long_word_error(place)
-        if self._has_concepts and (concept := _CONCEPT.match(key)):
+        concept = _CONCEPT.match(key) if self._has_concepts else None
+        if concept is not None:
             key = key[concept.end() :]
         try:
             word = key.decode(self.encoding)
         except UnicodeError:
             if not _is_cut_short(key, self.encoding):
-                self._unsound_places.append(place)
+                self._broken_words.append((place, key))
             return self._drop("undecodable", show(key), place)
         if not word or word in self._kept:
             return self._drop("duplicate" if word else "empty", show(word), place)
-        self._sound_words += not word.isascii()
+        if not word.isascii():
+            self._decoded_words += 1
         self._kept[word] = None
         return True
 
@@ -120,11 +140,16 @@ class Rows:
 
     def _check_encoding(self, tolerated: int) -> None:
         """A few broken words among sound ones are dropped. More than that is another encoding."""
-        if len(self._unsound_places) > max(tolerated, self._sound_words):
-            raise InputError(
-                f"{self.where(self._unsound_places[0])}: the word is not {self.encoding} text. "
-                "Name the file's encoding, as in encoding=latin-1, or download it again."
-            )
+        if len(self._broken_words) <= max(tolerated, self._decoded_words):
+            return
+        first = self._broken_words[0][0]
+        error = UndecodableWordsError(
+            f"{self.where(first)}: the word is not {self.encoding} text. "
+            "Name the file's encoding, as in encoding=latin-1, or download it again."
+        )
+        error.words = b"".join(word + b"\n" for _, word in self._broken_words)
+        error.place = f"{self.unit} {first}"
+        raise error
 
     def long_word_error(self, place: int) -> InputError:
         return InputError(
@@ -153,7 +178,7 @@ class Rows:
         endings = {"duplicate": "the first of each was kept", "undecodable": f"not {self.encoding} text, so left out"}
         for reason, dropped in self._dropped.items():
             if dropped:
-                counted = f"{len(dropped):,} {reason} word{'s' * (len(dropped) > 1)}"
+                counted = f"1 {reason} word" if len(dropped) == 1 else f"{len(dropped):,} {reason} words"
                 self.warn(f"{counted} ({', '.join(dropped[:4])}); {endings.get(reason, 'left out')}.")
         if self.options.language is not None and not self._has_concepts:
             self.warn("language= changed nothing, since the words have no /c/<language>/ prefixes.")
@@ -171,7 +196,7 @@ class Rows:
 def show(text: bytes | str) -> str:
     """The start of a word or a line, for a message."""
     start = text[:60] if isinstance(text, str) else text[:60].decode(errors="replace")
-    return repr(start + "..." * (len(text) > 60))
+    return repr(f"{start}..." if len(text) > 60 else start)
 
 
 def _is_cut_short(key: bytes, encoding: str) -> bool:

@@ -1,5 +1,6 @@
 """Our own folders: a saved facet, and a collapsed model."""
 
+from ...core.checksums import CHECKSUMS_FILE
 from ...core.errors import InputError
 from ...files.names import FACET_FILE, FACET_FILES
 from ..facet import Facet
@@ -18,7 +19,7 @@ def is_model(folder: Folder) -> bool:
 
 
 def read_saved_facet(folder: Folder, options: FacetOptions) -> Facet:
-    return _cut(Facet(**read_facet(folder.fetch(*FACET_FILES))._asdict()), folder, options.limit)
+    return _cut(Facet(**read_facet(folder.fetch(*FACET_FILES, CHECKSUMS_FILE))._asdict()), folder, options.limit)
 
 
 def read_model(folder: Folder, options: FacetOptions) -> Facet:

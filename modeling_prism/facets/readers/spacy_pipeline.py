@@ -13,6 +13,7 @@ from ..facet import Facet
 from .folder import Folder, first_words
 from .options import FacetOptions
 from .spacy_keys import SYMBOLS, hash_words
+from .spacy_norms import keyed_by
 
 
 def installed_pipeline(package: str) -> Path | None:
@@ -36,7 +37,8 @@ def read(folder: Folder, options: FacetOptions) -> Facet:
     package = f"{meta['lang']}_{meta.get('name')}"
     inner = f"{package}-{meta.get('version')}"  # where a package keeps its pipeline
     vocab = f"{inner}/vocab" if folder.has(f"{inner}/meta.json") else "vocab"
-    if folder.find(f"{vocab}/vectors.cfg") and folder.json(f"{vocab}/vectors.cfg").get("mode") == "floret":
+    settings = folder.json(f"{vocab}/vectors.cfg") if folder.find(f"{vocab}/vectors.cfg") else {}
+    if settings.get("mode") == "floret":
         raise InputError(
             f"{folder.label} has floret vectors, which list no words and cannot be read. "
             "Use fastText's .bin file for that language, or a transformer."
@@ -54,7 +56,8 @@ def read(folder: Folder, options: FacetOptions) -> Facet:
     words, named = _name_keys(folder, f"{vocab}/strings.json", keys)
     if not named.all():
         warnings.warn(f"{folder.label}: left out {(~named).sum():,} vectors whose words are not stored.", stacklevel=2)
-    listed = first_words(WordTable(words, table, rows[named]), options.limit)
+    listed = keyed_by(settings.get("attr"), WordTable(words, table, rows[named]), folder, vocab)
+    listed = first_words(listed, options.limit)
     name = folder.name if meta.get("name") in (None, "pipeline") else package
     return Facet(name, word_table=listed, origin={key: meta[key] for key in ("license", "version") if meta.get(key)})
 

@@ -1,26 +1,29 @@
 """Static models of model2vec and sentence-transformers. Vectors are not normalised, as they may be there."""
 
 import posixpath
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
 from ..facet import Facet
+from ..knowing import unknown_piece
+from .dense_layers import apply_layers
 from .folder import Folder
 from .options import FacetOptions
 from .tensors import make_splitter, piece_table, read_tensor, tensor_files
 
 
-def _module_path(folder: Folder) -> str | None:
-    for module in folder.json("modules.json", list) if folder.has("modules.json") else ():
-        if isinstance(module, dict) and str(module.get("type")).endswith(".StaticEmbedding"):
-            return posixpath.normpath(str(module.get("path", "")))
-    return None
+def _modules(folder: Folder) -> list[dict[str, Any]]:
+    """A sentence-transformers model's static table and the modules after it, or nothing if it has no such table."""
+    listed = folder.json("modules.json", list) if folder.has("modules.json") else []
+    modules = [module for module in listed if isinstance(module, dict)]
+    return list(dropwhile(lambda module: not str(module.get("type")).endswith(".StaticEmbedding"), modules))
 
 
 def recognises(folder: Folder) -> bool:
-    if _module_path(folder) is not None:
+    if _modules(folder):
         return True
     if folder.has("config.json"):
         config = folder.json("config.json")
@@ -29,8 +32,9 @@ def recognises(folder: Folder) -> bool:
 
 
 def read(folder: Folder, options: FacetOptions) -> Facet:
-    module = _module_path(folder)
-    prefix = "" if module in (None, ".") else f"{module}/"
+    modules = _modules(folder)
+    path = posixpath.normpath(str(modules[0].get("path", ""))) if modules else "."
+    prefix = "" if path == "." else f"{path}/"
     files = tensor_files(folder, prefix)
     key = "embeddings" if "embeddings" in files else "embedding.weight"
     if key not in files:
@@ -44,13 +48,12 @@ def read(folder: Folder, options: FacetOptions) -> Facet:
             values = np.multiply(values, extras["weights"][:, None], dtype=np.float32)
     except (ValueError, IndexError) as error:
         raise folder.damaged(files[key], error) from error
+    if values.ndim == 2:  # anything else is refused below
+        values = apply_layers(folder, modules[1:], values)
     tokenizer = folder.json(f"{prefix}tokenizer.json")
     splitter = make_splitter(folder, tokenizer)
-    if key == "embeddings":  # model2vec leaves the unknown piece out, where sentence-transformers averages it in
-        splitter = make_splitter(folder, tokenizer, skip=_unknown_rows(tokenizer["model"]))
+    unknown = unknown_piece(tokenizer["model"])
+    # model2vec leaves the unknown piece out, where sentence-transformers averages it in.
+    if key == "embeddings" and unknown is not None:
+        splitter = make_splitter(folder, tokenizer, skip=[unknown])
     return Facet(folder.name, piece_tables=[piece_table(folder, files[key], splitter, values)])
-
-
-def _unknown_rows(model: dict[str, Any]) -> list[int]:
-    row = model["vocab"].get(model.get("unk_token")) if isinstance(model["vocab"], dict) else model.get("unk_id")
-    return [] if row is None else [row]

@@ -1,33 +1,20 @@
 """Single tensors out of a model's safetensors files, and the tokenizer that indexes them."""
 
-import json
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.splitters import TokenizerSplitter
-from ...core.tables import PieceTable, Table
+from ...core.tables import PieceTable, Table, map_safetensors
 from .folder import Folder
-
-_DTYPES = {
-    "F64": "<f8",
-    "F32": "<f4",
-    "F16": "<f2",
-    "BF16": "<u2",
-    "I64": "<i8",
-    "I32": "<i4",
-    "I16": "<i2",
-    "I8": "i1",
-}
-_MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
 
 def tensor_files(folder: Folder, prefix: str = "") -> dict[str, str]:
     """The file that holds each of a model's tensors. No shard is downloaded."""
     single, index = f"{prefix}model.safetensors", f"{prefix}model.safetensors.index.json"
     if folder.find(single):
-        return dict.fromkeys(_read_header(folder, single)[0], single)
+        return dict.fromkeys(_map_tensors(folder, single), single)
     if folder.find(index):
         shards = folder.json(index).get("weight_map")
         if not isinstance(shards, dict):
@@ -42,29 +29,25 @@ def tensor_files(folder: Folder, prefix: str = "") -> dict[str, str]:
 
 def read_tensor(folder: Folder, name: str, key: str) -> np.ndarray:
     """A tensor as a memory map. bfloat16, which NumPy lacks, is widened to float32."""
-    header, start = _read_header(folder, name)
-    try:
-        dtype, shape, (begin, end) = (header[key][field] for field in ("dtype", "shape", "data_offsets"))
-        if dtype in _DTYPES:
-            data = np.memmap(folder.file(name), dtype=np.uint8, mode="c", offset=start + begin, shape=end - begin)
-            values = data.view(np.ndarray).view(_DTYPES[dtype]).reshape(shape)
-            return np.left_shift(values, 16, dtype=np.uint32).view(np.float32) if dtype == "BF16" else values
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
-        raise folder.damaged(name, repr(error)) from error
-    raise InputError(f"{name} in {folder.label} stores {key} as {dtype}. Use the model that is not quantised.")
+    values = _map_tensors(folder, name).get(key)
+    if values is None:
+        raise folder.damaged(name, f"it lacks {key}")
+    if values.dtype == np.uint16:  # the bits of a bfloat16 are the upper half of a float32's
+        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    if values.dtype == np.uint8:
+        raise InputError(f"{name} in {folder.label} stores {key} in 8 bits. Use the model that is not quantised.")
+    return values
 
 
-def _read_header(folder: Folder, name: str) -> tuple[dict[str, Any], int]:
-    with folder.file(name).open("rb") as stream:
-        start = stream.read(8)
-        if start == b"version ":
+def _map_tensors(folder: Folder, name: str) -> dict[str, np.ndarray]:
+    path = folder.file(name)
+    with path.open("rb") as stream:
+        if stream.read(8) == b"version ":
             raise InputError(f"{name} in {folder.label} is a Git LFS pointer, not the weights. Run: git lfs pull")
-        if (length := int.from_bytes(start, "little")) > _MAX_HEADER_BYTES:
-            raise folder.damaged(name, "it has no safetensors header")
-        try:
-            return dict(json.loads(stream.read(length))), 8 + length
-        except (ValueError, TypeError, RecursionError) as error:
-            raise folder.damaged(name, error) from error
+    try:
+        return map_safetensors(path)
+    except InputError as error:  # its message has the path, which for the Hub is one in the cache
+        raise folder.damaged(name, error.__cause__) from error
 
 
 def make_splitter(folder: Folder, tokenizer: dict[str, Any], **keywords: Any) -> TokenizerSplitter:

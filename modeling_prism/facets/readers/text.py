@@ -6,7 +6,7 @@ The last fields of a line are its vector and the rest is its word, which may hol
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice, repeat, takewhile
+from itertools import accumulate, chain, islice, takewhile
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def read(stream: Stream, rows: Rows) -> Parsed:
 def _names_columns(line: bytes, below: bytes) -> bool:
     """Whether this is the header that pandas or R writes: "word 0 1 2", or "V1 V2 V3"."""
     fields, width = line.split(), _count_numbers(below)
-    names = [name for field in fields[-width:] if (name := _COLUMN_NAME.fullmatch(field))]
+    names = list(filter(None, map(_COLUMN_NAME.fullmatch, fields[-width:])))
     if width < 2 or [int(name[2]) for name in names] not in (list(range(width)), list(range(1, width + 1))):
         return False
     return all(name[1] for name in names) or (bool(_WORD_COLUMN.fullmatch(b"".join(fields[:-width]))) and b"." in below)
@@ -81,16 +81,17 @@ def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None)
     counts = Counter(widths)
 
     def doubt(row: int) -> tuple[bool, int, bool]:
-        width = widths[row]  # a whole number at the start may end the word instead, as in "pier 39"
-        return width == 0, -counts[width], width > 0 and whole[row][1].rsplit(None, width)[-width].isdigit()
+        width = widths[row]
+        # A whole number at the vector's start may end the word instead, as in "pier 39".
+        starts_whole = width > 0 and whole[row][1].rsplit(None, width)[-width].isdigit()
+        return width == 0, -counts[width], starts_whole
 
     best = min(range(len(whole)), key=doubt)
     width, where = widths[best], rows.where(whole[best][0])
     if stated is not None and stated in counts:
         return stated
-    if all(_count_numbers(b" " + line) == len(line.split()) > 1 for _, line in whole) and any(
-        _SURELY_A_VALUE.fullmatch(line.split()[0]) for _, line in whole
-    ):
+    only_numbers = all(_count_numbers(b" " + line) == len(line.split()) > 1 for _, line in whole)
+    if only_numbers and any(_SURELY_A_VALUE.fullmatch(line.split()[0]) for _, line in whole):
         raise InputError(
             f"{rows.where(whole[0][0])}: the lines hold numbers but no words. "
             "Put each word before its numbers, or use Facet.from_vectors."
@@ -160,14 +161,14 @@ class _RowParser:
 
     def _refuse(self, place: int, line: bytes) -> InputError:
         fields, found = line.split(), _count_numbers(line)
-        strangers = [field for field in fields[1:][-self.dim :] if not NUMBER.fullmatch(field)]
-        if not line.endswith(b"\n") and len(fields) - len(strangers) <= self.dim:
+        non_numbers = [field for field in fields[1:][-self.dim :] if not NUMBER.fullmatch(field)]
+        if not line.endswith(b"\n") and len(fields) - len(non_numbers) <= self.dim:
             found = sum(bool(NUMBER.fullmatch(field)) for field in fields[1:])
             problem = f"{found} values where {self.dim} are expected; the file looks cut short. Download it again."
-        elif strangers and len(strangers) == len(fields[1:]):
+        elif non_numbers and len(non_numbers) == len(fields[1:]):
             problem = f"{show(line.strip())} is not a word and numbers. {_remedy(line)}"
-        elif strangers:
-            problem = f"{show(strangers[-1])} is not a number. {_remedy(line)}"
+        elif non_numbers:
+            problem = f"{show(non_numbers[-1])} is not a number. {_remedy(line)}"
         elif found != self.dim:
             problem = f"{found} values where {self.dim} are expected. Repair or remove the line."
         else:
@@ -198,9 +199,8 @@ def _is_one_more_value(number: bytes, values: list[bytes]) -> bool:
     """Whether a number before the vector is written like a value, unlike the ends of "pier 39" and "web 2.0"."""
     if _SURELY_A_VALUE.fullmatch(number):
         return True
-    return all(_decimals(value) == _decimals(number) and b"e" not in value for value in values) and any(
-        map(bytes.strip, values, repeat(b"-0."))  # zeros are written alike in any style
-    )
+    same_style = all(_decimals(value) == _decimals(number) and b"e" not in value for value in values)
+    return same_style and any(value.strip(b"-0.") for value in values)  # zeros are written alike in any style
 
 
 def _count_numbers(line: bytes) -> int:

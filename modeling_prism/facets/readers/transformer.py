@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from tokenizers import BertWordPieceTokenizer
-
 from ...core.errors import InputError
 from ..facet import Facet
 from .folder import Folder
@@ -25,7 +23,6 @@ _TABLE_NAMES = (
     "embeddings",
     "embedding",
 )
-_PLAIN_WORDPIECE = ("bert", "distilbert", "electra")
 _TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model", "*.spm", "bpe.codes")
 
 
@@ -49,7 +46,8 @@ def read(folder: Folder, options: FacetOptions) -> Facet:
 def _table_key(folder: Folder, keys: list[str]) -> str:
     tied = folder.json("config.json").get("tie_word_embeddings")  # then only the output copy may have been saved
     for name in (*_TABLE_NAMES, "lm_head") if tied else _TABLE_NAMES:
-        if found := [key for key in keys if f".{key}".endswith(f".{name}.weight")]:
+        found = [key for key in keys if f".{key}".endswith(f".{name}.weight")]
+        if found:
             return min(found, key=lambda key: ("decoder" in key, len(key), key))
     raise InputError(
         f"{folder.label} has no table of word pieces under a known name, such as word_embeddings or embed_tokens. "
@@ -63,22 +61,10 @@ def _read_tokenizer(folder: Folder) -> dict[str, Any]:
     folder.fetch(*_TOKENIZER_FILES)
     if not any(any(folder.path.glob(pattern)) for pattern in _TOKENIZER_FILES[1:]):
         raise InputError(f"{folder.label} has no tokenizer. Save one beside the model with tokenizer.save_pretrained.")
-    settings = folder.json("tokenizer_config.json") if folder.has("tokenizer_config.json") else {}
-    kind = settings.get("tokenizer_class") or folder.json("config.json").get("model_type", "bert")
-    has_added = folder.has("added_tokens.json") and folder.json("added_tokens.json")
-    try:
-        if kind.lower().partition("tokenizer")[0] in _PLAIN_WORDPIECE and not has_added:
-            backend = BertWordPieceTokenizer(  # as AutoTokenizer would build it, without the seconds of importing it
-                str(folder.path / "vocab.txt"),
-                unk_token=unknown if isinstance(unknown := settings.get("unk_token"), str) else "[UNK]",
-                lowercase=settings.get("do_lower_case", True),
-                strip_accents=settings.get("strip_accents"),
-                handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
-            )
-        else:
-            from transformers import AutoTokenizer
+    from transformers import AutoTokenizer  # slow to import, and needed only for old models
 
-            backend = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=False).backend_tokenizer
+    try:
+        backend = AutoTokenizer.from_pretrained(folder.path, trust_remote_code=False).backend_tokenizer
         return json.loads(backend.to_str())
     except Exception as error:  # each tokenizer class fails in its own way
         cause = str(error).strip().partition("\n")[0]

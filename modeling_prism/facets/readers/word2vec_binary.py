@@ -14,17 +14,21 @@ from .options import MAX_WORD_BYTES, check_width
 from .rows import Parsed, Rows, show
 from .text import CONTROL_BYTE, HEADER, has_text_rows
 
+_WRITTEN_NUMBERS = re.compile(rb"[-+.,;\deE\s]{4,}")
+_ABSURD = 1e9  # misread bytes nearly always give a larger value somewhere in a vector
 _REST_OF_A_PHRASE = re.compile(rb"[\w.'\xc2-\xf4-][\w.'\x80-\xf4-]{0,63} ")
 
 
 def recognises(head: bytes) -> bool:
-    if not (header := HEADER.match(head)) or has_text_rows(head[header.end() :]):
+    header = HEADER.match(head)
+    if header is None or has_text_rows(head[header.end() :]):
         return False
-    values = head[header.end() :].partition(b" ")[2]
-    first = values[: 4 * int(header[2])]
-    return not re.fullmatch(rb"[-+.,;\deE\s]{4,}", first[:12]) and (
-        not values.isascii() or bool(CONTROL_BYTE.search(values)) or len(values.rstrip(b"\n")) == 4 * int(header[2])
-    )
+    values = head[header.end() :].partition(b" ")[2]  # from the end of the first word
+    vector_bytes = 4 * int(header[2])
+    if _WRITTEN_NUMBERS.fullmatch(values[: min(12, vector_bytes)]):
+        return False
+    is_binary = not values.isascii() or bool(CONTROL_BYTE.search(values))
+    return is_binary or len(values.rstrip(b"\n")) == vector_bytes
 
 
 def read(stream: Stream, rows: Rows) -> Parsed:
@@ -38,14 +42,15 @@ def read(stream: Stream, rows: Rows) -> Parsed:
     for batch in rows.batches(wanted, dim):
         places, words, vectors = zip(*batch, strict=True)
         values = np.frombuffer(b"".join(vectors), dtype="<f4").reshape(len(batch), dim)
-        absurd = np.flatnonzero((np.abs(values) > 1e9).any(axis=1))  # what misread bytes nearly always give
+        absurd = np.flatnonzero((np.abs(values) > _ABSURD).any(axis=1))
         if len(absurd) and _is_ordinary(values.byteswap()):
             raise InputError(
                 f"{stream.label} holds big-endian values, where word2vec's format has little-endian ones. "
                 "Save the vectors as text instead."
             )
         for row in absurd:
-            if phrase := _REST_OF_A_PHRASE.match(vectors[row]):
+            phrase = _REST_OF_A_PHRASE.match(vectors[row])
+            if phrase:
                 raise InputError(
                     f"{rows.where(places[row])}: the word {show(words[row] + b' ' + phrase[0][:-1])} holds a space, "
                     "which the binary format cannot store. Save the vectors as text instead."
