@@ -1,19 +1,26 @@
-"""How the time to read labelled data grows with its size.
+"""How the time to read labelled data grows with its size, and how much memory a large CoNLL file takes.
 
 Run: python benchmarks/read_data.py
 
 The usual size is that of CoNLL-2003's training split: 14,000 examples of about 14 words. Spans given by
 character offsets come from annotation projects, which are smaller: a quarter of that.
 Each time is in CPU seconds, and is the better of two runs.
+
+Memory is the peak of a new process while it reads the file, less what it had before, as a multiple of the file's size.
+It is measured on CoNLL-2003's four columns, and on two columns of short words, which have the most tokens to a byte.
 """
 
 import argparse
 import csv
 import gc
+import io
 import json
+import math
+import multiprocessing
 import platform
 import random
 import re
+import string
 import tempfile
 import time
 from collections.abc import Callable
@@ -74,11 +81,58 @@ def measure(name: str, count: int) -> dict[str, float]:
         return {"examples": count, "megabytes": round(path.stat().st_size / 1e6, 1), "seconds": round(min(times), 3)}
 
 
+def write_two_columns(sentences: Sentences, stream: TextIO) -> None:
+    for words in sentences:
+        stream.writelines(f"{word}\t{'B-PER' if word.istitle() else 'O'}\n" for word in words)
+        stream.write("\n")
+
+
+def invent_short_words(count: int) -> Sentences:
+    """Words of 4 letters on average, as in English text, and an emoji now and then."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(1, 7))) for _ in range(200_000)]
+    vocabulary = [word.title() if number % 10 == 0 else word for number, word in enumerate(words)] + ["🙂"] * 200
+    return [chance.choices(vocabulary, k=chance.randint(3, 25)) for _ in range(count)]
+
+
+def memory_status(name: str) -> int:
+    """In bytes. `VmRSS` is this process's memory now, and `VmHWM` its peak. Linux only."""
+    return 1024 * int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def peak_while_reading(path: Path) -> int:
+    before = memory_status("VmRSS")
+    read_dataset(path)
+    return memory_status("VmHWM") - before
+
+
+def measure_memory(
+    write: Callable[[Sentences, TextIO], None], sentences: Sentences, megabytes: int
+) -> dict[str, float]:
+    part = io.StringIO()
+    write(sentences, part)
+    data = part.getvalue().encode()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data"
+        path.write_bytes(data * math.ceil(megabytes * 1e6 / len(data)))
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            peak = pool.apply(peak_while_reading, [path])
+        size = path.stat().st_size
+    return {"megabytes": round(size / 1e6), "peak_megabytes": round(peak / 1e6), "times": round(peak / size, 1)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=14000)
     parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "read_data.json")
+    parser.add_argument("--megabytes", type=int, default=100, help="the size at which memory is measured")
     args = parser.parse_args()
+    memory = {
+        "four columns": measure_memory(write_conll, invent(20000), args.megabytes),
+        "two columns": measure_memory(write_two_columns, invent_short_words(40000), args.megabytes),
+    }
+    for name, found in memory.items():
+        print(f"CoNLL, {name}: {found['peak_megabytes']} MB to read {found['megabytes']} MB ({found['times']} times)")
     formats = {}
     for name in WRITERS:
         count = args.examples // 4 if name == "character offsets" else args.examples
@@ -92,7 +146,7 @@ def main() -> None:
     processors = re.findall(r"model name\s*: (.*)", about.read_text()) if about.exists() else [platform.processor()]
     machine = {"processor": next(iter(processors), None), "python": platform.python_version()}
     args.output.parent.mkdir(parents=True, exist_ok=True)
-    args.output.write_text(json.dumps({"formats": formats, "machine": machine}, indent=2) + "\n")
+    args.output.write_text(json.dumps({"formats": formats, "memory": memory, "machine": machine}, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from gensim.models.fasttext import ft_ngram_hashes
 from safetensors.numpy import load_file, save_file
 
 from modeling_prism import Facet, InputError, load_facet
+from modeling_prism.core.checksums import CHECKSUMS_FILE
 from modeling_prism.core.facet_lstm import FacetLstm, lstm_shapes
 from modeling_prism.core.splitters import NgramSplitter, TokenizerSplitter
 from modeling_prism.core.tables import PieceTable, Table, WordTable
@@ -108,6 +109,7 @@ def test_a_facet_can_be_saved_over_the_folder_that_it_maps(tmp_path):
 )
 def test_a_saved_facet_is_checked(tmp_path, file, change, message):
     mixed_facet().save(tmp_path)
+    (tmp_path / CHECKSUMS_FILE).unlink()  # as in a facet that an earlier release saved
     if file.endswith(".json"):
         (tmp_path / file).write_text(json.dumps(json.loads((tmp_path / file).read_text()) | change))
     else:

@@ -20,9 +20,9 @@ from modeling_prism.facets.readers.spacy_keys import SYMBOLS, hash_words
 ROWS = {"the": 4, "number": 0, "otter": 2, "Otter": 2, "root": 1, "a" * 40: 3, "水": 0}
 
 
-def save_pipeline(folder, rows=ROWS, attr="ORTH"):
+def save_pipeline(folder, rows=ROWS):
     pipeline = spacy.blank("xx")
-    pipeline.vocab.vectors = Vectors(strings=pipeline.vocab.strings, data=VECTORS, attr=attr)
+    pipeline.vocab.vectors = Vectors(strings=pipeline.vocab.strings, data=VECTORS)
     for word, row in rows.items():
         pipeline.vocab.vectors.add(pipeline.vocab.strings.add(word), row=row)
     pipeline.meta.update(name="tiny", version="1.2.0", license="MIT")
@@ -48,19 +48,27 @@ def test_a_pipeline_folder_gives_spacys_vectors_in_the_order_of_its_keys(tmp_pat
     assert (facet.name, facet.origin["license"], len(facet.word_table.table)) == ("xx_tiny", "MIT", 5)
 
 
+def key_by(folder, attr):
+    """spaCy reads this setting for any vectors, though it writes it only for floret's."""
+    write(folder, json.dumps({"mode": "default", "attr": IDS[attr]}), "vocab/vectors.cfg")
+
+
 @pytest.mark.parametrize("attr", ["NORM", "LOWER"])
 def test_vectors_keyed_by_another_attribute_are_spacys(tmp_path, attr):
     rows = {"Otter": 0, "otter": 1, "color": 2, "colour": 3, "$": 4} | dict.fromkeys(BASE_NORMS.values(), 4)
-    pipeline = save_pipeline(tmp_path, rows, attr)
+    pipeline = save_pipeline(tmp_path, rows)
     pipeline.vocab["colour"].norm_ = "color"
     pipeline.to_disk(tmp_path)
+    key_by(tmp_path, attr)
+    pipeline = spacy.load(tmp_path)
     words = ["Otter", "OTTER", "otter", "colour", "Color", *(BASE_NORMS if attr == "NORM" else ())]
     expected = [pipeline.vocab.get_vector(word) for word in words]
     np.testing.assert_array_equal(load_facet(tmp_path).embed(words), expected)
 
 
 def test_vectors_keyed_by_what_needs_the_pipeline_are_refused(tmp_path):
-    save_pipeline(tmp_path, attr="LEMMA")
+    save_pipeline(tmp_path)
+    key_by(tmp_path, "LEMMA")
     with pytest.raises(InputError, match="looked up by LEMMA"):
         load_facet(tmp_path)
 

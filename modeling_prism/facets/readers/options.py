@@ -29,7 +29,7 @@ class FacetOptions:
         for key in ("member", "language", "encoding"):
             check_text(key, getattr(self, key))
         if self.encoding is not None:
-            check_encoding(self.encoding, "encoding=")
+            check_encoding(self.encoding)
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
     def given(self) -> dict[str, Any]:
