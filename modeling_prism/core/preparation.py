@@ -66,7 +66,7 @@ def prepare_tables(
     """The tables of all facets. Those of a contextual one stay as they are, since its LSTM was trained on them."""
     tables: list[TableData] = []
     for number, facet in enumerate(facets):
-        if getattr(facet, "lstm", None) is None:
+        if facet.lstm is None:
             prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=norm)
         else:
             prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=None, norm=None)

@@ -77,7 +77,7 @@ class PrismPreTrainedModel(PreTrainedModel):
         vocabulary = Vocabulary(vocabulary_of(tokenizer), tokenizer.fallbacks)
         max_dim = config.embedding_dim if METHODS[config.method].equal_widths else None
         config.facets, config.vocab_size = describe_facets(facets), vocabulary.size
-        lstms = {number: facet.lstm for number, facet in enumerate(facets) if getattr(facet, "lstm", None) is not None}
+        lstms = {number: facet.lstm for number, facet in enumerate(facets) if facet.lstm is not None}
         for number, lstm in lstms.items():
             config.facets[number]["lstm"] = describe_lstm(lstm, max_dim)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 import numpy as np
 
 from .errors import InputError
+from .facet_lstm import FacetLstm
 from .splitters import Splitter
 from .words import DEFAULT_FALLBACKS, find_row, plain_spelling
 
@@ -139,6 +140,7 @@ class FacetLike(Protocol):
     word_table: WordTable | None
     piece_tables: tuple[PieceTable, ...]
     origin: dict[str, Any]
+    lstm: FacetLstm | None
 
     @property
     def dim(self) -> int: ...
