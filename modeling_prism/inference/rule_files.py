@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..files.hub import local_path
-from .lines import arrived_lines
+from .lines import IN_EXPORT, arrived_lines
 
 _PHRASE_COLUMNS = ("phrase", "pattern", "text", "term", "word", "mention", "name", "entity")
 _TYPE_COLUMNS = ("type", "label", "tag", "entity_type", "entity type", "entity_group", "category", "entity")
@@ -125,4 +125,15 @@ def _cells(place: str, line: str, separator: str) -> list[str]:
 
 
 def _binary_rows(source: str | os.PathLike[str]) -> Iterator[Cells]:
-    raise NotImplementedError
+    if IN_EXPORT:
+        raise InputError(f"{source} is xlsx or Parquet, which an export's predict.py can't read. Save it as CSV.")
+    from ..data.rows import open_table
+
+    with open_table(source) as table:
+        yield f"{source}, first row", table.columns
+        for row in table:
+            if row.error is not None:
+                raise row.error
+            cells = ["" if cell is None else str(cell) for cell in row.values.values()]
+            if any(cell.strip() for cell in cells):
+                yield f"{source}, {table.unit} {row.number}", cells

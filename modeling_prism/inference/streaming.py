@@ -1,102 +1,143 @@
-"""`prism predict`, and an ONNX export's predict.py: lines in, JSON lines out, in constant memory."""
+"""`prism predict`, and an ONNX export's predict.py: texts in, JSON lines out, in constant memory."""
 
-import argparse
+import base64
+import datetime
 import json
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
+import warnings
+from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
-from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple
 
 from ..core.errors import InputError
-from .predictor import Predictor, Text
+from ..core.spans import SplitText
+from ..core.task_kind import Answer, AnswerOptions
+from .lines import arrived_lines
+from .runner import Runner, Text
 
-_BLOCK_BYTES = 1 << 18
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some readers of lines split there
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what the error handler "surrogateescape" makes of a bad byte
 
 
-def predict_stream(
-    predictor: Predictor, source: BufferedIOBase, sink: IO[bytes], *, name: str, pretokenized: bool, jsonl: bool
+class InputRow(NamedTuple):
+    """A line, or a table's row."""
+
+    record: dict[str, Any]  # what is passed through
+    text: SplitText | None = None  # None for an empty cell, or a bad row
+    error: str | None = None  # names the file and the line
+
+
+def write_answers(
+    runner: Runner, batches: Iterable[list[InputRow]], sink: IO[bytes], options: AnswerOptions, *, skip_errors: bool
 ) -> None:
-    """Answer the lines that have arrived, and wait for more. The lines before a bad one are answered too."""
-    number = 0
-    for lines in _arrived_lines(source):
-        texts, records = [], []
+    """Answer each batch before reading the next. The rows before a bad one are answered too."""
+    empty_answer = _empty_answer(runner, options)
+    errors = 0
+    for rows in batches:
+        answers = iter(runner.answers([row.text for row in rows if row.text is not None], options))
         try:
-            for line in lines:
-                number += 1
-                if not jsonl or line.strip():
-                    text, record = _parse(line, predictor._task.kind, jsonl=jsonl, first=number == 1)
-                    texts.append(predictor._split(text, pretokenized))
-                    records.append(record)
-        except InputError as error:
-            raise InputError(f"{name}, line {number}: {error}") from None
+            for row in rows:
+                if row.error is None:
+                    answer = empty_answer if row.text is None else next(answers)
+                elif skip_errors:
+                    answer = {"error": row.error}
+                    errors += 1
+                else:
+                    raise InputError(row.error)
+                sink.write(_json_line(row.record, answer))
         finally:
-            results = (result for batch in predictor._batches(texts) for result in predictor._predict(batch))
-            sink.writelines(_json_line(record, result) for record, result in zip(records, results, strict=True))
             sink.flush()
+    if errors:
+        warnings.warn(f'{errors:,} of the rows got an "error" in place of an answer.', stacklevel=2)
 
 
-def _arrived_lines(source: BufferedIOBase) -> Iterator[list[bytes]]:
-    unfinished: list[bytes] = []
-    while block := source.read1(_BLOCK_BYTES):
-        *lines, rest = block.split(b"\n")
-        if lines:
-            yield [b"".join([*unfinished, lines[0]]), *lines[1:]]
-            unfinished = []
-        unfinished.append(rest)
-    if any(unfinished):
-        yield [b"".join(unfinished)]
+def _empty_answer(runner: Runner, options: AnswerOptions) -> Answer:
+    """The usual keys, each with an empty list or null."""
+    (usual,) = runner.answers([runner.split(("", "") if runner.spec.takes_pairs else "")], options)
+    return {key: [] if isinstance(value, list) else None for key, value in usual.items()}
 
 
-def _parse(line: bytes, kind: str, *, jsonl: bool, first: bool) -> tuple[Text, dict[str, Any]]:
-    """A line's text, and the keys to pass through."""
+def line_rows(
+    runner: Runner,
+    source: BufferedIOBase,
+    name: str,
+    *,
+    encoding: str | None,
+    jsonl: bool,
+    pretokenized: bool,
+    skip_errors: bool,
+) -> Iterator[list[InputRow]]:
+    """The lines that have arrived, each time that some have."""
+    number = 0
+    for lines in arrived_lines(source, name, encoding, "surrogateescape" if skip_errors else "strict"):
+        rows = []
+        for line in lines:
+            number += 1
+            if jsonl and not line.strip():
+                continue
+            record: dict[str, Any] = {}
+            try:
+                if skip_errors and _UNDECODED.search(line):
+                    raise InputError("this line is not in the encoding of the others. Fix it, or give --encoding.")
+                text: Text = line
+                if jsonl:
+                    record = _parse_object(line)
+                    text = _text_of(record, runner)
+                rows.append(InputRow(record, runner.split(text, pretokenized)))
+            except InputError as error:
+                rows.append(InputRow(record, error=f"{name}, line {number}: {error}"))
+        yield rows
+
+
+def _parse_object(line: str) -> dict[str, Any]:
     try:
-        text = line.removesuffix(b"\r").decode("utf-8-sig" if first else "utf-8")
-    except UnicodeDecodeError:
-        found = "is UTF-16" if line.startswith((b"\xff\xfe", b"\xfe\xff")) else "is not UTF-8"
-        raise InputError(f"the text {found}. Save it as UTF-8, uncompressed.") from None
-    if not jsonl:
-        return text, {}
-    try:
-        record = json.loads(text)
+        record = json.loads(line)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error}). Give one object a line, or leave --jsonl out.") from None
-    keys = record if isinstance(record, dict) else {}
-    if kind == "tagging" and "text" not in keys and isinstance(keys.get("tokens"), list):
-        return keys["tokens"], record
-    if not isinstance(keys.get("text"), str):
-        raise InputError('expected an object with a string under "text"' + ', or "tokens"' * (kind == "tagging") + ".")
-    return (keys["text"], keys["text_pair"]) if kind == "pair" and "text_pair" in keys else keys["text"], record
+    if not isinstance(record, dict):
+        raise InputError('expected an object with a string under "text".')
+    return record
 
 
-def _json_line(record: dict[str, Any], result: dict[str, Any]) -> bytes:
-    """An input key that the result also has, such as a gold `label`, is kept as `input_label`."""
-    kept = dict(record)
-    for key in result:
-        if key in record and (key != "tokens" or record[key] != result[key]):
-            name = key
-            while name in kept:
-                name = f"input_{name}"
-            kept[name] = kept.pop(key)
-    line = json.dumps(kept | result, ensure_ascii=False)
+def _text_of(record: dict[str, Any], runner: Runner) -> Text:
+    takes_words = runner.kind.per_word
+    if takes_words and "text" not in record and isinstance(record.get("tokens"), list):
+        return record["tokens"]
+    if not isinstance(record.get("text"), str):
+        wanted = 'a string under "text", or a list under "tokens"' if takes_words else 'a string under "text"'
+        raise InputError(f"expected an object with {wanted}. For another key, give --text-column.")
+    if runner.spec.takes_pairs and "text_pair" in record:
+        return record["text"], record["text_pair"]
+    return record["text"]
+
+
+def _json_line(record: dict[str, Any], answer: Answer) -> bytes:
+    line = _encode(_merged(record, answer) if record else answer)
     if not line.isascii():
         line = _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
     return f"{line}\n".encode(errors="backslashreplace")
 
 
-def predict_file(args: argparse.Namespace) -> None:
-    from_input = args.file == "-"
-    if not from_input and not Path(args.file).exists():
-        raise InputError(f"{args.file} does not exist. Give a file with one text a line, or pipe the texts in.")
-    with nullcontext(sys.stdin.buffer) if from_input else Path(args.file).open("rb") as source:
-        predict_stream(
-            Predictor(args.model, batch_size=args.batch_size, threads=args.threads),
-            cast(BufferedIOBase, source),
-            sys.stdout.buffer,
-            name="standard input" if from_input else args.file,
-            pretokenized=args.pretokenized,
-            jsonl=args.jsonl,
-        )
+def _merged(record: dict[str, Any], answer: Answer) -> dict[str, Any]:
+    """An input key that the answer also has, such as a gold `label`, is kept as `input_label`."""
+    kept = dict(record)
+    for key in answer:
+        if key not in record or (key == "tokens" and record[key] == answer[key]):
+            continue
+        name = key
+        while name in kept:
+            name = f"input_{name}"
+        kept[name] = kept.pop(key)
+    return kept | answer
+
+
+def _as_text(value: object) -> str:
+    """A cell of a type that JSON lacks."""
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return str(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=_as_text).encode

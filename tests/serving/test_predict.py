@@ -1,6 +1,5 @@
-import io
+import gzip
 import json
-import pickle
 import subprocess
 import sys
 
@@ -11,27 +10,12 @@ from transformers import pipeline
 from modeling_prism import InputError, Predictor
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    return {kind: tiny.save(tmp_path_factory.mktemp(kind), kind) for kind in ("tagging", "text", "pair")}
-
-
-@pytest.fixture
-def predict(monkeypatch, capsys):
-    def run(model, data, *flags):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-        status, output = tiny.prism("predict", model, *flags), capsys.readouterr()
-        return status, [json.loads(line) for line in output.out.splitlines()], output.err
-
-    return run
-
-
 def test_entities_are_those_of_the_pipeline(models):
     texts = tiny.TEXTS * 10
     expected = pipeline("token-classification", str(models["tagging"]), aggregation_strategy="simple")(texts)
     assert any(expected)
     for batch_size in (1, 1000):
-        results = Predictor(models["tagging"], batch_size=batch_size)(iter(texts))
+        results = Predictor(models["tagging"], engine="torch", batch_size=batch_size)(iter(texts))
         for text, result, entities in zip(texts, results, expected, strict=True):
             assert len(result["tokens"]) == len(result["tags"])
             assert result["entities"] == [
@@ -44,22 +28,17 @@ def test_entities_are_those_of_the_pipeline(models):
 def test_labels_are_those_of_the_pipeline(models):
     expected = pipeline("text-classification", str(models["pair"]))({"text": "Ana flew", "text_pair": "to Oslo"})
     expected["score"] = pytest.approx(expected["score"], abs=1e-5)
-    assert Predictor(models["pair"])(["Ana flew\tto Oslo", ("Ana flew", "to Oslo")]) == [expected, expected]
+    predictor = Predictor(models["pair"], engine="torch")
+    assert predictor(["Ana flew\tto Oslo", ("Ana flew", "to Oslo")]) == [expected, expected]
 
 
-def test_it_pickles_for_other_processes(models):
-    predictor = Predictor(models["tagging"])
-    assert pickle.loads(pickle.dumps(predictor))(tiny.TEXTS) == predictor(tiny.TEXTS)
-
-
-def test_plain_tags_make_no_entities(tmp_path):
-    result = Predictor(tiny.save(tmp_path, id2label={0: "NOUN", 1: "VERB"}))(["Ana flew"])[0]
+def test_plain_tags_make_no_entities(models):
+    result = Predictor(models["plain tags"])("Ana flew")
     assert result["entities"] == [] and len(result["tags"]) == 2
 
 
 def test_wrong_input_is_explained(models, tmp_path):
     for model, texts, message in (
-        ("tagging", "one string", "list of texts"),
         ("tagging", [None], "must be a string"),
         ("text", [("a", "b")], "single texts"),
         ("pair", ["no tab"], "one tab"),
@@ -99,7 +78,7 @@ def test_jsonl_passes_other_keys_through_and_loses_none(models, predict):
 @pytest.mark.parametrize(
     ("model", "data", "flags", "message"),
     [
-        ("text", b"fine\ncaf\xe9\n", [], "not UTF-8"),
+        ("text", b"fine\ncaf\xe9\n", ["--encoding", "utf-8"], "not utf-8"),
         ("pair", b"a\tb\nc\n", [], "tab"),
         ("text", b'{"text": "a"}\n{"text": \n', ["--jsonl"], "not valid JSON"),
         ("text", b'{"text": "a"}\n{"body": "b"}\n', ["--jsonl"], '"text"'),
@@ -110,11 +89,55 @@ def test_a_bad_line_is_named_after_the_earlier_ones_are_answered(models, predict
     assert (status, len(results)) == (2, 1) and "standard input, line 2" in errors and message in errors
 
 
-def test_it_answers_before_its_input_ends(models, tmp_path):
-    assert tiny.prism("export", models["tagging"], "--format", "onnx", "--output-dir", tmp_path) == 0
-    command = [sys.executable, "-m", "modeling_prism", "predict", tmp_path]
+def test_skip_errors_answers_a_bad_line_with_its_error(models, predict):
+    data = b'{"id": 1, "text": "a"}\n{"text": \n{"id": 3}\n{"text": "caf\xe9"}\n[]\n{"id": 6, "text": "b"}\n'
+    with pytest.warns(UserWarning, match="4 of the rows"):
+        status, results, _ = predict(models["text"], data, "--jsonl", "--skip-errors", "--encoding", "utf-8")
+    assert status == 0 and [each.get("id") for each in results] == [1, None, 3, None, None, 6]
+    assert all(f"line {number}:" in results[number - 1]["error"] for number in (2, 3, 4, 5))
+    assert results[5] == tiny.roughly({"id": 6, "text": "b", **Predictor(models["text"])("b")})
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_and_line_ends_give_the_same_answers(models, predict, encoding, ending):
+    lines = ["Ana flew", "", "Hélène Dupré lives in Montréal"]
+    _, results, _ = predict(models["tagging"], "".join(line + ending for line in lines).encode(encoding))
+    assert results == Predictor(models["tagging"])(lines)
+
+
+def test_the_flags_reach_the_predictor(models, predict):
+    flags = ["--top-k", 2, "--min-score", 1, "--engine", "torch", "--encoding", "cp1251"]
+    _, (result,), _ = predict(models["text"], "Анна flew".encode("cp1251"), *flags)
+    assert result == Predictor(models["text"], engine="torch")("Анна flew", top_k=2, min_score=1)
+    assert result["label"] is None and len(result["labels"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "message"),
+    [
+        (b"", ["--top-k", 2], "does not apply to a tagger"),
+        (b"", ["--min-score", 80], "from 0 to 1"),
+        (b"", ["--encoding", "klingon"], "Unknown encoding"),
+        (b"", ["--text-pair-column", "b"], "needs --text-column"),
+        (b"", ["."], "is a folder"),
+        (gzip.compress(b"Ana flew to Oslo\n", mtime=0), [], "compressed"),
+    ],
+)
+def test_mistakes_are_explained_before_any_answer(models, predict, data, flags, message):
+    status, results, errors = predict(models["tagging"], data, *flags)
+    assert (status, results) == (2, []) and message in errors
+
+
+def test_an_export_answers_before_its_input_ends(models, tmp_path):
+    assert tiny.prism("export", models["tagging"], "--format", "onnx", "--output-dir", tmp_path / "onnx") == 0
+    (tmp_path / "rules.tsv").write_text("Zoë\tPER\n", encoding="utf-8")
+    (tmp_path / "onnx" / "chardet.py").write_text("raise ImportError('an export has no chardet')")
+    command = [sys.executable, tmp_path / "onnx" / "predict.py", "--rules", tmp_path / "rules.tsv"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
-        for word in ("Ana", "Omar"):
-            process.stdin.write(f"{word}\n".encode())
-            assert json.loads(process.stdout.readline())["tokens"] == [word]
-    assert process.returncode == 0
+        for line in ("Ana\n", "Omar\r", "\nLi\r\n", "Zoë\n"):  # a CRLF may arrive in two parts
+            process.stdin.write(line.encode())
+            result = json.loads(process.stdout.readline())
+            assert result["tokens"] == [line.strip()]
+    assert process.returncode == 0 and result["entities"][0]["score"] == 1

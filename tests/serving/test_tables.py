@@ -1,0 +1,98 @@
+import datetime
+import decimal
+import tracemalloc
+
+import pandas as pd
+import pytest
+import tiny
+
+from modeling_prism import Predictor
+
+TEXTS = ['Ana said "hi", twice', None, "Omar flew\nto Oslo", "NA", "  "]
+WRITERS = {
+    "rows.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "excel.csv": lambda frame, path: frame.to_csv(path, index=False, sep=";", encoding="utf-8-sig"),
+    "rows.tsv.gz": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "rows.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "rows.json": lambda frame, path: frame.to_json(path, orient="records"),
+    "rows.parquet": lambda frame, path: frame.to_parquet(path),
+    "rows.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_row_gets_its_answer_and_keeps_its_columns(models, predict, tmp_path, name):
+    WRITERS[name](pd.DataFrame({"id": list("abcde"), "body": TEXTS, "label": "gold"}), tmp_path / name)
+    status, results, errors = predict(models["text"], b"", tmp_path / name, "--text-column", "body")
+    assert (status, errors) == (0, "")
+    predictor = Predictor(models["text"])
+    for result, key, text in zip(results, "abcde", TEXTS, strict=True):
+        assert (result.pop("body") or "").strip() == (text or "").strip()
+        answer = predictor(text) if text and text.strip() else {"label": None, "score": None}
+        assert result == {"id": key, "input_label": "gold", **answer}
+
+
+@pytest.mark.parametrize(
+    ("model", "empty"),
+    [
+        ("tagging", {"tokens": [], "tags": [], "entities": []}),
+        ("multi-label", {"labels": []}),
+        ("regression", {"value": None}),
+    ],
+)
+def test_an_empty_cell_gets_an_empty_answer(models, predict, model, empty):
+    _, results, _ = predict(models[model], b'body\nAna\n""\nOmar\n', "--text-column", "body")
+    assert results[1] == {"body": "", **empty}
+    assert results[2] == {"body": "Omar", **Predictor(models[model])("Omar")}
+
+
+def test_cells_that_json_lacks_are_written_as_valid_json(models, predict, tmp_path):
+    cells = {"day": datetime.date(2024, 2, 29), "price": decimal.Decimal("1.10"), "raw": b"\xff", "rate": [1e999]}
+    pd.DataFrame([{"body": ["New York", "."], **cells}]).to_parquet(tmp_path / "rows.parquet")
+    _, (result,), _ = predict(models["tagging"], b"", tmp_path / "rows.parquet", "--text-column", "body")
+    assert [result[name] for name in cells] == ["2024-02-29", "1.10", "/w==", [None]]
+    assert result["tokens"] == ["New York", "."]
+
+
+def test_pairs_take_two_columns(models, predict):
+    data, flags = b"a,b\nAna flew,to Oslo\n", ["--text-column", "a", "--text-pair-column", "2"]
+    _, (result,), _ = predict(models["pair"], data, *flags)
+    assert result == {"a": "Ana flew", "b": "to Oslo", **Predictor(models["pair"])("Ana flew\tto Oslo")}
+    assert "--text-pair-column" in predict(models["pair"], data, *flags[:2])[2]
+    assert "single texts" in predict(models["tagging"], data, *flags)[2]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"id,body\n1,Ana\n2,Omar,flew\n3,Li\n",
+        b'{"body": "Ana"}\n\n{"body": {"a": 1}}\n{"body": "Li"}\n',
+        b'{"body": "Ana"}\n\n{"body": "Om\n{"body": "Li"}\n',
+    ],
+)
+def test_a_bad_row_stops_the_run_unless_it_is_skipped(models, predict, data):
+    status, results, errors = predict(models["text"], data, "--text-column", "body")
+    assert (status, len(results)) == (2, 1) and "line 3" in errors
+    with pytest.warns(UserWarning, match="1 of the rows"):
+        status, results, _ = predict(models["text"], data, "--text-column", "body", "--skip-errors")
+    assert status == 0 and "line 3" in results[1]["error"] and results[2]["body"] == "Li"
+
+
+def test_a_table_without_its_flag_gets_a_warning(models, predict, tmp_path):
+    with pytest.warns(UserWarning, match="--text-column"):
+        predict(models["text"], b"", tiny.write_csv(tmp_path / "rows.csv", count=2))
+
+
+def test_memory_does_not_grow_with_the_table(models, tmp_path, monkeypatch):
+    def peak(rows):
+        (tmp_path / "rows.csv").write_text("notes,body\n" + f"{'x' * 4000},Ana\n" * rows)
+        tracemalloc.start()
+        try:
+            assert tiny.prism("predict", models["text"], tmp_path / "rows.csv", "--text-column", "body") == 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    with (tmp_path / "answers.jsonl").open("w") as sink:
+        monkeypatch.setattr("sys.stdout", sink)
+        assert peak(2500) * 1.3 > peak(7500)
