@@ -19,7 +19,7 @@ from modeling_prism import Predictor, read_dataset
 from modeling_prism.core.spans import tags_to_spans
 
 PHRASES = 100_000
-ROUNDS = 9
+ROUNDS = 7
 
 
 def phrases(train_file: Path) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from ..core.errors import InputError
+from ..core.spans import SplitText
 from ..core.task_kind import AnswerOptions
 from ..inference.runner import Runner
 
@@ -26,21 +28,29 @@ _EXPECTED = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send the texts in several requests."
 
 
+@dataclass(slots=True)
+class _Request:
+    texts: list[SplitText]
+    is_single: bool  # whether it gave one text, and not a list
+    reply: bytes = b""
+
+
 class PredictEndpoint:
     def __init__(self, runner: Runner, options: AnswerOptions, *, pretokenized: bool) -> None:
         self._runner = runner
         self._options = options
         self._pretokenized = pretokenized
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._waiting: list[_Request] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         status = 200
         try:
             body = await _read_body(scope, receive)
             if len(body) <= _SHORT_BODY_BYTES:
-                reply = self._answer(body)
+                reply = await self._answer_with_others(body)
             else:
-                reply = await asyncio.get_running_loop().run_in_executor(self._threads, self._answer, body)
+                reply = await asyncio.get_running_loop().run_in_executor(self._threads, self._answer_alone, body)
         except ClientDisconnect:
             return
         except HTTPException as refusal:
@@ -50,7 +60,24 @@ class PredictEndpoint:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 
-    def _answer(self, body: bytes) -> bytes:
+    def _answer_alone(self, body: bytes) -> bytes:
+        request = self._parse(body)
+        self._run([request])
+        return request.reply
+
+    async def _answer_with_others(self, body: bytes) -> bytes:
+        """Requests that arrive together share one batch, since much of a sentence's cost is the same for many."""
+        request = self._parse(body)
+        self._waiting.append(request)
+        await asyncio.sleep(0)  # one turn of the loop, in which the others join: nothing waits for a timer
+        if not request.reply:
+            batch, self._waiting = self._waiting, []
+            self._run(batch)
+        if not request.reply:  # its batch failed, perhaps for another's text
+            self._run([request])
+        return request.reply
+
+    def _parse(self, body: bytes) -> _Request:
         inputs = _parse_inputs(body)
         is_single = isinstance(inputs, str)
         texts = []
@@ -60,8 +87,15 @@ class PredictEndpoint:
             except InputError as error:
                 place = "inputs" if is_single else f"inputs[{number}]"
                 raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, f"{place}: {error}") from None
-        answers = self._runner.answers(texts, self._options)
-        return to_json(answers[0] if is_single else answers)
+        return _Request(texts, is_single)
+
+    def _run(self, requests: list[_Request]) -> None:
+        answers = self._runner.answers([text for request in requests for text in request.texts], self._options)
+        start = 0
+        for request in requests:
+            own = answers[start : start + len(request.texts)]
+            request.reply = to_json(own[0] if request.is_single else own)
+            start += len(own)
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:

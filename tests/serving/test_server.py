@@ -1,8 +1,10 @@
+import asyncio
 import json
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -10,6 +12,7 @@ import tiny
 from fastapi.testclient import TestClient
 
 from modeling_prism import Predictor
+from modeling_prism.inference.predictor import runner_of
 from modeling_prism.integrations.predict_endpoint import MAX_BODY_BYTES, MAX_TEXTS
 from modeling_prism.integrations.server import create_app
 
@@ -28,6 +31,23 @@ def test_it_returns_what_the_predictor_does(models, model):
         for inputs in (texts[0], texts, texts * 20, []):
             assert client.post("/predict", content=json.dumps({"inputs": inputs})).json() == predictor(inputs)
         assert client.get("/health").json()["problem_type"] == predictor.problem_type
+
+
+def test_requests_that_arrive_together_share_a_batch_and_keep_their_own_answers(models, monkeypatch):
+    predictor = Predictor(models["tagging"])
+    requests = [tiny.TEXTS[0], [], tiny.TEXTS[1:4], [7], tiny.TEXTS[5]]
+    expected = [predictor(inputs) for inputs in requests if inputs != [7]]
+    answers = Mock(wraps=runner_of(predictor).answers)
+    monkeypatch.setattr(runner_of(predictor), "answers", answers)
+
+    async def send_all():
+        transport = httpx.ASGITransport(create_app(predictor, "ner"))
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            return await asyncio.gather(*(client.post("/predict", json={"inputs": each}) for each in requests))
+
+    responses = asyncio.run(send_all())
+    assert responses.pop(3).status_code == 422 and [each.json() for each in responses] == expected
+    assert answers.call_count == 1
 
 
 @pytest.mark.parametrize(

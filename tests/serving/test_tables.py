@@ -83,6 +83,7 @@ def test_a_table_without_its_flag_gets_a_warning(models, predict, tmp_path):
         predict(models["text"], b"", tiny.write_csv(tmp_path / "rows.csv", count=2))
 
 
+@pytest.mark.integration
 def test_memory_does_not_grow_with_the_table(models, tmp_path, monkeypatch):
     def peak(rows):
         (tmp_path / "rows.csv").write_text("notes,body\n" + f"{'x' * 4000},Ana\n" * rows)
