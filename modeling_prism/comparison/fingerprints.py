@@ -11,7 +11,7 @@ from ..core.configuration_prism import SETTINGS, PrismConfig
 from ..core.methods import METHODS
 from ..core.splitters import splitter_to_dict
 from ..core.tables import WordTable, chunks
-from ..facets.facet import Facet
+from ..facets.facet import Facet, tables_of
 from ..files.workspace import differences
 from ..training.arguments import default_arguments
 
@@ -24,7 +24,7 @@ def digest_of(value: Any) -> str:
 
 def facet_digest(facet: Facet) -> str:
     digest = hashlib.sha256()
-    for source in facet._tables:
+    for source in tables_of(facet):
         arrays: list[np.ndarray | None] = [source.table.values, source.table.scales]
         if isinstance(source, WordTable):
             digest.update(digest_of(source.words).encode())

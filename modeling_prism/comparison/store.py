@@ -97,9 +97,12 @@ def _refuse_changes(folder: Path, changes: list[list[str]]) -> None:
         return
     names = sorted({name for each in changes for name in each})
     message = (
-        f"{folder} holds {len(changes):,} of these runs as made by another command (it differs in: {', '.join(names)}). "
-        "Repeat that command, choose another --output-dir, or pass --overwrite-output-dir to train them again."
+        f"{folder} holds {len(changes):,} of these runs as made by another command "
+        f"(it differs in: {', '.join(names)}). Repeat that command, choose another --output-dir, "
+        "or pass --overwrite-output-dir to train them again."
     )
+    if "data" in names and begun_by_first_release(folder):
+        message += " Without a validation file, release 0.1 held out other rows than this one does."
     if any(name.startswith("facet ") for name in names):
         message += " If a new facet has an old one's name, give it another with SOURCE,name=NAME."
     raise InputError(message)

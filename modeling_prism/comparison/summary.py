@@ -168,11 +168,12 @@ def _verdict(task: ComparedTask, question: str, model: Row, against: Row, earlie
     gap = measure.text(difference.value, signed=True)
     if measure.in_percent:
         gap += " points"
+    interval = interval_text(difference, measure)
     sizes = [size_text(row.cost["bytes"]) for row in (model, against)]
     speeds = [speed_text(row.cost["words_per_second"]) for row in (model, against)]
     evidence = (
         f"In {task.split} {task.metric}, {model.name} has {measure.text(model.mean)} and {against.name} has "
-        f"{measure.text(against.mean)}: {gap}, with a {CONFIDENCE:.0%} interval of {interval_text(difference, measure)}. "
+        f"{measure.text(against.mean)}: {gap}, with a {CONFIDENCE:.0%} interval of {interval}. "
         f"It takes {sizes[0]} against {sizes[1]}, and reads {speeds[0]} words a second against {speeds[1]}."
     )
     return Verdict(question, model, against, answer, evidence)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.splitters import Splitter
 from ..facets.facet import Facet
+from ..facets.knowing import has_pieces, has_row
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,11 @@ class Coverage:
 def word_sources(facet: Facet, words: Sequence[str]) -> np.ndarray:
     """For each word, the first of "listed", "fallback", "pieces" and "missing" that holds."""
     sources = np.full(len(words), "missing", dtype=object)
-    for pieces in facet.piece_tables:
-        unknown = _unknown_row(pieces.splitter)
-        sources[[any(row != unknown for row in rows) for rows in pieces.splitter.split(words)]] = "pieces"
-    if facet.word_table is not None:
-        sources[facet.word_table.find(words) >= 0] = "fallback"
+    sources[has_pieces(facet, words)] = "pieces"
+    sources[has_row(facet, words)] = "fallback"
     listed = set(words).intersection(facet.words)
     sources[[word in listed for word in words]] = "listed"
     return sources
-
-
-def _unknown_row(splitter: Splitter) -> int | None:
-    model = splitter.to_dict().get("tokenizer", {}).get("model", {})
-    vocabulary = model.get("vocab")
-    return vocabulary.get(model.get("unk_token")) if isinstance(vocabulary, dict) else model.get("unk_id")
 
 
 def measure_coverage(facet: Facet, counts: Mapping[str, int], most_missing: int = 10) -> Coverage:

@@ -74,7 +74,7 @@ def test_one_model_under_two_names_is_a_warning(config):
     config.write_text(CONFIG.replace('[*one, "./pieces,name=letters"]', "*one"))
     plan = make_plan(config=config)
     with pytest.warns(UserWarning, match="'loose on two' is left out: it is the same as 'loose on one'"):
-        variants = plan.variants({plan.facet_sets["one"][0].text: "words"})
+        variants = plan.variants({"one": ["words"], "two": ["words"]})
     assert [variant.name for variant in variants] == ["words alone", "loose on one"]
 
 
@@ -102,6 +102,7 @@ def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apa
         ("seeds: [7]", "methods: dme", "line 13: methods is given twice"),
         ("- single", "- singel", "line 11: Unknown method 'singel'"),
         ("method: prism", "method: dme", "line 12: Only a prism has a choice of projection"),
+        ("prism, name: loose, projection: orthogonal", "tfidf", "line 12: tfidf chooses its own settings"),
         ("beta: 1e-3", "beta: 3", "line 12: beta must be"),
         ("beta: 1e-3", "seed: 3", "line 12: seed is not a setting of a comparison"),
         (
@@ -136,6 +137,7 @@ def test_a_mistake_in_the_file_is_named_with_its_line(lab, config, old, new, mes
     [
         ({"methods": "best"}, "Unknown method 'best'"),
         ({"methods": "average", "projections": "none"}, "Add prism to the methods"),
+        ({"methods": ["prism", "tfidf"]}, "tfidf is for texts"),
         ({"method": "dme"}, "--methods"),
         ({"seed": 1}, "--seeds"),
         ({"seeds": -1}, "A seed must be"),
@@ -161,7 +163,7 @@ def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, mes
 )
 def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
     plan = make_plan(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
-    names = {spec.text: spec.text for specs in plan.facet_sets.values() for spec in specs}
+    names = {name: [spec.text for spec in specs] for name, specs in plan.facet_sets.items()}
     assert len(plan.tasks) * len(plan.variants(names)) * len(plan.seeds) == runs
     assert all(Path(task.source.data_dir).parent == tmp_path for task in plan.tasks)
     assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/paper.md").read_text(encoding="utf-8"))

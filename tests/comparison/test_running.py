@@ -7,6 +7,7 @@ import torch
 from filelock import FileLock
 
 from modeling_prism.comparison import pool
+from modeling_prism.core.saving import LOCK_FILE
 from modeling_prism.training.trainer import PrismTrainer
 
 AVERAGE = {"methods": "average", "seeds": 1}
@@ -132,9 +133,9 @@ def test_jobs_divide_the_threads(monkeypatch, jobs, trials, expected):
 
 
 def test_a_folder_in_use_and_a_strangers_report_are_left_alone(lab):
-    (lab.out / "runs").mkdir(parents=True)
-    with FileLock(lab.out / "runs" / "comparison.lock"):
-        assert "Another comparison is running" in lab.compare(**AVERAGE).err
+    lab.out.mkdir()
+    with FileLock(lab.out / LOCK_FILE):
+        assert "Another run is writing" in lab.compare(**AVERAGE).err
     (lab.out / "report.html").write_text("mine")
     assert "--overwrite-output-dir" in lab.compare(**AVERAGE).err
     assert lab.report == "mine"

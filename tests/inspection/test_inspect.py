@@ -70,6 +70,33 @@ def test_texts_are_counted_in_tokens_and_labels_are_escaped(inspect, tmp_path):
     assert "\\x1b[2Jno" in inspect("pairs.csv")
 
 
+def test_several_labels_and_numbers_are_summarised(inspect, tmp_path):
+    def write(*answers):
+        rows = ({"text": text, "label": answer} for text, answer in zip("aabc", answers, strict=True))
+        (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    write(["x", "y"], ["y", "x"], ["x"], [])
+    data = inspect("rows.jsonl", "--json")["data"]
+    split = data["splits"]["train"]
+    assert data["problem_type"] == "multi_label_classification"
+    assert (split["labels"], split["conflicting"]) == ({"x": 3, "y": 2}, 0)
+    assert split["labels_per_example"] == {"none": 1, "one": 1, "several": 2}
+    assert "labelled texts, multi-label" in inspect("rows.jsonl")
+
+    write(0.5, 1.5, 1.5, 4.5)
+    flags = ("rows.jsonl", "--problem-type", "regression")
+    split = inspect(*flags, "--json")["data"]["splits"]["train"]
+    assert split["values"] == {"lowest": 0.5, "median": 1.5, "mean": 2, "highest": 4.5, "deviation": 1.5}
+    assert (split["labels"], split["conflicting"]) == ({}, 1)
+    assert "  highest      4.5" in inspect(*flags)
+
+
+def test_a_multi_label_model_shows_its_thresholds(inspect):
+    tiny.save("model", "text", problem_type="multi_label_classification", thresholds=[0.25, 0.5, 0.75])
+    assert inspect("model", "--json")["model"]["problem_type"] == "multi_label_classification"
+    assert "a 0.25, b 0.50, c 0.75" in inspect("model")
+
+
 def test_a_facet(inspect):
     (facet,) = inspect("towns.txt,limit=3,name=few", "--word", "oslo", "--json")["facets"]
     assert (facet["name"], facet["words"], facet["dim"], facet["coverage"]) == ("few", 3, 2, None)
@@ -105,9 +132,10 @@ def test_coverage_of_a_subword_facet():
         (b"2 2\na " + np.float32([1, 2]).tobytes() + b"\nb " + np.float32([3, 4]).tobytes(), False),
         (b"good\t1\nso bad\t0\n", True),
         (b"rated 10\t1\nrated 2\t0\n", True),
+        (b"so very bad" + b"\t0\t1" * 6 + b"\n", True),
         (b"__label__a it cost 1.5\n", True),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_data_is_told_from_vectors(tmp_path, content, is_data):
     (tmp_path / "file").write_bytes(content)
