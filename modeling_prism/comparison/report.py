@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from .. import __version__
 from ..data.examples import KIND_NAMES
 from ..evaluation.bootstrap import CONFIDENCE, RESAMPLES
 from ..evaluation.charts import Scale
@@ -29,6 +30,7 @@ def report_html(comparison: Comparison, figures: Mapping[str, Sequence[Geometry]
         "tasks": [_task_view(summary, figures.get(summary.task.name, ())) for summary in comparison.summaries],
         "failures": comparison.failures,
         "facets": comparison.facets.values(),
+        "version": __version__,
         "resamples": RESAMPLES,
         "confidence": f"{CONFIDENCE:.0%}",
         "scatter_size": SCATTER_SIZE,

@@ -6,7 +6,6 @@ from typing import Any
 
 import jinja2
 
-from .. import __version__
 from ..data.examples import count
 from . import charts
 from .measures import measure_of
@@ -30,7 +29,7 @@ def render_page(template: Path, values: Mapping[str, Any], filters: Mapping[str,
     )
     environment.filters |= {"count": count, "thousands": "{:,}".format, "colour": _colour, "measure": measure_of}
     environment.filters |= filters
-    environment.globals |= {"layout": charts, "version": __version__, **values}
+    environment.globals |= {"layout": charts, **values}
     return environment.get_template(template.name).render()
 
 
