@@ -4,7 +4,9 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
+from collections import Counter
 from typing import Any
 
 from .examples import Origin, quote
@@ -12,7 +14,9 @@ from .examples import Origin, quote
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""")
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
-_SWITCHES = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+_SWITCHES = {"1": True, "true": True, "0": False, "false": False}
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
 
 
 def parse_lists(values: list[Any], origin: Origin) -> list[Any]:
@@ -92,9 +96,22 @@ def are_shares(value: Any) -> bool:
     return isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values())
 
 
+def as_number(written: str) -> float | None:
+    """A finite number, with a decimal point or comma. None for anything else."""
+    written = unicodedata.normalize("NFKC", written).replace("\u2212", "-")  # full-width digits, and the minus sign
+    if not _NUMBER.fullmatch(written):
+        return None
+    number = float(written.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
 def as_switch(value: Any) -> bool | None:
     """True for 1 and False for 0, however they are written. None for anything else."""
-    return _SWITCHES.get(str(value).strip().lower())
+    written = str(value).strip().lower()
+    if written in _SWITCHES:
+        return _SWITCHES[written]
+    number = as_number(written)
+    return bool(number) if number in (0, 1) else None
 
 
 def is_blank(value: Any) -> bool:
@@ -104,3 +121,12 @@ def is_blank(value: Any) -> bool:
 def are_switches(values: list[Any]) -> bool:
     """Whether a column holds only 0 and 1. A sheet may have a blank for 0."""
     return all(is_blank(value) or as_switch(value) is not None for value in values)
+
+
+def are_meant_as_switches(values: list[Any]) -> bool:
+    """Whether a column holds 0 and 1, but for a few slips such as "n/a". Other numbers would make it one of counts."""
+    counts = Counter(str(value).strip() for value in values if not is_blank(value))
+    slips = [written for written in counts if as_switch(written) is None]
+    if not counts or any(as_number(written) is not None for written in slips):
+        return False
+    return sum(counts[written] for written in slips) <= (1 - NEARLY_ALL) * counts.total()

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from ..core.errors import InputError
-from .cells import are_switches, is_blank
+from .cells import are_meant_as_switches
 from .columns import (
     LABEL_NAMES,
     PAIR_NAMES,
@@ -150,9 +150,8 @@ def _named_labels(records: Records, names: list[str], options: ReadOptions) -> l
 def _switch_columns(records: Records, names: list[str]) -> list[str]:
     """The columns of 0 and 1, if there are several and they have names to give to their labels."""
     names = [name for name in names if records.named and not _ID_NAME.fullmatch(plain_name(name))]
-    switches = [name for name in names if are_switches(records.columns[name])]
-    filled = [name for name in switches if not all(map(is_blank, records.columns[name]))]
-    return filled if len(filled) > 1 else []
+    switches = [name for name in names if are_meant_as_switches(records.columns[name])]
+    return switches if len(switches) > 1 else []
 
 
 def _named_texts(records: Records, names: list[str], labels: list[str]) -> dict[str, str]:
@@ -201,16 +200,18 @@ def _profiles(records: Records, names: list[str], wanted: int) -> dict[str, _Pro
     if len(profiles) <= wanted:
         return profiles
     others = {name: profile for name, profile in profiles.items() if not profile.is_keys}
-    if len(others) < wanted or (others and all(profile.is_prose for profile in others.values())):
-        return {name: profile for name, profile in profiles.items() if name in others or profile.is_scores}
-    return others
+    could_be_labels = [each for each in others.values() if not each.is_prose and len(set(each.values)) > 1]
+    if could_be_labels:
+        return others
+    return {name: each for name, each in profiles.items() if name in others or each.is_scores}
 
 
 def _guess_labels(records: Records, names: list[str], profiles: dict[str, _Profile], *, has_text: bool) -> list[str]:
     """The columns of labels, if only one reading is likely. Labels repeat, and are shorter than texts."""
     if has_text:
         likely = [name for name, each in profiles.items() if each.variety < 1 or len(each.values) < _FEW_ROWS]
-        likely = likely or [name for name, each in profiles.items() if each.is_scores]
+        if all(len(set(profiles[name].values)) == 1 for name in likely):  # scores may all differ
+            likely = [name for name, each in profiles.items() if each.is_scores] or likely
     elif len(profiles) == 2:
         ranks = {name: (each.is_prose, each.variety, each.length) for name, each in profiles.items()}
         likely = [min(reversed(ranks), key=ranks.__getitem__)]

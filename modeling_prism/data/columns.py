@@ -75,7 +75,7 @@ def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
             return names.index(plain_name(str(name))) if sum(map(bool, cells)) > 1 else None
     if set(names).isdisjoint(INPUT_NAMES):
         return None
-    return next((names.index(name) for name in LABEL_NAMES if name in names), None)
+    return next((names.index(name) for name in (*LABEL_NAMES, *SCORE_NAMES) if name in names), None)
 
 
 def find_column(names: Sequence[str], asked: str | int) -> str | None:

@@ -52,6 +52,8 @@ class Content:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")  # the first is csv.writer's, on Windows
         if data.count(b"\r") > data.count(b"\n"):
             data = data.replace(b"\r", b"\n")
+        if data.startswith(b"```") and data.rstrip().endswith(b"\n```"):  # as copied from a chat or a README
+            data = data[data.index(b"\n") : data.rindex(b"```")]
         if b"\0" in data:
             line = data.count(b"\n", 0, data.index(b"\0")) + 1
             raise InputError(

@@ -1,8 +1,6 @@
 """What the labels of texts are: one class, several, or a score. It is decided once, for all the splits together."""
 
-import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,7 +8,8 @@ from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError, check_choice
-from .columns import CLASS_NAMES, SCORE_NAMES, plain_name
+from .cells import NEARLY_ALL, as_number
+from .columns import CLASS_NAMES, SCORE_NAMES, leaf_name, plain_name
 from .examples import (
     MULTI_LABEL,
     REGRESSION,
@@ -24,17 +23,15 @@ from .examples import (
     warn,
 )
 from .joined_labels import find_separator, split_labels
+from .spellings import find_twins, with_one_spelling
 
 PROBLEM_TYPES = (SINGLE_LABEL, MULTI_LABEL, REGRESSION)
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CODE = re.compile(r"0\d.*")  # no program writes a number with a zero in front
 _NO_SCORE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
 # Up to this many different values could well be classes, whatever they look like.
 _FEW_CLASSES = 50
-# Labels are of one sort, with some slips, if this share of them is.
-_NEARLY_ALL = 0.8
 # Under this share, rows with several labels may be slips in data that has one a row.
 _RARE = 0.01
 # Over this share, rows with an empty list of labels may be rows that nobody got to.
@@ -58,6 +55,7 @@ def settle_labels(
     if separator == "":
         raise InputError("--label-separator is empty. Give what stands between two labels, such as ',' or ' '.")
 
+    splits = with_one_spelling(splits, "label", known)
     if separator is not None:
         problem_type = MULTI_LABEL
     elif problem_type == MULTI_LABEL:
@@ -121,32 +119,30 @@ def _find_problem_type(splits: Sequence[Examples]) -> tuple[str, str | None]:
 def _are_scores(counts: Counter[str], first: Examples) -> bool:
     """Whether these labels are numbers to predict. Whole numbers are classes."""
     source = first.origin.source
-    column = plain_name(first.chosen.get("label_column", ""))
+    column = leaf_name(first.chosen.get("label_column", ""))
     filled = [label for label in counts if label.casefold() not in _NO_SCORE]
-    numbers = [label for label in filled if _NUMBER.fullmatch(label)]
-    if not numbers or sum(counts[label] for label in numbers) < _NEARLY_ALL * sum(counts[label] for label in filled):
+    parsed = {label: as_number(label) for label in filled}
+    numbers = {label: number for label, number in parsed.items() if number is not None}
+    if not numbers or sum(counts[label] for label in numbers) < NEARLY_ALL * sum(counts[label] for label in filled):
         return False
 
-    values = {_number(label) for label in numbers}
-    fractions = [label for label in numbers if not _number(label).is_integer()]
+    distinct = len(set(numbers.values()))
+    fractions = [label for label, number in numbers.items() if not number.is_integer()]
     are_codes = column in CLASS_NAMES or any(map(_CODE.fullmatch, numbers))
     if not fractions or are_codes:
-        if fractions or (column in SCORE_NAMES and len(values) > 2):
+        if fractions or (column in SCORE_NAMES and distinct > 2):
+            shown = listing(sorted(numbers, key=numbers.__getitem__), 5)
             warn(
-                f"{source}: each of the labels {listing(sorted(numbers, key=_number), 5)} was read as a class. "
+                f"{source}: each of the labels {shown} was read as a class. "
                 f"To predict them as numbers, set --problem-type {REGRESSION}."
             )
         return False
-    if column not in SCORE_NAMES and len(values) <= _FEW_CLASSES:
+    if column not in SCORE_NAMES and distinct <= _FEW_CLASSES:
         warn(
             f"{source}: labels such as {quote(fractions[0])} were read as scores, so the task is regression. "
             f"If they name classes, set --problem-type {SINGLE_LABEL}."
         )
     return True
-
-
-def _number(written: str) -> float:
-    return float(written.replace(",", "."))
 
 
 def _one_each(examples: Examples, problem_type: str) -> list[str]:
@@ -182,15 +178,18 @@ def _with_labels(examples: Examples, labels: list[Any], lack: str = "no label") 
 
 
 def _as_scores(examples: Examples) -> Examples:
-    scores: list[float | None] = []
-    for row, label in enumerate(_one_each(examples, REGRESSION)):
-        if label.casefold() in _NO_SCORE:
-            scores.append(None)
-        elif _NUMBER.fullmatch(label) and math.isfinite(_number(label)):
-            scores.append(_number(label))
-        else:
+    labels = _one_each(examples, REGRESSION)
+    scores = list(map(as_number, labels))
+    has_points = any("." in label for label in labels)
+    for row, (label, score) in enumerate(zip(labels, scores, strict=True)):
+        if score is None and label.casefold() not in _NO_SCORE:
+            remedy = "Write it with digits and a decimal point alone, or set --label-column."
+            raise examples.origin.error(row, f"the label {quote(label)} is not a number, as regression needs. {remedy}")
+        if has_points and "," in label:
             raise examples.origin.error(
-                row, f"the label {quote(label)} is not a number, which regression needs. Fix it, or set --label-column."
+                row,
+                f"the score {quote(label)} has a comma, where others have a point, so one may separate thousands. "
+                "Write them all with a decimal point alone.",
             )
     return _with_labels(examples, scores, "no score")
 
@@ -258,7 +257,7 @@ def _warn_of_odd_classes(examples: Examples) -> None:
         return
     numbers = set(filter(_WHOLE_NUMBER.fullmatch, counts))
     odd = [row for row, label in enumerate(labels) if label not in numbers]
-    if len(numbers) > 1 and odd and len(labels) - len(odd) > _NEARLY_ALL * len(labels):
+    if len(numbers) > 1 and odd and len(labels) - len(odd) > NEARLY_ALL * len(labels):
         origin.warn(odd, f"the label {quote(labels[odd[0]])} is a class of its own, though the others are numbers.")
     if {"-1", "0", "2"} <= counts.keys() and "-2" not in counts:
         rows = [row for row, label in enumerate(labels) if label == "-1"]
@@ -267,13 +266,7 @@ def _warn_of_odd_classes(examples: Examples) -> None:
 
 
 def _warn_of_twins(label_sets: list[list[str]], examples: Examples) -> None:
-    """Labels that differ only in letter case, in Unicode form or by a full stop."""
-    commonest: dict[str, str] = {}
-    twins: dict[str, str] = {}
-    for label, _ in Counter(chain.from_iterable(label_sets)).most_common():
-        usual = commonest.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if usual != label:
-            twins[label] = usual
+    twins = find_twins(Counter(chain.from_iterable(label_sets)))
     if not twins:
         return
     rows = [row for row, labels in enumerate(label_sets) if not twins.keys().isdisjoint(labels)]

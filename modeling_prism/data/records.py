@@ -21,6 +21,7 @@ _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|n
 _MOSTLY_FITTING = 0.9
 # Rows hold texts, not tokens, if more than this share has a space. Some tokens do, as in Vietnamese.
 _MOST_SPACED_TOKENS = 0.4
+_ZERO_OR_ONE = "Write 0 or 1, or list the other columns in --label-column."
 
 
 def examples_from(records: Records, options: ReadOptions) -> Examples:
@@ -73,15 +74,19 @@ def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
     rows = list(zip(*(records.columns[name] for name in names), strict=True))
     writes_zeros = any(as_switch(value) is False for values in rows for value in values)
     labels: list[list[str] | None] = []
+    with_gaps = []
     for row, values in enumerate(rows):
         cells = dict(zip(names, values, strict=True))
         for name, value in cells.items():
             if not are_switches([value]):
-                raise records.origin.error(row, f"the label column {quote(name)} holds {quote(value)}. Write 0 or 1.")
+                raise records.origin.error(row, f"the label column {quote(name)} holds {quote(value)}. {_ZERO_OR_ONE}")
         if writes_zeros and all(map(is_blank, values)):
             labels.append(None)
         else:
             labels.append([name for name, value in cells.items() if as_switch(value)])
+            if writes_zeros and any(map(is_blank, values)):
+                with_gaps.append(row)
+    records.origin.warn(with_gaps, "an empty cell in a label's column was read as 0.")
     return labels
 
 

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain
 
 from ..core.errors import InputError
 from .examples import Examples, collector_paused, count, quote, warn
+from .spellings import find_twins, with_one_spelling
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone
 # From this share on, O means "outside any span". Sets of parts of speech have an O too, but a far rarer one.
@@ -90,7 +91,10 @@ def are_parts_of_speech(tags: Iterable[str]) -> bool:
 @collector_paused()
 def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
     """The splits with span tags as IOB2, and the name of the scheme that they have together."""
-    counts = Counter(chain.from_iterable(chain.from_iterable(split.columns["tags"] for split in splits)))
+    counts = _count_tags(splits)
+    if not all(map(str.isascii, counts)):
+        splits = with_one_spelling(splits, "tags")
+        counts = _count_tags(splits)
     marked = _marked_tags(counts)
     table = marked or _unmarked_tags(counts)
     if not table:
@@ -118,6 +122,11 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
     return converted, name
 
 
+def _count_tags(splits: Sequence[Examples]) -> Counter[str]:
+    sentences = chain.from_iterable(split.columns["tags"] for split in splits)
+    return Counter(chain.from_iterable(sentences))
+
+
 def _check_tags(
     splits: Sequence[Examples], counts: Mapping[str, int], table: dict[str, _Tag], *, is_marked: bool
 ) -> None:
@@ -134,10 +143,12 @@ def _check_tags(
         odd = [tag for tag in "0o_-" if tag in counts]
         if odd:
             warn(f"{source}: the tag {quote(odd[0])} was read as O, outside any span.")
-    types = sorted({tag.first.removeprefix("B-") for tag in table.values()}, key=lambda name: (name.casefold(), name))
-    twins = [pair for pair in pairwise(types) if pair[0].casefold() == pair[1].casefold()]
+    types: Counter[str] = Counter()
+    for written, tag in table.items():
+        types[tag.first.removeprefix("B-")] += counts[written]
+    twins = find_twins(types)
     if twins:
-        both = " and ".join(map(quote, twins[0]))
+        both = " and ".join(map(quote, sorted(next(iter(twins.items())))))
         warn(f"{source}: {both} were read as separate types. If they are one, spell them alike.")
 
 

@@ -89,6 +89,20 @@ def test_chosen_label_columns(read, refusal):
     assert "line 2: the label column 'food' holds '7'" in refusal(switches("7"), label_column="food,price")
 
 
+def test_a_slip_in_a_labels_column_does_not_lose_the_label(read, refusal):
+    content = switches() + "it was 5\tn/a\t0\t1\n"
+    assert "line 7: the label column 'food' holds 'n/a'" in refusal(content)
+    assert read(content.replace("n/a", "1e0"), problem_type=MULTI)[5] == ("it was 5", "food|staff")
+    assert read(content.replace("n/a", ""), "line 7: an empty cell", problem_type=MULTI)[5] == ("it was 5", "staff")
+
+
+def test_labels_with_decomposed_accents_are_the_same_labels(read):
+    composed, decomposed = "caf\xe9", "cafe\u0301"
+    assert {label for _, label in read(table([composed, decomposed]))} == {composed}
+    assert read(f"a B-{composed}\nb I-{decomposed}\n") == [("a|b", f"B-{composed}|I-{composed}")]
+    assert {label for _, label in read(table([decomposed, decomposed]))} == {decomposed}
+
+
 def test_columns_with_one_mark_a_row_are_classes(write):
     path = write(table(["1\t0", "0\t1", "1\t0"], "good\tbad"))
     assert read_dataset(path, label_column="good,bad")["label"][:] == ["good", "bad", "good"]
@@ -120,6 +134,16 @@ def test_scores(read, refusal):
     assert len(read(table([*scores, "n/a"]), "read as scores", "line 6: 1 row with no score")) == 4
     assert "line 7: the label 'high' is not a number" in refusal(table([*scores, 2, "high"]))
     assert read(table(scores), problem_type=SINGLE)[0][1] == "4.75"
+
+
+def test_scores_that_are_written_oddly(read, refusal):
+    def pairs(*scores):
+        return "sentence1\tsentence2\tscore\tnote\n" + "".join(f"a cat\ta dog\t{score}\tseen\n" for score in scores)
+
+    usual = [0.5, 1.5, 2.5, 3.5, 4.5]
+    assert read(pairs(*usual, "\u2212\uff11.5"), "--label-column 'score'")[-1][2] == -1.5
+    for odd in ("inf", "#DIV/0!", "1,250.5", "1,250"):
+        assert f"line 7: the {'score' if odd == '1,250' else 'label'} {odd!r}" in refusal(pairs(*usual, odd))
 
 
 def test_scores_that_all_differ_are_found(read):

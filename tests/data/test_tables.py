@@ -23,6 +23,7 @@ BODY = '"warm tea, fine",pos\ncold soup,neg\na café,pos\n'
         '"text"\t"label"\n"1"\t"warm tea, fine"\t"pos"\n"2"\t"cold soup"\t"neg"\n"3"\t"a café"\t"pos"\n',
         ',text,,label\n0,"warm tea, fine",,pos\n1,cold soup,,neg\n2,a café,,pos\n',
         "0,1\n" + BODY,
+        "```csv\ntext,label\n" + BODY + "```\n",
         "Kommentar;Kategorie\nwarm tea, fine;pos\ncold soup;neg\na café;pos\n",
         "| text | label |\n|:---|---|\n| warm tea, fine | pos |\n| cold soup | neg |\n| a café | pos |\n",
         '"__label__pos warm tea, fine"\n__label__neg cold soup\n__label__pos a café\n',

@@ -83,10 +83,11 @@ def _columns(head: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _tokens(content: Content, width: int) -> Iterator[_Token]:
-    block = 0
+    document = 0  # files that were joined end to end each number their sentences from 1
     for number, line in enumerate(content.iter_lines(), 1):
+        if line.startswith("#FORMAT="):
+            document += 1
         if not line.strip() or line.startswith("#"):
-            block += 1
             continue
         fields = line.rstrip("\t ").split("\t")
         token_id = _TOKEN_ID.fullmatch(fields[0])
@@ -95,7 +96,7 @@ def _tokens(content: Content, width: int) -> Iterator[_Token]:
                 f"{content.source}, line {number}: {count(len(fields), 'column')} where an id, offsets, a token and "
                 f"{width} more are expected. Export the file again."
             )
-        sentence = f"{block}-{token_id['sentence']}"
+        sentence = f"{document}-{token_id['sentence']}"
         yield _Token(number, sentence, token_id["part"] is not None, _unescaped(fields[2]), fields[3:])
 
 
@@ -128,7 +129,7 @@ def _span_tags(sentence: list[_Token], place: int, layer: str, repairs: SpanRepa
             match = _NUMBERED.fullmatch(written)
             if match is None or written == "_":
                 continue
-            label = layer if match[1] == "*" else _unescaped(match[1])  # a star is a span without a value
+            label = layer if match[1] == "*" else _unescaped(match[1]).strip()  # a star stands for no value
             spans.setdefault((label, match[2] or f"line {token.line}"), []).append(len(words) - 1)
             if token.is_part and words:
                 repairs.widened.append((row, f"{quote(token.word)} to {quote(words[-1])}"))
