@@ -7,12 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from .batches import WordBatch
+from .crf_loss import CrfLoss
 from .decoding import Chain
 from .errors import InputError
-from .packing import time_major
 from .task_kind import check_label_count
-
-_TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
 
 
 class Crf(nn.Module):
@@ -45,36 +43,9 @@ class Crf(nn.Module):
         if labels.max() >= self.chain.labels:
             raise InputError(f"The label {int(labels.max())} is not in id2label. Its last is {self.chain.labels - 1}.")
         sizes = lengths.cpu().numpy()
-        agree = torch.from_numpy(self.chain.agreeing(labels.cpu().numpy(), sizes)).to(scores.device)
-        with torch.autocast(scores.device.type, enabled=False):
-            every, right = self._log_sums(torch.stack([scores, scores.masked_fill(~agree, -torch.inf)]), sizes)
-        return (every - right) / (labels >= 0).sum().clamp(min=1)
-
-    def _log_sums(self, scores: Tensor, lengths: np.ndarray) -> Tensor:
-        """The forward algorithm on (2, words, tags), summed over the texts.
-
-        It multiplies weights where the textbook adds logarithms, and rescales them to a sum of 1 at each word.
-        """
-        legal = torch.from_numpy(self.chain.legal).to(scores.device)
-        weights = self.transitions.float().exp() * legal + _TINY
-        between_words, to_end = weights[:-1, :-1], weights[:-1, -1:]
-        peaks = scores.detach().amax(dim=2, keepdim=True)
-        order, positions = time_major(lengths)
-        counts = [count for _, count in positions]
-        by_position = (scores - peaks).exp()[:, order].split(counts, dim=1)
-
-        factors = []  # all that is divided out, and the weight of each text's end
-        arriving = weights[-1, :-1]
-        for words, going_on in zip(by_position, [*counts[1:], 0], strict=True):
-            paths = arriving * words
-            total = paths.sum(dim=2, keepdim=True)
-            paths = paths / total
-            factors.append(total)
-            if going_on < paths.shape[1]:  # the shortest texts come last, and end here
-                paths, ended = paths.split([going_on, paths.shape[1] - going_on], dim=1)
-                factors.append(ended @ to_end)
-            arriving = paths @ between_words
-        return torch.cat(factors, dim=1).log().sum((1, 2)) + peaks.sum((1, 2))
+        allowed = self.chain.agreeing(labels.cpu().numpy(), sizes)
+        total: Tensor = CrfLoss.apply(scores, self.transitions, self.chain.legal, allowed, sizes)
+        return total / (labels >= 0).sum().clamp(min=1)
 
 
 HASH_RANGE = 2**31  # every word's hash is below it
