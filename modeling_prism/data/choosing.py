@@ -173,7 +173,8 @@ def _named_texts(records: Records, names: list[str], labels: list[str]) -> dict[
             f"{source}: the texts were read from the column {quote(texts[0])}, not from {listing(texts[1:])}. "
             "To choose, set --text-column."
         )
-    if seconds := named(names, SECOND_TEXT_NAMES):
+    seconds = named(names, SECOND_TEXT_NAMES)
+    if seconds:
         warn(f"{source}: the column {quote(seconds[0])} was not read. For pairs, set --text-pair-column.")
     return {"text_column": texts[0]}
 

@@ -34,7 +34,8 @@ def read_hub(
             f"{name} has no {only or 'train, validation or test'} split, only {listing(list(map(str, loaded)))}. "
             "Save those that you want with to_parquet(), and give the files."
         )
-    if only is None and (others := [str(split) for split in loaded if split not in wanted.values()]):
+    others = [str(split) for split in loaded if split not in wanted.values()]
+    if only is None and others:
         warn(f"{name}: of its splits, {listing(others)} won't be used.")
 
     parts: dict[str, Examples] = {}

@@ -71,10 +71,6 @@ class Facet:
         return cls(name, word_table=WordTable([str(word) for word in words], Table(values)))
 
     @property
-    def _tables(self) -> tuple[WordTable | PieceTable, ...]:
-        return tables_of(self)
-
-    @property
     def dim(self) -> int:
         return tables_of(self)[0].table.dim
 

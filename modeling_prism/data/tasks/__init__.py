@@ -86,7 +86,8 @@ def load_task(name: str, data_dir: str | os.PathLike[str] | None = None) -> tupl
     parts = task.download() if data_dir is None else task.read(Files.under(local_path(data_dir)))
     lack = parts["train"].sample
     for split, size in zip(("train", "validation", "test"), task.sizes or (), strict=False):
-        if lack is None and split in parts and (found := len(parts[split])) != size:
+        found = len(parts[split]) if split in parts else size
+        if lack is None and found != size:
             lack = f"a {split} {'subset' if found < size else 'split'} of {count(found, 'example')}, not {size:,}"
     if lack is None:
         return parts, name

@@ -68,7 +68,8 @@ def _damaged(content: Content, line: int, item: str, form: str) -> InputError:
 
 
 def read_semcor(files: Files) -> dict[str, Examples]:
-    if (tagged := files.first("sem.bi")) is not None:
+    tagged = files.first("sem.bi")
+    if tagged is not None:
         return _splits(files, "SEM.BI", list(_supersense_lines(tagged)))
     documents = files.read(r"brown[12]/tagfiles/br-[a-z]\d\d(?:\.xml)?")
     if not documents:
@@ -81,7 +82,8 @@ def _supersense_lines(content: Content) -> Iterator[Sentence]:
     for number, line in enumerate(content.lines, 1):
         sentence = []
         for item in line.rstrip().split("\t")[1:]:
-            if len(fields := item.split(" ")) != 3:
+            fields = item.split(" ")
+            if len(fields) != 3:
                 raise _damaged(content, number, item, "a word, its part of speech and its tag")
             sentence.append((fields[0], "O" if fields[2] == "0" else fields[2]))
         if sentence:
@@ -93,14 +95,20 @@ def _semcor_sentences(text: str) -> Iterator[Sentence]:
     for markup in text.split("<s ")[1:]:
         sentence = []
         for attributes, phrase in _SEMCOR_ELEMENT.findall(markup):
-            if name := _PROPER_NAME.search(attributes):
-                supersense: str | None = f"noun.{name[1]}"
-            else:
-                supersense = _SUPERSENSES.get(int(key[1])) if (key := _SENSE_KEY.search(attributes)) else None
-            words = html.unescape(phrase).replace("_", " ").split()
-            sentence += [(w, f"{'I' if i else 'B'}-{supersense}" if supersense else "O") for i, w in enumerate(words)]
+            supersense = _supersense(attributes)
+            for place, word in enumerate(html.unescape(phrase).replace("_", " ").split()):
+                position = "I" if place else "B"
+                sentence.append((word, f"{position}-{supersense}" if supersense else "O"))
         if sentence:
             yield sentence
+
+
+def _supersense(attributes: str) -> str | None:
+    name = _PROPER_NAME.search(attributes)
+    if name:
+        return f"noun.{name[1]}"
+    key = _SENSE_KEY.search(attributes)
+    return _SUPERSENSES.get(int(key[1])) if key else None
 
 
 def read_brown(files: Files) -> dict[str, Examples]:

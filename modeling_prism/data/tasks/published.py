@@ -37,7 +37,8 @@ def _read_hub(name: str, options: ReadOptions, **keywords: str) -> dict[str, Exa
 def _read_splits(files: Files, **names: tuple[str, ...]) -> dict[str, Examples]:
     parts = {}
     for split, usual in names.items():
-        if (content := files.first(*usual)) is None:
+        content = files.first(*usual)
+        if content is None:
             raise files.missing(" or ".join(usual))
         try:
             parts[split] = _with_classes(read_examples(content, ReadOptions()))
@@ -83,9 +84,10 @@ def _name_sentiments(parts: dict[str, Examples]) -> dict[str, Examples]:
     named = {}
     for split, examples in parts.items():
         labels = examples.columns["label"]
-        if strangers := [row for row, label in enumerate(labels) if label not in _SENTIMENTS]:
-            message = f"the label {quote(labels[strangers[0]])} is not SST-2's 0 or 1. Give other data as --train-file."
-            raise examples.origin.error(strangers[0], message)
+        unknown = [row for row, label in enumerate(labels) if label not in _SENTIMENTS]
+        if unknown:
+            message = f"the label {quote(labels[unknown[0]])} is not SST-2's 0 or 1. Give other data as --train-file."
+            raise examples.origin.error(unknown[0], message)
         named[split] = replace(examples, columns={**examples.columns, "label": [_SENTIMENTS[x] for x in labels]})
     return named
 

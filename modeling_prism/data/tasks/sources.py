@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -64,27 +64,32 @@ class Files:
         """The file with the first of these names that there is. Other data sets may have files of the same name."""
         for name in names:
             found = self._matches(re.escape(name))
-            if matches := next(found) or list(chain.from_iterable(found)):
-                least = min(match.depth for match in matches)
-                chosen, *rivals = (match.read() for match in matches if match.depth == least)
-                if rival := next((each for each in rivals if each.data != chosen.data), None):
+            matches = next(found) or list(chain.from_iterable(found))
+            if not matches:
+                continue
+            least = min(match.depth for match in matches)
+            chosen, *others = (match.read() for match in matches if match.depth == least)
+            for other in others:
+                if other.data != chosen.data:
                     raise InputError(
-                        f"Both {chosen.source} and {rival.source} could be the task's {name}. "
+                        f"Both {chosen.source} and {other.source} could be the task's {name}. "
                         "Set --data-dir to the folder or archive that holds only this task."
                     )
-                return chosen
+            return chosen
         return None
 
     def _matches(self, pattern: str) -> Iterator[list[_Match]]:
         """Those among the unpacked files, and then those in each archive."""
         ending = re.compile(rf"(?:^|/)({pattern})$")
-        yield [
-            _Match(name.count("/"), m[1], read) for name, read in self._readers.items() if (m := ending.search(name))
-        ]
+
+        def endings(names: Iterable[str]) -> dict[str, str]:
+            matches = {name: ending.search(name.lower()) for name in names}
+            return {name: match[1] for name, match in matches.items() if match}
+
+        yield [_Match(name.count("/"), key, self._readers[name]) for name, key in endings(self._readers).items()]
         for label, path in self._archives.items():
             with reporting_damage(label), zipfile.ZipFile(path) as archive:
-                names = {name: m[1] for name in archive.namelist() if (m := ending.search(name.lower()))}
-                names = {name: key for name, key in names.items() if not is_hidden(name)}
+                names = endings(name for name in archive.namelist() if not is_hidden(name))
                 check_expansion(label, sum(archive.getinfo(name).file_size for name in names), path.stat().st_size)
                 found = [
                     _Match(name.count("/"), key, partial(Content, f"{name} in {label}", archive.read(name)))
