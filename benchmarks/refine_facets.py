@@ -26,19 +26,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from modeling_prism import Facet, Predictor, PrismTokenizer, load_facet
+from modeling_prism import Facet, PrismTokenizer, load_facet
+from modeling_prism.core.configuration_prism import label_names
 from modeling_prism.data.splits import DataSource, Splits, load_splits
 from modeling_prism.evaluation.scoring import score_splits
 from modeling_prism.facet_tools.evaluation import evaluate_facet
 from modeling_prism.facet_tools.questions import read_questions
 from modeling_prism.facet_tools.refinements.debias import bias_subspace
-from modeling_prism.facet_tools.refinements.editing import knows, lengths, with_vectors
+from modeling_prism.facet_tools.refinements.editing import lengths, with_vectors
 from modeling_prism.facet_tools.refinements.run import refine
 from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.facet_tools.word_lists import read_groups, read_words
-from modeling_prism.inference.torch_network import TorchNetwork
+from modeling_prism.facets.knowing import knows
+from modeling_prism.inference.predictor import predictor_for
+from modeling_prism.inference.torch_network import TorchEngine
 from modeling_prism.training.building import new_model
-from modeling_prism.training.fitting import Recipe, fit
+from modeling_prism.training.fitting import fit
+from modeling_prism.training.recipe import Recipe
 
 PAIRS = {"simlex": "EN-SIMLEX-999", "ws353": "EN-WS-353-ALL", "men": "EN-MEN-TR-3k"}
 SPACY, TRANSFORMERS = "spacy:en_core_web_lg", ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
@@ -194,16 +198,17 @@ class Bench:
         arguments = {"seed": seed, "num_train_epochs": 4, "disable_tqdm": True, "logging_strategy": "no"}
         recipe = Recipe(facets=facets, config={"facet_dropout": 0.0, **config}, arguments=arguments)
         with TemporaryDirectory(dir=self.work) as folder:
-            model, tokenizer, *_ = fit(self.conll, recipe, Path(folder))
+            fitted = fit(self.conll, recipe, Path(folder))
+        model, tokenizer = fitted.model, fitted.tokenizer
         models = {"": (model, tokenizer)}
         if later is not None:
-            wider, labels = PrismTokenizer.from_facets([later]), model.config._labels
+            wider, labels = PrismTokenizer.from_facets([later]), label_names(model.config)
             twin = new_model([later], wider, kind="tagging", labels=labels, settings=config).eval()
             twin.load_state_dict(dict(model.named_parameters()), strict=False)
             models["with_test_text_"] = twin, wider
         figures: Figures = {}
         for prefix, (each, its_tokenizer) in models.items():
-            scores = score_splits(Predictor._of(TorchNetwork(each.collapse(), its_tokenizer)), self.conll)
+            scores = score_splits(predictor_for(TorchEngine(each.collapse(), its_tokenizer)), self.conll)
             figures |= {prefix + key: scores[key] for key in ("eval_f1", "test_f1")}
         return figures
 

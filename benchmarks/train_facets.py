@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_prism.core.words import word_splitter
+from modeling_prism.core.words import WordFinder
 
 PAIRS = {"ws_sim": "EN-WS-353-SIM", "ws_rel": "EN-WS-353-REL", "simlex": "EN-SIMLEX-999", "men": "EN-MEN-TR-3k"}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
@@ -46,9 +46,9 @@ STEPS = {
 
 
 def paragraphs(corpus: Path) -> Iterator[list[str]]:
-    splitter = word_splitter()
+    finder = WordFinder()
     with gzip.open(corpus, "rt", encoding="utf-8") as lines:
-        yield from ([word for word, _ in splitter.pre_tokenize_str(line)] for line in lines if line.strip())
+        yield from (finder.words(line) for line in lines if line.strip())
 
 
 def write_share(corpus: Path, target: Path) -> None:

@@ -12,7 +12,9 @@ import numpy as np
 
 from ..core.tables import chunks
 from ..facets.facet import Facet
+from ..facets.knowing import knows
 from ..facets.loading import load_spec
+from ..files.text_tables import format_table
 from .questions import Questions, read_questions
 
 ANALOGY_CANDIDATES = 300_000
@@ -56,11 +58,7 @@ def score_table(scores: Sequence[Score]) -> str:
     for each in scores:
         value = "-" if each.score is None else f"{each.score:.3f}"
         rows.append((each.facet, each.file, each.metric, value, f"{each.coverage:.1%}", f"{each.covered}/{each.total}"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>>>", widths, strict=True))
-        for row in rows
-    )
+    return format_table(rows, left=3)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -71,11 +69,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 def _known_vectors(facet: Facet, items: Iterable[Sequence[str]]) -> dict[str, np.ndarray]:
     """Unit vectors for the words that the facet lists, under a fallback if need be, or can spell from pieces."""
     words = list(dict.fromkeys(chain.from_iterable(items)))
-    known = np.zeros(len(words), dtype=bool)
-    if facet.word_table is not None:
-        known |= facet.word_table.find(words) >= 0
-    for pieces in facet.piece_tables:
-        known |= np.array([bool(rows) for rows in pieces.splitter.split(words)])
+    known = knows(facet, words)
     return {word: vector for word, vector, has in zip(words, _unit(facet.embed(words)), known, strict=True) if has}
 
 
@@ -120,7 +114,9 @@ def _analogies(facet: Facet, questions: Questions) -> tuple[float | None, int]:
         for a, b, c, d in items[part]:
             nearness = cosines[b] - cosines[a] + cosines[c]
             nearness[[row for word in (a, b, c) for row in spellings.get(word.casefold(), ())]] = -np.inf
-            right += bool(np.isfinite(nearness[best := nearness.argmax()]) and best in spellings[d.casefold()])
+            best = nearness.argmax()
+            if np.isfinite(nearness[best]) and best in spellings[d.casefold()]:
+                right += 1
     return right / len(items), len(items)
 
 

@@ -4,7 +4,9 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.words import valid_unicode
@@ -14,6 +16,9 @@ from ..files.text import decoded, lines
 
 StrPath = str | os.PathLike[str]
 
+NO_ENCODING_FLAG = "`iconv -f`, to convert the file to UTF-8"  # in messages, how to name such a file's encoding
+
+_HYPERNYM_POINTERS = ("@", "@i")  # to a more general synset, from a kind and from an instance
 _WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
 _JSON_START = re.compile(r'\s*[\[{][\s\[]*"[^"]+"\s*[,:\]]')
 _POSITION_MARK = re.compile(r"\((a|p|ip)\)$")  # where an adjective may stand
@@ -23,30 +28,34 @@ def read_words(source: StrPath) -> list[str]:
     return [word for _, row in _rows(source) for word in row]
 
 
-def read_groups(source: StrPath) -> list[list[str]]:
+def read_groups(source: StrPath, example: str = "she he") -> list[list[str]]:
     """Two or more words on each line. A line that starts with `# ` is a comment."""
-    if not (rows := [(place, row) for place, row in _rows(source) if row[0] != "#"]):
-        raise InputError(f"{source} has only comments. Write two or more words on each line, as in `she he`.")
+    rows = [(place, row) for place, row in _rows(source) if row[0] != "#"]
+    if not rows:
+        raise InputError(f"{source} has only comments. Write two or more words on each line, as in `{example}`.")
     for place, row in rows:
         if len(set(row)) < 2:
-            raise InputError(f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `she he`.")
+            raise InputError(
+                f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `{example}`."
+            )
     return [row for _, row in rows]
 
 
 def read_lexicon(source: StrPath) -> dict[str, list[str]]:
     """Each word's neighbours, from lines of `word neighbour...`, or its synonyms from WordNet's folder."""
     if local_path(source).is_dir():
-        rows = [[word, *synonyms] for synonyms, _ in _synsets(source) for word in synonyms]
+        rows = [[word, *synset.words] for synset in _all_synsets(source) for word in synset.words]
     else:
         rows = [row for _, row in _rows(source)]
     lexicon: dict[str, list[str]] = {}
     for word, *neighbours in rows:
-        if others := [other for other in neighbours if other != word]:
+        others = [other for other in neighbours if other != word]
+        if others:
             lexicon.setdefault(word, []).extend(others)
     if not lexicon:
         raise InputError(
             f"{source} gives no word a neighbour. Write on each line a word and then its neighbours, "
-            "parted by spaces or tabs, as in `glad happy pleased`."
+            "separated by spaces or tabs, as in `glad happy pleased`."
         )
     return lexicon
 
@@ -54,7 +63,7 @@ def read_lexicon(source: StrPath) -> dict[str, list[str]]:
 def read_definitions(source: StrPath) -> list[tuple[str, str]]:
     """Words and their definitions, from lines of `word<TAB>definition`, or from WordNet's folder."""
     if local_path(source).is_dir():
-        return [(word, gloss) for synonyms, gloss in _synsets(source) for word in synonyms]
+        return [(word, synset.gloss) for synset in _all_synsets(source) for word in synset.words]
     rows = _rows(source)
     for place, row in rows:
         if len(row) < 2:
@@ -62,17 +71,17 @@ def read_definitions(source: StrPath) -> list[tuple[str, str]]:
     return [(word, " ".join(definition)) for _, (word, *definition) in rows]
 
 
-def _lines(source: StrPath) -> list[str]:
+def read_lines(source: StrPath, encoding: str | None = None, option: str = NO_ENCODING_FLAG) -> list[str]:
     path, label = local_path(source), os.fspath(source)
     if not path.exists() or path.is_dir():
         raise InputError(f"{label} is not a file. Check the path.")
     with open_stream(path, label, None) as stream:
-        return list(lines(decoded(stream)))
+        return list(lines(decoded(stream, encoding, option)))
 
 
 def _rows(source: StrPath) -> list[tuple[str, list[str]]]:
-    """The rows that are not empty, each with its place. A line that has a tab is parted only at tabs."""
-    found = _lines(source)
+    """The rows that are not empty, each with its place. A line that has a tab is split only at tabs."""
+    found = read_lines(source)
     if ".json" in Path(source).suffixes or _JSON_START.match("\n".join(found[:3])):
         rows = list(_json_rows("\n".join(found), source))
     else:
@@ -80,7 +89,8 @@ def _rows(source: StrPath) -> list[tuple[str, list[str]]]:
             (f"{source}, line {number}", line.split("\t" if "\t" in line.strip() else " "))
             for number, line in enumerate(found, 1)
         ]
-    rows = [(place, words) for place, row in rows if (words := [word for word in map(str.strip, row) if word])]
+    rows = [(place, [word.strip() for word in row if word.strip()]) for place, row in rows]
+    rows = [(place, words) for place, words in rows if words]
     if not rows:
         raise InputError(f"{source} is empty. Give a file that lists words.")
     return rows
@@ -101,23 +111,43 @@ def _json_rows(text: str, source: StrPath) -> Iterator[tuple[str, list[str]]]:
         yield f"{source}, item {number}", list(map(valid_unicode, row))
 
 
-def _synsets(source: StrPath) -> Iterator[tuple[list[str], str]]:
-    """The words of each synset, and its gloss without the examples."""
+class Synset(NamedTuple):
+    """`offset` names it within its file, as do its `hypernyms`. The `gloss` is without its examples."""
+
+    offset: str
+    words: list[str]
+    hypernyms: list[str]
+    gloss: str
+
+
+def wordnet_folder(source: StrPath) -> Path:
     for folder in (local_path(source), local_path(source) / "dict"):
-        if files := [folder / name for name in _WORDNET_FILES if (folder / name).is_file()]:
-            break
-    else:
-        raise InputError(
-            f"The folder {source} has no data.noun, so it is not WordNet's. Give a file, or WordNet's folder: "
-            "on Debian and Ubuntu, `apt install wordnet-base` puts it in /usr/share/wordnet."
-        )
-    for file in files:
-        for number, line in enumerate(_lines(file), 1):
-            if not line or line.startswith(" "):  # the licence
-                continue
-            head, bar, gloss = line.partition(" | ")
-            fields = head.split()
-            if not bar or len(fields) < 7 or not re.fullmatch("[0-9a-f]{2}", fields[3]):
-                raise InputError(f"{file}, line {number} is not a WordNet synset. Install or download WordNet again.")
-            words = fields[4 : 4 + 2 * int(fields[3], 16) : 2]
-            yield [_POSITION_MARK.sub("", word) for word in words], gloss.partition('"')[0].strip("; ")
+        if any((folder / name).is_file() for name in _WORDNET_FILES):
+            return folder
+    raise InputError(
+        f"The folder {source} has no data.noun, so it is not WordNet's. Give a file, or WordNet's folder: "
+        "on Debian and Ubuntu, `apt install wordnet-base` puts it in /usr/share/wordnet."
+    )
+
+
+def synsets(file: Path) -> Iterator[Synset]:
+    """A line has an offset, two more fields, the number of words, two fields for each word, and then its pointers."""
+    for number, line in enumerate(read_lines(file), 1):
+        if not line or line.startswith(" "):  # the licence
+            continue
+        head, bar, gloss = line.partition(" | ")
+        fields = head.split()
+        if not bar or len(fields) < 7 or not re.fullmatch("[0-9a-f]{2}", fields[3]):
+            raise InputError(f"{file}, line {number} is not a WordNet synset. Install or download WordNet again.")
+        end_of_words = 4 + 2 * int(fields[3], 16)
+        words = [_POSITION_MARK.sub("", word) for word in fields[4:end_of_words:2]]
+        pointers = pairwise(fields[end_of_words:])
+        hypernyms = [offset for symbol, offset in pointers if symbol in _HYPERNYM_POINTERS]
+        yield Synset(fields[0], words, hypernyms, gloss.partition('"')[0].strip("; "))
+
+
+def _all_synsets(source: StrPath) -> Iterator[Synset]:
+    folder = wordnet_folder(source)
+    for name in _WORDNET_FILES:
+        if (folder / name).is_file():
+            yield from synsets(folder / name)

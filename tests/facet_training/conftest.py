@@ -1,8 +1,10 @@
 import random
 
 import pytest
+import torch
 
 from modeling_prism.facet_tools.training.corpus import find_source
+from modeling_prism.facet_tools.training.job import Job
 from modeling_prism.facet_tools.training.settings import Settings
 from modeling_prism.facet_tools.training.tokens import Tokens, store_tokens
 
@@ -24,6 +26,13 @@ def corpus(tmp_path, topic_text):
     path = tmp_path / "topics.txt"
     path.write_text(topic_text)
     return path
+
+
+@pytest.fixture
+def job(tmp_path):
+    (tmp_path / "job").mkdir()
+    device = torch.device("cpu")
+    return Job(name="x", dim=8, epochs=6, seed=0, folder=tmp_path / "job", room=10**8, threads=1, device=device)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 from pyarrow import parquet
 
 from modeling_prism.core.errors import InputError
-from modeling_prism.core.words import word_splitter
+from modeling_prism.core.words import plain_spelling, word_splitter
 from modeling_prism.facet_tools.training.corpus import find_source
 from modeling_prism.facet_tools.training.passages import read_text
 from modeling_prism.facets.facet import Facet
@@ -112,7 +112,8 @@ def test_words_are_the_models(tmp_path, texts):
     gaps = [" ", " ", "  ", "", "\t", "\u00a0", "\u2028", "\x1c", "-", "'"]
     lines = ["".join(draw.choice(parts) + draw.choice(gaps) for _ in range(12)) for _ in range(200)]
     (tmp_path / "c.txt").write_text("\n".join(lines), encoding="utf-8")
-    assert texts(tmp_path / "c.txt") == [[word for word, _ in word_splitter().pre_tokenize_str(line)] for line in lines]
+    expected = [[plain_spelling(word) for word, _ in word_splitter().pre_tokenize_str(line)] for line in lines]
+    assert texts(tmp_path / "c.txt") == expected
 
 
 def test_a_pattern_may_span_spaces_and_words_are_lowered_after_splitting(tmp_path, texts):
@@ -140,6 +141,20 @@ def test_other_encodings_and_fields(tmp_path, texts):
         assert texts(tmp_path / "c.jsonl", encoding="utf-16", text_column="body") == [["café"]]
 
 
+def test_windows_1252_is_read_with_a_warning(tmp_path, texts):
+    (tmp_path / "c.txt").write_bytes(TEXT.encode("cp1252"))
+    with pytest.warns(UserWarning, match=r"c.txt, line 6: .*Windows-1252"):
+        assert texts(tmp_path / "c.txt") == LINES
+    with pytest.raises(InputError, match=r"c.txt, line 6: this is not utf-8"):
+        texts(tmp_path / "c.txt", encoding="utf-8")
+
+
+def test_forms_that_a_model_takes_for_one_word_are_counted_as_one(tmp_path, stored):
+    (tmp_path / "c.txt").write_text("Cafe\u0301 café l\u2019eau l'eau", encoding="utf-8")
+    tokens = stored(tmp_path / "c.txt", lowercase=True)
+    assert (tokens.words, tokens.frequencies.tolist()) == (["café", "l'eau"], [2, 2])
+
+
 def test_half_a_surrogate_pair_is_replaced_as_the_model_does(tmp_path, texts):
     (tmp_path / "c.jsonl").write_text(json.dumps({"text": "a \ud800"}))
     assert texts(tmp_path / "c.jsonl") == [["a", "\ufffd"]]
@@ -158,13 +173,12 @@ WORD = b"%d\ta\t_\t_\t_\t_\t%d\tx\t_\t_\n"
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("c.txt", b"fine\ncaf\xe9 au lait\n", r"c.txt, line 2: this is not utf-8.*--encoding"),
         ("c.txt", b"a\nb\n\0", r"c.txt, line 3: a zero byte"),
         ("c.txt.gz", gzip.compress(b"a b c " * 99)[:-9], "c.txt.gz is damaged or cut short"),
         ("c.tar.gz", as_tar(), "tar archive"),
         ("c.zst", b"\x28\xb5\x2f\xfd\x04", "Zstandard archive"),
         ("c.jsonl", b'{"text": "a"}\n{"text": \n', "c.jsonl, line 2 is not valid JSON"),
-        ("c.jsonl", b'\n{"body": "a"}', r"line 2 has no field 'text'. It has: body.*--text-column"),
+        ("c.jsonl", b'\n{"body": "a"}', r"line 2 has no field 'text'. It has: body.*`text_column`"),
         ("c.jsonl", b'{"text": 3}', "line 1: 'text' holds a int"),
         ("c.csv", b'text\na\n"open\nb\n', "c.csv, line 4 is not valid CSV"),
         ("c.csv", b"text\na,b\n", "line 2 is not valid CSV"),

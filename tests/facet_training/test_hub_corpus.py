@@ -46,9 +46,9 @@ class Hub(BaseHTTPRequestHandler):
 CODE = """
 import datasets, json, pathlib
 datasets.config.USE_PARQUET_EXPORT = False  # which would ask a second host
-from modeling_prism.errors import InputError
-from modeling_prism.facets.training.corpus import find_source
-from modeling_prism.facets.training.settings import Settings
+from modeling_prism.core.errors import InputError
+from modeling_prism.facet_tools.training.corpus import find_source
+from modeling_prism.facet_tools.training.settings import Settings
 for spec in "me/words", "me/words,split=test", "me/words,split=dev", "me/absent", "me/words,part=1":
     try:
         source = find_source(spec, pathlib.Path("out"))

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,26 +6,13 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
+from modeling_prism.facet_tools.training import checkpoints, descent, losses
 from modeling_prism.facet_tools.training import counts as counting
-from modeling_prism.facet_tools.training import descent, losses, workspace
-from modeling_prism.facet_tools.training.job import Job
 from modeling_prism.facet_tools.training.svd import fit_svd
 
 
-@pytest.fixture
-def job(tmp_path):
-    (tmp_path / "job").mkdir()
-    device = torch.device("cpu")
-    return Job(name="x", dim=8, epochs=6, seed=0, folder=tmp_path / "job", room=10**8, threads=1, device=device)
-
-
 def on_disk(matrix, folder):
-    names = []
-    for number, block in enumerate(np.array_split(matrix.astype(np.float32), 3)):
-        names.append(f"{number}-1.csr")
-        counting._save(folder / names[-1], csr_array(block))
-    (folder / "done.json").write_text(json.dumps(names))
-    return counting.Counts(folder)
+    return counting.store_counts(csr_array(matrix.astype(np.float32)), folder, rows=len(matrix) // 3)
 
 
 def sparse_counts(height, width):
@@ -124,7 +110,7 @@ def test_descent_gives_the_same_vectors_when_killed_and_spilled(job, tmp_path, m
         return gradients(*given)
 
     monkeypatch.setattr(descent, "gradients", mortal)
-    monkeypatch.setattr(workspace, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         descent.descend(counts, loss, job)
     np.testing.assert_array_equal(descent.descend(counts, loss, replace(job, room=100))[0], expected)

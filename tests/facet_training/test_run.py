@@ -3,20 +3,21 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
 from modeling_prism.core.splitters import NgramSplitter
-from modeling_prism.facet_tools.training import gensim_models, run, tokens, workspace
+from modeling_prism.facet_tools.training import checkpoints, gensim_models, run, tokens
 from modeling_prism.facet_tools.training.contexts import CONTEXTS, PAPER_WINDOWS
-from modeling_prism.facet_tools.training.objectives import OBJECTIVES, StreamObjective
+from modeling_prism.facet_tools.training.objectives import OBJECTIVES, ModelObjective, StreamObjective
 from modeling_prism.facet_tools.training.parsing import Parser
 from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.facets.loading import load_facet
+from modeling_prism.files.workspace import WORK_FOLDER, locked
 
 SMALL = {"dim": 4, "min_count": 2}
 
@@ -64,12 +65,14 @@ def test_help_names_every_variant_without_torch():
     assert {*OBJECTIVES, *CONTEXTS} <= set(shown.replace(",", " ").replace(";", " ").split())
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", [name for name, each in OBJECTIVES.items() if type(each) is not ModelObjective])
 def test_every_objective_finds_the_topics(objective, corpus, tmp_path):
     options = {}
-    if isinstance(OBJECTIVES[objective], StreamObjective):
+    if OBJECTIVES[objective].needs_gensim:
         pytest.importorskip("gensim")
         options = {"epochs": 30}
+    elif isinstance(OBJECTIVES[objective], StreamObjective):
+        options = {"epochs": 4 if objective == "gaussian-mixture" else 2}
     if objective == "dict2vec":
         (tmp_path / "words.txt").write_text("a0\ta1 a2\nb0\tb1\n")
         options |= {"definitions": tmp_path / "words.txt"}
@@ -94,18 +97,19 @@ def test_gensim_is_given_all_of_a_long_line(tmp_path, stored):
     assert [len(line) for line in lines] == [10_000, 10_000, 4001] and lines[-1][-1] == "end"
 
 
-def test_gensim_is_not_given_a_corpus_without_windows(tmp_path, topic_text):
-    pytest.importorskip("gensim")
+def test_a_corpus_without_windows_gives_no_random_vectors(tmp_path, topic_text):
     (tmp_path / "c.txt").write_text("\n".join(topic_text.split()))
     with pytest.raises(InputError, match="no two of its words share a line"):
-        train_facets(tmp_path / "c.txt", tmp_path / "out", objective="cbow", **SMALL)
+        train_facets(tmp_path / "c.txt", tmp_path / "out", objective="gaussian", **SMALL)
 
 
-def test_documents_give_a_facet(corpus, tmp_path):
-    folders = train_facets(corpus, tmp_path / "out", contexts=["document"], **SMALL)
-    assert_topics_are_found(load_facet(folders["document"]))
+@pytest.mark.parametrize("context", ["document", "substitutes"])
+def test_other_contexts_find_the_topics(context, corpus, tmp_path):
+    folders = train_facets(corpus, tmp_path / "out", contexts=[context], **SMALL)
+    assert_topics_are_found(load_facet(folders[context]))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("parsers", [1, 2])
 def test_raw_text_is_parsed_in_the_models_words(parsers, tmp_path, stored):
     pytest.importorskip("en_core_web_sm")
@@ -119,6 +123,7 @@ def test_raw_text_is_parsed_in_the_models_words(parsers, tmp_path, stored):
     assert "well-fed" in stored_tokens.words
 
 
+@pytest.mark.integration
 def test_the_parser_finds_the_trees_of_an_untouched_pipeline():
     stock, spacy = pytest.importorskip("en_core_web_sm").load(), pytest.importorskip("spacy")
     texts = ["The otters that we fed yesterday eat fish from the river .", "Nobody knows why they don 't fly ."]
@@ -145,7 +150,7 @@ def test_trees_need_no_spacy_and_a_word_without_a_governor_is_left_out(tmp_path,
     facet = load_facet(tmp_path / "out" / "deps")
     assert facet.words == ["cat", "dog", "rain"]
     np.testing.assert_allclose(facet.embed(["cat"]), facet.embed(["dog"]), atol=1e-6)
-    assert "deps: 3 words, 2 wide (2 left out for having no such context)" in capsys.readouterr().err
+    assert "deps: 2 words are left out for having no such context" in capsys.readouterr().err
 
 
 def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
@@ -157,16 +162,20 @@ def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dim": 300}, r"too small for --dim 300.*give 34 words.*lower --min-count"),
-        ({"dim": 8, "max_vocab": 5}, "raise --max-vocab"),
+        ({"dim": 300}, r"too small for `dim` 300.*give 34 words.*lower `min_count`"),
+        ({"dim": 8, "max_vocab": 5}, "raise `max_vocab`"),
         ({"contexts": ["w1", "far60-70"]}, "too small for the context far60-70.*0 words in 0 distinct"),
-        ({"token_pattern": "zzz"}, "holds no words"),
+        ({"token_pattern": "zzz"}, "finds no words"),
         ({"token_pattern": "("}, "not a regular expression"),
         ({"objective": "word2vec"}, "Unknown objective 'word2vec'. Choose one of: ppmi-svd"),
         ({"objective": "cbow", "contexts": ["left"]}, "takes only symmetric windows"),
         ({"objective": "lda", "contexts": ["w5"]}, "takes only the context document"),
-        ({"dim": 0}, "--dim must be a whole number"),
-        ({"memory_gb": float("nan")}, "--memory-gb must be a positive"),
+        ({"objective": "poisson", "contexts": ["substitutes"]}, "takes only symmetric windows"),
+        ({"objective": "char-lm", "contexts": ["w5"]}, "contexts of its own: spelling, sentence"),
+        ({"objective": "cove"}, "`translations` go together"),
+        ({"edges": "edges.txt"}, "`edges` go together"),
+        ({"dim": 0}, "`dim` must be a whole number"),
+        ({"memory_gb": float("nan")}, "`memory_gb` must be a positive"),
         ({"encoding": "klingon"}, "Unknown encoding"),
         ({"contexts": []}, "at least one"),
     ],
@@ -197,7 +206,7 @@ def test_an_earlier_facet_that_is_not_replaced_is_named(corpus, tmp_path, topic_
 
 
 def test_a_budget_that_cannot_be_kept_is_a_warning(corpus, tmp_path):
-    with pytest.warns(UserWarning, match="will exceed --memory-gb 0.1"):
+    with pytest.warns(UserWarning, match="will exceed `memory_gb` 0.1"):
         assert train_facets(corpus, tmp_path / "out", contexts=["w1"], memory_gb=0.1, **SMALL)
 
 
@@ -206,7 +215,7 @@ def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, 
     tables = train_facets(corpus, output, contexts=["w1"], **SMALL)["w1"] / "facet.safetensors"
     before = tables.stat().st_mtime_ns
     assert list(train_facets(corpus, output, contexts=["w1", "w2"], **SMALL)) == ["w1", "w2"]
-    with pytest.raises(InputError, match=r"differs in: dim, lowercase\..*--overwrite-output-dir"):
+    with pytest.raises(InputError, match=r"differs in: dim, lowercase\..*`overwrite_output_dir`"):
         train_facets(corpus, output, contexts=["w5", "w1"], dim=3, min_count=2, lowercase=True)
     corpus.write_text(corpus.read_text().replace("a1", "z1"))
     with pytest.raises(InputError, match="differs in: corpus_sha256"):
@@ -221,9 +230,8 @@ def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, 
 
 
 def test_two_runs_do_not_share_a_folder(corpus, tmp_path):
-    lock = FileLock(tmp_path / "out" / workspace.WORK_FOLDER / "lock")
-    with lock, pytest.raises(InputError, match="Another run"):
-        train_facets(corpus, tmp_path / "out", **SMALL)
+    with locked(tmp_path / "out"), ThreadPoolExecutor() as other, pytest.raises(InputError, match="Another run"):
+        other.submit(train_facets, corpus, tmp_path / "out", **SMALL).result()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
@@ -242,7 +250,7 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
     monkeypatch.setattr("modeling_prism.facet_tools.training.counts._count_blocks", None)
     for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
         np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
-    assert not (tmp_path / "out" / workspace.WORK_FOLDER).exists()
+    assert not (tmp_path / "out" / WORK_FOLDER).exists()
 
 
 def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
@@ -251,7 +259,7 @@ def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
 
     def mortal(self, passage):
         encoded.append(passage)
-        monkeypatch.setattr(workspace, "CHECKPOINT_SECONDS", 0 if len(encoded) == 50 else 999)
+        monkeypatch.setattr(checkpoints, "SECONDS", 0 if len(encoded) == 50 else 999)
         return interrupt() if len(encoded) == 60 else text(self, passage)
 
     monkeypatch.setattr(tokens._Encoder, "text", mortal)

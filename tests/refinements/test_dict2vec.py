@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -37,9 +36,7 @@ def test_function_words_make_no_pairs_and_a_word_shares_its_weight():
 def test_the_gradients_are_those_of_the_loss_written_out(tmp_path):
     matrix = np.float32([[0, 9, 0, 4], [9, 2, 5, 0], [0, 5, 0, 7], [4, 0, 7, 1]])
     pairs = np.array([[0, 0.8, 0.45, 0], [0.8, 0, 0, 0], [0.3, 0, 0, 0], [0, 0, 0, 0]])  # seen together, and never
-    counting._save(tmp_path / "0-1.csr", csr_array(matrix))
-    (tmp_path / "done.json").write_text(json.dumps(["0-1.csr"]))
-    counts = counting.Counts(tmp_path)
+    counts = counting.store_counts(csr_array(matrix), tmp_path)
     cells, loss = dict2vec.dict2vec(counts, csr_array(pairs))
     [(_, tile)] = cells.panels(100)
     tile.data = loss.coefficients(tile.data, *tile.tocoo().coords).astype(np.float32)

@@ -8,7 +8,9 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.tables import chunks
 from ...facets.facet import Facet
-from .editing import MOST_FITTED_WORDS, knows, say, with_vectors, word_table
+from ...facets.knowing import knows
+from ..progress import say
+from .editing import MOST_FITTED_WORDS, with_vectors, word_table
 from .text import Text
 
 
@@ -20,7 +22,8 @@ def backoff(facets: Sequence[Facet], *, text: Text | None = None) -> Facet:
     facet, second = facets
     table = word_table(facet, "backoff, as its first SPEC,")
     shared = list(compress(table.words, knows(second, table.words)))[:MOST_FITTED_WORDS]
-    if len(shared) <= (needed := min(facet.dim, second.dim)):
+    needed = min(facet.dim, second.dim)
+    if len(shared) <= needed:
         raise InputError(
             f"{facet.name} and {second.name} share {len(shared):,} words, and a map between them needs more than "
             f"{needed}. Give facets of one language."
@@ -34,7 +37,8 @@ def backoff(facets: Sequence[Facet], *, text: Text | None = None) -> Facet:
         for word, form in compress(forms, knows(second, text.tokens.words)):
             written.setdefault(word, form)
         written |= {word: word for word in compress(wanted, knows(second, wanted)) if word not in written}
-    if not (words := [word for word in wanted if word in written]):
+    words = [word for word in wanted if word in written]
+    if not words:
         remedy = "Give --text, whose words it can spell." if second.piece_tables else "Give a larger second facet."
         raise InputError(f"{second.name} has no word to add to {facet.name}. {remedy}")
 

@@ -14,7 +14,8 @@ from ...core.errors import InputError
 from ...core.splitters import NgramSplitter
 from ...core.tables import PieceTable, Table, WordTable, chunks
 from ...facets.facet import Facet
-from .editing import MOST_FITTED_WORDS, is_uncased, say, word_table
+from ..progress import say
+from .editing import MOST_FITTED_WORDS, is_uncased, word_table
 
 MIN_N, MAX_N = 2, 6
 MOST_NGRAMS = 100_000
@@ -37,7 +38,9 @@ def charagram(
     words = table.words[:MOST_FITTED_WORDS]
     hashed = _hash(words)
     buckets, counts = np.unique(hashed.buckets, return_counts=True)
-    kept = np.sort(buckets[np.argsort(-counts, kind="stable")[: min(MOST_NGRAMS, np.count_nonzero(counts > 1))]])
+    by_frequency = np.argsort(-counts, kind="stable")
+    repeated = by_frequency[counts[by_frequency] > 1]
+    kept = np.sort(buckets[repeated[:MOST_NGRAMS]])
     if not len(kept):
         raise InputError(f"No two words of {facet.name} share a character n-gram. Give a facet with more words.")
     ngrams = _Ngrams(kept, np.arange(len(kept)))

@@ -9,10 +9,12 @@ from scipy.linalg import solve_continuous_lyapunov
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ...core.errors import InputError
+from ...core.errors import InputError, for_caller
 from ...core.tables import WordTable
 from ...facets.facet import Facet
-from .editing import MOST_FITTED_WORDS, knows, lengths, mapped, placer, say, with_vectors, word_table
+from ...facets.knowing import knows
+from ..progress import say
+from .editing import MOST_FITTED_WORDS, lengths, mapped, place_finder, with_vectors, word_table
 from .merging import project
 
 Groups = Sequence[Sequence[str]]
@@ -56,10 +58,12 @@ def bias_subspace(facet: Facet, pairs: Groups) -> np.ndarray:
     groups = [facet.embed(group) for group in _known(facet, pairs, "--pairs")]
     units = [group / lengths(group) for group in groups]
     _, spreads, axes = np.linalg.svd(np.concatenate([unit - unit.mean(axis=0) for unit in units]), full_matrices=False)
-    if not (rank := np.count_nonzero(spreads > 1e-5)):
+    rank = np.count_nonzero(spreads > 1e-5)  # the rest is rounding
+    if not rank:
         raise InputError(f"{facet.name} gives both words of each of --pairs one direction. Choose other pairs.")
     longest = max(map(len, groups))
-    if len(basis := axes[: min(rank, longest - 1)]) > 1:
+    basis = axes[: min(rank, longest - 1)]
+    if len(basis) > 1:
         say(f"The bias has {len(basis)} directions, since a line of --pairs has {longest} words.")
     return basis
 
@@ -69,10 +73,14 @@ def _known(facet: Facet, groups: Groups, flag: str) -> Groups:
     if lacking and len(lacking) == len(groups):
         raise InputError(f"{facet.name} lacks a word of every pair in {flag}. Give pairs of words that it has.")
     if lacking:
-        shown = ", ".join("/".join(group) for group in lacking[:5]) + ", ..." * (len(lacking) > 5)
+        shown = ", ".join("/".join(group) for group in lacking[:5])
+        if len(lacking) > 5:
+            shown += ", ..."
         warnings.warn(
-            f"{facet.name} lacks a word of {len(lacking):,} of the {len(groups):,} pairs in {flag}, "
-            f"which are left out: {shown}",
+            for_caller(
+                f"{facet.name} lacks a word of {len(lacking):,} of the {len(groups):,} pairs in {flag}, "
+                f"which are left out: {shown}"
+            ),
             stacklevel=2,
         )
     return [group for group in groups if group not in lacking]
@@ -82,7 +90,7 @@ def _joined(table: WordTable, groups: Groups) -> list[list[str]]:
     """The groups as `table` spells them. Those that share a word become one, or the last would undo the others."""
     if not groups:
         return []
-    place = placer(table)
+    place = place_finder(table)
     places, ends = np.unique([(place(group[0]), place(w)) for group in groups for w in group], return_inverse=True)
     links = coo_array((np.ones(ends.size // 2), tuple(ends.reshape(-1, 2).T)), shape=(len(places),) * 2)
     count, labels = connected_components(links, directed=False)

@@ -1,9 +1,7 @@
 """What the methods share: telling which words a facet knows, and making a changed copy of it."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -15,10 +13,6 @@ from ...facets.facet import Facet
 MOST_FITTED_WORDS = 100_000  # a fit uses the first words only, which in most facets are the most frequent
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 def word_table(facet: Facet, method: str) -> WordTable:
     if facet.word_table is None or facet.piece_tables:
         raise InputError(
@@ -28,15 +22,7 @@ def word_table(facet: Facet, method: str) -> WordTable:
     return facet.word_table
 
 
-def knows(facet: Facet, words: Sequence[str]) -> np.ndarray:
-    """Whether the facet lists each word, under a fallback if need be, or can spell it from pieces."""
-    known = np.zeros(len(words), dtype=bool) if facet.word_table is None else facet.word_table.find(words) >= 0
-    for pieces in facet.piece_tables:
-        known[~known] = [bool(rows) for rows in pieces.splitter.split(list(compress(words, ~known)))]
-    return known
-
-
-def placer(table: WordTable) -> Callable[[str], int]:
+def place_finder(table: WordTable) -> Callable[[str], int]:
     """A function that gives a word's place in `table.words`, or -1. Unlike rows, places are never shared."""
     index = table.index if table.rows is None else {word: place for place, word in enumerate(table.words)}
     return lambda word: find_row(word, index, table.fallbacks)
@@ -50,7 +36,7 @@ def is_uncased(table: WordTable) -> bool:
 
 def with_vectors(table: WordTable, words: Sequence[str], vectors: np.ndarray) -> WordTable:
     """A copy in which these distinct words, listed or new, have these vectors. All others keep theirs."""
-    places = np.fromiter(map(placer(replace(table, fallbacks=())), words), dtype=np.int64, count=len(words))
+    places = np.fromiter(map(place_finder(replace(table, fallbacks=())), words), dtype=np.int64, count=len(words))
     new = places < 0
     listed = [*table.words, *(word for word, is_new in zip(words, new, strict=True) if is_new)]
     places[new] = np.arange(len(table.words), len(listed))

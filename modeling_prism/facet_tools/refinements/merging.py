@@ -8,7 +8,9 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.tables import PieceTable, Table, WordTable, chunks
 from ...facets.facet import Facet
-from .editing import knows, mapped, say
+from ...facets.knowing import knows
+from ..progress import say
+from .editing import mapped
 
 _SAMPLE_WORDS = 30_000
 _USUAL_DIM = 300
@@ -27,7 +29,7 @@ def project(facets: Sequence[Facet], maps: Sequence[np.ndarray], offset: np.ndar
     unknown = sum((table.unknown @ matrix for table, matrix in listed), constant)
     fallbacks = tuple(dict.fromkeys(name for table, _ in listed for name in table.fallbacks))
     pieces = [
-        PieceTable(each.splitter, mapped(each.table, matrix.__rmatmul__))
+        PieceTable(each.splitter, _multiplied(each.table, matrix))
         for facet, matrix in parts
         for each in facet.piece_tables
     ]
@@ -69,6 +71,10 @@ def merge(facets: Sequence[Facet], dim: int | None, balance: Callable[[np.ndarra
     share = variances[-dim:].sum() / variances.sum()
     say(f"Fitted on {len(words):,} words: {dim} columns keep {share:.0%} of the variance.")
     return project(facets, [matrix[span] for span in spans], -mean @ matrix)
+
+
+def _multiplied(table: Table, matrix: np.ndarray) -> Table:
+    return mapped(table, lambda rows: rows @ matrix)
 
 
 def _by_rank(lists: Sequence[Sequence[str]]) -> list[str]:

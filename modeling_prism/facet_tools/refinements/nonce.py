@@ -10,8 +10,9 @@ from scipy.special import expit
 from ...core.errors import InputError
 from ...core.tables import chunks
 from ...facets.facet import Facet
+from ..progress import say
 from ..training.tokens import Tokens
-from .editing import lengths, say, with_vectors, word_table
+from .editing import lengths, with_vectors, word_table
 from .text import Text
 
 WINDOW = 15

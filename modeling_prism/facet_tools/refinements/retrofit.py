@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 
 from ...core.errors import InputError
 from ...facets.facet import Facet
-from .editing import placer, say, with_vectors, word_table
+from ..progress import say
+from .editing import place_finder, with_vectors, word_table
 
 ROUNDS = 10  # each halves the distance to the fixed point
 
@@ -16,7 +17,7 @@ ROUNDS = 10  # each halves the distance to the fixed point
 def retrofit(facet: Facet, *, lexicon: Mapping[str, Sequence[str]]) -> Facet:
     """Each round, a word's vector becomes the mean of its original and the centroid of its neighbours."""
     table = word_table(facet, "retrofit")
-    place = cache(placer(table))
+    place = cache(place_finder(table))
     links = {(place(word), place(other)) for word, others in lexicon.items() for other in others}
     edges = np.array([link for link in links if min(link) >= 0 and link[0] != link[1]])
     if not len(edges):

@@ -10,7 +10,6 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,24 +20,33 @@ from ...facets.loading import load_spec
 from ...files.hub import local_path
 from ..training.settings import Settings
 from ..word_lists import StrPath, read_groups, read_lexicon, read_words
+from .backoff import backoff
+from .cca import cca
+from .charagram import charagram
+from .debias import debias
+from .mimick import mimick
+from .nonce import nonce
+from .retrofit import retrofit
+from .svd import svd
 from .text import read_text
 
 
 class Refinement(NamedTuple):
+    function: Callable[..., Facet]
     summary: str
     fewest: int = 1  # facets
     most: float = 1
 
 
 REFINEMENTS = {
-    "retrofit": Refinement("move each word towards its neighbours in --lexicon"),
-    "debias": Refinement("remove the direction in which --pairs differ"),
-    "mimick": Refinement("add the unknown words of --text, from their spelling"),
-    "charagram": Refinement("give every unknown word a vector, from its character n-grams"),
-    "nonce": Refinement("add the unknown words of --text, from their contexts"),
-    "backoff": Refinement("add the words of a second facet to the first", 2, 2),
-    "svd": Refinement("merge facets, keeping the directions of most variance", 1, math.inf),
-    "cca": Refinement("merge facets, keeping the directions on which they agree", 2, math.inf),
+    "retrofit": Refinement(retrofit, "move each word towards its neighbours in --lexicon"),
+    "debias": Refinement(debias, "remove the direction in which --pairs differ"),
+    "mimick": Refinement(mimick, "add the unknown words of --text, from their spelling"),
+    "charagram": Refinement(charagram, "give every unknown word a vector, from its character n-grams"),
+    "nonce": Refinement(nonce, "add the unknown words of --text, from their contexts"),
+    "backoff": Refinement(backoff, "add the words of a second facet to the first", 2, 2),
+    "svd": Refinement(svd, "merge facets, keeping the directions of most variance", 1, math.inf),
+    "cca": Refinement(cca, "merge facets, keeping the directions on which they agree", 2, math.inf),
 }
 
 _READERS: dict[str, Callable[[StrPath], Any]] = {
@@ -53,21 +61,22 @@ _TEXT_OPTIONS = ("min_count", "token_pattern", "text_column", "encoding")
 def refine(method: str, specs: Sequence[StrPath | Facet], **options: Any) -> Facet:
     """A new facet from these, which stay as they are. `options` are the flags of `prism facets refine`."""
     check_choice("method", method, REFINEMENTS)
-    function = getattr(import_module(f".{method}", __package__), method)  # only now, since some import torch
+    refinement = REFINEMENTS[method]
     given = {name: value for name, value in options.items() if value is not None}
-    _check(method, function, len(specs), given)
+    _check(method, len(specs), given)
     settings = replace(Settings(min_count=1), **{name: given[name] for name in _TEXT_OPTIONS if name in given})
     keywords = {name: value for name, value in given.items() if name not in _TEXT_OPTIONS}
     for name in _READERS.keys() & given.keys():
         keywords[name] = _READERS[name](given[name])
         given[name] = Path(os.path.abspath(local_path(given[name]))).name  # noqa: PTH100 - keeps a link's own name
     with tempfile.TemporaryDirectory(prefix="prism-text-") as folder:
-        if corpus := given.get("text"):
+        corpus = given.get("text")
+        if corpus:
             corpus = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
             keywords["text"] = read_text(corpus, Path(folder), settings)
             given["text"] = keywords["text"].names
         facets = [load_spec(spec) for spec in specs]
-        result: Facet = function(facets[0] if REFINEMENTS[method].most == 1 else facets, **keywords)
+        result = refinement.function(facets[0] if refinement.most == 1 else facets, **keywords)
     result.name = f"{'+'.join(facet.name for facet in facets)}-{method}"
     result.origin = {"refinement": {"method": method, **given}, "facets": describe_facets(facets)}
     return result
@@ -77,10 +86,12 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _check(method: str, function: Callable[..., Facet], count: int, given: dict[str, Any]) -> None:
-    _, fewest, most = REFINEMENTS[method]
+def _check(method: str, count: int, given: dict[str, Any]) -> None:
+    function, _, fewest, most = REFINEMENTS[method]
     if not fewest <= count <= most:
-        wanted = f"{fewest} or more facets" if fewest < most else f"{most} facet{'s' * (most > 1)}"
+        wanted = "1 facet" if most == 1 else f"{most} facets"
+        if fewest < most:
+            wanted = f"{fewest} or more facets"
         raise InputError(f"{method} takes {wanted}, not {count}. Give each as a SPEC, before the flags.")
     _, *parameters = inspect.signature(function).parameters.values()
     names = [each.name for each in parameters]

@@ -32,7 +32,8 @@ class Text:
         for word, row, frequency in zip(self.spellings(table), rows, frequencies, strict=True):
             if row < 0:
                 counts[word] += frequency
-        if words := [word for word, count in counts.most_common() if count >= self.min_count]:
+        words = [word for word, count in counts.most_common() if count >= self.min_count]
+        if words:
             return words
         names = ", ".join(self.names)
         if counts:

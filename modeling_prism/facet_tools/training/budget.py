@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass
 
-from ...core.errors import InputError
+from ...core.errors import InputError, for_caller
 
 _LIBRARIES = 400_000_000  # Python, NumPy, SciPy and torch, loaded and used
 _BYTES_PER_WORD = 200
@@ -32,9 +32,9 @@ class Budget:
         held = _LIBRARIES + _BYTES_PER_WORD * words + 4 * floats
         left = int(self.gigabytes * 1e9) - held
         if left < _LEAST_ROOM:
-            warnings.warn(
+            message = (
                 f"With {words:,} words this step needs about {(held + _LEAST_ROOM) / 1e9:.1f} GB, and will exceed "
-                f"--memory-gb {self.gigabytes:g}. Raise that, or lower --max-vocab or --dim.",
-                stacklevel=2,
+                f"--memory-gb {self.gigabytes:g}. Raise that, or lower --max-vocab or --dim."
             )
+            warnings.warn(for_caller(message), stacklevel=2)
         return max(left, _LEAST_ROOM)

@@ -1,13 +1,15 @@
-"""Notions of context. To add one, write a `Window` or a `Relation` and list it in `CONTEXTS`."""
+"""Notions of context. To add one, write a `Window`, a `Relation` or an `Inferred`, and list it in `CONTEXTS`."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ...core.errors import InputError
-from .tokens import ABSENT, Segment
+from .substitutes import count_substitutes
+from .tokens import ABSENT, Segment, Tokens
 
 _WIDEST = 1000
 
@@ -29,7 +31,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Relation:
-    """Any other context.
+    """A context that can be read off a stretch of the corpus.
 
     Args:
         pairs: for a segment, the rank of a word and an int64 name for its context, once for each occurrence.
@@ -42,7 +44,14 @@ class Relation:
     sparse: bool = False
 
 
-Context = Window | Relation
+@dataclass(frozen=True)
+class Inferred:
+    """A context that a model of the whole corpus gives. `counts` makes their matrix within so many bytes."""
+
+    counts: Callable[[Tokens, int], csr_array]
+
+
+Context = Window | Relation | Inferred
 
 
 def tapered(width: int, sides: tuple[int, ...] = (-1, 1)) -> Window:
@@ -71,7 +80,9 @@ def _governor(segment: Segment) -> tuple[np.ndarray, np.ndarray]:
 def _labeled_arcs(segment: Segment) -> tuple[np.ndarray, np.ndarray]:
     """Levy and Goldberg (2014): the word at the arc's other end, with its label and direction."""
     dependents, governors, labels = _arcs(segment)
-    upward, downward = (2 * labels) << 32 | governors, (2 * labels + 1) << 32 | dependents
+    # A context's name has the label and the direction in its high 32 bits, and the other word in the low ones.
+    upward = (2 * labels) << 32 | governors
+    downward = (2 * labels + 1) << 32 | dependents
     return np.concatenate([dependents, governors]), np.concatenate([upward, downward])
 
 
@@ -89,6 +100,7 @@ CONTEXTS: dict[str, Context] = {
     "deps": Relation(_governor, trees=True),
     "deps-labeled": Relation(_labeled_arcs, trees=True, sparse=True),
     "document": Relation(_document, documents=True),
+    "substitutes": Inferred(count_substitutes),
 }
 PAPER_WINDOWS = ("w1", "w2", "w5", "w10", "w20", "left", "right", "far")
 
@@ -105,7 +117,8 @@ def find_context(name: str) -> Context:
     if name in CONTEXTS:
         return CONTEXTS[name]
     for pattern, make in _FAMILIES.items():
-        if match := re.fullmatch(pattern, name):
+        match = re.fullmatch(pattern, name)
+        if match:
             distances = [int(group) for group in match.groups()]
             if distances != sorted(distances) or distances[-1] > _WIDEST:
                 raise InputError(f"The context {name!r} needs distances up to {_WIDEST}, the nearer one first.")

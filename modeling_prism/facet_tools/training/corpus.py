@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from ...core.errors import InputError
+from ...core.errors import InputError, for_caller
 from ...files.hub import local_path
 from ...files.names import FACET_FILES
 from ...files.streams import is_hidden, is_zip, open_stream, reporting_damage
@@ -53,11 +53,14 @@ class Files:
         suffixes = {_suffix(path.name) for path in self.paths}
         if settings.text_column != Settings.text_column and suffixes.isdisjoint({*FORMATS, ".parquet", ".zip"}):
             warnings.warn(
-                f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
-                "To read one field, save it as .csv, .jsonl or .parquet.",
+                for_caller(
+                    f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
+                    "To read one field, save it as .csv, .jsonl or .parquet."
+                ),
                 stacklevel=2,
             )
-        if labelled := sorted(suffixes & _LABELLED_SUFFIXES):
+        labelled = sorted(suffixes & _LABELLED_SUFFIXES)
+        if labelled:
             warnings.warn(
                 f"{self.name}: a {labelled[0]} file is read as plain text, so its tags count as words and no window "
                 "reaches past a line. Save its sentences one on a line, without the tags.",
@@ -69,7 +72,7 @@ class Files:
                 continue
             for member in _members(path):
                 with open_stream(path, str(path), member) as stream:
-                    blocks = decoded(stream, settings.encoding, "Name its encoding with --encoding, or leave it out.")
+                    blocks = decoded(stream, settings.encoding)
                     yield from FORMATS.get(_suffix(stream.name), read_text)(blocks, stream.label, settings.text_column)
 
 
@@ -153,7 +156,8 @@ def find_source(source: str | os.PathLike[str], output_dir: Path) -> Source:
     """What a CORPUS argument names. Hidden files, saved facets and the run's own output are no part of a folder."""
     name, path = os.fspath(source), local_path(source)
     if name and path.is_dir():
-        if not (paths := _walk(path, output_dir.resolve())):
+        paths = _walk(path, output_dir.resolve())
+        if not paths:
             raise InputError(f"The folder {name} holds no files outside --output-dir. Give one that holds your text.")
         return Files(path.resolve().name, paths)
     if path.is_file():

@@ -5,6 +5,7 @@ together and are counted apart from all others: blocks run in parallel, and only
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array, vstack
 from tqdm import tqdm
 
-from .contexts import Context, Relation, Window
+from ...core.tables import chunks
+from ...files.workspace import read_json, replacing, write_json
+from .contexts import Context, Inferred, Relation, Window
 from .tokens import ABSENT, Segment, Tokens
-from .workspace import replacing, write_json
 
 _DONE, _PLAN = "done.json", "plan.json"
 _SLAB = 1 << 18  # pairs sorted at once: few enough to stay in the processor's cache
+# The memory that counting takes. A third of the room goes to a segment, and a third to the blocks in hand.
 _BYTES_PER_POSITION, _BYTES_PER_RELATION_POSITION = 40, 160
 _BYTES_PER_CELL, _MOST_CELLS = 24, 1 << 22
 
@@ -81,6 +84,11 @@ class Counts:
     def shape(self) -> tuple[int, int]:
         return len(self.row_sums), len(self.column_sums)
 
+    @property
+    def used_shape(self) -> tuple[int, int]:
+        """The numbers of words and of contexts that have any count."""
+        return int(np.count_nonzero(self.row_sums)), int(np.count_nonzero(self.column_sums))
+
 
 def count(
     tokens: Tokens, contexts: Mapping[str, Context], folder: Path, *, min_count: int, room: int, threads: int
@@ -88,7 +96,8 @@ def count(
     """Count each context into `folder / name` within `room` bytes, going on from what is there."""
     missing = {name: context for name, context in contexts.items() if not (folder / name / _DONE).exists()}
     words = len(tokens.words)
-    if windows := {name: context for name, context in missing.items() if isinstance(context, Window)}:
+    windows = {name: context for name, context in missing.items() if isinstance(context, Window)}
+    if windows:
         distances = np.array(sorted({distance for window in windows.values() for distance in window.weights}))
         weights = np.array([[w.weights.get(k, 0) for w in windows.values()] for k in distances], dtype=np.float32)
         size = max(1, room // 3 // _BYTES_PER_POSITION)
@@ -102,25 +111,45 @@ def count(
             columns = _columns(context, stream(), min_count if context.sparse else 1)
             tallies = (_relation_tally(segment, context, columns) for segment in stream())
             _count_blocks(tokens, [folder / name], tallies, size, 2, len(columns), room, threads)
+        elif isinstance(context, Inferred):
+            store_counts(context.counts(tokens, room), folder / name)
     return {name: Counts(folder / name) for name in contexts}
+
+
+def store_counts(matrix: csr_array, folder: Path, rows: int = 4096) -> Counts:
+    """Keep a matrix that was made whole, in blocks of so many rows."""
+    folder.mkdir(parents=True, exist_ok=True)
+    blocks = {f"{number}-1.csr": part for number, part in enumerate(chunks(matrix.shape[0], rows))}
+    for name, part in blocks.items():
+        _save(folder / name, matrix[part])
+    write_json(folder / _DONE, list(blocks))
+    return Counts(folder)
 
 
 def _window_tally(segment: Segment, distances: np.ndarray, weights: np.ndarray, width: int) -> tuple[np.ndarray, Tally]:
     """Each pair is counted once at each distance, and every window is a weighted sum of those counts."""
     margin = segment.own.start
-    words, lines = (sliding_window_view(values, 2 * margin + 1) for values in (segment.words, segment.lines))
+    words = sliding_window_view(segment.words, 2 * margin + 1)
+    lines = sliding_window_view(segment.lines, 2 * margin + 1)
     bits = len(distances).bit_length()
 
     def tally(at: np.ndarray, rows: np.ndarray, height: int) -> list[csr_array]:
-        neighbours, line = words[at].take(margin + distances, axis=1), lines[at]
+        neighbours = words[at].take(margin + distances, axis=1)
+        line = lines[at]
         seen = (neighbours != ABSENT) & (line.take(margin + distances, axis=1) == line[:, margin, None])
+
+        # A pair's key is its cell, row * width + column, and then in the lowest bits the number of its distance.
         kind = np.int32 if (height * width) << bits < 2**31 else np.int64  # short keys sort twice as fast
-        keys = (rows.astype(kind)[:, None] * width + neighbours) << bits | np.arange(len(distances), dtype=kind)
-        keys = np.sort(keys[seen])
+        cells = rows.astype(kind)[:, None] * width + neighbours
+        keys = np.sort((cells << bits | np.arange(len(distances), dtype=kind))[seen])
         cells = keys >> bits
+        distance_numbers = (keys & ((1 << bits) - 1)).astype(np.int32, copy=False)
+
+        # Each run of one cell becomes a row of `by_distance`. The two made-up ends mark the first and the last run.
         starts = np.flatnonzero(np.diff(cells, prepend=kind(-1), append=kind(-2))).astype(np.int32)
-        which = (keys & ((1 << bits) - 1)).astype(np.int32, copy=False)
-        by_distance = csr_array((np.ones(len(keys)), which, starts), shape=(len(starts) - 1, len(distances)))
+        shape = (len(starts) - 1, len(distances))
+        by_distance = csr_array((np.ones(len(keys)), distance_numbers, starts), shape=shape)
+
         cells = cells[starts[:-1]]
         columns = (cells % width).astype(np.int32, copy=False)
         pointers = np.searchsorted(cells, np.arange(height + 1, dtype=kind) * width).astype(np.int32)
@@ -167,9 +196,10 @@ def _count_blocks(
 ) -> None:
     """Add each segment to each block's running total, in a file whose name tells how many segments it holds."""
     cells = min(_MOST_CELLS, max(1, room // 3 // (_BYTES_PER_CELL * len(folders) * threads)))
+    # An occurrence adds at most `fan_out` cells to its row. A block ends each time that their total gains `cells`.
     most_cells = np.cumsum(np.minimum(width, fan_out * tokens.frequencies))
     edges = [0, *(np.flatnonzero(np.diff(most_cells // cells)) + 1).tolist(), len(tokens.words)]
-    segments = -(-tokens.length // segment_size)
+    segments = math.ceil(tokens.length / segment_size)
     _start(folders, {"edges": edges, "segment_size": segment_size, "together": [folder.name for folder in folders]})
 
     progress = {folder: _segments_held(folder) for folder in folders}
@@ -184,7 +214,8 @@ def _count_blocks(
         for folder, matrix in zip(folders, added, strict=True):
             if folder in due:
                 earlier = folder / f"{block}-{segment}.csr"
-                _save(folder / f"{block}-{segment + 1}.csr", matrix + _load(earlier) if segment else matrix)
+                total = matrix + _load(earlier) if segment else matrix
+                _save(folder / f"{block}-{segment + 1}.csr", total)
                 earlier.unlink(missing_ok=True)
 
     blocks = range(len(edges) - 1)
@@ -202,7 +233,7 @@ def _count_blocks(
 def _start(folders: list[Path], plan: dict[str, object]) -> None:
     """Unfinished counts are kept only if they were cut up in the same way, which depends on the memory budget."""
     for folder in folders:
-        if (folder / _PLAN).exists() and json.loads((folder / _PLAN).read_bytes()) == plan:
+        if read_json(folder / _PLAN) == plan:
             continue
         (folder / _PLAN).unlink(missing_ok=True)
         if folder.exists():
@@ -220,7 +251,8 @@ def _in_halves(tally: Tally, at: np.ndarray, rows: np.ndarray, height: int, slab
     if len(at) <= slab:
         return tally(at, rows, height)
     half = len(at) // 2
-    first, second = (_in_halves(tally, at[part], rows[part], height, slab) for part in (slice(half), slice(half, None)))
+    first = _in_halves(tally, at[:half], rows[:half], height, slab)
+    second = _in_halves(tally, at[half:], rows[half:], height, slab)
     return [one + other for one, other in zip(first, second, strict=True)]
 
 

@@ -6,7 +6,6 @@ therefore costs time in proportion to the seen pairs and not to the square of th
 """
 
 import math
-import time
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -17,18 +16,19 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from tqdm import tqdm
 
-from . import workspace
+from ...files.workspace import replacing
+from .checkpoints import CheckpointTimer
 from .counts import Counts
 from .job import Job
 from .losses import Loss
-from .sparse import Shelf, Sparse
+from .sparse import Sparse, SparseStore
 
 SAMPLED = 128  # contexts, and words, drawn at each step for the unseen pairs
-_TILE_CELLS = 400_000
+_TILE_CELLS = 400_000  # seen pairs in a step, at most about
 _UPDATES = 8  # the fewest that a vector gets in an epoch
-_FIRST_LENGTH = 0.1
+_FIRST_LENGTH = 0.1  # of the random vectors at the start
 _BETAS = (0.9, 0.99)
-_SMALLEST_GROUP = 256
+_SMALLEST_GROUP = 256  # words: a smaller tile would be a poor sample of the matrix
 _CELL = np.dtype([("row", "i4"), ("column", "i4"), ("coefficient", "f4")])
 _BYTES_PER_CELL, _MOST_CELLS = 100, 1 << 21
 _CHECKPOINT = "checkpoint.pt"
@@ -49,7 +49,10 @@ def descend(counts: Counts, loss: Loss, job: Job) -> tuple[np.ndarray, np.ndarra
     optimizer = torch.optim.Adam(tables, betas=_BETAS, fused=True)
     done = _restore(job.folder / _CHECKPOINT, tables, optimizer)
     steps = groups**2 * math.ceil(_UPDATES / groups)
-    saved_at = time.monotonic()
+    # Biases do not decay, nor does the first coordinate where it stands in for them.
+    first_is_bias = loss.start is not None and not loss.biases
+    decaying = slice(1 if first_is_bias else 0, job.dim)
+    timer = CheckpointTimer()
     for epoch in tqdm(range(done, job.epochs), job.name, job.epochs, leave=False, initial=done, disable=None):
         random = np.random.default_rng([job.seed, epoch])
         for step, tile in enumerate(random.permutation(steps) % groups**2, epoch * steps):
@@ -60,16 +63,17 @@ def descend(counts: Counts, loss: Loss, job: Job) -> tuple[np.ndarray, np.ndarra
                 loss, cells, transposed, words, contexts, weights[0][row], weights[1][column], random
             )
             if loss.biases:
-                words.grad[:, -1] = contexts.grad[:, -2] = 0
-            optimizer.param_groups[0]["lr"] = rate = loss.rate * min(1, 2 * (1 - step / (steps * job.epochs)))
-            for table in (words, contexts):  # biases and the coordinate that stands in for them do not decay
-                table[:, int(loss.start is not None and not loss.biases) : job.dim] *= 1 - rate * loss.decay
+                words.grad[:, -1] = contexts.grad[:, -2] = 0  # the constant 1 opposite each bias
+            remaining = 1 - step / (steps * job.epochs)
+            rate = loss.rate * min(1, 2 * remaining)  # constant for half of the run, then falling to 0
+            optimizer.param_groups[0]["lr"] = rate
+            for table in (words, contexts):
+                table[:, decaying] *= 1 - rate * loss.decay
             optimizer.step()
             words.grad = contexts.grad = None
-        if time.monotonic() - saved_at >= workspace.CHECKPOINT_SECONDS:
-            with workspace.replacing(job.folder / _CHECKPOINT) as stream:
+        if timer.is_due():
+            with replacing(job.folder / _CHECKPOINT) as stream:
                 torch.save({"epochs": epoch + 1, "tables": tables, "optimizer": optimizer.state_dict()}, stream)
-            saved_at = time.monotonic()
     del optimizer, tiles
     return _gather(sides[0]), _gather(sides[1])
 
@@ -95,8 +99,8 @@ def gradients(
         slopes += weights * _slopes(loss.everywhere, scores)
         for_words = _unseen(loss.everywhere, transposed, words, contexts, row_weights, column_weights, random)
         for_contexts = _unseen(loss.everywhere, tile, contexts, words, column_weights, row_weights, random)
-    tile._replace(values=slopes).add_product(contexts, for_words)
-    transposed._replace(values=slopes.index_select(0, transposed.values)).add_product(words, for_contexts)
+    tile.with_values(slopes).add_product(contexts, for_words)
+    transposed.with_values(slopes.index_select(0, transposed.values)).add_product(words, for_contexts)
     return for_words, for_contexts
 
 
@@ -125,14 +129,16 @@ def _unseen(
     sample = others[drawn]
     slopes = _slopes(everywhere, sample @ own.T)
     slopes *= (other_weights / chances)[drawn, None]
+    # The seen pairs among these were scored exactly. `places` lists the stored cells of the drawn rows, end to end.
     lengths = seen.pointers.diff()[drawn]
-    which = torch.repeat_interleave(lengths)
-    places = torch.arange(len(which), device=own.device) + (seen.pointers[1:][drawn] - lengths.cumsum(0))[which]
-    slopes[which, seen.columns[places]] = 0
+    sample_rows = torch.repeat_interleave(lengths)
+    shifts = seen.pointers[1:][drawn] - lengths.cumsum(0)
+    places = torch.arange(len(sample_rows), device=own.device) + shifts[sample_rows]
+    slopes[sample_rows, seen.columns[places]] = 0
     return (slopes.T @ sample).mul_(own_weights[:, None])
 
 
-def _deal(counts: Counts, loss: Loss, groups: int, job: Job) -> Shelf:
+def _deal(counts: Counts, loss: Loss, groups: int, job: Job) -> SparseStore:
     """Cut the counts into tiles by way of a file for each: row i and column j go to (i % groups, j % groups)."""
     files = [job.folder / f"tile-{tile}.cells" for tile in range(groups**2)]
     for file in files:
@@ -148,13 +154,13 @@ def _deal(counts: Counts, loss: Loss, groups: int, job: Job) -> Shelf:
         for file, part in zip(files, np.split(cells[np.argsort(tiles, kind="stable")], ends[:-1]), strict=True):
             with file.open("ab") as stream:
                 stream.write(part.tobytes())
-    shelf = Shelf(job.folder, job.room // 2, job.device)
+    store = SparseStore(job.folder, job.room // 2, job.device)
     for file, place in zip(files, product(range(groups), repeat=2), strict=True):
         cells = np.fromfile(file, dtype=_CELL)
         file.unlink()
         shape = tuple(len(range(group, size, groups)) for group, size in zip(place, counts.shape, strict=True))
-        shelf.append(*with_transpose(csr_array((cells["coefficient"], (cells["row"], cells["column"])), shape=shape)))
-    return shelf
+        store.append(*with_transpose(csr_array((cells["coefficient"], (cells["row"], cells["column"])), shape=shape)))
+    return store
 
 
 def with_transpose(tile: csr_array) -> tuple[Sparse, Sparse]:
@@ -163,12 +169,15 @@ def with_transpose(tile: csr_array) -> tuple[Sparse, Sparse]:
 
 
 def _start(size: int, groups: int, side: int, loss: Loss, job: Job, generator: torch.Generator) -> list[Tensor]:
-    """Small random vectors. With biases, words end in (b, 1) and contexts in (1, c)."""
-    table = torch.randn(size, job.dim + 2 * loss.biases, generator=generator).mul_(_FIRST_LENGTH / math.sqrt(job.dim))
+    """Small random vectors for one side. With biases, words (side 0) end in (b, 1) and contexts in (1, c)."""
+    width = job.dim + 2 if loss.biases else job.dim
+    table = torch.randn(size, width, generator=generator).mul_(_FIRST_LENGTH / math.sqrt(job.dim))
+    bias_column = 0
     if loss.biases:
-        table[:, -1 - side] = 1
+        bias_column, constant_column = (-2, -1) if side == 0 else (-1, -2)
+        table[:, constant_column] = 1
     if loss.start is not None:
-        table[:, side - 2 if loss.biases else 0] = torch.as_tensor(loss.start[side])
+        table[:, bias_column] = torch.as_tensor(loss.start[side])
     return [table[group::groups].contiguous().to(job.device) for group in range(groups)]
 
 

@@ -1,6 +1,6 @@
 """Dict2vec (Tissier et al. 2017): skip-gram, plus a pull between words that occur in each other's definitions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +8,7 @@ from scipy.sparse import csr_array, diags_array
 from torch.nn.functional import softplus
 
 from ...core.errors import InputError
-from ...core.words import word_splitter
-from .contexts import Context, Window
+from ...core.words import WordFinder, plain_spelling
 from .counts import Counts
 from .losses import NEGATIVES, Loss, sgns
 from .settings import Settings
@@ -19,24 +18,21 @@ DRAWN = 4  # pairs of each kind for every context that a word is seen with
 _COMMON_SHARE, _COMMON_COUNT = 0.01, 100  # a word in more definitions than both is a function word
 
 
-def check_contexts(contexts: Mapping[str, Context]) -> None:
-    for name, context in contexts.items():
-        if not isinstance(context, Window):
-            raise InputError(f"The objective dict2vec takes only windows, such as w5. For {name}, use sgns.")
-
-
 def dictionary_pairs(definitions: Sequence[tuple[str, str]], words: Sequence[str], settings: Settings) -> csr_array:
     """(words, words): the weight of each pair's term, for each context that its first word is seen with."""
-    index, splitter = {word: number for number, word in enumerate(words)}, word_splitter(settings.token_pattern)
-    spell = str.lower if settings.lowercase else str
-    links = {
-        (head, index.get(spell(other), head))
-        for word, definition in definitions
-        if (head := index.get(spell(word))) is not None
-        for other, _ in splitter.pre_tokenize_str(definition)
-        if any(map(str.isalpha, other))
-    }
-    heads, tails = np.array([link for link in links if link[0] != link[1]], dtype=np.int32).reshape(-1, 2).T
+    index = {word: number for number, word in enumerate(words)}
+    finder = WordFinder(settings.token_pattern)
+
+    def spell(word: str) -> str:
+        return plain_spelling(word).lower() if settings.lowercase else plain_spelling(word)
+
+    links = set()
+    for word, definition in definitions:
+        head = index.get(spell(word))
+        if head is not None:
+            others = (index.get(spell(other)) for other in finder.words(definition) if any(map(str.isalpha, other)))
+            links.update((head, tail) for tail in others if tail not in (None, head))
+    heads, tails = np.array(list(links), dtype=np.int32).reshape(-1, 2).T
     common = np.bincount(tails, minlength=len(words)) > max(_COMMON_COUNT, _COMMON_SHARE * len(set(heads)))
     useful = ~common[heads] & ~common[tails]
     if not useful.any():
@@ -72,7 +68,8 @@ def dict2vec(counts: Counts, pairs: csr_array) -> tuple[Counts, Loss]:
     pulls = (diags_array(plain.row_weights / NEGATIVES) @ pairs).tocsr()
 
     def coefficients(n: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        values, paired = plain.coefficients(np.where(n < 0, -1 - n, n), i, j), n < 0
+        paired = n < 0
+        values = plain.coefficients(np.where(paired, -1 - n, n), i, j)
         if paired.any():
             values[paired] = -values[paired] - pulls[i[paired], j[paired]]
         return values

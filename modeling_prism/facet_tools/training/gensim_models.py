@@ -55,11 +55,6 @@ class _Bags:
 
 def _trained(kind: str, tokens: Tokens, window: int, job: Job, **options: Any) -> Any:
     """The model's vectors, in the order of `tokens.words`."""
-    if not any(len(text) > 1 for text in tokens.texts()):  # gensim would return its random start
-        raise InputError(
-            f"The corpus is too small for the context {job.name}: no two of its words share a line. "
-            "A window ends with its line, so put a whole paragraph on each line."
-        )
     shared = {"vector_size": job.dim, "window": window, "seed": job.seed, "workers": job.threads}
     model = getattr(gensim_models(), kind)(min_count=1, sorted_vocab=0, **shared, **options)
     model.build_vocab_from_freq(dict(zip(tokens.words, tokens.frequencies.tolist(), strict=True)))

@@ -1,8 +1,10 @@
-"""What an objective is given."""
+"""What an objective is given, and what it gives back."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 
@@ -21,3 +23,10 @@ class Job:
     device: torch.device
     symmetric: bool = False  # whether the counts equal their transpose
     pairs: csr_array | None = None  # dict2vec's
+
+
+class Vectors(NamedTuple):
+    """A row for each word, and further arrays to save beside the facet, by the name of their file."""
+
+    values: np.ndarray
+    files: dict[str, dict[str, np.ndarray]]

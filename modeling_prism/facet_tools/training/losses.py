@@ -47,7 +47,7 @@ class Loss:
     decay: float
 
 
-def _exp(scores: Tensor) -> Tensor:
+def capped_exp(scores: Tensor) -> Tensor:
     capped = scores.clamp(max=_STEEPEST)
     return capped.exp() * (1 + (scores - capped))
 
@@ -59,7 +59,7 @@ def hilbert_mle(counts: Counts) -> Loss:
     return Loss(
         coefficients=lambda n, i, j: total * rows[i] * columns[j] * n * total / (row_sums[i] * column_sums[j]),
         seen=lambda scores, coefficients: -coefficients * scores,
-        everywhere=_exp,
+        everywhere=capped_exp,
         row_weights=total * rows,
         column_weights=columns,
         rate=0.02,

@@ -1,6 +1,6 @@
 """The objectives. To add one, write a function that fits vectors, or a `Loss`, and list it in `OBJECTIVES`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,13 +8,20 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.tables import PieceTable
+from ...facets.facet import Facet
 from . import gensim_models, losses
-from .contexts import CONTEXTS, PAPER_WINDOWS, Context, Window, tapered
+from .char_lm import fit_char_lm
+from .context_selection import fit_context_selection
+from .contexts import CONTEXTS, PAPER_WINDOWS, Window, find_context, tapered
 from .counts import Counts
+from .cove import fit_cove
 from .descent import descend
 from .dict2vec import dict2vec
-from .job import Job
-from .svd import SPARE, fit_svd
+from .exponential_family import BERNOULLI, POISSON, fit_exponential_family
+from .gaussians import fit_gaussians
+from .job import Job, Vectors
+from .poincare import fit_poincare
+from .svd import ROUNDS, SPARE, fit_svd
 from .tokens import Tokens
 
 
@@ -26,6 +33,7 @@ class CountObjective:
     epochs: int
     copies: float
     contexts: tuple[str, ...] = PAPER_WINDOWS
+    needs_gensim: bool = False
 
     def floats(self, counts: Counts, dim: int) -> int:
         return int(self.copies * sum(counts.shape) * (dim + SPARE))
@@ -33,25 +41,30 @@ class CountObjective:
 
 @dataclass(frozen=True)
 class StreamObjective:
-    """gensim fits it to the tokens, given a window's width. `rows` is how many vectors it holds for so many words."""
+    """Passes over the tokens, given a window's width. `rows` is how many vectors it holds for so many words."""
 
-    fit: Callable[[Tokens, int, Job], np.ndarray | PieceTable]
+    fit: Callable[[Tokens, int, Job], np.ndarray | Vectors | PieceTable]
     epochs: int = 5
     rows: Callable[[int], int] = lambda words: 4 * words
-    contexts: tuple[str, ...] = ("w1", "w2", "w5", "w10", "w20")
+    contexts: tuple[str, ...] = ("w5",)
+    needs_gensim: bool = False
 
-    def width(self, objective: str, name: str, context: Context) -> int:
-        """The width of a context that gensim can use, and 0 for the document."""
-        if "document" in self.contexts:
-            if context is CONTEXTS["document"]:
-                return 0
-            usable = "the context document"
-        elif isinstance(context, Window) and context == tapered(context.reach):
-            return context.reach
-        else:
-            usable = "symmetric windows such as w5"
-        others = ", ".join(other for other, entry in OBJECTIVES.items() if isinstance(entry, CountObjective))
-        raise InputError(f"The objective {objective} takes only {usable}. For {name}, use one of: {others}.")
+
+@dataclass(frozen=True)
+class ModelObjective:
+    """Has `contexts` of its own, and one fit gives a facet for each.
+
+    `fit` takes the tokens, the settings and the job, and as a keyword the content of the file in `OWN_INPUTS`.
+    """
+
+    fit: Callable[..., dict[str, Facet]]
+    epochs: int
+    contexts: tuple[str, ...]
+    needs_gensim: bool = False
+    needs_corpus: bool = True
+
+
+Objective = CountObjective | StreamObjective | ModelObjective
 
 
 def _by_descent(make_loss: Callable[[Counts], losses.Loss], counts: Counts, job: Job) -> np.ndarray:
@@ -60,7 +73,8 @@ def _by_descent(make_loss: Callable[[Counts], losses.Loss], counts: Counts, job:
     The centroid is taken away: it holds the constant in the optimum, and makes all cosines high.
     """
     words, contexts = descend(counts, make_loss(counts), job)
-    vectors = ((words + contexts) / 2 if job.symmetric else words)[:, : job.dim]
+    vectors = (words + contexts) / 2 if job.symmetric else words
+    vectors = vectors[:, : job.dim]  # without the biases
     return vectors - vectors.mean(axis=0, where=counts.row_sums[:, None] > 0)
 
 
@@ -69,16 +83,51 @@ def _fit_dict2vec(counts: Counts, job: Job) -> np.ndarray:
     return _by_descent(lambda _: loss, cells, job)
 
 
-OBJECTIVES: dict[str, CountObjective | StreamObjective] = {
-    "ppmi-svd": CountObjective(fit_svd, epochs=8, copies=1.5),
+_by_gensim = partial(StreamObjective, contexts=("w1", "w2", "w5", "w10", "w20"), needs_gensim=True)
+
+OBJECTIVES: dict[str, Objective] = {
+    "ppmi-svd": CountObjective(fit_svd, epochs=ROUNDS, copies=1.5),
     "hilbert-mle": CountObjective(partial(_by_descent, losses.hilbert_mle), epochs=20, copies=5),
     "sgns": CountObjective(partial(_by_descent, losses.sgns), epochs=15, copies=5),
     "dict2vec": CountObjective(_fit_dict2vec, epochs=15, copies=5),
     "glove": CountObjective(partial(_by_descent, losses.glove), epochs=20, copies=5),
-    "cbow": StreamObjective(gensim_models.fit_cbow),
-    "hierarchical-softmax": StreamObjective(gensim_models.fit_hierarchical_softmax),
-    "fasttext": StreamObjective(
-        gensim_models.fit_fasttext, rows=lambda words: 4 * words + 2 * gensim_models.buckets(words)
-    ),
-    "lda": StreamObjective(gensim_models.fit_lda, rows=lambda words: 12 * words, contexts=("document",)),
+    "cbow": _by_gensim(gensim_models.fit_cbow),
+    "hierarchical-softmax": _by_gensim(gensim_models.fit_hierarchical_softmax),
+    "fasttext": _by_gensim(gensim_models.fit_fasttext, rows=lambda words: 4 * words + 2 * gensim_models.buckets(words)),
+    "lda": _by_gensim(gensim_models.fit_lda, rows=lambda words: 12 * words, contexts=("document",)),
+    "bernoulli": StreamObjective(partial(fit_exponential_family, BERNOULLI)),
+    "poisson": StreamObjective(partial(fit_exponential_family, POISSON)),
+    "context-selection": StreamObjective(fit_context_selection, epochs=2, contexts=("w2",)),
+    "gaussian": StreamObjective(partial(fit_gaussians, 1)),
+    "gaussian-mixture": StreamObjective(partial(fit_gaussians, 2), rows=lambda words: 8 * words),
+    "char-lm": ModelObjective(fit_char_lm, epochs=2, contexts=("spelling", "sentence")),
+    "cove": ModelObjective(fit_cove, epochs=4, contexts=("translation",)),
+    "poincare": ModelObjective(fit_poincare, epochs=30, contexts=("hierarchy",), needs_gensim=True, needs_corpus=False),
 }
+
+
+def check_contexts(name: str, contexts: Sequence[str]) -> None:
+    """Refuse a context that is unknown, or that the objective of this name cannot fit."""
+    objective = OBJECTIVES[name]
+    for each in contexts:
+        if isinstance(objective, ModelObjective):
+            if each not in objective.contexts:
+                raise InputError(
+                    f"The objective {name} has contexts of its own: {', '.join(objective.contexts)}. "
+                    f"Leave --contexts out, or choose among those instead of {each}."
+                )
+            continue
+        context = find_context(each)
+        if name == "dict2vec" and not isinstance(context, Window):
+            raise InputError(f"The objective dict2vec takes only windows, such as w5. For {each}, use sgns.")
+        if isinstance(objective, CountObjective):
+            continue
+        if "document" in objective.contexts:
+            usable = "the context document"
+            fits = context is CONTEXTS["document"]
+        else:
+            usable = "symmetric windows such as w5"
+            fits = isinstance(context, Window) and context == tapered(context.reach)
+        if not fits:
+            others = ", ".join(other for other, entry in OBJECTIVES.items() if isinstance(entry, CountObjective))
+            raise InputError(f"The objective {name} takes only {usable}. For {each}, use one of: {others}.")

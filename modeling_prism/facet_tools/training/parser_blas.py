@@ -17,7 +17,8 @@ class _OneThreadOps(NumpyOps):
 
 def multiply_with_numpy(pipeline: Any) -> None:
     for _, component in pipeline.pipeline:
-        if isinstance(model := getattr(component, "model", None), Model):
+        model = getattr(component, "model", None)
+        if isinstance(model, Model):
             for layer in model.walk():
                 if type(layer.ops) is NumpyOps:  # its subclasses have faster products of their own
                     layer.ops = _OneThreadOps(use_blis=False)

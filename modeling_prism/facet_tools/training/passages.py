@@ -34,8 +34,10 @@ def _cut(text: str) -> Iterator[str]:
     """Pieces that end with a sentence, else at white space, else anywhere. The last may be empty."""
     start = 0
     while len(text) - start > _LONGEST:
-        stop = text.rfind(". ", start, start + _LONGEST) + 2
-        if stop == 1:
+        full_stop = text.rfind(". ", start, start + _LONGEST)
+        if full_stop >= 0:
+            stop = full_stop + len(". ")
+        else:
             space = _LAST_SPACE.match(text, start, start + _LONGEST)
             stop = space.end() if space else start + _LONGEST
         yield text[start:stop]
@@ -135,6 +137,7 @@ def read_conllu(blocks: Iterable[str], label: str, column: str) -> Iterator[Pass
     rows: list[tuple[int, list[str]]] = []
     in_document = False
     for number, line in enumerate(lines(blocks), 1):
+        fields = line.split("\t")
         if line.startswith("#") or not line.strip():
             if rows and not line.strip():
                 yield Passage(_tree(rows, label), End.LINE)
@@ -142,8 +145,8 @@ def read_conllu(blocks: Iterable[str], label: str, column: str) -> Iterator[Pass
             if in_document and line.startswith("# newdoc"):
                 yield Passage(_NO_WORDS, End.DOCUMENT)
                 in_document = False
-        elif len(fields := line.split("\t")) != 10:
-            raise InputError(f"{label}, line {number} has {len(fields)} fields. CoNLL-U has 10, parted by tabs.")
+        elif len(fields) != 10:
+            raise InputError(f"{label}, line {number} has {len(fields)} fields. CoNLL-U has 10, separated by tabs.")
         elif "-" not in fields[0] and "." not in fields[0]:
             rows.append((number, fields))
     if rows or in_document:

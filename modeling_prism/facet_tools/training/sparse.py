@@ -1,4 +1,4 @@
-"""Sparse matrices in torch, on any device, and a shelf that keeps them in memory or on disk."""
+"""Sparse matrices in torch, on any device, and a store that keeps them in memory or on disk."""
 
 import warnings
 from pathlib import Path
@@ -28,6 +28,9 @@ class Sparse(NamedTuple):
     def to(self, device: torch.device) -> "Sparse":
         return Sparse(*(tensor.to(device) for tensor in self))
 
+    def with_values(self, values: Tensor) -> "Sparse":
+        return Sparse(self.pointers, self.columns, values)
+
     def rows(self) -> Tensor:
         """The row of each stored cell."""
         return torch.repeat_interleave(self.pointers.diff(), output_size=len(self.columns))
@@ -52,7 +55,7 @@ class Sparse(NamedTuple):
             return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
 
 
-class Shelf:
+class SparseStore:
     """A list of groups of sparse matrices. Those that exceed `room` bytes are spilled to files in `folder`."""
 
     def __init__(self, folder: Path, room: int, device: torch.device) -> None:
@@ -65,7 +68,7 @@ class Shelf:
             self._room -= size
             self._items.append([matrix.to(self._device) for matrix in matrices])
             return
-        path = self._folder / f"shelf-{len(self._items)}.arrays"
+        path = self._folder / f"spilled-{len(self._items)}.arrays"
         with path.open("wb") as stream:
             np.save(stream, len(matrices))
             for tensor in (tensor for matrix in matrices for tensor in matrix):
@@ -77,5 +80,8 @@ class Shelf:
         if isinstance(item, list):
             return item
         with item.open("rb") as stream:
-            held = range(np.load(stream))
-            return [Sparse(*(torch.from_numpy(np.load(stream)) for _ in Sparse._fields)).to(self._device) for _ in held]
+            matrices = []
+            for _ in range(np.load(stream)):
+                pointers, columns, values = (torch.from_numpy(np.load(stream)) for _ in range(3))
+                matrices.append(Sparse(pointers, columns, values).to(self._device))
+            return matrices

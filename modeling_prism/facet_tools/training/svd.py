@@ -8,9 +8,10 @@ from tqdm import trange
 
 from .counts import Counts
 from .job import Job
-from .sparse import Shelf, Sparse
+from .sparse import Sparse, SparseStore
 
 SMOOTHING = 0.75
+ROUNDS = 8  # of subspace iteration, by default
 SPARE = 20  # columns beyond the width, which speed the convergence of the last ones
 _BYTES_PER_CELL, _MOST_CELLS = 40, 1 << 23
 
@@ -33,18 +34,22 @@ def fit_svd(counts: Counts, job: Job) -> np.ndarray:
     """`U sqrt(S)` of the PPMI matrix M, by `job.epochs` rounds of subspace iteration from a random start."""
     height, width = counts.shape
     cells = min(_MOST_CELLS, job.room // 2 // _BYTES_PER_CELL)
-    shelf, places = Shelf(job.folder, job.room // 2, job.device), []
+    store, places = SparseStore(job.folder, job.room // 2, job.device), []
     shares = smoothed(counts.column_sums)
     for rows, panel in counts.panels(cells):
         panel = ppmi(panel, counts.row_sums[rows], shares).copy()
-        shelf.append(Sparse.of(panel), Sparse.of(panel.T.tocsr()))
+        store.append(Sparse.of(panel), Sparse.of(panel.T.tocsr()))
         places.append(rows)
     del panel
 
     def times(basis: Tensor, transposed: bool) -> Tensor:
         product = basis.new_zeros(width if transposed else height, basis.shape[1])
         for number, rows in enumerate(places):
-            shelf[number][transposed].add_product(*((basis[rows], product) if transposed else (basis, product[rows])))
+            matrix, its_transpose = store[number]
+            if transposed:
+                its_transpose.add_product(basis[rows], product)
+            else:
+                matrix.add_product(basis, product[rows])
         return product
 
     generator = torch.Generator().manual_seed(job.seed)

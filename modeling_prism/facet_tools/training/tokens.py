@@ -1,29 +1,30 @@
 """The corpus as numbers on disk. Text is read, split and parsed once, and every later pass reads these."""
 
 import json
-import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice, starmap
+from itertools import chain, groupby, islice, starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from ...core.patterns import TOKEN_PATTERN
 from ...core.tables import chunks
-from ...core.words import TOKEN_PATTERN, word_splitter
-from . import workspace
+from ...core.words import WordFinder, check_pattern_finds_words, plain_spelling
+from ...files.workspace import flush, write_json
+from .checkpoints import CheckpointTimer
 from .parsing import Parser, Tree
 from .passages import End, Passage
 from .settings import Settings
 
 ABSENT = -1  # in a Segment: a word under the minimum count, or the end of a line
 _TOKENS, _ARCS, _STATE = "tokens.int32", "arcs.int32", "state.json"
-_CACHED_STRINGS = 400_000
 _BATCH = 1 << 20
+_CHECKED_PASSAGES = 200
 
 
 class _Numbering(dict[str, int]):
@@ -34,37 +35,30 @@ class _Numbering(dict[str, int]):
         return number
 
 
-class _Cache(dict[str, bytes]):
-    def __init__(self, compute: Callable[[str], bytes]) -> None:
-        self._compute = compute
+class _Spellings(dict[str, int]):
+    """The number of a word as it is written. Forms that a model takes for one word, such as NFC and NFD, share it."""
 
-    def __missing__(self, key: str) -> bytes:
-        if len(self) >= _CACHED_STRINGS:
-            self.clear()
-        self[key] = value = self._compute(key)
-        return value
+    def __init__(self, numbers: _Numbering, lowercase: bool) -> None:
+        self._numbers, self._lowercase = numbers, lowercase
+
+    def __missing__(self, word: str) -> int:
+        spelling = plain_spelling(word) or word
+        self[word] = self._numbers[spelling.lower() if self._lowercase else spelling]
+        return self[word]
 
 
 class _Encoder:
-    """Turns text into the int32 bytes of its words' numbers."""
+    """Turns words into the int32 bytes of their numbers."""
 
     def __init__(self, settings: Settings, known: Iterable[str]) -> None:
         self.numbers = _Numbering((word, number) for number, word in enumerate(known))
-        self._lowercase = settings.lowercase
-        self._splitter = word_splitter(settings.token_pattern)
-        # The default pattern never looks across a space, so it need run only once on each string between spaces.
-        self._cache = _Cache(self._uncached) if settings.token_pattern == TOKEN_PATTERN else None
-
-    def split(self, text: str) -> list[str]:
-        return [word for word, _ in self._splitter.pre_tokenize_str(text)]
+        self.split = WordFinder(settings.token_pattern).words
+        self._numbers_as_written = _Spellings(self.numbers, settings.lowercase)
 
     def words(self, words: Iterable[str]) -> bytes:
-        return array("i", map(self.numbers.__getitem__, map(str.lower, words) if self._lowercase else words)).tobytes()
+        return array("i", map(self._numbers_as_written.__getitem__, words)).tobytes()
 
     def text(self, text: str) -> bytes:
-        return self._uncached(text) if self._cache is None else b"".join(map(self._cache.__getitem__, text.split(" ")))
-
-    def _uncached(self, text: str) -> bytes:
         return self.words(self.split(text))
 
 
@@ -84,6 +78,8 @@ def store_tokens(
             (folder / _STATE).unlink()
     if state["done"]:
         return
+    if settings.token_pattern != TOKEN_PATTERN:
+        passages = _with_pattern_checked(iter(passages), settings.token_pattern)
     encoder = _Encoder(settings, state["words"])
     labels = _Numbering((label, number) for number, label in enumerate(state["labels"]))
     passages = islice(passages, state["passages"], None)
@@ -97,14 +93,13 @@ def store_tokens(
         tokens.truncate(4 * state["length"])
         arcs.truncate(8 * state["length"] if trees else 0)
 
-        def checkpoint(done: bool) -> float:
-            workspace.flush(tokens)
-            workspace.flush(arcs)
+        def checkpoint(done: bool) -> None:
+            flush(tokens)
+            flush(arcs)
             lists = {"done": done, "words": list(encoder.numbers), "labels": list(labels)}
-            workspace.write_json(folder / _STATE, state | lists)
-            return time.monotonic()
+            write_json(folder / _STATE, state | lists)
 
-        saved_at = time.monotonic()
+        timer = CheckpointTimer()
         for content, end in passages:
             encoded = encoder.text(content) if isinstance(content, str) else encoder.words(content.words)
             if end is not None:
@@ -113,14 +108,21 @@ def store_tokens(
             length = len(encoded) // 4
             if trees and isinstance(content, Tree):
                 pairs = np.zeros((length, 2), dtype=np.int32)
-                pairs[: len(content.words)].T[:] = content.heads, [labels[label] for label in content.labels]
+                pairs[: len(content.words), 0] = content.heads
+                pairs[: len(content.words), 1] = [labels[label] for label in content.labels]
                 arcs.write(pairs.tobytes())
             state["passages"] += 1
             state["length"] += length
             progress.update(length)
-            if time.monotonic() - saved_at >= workspace.CHECKPOINT_SECONDS:
-                saved_at = checkpoint(done=False)
+            if timer.is_due():
+                checkpoint(done=False)
         checkpoint(done=True)
+
+
+def _with_pattern_checked(passages: Iterator[Passage], token_pattern: str) -> Iterator[Passage]:
+    first = list(islice(passages, _CHECKED_PASSAGES))
+    check_pattern_finds_words(token_pattern, (text for text, _ in first if isinstance(text, str)))
+    return chain(first, passages)
 
 
 def _with_trees(
@@ -163,13 +165,19 @@ class Tokens:
             numbers = self._read(part.start, part.stop)
             counts += np.bincount(numbers[numbers >= 0], minlength=self.distinct)
         self.total = int(counts.sum())
-        kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)][:max_vocab]
+        by_frequency = np.argsort(-counts, kind="stable")
+        kept = by_frequency[counts[by_frequency] >= min_count][:max_vocab]
         self.words: list[str] = [state["words"][number] for number in kept]
         self.frequencies = counts[kept]
         self._ranks = np.full(self.distinct + len(End), ABSENT, dtype=np.int32)  # an End indexes from the back
         self._ranks[kept] = np.arange(len(kept))
 
+    def with_rare_words(self) -> "Tokens":
+        """The same corpus with every word in its vocabulary. The words of this one keep their ranks."""
+        return Tokens(self._folder, min_count=1)
+
     def _read(self, start: int, stop: int, name: str = _TOKENS, width: int = 1, beyond: int = End.LINE) -> np.ndarray:
+        """These positions of a file that has `width` numbers for each, with `beyond` for those outside the corpus."""
         first, last = max(start, 0), min(stop, self.length)
         values = np.fromfile(self._folder / name, np.int32, count=width * (last - first), offset=4 * width * first)
         return np.pad(values, (width * (first - start), width * (stop - last)), constant_values=beyond)
@@ -187,11 +195,13 @@ class Tokens:
 
     def segments(self, size: int, *, reach: int = 0, trees: bool = False, documents: bool = False) -> Iterator[Segment]:
         """The corpus in stretches of `size` positions, with margins of `reach`, or of the longest arc."""
-        margin, documents_before = self._longest_arc if trees else reach, 0
+        margin = self._longest_arc if trees else reach
+        documents_before = 0
         for part in chunks(self.length, size):
             start, stop = part.start - margin, part.stop + margin
             numbers = self._read(start, stop)
-            own, numbered, heads, labels = slice(margin, len(numbers) - margin), None, None, None
+            own = slice(margin, len(numbers) - margin)
+            numbered = heads = labels = None
             if documents:
                 ends = numbers <= self._document_end
                 ends[:margin] = False
