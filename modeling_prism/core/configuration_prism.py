@@ -107,10 +107,6 @@ class PrismConfig(PreTrainedConfig):
         super().__post_init__(**kwargs)
         settle_config(self)
 
-    @property
-    def _labels(self) -> list[str]:
-        return label_names(self)
-
 
 def label_names(config: PrismConfig) -> list[str]:
     """The labels in the order of their ids."""

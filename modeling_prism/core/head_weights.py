@@ -28,7 +28,7 @@ def fold_calibration(
             that the best path stays the same.
         bias: one number, or one for each label. A CRF's tags get that of the label which they are shown as.
     """
-    biases = np.broadcast_to(np.asarray(bias, dtype=np.float32), model.config.num_labels).copy()
+    biases = np.broadcast_to(np.asarray(bias, dtype=np.float32), len(label_names(model.config))).copy()
     crf = getattr(model, "crf", None)
     if crf is not None:
         biases = biases[crf.chain.label_of]

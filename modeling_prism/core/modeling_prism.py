@@ -20,7 +20,6 @@ from .pretrained import PrismPreTrainedModel, head_outputs
 from .task_kind import IGNORED_LABEL as IGNORED_LABEL
 from .task_kinds import TASK_KINDS
 from .task_multi_label import MultiLabel
-from .task_regression import Regression
 from .task_single_label import SingleLabel
 from .task_tagging import Tagging
 
@@ -171,7 +170,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
 
     def __init__(self, config: PrismConfig) -> None:
         if config.problem_type is None and config.num_labels == 1:
-            config.problem_type = Regression.problem_type  # or `pipeline()` would put the value through a sigmoid
+            config.problem_type = "regression"  # or `pipeline()` would put the value through a sigmoid
         super().__init__(config)
         self.prism = PrismModel(config)
         self.dropout = Dropout(config.dropout)
@@ -187,7 +186,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         self.pair_layer = nn.Linear(3 * width, hidden, bias=False) if takes_pairs else None
         self.similarity = Similarity(dim) if config.classifier_head == "pooled" and config.text_pair else None
         self.classifier_dropout = Dropout(config.classifier_dropout)
-        self.classifier = nn.Linear(features, config.num_labels)
+        self.classifier = nn.Linear(features, len(label_names(config)))
         self.post_init()
 
     def _scores(self, encoded: Encoded) -> Tensor:

@@ -83,28 +83,13 @@ class PrismPreTrainedModel(PreTrainedModel):
 
         tables = prepare_tables(facets, vocabulary=vocabulary, max_dim=max_dim, norm=config.facet_norm)
         model = model_from_tables(cls, config, tables)
-        for number, module in model.get_input_embeddings().contextual.items():
-            module.fill(lstms[int(number)], config.facet_norm)
+        for number, lstm in lstms.items():
+            frozen: Any = model.get_input_embeddings().contextual[str(number)]
+            frozen.fill(lstm, config.facet_norm)
         model._tokenizer_source = tokenizer
         if ENCODERS[config.encoder].needs_hashes or config.documents:
             add_word_hashes(tokenizer)
         return model
-
-    @classmethod
-    def _from_tables(cls, config: PrismConfig, tables: Sequence[TableData]) -> Self:
-        return model_from_tables(cls, config, tables)
-
-    @property
-    def _embeddings(self) -> PrismEmbeddings:
-        return self.get_input_embeddings()
-
-    @property
-    def _outputs(self) -> list[str]:
-        return head_outputs(self)
-
-    @property
-    def _collapses(self) -> bool:
-        return collapses(self.config)
 
     def get_input_embeddings(self) -> PrismEmbeddings:
         """The module that gives the words' meta-embeddings."""
@@ -130,9 +115,10 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def _record_learned(self) -> None:
         """Update the configuration, on leaving training mode and before the model is collapsed or saved."""
-        for model in (self.base_model, self):
-            self.config.update(model._learned)
-            model._learned.clear()
+        for model in self.modules():
+            if isinstance(model, PrismPreTrainedModel):
+                self.config.update(model._learned)
+                model._learned.clear()
 
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
         raise InputError("A prism's tables are frozen, and new words need no rows: the subword facets cover them.")

@@ -1,3 +1,4 @@
+import hub_server
 import numpy as np
 import pytest
 import tiny
@@ -52,3 +53,12 @@ def test_such_a_model_trains_saves_and_predicts_but_does_not_collapse(tmp_path, 
     torch.testing.assert_close(tiny.logits(tagger.model, tokenizer), tiny.logits(model, tokenizer))
     expected = [[word["entity"] for word in words] for words in tagger(tiny.TEXTS)]
     assert [answer["tags"] for answer in Predictor(tmp_path / "copy")(tiny.TEXTS)] == expected
+
+
+def test_such_a_model_is_pushed_whole(tmp_path, monkeypatch):
+    model, tokenizer = tiny.build(given=[contextual_facet(4)[0]])
+    with hub_server.serving(hub_server.Handler, tmp_path, monkeypatch) as hub:
+        hub.repos, hub.blobs, hub.failures, hub.commits = {}, {}, {}, 0
+        model.push_to_hub("me/contextual", token=hub_server.TOKEN)
+        pushed = type(model).from_pretrained("me/contextual", token=hub_server.TOKEN)
+    assert tiny.logits(pushed, tokenizer).equal(tiny.logits(model, tokenizer))
