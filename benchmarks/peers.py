@@ -83,6 +83,10 @@ def bert_ner(int8_graph: Path | None = None, batch_size: int = 8) -> Callable[[l
     return tag
 
 
+def on_raw_text(tag: Callable[[list[list[str]]], Any], texts: list[str]) -> Any:
+    return tag([text.split() for text in texts])
+
+
 def _export_int8(model: Any, graph: Path) -> None:
     import torch
     from onnxruntime.quantization import quantize_dynamic

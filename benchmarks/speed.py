@@ -1,120 +1,196 @@
-"""Raw text to entities, beside dslim/bert-base-NER and spaCy's small pipeline, all on one thread in one run.
+"""From raw text to `Predictor`'s objects, beside the systems that a user would run instead. One thread, one run.
 
-Run: python benchmarks/speed.py --data DATA    (after accuracy.py, accurate.py and documents.py, whose taggers it uses)
+Run: python benchmarks/speed.py --data DATA    (it trains the models that --runs lacks)
 
-The texts are CoNLL-2003's test sentences, joined into documents for the tagger that reads those. BERT gets every eighth
-sentence, in batches sorted by length. Tokenising and decoding are timed, loading is not. Each system is loaded anew for
-each round, so that nothing which it remembers of a word helps it. They take turns, and each one's best round counts.
+The million words are the first of DATA/corpus, cut into sentences. Slow systems get an even sample of each workload.
+Loading is not timed. A prism is loaded anew for each round, so it starts with nothing cached. The systems take turns,
+and each one's best round counts.
 """
 
 import os
 
-from common import ONE_THREAD, arguments, matrix_rate, save
+from common import ONE_THREAD, arguments, save, trained
 
 os.environ |= ONE_THREAD
 
 import gc
-import statistics
+import gzip
+import re
+import subprocess
+import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-import onnxruntime
-import spacy
-import torch
-from transformers import pipeline
+import numpy as np
+import peers
+from onnx import TensorProto, helper, numpy_helper
 
-from modeling_prism import Predictor, PrismForTokenClassification
-from modeling_prism.cli import main as prism
-from modeling_prism.data.splits import DataSource, load_splits
+from modeling_prism import Predictor, read_dataset
+from modeling_prism.evaluation.scoring import score_dataset
+from modeling_prism.files.saved_model import SavedModel
+from modeling_prism.inference.native.layers import KERNEL_VARIABLE, chosen_kernel
+from modeling_prism.inference.predictor import runner_of
 
-Tagger = Callable[[list[str]], Any]
-PRISMS = {"fast": "conll2003", "accurate": "accurate-conll2003-1", "documents": "documents-1"}
-BERT, BERT_BATCH = "bert-base-NER, torch", 16
-
-
-def bert(graph: Path | None = None) -> Tagger:
-    """With `graph`, the same pipeline around ONNX Runtime."""
-    tagger = pipeline("token-classification", "dslim/bert-base-NER", aggregation_strategy="simple", device="cpu")
-    if graph is not None:
-        names = ["input_ids", "attention_mask"]
-        if not graph.exists():
-            example = tagger.tokenizer(["Ana flew to Oslo.", "Yes"], padding=True, return_tensors="pt")
-            options = {"input_names": names, "dynamic_axes": {name: {0: "texts", 1: "pieces"} for name in names}}
-            tagger.model.set_attn_implementation("eager")
-            unfinished = graph.with_suffix(".partial")
-            torch.onnx.export(tagger.model, tuple(example[name] for name in names), unfinished, dynamo=False, **options)
-            unfinished.rename(graph)
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(graph, settings, providers=["CPUExecutionProvider"])
-        tagger.model.forward = lambda **inputs: {
-            "logits": torch.from_numpy(session.run(None, {name: inputs[name].numpy() for name in names})[0])
-        }
-    pieces = tagger.tokenizer.tokenize
-    return lambda texts: tagger(sorted(texts, key=lambda text: len(pieces(text))), batch_size=BERT_BATCH)
+MINILM = "MiniLM-L6, int8 ONNX"
+MINILM_BATCH_SIZES = (4, 16)  # one for each round; larger ones are slower on one thread
+SENTENCE_END = re.compile(r"(?<=[a-z)][.?!]) (?=[A-Z])")
 
 
-def spacy_ner() -> Tagger:
-    nlp = spacy.load("en_core_web_sm", enable=["ner"])
-    return lambda texts: [document.ents for document in nlp.pipe(texts)]
+class Stopwatch:
+    """Keeps each system's best words a second on each workload."""
+
+    def __init__(self) -> None:
+        self.best: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def time(self, workload: str, system: str, run: Callable[[list[str]], Any], texts: list[str]) -> None:
+        gc.collect()
+        started = time.perf_counter()
+        run(texts)
+        speed = count_words(texts) / (time.perf_counter() - started)
+        self.best[workload][system] = max(self.best[workload][system], speed)
 
 
-def seconds(tagger: Tagger, texts: list[str]) -> float:
+def count_words(texts: list[str]) -> int:
+    return sum(len(text.split()) for text in texts)
+
+
+def one_at_a_time(run: Callable[[list[str]], Any]) -> Callable[[list[str]], Any]:
+    return lambda texts: [run([text]) for text in texts]
+
+
+def million_words(corpus: Path) -> list[str]:
+    sentences: list[str] = []
+    words = 0
+    with gzip.open(corpus, "rt", encoding="utf-8") as lines:
+        for line in filter(str.strip, lines):
+            sentences += SENTENCE_END.split(line.strip())
+            words += len(line.split())
+            if words >= 1_000_000:
+                break
+    return sentences
+
+
+def int8_rate() -> float:
+    """Multiplications a second in a large int8 product under ONNX Runtime."""
+    size = 1024
+    rng = np.random.default_rng(0)
+    weights = numpy_helper.from_array(rng.integers(-60, 60, (size, size), dtype=np.int8), "b")
+    ends = [helper.make_tensor_value_info("a", TensorProto.UINT8, [size, size])]
+    ends += [helper.make_tensor_value_info("c", TensorProto.INT32, [size, size])]
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["a", "b"], ["c"])], "g", ends[:1], ends[1:], [weights]
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    session, inputs = peers.onnx_session(model.SerializeToString()), rng.integers(0, 255, (size, size), dtype=np.uint8)
+    return size**3 / min(seconds(partial(session.run, None, {"a": inputs})) for _ in range(20))
+
+
+def network_rate(folder: Path, texts: list[str]) -> float:
+    """Multiplications a second in the recurrent steps and the head, on words that the engine has met."""
+    runner = runner_of(Predictor(folder, threads=1))
+    batch = next(runner.batches(map(runner.split, texts)))
+    words, tags = runner.scores(batch)[0].shape
+    units = SavedModel(folder).config["hidden_size"] // 2
+    per_word = 2 * 4 * units * units + 2 * units * tags
+    return words * per_word / min(seconds(partial(runner.scores, batch)) for _ in range(5))
+
+
+def seconds(work: Callable[[], Any]) -> float:
     started = time.perf_counter()
-    tagger(texts)
+    work()
     return time.perf_counter() - started
 
 
-def operations_per_word(folder: Path) -> int:
-    """In the encoder's and the head's matrix products, if none were saved on repeated words."""
-    weights = PrismForTokenClassification.from_pretrained(folder).parameters()
-    return 2 * sum(weight.numel() for weight in weights if weight.ndim == 2)
+def first_answer_seconds(folder: Path) -> float:
+    """Of a whole `prism predict` process."""
+    command = [sys.executable, "-m", "modeling_prism", "predict", folder]
+    run = partial(subprocess.run, command, input=b"Ana flew to Oslo.\n", capture_output=True, check=True)
+    return min(seconds(run) for _ in range(3))
+
+
+def agreement(folder: Path, test: Any) -> dict[str, float]:
+    (native_scores, native), (torch_scores, reference) = (
+        score_dataset(Predictor(folder, engine=engine), test) for engine in ("native", "torch")
+    )
+    tags = [np.concatenate([answer["tags"] for answer in answers]) for answers in (native, reference)]
+    return {
+        "tags": len(tags[0]),
+        "different_tags": int((tags[0] != tags[1]).sum()),
+        "native_f1": native_scores.metrics["f1"],
+        "torch_f1": torch_scores.metrics["f1"],
+    }
+
+
+def models(data: Path, runs: Path) -> dict[str, Path]:
+    conll = ("--task", "conll2003", "--data-dir", data / "conll2003")
+    flags = {
+        "conll2003": conll,
+        "speed-accurate": (*conll, "--preset", "accurate", "--max-steps", 300),  # only its size matters here
+        "speed-classifier": ("--train-file", data / "banking77/train-10-a-class.csv.gz"),
+    }
+    for name, own_flags in flags.items():
+        trained(runs / name, *own_flags)
+    return {name: runs / name for name in flags}
 
 
 def main() -> None:
     args = arguments(__doc__).parse_args()
-    source = DataSource(test_file=args.data / "conll2003/eng.testb.gz")
-    texts, documents = (
-        [" ".join(words) for words in load_splits(source, documents=joined).present()["test"]["tokens"]]
-        for joined in (False, True)
-    )
-    singles = [text for text in texts if 15 <= len(text.split()) <= 25][:30]
-    systems: dict[str, tuple[Callable[[], Tagger], list[str], int]] = {}  # how to load it, its texts, its rounds
-    operations = {}
-    for preset, run in PRISMS.items():
-        model, onnx = args.runs / run, args.runs / f"{run}-onnx"
-        if prism(["export", str(model), "--format", "onnx", "--output-dir", str(onnx), "--overwrite-output-dir"]):
-            raise SystemExit(2)
-        own = documents if preset == "documents" else texts
-        for runtime, folder in (("torch", model), ("ONNX", onnx)):
-            systems[f"{preset}, {runtime}"] = partial(Predictor, folder, threads=1), own, 3
-            operations[f"{preset}, {runtime}"] = operations_per_word(model)
-    systems["spaCy en_core_web_sm"] = spacy_ner, texts, 3
-    systems[BERT] = bert, texts[::8], 2
-    systems["bert-base-NER, ONNX"] = partial(bert, args.runs / "bert.onnx"), texts[::8], 2
+    fast, accurate, classifier = models(args.data, args.runs).values()
+    conll = {name: read_dataset(args.data / f"conll2003/eng.{name}.gz") for name in ("train", "testb")}
+    seen, test = ([" ".join(words) for words in each["tokens"][:]] for each in conll.values())
+    million = million_words(args.data / "corpus/wikipedia.txt.gz")
 
-    results: dict[str, dict[str, float]] = {name: {"words_per_second": 0} for name in systems}
-    for turn in range(3):
-        for name, (load, own, rounds) in systems.items():
-            if turn < rounds:
-                tagger, result = load(), results[name]
-                tagger(["Warming up."])
-                if not turn:
-                    times = [seconds(tagger, [text]) for text in singles]
-                    result["one_sentence_ms"] = round(1000 * statistics.median(times), 2)
-                    tagger = load()
-                gc.collect()  # loading leaves a full collection due, which takes a third as long as a prism's round
-                speed = round(sum(len(text.split()) for text in own) / seconds(tagger, own))
-                result["words_per_second"] = max(result["words_per_second"], speed)
-    rate = matrix_rate()
-    for name, result in results.items():
-        result["times_bert"] = round(result["words_per_second"] / results[BERT]["words_per_second"], 1)
-        if name in operations:
-            result["effective_share_of_matrix_rate"] = round(result["words_per_second"] * operations[name] / rate, 2)
-    save("speed", {"matrix_rate_gflops": round(rate / 1e9), "systems": results})
+    minilm, spacy_ner, model2vec = peers.minilm(), peers.spacy_ner(), peers.model2vec_classifier(args.data)
+    berts = {"torch": peers.bert_ner(), "int8 ONNX": peers.bert_ner(args.runs / "bert-int8.onnx")}
+    watch = Stopwatch()
+    gc.freeze()  # or each collection would also walk all that the peers' libraries have loaded
+    for batch_size in MINILM_BATCH_SIZES:
+        watch.time("million", "fast", Predictor(fast, threads=1), million)
+        watch.time("million", MINILM, partial(minilm, batch_size=batch_size), million[::100])
+        watch.time("million", "fast, two threads", Predictor(fast, threads=2), million)
+        with patch.dict(os.environ, {KERNEL_VARIABLE: "avx2" if "avx" in chosen_kernel() else "plain"}):
+            watch.time("million", f"fast, {chosen_kernel()} kernel", Predictor(fast, threads=1), million)
+        watch.time("million", "classifier", Predictor(classifier, threads=1), million)
+        watch.time("million", "model2vec's classifier", model2vec, million)
+
+        watch.time("conll", "fast", Predictor(fast, threads=1), test)
+        watch.time("conll", MINILM, partial(minilm, batch_size=batch_size), test[::6])
+        watch.time("conll", "accurate", Predictor(accurate, threads=1), test)
+        watch.time("conll", "fast, torch engine", Predictor(fast, engine="torch", threads=1), test)
+        watch.time("conll", "spaCy's en_core_web_sm", spacy_ner, test[::4])
+        for runtime, bert in berts.items():
+            watch.time("conll", f"bert-base-NER, {runtime}", partial(peers.on_raw_text, bert), test[::50])
+
+        predictor = Predictor(fast, threads=1)
+        predictor(seen)
+        watch.time("single", "fast", one_at_a_time(predictor), test)
+        watch.time("single", MINILM, one_at_a_time(partial(minilm, batch_size=1)), test[::10])
+
+    workloads = {
+        workload: {
+            system: {"words_per_second": round(speed), "times_minilm": round(speed / speeds[MINILM], 2)}
+            for system, speed in speeds.items()
+        }
+        for workload, speeds in watch.best.items()
+    }
+    rate, sentence_words = int8_rate(), count_words(test) / len(test)
+    results = {
+        "kernel": chosen_kernel(),
+        "workloads": workloads,
+        "one_sentence_ms": {
+            name: round(1000 * sentence_words / each, 3) for name, each in watch.best["single"].items()
+        },
+        "int8_multiplications_per_second": round(rate),
+        "network_share_of_int8_rate": round(network_rate(fast, million) / rate, 2),
+        "first_answer_seconds": round(first_answer_seconds(fast), 2),
+        "agreement_with_torch": agreement(fast, conll["testb"]),
+    }
+    save("speed", results)
 
 
 if __name__ == "__main__":
