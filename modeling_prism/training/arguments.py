@@ -15,7 +15,7 @@ from transformers import TrainingArguments
 from ..core.configuration_prism import SETTINGS, PrismConfig
 from ..core.errors import InputError, check_choice
 from ..data.splits import DataSource
-from .presets import MOST_EPOCHS, Preset
+from .presets import Preset, for_size
 from .progress import say
 
 _DEFAULTS = {
@@ -99,7 +99,7 @@ def training_arguments(
     given: dict[str, Any], preset: Preset, *, output_dir: str, examples: int, metrics: list[str]
 ) -> TrainingArguments:
     """The user's arguments over the preset's. The first of `metrics` picks the best epoch unless they say otherwise."""
-    settings: dict[str, Any] = _DEFAULTS | {"metric_for_best_model": metrics[0]} | preset.arguments
+    settings: dict[str, Any] = _DEFAULTS | {"metric_for_best_model": metrics[0]} | for_size(preset, examples).arguments
     if "lr_scheduler_type" in given:
         settings.pop("lr_scheduler_kwargs", None)
     if "eval_steps" in given or "save_steps" in given:
@@ -119,7 +119,7 @@ def training_arguments(
         batch = settings["per_device_train_batch_size"] * settings.get("gradient_accumulation_steps", 1)
         steps_an_epoch = math.ceil(examples / batch / int(os.environ.get("WORLD_SIZE", 1)))
         needed = math.ceil(preset.min_steps / steps_an_epoch)
-        settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, MOST_EPOCHS))
+        settings["num_train_epochs"] = max(settings["num_train_epochs"], min(needed, preset.most_epochs))
     settings.update(output_dir=output_dir, push_to_hub=False)  # we push, at the end
     with argument_errors():
         arguments = TrainingArguments(**settings)

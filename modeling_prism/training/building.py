@@ -1,6 +1,6 @@
 """The model that a run starts from: a new one on facets, or a saved one with the data's labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..core.configuration_prism import PrismConfig
@@ -14,10 +14,6 @@ from .problems import PROBLEMS, Problem
 
 _FINE_TUNABLE = ("beta", "dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
 _HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size")  # which can change with a new head
-
-
-def label_list(found: Iterable[str], kind: str) -> list[str]:
-    return PROBLEMS[TOKEN_CLASSIFICATION if kind == "tagging" else SINGLE_LABEL].ordered(found)
 
 
 def problem_type_of(model: PrismPreTrainedModel) -> str | None:

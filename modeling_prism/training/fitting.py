@@ -30,11 +30,9 @@ from .correcting import Kinship
 from .presets import Preset
 from .problems import PROBLEMS, Problem, Verdict
 from .progress import metric_name, say
-from .recipe import FacetSpec, Recipe
+from .recipe import Recipe
 from .rehearsal import rehearsal
 from .trainer import PrismTrainer
-
-__all__ = ["FacetSpec", "Fitted", "Recipe", "fit", "metrics_for", "say", "with_validation"]
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
@@ -57,9 +55,6 @@ class Fitted:
     verdict: Verdict  # on the validation split, before any of it was trained on
     trained_on_held_out: bool
     kinship: Kinship
-
-    def __iter__(self) -> Any:
-        return iter((self.model, self.tokenizer, self.splits, self.arguments, self.history))
 
 
 class _Start(NamedTuple):

@@ -9,7 +9,7 @@ from ..data.examples import SINGLE_LABEL
 DEFAULT_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
 # A sentence encoder's table was trained so that a text's mean says what it means, which a classifier's head reads.
 SENTENCE_FACET = "sentence-transformers/all-MiniLM-L6-v2"
-MOST_EPOCHS = 30
+_EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
 
 
@@ -19,7 +19,8 @@ class Preset(NamedTuple):
         config: fields of `PrismConfig`.
         arguments: fields of `TrainingArguments`.
         tokenizer: keywords of `PrismTokenizer.from_facets`.
-        min_steps: small data gets more epochs, up to `MOST_EPOCHS`, until it has this many steps.
+        min_steps: small data gets more epochs, up to `most_epochs`, until it has this many steps.
+        small_batch: the batch size for data that would otherwise need more than `_EPOCHS_AT_FULL_BATCH`.
         patience: stop after this many evaluations without a better score.
         adapts: choose the facets and the token pattern by the data, calibrate, and train on held-out rows at the end.
         recase: in each epoch, some sentences are given in another letter case.
@@ -29,6 +30,8 @@ class Preset(NamedTuple):
     arguments: dict[str, Any]
     tokenizer: dict[str, Any]
     min_steps: int = 0
+    most_epochs: int = 30
+    small_batch: int | None = None
     patience: int | None = None
     adapts: bool = True
     recase: bool = False
@@ -56,7 +59,7 @@ def _fast_classifier(kind: str, problem_type: str) -> Preset:
     arguments = _SCHEDULE | {"num_train_epochs": epochs, "per_device_train_batch_size": batch}
     if problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = 0.1
-    return Preset({"classifier_head": "pooled"}, arguments, {}, min_steps=1000)
+    return Preset({"classifier_head": "pooled"}, arguments, {}, min_steps=1000, most_epochs=20, small_batch=32)
 
 
 def _fast(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
@@ -110,6 +113,15 @@ def _paper(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
         "per_device_train_batch_size": 16 if tagging else 64,
     }
     return Preset(config, arguments, {"fallbacks": ()}, patience=10, adapts=False)
+
+
+def for_size(preset: Preset, examples: int) -> Preset:
+    """With smaller batches for few examples. Large ones cost less for each word, but would give too few steps."""
+    steps = _EPOCHS_AT_FULL_BATCH * examples / preset.arguments["per_device_train_batch_size"]
+    if preset.small_batch is None or steps >= preset.min_steps:
+        return preset
+    size = min(preset.small_batch, preset.arguments["per_device_train_batch_size"])
+    return preset._replace(arguments=preset.arguments | {"per_device_train_batch_size": size})
 
 
 def for_documents(preset: Preset, lengths: Sequence[int]) -> Preset:

@@ -63,6 +63,8 @@ def test_the_command_in_the_card_reproduces_the_model(tagging, tmp_path, monkeyp
         (["--train-file", "missing.conll"], "missing.conll"),
         (["--facets", "missing.vec"], "missing.vec"),
         (["--token-pattern", "("], "regular expression"),
+        (["--token-pattern", r"\\S+"], "finds no words"),
+        (["--threads", "0"], "above 0"),
         (["--output-dir", __file__], "is a file"),
         (["--resume-from-checkpoint", "nowhere"], "not a checkpoint"),
         (["--learning-rate", "1e38", "--optim", "sgd", "--max-grad-norm", "0"], "Lower --learning-rate"),

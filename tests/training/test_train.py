@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import tiny
@@ -9,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, train
+from modeling_prism.core.pretrained import head_outputs
 from modeling_prism.training.trainer import PrismTrainer
 
 SPAN_METRICS = ("f1", "precision", "recall", "token_f1", "accuracy")
@@ -197,7 +200,7 @@ def test_a_crf_tagger_keeps_what_it_knows_when_it_gets_more_labels(tagging, tmp_
     old, new = (PrismForTokenClassification.from_pretrained(each["output_dir"]) for each in (tagging, again))
     assert "B-AA" in new.config.label2id
     for tag in ("O", "S-PER", "E-LOC"):
-        row, old_row = new._outputs.index(tag), old._outputs.index(tag)
+        row, old_row = head_outputs(new).index(tag), head_outputs(old).index(tag)
         assert new.classifier.weight[row].equal(old.classifier.weight[old_row])
         assert new.crf.transitions[row, 0] == old.crf.transitions[old_row, 0] != 0
 
@@ -205,3 +208,53 @@ def test_a_crf_tagger_keeps_what_it_knows_when_it_gets_more_labels(tagging, tmp_
 def test_label_smoothing_is_refused_with_a_crf(tagging):
     with pytest.raises(InputError, match="replace the CRF"):
         train(**tagging, label_smoothing_factor=0.1, crf=True)
+
+
+def test_a_second_run_in_one_folder_is_refused(tagging, monkeypatch):
+    usual, errors = PrismTrainer.training_step, []
+
+    def training_step(self, *args, **keywords):
+        with ThreadPoolExecutor() as pool:
+            errors.append(pool.submit(train, **tagging, overwrite_output_dir=True).exception())
+        return usual(self, *args, **keywords)
+
+    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+    train(**tagging, max_steps=1)
+    assert [type(error) for error in errors] == [InputError] and "Another run is writing" in str(errors[0])
+
+
+def test_a_run_killed_after_its_last_checkpoint_takes_no_more_steps(tagging, tmp_path, monkeypatch):
+    def killed(_):
+        raise KeyboardInterrupt
+
+    tagging |= {"max_steps": 5, "lr_scheduler_type": "constant", "load_best_model_at_end": False}
+    train(**tagging | {"output_dir": tmp_path / "whole"})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PrismTrainer, "verdict", killed)
+        train(**tagging)
+    train(**tagging)
+    assert weights(tagging["output_dir"]) == weights(tmp_path / "whole")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_during_a_checkpoint_is_one_message_and_the_run_goes_on_later(tagging, capsys, monkeypatch):
+    usual = torch.save
+    words = ["train", *tiny.flags(tagging | {"max_steps": 4, "save_steps": 2})]
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", lambda what, path: usual(what, "/dev/full" if "checkpoint-4" in path else path))
+        assert tiny.prism(*words) == 2
+    assert "If the disk is full" in capsys.readouterr().err
+    assert [each.name for each in tagging["output_dir"].glob("checkpoint-*")] == ["checkpoint-2"]
+    assert tiny.prism(*words) == 0 and "Resuming" in capsys.readouterr().err
+
+
+def test_threads_are_limited_for_the_run_alone(tagging, monkeypatch):
+    usual, before, used = PrismTrainer.training_step, torch.get_num_threads(), []
+
+    def training_step(self, *args, **keywords):
+        used.append(torch.get_num_threads())
+        return usual(self, *args, **keywords)
+
+    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+    train(**tagging, max_steps=1, threads=before + 1)
+    assert used == [before + 1] and torch.get_num_threads() == before
