@@ -1,7 +1,117 @@
-"""The token pattern that cuts raw text as the training data was cut."""
+"""The token pattern that cuts raw text as the training data was cut.
 
+The raw text is gone, so a pattern is tried on stretches that were surely written without a space: each token, which it
+must keep whole, and runs such as `well - known` or `3 . 5`, which it must cut in the same places.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from ...core.patterns import CHARACTER_PATTERN, DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, build_pattern, for_documents
+from ...core.words import WordFinder
+from ...data.examples import listing, warn
 from ...data.splits import Splits
+from ..progress import say
+from .language import UNSPACED_LETTER
+
+Stretch = tuple[str, ...]
+
+# The changes to the default that are tried in turn, each with what it does.
+_CHANGES: dict[str, dict[str, bool]] = {
+    "cuts at hyphens": {"hyphens": False},
+    "cuts numbers at their punctuation": {"numbers": False},
+    "cuts after an elision": {"elisions": True},
+    "keeps contractions whole": {"clitics": False},
+    "cuts at apostrophes": {"clitics": False, "apostrophes": False},
+    "cuts abbreviations at their full stops": {"abbreviations": False},
+    "keeps @names and #tags whole": {"handles": True},
+}
+_LEAST_GAIN = 3  # stretches that a change must put right. Fewer may be slips
+_MOST_MISCUT = 0.03  # of the tokens. The best pattern miscuts up to 0.015 of CoNLL-2003, NCBI, WNUT-17 and EWT
+_SAMPLED_TOKENS = 50_000
+
+# Runs of tokens that were written together, in a sentence whose tokens are joined by spaces.
+_WRITTEN_TOGETHER = re.compile(
+    r"""(?<!\S)(?=(
+        \w+\ -\ \w+                             # well - known
+      | \d+\ [.:/]\ \d+ | \d+\ ,\ \d{3}         # 3 . 5
+      | \w+\ ['’]\ (?:s|t|re|ve|ll|d|m)         # Crohn ' s
+      | \w+\ (?:['’](?:s|re|ve|ll|d|m)|n['’]t)  # do n't
+      | \w{1,5}['’]\ \w+                        # l' homme
+      | [@\#]\ \w+                              # @ name
+      | [A-Z]\ \.\ [A-Z]\ \.                    # U . S .
+      | \w+\ [,.!?]                             # the end of a clause
+      | [a-z0-9]\ [a-z0-9]\ [a-z0-9]            # a word in single characters
+      | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and its neighbours
+    )(?!\S))""",
+    re.VERBOSE,
+)
 
 
 def choose_pattern(splits: Splits, pattern: str) -> str:
-    return pattern
+    """`pattern`, which is the default for sentences or for documents, or one that fits the tokens better."""
+    if splits.kind != "tagging":
+        return pattern
+    tokens = splits.present()["train"]["tokens"][:]
+    step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
+    sentences = tokens[::step]
+    words = [word for sentence in sentences for word in sentence]
+    unspaced = [word for word in words if UNSPACED_LETTER.search(word)]
+    stretches = Counter(each for each in _stretches(sentences) if not UNSPACED_LETTER.search("".join(each)))
+    documents = pattern == build_pattern(documents=True)
+
+    best, changes = _best_pattern(stretches, documents=documents, has_spaces=len(unspaced) <= _MOST_MISCUT * len(words))
+    if changes:
+        say(f"To fit the tokens of {splits.name}, the token pattern {', '.join(changes)}.")
+    miscut = _miscut(best, stretches)
+    long_unspaced = [word for word in unspaced if len(word) > 1]
+    if len(long_unspaced) > _MOST_MISCUT * len(words):
+        warn(
+            f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. Raw text "
+            "is cut into characters, which the tagger learns to read too. Text that you cut into words scores best."
+        )
+    elif miscut.total() > max(_LEAST_GAIN, _MOST_MISCUT * len(words)):
+        examples = [" ".join(stretch) for stretch, _ in miscut.most_common(3)]
+        warn(
+            f"No token pattern fits {splits.name}: the best differs on {miscut.total() / len(words):.0%} of its tokens, "
+            f"such as {listing(examples)}. Raw text may score lower than this data does. Give a token pattern of your "
+            "own, or predict on text that is already cut into tokens."
+        )
+    return best
+
+
+def _stretches(sentences: Iterable[list[str]]) -> Iterator[Stretch]:
+    for sentence in sentences:
+        yield from ((word,) for word in sentence if not word.isspace())
+        yield from (tuple(run.split(" ")) for run in _WRITTEN_TOGETHER.findall(" ".join(sentence)))
+
+
+def _miscut(pattern: str, stretches: Counter[Stretch]) -> Counter[Stretch]:
+    cut = WordFinder(pattern).words
+    return Counter({each: times for each, times in stretches.items() if tuple(cut("".join(each))) != each})
+
+
+def _best_pattern(stretches: Counter[Stretch], *, documents: bool, has_spaces: bool) -> tuple[str, list[str]]:
+    """The pattern, and how it differs from the default."""
+    # A run of letters is one word under every variant, so it need not be tried again and again.
+    doubtful = Counter({each: times for each, times in stretches.items() if not "".join(each).isalpha()})
+    options, changes = {"documents": documents}, []
+    fewest = _miscut(build_pattern(**options), doubtful).total()
+    for description, change in _CHANGES.items():
+        mistakes = _miscut(build_pattern(**options | change), doubtful).total()
+        if mistakes <= fewest - _LEAST_GAIN:
+            options, fewest = options | change, mistakes
+            changes.append(description)
+
+    best = build_pattern(**options)
+    fewest = _miscut(best, stretches).total()
+    others = {"takes each character as a token": for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN}
+    if has_spaces:
+        others["cuts only at spaces"] = DOCUMENT_SPACE_PATTERN if documents else SPACE_PATTERN
+    for description, pattern in others.items():
+        mistakes = _miscut(pattern, stretches).total()
+        if 2 * mistakes <= fewest - _LEAST_GAIN:  # so crude a pattern must be far better
+            best, fewest, changes = pattern, mistakes, [description]
+    return best, changes
