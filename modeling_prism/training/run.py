@@ -24,17 +24,17 @@ from ..files.folders import output_folder, own_files
 from ..files.names import RESULTS_FILE
 from ..inference.predictor import predictor_for
 from ..inference.torch_network import TorchEngine, load_model
-from ..publishing.commands import command_line, without_folders
+from ..publishing.commands import command_line
 from ..publishing.hub import open_repository, push_folder
 from ..publishing.model_folder import save_model
 from . import checkpoints, outcome
 from .arguments import INCIDENTAL, sort_keywords
 from .building import problem_type_of
 from .correcting import Kinship
-from .distillation import Lesson, distil
 from .fitting import Fitted, fit
 from .progress import metric_name, say
 from .recipe import FacetSpec, Recipe
+from .teachers import teach
 
 
 def train(
@@ -73,8 +73,8 @@ def train(
         facets = [facets]
     if model_name_or_path is not None and facets is not None:
         raise InputError("A saved model brings its own facets. Give --model-name-or-path or --facets, not both.")
-    if (teacher is None) != (unlabeled_file is None):
-        raise InputError("--teacher labels the texts of --unlabeled-file. Give both, or neither.")
+    if teacher is None and unlabeled_file is not None:
+        raise InputError("A teacher labels the texts of --unlabeled-file. Give --teacher too: auto chooses one.")
     flags = {
         "facets": facets,
         "model_name_or_path": model_name_or_path,
@@ -102,10 +102,10 @@ def train(
         if splits is not None and splits.train is not None:
             recipe = recipe.for_data(splits)
         provenance: dict[str, Any] = {}
-        if teacher is not None and unlabeled_file is not None:
-            lesson = Lesson(teacher, unlabeled_file, recipe.pattern, source.encoding)
-            splits, examples, by_teacher = distil(lesson, splits, folder, data_seed=recipe.data_seed)
-            provenance["teacher"] = {"name": without_folders(teacher), "examples": examples, "validation": by_teacher}
+        if teacher is not None:
+            splits, recipe, provenance["teacher"] = teach(
+                teacher, unlabeled_file, splits, recipe, folder, encoding=source.encoding
+            )
         assert splits is not None
 
         fitted = fit(splits, recipe, folder, overwrite=overwrite_output_dir)
@@ -122,8 +122,12 @@ def train(
             before = predictor_for(TorchEngine(*recipe.saved))
             outcome.say_how_answers_moved(before, predictor, fitted, shown[0])
         outcome.warn_of_unpredicted(predictor, fitted)
+        rows = {"this model": results}
+        if teacher is not None and provenance["teacher"]["metrics"]:
+            rows["its teacher"] = provenance["teacher"]["metrics"]
         baseline = provenance["baseline"] = outcome.baseline(fitted.splits)
-        outcome.say_scores({"this model": results, f"baseline: {baseline['name']}": baseline["metrics"]}, shown[:2])
+        rows[f"baseline: {baseline['name']}"] = baseline["metrics"]
+        outcome.say_scores(rows, shown[:2])
 
         provenance |= _data_record(source, fitted)
         provenance |= {"metrics": results, "commands": [command_line("train", **flags, output_dir=folder)]}

@@ -1,0 +1,96 @@
+"""A transformer and its tokenizer: loading them, and running batches as fast as this machine can."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoTokenizer
+
+from ...core.errors import InputError
+from ...core.tables import chunks
+from ...inference.torch_network import quiet_transformers
+from .pieces import Window
+
+_LONGEST = 512  # pieces, for a model that states no limit
+# Pieces a batch. On a CPU, a larger batch only drives the activations out of the cache.
+_CPU_BATCH, _GPU_BATCH = 1024, 16384
+_BFLOAT16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
+_SMALL_PARAMETERS = 30_000_000  # in the layers: MiniLM has 11 to 21 million, and BERT-base 85
+
+
+class Encoder:
+    """
+    Attributes:
+        missing: the weights that the model has and its files lack, such as a new head's.
+        longest: the most pieces that it reads at once.
+    """
+
+    def __init__(self, source: str | os.PathLike[str], model_class: Any, **settings: Any) -> None:
+        name = os.path.expanduser(source)  # noqa: PTH111 - it may be a Hub id
+        try:
+            with quiet_transformers():
+                self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+                self.model, report = model_class.from_pretrained(
+                    name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **settings
+                )
+        except Exception as error:  # each architecture fails in its own way
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"The teacher {source} cannot be loaded ({cause}). Give another.") from error
+        if not self.tokenizer.is_fast or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise InputError(f"The teacher {source} has no fast tokenizer. Save one beside it, with tokenizer.json.")
+        self.missing = sorted(report["missing_keys"])
+        self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+        positions = getattr(self.model.config, "max_position_embeddings", 0) - 2  # RoBERTa's first two are not for text
+        self.longest = min(self.tokenizer.model_max_length, positions if positions > 0 else _LONGEST)
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.model.device.type == "cpu")
+
+    @property
+    def is_slow(self) -> bool:
+        return self.on_cpu and self.model.num_parameters(exclude_embeddings=True) > _SMALL_PARAMETERS
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether the hardware has it. Emulated, it is several times slower than float32."""
+        if self.on_cpu:
+            capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older versions of torch cannot tell
+            return any(capabilities.get(name) for name in _BFLOAT16_INSTRUCTIONS)
+        return self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    def logits(self, windows: Sequence[Window]) -> list[np.ndarray]:
+        return self._run(windows, lambda inputs: self.model(**inputs).logits)
+
+    def states(self, windows: Sequence[Window], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
+        """(windows, width). `pool` makes one vector from each window's last layer, given (batch, pieces, width)."""
+        return np.stack(self._run(windows, lambda inputs: pool(self.model.base_model(**inputs).last_hidden_state)))
+
+    @torch.inference_mode()
+    def _run(self, windows: Sequence[Window], forward: Callable[[dict[str, Any]], Any]) -> list[np.ndarray]:
+        """Each window's row of what `forward` gives. Windows of one length run together, so none needs padding."""
+        by_length = defaultdict(list)
+        for row, window in enumerate(windows):
+            by_length[window.length].append(row)
+        batch_pieces = _CPU_BATCH if self.on_cpu else _GPU_BATCH
+        if self.model.config.pad_token_id is None:
+            batch_pieces = 1  # GPT-2's classifier then takes one text at a time
+
+        device = self.model.device
+        outputs = [np.empty(0)] * len(windows)
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.has_bfloat16):
+            for length, alike in by_length.items():
+                if length == 0:
+                    continue
+                for part in chunks(len(alike), max(1, batch_pieces // length)):
+                    rows = alike[part]
+                    inputs = {
+                        name: torch.tensor([windows[row].inputs[name] for row in rows], device=device)
+                        for name in windows[rows[0]].inputs
+                    }
+                    for row, output in zip(rows, forward(inputs).float().cpu().numpy(), strict=True):
+                        outputs[row] = output.copy()  # a view could keep all of the batch's states alive
+        return outputs

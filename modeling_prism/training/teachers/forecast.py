@@ -1,0 +1,50 @@
+"""Saying at the start how long the teacher will take, from its speed on a few of the texts."""
+
+import random
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+
+from .pieces import Text
+from .teacher import Teacher
+
+_TIMED_CHARACTERS = 3000  # about two seconds of one core, for BERT-base
+_CHARACTERS_A_PIECE = 4
+_PIECES_A_FACET_WORD = 3.7  # with the two that mark a text's start and end
+
+
+def characters(texts: Iterable[Text]) -> int:
+    """With one for the space after each word."""
+    return sum(len(part) + 1 for text in texts for part in text)
+
+
+def facet_characters(words: int) -> float:
+    """The text that takes as long as a facet of so many words."""
+    return words * _PIECES_A_FACET_WORD * _CHARACTERS_A_PIECE
+
+
+def seconds_a_character(teacher: Teacher, texts: Sequence[Text]) -> float:
+    """Timed on copies of a typical text, since the real work also comes in batches of one length."""
+    sample = sorted(random.Random(0).sample(texts, min(len(texts), 99)), key=lambda text: characters([text]))
+    typical = sample[2 * len(sample) // 3]  # longer texts hold more of the work
+    batch = [typical] * max(1, _TIMED_CHARACTERS // characters([typical]))
+    with warnings.catch_warnings(action="ignore"):  # the real work repeats them
+        teacher([typical])  # the first call also reads the weights from the disk
+        started = time.perf_counter()
+        teacher(batch)
+    return (time.perf_counter() - started) / characters(batch)
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if minutes < 2:
+        return "about a minute" if minutes else "under a minute"
+    return f"about {minutes} minutes" if minutes < 120 else f"about {minutes / 60:.0f} hours"
+
+
+def forecast(teacher: Teacher, texts: Sequence[Text], work: dict[str, float]) -> str:
+    """`work` has each stage's description, and the characters of text that take as long as it does."""
+    speed = seconds_a_character(teacher, texts)
+    stages = [f"  {stage}: {duration(size * speed)}" for stage, size in work.items() if size]
+    total = duration(sum(work.values()) * speed)
+    return "\n".join([f"The teacher will take {total}, and then the prism trains. A killed run resumes.", *stages])

@@ -1,0 +1,39 @@
+"""How the prism learns a teacher's probabilities. Each loss is a sum over the rows of (rows, labels) logits."""
+
+from functools import partial
+
+from datasets import Dataset
+from torch import Tensor
+from torch.nn import functional
+
+from ...core.task_multi_label import MultiLabel
+from ...core.task_regression import Regression
+from ..batching import Taught
+from .labels import Labelled
+from .teacher import Teacher
+
+
+def softened_cross_entropy(logits: Tensor, targets: Tensor, *, temperature: float) -> Tensor:
+    """Hinton et al. (2015). The squared temperature keeps the gradients' size."""
+    probabilities = functional.softmax(targets / temperature, dim=1)
+    return temperature**2 * functional.cross_entropy(logits / temperature, probabilities, reduction="sum")
+
+
+def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    losses = functional.binary_cross_entropy_with_logits(logits, targets.sigmoid(), reduction="none")
+    return losses.mean(dim=1).sum()
+
+
+def no_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    return 0 * logits.sum()
+
+
+def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher) -> Taught:
+    parts = dataset, labelled.labels, labelled.logits
+    if isinstance(teacher.kind, Regression):
+        return Taught(*parts, no_loss, hard_weight=1)  # its value is all that it says
+    if isinstance(teacher.kind, MultiLabel):
+        return Taught(*parts, binary_cross_entropy)
+    # A CRF learns which tag may follow which only from whole sequences, so a tagger also learns the best tags.
+    loss = partial(softened_cross_entropy, temperature=teacher.temperature)
+    return Taught(*parts, loss, hard_weight=1 if teacher.kind.per_word else 0)

@@ -1,0 +1,137 @@
+"""`--unlabeled-file`: an even sample of its lines, within a budget of words, read as a stream."""
+
+import heapq
+import os
+import re
+import textwrap
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from datasets import Dataset
+
+from ...core.errors import InputError
+from ...core.words import LINE_BREAK, WordFinder, plain_spelling
+from ...data.examples import Kind
+from ...data.splits import example_keys
+from ...files.hub import local_path
+from ...files.streams import open_stream
+from ...files.text import decoded, lines
+from .pieces import Text
+
+SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words: a quarter of an hour of one core, for either kind of teacher
+# In characters. A longer line is cut into sentences for a tagger, and a longer sentence at a space.
+_LONGEST_LINE, _LONGEST_SENTENCE = 700, 2000
+_SENTENCE_END = re.compile(r"(?<=[^\s.]{4}[.!?])\s+|(?<=[。！？])")  # not after Mr. or U.S.
+_HEAD_LINES = 1000
+
+
+class RawFile(NamedTuple):
+    """`limit` is the budget that the user gave, as in raw.txt,limit=1000000."""
+
+    source: str
+    encoding: str | None
+    limit: int | None = None
+
+    @classmethod
+    def from_spec(cls, spec: str | os.PathLike[str], encoding: str | None) -> "RawFile":
+        source, limit = os.fspath(spec), None
+        if ",limit=" in source and not local_path(source).exists():
+            source, _, number = source.rpartition(",limit=")
+            if not re.fullmatch(r"[1-9](_?[0-9]){0,18}", number):
+                raise InputError(f"The limit of {source} must be a number of words above 0, not {number!r}.")
+            limit = int(number)
+        if local_path(source).is_dir():
+            raise InputError(f"{source} is a folder. Give a file, with one text a line.")
+        if not local_path(source).exists():
+            raise InputError(f"{source} doesn't exist. Check the path.")
+        return cls(source, encoding, limit)
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Those that are not blank, with their numbers."""
+        try:
+            with open_stream(local_path(self.source), self.source, None) as stream:
+                for number, line in enumerate(lines(decoded(stream, self.encoding)), 1):
+                    if line.startswith(('{"', '[{"')) and line.rstrip().endswith(("}", "]")):
+                        raise InputError(
+                            f"{self.source}, line {number}: this is JSON. Give plain text, one text a line."
+                        )
+                    if line and not line.isspace():
+                        yield number, line
+        except OSError as error:
+            raise InputError(f"{self.source} can't be read ({error}). Check the path and its permissions.") from error
+
+    def holds_pairs(self) -> bool:
+        head = [line for _, line in islice(self.lines(), _HEAD_LINES)]
+        return 2 * sum(line.count("\t") == 1 for line in head) > len(head)
+
+
+class RawText(NamedTuple):
+    """
+    Attributes:
+        texts: distinct, in the file's order.
+        words: in all of `texts`.
+        is_sample: whether the file holds more than the budget.
+        repeats: the lines left out because the labelled data has them.
+    """
+
+    texts: list[Text]
+    words: int
+    is_sample: bool
+    repeats: int
+
+
+def read_raw_text(
+    file: RawFile, *, kind: Kind, token_pattern: str, documents: bool, labelled: Iterable[Dataset], budget: int
+) -> RawText:
+    """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget."""
+    finder, known = WordFinder(token_pattern), _known_keys(labelled, kind)
+    kept: dict[Text, int] = {}  # each text's place in the file
+    highest_first: list[tuple[int, int, Text]] = []  # a heap of each one's negated hash, its words and itself
+    words, repeats, too_high = 0, 0, None
+
+    for place, passage in enumerate(_passages(file, kind, documents)):
+        rank = zlib.crc32(passage.encode())
+        if too_high is not None and rank >= too_high:
+            continue
+        found = finder.words(passage)
+        text = tuple(found) if kind == "tagging" else tuple(passage.split("\t")) if kind == "pair" else (passage,)
+        if _key(text, kind) in known:
+            repeats += 1
+        elif found and text not in kept:
+            kept[text] = place
+            heapq.heappush(highest_first, (-rank, len(found), text))
+            words += len(found)
+        while words > budget and len(kept) > 1:
+            negated_rank, size, dropped = heapq.heappop(highest_first)
+            del kept[dropped]
+            words -= size
+            too_high = -negated_rank
+    if not kept:
+        raise InputError(f"{file.source} holds no text that the labelled data lacks. Give other text, one text a line.")
+    return RawText(list(kept), words, too_high is not None, repeats)
+
+
+def _passages(file: RawFile, kind: Kind, documents: bool) -> Iterator[str]:
+    for number, line in file.lines():
+        if kind == "pair" and line.count("\t") != 1:
+            raise InputError(f"{file.source}, line {number}: the task has pairs. Separate the two texts with one tab.")
+        if kind != "tagging" or documents or len(line) <= _LONGEST_LINE:
+            yield line
+            continue
+        for sentence in _SENTENCE_END.split(line):
+            yield from [sentence] if len(sentence) <= _LONGEST_SENTENCE else textwrap.wrap(sentence, _LONGEST_SENTENCE)
+
+
+def _key(text: Text, kind: Kind) -> Text:
+    """The same however the text is spaced or cut into words."""
+    parts = ["".join(text)] if kind == "tagging" else text
+    return tuple(plain_spelling("".join(part.split())) for part in parts)
+
+
+def _known_keys(labelled: Iterable[Dataset], kind: Kind) -> set[Text]:
+    examples = [text for dataset in labelled for text in example_keys(dataset)]
+    if kind == "tagging":  # and each sentence of a document
+        examples += [(line,) for text in examples for line in "".join(text).split(LINE_BREAK)]
+    return {_key(text, kind) for text in examples}

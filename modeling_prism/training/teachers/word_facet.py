@@ -1,0 +1,93 @@
+"""The facet that a teacher lends: its last layer's state for each word of a list, given alone."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+from datasets import Dataset
+from filelock import FileLock
+from tqdm.auto import tqdm
+
+from ...core.spans import is_span_scheme
+from ...core.tables import Table, WordTable, chunks
+from ...evaluation.scoring import labels_in
+from ...facets.facet import Facet
+from ...facets.loading import load_facet
+from ...files.names import FACET_FILES
+from .encoder import Encoder
+from .pieces import word_windows
+
+MOST_WORDS = 20_000  # each costs the teacher as much as three words of text
+_WIDTH = 256  # the principal components that are kept
+_CAPITALISED_SHARE = 0.8  # of the words in spans: CoNLL-2003 has 0.95, WNUT-17 0.74 and NCBI 0.3
+_LONGEST_WORD = 40  # characters; longer ones are addresses and the like, which never recur
+_PART = 2048  # words
+
+
+def spans_are_capitalised(train: Dataset) -> bool:
+    """If they are, the teacher has little to say about other words."""
+    if "tags" not in train.column_names or not is_span_scheme(labels_in(train)):
+        return False
+    tagged = zip(chain.from_iterable(train["tokens"][:]), chain.from_iterable(train["tags"][:]), strict=True)
+    inside = [word for word, tag in tagged if tag != "O" and word[:1].isalpha()]
+    return sum(word[0].isupper() for word in inside) > _CAPITALISED_SHARE * len(inside)
+
+
+def choose_words(seen: Iterable[str], facets: Sequence[Facet], *, only_capitalised: bool) -> list[str]:
+    """The words `seen` in the training data and the raw text, the commonest first, and then the facets' words."""
+    by_frequency = [word for word, _ in Counter(seen).most_common()]
+    by_rank = chain.from_iterable(zip_longest(*(facet.words for facet in facets), fillvalue=""))
+    words = (word for word in chain(by_frequency, by_rank) if 0 < len(word) <= _LONGEST_WORD and word[0].isalpha())
+    if only_capitalised:
+        words = (word for word in words if word[0].isupper())
+    # A word in capitals finds the row of its title case when it is looked up.
+    spellings = (word.title() if word.isupper() and word.isalpha() and len(word) > 3 else word for word in words)
+    return list(islice(dict.fromkeys(spellings), MOST_WORDS))
+
+
+def facet_folder(words: Sequence[str], folder: Path) -> Path:
+    return folder / f"facet-{hashlib.sha256(json.dumps(words).encode()).hexdigest()[:8]}"
+
+
+def is_made(words: Sequence[str], folder: Path) -> bool:
+    return all((facet_folder(words, folder) / name).is_file() for name in FACET_FILES)
+
+
+def lent_facet(encoder: Encoder, words: list[str], *, per_word: bool, source: str, folder: Path) -> Facet:
+    """Make the facet and save it in `folder`, or load the one that is there."""
+    path = facet_folder(words, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".facet.lock"):  # torchrun's other processes wait
+        if not is_made(words, folder):
+            vectors = _principal_components(_states(encoder, words, per_word))
+            table = WordTable(words, Table(vectors))
+            Facet("teacher", word_table=table, origin={"source": source, "teacher": True}).save(path)
+    return load_facet(path, name="teacher")
+
+
+def _states(encoder: Encoder, words: Sequence[str], per_word: bool) -> np.ndarray:
+    """A tagger has learned to answer at a word's first piece, and a classifier from all of the text."""
+    windows = {}
+    for window in word_windows(encoder.tokenizer, [(word,) for word in words], encoder.longest):
+        windows.setdefault(window.text, window)
+    ordered = sorted(windows.values(), key=lambda window: (window.first_pieces.get(0, 0), window.length))
+    states = np.zeros((len(words), encoder.model.config.hidden_size), dtype=np.float32)
+    with tqdm(desc="The teacher's facet", total=len(words), unit="word", mininterval=1) as bar:
+        for place in sorted({window.first_pieces[0] for window in ordered if window.first_pieces}):
+            alike = [window for window in ordered if window.first_pieces.get(0) == place]
+            pieces = slice(place, place + 1) if per_word else slice(None)
+            for part in chunks(len(alike), _PART):
+                rows = [window.text for window in alike[part]]
+                states[rows] = encoder.states(alike[part], lambda last, pieces=pieces: last[:, pieces].mean(dim=1))  # type: ignore[misc]
+                bar.update(len(rows))
+    return states
+
+
+def _principal_components(vectors: np.ndarray) -> np.ndarray:
+    centred = vectors - vectors.mean(axis=0)
+    _, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))  # in rising order of variance
+    return centred @ axes[:, ::-1][:, :_WIDTH].astype(np.float32)

@@ -1,0 +1,102 @@
+import re
+
+import pytest
+import tiny
+from datasets import Dataset
+
+from modeling_prism import Predictor, train
+from modeling_prism.core.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, is_spaceless
+from modeling_prism.core.words import WordFinder
+from modeling_prism.data.splits import Splits
+from modeling_prism.training import defaults
+from modeling_prism.training.defaults import Language
+
+ENGLISH = "The weather was fine , and most people walked home after the match had ended ."
+SPANISH = "El tiempo era bueno y casi toda la gente volvió andando después del partido ."
+GERMAN = "Das Wetter war schön , und die meisten Leute gingen nach dem Spiel zu Fuß heim ."
+CHINESE = "天气 很 好 ， 比赛 结束 后 大多数 人 都 走路 回家 。"
+
+
+def tokenised(*sentences, copies=20):
+    tokens = [sentence.split() for sentence in sentences] * copies
+    data = Dataset.from_dict({"tokens": tokens, "tags": [["O"] * len(words) for words in tokens]})
+    return Splits(data, None, None, "tagging", "data.conll")
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        (ENGLISH, Language.ENGLISH),
+        (ENGLISH.upper(), Language.ENGLISH),
+        (SPANISH, Language.OTHER),
+        (GERMAN, Language.OTHER),
+        ("मौसम अच्छा था और लोग घर गए", Language.OTHER),
+        (CHINESE, Language.UNSPACED),
+    ],
+)
+def test_the_facets_follow_the_language(text, language, capsys):
+    splits = tokenised(text)
+    assert defaults.language_of(splits.train) is defaults.language_of(Dataset.from_dict({"text": [text]})) is language
+    if language is not Language.ENGLISH:
+        assert "multilingual" in defaults.choose_facets(splits)[0] and language.value in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("error")
+def test_facets_of_another_language_get_a_warning():
+    english = [tiny.word_facet(words=ENGLISH.lower().split())]
+    defaults.warn_of_coverage(english, tokenised(ENGLISH))
+    for text in (SPANISH, CHINESE):
+        with pytest.warns(UserWarning, match="cover data.conll badly"):
+            defaults.warn_of_coverage(english, tokenised(text))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("raw", "tokens"),
+    [
+        ("A well-known U.S. firm didn't pay 3.5 - yet.", "A well-known U.S. firm did n't pay 3.5 - yet ."),
+        ("A well-known firm didn't pay 3.5.", "A well - known firm did n't pay 3.5 ."),
+        (
+            "X-linked Crohn's disease, in 3.5% of U.S. men.",
+            "X - linked Crohn ' s disease , in 3 . 5 % of U . S . men .",
+        ),
+        ("@ana I don't like #mondays!", "@ana I don't like #mondays !"),
+        ("L'homme d'affaires est parti.", "L' homme d' affaires est parti ."),
+        ("Yes, he left (again).", "Yes, he left (again)."),
+        ("他在ibm工作了2019天", "他 在 i b m 工 作 了 2 0 1 9 天"),
+    ],
+)
+def test_the_pattern_cuts_raw_text_as_the_data_is_cut(raw, tokens):
+    for default in (TOKEN_PATTERN, DOCUMENT_PATTERN):
+        pattern = defaults.choose_pattern(tokenised(tokens), default)
+        line_break = ["\n"] if default == DOCUMENT_PATTERN else []
+        assert WordFinder(pattern).words(raw + "\n" * len(line_break)) == tokens.split() + line_break
+        assert is_spaceless(pattern)  # which keeps the fast way of finding words
+
+
+def test_data_without_evidence_keeps_the_default_pattern():
+    assert defaults.choose_pattern(tokenised("Ana flew to Oslo"), TOKEN_PATTERN) == TOKEN_PATTERN
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [(CHINESE, "is cut into characters"), ("We use C++ , F# , and .NET .", "such as 'C++'")],
+)
+def test_tokens_that_no_pattern_gives_get_a_warning(tokens, message):
+    with pytest.warns(UserWarning, match=re.escape(message)):
+        defaults.choose_pattern(tokenised(tokens), TOKEN_PATTERN)
+
+
+def test_chinese_is_also_learned_in_characters():
+    data = Dataset.from_dict({"tokens": [["北京", "大学", "很好"]] * 50, "tags": [["B-ORG", "I-ORG", "O"]] * 50})
+    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 0])
+    assert 5 < len(rows) < 30 and rows != defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 1])[0]
+    assert variants[0] == {"tokens": list("北京大学很好"), "tags": ["B-ORG", "I-ORG", "I-ORG", "I-ORG", "O", "O"]}
+
+
+def test_a_tagger_finds_names_in_lower_case(tagging):
+    train(**tagging | {"facets": tagging["facets"][1:], "num_train_epochs": 12})  # pieces, which have no fallback
+    predictor = Predictor(tagging["output_dir"])
+    sentences = tiny.sentences(30, seed=3)
+    answers = predictor([[word.lower() for word in words] for words, _ in sentences])
+    assert sum(answer["tags"] == tags for answer, (_, tags) in zip(answers, sentences, strict=True)) > 24
