@@ -102,8 +102,20 @@ def fit_tfidf(train: Dataset, validation: Dataset, *, problem_type: str, metric:
     """
     require_scikit_learn()
     features = TfidfFeatures(train)
-    train_features, train_answers = features(train), train["label"][:]
-    held_features, held_answers = features(validation), validation["label"][:]
+    labelled = (features(train), train["label"][:], features(validation), validation["label"][:])
+    return TfidfModel(features, fit_head(*labelled, problem_type=problem_type, metric=metric))
+
+
+def fit_head(
+    train_features: sparse.csr_matrix,
+    train_answers: Sequence[Any],
+    held_features: sparse.csr_matrix,
+    held_answers: Sequence[Any],
+    *,
+    problem_type: str,
+    metric: str,
+) -> LinearHead:
+    """The linear model that does best on the held-out rows. The features may be dense too."""
     if problem_type == "regression":
         heads = _ridge_heads(train_features, train_answers)
     elif problem_type == "multi_label_classification":
@@ -114,7 +126,7 @@ def fit_tfidf(train: Dataset, validation: Dataset, *, problem_type: str, metric:
     def merit(head: LinearHead) -> float:
         return measure_of(metric).merit(plain_score(metric, head(held_features), held_answers))
 
-    return TfidfModel(features, max(heads, key=merit))
+    return max(heads, key=merit)
 
 
 def _ridge_heads(features: sparse.csr_matrix, values: Sequence[float]) -> Iterator[LinearHead]:
