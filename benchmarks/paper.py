@@ -18,7 +18,7 @@ from modeling_prism.comparison.inputs import Inputs, Trial
 from modeling_prism.comparison.plan import SINGLE, Plan
 from modeling_prism.comparison.results import Comparison, results_json
 from modeling_prism.comparison.run import claim_runs, make_plan, run_missing
-from modeling_prism.comparison.summary import Row, TaskSummary, summarise
+from modeling_prism.comparison.summary import ModelRow, TaskSummary, summarise
 from modeling_prism.files.workspace import locked
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
@@ -40,7 +40,7 @@ def screen_singles(inputs: Inputs, seed: int, jobs: int | None) -> tuple[dict[st
     return scores, {max(names, key=scores.__getitem__) for names in (sorted(scores.keys() & WINDOWS), scores)}
 
 
-def describe(row: Row) -> dict[str, Any]:
+def describe(row: ModelRow) -> dict[str, Any]:
     runs = []
     for trial, record in row.runs.items():
         run = {"seed": trial.seed, "epochs": round(record.curve[-1]["epoch"]), **record.metrics}

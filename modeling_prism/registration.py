@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -16,15 +15,17 @@ def register_with_transformers() -> None:
 
 
 def _register() -> None:
-    transformers = import_module("transformers")
-    config = import_module(".core.configuration_prism", __package__).PrismConfig
-    models = import_module(".core.modeling_prism", __package__)
-    tokenizer = import_module(".core.tokenization_prism", __package__).PrismTokenizer
-    transformers.AutoConfig.register(config.model_type, config, exist_ok=True)
-    transformers.AutoTokenizer.register(config, tokenizer_class=tokenizer, exist_ok=True)
-    for head in ("", "ForTokenClassification", "ForSequenceClassification"):
-        model = getattr(models, f"Prism{head or 'Model'}")
-        getattr(transformers, f"AutoModel{head}").register(config, model, exist_ok=True)
+    import transformers
+
+    from .core.configuration_prism import PrismConfig
+    from .core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+    from .core.tokenization_prism import PrismTokenizer
+
+    transformers.AutoConfig.register(PrismConfig.model_type, PrismConfig, exist_ok=True)
+    transformers.AutoTokenizer.register(PrismConfig, tokenizer_class=PrismTokenizer, exist_ok=True)
+    transformers.AutoModel.register(PrismConfig, PrismModel, exist_ok=True)
+    transformers.AutoModelForTokenClassification.register(PrismConfig, PrismForTokenClassification, exist_ok=True)
+    transformers.AutoModelForSequenceClassification.register(PrismConfig, PrismForSequenceClassification, exist_ok=True)
 
 
 class _ImportWatcher:

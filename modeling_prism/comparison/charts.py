@@ -7,7 +7,7 @@ from statistics import fmean
 
 from ..evaluation.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Curve, Scale
 from ..evaluation.measures import measure_of
-from .summary import Row
+from .summary import ModelRow
 
 SCATTER_SIZE = 400
 
@@ -15,7 +15,7 @@ _SCATTER_MARGIN = 12
 _TURNS = 8
 
 
-def learning_curves(rows: Sequence[Row], metric: str) -> Chart | None:
+def learning_curves(rows: Sequence[ModelRow], metric: str) -> Chart | None:
     """A validation metric or the loss by epoch, or None if training never evaluated.
 
     A line is the mean over the seeds, and its band is their range.
@@ -38,7 +38,7 @@ def learning_curves(rows: Sequence[Row], metric: str) -> Chart | None:
     return Chart("epoch", x.ticks(10, least_step), y.ticks(), curves)
 
 
-def _values_by_epoch(row: Row, metric: str) -> dict[float, list[float]]:
+def _values_by_epoch(row: ModelRow, metric: str) -> dict[float, list[float]]:
     by_epoch = defaultdict(list)
     for record in row.runs.values():
         for entry in record.curve:

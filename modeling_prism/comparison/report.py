@@ -14,7 +14,7 @@ from ..evaluation.pages import render_page
 from .charts import SCATTER_SIZE, learning_curves, scatter_paths
 from .geometry import Geometry
 from .results import Comparison
-from .summary import Row, TaskSummary, best_of
+from .summary import ModelRow, TaskSummary, best_of
 from .wording import interval_text, size_text, speed_text
 
 _TEMPLATE = Path(__file__).with_name("templates") / "report.html.jinja"
@@ -67,7 +67,7 @@ def _task_view(summary: TaskSummary, figures: Sequence[Geometry]) -> dict[str, A
     }
 
 
-def _leading(summary: TaskSummary) -> list[Row]:
+def _leading(summary: TaskSummary) -> list[ModelRow]:
     """The few that a chart has room for: those in the verdicts, then the best on validation. The first gets blue."""
     prism = best_of(row for row in summary.rows if row.variant.method == "prism")
     judged = [row for verdict in summary.verdicts for row in (verdict.against, verdict.model)]
@@ -75,7 +75,7 @@ def _leading(summary: TaskSummary) -> list[Row]:
     return [row for row in dict.fromkeys(order) if row is not None][:_MOST_CURVES]
 
 
-def _weights(row: Row) -> dict[str, Any]:
+def _weights(row: ModelRow) -> dict[str, Any]:
     learned = [record.facet_weights or {} for record in row.runs.values()]
     by_facet = {name: [weights[name] for weights in learned] for name in row.variant.facets}
     start = 1 / len(by_facet)
@@ -85,7 +85,7 @@ def _weights(row: Row) -> dict[str, Any]:
     return {"name": row.name, "bars": bars, "start": start, "scale": scale}
 
 
-def _classes(rows: Sequence[Row]) -> list[tuple[str, int, list[float]]]:
+def _classes(rows: Sequence[ModelRow]) -> list[tuple[str, int, list[float]]]:
     """Each label that occurs, the commonest first, with how often and with each row's mean F1."""
     if not rows:
         return []
@@ -99,7 +99,7 @@ def _classes(rows: Sequence[Row]) -> list[tuple[str, int, list[float]]]:
     return table
 
 
-def _shared_settings(rows: Sequence[Row]) -> dict[str, str]:
+def _shared_settings(rows: Sequence[ModelRow]) -> dict[str, str]:
     """Those of the model with the fewest of its own. The others' own are listed with them."""
     trials = [trial for row in rows for trial in row.runs if row.variant.is_neural]
     if not trials:

@@ -12,7 +12,7 @@ from ..facets.facet import Facet
 from ..files.text_tables import format_table
 from .inputs import Trial
 from .plan import Variant
-from .summary import Row, TaskSummary
+from .summary import ModelRow, TaskSummary
 from .wording import interval_text, size_text, speed_text
 
 
@@ -52,7 +52,7 @@ def _trial(trial: Trial) -> dict[str, Any]:
     return {"task": trial.task.name, **_variant(trial.variant), "seed": trial.seed, "folder": folder}
 
 
-def _against(row: Row, other: Row) -> dict[str, Any]:
+def _against(row: ModelRow, other: ModelRow) -> dict[str, Any]:
     difference = row.against(other)
     return {
         "against": other.name,
@@ -62,7 +62,7 @@ def _against(row: Row, other: Row) -> dict[str, Any]:
     }
 
 
-def _model(row: Row, baseline: Row | None) -> dict[str, Any]:
+def _model(row: ModelRow, baseline: ModelRow | None) -> dict[str, Any]:
     scores = {"mean": row.mean, "deviation": row.deviation, "validation": row.validation}
     comparison = None if baseline is None or row is baseline else _against(row, baseline)
     return {**_variant(row.variant), **scores, **row.cost, "comparison": comparison}
@@ -92,7 +92,7 @@ def results_text(comparison: Comparison) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
-def _cells(summary: TaskSummary, row: Row) -> list[str]:
+def _cells(summary: TaskSummary, row: ModelRow) -> list[str]:
     measure = row.measure
     deviation = "" if row.deviation is None else measure.text(row.deviation)
     scores = [measure.text(row.mean), deviation, measure.text(row.validation)]

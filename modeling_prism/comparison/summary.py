@@ -31,7 +31,7 @@ _ANSWERS = {BETTER: "Yes.", WORSE: "No, it is worse."}
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class ModelRow:
     """A model's runs on one task. `resampled` is its mean score in each resample of the bootstrap."""
 
     variant: Variant
@@ -64,7 +64,7 @@ class Row:
         costs = [record.cost for record in self.runs.values()]
         return {name: round(median(cost[name] for cost in costs)) for name in costs[0]}
 
-    def against(self, other: "Row") -> Difference:
+    def against(self, other: "ModelRow") -> Difference:
         return Difference.of(
             self.mean - other.mean,
             self.resampled - other.resampled,
@@ -78,10 +78,10 @@ class Row:
         return self.scores if self.variant.is_neural else self.scores * 2
 
 
-class Verdict(NamedTuple):
+class ComparisonVerdict(NamedTuple):
     question: str
-    model: Row
-    against: Row
+    model: ModelRow
+    against: ModelRow
     answer: str
     evidence: str
 
@@ -95,18 +95,18 @@ class TaskSummary:
     """`baseline` is what every row is set against. It is None only if no run finished."""
 
     task: ComparedTask
-    rows: list[Row]
-    baseline: Row | None
-    verdicts: list[Verdict]
+    rows: list[ModelRow]
+    baseline: ModelRow | None
+    verdicts: list[ComparisonVerdict]
     cautions: list[str]
 
-    def difference(self, row: Row) -> Difference | None:
+    def difference(self, row: ModelRow) -> Difference | None:
         if self.baseline is None or self.baseline is row:
             return None
         return row.against(self.baseline)
 
 
-def best_of(rows: Iterable[Row]) -> Row | None:
+def best_of(rows: Iterable[ModelRow]) -> ModelRow | None:
     """By validation scores: picking on the test scores would favour whichever was lucky there."""
     return max(rows, key=lambda row: row.merit, default=None)
 
@@ -126,7 +126,7 @@ def summarise(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Tria
         "Is the prism better than the best baseline?": (best_of(prisms), baseline),
         f"Is the best {noun} better than the next?": (first, second),
     }
-    verdicts: list[Verdict] = []
+    verdicts: list[ComparisonVerdict] = []
     for question, (model, against) in questions.items():
         if model is not None and against is not None:
             verdicts.append(_verdict(task, question, model, against, verdicts))
@@ -134,7 +134,7 @@ def summarise(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Tria
     return TaskSummary(task, rows, baseline or second or first, verdicts, cautions)
 
 
-def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, RunRecord]) -> list[Row]:
+def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, RunRecord]) -> list[ModelRow]:
     finished = [trial for trial in trials if trial in records]
     if not finished:
         return []
@@ -147,7 +147,7 @@ def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, R
         runs = {trial: records[trial] for trial in finished if trial.variant.name == name}
         if not runs:
             continue
-        row = Row(
+        row = ModelRow(
             variant=next(iter(runs)).variant,
             runs=runs,
             measure=task.measure,
@@ -159,11 +159,13 @@ def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, R
     return rows
 
 
-def _verdict(task: ComparedTask, question: str, model: Row, against: Row, earlier: Sequence[Verdict]) -> Verdict:
+def _verdict(
+    task: ComparedTask, question: str, model: ModelRow, against: ModelRow, earlier: Sequence[ComparisonVerdict]
+) -> ComparisonVerdict:
     difference = model.against(against)
     answer = _ANSWERS.get(difference.outcome, "No real difference.")
     if any((verdict.model, verdict.against) == (model, against) for verdict in earlier):
-        return Verdict(question, model, against, answer, f"These are again {model.name} and {against.name}.")
+        return ComparisonVerdict(question, model, against, answer, f"These are again {model.name} and {against.name}.")
     measure = task.measure
     gap = measure.text(difference.value, signed=True)
     if measure.in_percent:
@@ -176,11 +178,11 @@ def _verdict(task: ComparedTask, question: str, model: Row, against: Row, earlie
         f"{measure.text(against.mean)}: {gap}, with a {CONFIDENCE:.0%} interval of {interval}. "
         f"It takes {sizes[0]} against {sizes[1]}, and reads {speeds[0]} words a second against {speeds[1]}."
     )
-    return Verdict(question, model, against, answer, evidence)
+    return ComparisonVerdict(question, model, against, answer, evidence)
 
 
 def _cautions(
-    task: ComparedTask, rows: Sequence[Row], trials: Sequence[Trial], records: Mapping[Trial, RunRecord]
+    task: ComparedTask, rows: Sequence[ModelRow], trials: Sequence[Trial], records: Mapping[Trial, RunRecord]
 ) -> Iterator[str]:
     if task.splits.stand_in:
         yield "This data is a stand-in for the benchmark. Its scores can't be compared with published ones."

@@ -12,7 +12,7 @@ class Scores(NamedTuple):
     classes: dict[str, dict[str, float]]  # the f1, precision, recall and support of each
 
 
-class Counts(NamedTuple):
+class ClassCounts(NamedTuple):
     """For each class: how many were predicted, how many there are, and how many were found."""
 
     predicted: Counter[str]

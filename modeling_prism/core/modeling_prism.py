@@ -16,7 +16,7 @@ from .encoders import ENCODERS
 from .errors import InputError
 from .heads import Crf, Mentions, Similarity, pool
 from .lookup import PAD_ID
-from .pretrained import PrismPreTrainedModel, head_outputs
+from .pretrained import PrismPreTrainedModel, head_outputs, note_learned
 from .task_kind import IGNORED_LABEL as IGNORED_LABEL
 from .task_kinds import TASK_KINDS
 from .task_multi_label import MultiLabel
@@ -63,7 +63,7 @@ class PrismModel(PrismPreTrainedModel):
         vectors = vectors.to(next(self.encoder.parameters(), vectors).dtype)
         if self.training:
             if self.config.provenance is not None:
-                self._learned["provenance"] = None  # its scores are those of the weights as they were
+                note_learned(self, provenance=None)  # its scores are those of the weights as they were
             if index is not None:  # each place gets a dropout mask of its own
                 vectors, index = vectors.index_select(0, index), None
         return Encoded(batch, vectors, index, self.encoder(self.dropout(vectors), index, batch))
@@ -216,7 +216,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
             compared = torch.cat([second, first * second, (first - second).abs()], dim=1)
             hidden = hidden + is_pair * self.pair_layer(compared)
             if self.training and is_pair.any():
-                self._learned["text_pair"] = True
+                note_learned(self, text_pair=True)
         if not self.prism.encoder.linear_head:
             hidden = hidden.relu()
         return self.classifier_dropout(hidden)
@@ -243,7 +243,7 @@ class PrismForSequenceClassification(PrismPreTrainedModel):
         if self.config.problem_type is not None or not labels.is_floating_point() or labels.shape != logits.shape:
             return self.config.problem_type
         if self.training:
-            self._learned["problem_type"] = MultiLabel.problem_type
+            note_learned(self, problem_type=MultiLabel.problem_type)
         return MultiLabel.problem_type
 
 

@@ -59,8 +59,7 @@ class PrismPreTrainedModel(PreTrainedModel):
         super().__init__(config)
         # For push_to_hub: the tokenizer, or the keywords that load it from where the model came from.
         self._tokenizer_source: PrismTokenizer | dict[str, Any] | None = None
-        # What training shows of the configuration's fields. `forward` leaves the configuration itself alone.
-        self._learned: dict[str, Any] = {}
+        self._learned: dict[str, Any] = {}  # from `note_learned`, since `forward` leaves the configuration alone
 
     @classmethod
     def from_facets(cls, facets: Sequence[FacetLike], tokenizer: PrismTokenizer, **settings: Any) -> Self:
@@ -236,6 +235,11 @@ class PrismPreTrainedModel(PreTrainedModel):
                 initialization.zeros_(parameter)
         else:
             super()._init_weights(module)
+
+
+def note_learned(model: PrismPreTrainedModel, **settings: Any) -> None:
+    """Keep what a training step shows of the configuration's fields, until the model leaves training or is saved."""
+    model._learned.update(settings)
 
 
 def collapses(config: PrismConfig) -> bool:

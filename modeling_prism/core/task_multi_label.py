@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .counts import Counts, Scores
+from .counts import ClassCounts, Scores
 from .spans import SplitText
 from .task_kind import Answer, AnswerOptions, Baseline, TaskKind, TaskSpec, Tensor, as_targets
 
@@ -45,7 +45,7 @@ class MultiLabel(TaskKind):
         return [entry["label"] for entry in answer["labels"]]
 
     def score(self, predictions: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> Scores:
-        counts = Counts.of_sets(_placed(predictions), _placed(references))
+        counts = ClassCounts.of_sets(_placed(predictions), _placed(references))
         return Scores({"macro_f1": counts.macro_f1(), "micro_f1": counts.micro()["f1"]}, counts.classes())
 
     def baseline(self, known_inputs: Sequence[Any], known: Sequence[Sequence[str]], inputs: Sequence[Any]) -> Baseline:

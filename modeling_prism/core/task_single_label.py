@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .counts import Counts, Scores
+from .counts import ClassCounts, Scores
 from .errors import InputError
 from .spans import SCORE_DIGITS, SplitText
 from .task_kind import Answer, AnswerOptions, Baseline, TaskKind, Tensor, cross_entropy, softmax
@@ -49,7 +49,7 @@ class SingleLabel(TaskKind):
         return answer["label"]
 
     def score(self, predictions: Sequence[str], references: Sequence[str]) -> Scores:
-        counts = Counts.of_labels(predictions, references)
+        counts = ClassCounts.of_labels(predictions, references)
         return Scores({"accuracy": counts.micro()["recall"], "macro_f1": counts.macro_f1()}, counts.classes())
 
     def baseline(self, known_inputs: Sequence[Any], known: Sequence[str], inputs: Sequence[Any]) -> Baseline:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .counts import Counts, Scores
+from .counts import ClassCounts, Scores
 from .decoding import Chain
 from .spans import SplitText, find_entities, is_span_scheme, tags_to_spans
 from .task_kind import Answer, AnswerOptions, Baseline, TaskKind, TaskSpec, Tensor, cross_entropy, softmax
@@ -67,11 +67,11 @@ class Tagging(TaskKind):
 
     def score(self, predictions: Texts, references: Texts) -> Scores:
         """Spans are scored whole, as conlleval scores them. `token_f1` is the micro-F1 of the tags other than O."""
-        tags = Counts.of_labels(chain.from_iterable(predictions), chain.from_iterable(references))
+        tags = ClassCounts.of_labels(chain.from_iterable(predictions), chain.from_iterable(references))
         accuracy = tags.micro()["recall"]
         if not self.has_spans:
             return Scores({"accuracy": accuracy}, tags.classes())
-        spans = Counts.of_sets(_placed_spans(predictions), _placed_spans(references))
+        spans = ClassCounts.of_sets(_placed_spans(predictions), _placed_spans(references))
         token_f1 = tags.without("O").micro()["f1"]
         return Scores({**spans.micro(), "token_f1": token_f1, "accuracy": accuracy}, spans.classes())
 
