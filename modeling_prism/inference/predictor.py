@@ -1,13 +1,12 @@
 """From raw text to predictions, with a saved model or an ONNX export."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from multiprocessing.reduction import ForkingPickler
 from numbers import Integral, Real
 from typing import Any, overload
 
 from ..core.errors import InputError
-from ..core.spans import SplitText
 from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..core.words import WordFinder
 from ..files.hub import fetch_model
@@ -100,23 +99,6 @@ class Predictor:
             return runner.answer(runner.split(texts, pretokenized), options)
         _check_is_list(texts)
         return runner.answers((runner.split(text, pretokenized) for text in texts), options)
-
-    @property
-    def _task(self) -> Any:
-        return self._runner.spec
-
-    @classmethod
-    def _of(cls, engine: Engine) -> "Predictor":
-        return predictor_for(engine)
-
-    def _split(self, text: Text, pretokenized: bool) -> SplitText:
-        return self._runner.split(text, pretokenized)
-
-    def _batches(self, texts: Iterable[SplitText]) -> Iterator[list[SplitText]]:
-        return self._runner.batches(texts)
-
-    def _predict(self, batch: list[SplitText]) -> list[Answer]:
-        return self._runner.answers(batch, AnswerOptions())
 
 
 ForkingPickler.register(Predictor, lambda predictor: predictor._origin.reduce(same_machine=True))

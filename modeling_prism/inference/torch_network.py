@@ -86,7 +86,6 @@ class TorchEngine(Engine):
     def __init__(self, model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, threads: int | None = None) -> None:
         self._model, self._lookup, self._threads = with_head(model).eval(), lookup_of(tokenizer), threads
         super().__init__(task_spec(self._model, tokenizer))
-        self.task = self.spec
 
     @torch.inference_mode()
     def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
@@ -114,6 +113,3 @@ def _torch_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(usual)
-
-
-TorchNetwork = TorchEngine
