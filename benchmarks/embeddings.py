@@ -35,7 +35,7 @@ from modeling_prism.facet_tools.training import char_lm, context_selection, mini
 from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.files.workspace import read_json, write_json
 from modeling_prism.inference.predictor import predictor_for
-from modeling_prism.inference.torch_network import TorchEngine
+from modeling_prism.inference.torch_engine import TorchEngine
 from modeling_prism.training.fitting import fit
 from modeling_prism.training.presets import default_facets
 from modeling_prism.training.recipe import Recipe

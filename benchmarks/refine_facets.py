@@ -39,7 +39,7 @@ from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.facet_tools.word_lists import read_groups, read_words
 from modeling_prism.facets.knowing import knows
 from modeling_prism.inference.predictor import predictor_for
-from modeling_prism.inference.torch_network import TorchEngine
+from modeling_prism.inference.torch_engine import TorchEngine
 from modeling_prism.training.building import new_model
 from modeling_prism.training.fitting import fit
 from modeling_prism.training.recipe import Recipe

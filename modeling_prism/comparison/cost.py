@@ -16,7 +16,7 @@ from ..core.tokenization_prism import PrismTokenizer, lookup_of
 from ..core.words import WordFinder
 from ..evaluation.tfidf import TfidfModel
 from ..inference.predictor import predictor_for
-from ..inference.torch_network import TorchEngine
+from ..inference.torch_engine import TorchEngine
 
 TIMED_WORDS = 20_000  # enough for the words' own cost to outweigh a call's
 LEAST_SECONDS = 0.03  # of a timing: twice the step of the CPU clock on Windows

@@ -16,7 +16,7 @@ from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.workspace import write_json
 from ..inference.predictor import predictor_for
-from ..inference.torch_network import TorchEngine
+from ..inference.torch_engine import TorchEngine
 from ..training.fitting import fit
 from .cost import measure_cost, measure_tfidf_cost
 from .inputs import Trial

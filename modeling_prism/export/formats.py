@@ -17,7 +17,7 @@ from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
 from ..inference.predictor import Predictor, predictor_for
-from ..inference.torch_network import TorchEngine, load_model
+from ..inference.torch_engine import TorchEngine, load_model
 from ..publishing.cards import write_facet_card, write_model_card
 from ..publishing.commands import command_line
 from ..publishing.model_folder import save_model

@@ -10,7 +10,7 @@ from ..core.task_kind import TaskSpec
 from ..core.task_single_label import SingleLabel
 from ..core.tokenization_prism import PrismTokenizer
 from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
-from ..inference.torch_network import task_spec, with_head
+from ..inference.torch_engine import task_spec, with_head
 from .onnx_graph import onnx_graph
 from .runtime_code import PACKAGE, runtime_files
 

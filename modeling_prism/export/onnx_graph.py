@@ -19,7 +19,7 @@ from ..core.errors import import_extra
 from ..core.heads import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
 from ..core.modeling_prism import PrismForSequenceClassification
 from ..core.pretrained import head_outputs
-from ..inference.torch_network import HeadModel
+from ..inference.torch_engine import HeadModel
 
 _OPSET, _IR_VERSION = 18, 8
 

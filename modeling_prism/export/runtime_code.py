@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PACKAGE = Path(__file__).parents[1]
-_ENTRY_POINTS = ("cli.predict", "inference.predictor", "inference.onnx_network")
+_ENTRY_POINTS = ("cli.predict", "inference.predictor", "inference.onnx_engine")
 _LIBRARIES = {"numpy", "tokenizers", "onnxruntime", *sys.stdlib_module_names}
 _COMPILED = "inference.native"  # it would run only on the machine that made the export
 

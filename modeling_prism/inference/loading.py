@@ -9,7 +9,7 @@ from ..core.errors import InputError, check_choice
 from ..files.names import TASK_FILE
 from ..files.saved_model import SavedModel
 from .engine import Engine
-from .onnx_network import OnnxEngine
+from .onnx_engine import OnnxEngine
 
 ENGINES = ("auto", "native", "onnx", "torch")
 _NOT_COMPILED = "word-prisms was installed without its native engine. Install a C compiler, then word-prisms again."
@@ -66,6 +66,6 @@ def _warn_not_compiled() -> None:
 def _torch_engine(saved: SavedModel, threads: int | None) -> Engine:
     if find_spec("torch") is None or find_spec("transformers") is None:
         raise InputError(f"Only the torch engine can run {saved.source} here. Run: pip install torch transformers")
-    from .torch_network import TorchEngine, load_saved
+    from .torch_engine import TorchEngine, load_saved
 
     return TorchEngine(*load_saved(saved), threads=threads)

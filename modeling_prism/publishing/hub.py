@@ -112,7 +112,7 @@ def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -
     """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
     if "config.json" in files and "modules.json" not in files:
         from ..core.pretrained import collapses
-        from ..inference.torch_network import load_model
+        from ..inference.torch_engine import load_model
 
         model, tokenizer = load_model(folder)  # which also shows that it is whole
         is_uncollapsed = collapses(model.config) and not model.config.collapsed

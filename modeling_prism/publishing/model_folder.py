@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def save_model(model: "PrismPreTrainedModel", tokenizer: "PrismTokenizer", folder: Path, *, name: str) -> None:
     """The model, its tokenizer, its code and its card, whose snippet loads it as `name`."""
-    from ..inference.torch_network import quiet_transformers
+    from ..inference.torch_engine import quiet_transformers
 
     with quiet_transformers():
         model.save_pretrained(folder)

@@ -23,7 +23,7 @@ from ..facets.facet import Facet
 from ..files.folders import output_folder, own_files
 from ..files.names import RESULTS_FILE
 from ..inference.predictor import predictor_for
-from ..inference.torch_network import TorchEngine, load_model
+from ..inference.torch_engine import TorchEngine, load_model
 from ..publishing.commands import command_line
 from ..publishing.hub import open_repository, push_folder
 from ..publishing.model_folder import save_model

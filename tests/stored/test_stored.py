@@ -11,7 +11,7 @@ from transformers import pipeline
 from modeling_prism import Predictor, load_facet
 from modeling_prism.core import tables as layout
 from modeling_prism.facets import storage
-from modeling_prism.inference import onnx_network
+from modeling_prism.inference import onnx_engine
 
 HERE = Path(__file__).parent
 FOLDERS = sorted(path.parent for path in HERE.glob("v*/*/expected.json"))
@@ -58,7 +58,7 @@ def test_a_stored_model_gives_the_same_through_the_pipeline(folder):
     [
         ("config.json", layout.FORMAT_VERSION),
         ("facet.json", storage.FORMAT_VERSION),
-        ("predictor.json", onnx_network.FORMAT_VERSION),
+        ("predictor.json", onnx_engine.FORMAT_VERSION),
     ],
 )
 def test_every_format_version_is_kept(file, newest):

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 
 from ...core.errors import InputError
 from ...core.tables import chunks
-from ...inference.torch_network import quiet_transformers
+from ...inference.torch_engine import quiet_transformers
 from .pieces import Window
 
 _LONGEST = 512  # pieces, for a model that states no limit

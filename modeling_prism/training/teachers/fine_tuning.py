@@ -27,7 +27,7 @@ from ...core.task_kind import TaskKind
 from ...data.splits import example_keys
 from ...evaluation.scoring import gold_labels
 from ...files.workspace import read_json
-from ...inference.torch_network import quiet_transformers
+from ...inference.torch_engine import quiet_transformers
 from .encoder import Encoder
 from .ready import TransformerTeacher, model_class
 from .targets import Targets

@@ -12,7 +12,7 @@ from ...core.errors import InputError
 from ...core.tables import chunks
 from ...core.task_kind import TaskKind, TaskSpec
 from ...core.task_kinds import task_kind
-from ...inference.torch_network import load_model, task_spec, with_head
+from ...inference.torch_engine import load_model, task_spec, with_head
 from .encoder import Encoder
 from .pieces import Text, Window, text_windows, without_capitals, word_windows
 from .teacher import Teacher, digest_of
