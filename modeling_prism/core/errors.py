@@ -9,7 +9,7 @@ from types import ModuleType
 _FLAG = re.compile(
     r"""
       `[^`\n]*` | (?<!\w)'[^'\n]*' | (?<!\w)"[^"\n]*"            # code and users' text stay as they are,
-    | (?:Run|run|one):\ [^\n]* | \bprism\ [a-z]+(?:\ \S+)?\ --[^\n]*  # and so do commands to type
+    | (?<!\S)(?:Run|run|Train\ one):\ [^\n]* | \bprism\ [a-z]+(?:\ \S+)?\ --[^\n]*  # and so do commands to type
     | (?<![^\s(])--(?!help\b)(?P<name>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?![\w/-])
     """,
     re.VERBOSE,

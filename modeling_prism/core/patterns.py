@@ -4,14 +4,17 @@ No word holds a space and no rule looks across one, which `WordFinder` relies on
 """
 
 from functools import cache
-from itertools import product
+from itertools import groupby, product
 
-JOINERS = "\u200c\u200d"
+JOINERS = "\u200c\u200d\u180e"  # the last is Mongolian's vowel separator
 _DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-_SELECTORS = "\ufe0e\ufe0f"  # which ask for a character as text or as an emoji
+# Marks that choose a character's shape, such as its emoji form, and the grapheme joiner.
+_SELECTORS = "".join(map(chr, range(0xFE00, 0xFE10))) + "\u034f"
+# The soft hyphen, word joiners, invisible operators and obsolete shaping controls.
+_FORMATTING = "\u00ad\ufeff\u2060\u2061\u2062\u2063\u2064\u206a\u206b\u206c\u206d\u206e\u206f"
 _ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
-INVISIBLE = f"\u00ad\u2060\ufeff{_DIRECTION_MARKS}{_SELECTORS}{_ZERO_WIDTH_SPACE}"  # first: soft hyphen, word joiners
-APOSTROPHES = "'’‘ʼ"
+INVISIBLE = _FORMATTING + _DIRECTION_MARKS + _SELECTORS + _ZERO_WIDTH_SPACE
+APOSTROPHES = "'’‘ʼ´′＇"
 HYPHENS = "\u2010\u2011-"
 
 ABBREVIATIONS = (
@@ -22,7 +25,12 @@ ABBREVIATIONS = (
 
 def _escaped(characters: str) -> str:
     """The inside of a character class, in a form that can be read in a saved file."""
-    return "".join(rf"\x{{{ord(character):x}}}" for character in characters)
+    codes = sorted(map(ord, characters))
+    ranges = []
+    for _, neighbours in groupby(codes, key=lambda code: code - codes.index(code)):
+        run = [rf"\x{{{code:x}}}" for code in neighbours]
+        ranges.append(run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}")
+    return "".join(ranges)
 
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts without spaces, in which each character is a word
@@ -32,15 +40,17 @@ _NOT = f"(?i:n[{APOSTROPHES}]t)(?!{_LETTER})"
 _CLITIC = f"(?i:[{APOSTROPHES}](?:s|re|ve|ll|d|m)|n[{APOSTROPHES}]t)(?!{_LETTER})"
 
 # An address keeps the brackets that it opens, and leaves the sentence its punctuation.
-_IN_ADDRESS = rf"""[^\s<>"“”()。，、；！？（）{_escaped(_ZERO_WIDTH_SPACE)}]"""
-_PATH = rf"(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*\))+(?<=[\w/=)])"
+_IN_ADDRESS = rf"""[^\s<>"“”()\[\]。，、；！？（）{_escaped(_ZERO_WIDTH_SPACE)}]"""
+_BRACKETS = rf"\((?:{_IN_ADDRESS}|\({_IN_ADDRESS}*\))*\)|\[{_IN_ADDRESS}*\]"
+_PATH = rf"(?:{_IN_ADDRESS}|{_BRACKETS})+(?<=[\w/=)\]])"
 _HOST = rf"(?:(?>{_LETTER}(?:{_LETTER}|-){{0,62}})\.){{1,8}}"  # bounded, or `a.a.a...` would take quadratic time
 _COMMON_ENDING = "com|org|net|edu|gov|info|io"
+_ANY_ENDING = "(?:(?!js/)[a-z]{2,12}|COM|ORG|EDU|GOV)"  # Node.js/React and ASP.NET/C# are two names each
 _ADDRESSES = [
     rf"(?:(?i:https?|ftp)://|www\.){_PATH}",
     rf"{_LETTER}(?>(?:{_LETTER}|[.+-]){{0,63}})@(?:{_LETTER}|-)+(?:\.(?:{_LETTER}|-)+)+",
-    # Without a scheme, it takes a path to tell a country's ending from a missing space. Node.js/React is two names.
-    rf"{_HOST}(?:(?:{_COMMON_ENDING}|app|dev|(?!js)[a-z]{{2}})(?::\d+)?(?=/){_PATH}"
+    # Without a scheme, it takes a path or a query to tell a rare ending from a missing space.
+    rf"{_HOST}(?:{_ANY_ENDING}(?::\d+)?(?=/|\?\w{{1,32}}=){_PATH}"
     rf"|(?:{_COMMON_ENDING})(?:\.[a-z]{{2}})?(?!{_LETTER}))",
 ]
 # At each flag, \X would count the regional indicators back to the start of their run.

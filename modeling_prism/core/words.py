@@ -11,7 +11,7 @@ from itertools import chain, islice
 from tokenizers import Regex, pre_tokenizers
 
 from .errors import InputError, check_choice, for_caller
-from .patterns import ABBREVIATIONS, INVISIBLE, JOINERS, in_linear_time, is_spaceless, is_treebank
+from .patterns import ABBREVIATIONS, APOSTROPHES, HYPHENS, INVISIBLE, JOINERS, in_linear_time, is_spaceless, is_treebank
 from .patterns import DOCUMENT_PATTERN as DOCUMENT_PATTERN
 from .patterns import DOCUMENT_SPACE_PATTERN as DOCUMENT_SPACE_PATTERN
 from .patterns import SPACE_PATTERN as SPACE_PATTERN
@@ -27,8 +27,15 @@ _LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a
 
 _DIGIT = re.compile(r"\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PLAIN = str.maketrans("‘’ʼ“”\u2010\u2011", "'''\"\"--", INVISIBLE)
-_TYPOGRAPHY = re.compile(f"[{''.join(map(chr, _PLAIN))}{JOINERS}]")
+_PLAIN_CHARACTERS = {
+    **dict.fromkeys(APOSTROPHES, "'"),
+    **dict.fromkeys("“”", '"'),
+    **dict.fromkeys(HYPHENS, "-"),
+    **dict.fromkeys(INVISIBLE, ""),
+    **{ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆ"},  # as text from a PDF has them
+}
+_PLAIN = str.maketrans(_PLAIN_CHARACTERS)
+_TYPOGRAPHY = re.compile(f"[{re.escape(''.join(_PLAIN_CHARACTERS))}{JOINERS}]")
 _JOINERS = re.compile(f"[{JOINERS}]")
 # Persian, Sinhala and emoji spell with joiners. The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never do.
 _IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{JOINERS}]+|[{JOINERS}]$")
@@ -161,7 +168,7 @@ def valid_unicode(text: str) -> str:
 def plain_spelling(word: str) -> str:
     """The one form of all the ways to type a word that a reader takes for the same. ASCII stays as it is.
 
-    Accents are composed, quotation marks are straight, and what is invisible is left out.
+    Accents are composed, quotation marks are straight, ligatures are spelt out, and what is invisible is left out.
     """
     if word.isascii():
         return word

@@ -5,7 +5,7 @@ from dataclasses import replace
 from .cells import is_blank, parse_list
 from .columns import INPUT_NAMES, LABEL_NAMES, first_filled, named, plain_name
 from .examples import NoLabelsError, ReadOptions, Records, count, listing, quote, warn
-from .offsets import holds_spans
+from .span_fields import holds_spans
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 

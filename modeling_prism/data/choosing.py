@@ -25,11 +25,13 @@ from .columns import (
     named_labels,
     plain_name,
     span_columns,
+    warn_of_other_labels,
 )
 from .examples import MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records, listing, quote, warn
-from .offsets import holds_spans
+from .span_fields import holds_spans
 
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
+_GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
 _TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
@@ -135,7 +137,7 @@ def _named_labels(records: Records, names: list[str], options: ReadOptions) -> l
     offsets = [name for name in names if holds_spans(columns[name])]
     if offsets and all("." in name or name in offsets for name in named(names, LABEL_NAMES)):
         # No usual name says otherwise. A nested one may well be the list of all labels, as in Ground Truth.
-        return [named_labels(records.origin.source, {name: columns[name] for name in offsets}) or offsets[0]]
+        return [_choose_spans(records.origin.source, offsets)]
     found = named_labels(records.origin.source, columns)
     if options.problem_type == MULTI_LABEL:
         switches = _switch_columns(records, names)
@@ -145,6 +147,15 @@ def _named_labels(records: Records, names: list[str], options: ReadOptions) -> l
         return [found]
     spans = span_columns(columns)
     return spans if records.named and len(spans) == 1 else []
+
+
+def _choose_spans(source: str, names: list[str]) -> str:
+    """A column with a usual name, else the first. A model's guesses, which tools export too, come last."""
+    ranked = list(dict.fromkeys([*named(names, LABEL_NAMES), *names]))
+    chosen, *others = sorted(ranked, key=lambda name: bool(_GUESSES.search(plain_name(name))))
+    if others:
+        warn_of_other_labels(source, chosen, others)
+    return chosen
 
 
 def _switch_columns(records: Records, names: list[str]) -> list[str]:

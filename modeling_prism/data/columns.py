@@ -15,7 +15,7 @@ TOKEN_NAMES = ("tokens", "words", "token", "word", "form", "wort", "mot", "palab
 TEXT_NAMES = (
     *("text", "sentence", "texts", "sentences", "review", "reviewtext", "content", "utterance", "tweet", "tweettext"),
     *("comment", "commenttext", "message", "document", "body", "phrase", "question", "query", "input", "sms"),
-    *("abstract", "description", "headline", "title", "data"),
+    *("abstract", "description", "headline", "title", "data", "textcontent"),
     *("texte", "texto", "testo", "tekst", "kommentar", "commentaire", "comentario", "текст", "文本"),
 )
 PAIR_NAMES = (
@@ -140,11 +140,15 @@ def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     if plain_name(filled[0]) in _SYNTAX_NAMES:
         filled = [name for name in span_columns(columns) if name not in found] + filled
     if len(filled) > 1 and plain_name(filled[0]) not in _SURE_LABEL_NAMES:
-        warn(
-            f"{source}: the labels were read from the column {quote(filled[0])}, not from {listing(filled[1:])}. "
-            "To choose, set --label-column."
-        )
+        warn_of_other_labels(source, filled[0], filled[1:])
     return filled[0]
+
+
+def warn_of_other_labels(source: str, chosen: str, others: Sequence[str]) -> None:
+    warn(
+        f"{source}: the labels were read from the column {quote(chosen)}, not from {listing(others)}. "
+        "To choose, set --label-column."
+    )
 
 
 def span_columns(columns: dict[str, list[Any]]) -> list[str]:

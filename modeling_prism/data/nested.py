@@ -5,23 +5,61 @@ from typing import Any
 
 from ..core.errors import InputError
 from .cells import are_shares
-from .columns import INPUT_NAMES, named
-from .examples import Records, listing
+from .columns import INPUT_NAMES, TOKEN_NAMES, find_column, first_filled, leaf_name, named
+from .examples import ReadOptions, Records, listing
+from .span_fields import holds_spans, with_span_lists
 
 MOST_KEYS = 1000
 _DEEPEST = 8  # no tool's export comes near this
 _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
+_HEADINGS = ("title", "description")  # texts that a group of examples may have of its own
+_MOST_WORDS_IN_A_NAME = 3
+_PHRASE_LISTS = ("examples", "patterns", "utterances", "phrases", "samples")  # a list of other strings may be tokens
 _NUMBER_NAMES = ("label", "class", "score", "id")  # {"label": 1} is a class, where {"spam": 1} is the label spam
 
 
-def with_nested_columns(records: Records) -> Records:
-    return replace(records, columns=nested_columns(records.columns))
+def with_nested_columns(records: Records, options: ReadOptions) -> Records:
+    """Each example as a row, and each of its values in a column."""
+    for _ in range(_DEEPEST):
+        records = replace(records, columns=nested_columns(records.columns))
+        name = _column_of_examples(records.columns, options)
+        if name is None:
+            break
+        records = _one_row_each(records, name)
+    return records
+
+
+def _column_of_examples(columns: dict[str, list[Any]], options: ReadOptions) -> str | None:
+    """Where the examples are, if each row is a group of them, such as an intent with its phrases."""
+    firsts = {name: first_filled(column) for name, column in columns.items()}
+    strings = {name: first for name, first in firsts.items() if isinstance(first, str)}
+    if options.text_column is not None and find_column(list(columns), options.text_column) in strings:
+        return None
+    others = [name for name in strings if leaf_name(name) not in _HEADINGS]
+    if named(others, INPUT_NAMES) or any(len(strings[name].split()) > _MOST_WORDS_IN_A_NAME for name in others):
+        return None
+    lists = {name: first[0] for name, first in firsts.items() if isinstance(first, list)}
+    found = [name for name, item in lists.items() if _has_text(item) and not holds_spans(columns[name])]
+    found = [name for name in found if not named([name], TOKEN_NAMES)]
+    found += [name for name in named(lists, _PHRASE_LISTS) if isinstance(lists[name], str)]
+    if len(found) == 1 and all(isinstance(cell, list | None) for cell in columns[found[0]]):
+        return found[0]
+    return None
+
+
+def _one_row_each(records: Records, name: str) -> Records:
+    """A row for each item of the column's lists, with the other columns of its group."""
+    groups = [cell or [] for cell in records.columns[name]]
+    spread = records.select([row for row, items in enumerate(groups) for _ in items])
+    columns = {other: cells for other, cells in spread.columns.items() if leaf_name(other) not in _HEADINGS}
+    return replace(spread, columns=columns | {name: [item for items in groups for item in items]})
 
 
 def nested_columns(columns: dict[str, list[Any]], depth: int = 0) -> dict[str, list[Any]]:
     """The columns, with those of objects replaced by the objects' own. Objects that hold labels stay whole."""
     flat: dict[str, list[Any]] = {}
     for name, column in columns.items():
+        column = with_span_lists(column)
         keys = _inner_keys(column) if depth < _DEEPEST else []
         if not keys:
             flat[name] = column
@@ -64,7 +102,16 @@ def find_examples(source: str, value: dict[str, Any]) -> list[Any] | None:
         paths = [path for path in paths if path in _WRAPPERS][:1] or with_texts or paths
     if len(paths) > 1:
         raise InputError(f"{source} holds several lists ({listing(paths)}). Save each split in its own file.")
-    return lists[paths[0]] if paths else None
+    return lists[paths[0]] if paths else _examples_by_id(value)
+
+
+def _examples_by_id(value: dict[str, Any], depth: int = 0) -> list[Any] | None:
+    """The values of an object such as {"id1": {"text": ...}, "id2": {"text": ...}}, at any depth."""
+    objects = [item for item in value.values() if isinstance(item, dict)]
+    if len(objects) == len(value) > 1 and all(named(item, INPUT_NAMES) for item in objects):
+        return objects
+    inner = (_examples_by_id(item, depth + 1) for item in objects if depth < _DEEPEST)
+    return next(filter(None, inner), None)
 
 
 def _has_text(example: Any) -> bool:

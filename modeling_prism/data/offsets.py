@@ -10,24 +10,11 @@ from ..core.patterns import TOKEN_PATTERN
 from ..core.words import LINE_BREAK, WordFinder
 from .counting import Span, Word, recount
 from .examples import Examples, Origin, count, quote
+from .span_fields import read_span
 
-# The keys of a span's fields, in lower case and without underscores.
-_KEYS = {
-    "start": ("start", "startoffset", "startchar", "begin", "beginoffset", "startpos", "startindex", "offset"),
-    "end": ("end", "endoffset", "endchar", "endpos", "endindex"),
-    "length": ("length",),
-    "label": ("label", "labels", "type", "tag", "entity", "entitygroup", "entitytype", "category"),
-    "excerpt": ("text",),
-}
 # In CoNLL-2003 a fifth of the sentences have no entity. A few texts say nothing either way.
-_MANY_WITHOUT_SPANS, _FEWEST_TO_WARN = 1 / 3, 3
+_MANY_WITHOUT_SPANS, _FEWEST_TO_WARN = 1 / 4, 3
 _LONG_UNTAGGED_END = 20  # texts without spans at a file's end, where the annotator may have stopped
-
-
-def holds_spans(column: list[Any]) -> bool:
-    """Whether a column has lists of objects with a start, an end and a label."""
-    first = next((cell[0] for cell in column if isinstance(cell, list) and cell), None)
-    return isinstance(first, dict) and {"start", "end", "label"} <= _fields(first).keys()
 
 
 def tag_by_offsets(
@@ -60,7 +47,7 @@ def tag_by_offsets(
     origin.warn(empty, f"skipped {count(len(empty), 'empty text')}.")
     repairs.warn(origin, " Fix the offsets, or cut the text another way with --token-pattern.")
     if not reviewed:
-        _warn_of_texts_without_spans([bool(all_spans[row]) for row in kept], origin.select(kept))
+        _warn_of_texts_without_spans([written[row] for row in kept], origin.select(kept))
     return Examples(columns, origin.select(kept))
 
 
@@ -110,17 +97,23 @@ def _tags(text: str, words: Sequence[Word], spans: list[Span], repairs: SpanRepa
     return tags
 
 
-def _warn_of_texts_without_spans(has_spans: list[bool], origin: Origin) -> None:
+def _warn_of_texts_without_spans(written: list[Any], origin: Origin) -> None:
     """Doccano exports the texts that nobody has opened as it does those in which there was nothing to mark."""
-    without = [row for row, has in enumerate(has_spans) if not has]
-    at_end = len(list(takewhile(lambda has: not has, reversed(has_spans))))
-    are_many = len(without) >= max(_FEWEST_TO_WARN, _MANY_WITHOUT_SPANS * len(has_spans))
-    if are_many or at_end >= _LONG_UNTAGGED_END:
-        origin.warn(
-            without if are_many else without[-at_end:],
-            f"{len(without):,} of {len(has_spans):,} texts have no spans, and will teach the model that they hold no "
-            "entities. If nobody has annotated them, remove them (in Doccano, export only approved documents).",
-        )
+    without = [row for row, spans in enumerate(written) if not spans]
+    at_end = len(list(takewhile(lambda spans: not spans, reversed(written))))
+    if len(without) >= max(_FEWEST_TO_WARN, _MANY_WITHOUT_SPANS * len(written)):
+        doubtful = without
+    elif at_end >= _LONG_UNTAGGED_END:
+        doubtful = without[-at_end:]
+    elif [] in written:  # where that is how a file says "none", a missing list may well say "not yet"
+        doubtful = [row for row in without if written[row] is None]
+    else:
+        doubtful = []
+    origin.warn(
+        doubtful,
+        f"{len(without):,} of {len(written):,} texts have no spans, and will teach the model that they hold no "
+        "entities. If nobody has annotated them, remove them (in Doccano, export only approved documents).",
+    )
 
 
 def _read_spans(text: Any, written: Any) -> list[Span]:
@@ -129,35 +122,4 @@ def _read_spans(text: Any, written: Any) -> list[Span]:
     if not isinstance(written, list):
         raise ValueError(f"{quote(written)} is not a list of spans, as other rows have. Give each row a list.")
     text.encode()  # half a surrogate pair raises here, with a message that shows it
-    return [_read_span(span) for span in written]
-
-
-def _read_span(written: Any) -> Span:
-    values, excerpt = written, None
-    if isinstance(written, dict):
-        fields = _fields(written)
-        values = [fields.get(name) for name in ("start", "end", "label")]
-        excerpt = fields.get("excerpt")
-    match values:
-        case [int(start), int(end), str(label) | int(label) | [str(label)], *_] if str(label).strip():
-            return Span(start, end, str(label).strip(), excerpt if isinstance(excerpt, str) else None)
-        case [int(), int(), [_, _, *_], *_]:
-            raise ValueError(f"the span {quote(written)} has several labels, which is not supported. Keep one.")
-    raise ValueError(f"{quote(written)} is not a span. Give each a start, an end and a label.")
-
-
-def _fields(span: dict[str, Any]) -> dict[str, Any]:
-    """A span's fields, which may lie one object deeper, as in {"label": ..., "location": {"start": ...}}."""
-    values: dict[str, Any] = {}
-    for holder in (*(item for item in span.values() if isinstance(item, dict)), span):
-        for key, value in holder.items():
-            if value is not None and not isinstance(value, dict):
-                values[str(key).lower().replace("_", "")] = value
-    fields = {}
-    for name, keys in _KEYS.items():
-        found = [values[key] for key in keys if key in values]
-        if found:
-            fields[name] = found[0]
-    if "end" not in fields and all(isinstance(fields.get(name), int) for name in ("start", "length")):
-        fields["end"] = fields["start"] + fields["length"]
-    return fields
+    return [read_span(span) for span in written]

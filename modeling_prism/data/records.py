@@ -15,6 +15,7 @@ from .nested import with_nested_columns
 from .offsets import tag_by_offsets
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
+from .span_fields import holds_spans
 
 _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|nr|number)")
 # Labels are tags if this share of the rows has as many of them as words. The other rows are then reported.
@@ -27,9 +28,21 @@ _ZERO_OR_ONE = "Write 0 or 1, or list the other columns in --label-column."
 def examples_from(records: Records, options: ReadOptions) -> Examples:
     if not records.origin.numbers:
         raise InputError(f"{records.origin.source} has no rows of data. Add some examples.")
-    records, options = keep_annotated(with_nested_columns(records), options)
+    records, options = keep_annotated(with_nested_columns(records, options), options)
     choice = choose_columns(records, options)
+    records = _without_unannotated(records, choice.labels[0])
     return replace(_interpret(records, choice, options), chosen=choice.by_option())
+
+
+def _without_unannotated(records: Records, name: str) -> Records:
+    """Less the rows that lack the whole object in which others have their spans, as Ground Truth leaves them."""
+    holder, is_nested, _ = name.partition(".")
+    if not is_nested or not holds_spans(records.columns[name]):
+        return records
+    columns = [column for path, column in records.columns.items() if path.startswith(f"{holder}.")]
+    is_absent = [all(cell is None for cell in cells) for cells in zip(*columns, strict=True)]
+    records.origin.skip([row for row, absent in enumerate(is_absent) if absent], f"no {quote(holder)}")
+    return records.select([row for row, absent in enumerate(is_absent) if not absent])
 
 
 def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Examples:

@@ -51,6 +51,11 @@ def test_webanno_with_stacked_and_partial_spans_and_a_layer_without_features(rea
     assert read(content) == [("Go|on|then", "B-Quote|I-Quote|O")]
 
 
+def test_webanno_whose_values_are_tags(read):
+    content = webanno([ENTITIES], ["1 Mira * B-PER", "2 Voss * I-PER", "3 won _ _"])
+    assert read(content) == [("Mira|Voss|won", "B-PER|I-PER|O")]
+
+
 def test_ids_and_offsets_are_never_the_tokens(read):
     assert read("1-1\t0-4\tOslo\tB-LOC\n1-2\t5-8\twon\tO\n") == [("Oslo|won", "B-LOC|O")]
 
@@ -74,6 +79,10 @@ def test_offsets_however_they_count_line_ends_and_emoji(read, written, counted, 
         json.dumps({"data": {"v2": {"rows": [{"text": t, "label": i} for t, i in TEA]}}}),
         lines({"input": {"text": t}, "output": {"label": i}} for t, i in TEA),
         lines({"doc": {"id": 1, "body": t}, "label": i} for t, i in TEA),
+        json.dumps({"v": 1, "data": {t: {"text": t, "label": i} for t, i in TEA}}),
+        json.dumps({"documents": [{"id": 1, "sentences": [{"text": t, "label": i} for t, i in TEA]}]}),
+        json.dumps([{"intent": i, "description": "a b c d", "examples": [{"text": t}]} for t, i in TEA]),
+        lines({"text": t, "label": i, "comments": [{"text": "a"}, {"text": "b"}]} for t, i in TEA),
     ],
 )
 def test_examples_and_texts_nested_in_json(read, content):
@@ -87,6 +96,9 @@ def test_examples_and_texts_nested_in_json(read, content):
         [{"BeginOffset": s["start"], "EndOffset": s["end"], "Type": s["label"]} for s in SPANS],
         [{"offset": s["start"], "length": s["end"] - s["start"], "category": s["label"]} for s in SPANS],
         [{"label": s["label"], "location": {"start": s["start"], "end": s["end"]}} for s in SPANS],
+        [{"display_name": s["label"], "a": {"b": {"start": str(s["start"]), "end": s["end"] * 1.0}}} for s in SPANS],
+        [{"type": s["label"], "span": [s["start"], s["end"]]} for s in SPANS],
+        {key: [s[key] for s in SPANS] for key in SPANS[0]},
     ],
 )
 @pytest.mark.parametrize("copies", [1, 2])
@@ -99,6 +111,25 @@ def test_spans_nested_under_any_name(read, spans, copies):
     assert read(lines([row] * copies), "--text-column 'source'") == [TAGGED] * copies
 
 
+def test_an_intents_phrases_are_an_example_each(read):
+    intents = [{"tag": "pos", "patterns": ["warm tea", "fine bread"]}, {"tag": "neg", "patterns": ["cold soup"]}]
+    assert sorted(read(json.dumps({"intents": intents}), text_column="patterns")) == sorted(TEA)
+
+
+def test_a_span_may_start_with_its_label(read):
+    assert read(lines([{"text": TEXT, "entities": [["PER", 0, 9], ["LOC", 18, 22]]}])) == [TAGGED]
+
+
+def test_a_models_guesses_are_not_taken_for_the_annotations(read):
+    row = {"text": TEXT, "prediction": SPANS[:1], "annotation": SPANS}
+    assert read(lines([row]), "'annotation', not from 'prediction'") == [TAGGED]
+
+
+def test_rows_that_a_job_left_out_are_skipped(read):
+    rows = [{"text": TEXT, "job": {"entities": SPANS}}, {"text": "Hi", "job": {"entities": []}}, {"text": "Ida left"}]
+    assert read(lines(rows), "line 3: 1 row with no 'job' was skipped") == [TAGGED, ("Hi", "O")]
+
+
 def test_ground_truths_classes_have_their_names(read):
     rows = [{"source": t, "job": 0, "job-metadata": {"class-name": label, "confidence": 0.9}} for t, label in TEA]
     assert read(lines(rows), "--text-column 'source'") == TEA
@@ -107,7 +138,7 @@ def test_ground_truths_classes_have_their_names(read):
     assert read(lines(rows), text_column="source") == [("warm tea", "a|b"), ("warm tea", "c|b")]
 
 
-@pytest.mark.parametrize("form", ["{0}/{2}", "{0}_{2}", "{0}|{2}", "{0}|{1}|{2}", "{0}/{1}/{2}"])
+@pytest.mark.parametrize("form", ["{0}/{2}", "{0}_{2}", "{0}|{2}", "{0}\\{2}", "{0}:{2}", "{0}|{1}|{2}", "{0}/{1}/{2}"])
 def test_tags_joined_to_their_words(write, form):
     sentences = [
         [("Mira", "NNP", "B-PER"), ("and/or", "CC", "O"), ("|", "SYM", "O")],
@@ -118,6 +149,14 @@ def test_tags_joined_to_their_words(write, form):
         "tokens": [["Mira", "and/or", "|"], ["a_b", "/"]],
         "tags": [["B-PER", "O", "O"], ["O", "O"]],
     }
+
+
+def test_a_tagged_word_a_line(read):
+    assert read("Mira/B-PER\nflew/O\n\nIda/B-PER\n") == [("Mira|flew", "B-PER|O"), ("Ida", "B-PER")]
+
+
+def test_a_table_of_tagged_words_is_a_table(read):
+    assert read("text,label\n" + "a/DT dog/NN ran/VBD,x\n" * 3) == [("a/DT dog/NN ran/VBD", "x")] * 3
 
 
 def test_parts_of_speech_joined_to_their_words(read, refusal):
@@ -132,6 +171,18 @@ def test_a_label_a_space_and_the_text(read, labels):
     rows = list(zip(["warm tea, fine", "cold soup", "so, so", "a bun", "tea, hot"], labels * 3, strict=False))
     assert read("".join(f"{label} {text}\n" for text, label in rows)) == rows
     assert read("".join(f"{text} {label}\n" for text, label in rows)) == rows
+
+
+@pytest.mark.parametrize("text", ["a fine film", "fine, long film"])
+def test_a_file_that_is_sorted_by_label(read, text):
+    rows = [(text, "1")] * 1100 + [("not this, no", "0")] * 1100
+    assert read("".join(f"{label} {text}\n" for text, label in rows)) == rows
+
+
+@pytest.mark.parametrize("labels", [("Good", "Bad", "Odd"), ("a", "b", "c")])
+def test_words_as_labels_of_which_one_is_rare(read, labels):
+    rows = [("warm tea", labels[0]), ("some cold soup", labels[1])] * 10 + [("a bun", labels[2])]
+    assert read("".join(f"{label} {text}\n" for text, label in rows), "the first word of each line") == rows
 
 
 def test_a_first_word_like_any_other_is_a_label_only_aloud_or_when_asked(read, refusal):
@@ -186,7 +237,8 @@ def test_many_texts_without_spans_may_never_have_been_annotated(read):
     done, bare = {"text": TEXT, "label": SPANS}, {"text": "Ida left", "label": []}
     assert len(read(lines([done] * 4 + [bare] * 4), "4 of 8 texts have no spans")) == 8
     assert len(read(lines([done] * 80 + [bare] * 20), "lines 81, 82")) == 100
-    assert len(read(lines([done, done, done, bare] * 5))) == 20
+    assert len(read(lines([done, done, done, done, bare] * 4))) == 20
+    assert len(read(lines([*[done] * 9, bare, bare | {"label": None}]), "line 11: 2 of 11")) == 11
     assert len(read(lines([task({"text": TEXT}, label=STUDIO_SPANS), *[task({"text": "Hi"})] * 4]))) == 5
 
 
@@ -203,6 +255,29 @@ def test_prodigys_passes_over_several_labels_are_merged(read):
     answers = {"tea": ("accept", "accept"), "a bus": ("reject", "reject"), "soup": ("accept", "reject")}
     records = [question(t, label, answers[t][n]) for n, label in enumerate(["FOOD", "HOT"]) for t in answers]
     assert read(lines(records)) == [("tea", "FOOD|HOT"), ("a bus", ""), ("soup", "FOOD")]
+
+
+def test_prodigys_answers_that_disagree_or_are_missing_are_told(read):
+    records = [
+        question("tea", "FOOD", "reject"),
+        question("a bus", "FOOD", "reject"),
+        question("tea", "FOOD", "accept"),
+    ]
+    assert read(lines(records), "line 3: the answers about 1 text disagree") == [("tea", "FOOD"), ("a bus", "not_FOOD")]
+    records = [question("tea", "FOOD", "accept"), question("a bus", "HOT", "reject")]
+    assert read(lines(records), "not asked about counts as a no") == [("tea", "FOOD"), ("a bus", "")]
+
+
+def test_prodigys_answers_may_be_the_labels(read):
+    rows = [("tea", "accept"), ("a bus", "reject")]
+    assert read(lines({"text": text, "answer": answer, "_task_hash": 1} for text, answer in rows)) == rows
+    assert read(lines(question(text, "FOOD", answer) for text, answer in rows), label_column="answer") == rows
+
+
+def test_a_span_that_prodigy_accepted_and_then_rejected_is_left_out(read):
+    steps = [(SPANS[0], "accept"), (SPANS[1], "accept"), (SPANS[1], "reject")]
+    records = [question(TEXT, span["label"], answer) | {"spans": [span], "_view_id": "ner"} for span, answer in steps]
+    assert read(lines(records), "is tagged O", "line 3: skipped") == [(TAGGED[0], "B-PER|I-PER|O|O|O|O")]
 
 
 def test_prodigys_single_spans_are_merged(read):

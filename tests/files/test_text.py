@@ -53,7 +53,7 @@ def test_without_detection_the_standard_library_is_enough(monkeypatch):
 
 
 def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_command(capsys):
-    message = "It's '--odd' in a/--b. Lower --max-vocab (or --dim). See `prism train --task`. Run: prism x --format y"
+    message = "a/run: It's '--odd' in a/--b. Lower --max-vocab (or --dim). See `prism train --task`. Run: prism x --format y"
 
     def fail(_):
         try:

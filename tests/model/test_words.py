@@ -68,6 +68,9 @@ def test_released_patterns_and_every_variant_keep_the_fast_path():
         ("Ana’s Li‘s Kenʼs didn’t co\u2011op", "Ana ’s Li ‘s Ken ʼs did n’t co\u2011op"),
         ("(see example.org/a/b), bbc.co.uk/news.", "( see example.org/a/b ) , bbc.co.uk/news ."),
         ("(https://a.org/x_(y)). [a](http://b.io/?c=)", "( https://a.org/x_(y) ) . [ a ] ( http://b.io/?c= )"),
+        ("a\u2063b \u2063 \ufe00 \u206a ᠠ\u180eᠡ don´t Li′s", "a\u2063b ᠠ\u180eᠡ do n´t Li ′s"),
+        ("A.ORG/b, a.museum/b. a.org?b=1 ASP.NET/C", "A.ORG/b , a.museum/b . a.org?b=1 ASP . NET / C"),
+        ("[a.org/b[0]](a.org/c_(d_(e)))", "[ a.org/b[0] ] ( a.org/c_(d_(e)) )"),
         ("Amazon.com's end.It Node.js/React", "Amazon.com 's end . It Node . js / React"),
         ("josé@café.fr, 见https://a.cn/b。好", "josé@café.fr , 见 https://a.cn/b 。 好"),
     ],
@@ -94,7 +97,9 @@ def test_variants_of_the_pattern(options, text, expected):
     assert WordFinder(build_pattern(**options)).words(text) == expected.split(" ")
 
 
-@pytest.mark.parametrize("unit", ["a", "1", "a.", "a-", "a@", "1,", "www.", "www.(", "a.io/", "n'", "+"])
+@pytest.mark.parametrize(
+    "unit", ["a", "1", "a.", "a-", "a@", "1,", "www.", "www.(", "www.[", "a.io?", "a.io/", "n'", "+"]
+)
 def test_a_very_long_stretch_without_spaces_is_kept_whole(unit):
     assert "".join(WordFinder().words(unit * 10_000)) == unit * 10_000
 
@@ -132,9 +137,9 @@ def test_a_pattern_that_finds_no_words_is_refused():
 
 
 SPELLINGS = [
-    "Hélène Dupré 's l'été O'Neil HÉLÈNE \" Zoë",
-    nfd("Hélène Dupré ’s l’été O’Neil HÉLÈNE “ Zoë"),
-    "Hé\xadlène Du\u200dpré ‘s l’été Oʼ\u200eNeil HÉLÈNE ” Zo\u2060ë",
+    "Hélène Dupré 's l'été O'Neil HÉLÈNE \" Zoë fin",
+    nfd("Hélène Dupré ’s l’été O’Neil HÉLÈNE “ Zoë ﬁn"),
+    "Hé\xadlène Du\u200dpré ‘s l´été Oʼ\u200eNeil HÉLÈNE ” Zo\u2060ë fi\u034fn",
 ]
 
 

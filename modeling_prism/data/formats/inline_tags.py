@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...core.errors import InputError
 from ..content import Content
@@ -9,15 +10,23 @@ from ..examples import Examples, Origin, ReadOptions, quote
 from ..schemes import are_parts_of_speech, marks_spans
 from ..sentences import group_tokens
 from ..token_columns import choose_token_columns
+from . import delimited
 
-_JOINERS = "|/_"
+_JOINERS = "|/_\\:"
+_USUAL_JOINERS = "|/"  # with the others, the tags must be of a known kind
 # This share of the words must have a tag. The others are then reported.
 _MOSTLY_TAGGED = 0.8
-_FEWEST_WORDS_A_LINE = 2  # on average. A file with one is a table
+_FEWEST_WORDS_A_LINE = 2  # on average. A file with fewer has a word a line
+
+
+class _Form(NamedTuple):
+    joiner: str
+    tags_each: int
+    word_a_line: bool
 
 
 def recognise(content: Content, options: ReadOptions) -> bool:
-    return _find_form(content.head) is not None
+    return _find_form(content.head) is not None and not delimited.has_header(content.head, options)
 
 
 def _words(line: str) -> list[str]:
@@ -29,36 +38,42 @@ def _is_comment(line: str) -> bool:
     return line.startswith("# ")
 
 
-def _find_form(head: list[str]) -> tuple[str, int] | None:
-    """What joins a word to its tags, and how many it has."""
+def _find_form(head: list[str]) -> _Form | None:
     lines = [_words(line) for line in head if line.strip() and not _is_comment(line)]
     items = [item for line in lines for item in line]
-    if not items or len(items) < _FEWEST_WORDS_A_LINE * len(lines):
+    word_a_line = len(items) == len(lines)
+    if not items or (not word_a_line and len(items) < _FEWEST_WORDS_A_LINE * len(lines)):
         return None
-    for joiner in _JOINERS:
+    for joiner in "/" if word_a_line else _JOINERS:  # with "|", such a file is a table
         joined = [item for item in items if joiner in item[1:-1]]
         if len(joined) < _MOSTLY_TAGGED * len(items):
             continue
-        tags_each = 1 if joiner == "_" else Counter(item.count(joiner) for item in joined).most_common(1)[0][0]
+        is_usual = joiner in _USUAL_JOINERS
+        tags_each = Counter(item.count(joiner) for item in joined).most_common(1)[0][0] if is_usual else 1
         tags = [item.rpartition(joiner)[2] for item in joined]
-        if marks_spans(tags) or are_parts_of_speech(map(str.upper, tags)) or "O" in tags:
-            return joiner, tags_each
-        if joiner != "_" and len(set(tags)) < len(tags) and len(set(map(len, lines))) > 1:  # a table's rows are even
-            return joiner, tags_each
+        are_known = marks_spans(tags) or are_parts_of_speech(map(str.upper, tags)) or "O" in tags
+        recur = len(set(tags)) < len(tags)
+        is_ragged = len(set(map(len, lines))) > 1  # a table's rows are even
+        if are_known or (is_usual and recur and is_ragged):
+            return _Form(joiner, tags_each, word_a_line)
     return None
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
     form = _find_form(content.head)
     assert form is not None
-    joiner, tags_each = form
+    joiner, tags_each, word_a_line = form
     cells: list[str] = []
     numbers: list[int] = []
     starts: list[int] = []
+    between = True  # sentences
     for number, line in enumerate(content.iter_lines(), 1):
         if not line.strip() or _is_comment(line):
+            between = True
             continue
-        starts.append(len(numbers))
+        if between:
+            starts.append(len(numbers))
+        between = not word_a_line
         for item in _words(line):
             word, *tags = item.rsplit(joiner, tags_each)  # from the right, since the word may hold the joiner
             if len(tags) < tags_each or not word or not tags[-1]:

@@ -8,9 +8,9 @@ from typing import Any
 from ...core.errors import InputError
 from ..content import Content
 from ..examples import Examples, NoLabelsError, Origin, ReadOptions, Records, count, quote
-from ..nested import MOST_KEYS, find_examples, leaves
-from ..offsets import holds_spans
+from ..nested import MOST_KEYS, find_examples, nested_columns
 from ..records import examples_from
+from ..span_fields import holds_spans
 from . import label_studio, prodigy
 
 # Annotation tools whose records need more than flattening. Each has `recognise(row)` and `flatten(rows, ...)`.
@@ -82,8 +82,9 @@ def _values(source: str, text: str) -> tuple[list[Any], list[int]]:
     """The JSON values that follow one another in the file, and the line where each starts."""
     decode = json.JSONDecoder().raw_decode
     values, numbers = [], []
-    line, start, end = 1, 0, 0
-    while following := _FILLED.search(text, end):
+    line, start = 1, 0
+    following = _FILLED.search(text)
+    while following:
         line += text.count("\n", start, following.start())
         start = following.start()
         try:
@@ -97,6 +98,7 @@ def _values(source: str, text: str) -> tuple[list[Any], list[int]]:
             raise invalid_json(f"{source}, line {line}", error) from error
         values.append(value)
         numbers.append(line)
+        following = _FILLED.search(text, end)
     return values, numbers
 
 
@@ -130,7 +132,8 @@ def _unwrap(source: str, value: Any) -> list[Any] | None:
         return None
     if label_studio.recognise(value):
         return None
-    if any(holds_spans([leaf]) for leaf in leaves(value).values()):
+    as_one_row = nested_columns({key: [item] for key, item in value.items()})
+    if any(map(holds_spans, as_one_row.values())):
         return None
     return find_examples(source, value)
 

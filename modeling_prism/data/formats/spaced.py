@@ -1,10 +1,11 @@
 """A text a line, whose first word is its label, as in TREC's questions. Or else its last word."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from ...core.errors import InputError
-from ..columns import LABEL_NAMES, TEXT_NAMES, plain_name
+from ..columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, plain_name
 from ..content import Content
 from ..examples import Examples, Origin, ReadOptions, listing, warn
 from ..records import labelled_texts
@@ -13,15 +14,18 @@ from . import delimited
 _LABEL = re.compile(r"""[^,;|"]*[^\W_][^,;|"]*(?<![.!?])""")
 # What the words of prose don't look like: "1", "-1", "SPAM", "LOC:city", "card_lost", "[spam]".
 _PLAINLY_A_LABEL = re.compile(r"[-+]?[\d.]+|[^a-z]*[A-Z]{2}[^a-z]*|.+[:_].*|\[.+\]")
-# Lines that a separator cuts this evenly are a table, whatever their first words are.
+_SEPARATOR_IN_A_WORD = re.compile(r'[,;]\S|[|"]')
+# Sentences without labels may start with few different words too.
+_OPENERS = frozenset({"the", "a", "an", "i", "we", "it", "this", "what", "how", "who", "where", "why", "is", "can"})
+# Lines that a separator cuts this evenly are likely a table.
 _EVEN_AS_A_TABLE = 0.9
 _MOSTLY_FITTING = 0.9
-# How many lines each label must have on average: if it plainly is one, and if it is a word like any other.
-_REPEATS_OF_A_LABEL, _REPEATS_OF_A_WORD = 1.5, 3
+_REPEATS_OF_A_LABEL = 1.5  # lines, on average. Ids look like labels, but have one
+_MOST_RARE_LABELS = 0.05  # the share of lines whose label no other has. Of prose's first words, it is over a tenth
 
 
 def recognise(content: Content, options: ReadOptions) -> bool:
-    return _label_side(content.head, options) is not None
+    return _label_side(content, options) is not None
 
 
 def _cut(line: str, side: int) -> tuple[str, str]:
@@ -38,43 +42,53 @@ def _is_header(line: str, side: int) -> bool:
     return plain_name(label) in LABEL_NAMES and plain_name(text) in TEXT_NAMES
 
 
-def _label_side(head: list[str], options: ReadOptions) -> int | None:
+def _label_side(content: Content, options: ReadOptions) -> int | None:
     """1 if the labels come first, and 2 if they come last."""
+    head = content.head
     if options.text_pair_column is not None or delimited.has_header(head, options):
         return None
     shares = delimited.evenness(head)
-    if shares["\t"] > 0.5 or max(shares.values()) >= _EVEN_AS_A_TABLE:
+    if shares["\t"] > 0.5:
         return None
-    lines = [line for line in head if line.strip()]
-    is_table = max(shares.values()) > 0.5
+    evenness = max(shares.values())
+    has_only_prose_marks = not any(map(_SEPARATOR_IN_A_WORD.search, head))
+    if evenness >= _EVEN_AS_A_TABLE and not has_only_prose_marks:
+        return None
+
+    filled = [line for line in content.lines if line.strip()]
+    sample = filled[:: 1 + len(filled) // SAMPLE_ROWS]  # from all over the file, which may be sorted by label
+    candidates = {}
     for side in (1, 2):
-        if _is_header(lines[0], side):
+        if _is_header(filled[0], side):
             return side
-        rows = [_cut(line, side) for line in lines]
-        rows = [(label, text) for label, text in rows if text and _LABEL.fullmatch(label)]
-        if len(rows) < _MOSTLY_FITTING * len(lines):
-            continue
-        if options.label_column is not None:
-            if str(options.label_column) == str(side):
-                return side
-        elif _are_labels([label for label, _ in rows], words_too=not is_table):
-            return side
-    return None
+        rows = [_cut(line, side) for line in sample]
+        words = [label for label, text in rows if text and _LABEL.fullmatch(label)]
+        if len(words) >= _MOSTLY_FITTING * len(sample):
+            candidates[side] = Counter(words)
+    if evenness >= _EVEN_AS_A_TABLE:  # "good film, 1" is a table's row, and "1 good, long film" is not
+        return 1 if 1 in candidates and _are_plainly_labels(candidates[1]) and options.label_column is None else None
+    if options.label_column is not None:
+        return next((side for side in candidates if str(side) == str(options.label_column)), None)
+
+    plain = [side for side, words in candidates.items() if _are_plainly_labels(words)]
+    if plain or evenness > 0.5:
+        return next(iter(plain), None)
+    return next((side for side, words in candidates.items() if _could_be_labels(words)), None)
 
 
-def _are_labels(words: list[str], *, words_too: bool) -> bool:
-    distinct = set(words)
-    if len(distinct) < 2:
-        return False
-    if all(map(_PLAINLY_A_LABEL.fullmatch, distinct)):
-        return len(words) >= _REPEATS_OF_A_LABEL * len(distinct)
-    # Sentences without labels may start with few different words too, but those have a capital: "What", "How".
-    words_too = words_too and not any(map(str.istitle, distinct))
-    return words_too and len(words) >= _REPEATS_OF_A_WORD * len(distinct) and min(map(words.count, distinct)) > 1
+def _are_plainly_labels(words: Counter[str]) -> bool:
+    recur = words.total() >= _REPEATS_OF_A_LABEL * len(words)
+    return len(words) > 1 and recur and all(map(_PLAINLY_A_LABEL.fullmatch, words))
+
+
+def _could_be_labels(words: Counter[str]) -> bool:
+    once = sum(times == 1 for times in words.values())
+    is_prose = len(_OPENERS.intersection(map(str.lower, words))) > 1  # one may be a label, as in "a", "b", "c"
+    return len(words) > 1 and once <= _MOST_RARE_LABELS * words.total() and not is_prose
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
-    side = _label_side(content.head, options)
+    side = _label_side(content, options)
     assert side is not None
     lines = {number: line for number, line in enumerate(content.iter_lines(), 1) if line.strip()}
     has_header = _is_header(content.head[0], side)

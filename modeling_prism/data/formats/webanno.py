@@ -14,6 +14,7 @@ from ..columns import asked_token_columns
 from ..content import Content
 from ..examples import Examples, NoLabelsError, Origin, ReadOptions, count, listing, quote, warn
 from ..offsets import SpanRepairs, place_span
+from ..schemes import SPAN_TAG
 
 _SPAN_LAYER, _OTHER_LAYERS = "#T_SP=", ("#T_CH=", "#T_RL=")
 _TOKEN_ID = re.compile(r"(?P<sentence>\d+)-\d+(?P<part>\.\d+)?")
@@ -45,6 +46,8 @@ def read(content: Content, options: ReadOptions) -> Examples:
     tokens = list(_tokens(content, len(names)))
     name = _choose(source, names, likely, tokens, options)
     place, layer = names.index(name), name.partition(".")[0]
+    values = {token.cells[place] for token in tokens} - {"_"}
+    are_tags = all(map(SPAN_TAG.fullmatch, values)) and not any(value.endswith("]") for value in values)  # B-PER
 
     columns: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
     lines: list[int] = []
@@ -56,6 +59,8 @@ def read(content: Content, options: ReadOptions) -> Examples:
             raise InputError(f"{source}, line {sentence[0].line}: a part of a token comes without it. Export again.")
         if name in _OF_EVERY_TOKEN:
             tags = [_unescaped(token.cells[place]) for token in words]
+        elif are_tags:
+            tags = ["O" if token.cells[place] == "_" else _unescaped(token.cells[place]) for token in words]
         else:
             tags = _span_tags(sentence, place, layer, repairs, len(lines))
         columns["tokens"].append([token.word for token in words])
