@@ -10,9 +10,12 @@ from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_o
 from ..core.words import FALLBACKS
 from ..facets.facet import Facet
 from ..facets.from_model import collapsed_facet
+from .saved_code import with_our_classes
 
 
 def model_to_facet(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> Facet:
+    """The code that release 0.1 saved beside its models calls it by this module's name and its own."""
+    model, tokenizer = with_our_classes(model, tokenizer)
     collapsed = model if model.config.collapsed else model.collapse()
     return collapsed_facet(
         PurePath(model.name_or_path or "").name or "prism",
