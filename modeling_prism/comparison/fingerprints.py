@@ -35,6 +35,9 @@ def facet_digest(facet: Facet) -> str:
             if array is not None:
                 for part in chunks(len(array)):
                     digest.update(array[part].tobytes())
+    if facet.lstm is not None:
+        for _, weight in sorted(facet.lstm.weights.items()):
+            digest.update(weight.tobytes())
     return digest.hexdigest()
 
 
