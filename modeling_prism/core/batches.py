@@ -42,12 +42,13 @@ class WordBatch(NamedTuple):
                 "Pass all that the tokenizer returns: model(**tokenizer(text, return_tensors='pt'))."
             )
         is_piece = piece_ids != PAD_ID
-        if piece_counts.shape != input_ids.shape or not piece_counts.long().sum(1).equal(is_piece.sum(1)):
+        pieces_in_row = is_piece.sum(1)
+        if piece_counts.shape != input_ids.shape or not piece_counts.long().sum(1).equal(pieces_in_row):
             raise InputError(
                 "input_ids, piece_ids and piece_counts do not belong together. "
                 "Let the tokenizer do the padding and the truncation."
             )
-        places = mask.flatten().nonzero().squeeze(1)
+        places = mask.flatten().nonzero().squeeze(1)  # of the words, in the flattened batch
         ids = input_ids.flatten().long()[places]
 
         # Words with one id are one word. All unlisted words have UNK_ID, so each gets a negative key of its own.
@@ -55,15 +56,19 @@ class WordBatch(NamedTuple):
         keys = torch.where(ids > UNK_ID, ids, -1 - places)
         distinct_keys, index = keys.unique(return_inverse=True)
         a_place_of_each = torch.empty_like(distinct_keys).scatter_(0, index, places)
-        pieces, counts = _select_bags(piece_ids[is_piece].long(), piece_counts.flatten().long(), a_place_of_each)
+        word_ids = distinct_keys.clamp(min=UNK_ID)
+        all_pieces = piece_ids[is_piece].long()
+        all_counts = piece_counts.flatten().long()
+        pieces, counts = _select_bags(all_pieces, all_counts, a_place_of_each)
 
         is_second = torch.zeros_like(mask) if token_type_ids is None else token_type_ids.bool()
-        lengths = torch.stack([(mask & ~is_second).sum(1), (mask & is_second).sum(1)], dim=1)
-        return cls(distinct_keys.clamp(min=UNK_ID), pieces, counts, index, lengths)
+        first_lengths = (mask & ~is_second).sum(1)
+        second_lengths = (mask & is_second).sum(1)
+        return cls(word_ids, pieces, counts, index, torch.stack([first_lengths, second_lengths], dim=1))
 
     def hashes(self) -> Tensor:
         """(words,) the hash of the word at each place."""
-        found = -self.piece_ids[self.piece_ids < 0]
+        found = -self.piece_ids[self.piece_ids < 0]  # a hash travels as a word's one negative piece id
         if len(found) != len(self.word_ids):
             raise InputError(
                 "This model needs word hashes. Encode texts with its own tokenizer, after from_facets, or load the "
@@ -76,9 +81,11 @@ class WordBatch(NamedTuple):
         if (self.piece_ids >= vocab_size + sum(piece_sizes)).any() or (self.word_ids >= vocab_size).any():
             raise InputError("These ids are from another model's tokenizer. Use the one that was saved with the model.")
         owners = torch.repeat_interleave(self.piece_counts)  # the distinct word that each piece belongs to
+        # A piece id within the vocabulary is that of the word's fallback spelling, which stands in for [UNK].
         is_fallback = (self.piece_ids > PAD_ID) & (self.piece_ids < vocab_size)
         entries = self.word_ids.index_put((owners[is_fallback],), self.piece_ids[is_fallback])
-        bags = []
+
+        bags = []  # after the vocabulary, each piece table has the next range of ids
         first_id = vocab_size
         for size in piece_sizes:
             in_table = (self.piece_ids >= first_id) & (self.piece_ids < first_id + size)

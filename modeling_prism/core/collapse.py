@@ -49,9 +49,12 @@ def _word_table(tables: Sequence[FrozenTable], method: LinearMethod, vocab_size:
     reach = [method.columns(table.spec["facet"]) for table in tables] or [slice(0, method.output_dim)]
     columns = slice(min(each.start for each in reach), max(each.stop for each in reach))
 
+    # One vector is made for each kind of word, from its first word, and they keep the vocabulary's order.
     _, firsts, kinds = np.unique(word_kinds(tables, vocab_size), return_index=True, return_inverse=True)
-    examples = np.sort(firsts)  # the first is [PAD], which stands for every unknown word
-    rows = (np.searchsorted(examples, firsts[kinds]) - 1).astype(np.int32)
+    examples = np.sort(firsts)
+    example_of_word = np.searchsorted(examples, firsts[kinds])
+    # The first example is [PAD], which stands for every unknown word. Its vector is `unknown`, with the row -1.
+    rows = (example_of_word - 1).astype(np.int32)
     assert rows[UNK_ID] == -1
 
     values = np.empty((len(examples), columns.stop - columns.start), dtype=np.float32)

@@ -28,14 +28,15 @@ class CrfLoss(torch.autograd.Function):
         ctx: Any, scores: Tensor, transitions: Tensor, legal: np.ndarray, allowed: np.ndarray, lengths: np.ndarray
     ) -> Tensor:
         order, steps = time_major(lengths)
-        every = scores.detach().cpu().double().numpy()[order]
-        both = np.stack([every, np.where(allowed[order], every, -np.inf)])
+        all_scores = scores.detach().cpu().double().numpy()[order]
+        allowed_scores = np.where(allowed[order], all_scores, -np.inf)
+        both = np.stack([all_scores, allowed_scores])  # the two sums are worked out together
         legal_weights = np.exp(transitions.detach().cpu().double().numpy()) * legal
         with np.errstate(all="ignore"):  # weights that have diverged give a loss of NaN, as in torch
-            log_sums, marginals, step_counts = _forward_backward(both, legal_weights + _TINY, steps)
-            d_scores = np.empty_like(every)
+            log_sums, marginals, d_weights = _forward_backward(both, legal_weights + _TINY, steps)
+            d_scores = np.empty_like(all_scores)
             d_scores[order] = marginals[0] - marginals[1]
-            d_transitions = (step_counts[0] - step_counts[1]) * legal_weights
+            d_transitions = (d_weights[0] - d_weights[1]) * legal_weights
         d_scores[np.abs(d_scores) < _TINY] = 0  # products of such numbers underflow, which slows a CPU many times over
         ctx.save_for_backward(torch.from_numpy(d_scores).to(scores), torch.from_numpy(d_transitions).to(transitions))
         return scores.new_tensor(log_sums[0] - log_sums[1])
@@ -54,8 +55,10 @@ def _forward_backward(
 
     Those are by the scores, which are the tags' marginals, and by the transitions' `weights`.
     """
-    inner, opening, closing = weights[:-1, :-1], weights[-1, :-1], weights[:-1, -1]
-    peaks = scores.max(axis=2, keepdims=True)
+    inner = weights[:-1, :-1]  # from a word to the next
+    opening = weights[-1, :-1]  # from a text's start
+    closing = weights[:-1, -1]  # to its end
+    peaks = scores.max(axis=2, keepdims=True)  # taken out before the exponential, and put back in `log_sums`
     own = np.exp(scores - peaks)
 
     # The weight of the paths up to and with each word, rescaled by `totals` so that it sums to 1.
@@ -63,16 +66,18 @@ def _forward_backward(
     last = 0
     for start, count in steps:
         now = slice(start, start + count)
-        paths = own[:, now] * (before[:, last : last + count] @ inner if start else opening)
+        incoming = opening if start == 0 else before[:, last : last + count] @ inner
+        paths = own[:, now] * incoming
         totals[:, now] = paths.sum(axis=2, keepdims=True)
         before[:, now] = paths / totals[:, now]
         last = start
 
     # A step's words follow the first words of the step before it. The others there end their texts.
     counts = np.array([count for _, count in steps])
-    first = counts[0]
-    previous = np.arange(first, own.shape[1]) - np.repeat(counts[:-1], counts[1:])
-    is_end = np.ones(own.shape[1], dtype=bool)
+    texts, words = counts[0], counts.sum()
+    distances = np.repeat(counts[:-1], counts[1:])  # back to the word before, for all but the texts' first words
+    previous = np.arange(texts, words) - distances
+    is_end = np.ones(words, dtype=bool)
     is_end[previous] = False
     end_totals = before[:, is_end] @ closing[:, None]
 
@@ -89,8 +94,9 @@ def _forward_backward(
             after[:, last : last + count] = arriving[:, now] @ inner.T
 
     d_weights = np.zeros((len(scores), *weights.shape))
-    d_weights[:, :-1, :-1] = before[:, previous].swapaxes(1, 2) @ arriving[:, first:]
-    d_weights[:, -1, :-1] = arriving[:, :first].sum(axis=1)
+    d_inner = before[:, previous].swapaxes(1, 2) @ arriving[:, texts:]
+    d_weights[:, :-1, :-1] = d_inner
+    d_weights[:, -1, :-1] = arriving[:, :texts].sum(axis=1)
     d_weights[:, :-1, -1] = (before[:, is_end] / end_totals).sum(axis=1)
     log_sums = (np.log(totals) + peaks).sum(axis=(1, 2)) + np.log(end_totals).sum(axis=(1, 2))
     return log_sums, before * after, d_weights

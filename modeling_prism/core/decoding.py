@@ -14,7 +14,7 @@ from .packing import time_major
 from .spans import is_span_scheme, split_tag
 from .tables import chunks
 
-_ILLEGAL = -1e4
+_ILLEGAL = -1e4  # stands for minus infinity, so that the logits stay finite
 _MARGIN = 1e-5  # keeps ties, and a softmax's rounding, from moving an argmax off the best path
 _LAST_WORD = {"B": "S", "I": "E"}  # BIOES's prefix for a word that ends its span
 _CACHED_SUMS = 2**16  # as many floats as fit in the processor's cache
@@ -43,25 +43,24 @@ class Chain:
 
     def __init__(self, labels: Sequence[str], *, crf: bool = True) -> None:
         has_spans = is_span_scheme(labels)
-        parts = [split_tag(label) if has_spans else ("O", "") for label in labels]
-        twins = [number for number, (prefix, _) in enumerate(parts) if crf and prefix != "O"]
-        parts += [(_LAST_WORD[parts[number][0]], parts[number][1]) for number in twins]
+        parts = [split_tag(label) if has_spans else ("O", "") for label in labels]  # each tag's prefix and type
         self.labels = len(labels)
-        self.label_of = np.array([*range(len(labels)), *twins], dtype=np.int64)
-        self.tags = [*labels, *(_LAST_WORD[labels[number][0]] + labels[number][1:] for number in twins)]
+        self.tags = list(labels)
+        label_of = list(range(len(labels)))
+        for number, label in enumerate(labels):
+            prefix, span_type = parts[number]
+            if crf and prefix != "O":
+                parts.append((_LAST_WORD[prefix], span_type))
+                self.tags.append(_LAST_WORD[prefix] + label[1:])
+                label_of.append(number)
+        self.label_of = np.array(label_of, dtype=np.int64)
 
         # A type without a B label, as in the IO scheme, opens with its I.
-        numbers = {part: number for number, part in enumerate(parts)}
-        self.opening = np.array([prefix not in "IE" or ("B", kind) not in numbers for prefix, kind in parts])
+        types_with_b = {span_type for prefix, span_type in parts if prefix == "B"}
+        self.opening = np.array([prefix not in "IE" or span_type not in types_with_b for prefix, span_type in parts])
         self.closing = np.array([not crf or prefix not in "BI" for prefix, _ in parts])
-        pairs = [
-            (numbers[earlier, kind], target)
-            for target, (prefix, kind) in enumerate(parts)
-            for earlier in "BI"
-            if prefix in "IE" and (earlier, kind) in numbers
-        ]
-        self.links = Links(*np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
-        self._types = np.unique([kind for _, kind in parts], return_inverse=True)[1]
+        self.links = _links(parts)
+        _, self._types = np.unique([span_type for _, span_type in parts], return_inverse=True)
 
     @cached_property
     def legal(self) -> np.ndarray:
@@ -81,7 +80,8 @@ class Chain:
         text_starts = np.cumsum(lengths) - lengths
         is_first[text_starts[lengths > 0]] = True
         types = self._types[own]
-        follows_other_type = np.roll(known, 1) & (np.roll(types, 1) != types)
+        previous_known, previous_types = np.roll(known, 1), np.roll(types, 1)
+        follows_other_type = previous_known & (previous_types != types)
         stray = known & ~self.opening[own] & (is_first | follows_other_type)
         agree[stray] = types[stray, None] == self._types
         return agree
@@ -108,36 +108,55 @@ class Chain:
         """
         if not len(scores) or (transitions is None and self.opening.all()):
             return scores[:, : self.labels]
-        forwards, backwards = self.steps(transitions)
-
-        # All texts take each step together. A position's texts are the first ones of the position before.
         order, positions = time_major(lengths)
-        neighbours = [
-            (slice(previous, previous + count), slice(start, start + count))
-            for (previous, _), (start, count) in pairwise(positions)
-        ]
-        own = scores[order].astype(np.float32)
+        by_tag, path = _forward_backward(scores[order].astype(np.float32), positions, *self.steps(transitions))
 
-        before = own.copy()  # the best path up to and with each word
-        before[: positions[0][1]] += forwards.from_edge
-        for previous, current in neighbours:
-            before[current] = _peak_at_zero(own[current] + forwards(before[previous]))
-
-        after = np.tile(backwards.from_edge, (len(own), 1))  # the best path from the next word on
-        path = (before + after).argmax(axis=1)  # so far right only at each text's last word
-        for previous, current in reversed(neighbours):
-            after[previous] = _peak_at_zero(backwards(own[current] + after[current]))
-            path[previous] = forwards.best_sources(before[previous], path[current])
-
-        by_tag = _peak_at_zero(before + after)
+        # A label has the better value of its tags: itself, and the S or E that is shown as it.
         by_label = by_tag[:, : self.labels]
-        twins = self.label_of[self.labels :]
-        by_label[:, twins] = np.maximum(by_label[:, twins], by_tag[:, self.labels :])
-        shortfalls = np.clip(by_label, _ILLEGAL, -_MARGIN)
-        shortfalls[np.arange(len(path)), self.label_of[path]] = 0
-        result = np.empty_like(shortfalls)
-        result[order] = shortfalls
-        return result
+        shown_as = self.label_of[self.labels :]
+        by_label[:, shown_as] = np.maximum(by_label[:, shown_as], by_tag[:, self.labels :])
+        by_label = np.clip(by_label, _ILLEGAL, -_MARGIN)
+        by_label[np.arange(len(path)), self.label_of[path]] = 0
+
+        in_text_order = np.empty_like(by_label)
+        in_text_order[order] = by_label
+        return in_text_order
+
+
+def _links(parts: Sequence[tuple[str, str]]) -> Links:
+    """An I or an E may follow the B or the I of its type. `parts` are the tags' prefixes and types."""
+    numbers = {part: number for number, part in enumerate(parts)}
+    sources, targets = [], []
+    for target, (prefix, span_type) in enumerate(parts):
+        for earlier in "BI":
+            if prefix in "IE" and (earlier, span_type) in numbers:
+                sources.append(numbers[earlier, span_type])
+                targets.append(target)
+    return Links(np.array(sources, dtype=np.int64), np.array(targets, dtype=np.int64))
+
+
+def _forward_backward(
+    scores: np.ndarray, positions: list[tuple[int, int]], forwards: "Step", backwards: "Step"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag's max-marginal (words, tags) and Viterbi's path (words,), for scores in the order of `time_major`."""
+    # All texts take each step together. A position's texts are the first ones of the position before.
+    neighbours = [
+        (slice(previous, previous + count), slice(start, start + count))
+        for (previous, _), (start, count) in pairwise(positions)
+    ]
+    _, texts = positions[0]
+
+    before = scores.copy()  # the best path up to and with each word
+    before[:texts] += forwards.from_edge
+    for previous, current in neighbours:
+        before[current] = _peak_at_zero(scores[current] + forwards(before[previous]))
+
+    after = np.tile(backwards.from_edge, (len(scores), 1))  # the best path from the next word on
+    path = (before + after).argmax(axis=1)  # so far right only at each text's last word
+    for previous, current in reversed(neighbours):
+        after[previous] = _peak_at_zero(backwards(scores[current] + after[current]))
+        path[previous] = forwards.best_sources(before[previous], path[current])
+    return _peak_at_zero(before + after), path
 
 
 class Step:
@@ -158,12 +177,14 @@ class Step:
             self.from_edge += transitions[-1, :-1]
             self.block = transitions[np.ix_(self.leaving, self.entering)].astype(np.float32)
 
-        is_second = np.ones(len(links.targets), dtype=np.int64)
-        is_second[np.unique(links.targets, return_index=True)[1]] = 0
+        # A tag's first link goes in row 0, and its second in row 1.
+        _, first_links = np.unique(links.targets, return_index=True)
+        rows = np.ones(len(links.targets), dtype=np.int64)
+        rows[first_links] = 0
         self.sources = np.zeros((2, len(entering)), dtype=np.int64)
         self.weights = np.full((2, len(entering)), -np.inf, dtype=np.float32)
-        self.sources[is_second, links.targets] = links.sources
-        self.weights[is_second, links.targets] = 0 if transitions is None else transitions[links]
+        self.sources[rows, links.targets] = links.sources
+        self.weights[rows, links.targets] = 0 if transitions is None else transitions[links]
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
         """(texts, tags): for each tag j, the maximum over i of `paths[text, i]` plus the score of j after i."""
@@ -180,8 +201,8 @@ class Step:
     def best_sources(self, paths: np.ndarray, tags: np.ndarray) -> np.ndarray:
         """(texts,): the i behind that maximum, for one tag j of each text."""
         step_scores = np.full_like(paths, -np.inf)
-        enters = np.flatnonzero(self._is_entering[tags])
-        columns = np.searchsorted(self.entering, tags[enters])
+        enters = np.flatnonzero(self._is_entering[tags])  # the texts whose tag may follow any of `leaving`
+        columns = np.searchsorted(self.entering, tags[enters])  # and that tag's column in `block`
         step_scores[enters[:, None], self.leaving] = 0 if self.block is None else self.block.T[columns]
         texts = np.arange(len(paths))
         for sources, weights in zip(self.sources[:, tags], self.weights[:, tags], strict=True):

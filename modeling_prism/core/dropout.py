@@ -13,6 +13,9 @@ class Dropout(nn.Dropout):
         dropped = round(self.p * _LEVELS)
         if not (self.training and input.is_cpu and 0 < dropped < _LEVELS) or torch.compiler.is_compiling():
             return super().forward(input)
-        draws = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = draws[: input.numel()].ge_(dropped - _LEVELS // 2).view(input.shape)
-        return input * kept.to(input.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)  # all 64 are random
+        draws = bits.view(torch.int16)[: input.numel()]
+        lowest_kept = dropped - _LEVELS // 2  # as the draws start at -_LEVELS / 2
+        kept = draws.ge_(lowest_kept).view(input.shape)
+        scale = _LEVELS / (_LEVELS - dropped)
+        return input * kept.to(input.dtype).mul_(scale)

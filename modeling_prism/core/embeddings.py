@@ -155,7 +155,8 @@ class PrismEmbeddings(nn.Module):
             facets, batch = self._in_context(facets, batch)
         if self.training and self.facet_dropout and len(facets) > 1:
             facets = [nn.functional.dropout1d(vectors, self.facet_dropout) for vectors in facets]
-        return self.method(facets, batch), None if self.method.contextual else batch.index
+        index = None if self.method.contextual else batch.index
+        return self.method(facets, batch), index
 
     def look_up(self, batch: WordBatch, spare: int = 0) -> list[Tensor]:
         """Each facet's vectors, (distinct, dims[f]), of the batch's distinct words, and `spare` rows of zeros."""
@@ -169,8 +170,13 @@ class PrismEmbeddings(nn.Module):
         facets = [torch.zeros(rows + spare, dim, device=entries.device, dtype=torch.float32) for dim in self.dims]
         for table in self.frozen_tables():
             spec = table.spec
-            vectors = table.take(table.rows[entries]) if spec["kind"] == "words" else table.mean(*bags.pop(0))
-            facets[spec["facet"]][:rows, spec["start"] : spec["start"] + spec["dim"]] += vectors
+            if spec["kind"] == "words":
+                vectors = table.take(table.rows[entries])
+            else:
+                piece_rows, piece_counts = bags.pop(0)
+                vectors = table.mean(piece_rows, piece_counts)
+            columns = slice(spec["start"], spec["start"] + spec["dim"])
+            facets[spec["facet"]][:rows, columns] += vectors
         return facets
 
     def _in_context(self, facets: list[Tensor], batch: WordBatch) -> tuple[list[Tensor], WordBatch]:

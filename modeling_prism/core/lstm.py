@@ -21,10 +21,11 @@ class BiLstm(nn.Module):
         super().__init__()
         self.output_dim = 2 * hidden_size
         self.layer_dropout = Dropout(layer_dropout)
-        self.layers = nn.ModuleList(
-            nn.ModuleList(nn.LSTM(width, hidden_size) for _ in ("forwards", "backwards"))
-            for width in [input_dim] + [self.output_dim] * (layers - 1)
-        )
+        self.layers = nn.ModuleList()
+        for depth in range(layers):
+            width = input_dim if depth == 0 else self.output_dim
+            forwards, backwards = nn.LSTM(width, hidden_size), nn.LSTM(width, hidden_size)
+            self.layers.append(nn.ModuleList([forwards, backwards]))
 
     def forward(self, vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
         """(words, output_dim) for the words `vectors[index]`, or `vectors`, which form texts of these `lengths`."""
@@ -47,23 +48,27 @@ class _Group(NamedTuple):
 
 def _groups(text_lengths: Tensor, *, backwards: bool) -> list[_Group]:
     """The result has word w's forward state in row 2w, its backward state in row 2w + 1, and a last row for padding."""
+    device = text_lengths.device
     lengths = text_lengths.flatten().cpu().numpy()
     starts = np.cumsum(lengths) - lengths
     padding_row = 2 * lengths.sum()
     groups = []
     for texts in length_groups(lengths):
-        last = lengths[texts] - 1
-        steps = np.arange(last.max() + 1)[:, None]
+        last = lengths[texts] - 1  # (texts,) each one's last position
+        steps = np.arange(last.max() + 1)[:, None]  # (positions, 1)
+        is_word = steps <= last
         positions = np.maximum(last - steps, 0) if backwards else np.minimum(steps, last)
         places = starts[texts] + positions
-        targets = np.where(steps <= last, 2 * places + int(backwards), padding_row).ravel()
-        groups.append(_Group(*(torch.from_numpy(array).to(text_lengths.device) for array in (places, targets))))
+        rows = 2 * places + int(backwards)
+        targets = np.where(is_word, rows, padding_row).ravel()
+        groups.append(_Group(torch.from_numpy(places).to(device), torch.from_numpy(targets).to(device)))
     return groups
 
 
 def _read_layer(lstms: list[Any], vectors: Tensor, index: Tensor | None, lengths: Tensor) -> Tensor:
+    """(words, 2 * hidden_size): each word's forward state, and then its backward state."""
     hidden_size = lstms[0].hidden_size
-    result = vectors.new_empty(2 * int(lengths.sum()) + 1, hidden_size)
+    result = vectors.new_empty(2 * int(lengths.sum()) + 1, hidden_size)  # with the rows that `_groups` describes
     if vectors.is_cpu and torch.is_autocast_enabled("cpu"):
         # Given float32, torch picks its fused kernel even where the processor lacks one for the lower type.
         vectors = vectors.to(torch.get_autocast_dtype("cpu"))
@@ -88,14 +93,16 @@ class _ProjectedLstm:
     The kernel would also multiply the padding, and work out a gradient for vectors that are frozen.
     """
 
-    def __init__(self, lstm: nn.Module, vectors: Tensor) -> None:
+    def __init__(self, lstm: nn.LSTM, vectors: Tensor) -> None:
+        self.hidden_size = lstm.hidden_size
         input_weights, *others = lstm.parameters()
         self.products = by_row(partial(nn.functional.linear, weight=input_weights), vectors)
         self.weights = [torch.eye(len(input_weights), dtype=input_weights.dtype), *others]
 
     def __call__(self, words: Tensor) -> Tensor:
         gates = self.products.index_select(0, words.flatten()).unflatten(0, words.shape)
-        start = gates.new_zeros(1, words.shape[1], gates.shape[2] // 4)
+        _, texts = words.shape
+        start = gates.new_zeros(1, texts, self.hidden_size)
         states, _, _ = torch.lstm(
             gates,
             (start, start),

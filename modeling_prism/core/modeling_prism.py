@@ -1,4 +1,8 @@
-"""The models: a word prism under an encoder, bare or with a head. Equation 1 is `Prism` in methods.py."""
+"""The models: a word prism under an encoder, bare or with a head. Equation 1 is `Prism` in methods.py.
+
+A head is a model's `_scores`, built from the layers in heads.py. The native engine and the ONNX export each have a
+twin of it, in inference/native/heads.py and export/onnx_graph.py.
+"""
 
 from typing import Any, NamedTuple
 

@@ -12,7 +12,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 EXACT_BETA = 0.5  # at this value Equation 2 is Newton's iteration towards the nearest orthogonal matrix
 _TOLERANCE = 0.015  # on the norm of P^T P - I, which bounds each singular value's distance from 1 by about half of it
-_MOST_HALLEY_STEPS, _MOST_HALLEY_ERROR = 4, 1e3  # beyond these, an SVD is cheaper or more exact
+_NEWTON_REACH = 0.8  # on the norm of (P^T P - I)^2. Beyond it, a singular value may be where Newton crawls or diverges
+_MOST_HALLEY_STEPS = 4  # an SVD is cheaper than more
+_MOST_HALLEY_ERROR = 1e3  # beyond it, an SVD is more exact
 
 _watched: WeakKeyDictionary[nn.Module, tuple[str, float]] = WeakKeyDictionary()
 
@@ -25,26 +27,42 @@ def retract(matrices: Tensor, beta: float) -> None:
     """
     with torch.autocast(matrices.device.type, enabled=False):
         for matrix in matrices:
-            matrix.copy_(_retracted(matrix.float(), beta))
+            if beta == EXACT_BETA:
+                matrix.copy_(_orthogonalised(matrix.float()))
+            else:
+                matrix.copy_(_step(matrix.float(), _error(matrix.float()), beta))
 
 
-def _retracted(matrix: Tensor, beta: float) -> Tensor:
-    rough_steps = 0
+def _error(matrix: Tensor) -> Tensor:
+    """P^T P - I"""
+    error = matrix.T @ matrix
+    error.diagonal().sub_(1)
+    return error
+
+
+def _step(matrix: Tensor, error: Tensor, beta: float) -> Tensor:
+    """Equation 2, written as P - beta P (P^T P - I)."""
+    return torch.addmm(matrix, matrix, error, alpha=-beta)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """By Newton's steps once it is near, and by Halley's or an SVD until then."""
+    halley_steps = 0
     while True:
-        error = matrix.T @ matrix
-        error.diagonal().sub_(1)
+        error = _error(matrix)
         size = float(error.norm())
-        if beta == EXACT_BETA:
-            if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
-                return matrix
-            if size > 1 and (error @ error).norm() > 0.8:  # a singular value may be where Newton crawls or diverges
-                if rough_steps == _MOST_HALLEY_STEPS or size > _MOST_HALLEY_ERROR:
-                    return _nearest_orthogonal(matrix)
-                matrix, rough_steps = _halley_step(matrix, error), rough_steps + 1
-                continue
-        matrix = torch.addmm(matrix, matrix, error, alpha=-beta)
-        if beta != EXACT_BETA or size**2 <= _TOLERANCE:  # a Newton step at least squares the error
+        if not _TOLERANCE < size < torch.inf:  # near enough, or past saving
             return matrix
+        is_far = size > 1 and (error @ error).norm() > _NEWTON_REACH  # the first test spares most steps the product
+        if not is_far:
+            matrix = _step(matrix, error, EXACT_BETA)
+            if size**2 <= _TOLERANCE:  # a Newton step at least squares the error
+                return matrix
+        elif halley_steps == _MOST_HALLEY_STEPS or size > _MOST_HALLEY_ERROR:
+            return _nearest_orthogonal(matrix)
+        else:
+            matrix = _halley_step(matrix, error)
+            halley_steps += 1
 
 
 def _halley_step(matrix: Tensor, error: Tensor) -> Tensor:

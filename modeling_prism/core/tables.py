@@ -16,6 +16,8 @@ from .splitters import Splitter
 from .words import DEFAULT_FALLBACKS, find_row, plain_spelling
 
 TABLE_DTYPES = ("float32", "float16", "int8")
+_CHUNK_ROWS = 16384  # 20 MB of vectors that are 300 wide
+_INT8_PEAK = 127  # what the largest value of a row is scaled to
 _SAFETENSORS_DTYPES = {
     **{"F16": "<f2", "F32": "<f4", "F64": "<f8", "BOOL": "?"},
     **{"I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "U8": "u1", "U32": "<u4"},
@@ -23,7 +25,7 @@ _SAFETENSORS_DTYPES = {
 }
 
 
-def chunks(length: int, size: int = 16384) -> Iterator[slice]:
+def chunks(length: int, size: int = _CHUNK_ROWS) -> Iterator[slice]:
     """Slices for walking a table without holding a second copy of it."""
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
@@ -44,7 +46,8 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         """A float32 copy of these rows."""
-        taken = np.array(self.values[rows], dtype=np.float32, copy=True if isinstance(rows, slice) else None)
+        is_view = isinstance(rows, slice)  # indexing by an array has made a copy already
+        taken = self.values[rows].astype(np.float32, copy=is_view, subok=False)
         return taken if self.scales is None else taken * self.scales[rows, None]
 
     def mean(self, bags: Sequence[Sequence[int]]) -> np.ndarray:
@@ -53,7 +56,7 @@ class Table:
         means = np.zeros((len(bags), self.dim), dtype=np.float32)
         for count in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == count)
-            for part in chunks(len(alike), max(1, 16384 // count)):
+            for part in chunks(len(alike), max(1, _CHUNK_ROWS // count)):
                 rows = np.fromiter(chain.from_iterable(bags[bag] for bag in alike[part]), dtype=np.int64)
                 means[alike[part]] = self.take(rows).reshape(-1, count, self.dim).mean(axis=1)
         return means
@@ -70,7 +73,7 @@ class Table:
             block = self.take(part)
             peaks = np.abs(block).max(axis=1, initial=0)
             if scales is not None:
-                scales[part] = np.where(peaks > 0, peaks / 127, 1)
+                scales[part] = np.where(peaks > 0, peaks / _INT8_PEAK, 1)
                 block = np.rint(block / scales[part, None])
             elif peaks.max() > np.finfo(dtype).max:
                 raise InputError(f"A table holds the value {peaks.max():g}, too large for {dtype}. Use int8 instead.")
