@@ -12,7 +12,7 @@ from .summary import ModelRow
 SCATTER_SIZE = 400
 
 _SCATTER_MARGIN = 12
-_TURNS = 8
+_TURNS = 8  # how often the groups of a scatter plot take turns at being drawn
 
 
 def learning_curves(rows: Sequence[ModelRow], metric: str) -> Chart | None:

@@ -17,6 +17,7 @@ from ..training.recipe import Recipe
 SINGLE = "single"  # each facet alone
 TFIDF = "tfidf"  # no facet and no network
 
+_LARGEST_SEED = 2**32 - 1  # NumPy takes no larger
 _RECIPE_SETTINGS = ("preset", "token_pattern")
 _REFUSED = {
     "method": "List the methods with --methods, or under `methods`.",
@@ -129,8 +130,8 @@ class Variant:
 
 def check_seeds(seeds: Sequence[Any]) -> None:
     for seed in seeds:
-        if type(seed) is not int or not 0 <= seed < 2**32:
-            raise InputError(f"A seed must be a whole number from 0 to 4294967295, not {seed!r}.")
+        if type(seed) is not int or not 0 <= seed <= _LARGEST_SEED:
+            raise InputError(f"A seed must be a whole number from 0 to {_LARGEST_SEED}, not {seed!r}.")
         if seeds.count(seed) > 1:
             raise InputError(f"The seed {seed} is given twice, which would count one run as two. Give each once.")
 

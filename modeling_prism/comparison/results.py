@@ -111,8 +111,10 @@ def _lines(summary: TaskSummary) -> Iterator[str]:
     yield f"{task.name}: {task.metric} {unit} on {len(task.dataset(task.split)):,} {task.split} examples"
     if summary.rows:
         header = ["model", "mean", "sd", "validation", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
-        table = [[*header, "width", "size", "words/s"], *(_cells(summary, row) for row in summary.rows)]
-        table.append([task.trivial_baseline.name, task.measure.text(task.trivial_baseline.metrics[task.metric])])
+        header += ["width", "size", "words/s"]
+        trivial = task.trivial_baseline
+        table = [header, *(_cells(summary, row) for row in summary.rows)]
+        table.append([trivial.name, task.measure.text(trivial.metrics[task.metric])])
         yield from format_table(table, indent=2).split("\n")
     for verdict in summary.verdicts:
         yield from ("", f"{verdict.question} {verdict.answer}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, check_choice
+from ..core.lookup import UNK_ID
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tables import TABLE_DTYPES
@@ -43,7 +44,8 @@ class _Export(NamedTuple):
 
     def listed_words(self, facet: Facet) -> list[str]:
         """Pruning has cut a word table already, but not the whole words among a model's pieces."""
-        return facet.words if self.tokenizer.vocab_size > 2 else facet.words[: self.max_vocab]
+        has_word_table = self.tokenizer.vocab_size > UNK_ID + 1
+        return facet.words if has_word_table else facet.words[: self.max_vocab]
 
     def write_facet_card(self, facet: Facet, folder: Path, form: str) -> None:
         commands = (self.model.config.provenance or {}).get("commands", ())

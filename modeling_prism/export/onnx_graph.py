@@ -22,6 +22,7 @@ from ..core.pretrained import head_outputs
 from ..inference.torch_engine import HeadModel
 
 _OPSET, _IR_VERSION = 18, 8
+_LOWEST = -1e30  # for padding under a maximum. It is finite, so that an empty text's times 0 is 0
 
 
 class _Graph:
@@ -167,7 +168,7 @@ def _pool(graph: _Graph, values: str, mode: str) -> Any:
     """As `heads.pool`: (positions, sequences, width) to (sequences, width)."""
     is_word, lengths = graph("Unsqueeze", _real(graph), [2]), _float_lengths(graph)
     if mode == "max":
-        peaks = graph("ReduceMax", graph("Where", is_word, values, torch.tensor(-1e30)), [0], keepdims=0)
+        peaks = graph("ReduceMax", graph("Where", is_word, values, torch.tensor(_LOWEST)), [0], keepdims=0)
         return graph("Mul", peaks, graph("Sign", lengths))  # zeros for an empty text
     total = graph("ReduceSum", graph("Where", is_word, values, torch.tensor(0)), [0], keepdims=0)
     return total if mode == "sum" else graph("Div", total, graph("Max", lengths, torch.tensor(1)))

@@ -12,7 +12,7 @@ from ..core.splitters import keep_first
 from ..core.tables import TableData
 from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_of
 
-_SPECIAL = UNK_ID + 1
+_SPECIAL = UNK_ID + 1  # the vocabulary starts with [PAD] and [UNK]
 
 
 def shrink(

@@ -127,8 +127,6 @@ class InspectedModel:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        from ..core import modeling_prism as models
-        from ..core.tokenization_prism import PrismTokenizer
+        from ..inference.torch_engine import load_model
 
-        model = getattr(models, self.architecture, models.PrismModel).from_pretrained(self.source)
-        return model, PrismTokenizer.from_pretrained(self.source)
+        return load_model(self.source)

@@ -1,7 +1,7 @@
 """An `Inspection` as text for a terminal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..core.errors import printable
 from ..data.columns import flag
@@ -73,13 +73,21 @@ def _labels(data: DataSummary) -> Iterator[str]:
     sizes = [split.labels_per_example for split in splits if isinstance(split, MultiLabelSplitSummary)]
     if sizes:
         yield from ("", "Examples by their number of labels")
-        yield from _table([["", *data.splits], *([name, *(f"{each[name]:,}" for each in sizes)] for name in sizes[0])])
+        yield from _table_by_split(data, sizes, ",")
 
 
 def _values(data: DataSummary) -> Iterator[str]:
     values = [split.values for split in data.splits.values() if isinstance(split, RegressionSplitSummary)]
     yield "The values to predict"
-    yield from _table([["", *data.splits], *([name, *(f"{each[name]:.4g}" for each in values)] for name in values[0])])
+    yield from _table_by_split(data, values, ".4g")
+
+
+def _table_by_split(data: DataSummary, columns: Sequence[Mapping[str, float]], number_format: str) -> list[str]:
+    """A column for each split, and a row for each of the numbers that the splits have."""
+    rows = [["", *data.splits]]
+    for name in columns[0]:
+        rows.append([name, *(format(column[name], number_format) for column in columns)])
+    return _table(rows)
 
 
 def _overlap(data: DataSummary) -> Iterator[str]:
