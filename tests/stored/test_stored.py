@@ -27,9 +27,20 @@ def test_a_stored_folder_gives_what_it_gave(folder):
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
     assert {"texts", "words"} & set(expected)
     if "texts" in expected:
-        assert Predictor(folder)(expected["texts"]) == tiny.roughly(expected["predictions"])
+        engine = "torch" if folder in MODELS else "onnx"
+        assert Predictor(folder, engine=engine)(expected["texts"]) == tiny.roughly(expected["predictions"])
     if "words" in expected:
         np.testing.assert_allclose(load_facet(folder).embed(expected["words"]), expected["vectors"], atol=1e-5)
+
+
+@pytest.mark.parametrize("folder", MODELS, ids=name_of)
+def test_a_stored_model_gives_the_same_on_the_default_engine(folder):
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    for found, answer in zip(Predictor(folder)(expected["texts"]), expected["predictions"], strict=True):
+        if "value" in answer:  # unlike a probability it may exceed 1, and 16-bit products round in proportion
+            assert found == pytest.approx(answer, abs=1e-4, rel=1e-4)
+        else:
+            assert found == tiny.roughly(answer)
 
 
 @pytest.mark.parametrize("folder", MODELS, ids=name_of)
