@@ -31,14 +31,13 @@ from modeling_prism.facet_tools.training.tokens import Tokens, store_tokens
 MIN_COUNT = 5
 COMMON = 5000  # the most frequent words, whose vectors can be trusted at this corpus size
 HELD_OUT_BATCHES = 60
+MODULE_FILE = "module.pt"
 
 
 class Trained(NamedTuple):
-    """A system's first facet, and for those that torch trains, the module and its job."""
+    """A system's first facet, and the texts and the folders that its check may use."""
 
     folder: Path
-    module: Any
-    job: Any
     corpus: Path
     held_out: Path
     wordnet: Path
@@ -49,8 +48,10 @@ class Trained(NamedTuple):
         store_tokens(find_source(text, folder).passages(settings), folder, settings, trees=False)
         return Tokens(folder, min_count)
 
-    def same_job(self) -> Job:
-        return replace(self.job, folder=Path(mkdtemp(dir=self.scratch)))
+    def module_and_job(self) -> tuple[Any, Job]:
+        """The module that was trained, and a job that trains another in the same way."""
+        module, job = torch.load(self.folder.parent / MODULE_FILE, weights_only=False)
+        return module, replace(job, folder=Path(mkdtemp(dir=self.scratch)))
 
 
 class AllSelected(ContextSelection):
@@ -71,11 +72,12 @@ def _log_marginal(model: ContextSelection, data: Data) -> Tensor:
 
 def context_selection(trained: Trained) -> dict[str, float]:
     """The mean log likelihood of a held-out datum: a word or a sampled zero, in a window of two words each way."""
-    tokens, model = trained.tokens(trained.corpus, MIN_COUNT), trained.module
+    tokens = trained.tokens(trained.corpus, MIN_COUNT)
+    model, job = trained.module_and_job()
     batches = WindowBatches(tokens, 2)
     with seeded(0):
-        plain = AllSelected(len(tokens.words), trained.job.dim, batches.noise)
-    minimize(plain, plain.optimizer(), batches, trained.same_job())
+        plain = AllSelected(len(tokens.words), job.dim, batches.noise)
+    minimize(plain, plain.optimizer(), batches, job)
 
     held_out = trained.tokens(trained.held_out, MIN_COUNT)
     index = {word: rank for rank, word in enumerate(tokens.words)}
@@ -138,10 +140,11 @@ class WordInputs(nn.Embedding):
 
 def language_model(trained: Trained) -> dict[str, Any]:
     """Held-out perplexity, over both directions, beside the same model on word inputs."""
-    tokens, model, dim = trained.tokens(trained.corpus, MIN_COUNT), trained.module, trained.job.dim
+    tokens = trained.tokens(trained.corpus, MIN_COUNT)
+    model, job = trained.module_and_job()
     with seeded(0):
-        on_words = char_lm.LanguageModel(WordInputs(len(tokens.words) + 1, dim), dim, len(tokens.words))
-    char_lm.train_language_model(on_words, tokens.with_rare_words(), trained.same_job())
+        on_words = char_lm.LanguageModel(WordInputs(len(tokens.words) + 1, job.dim), job.dim, len(tokens.words))
+    char_lm.train_language_model(on_words, tokens.with_rare_words(), job)
 
     held_out = trained.tokens(trained.held_out, 1)
     index = {word: rank for rank, word in enumerate(tokens.words)}
@@ -195,8 +198,8 @@ def mammals(trained: Trained) -> dict[str, float]:
         is_ancestor[row[node], row[ancestor]] = True
     ranks, precisions = [], []
     for node in map(row.get, parents):
-        strangers = np.sort(np.delete(apart[node], [node, *np.flatnonzero(is_ancestor[node])]))
-        before = np.searchsorted(strangers, np.sort(apart[node, is_ancestor[node]]))
+        others = np.sort(np.delete(apart[node], [node, *np.flatnonzero(is_ancestor[node])]))
+        before = np.searchsorted(others, np.sort(apart[node, is_ancestor[node]]))
         found = 1 + np.arange(len(before))
         ranks += (1 + before).tolist()
         precisions.append(np.mean(found / (found + before)))

@@ -11,13 +11,12 @@ import json
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import embedding_checks as checks
 import numpy as np
@@ -36,12 +35,14 @@ from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.files.workspace import read_json, write_json
 from modeling_prism.inference.predictor import predictor_for
 from modeling_prism.inference.torch_engine import TorchEngine
-from modeling_prism.training.fitting import fit
+from modeling_prism.training.fitting import fit, resolved_settings
 from modeling_prism.training.presets import default_facets
 from modeling_prism.training.recipe import Recipe
 
 EVERY = 16  # the corpus is every sixteenth article
 SENTENCES, VALIDATION_SENTENCES = 1000, 200
+NOISE_SEEDS = 3  # for the tagger without an added facet, whose spread says what a gain must exceed
+BASELINES = ("w2", "deps", "cbow")  # for their similarity only
 SYSTEMS: dict[str, dict[str, Any]] = {
     "w2": {"contexts": ["w2"]},
     "substitutes": {"contexts": ["substitutes"]},
@@ -66,7 +67,7 @@ CHECKS = {
 
 
 def similarity(folder: Path, intrinsic: Path) -> dict[str, Any]:
-    """On each file's second, fourth... pairs. Settings were chosen on the others."""
+    """On each file's second, fourth... pairs. The others are for choosing settings."""
     facet, found = load_facet(folder), {}
     for key, name in PAIRS.items():
         pairs = read_questions(intrinsic / f"{name}.txt.gz")
@@ -78,29 +79,35 @@ def similarity(folder: Path, intrinsic: Path) -> dict[str, Any]:
     }
 
 
-def measure(name: str, work: Path, data: Path, corpora: Path) -> dict[str, Any]:
+def train(name: str, work: Path, data: Path, corpora: Path) -> dict[str, Any]:
     options = {"lowercase": True, "min_count": checks.MIN_COUNT, "dim": 50} | SYSTEMS[name]
-    options |= {key: corpora / options[key] for key in ("translations", "edges") if key in options}
+    for key in options.keys() & {"translations", "edges"}:
+        options[key] = corpora / options[key]
     shutil.rmtree(work / name, ignore_errors=True)  # a resumed run would look faster than it is
-    with ExitStack() as stack:  # two checks need the module that was trained, which no facet holds
-        spies = [patch.object(each, "minimize", wraps=minibatches.minimize) for each in (char_lm, context_selection)]
-        spies = list(map(stack.enter_context, spies))
+    spy = Mock(wraps=minibatches.minimize)  # two checks need the module that was trained, which no facet holds
+    with patch.object(char_lm, "minimize", spy), patch.object(context_selection, "minimize", spy):
         started = time.process_time()
         folders = train_facets(work / "corpus.txt", work / name, **options)
         seconds = time.process_time() - started
-    module, _, _, job = next((spy.call_args.args for spy in spies if spy.called), [None] * 4)
-    folder = next(iter(folders.values()))
-    origin = load_facet(folder).origin
-    result = {"cpu_seconds": round(seconds, 1), "tokens": origin["tokens"], "facets": list(folders)}
-    result |= {key: origin["training"][key] for key in ("dim", "epochs")}
-    result["similarity"] = similarity(folder, data / "intrinsic")
-    if name in CHECKS:
-        with TemporaryDirectory(dir=work) as scratch:
-            texts = work / "corpus.txt", work / "held-out.txt"
-            result["check"] = CHECKS[name](
-                checks.Trained(folder, module, job, *texts, corpora / "wordnet", Path(scratch))
-            )
-    return result
+    if spy.called:
+        module, _, _, job = spy.call_args.args
+        torch.save((module, job), work / name / checks.MODULE_FILE)
+    first = next(iter(folders.values()))
+    origin = load_facet(first).origin
+    return {
+        "cpu_seconds": round(seconds, 1),
+        "tokens": origin["tokens"],
+        "dim": origin["training"]["dim"],
+        "epochs": origin["training"]["epochs"],
+        "facets": list(folders),
+        "similarity": similarity(first, data / "intrinsic"),
+    }
+
+
+def check(name: str, facet: str, work: Path, corpora: Path) -> dict[str, Any]:
+    with TemporaryDirectory(dir=work) as scratch:
+        texts = work / "corpus.txt", work / "held-out.txt"
+        return CHECKS[name](checks.Trained(work / name / facet, *texts, corpora / "wordnet", Path(scratch)))
 
 
 @cache
@@ -117,48 +124,64 @@ def usual_facets() -> list[Facet]:
     return list(map(load_facet, default_facets("tagging")))
 
 
-def tagger_f1(added: list[Path], seed: int, epochs: int, data: Path, work: Path) -> float:
+def tagger_f1(added: list[Path], seed: int, data: Path, work: Path) -> float:
     """On the whole test set, with the default facets and these."""
-    settings = {"seed": seed, "num_train_epochs": epochs, "disable_tqdm": True, "logging_strategy": "no"}
+    settings = {"seed": seed, "disable_tqdm": True, "logging_strategy": "no"}
     recipe = Recipe(facets=[*usual_facets(), *map(load_facet, added)], arguments=settings)
     with TemporaryDirectory(dir=work) as folder:
         fitted = fit(conll(data), recipe, Path(folder))
-    predictor = predictor_for(TorchEngine(fitted.model.eval(), fitted.tokenizer))
-    return round(100 * score_splits(predictor, conll(data))["test_f1"], 2)
+    predictor = predictor_for(TorchEngine(fitted.model, fitted.tokenizer))
+    return round(100 * score_splits(predictor, replace(conll(data), validation=None))["test_f1"], 2)
 
 
 def kept(record: Path, compute: Callable[..., Any], *given: Any) -> Any:
     if not record.exists():
+        started = time.process_time()
         write_json(record, compute(*given))
-        print(record.stem, json.dumps(read_json(record)), flush=True)
+        print(f"{record.stem}, {time.process_time() - started:.0f} s:", json.dumps(read_json(record)), flush=True)
     return read_json(record)
+
+
+def write_corpora(data: Path, work: Path) -> None:
+    articles = gzip.decompress((data / "corpus" / "wikipedia.txt.gz").read_bytes()).split(b"\n\n")
+    (work / "corpus.txt").write_bytes(b"\n\n".join(articles[::EVERY]))
+    (work / "held-out.txt").write_bytes(b"\n\n".join(articles[EVERY // 2 :: EVERY]))
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--nltk-data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=2, help="for each tagger")
-    parser.add_argument("--epochs", type=int, default=10, help="for each tagger; by default `prism train` would run 30")
+    parser.add_argument("--seeds", type=int, default=1, help="for the tagger with each facet")
     args = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
-    work = args.runs / "embeddings"
+    work, corpora = args.runs / "embeddings", args.nltk_data / "corpora"
     work.mkdir(parents=True, exist_ok=True)
-    articles = gzip.decompress((args.data / "corpus" / "wikipedia.txt.gz").read_bytes()).split(b"\n\n")
-    (work / "corpus.txt").write_bytes(b"\n\n".join(articles[::EVERY]))
-    (work / "held-out.txt").write_bytes(b"\n\n".join(articles[EVERY // 2 :: EVERY]))
+    write_corpora(args.data, work)
 
-    corpora = args.nltk_data / "corpora"
-    systems = {name: kept(work / f"{name}.json", measure, name, work, args.data, corpora) for name in SYSTEMS}
-    rows = {"none": []} | {
-        f"{name}/{each}": [work / name / each] for name in SYSTEMS for each in systems[name]["facets"]
+    systems = {}
+    for name in SYSTEMS:
+        systems[name] = kept(work / f"{name}.json", train, name, work, args.data, corpora)
+        if name in CHECKS:
+            facet = systems[name]["facets"][0]
+            systems[name]["check"] = kept(work / f"{name} check.json", check, name, facet, work, corpora)
+
+    def taggers(title: str, added: list[Path], seeds: int) -> list[float]:
+        records = [work / f"tagger, {title}, seed {seed}.json" for seed in range(seeds)]
+        return [kept(record, tagger_f1, added, seed, args.data, work) for seed, record in enumerate(records)]
+
+    scores = {"none": taggers("none", [], max(args.seeds, NOISE_SEEDS))}
+    for name in SYSTEMS:
+        if name not in BASELINES:
+            for facet in systems[name]["facets"]:
+                scores[f"{name}/{facet}"] = taggers(f"{name} {facet}", [work / name / facet], args.seeds)
+    tagger = {
+        "sentences": SENTENCES,
+        "validation_sentences": VALIDATION_SENTENCES,
+        "facets": default_facets("tagging"),
+        "settings": resolved_settings(conll(args.data), Recipe()),
+        "test_f1": scores,
     }
-    scores: dict[str, list[float]] = {row: [] for row in rows}
-    for seed in range(args.seeds):
-        for row, added in rows.items():
-            record = work / f"tagger {row.replace('/', ' ')}, {args.epochs} epochs, seed {seed}.json"
-            scores[row].append(kept(record, tagger_f1, added, seed, args.epochs, args.data, work))
-    tagger = {"sentences": SENTENCES, "epochs": args.epochs, "facets": default_facets("tagging"), "test_f1": scores}
     save("embeddings", {"systems": systems, "tagger": tagger})
 
 

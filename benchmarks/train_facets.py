@@ -64,10 +64,10 @@ def write_tokens(corpus: Path, target: Path) -> None:
 
 
 def write_parses(corpus: Path, target: Path) -> None:
-    from modeling_prism.facet_tools.training.parsing import Parser
+    from modeling_prism.facet_tools.training.parsing import DependencyParser
 
     with target.open("w", encoding="utf-8") as stream:
-        for tree, _ in Parser("en_core_web_sm").parse((words, None) for words in paragraphs(corpus)):
+        for tree, _ in DependencyParser("en_core_web_sm").parse((words, None) for words in paragraphs(corpus)):
             for number, (word, head, label) in enumerate(zip(*tree, strict=True), 1):
                 stream.write(f"{number}\t{word}\t_\t_\t_\t_\t{number + head if head else 0}\t{label}\t_\t_\n")
             stream.write("\n")
