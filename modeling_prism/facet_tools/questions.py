@@ -91,7 +91,10 @@ def _fields(line: str) -> list[str]:
 def _without_row_numbers(rows: Rows) -> Rows:
     """pandas and R number the rows, and may give that column no place in the header."""
     body = [fields for _, fields in rows[1:] or rows]
-    if not all(len(fields) > 3 and fields[0].isdecimal() for fields in body) or all(_is_number(f[2]) for f in body):
+    starts_with_number = all(len(fields) > _USUAL_COLUMN + 1 and fields[0].isdecimal() for fields in body)
+    if not starts_with_number:
+        return rows
+    if all(_is_number(fields[_USUAL_COLUMN]) for fields in body):  # so the numbers are the pairs' first words
         return rows
     shortened = [(number, fields[1:]) for number, fields in rows]
     if len(rows[0][1]) < len(body[0]):

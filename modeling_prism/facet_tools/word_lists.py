@@ -20,24 +20,23 @@ NO_ENCODING_FLAG = "`iconv -f`, to convert the file to UTF-8"  # in messages, ho
 
 _HYPERNYM_POINTERS = ("@", "@i")  # to a more general synset, from a kind and from an instance
 _WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
+_FEWEST_FIELDS = 7  # in a line of WordNet's data or index, which then has one word or sense and no pointer
 _JSON_START = re.compile(r'\s*[\[{][\s\[]*"[^"]+"\s*[,:\]]')
 _POSITION_MARK = re.compile(r"\((a|p|ip)\)$")  # where an adjective may stand
 
 
 def read_words(source: StrPath) -> list[str]:
-    return [word for _, row in _rows(source) for word in row]
+    return [word for _, row in read_rows(source) for word in row]
 
 
-def read_groups(source: StrPath, example: str = "she he") -> list[list[str]]:
+def read_groups(source: StrPath) -> list[list[str]]:
     """Two or more words on each line. A line that starts with `# ` is a comment."""
-    rows = [(place, row) for place, row in _rows(source) if row[0] != "#"]
+    rows = [(place, row) for place, row in read_rows(source) if row[0] != "#"]
     if not rows:
-        raise InputError(f"{source} has only comments. Write two or more words on each line, as in `{example}`.")
+        raise InputError(f"{source} has only comments. Write two or more words on each line, as in `she he`.")
     for place, row in rows:
         if len(set(row)) < 2:
-            raise InputError(
-                f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `{example}`."
-            )
+            raise InputError(f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `she he`.")
     return [row for _, row in rows]
 
 
@@ -46,7 +45,7 @@ def read_lexicon(source: StrPath) -> dict[str, list[str]]:
     if local_path(source).is_dir():
         rows = [[word, *synset.words] for synset in _all_synsets(source) for word in synset.words]
     else:
-        rows = [row for _, row in _rows(source)]
+        rows = [row for _, row in read_rows(source)]
     lexicon: dict[str, list[str]] = {}
     for word, *neighbours in rows:
         others = [other for other in neighbours if other != word]
@@ -64,7 +63,7 @@ def read_definitions(source: StrPath) -> list[tuple[str, str]]:
     """Words and their definitions, from lines of `word<TAB>definition`, or from WordNet's folder."""
     if local_path(source).is_dir():
         return [(word, synset.gloss) for synset in _all_synsets(source) for word in synset.words]
-    rows = _rows(source)
+    rows = read_rows(source)
     for place, row in rows:
         if len(row) < 2:
             raise InputError(f"{place}: {row[0][:80]!r} has no definition. Write a word, a tab and its definition.")
@@ -79,7 +78,7 @@ def read_lines(source: StrPath, encoding: str | None = None, option: str = NO_EN
         return list(lines(decoded(stream, encoding, option)))
 
 
-def _rows(source: StrPath) -> list[tuple[str, list[str]]]:
+def read_rows(source: StrPath) -> list[tuple[str, list[str]]]:
     """The rows that are not empty, each with its place. A line that has a tab is split only at tabs."""
     found = read_lines(source)
     if ".json" in Path(source).suffixes or _JSON_START.match("\n".join(found[:3])):
@@ -137,13 +136,27 @@ def synsets(file: Path) -> Iterator[Synset]:
             continue
         head, bar, gloss = line.partition(" | ")
         fields = head.split()
-        if not bar or len(fields) < 7 or not re.fullmatch("[0-9a-f]{2}", fields[3]):
+        if not bar or len(fields) < _FEWEST_FIELDS or not re.fullmatch("[0-9a-f]{2}", fields[3]):
             raise InputError(f"{file}, line {number} is not a WordNet synset. Install or download WordNet again.")
         end_of_words = 4 + 2 * int(fields[3], 16)
         words = [_POSITION_MARK.sub("", word) for word in fields[4:end_of_words:2]]
         pointers = pairwise(fields[end_of_words:])
         hypernyms = [offset for symbol, offset in pointers if symbol in _HYPERNYM_POINTERS]
         yield Synset(fields[0], words, hypernyms, gloss.partition('"')[0].strip("; "))
+
+
+def first_senses(file: Path) -> dict[str, str]:
+    """From an index file, the offset of each word's commonest synset."""
+    senses = {}
+    for number, line in enumerate(read_lines(file), 1):
+        if not line or line.startswith(" "):  # the licence
+            continue
+        fields = line.split()
+        # The third field counts the word's synsets. The line ends with them, the commonest first.
+        if len(fields) < _FEWEST_FIELDS or not fields[2].isdecimal() or not 0 < int(fields[2]) < len(fields):
+            raise InputError(f"{file}, line {number} is damaged. Install or download WordNet again.")
+        senses[fields[0]] = fields[-int(fields[2])]
+    return senses
 
 
 def _all_synsets(source: StrPath) -> Iterator[Synset]:

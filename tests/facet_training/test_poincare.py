@@ -33,6 +33,39 @@ def test_a_word_stands_for_its_first_sense(tmp_path):
     assert read_hierarchy(tmp_path / "edges.tsv").nodes["seal"] == "seal.n.02"
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("e.tsv", "# kinds\nsea otter\tmammal\r\nmammal\tmammal\r\nmammal\tanimal\r\n"),
+        ("e.tsv", "sea otter\tmammal\t1\nmammal\tanimal\t0.5\n"),
+        ("e.csv", 'id1,id2,weight\n"sea otter",mammal,1\nmammal, animal,1\n'),
+        ("e.csv", "\ufeffParent,Child\nmammal,sea otter\n\nanimal,mammal\n,animal\n"),
+        ("e.json", '{"sea otter": "mammal", "mammal": ["animal"]}'),
+    ],
+    ids=["loops", "weights", "the authors' csv", "parents first", "json"],
+)
+def test_edges_as_people_save_them(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content.encode())
+    parents, nodes = read_hierarchy(tmp_path / name)
+    assert parents == {"sea otter": ["mammal"], "mammal": ["animal"]}
+    assert set(nodes) == {"sea otter", "mammal", "animal"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("e.txt", "otter,mammal\n", "line 1: found only 'otter,mammal'.*comma in a .csv"),
+        ("e.csv", "otter;mammal\n", "line 1: found only"),
+        ("e.csv", "child,parent\n", "has no edge"),
+        ("e.txt", "otter otter\n", "has no edge"),
+    ],
+)
+def test_mistakes_in_edges(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_hierarchy(tmp_path / name)
+
+
 def test_a_tree_is_laid_out_from_its_root_without_a_corpus(tmp_path):
     pytest.importorskip("gensim")
     (tmp_path / "edges.txt").write_text(EDGES)

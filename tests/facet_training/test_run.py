@@ -14,7 +14,7 @@ from modeling_prism.core.splitters import NgramSplitter
 from modeling_prism.facet_tools.training import checkpoints, gensim_models, run, tokens
 from modeling_prism.facet_tools.training.contexts import CONTEXTS, PAPER_WINDOWS
 from modeling_prism.facet_tools.training.objectives import OBJECTIVES, ModelObjective, StreamObjective
-from modeling_prism.facet_tools.training.parsing import Parser
+from modeling_prism.facet_tools.training.parsing import DependencyParser
 from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.facets.loading import load_facet
 from modeling_prism.files.workspace import WORK_FOLDER, locked
@@ -128,7 +128,7 @@ def test_the_parser_finds_the_trees_of_an_untouched_pipeline():
     stock, spacy = pytest.importorskip("en_core_web_sm").load(), pytest.importorskip("spacy")
     texts = ["The otters that we fed yesterday eat fish from the river .", "Nobody knows why they don 't fly ."]
     docs = [stock(spacy.tokens.Doc(stock.vocab, words=text.split())) for text in texts]
-    trees = [tree for tree, _ in Parser("en_core_web_sm").parse((text.split(), None) for text in texts)]
+    trees = [tree for tree, _ in DependencyParser("en_core_web_sm").parse((text.split(), None) for text in texts)]
     assert [tree.heads for tree in trees] == [[token.head.i - token.i for token in doc] for doc in docs]
     assert [tree.labels for tree in trees] == [[token.dep_ for token in doc] for doc in docs]
 
@@ -244,9 +244,9 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
     )
     flags = ["facets", "train", corpus, "--output-dir", tmp_path / "out", "--dim", "4", "--min-count", "2"]
     assert subprocess.run([sys.executable, "-c", code, *flags]).returncode == -signal.SIGKILL
-    assert sorted(entry.name for entry in (tmp_path / "out").glob("w*")) == ["w1", "w2"]
+    assert sorted(file.parent.name for file in (tmp_path / "out").glob("*/facet.json")) == ["w1", "w2"]
     expected = train_facets(corpus, tmp_path / "whole", **SMALL)
-    monkeypatch.setattr(tokens, "_Encoder", None)
+    monkeypatch.setattr(tokens, "_WordEncoder", None)
     monkeypatch.setattr("modeling_prism.facet_tools.training.counts._count_blocks", None)
     for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
         np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
@@ -255,14 +255,14 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
 
 def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
     expected = train_facets(corpus, tmp_path / "whole", contexts=["w2"], **SMALL)["w2"]
-    encoded, text = [], tokens._Encoder.text
+    encoded, text = [], tokens._WordEncoder.text
 
     def mortal(self, passage):
         encoded.append(passage)
         monkeypatch.setattr(checkpoints, "SECONDS", 0 if len(encoded) == 50 else 999)
         return interrupt() if len(encoded) == 60 else text(self, passage)
 
-    monkeypatch.setattr(tokens._Encoder, "text", mortal)
+    monkeypatch.setattr(tokens._WordEncoder, "text", mortal)
     with pytest.raises(KeyboardInterrupt):
         train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
     found = train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)["w2"]

@@ -43,7 +43,7 @@ def charagram(
     kept = np.sort(buckets[repeated[:MOST_NGRAMS]])
     if not len(kept):
         raise InputError(f"No two words of {facet.name} share a character n-gram. Give a facet with more words.")
-    ngrams = _Ngrams(kept, np.arange(len(kept)))
+    ngrams = _NgramRows(kept, np.arange(len(kept)))
     if is_uncased(table):
         ngrams = ngrams.with_capitals(words, hashed)
     vectors = _ridge(ngrams.means(hashed), table.embed(words) - table.unknown)
@@ -79,7 +79,7 @@ def _hash(words: Sequence[str]) -> _Hashed:
     return _Hashed(np.asarray(buckets), np.asarray(sizes))
 
 
-class _Ngrams(NamedTuple):
+class _NgramRows(NamedTuple):
     """The buckets that have a vector, in rising order, and the row of each one's vector."""
 
     buckets: np.ndarray
@@ -97,7 +97,7 @@ class _Ngrams(NamedTuple):
         weights = (1 / np.bincount(owners)[owners]).astype(np.float32)
         return csr_array((weights, (owners, rows[rows >= 0])), shape=(len(hashed.sizes), self.rows.max() + 1))
 
-    def with_capitals(self, words: Sequence[str], hashed: _Hashed) -> "_Ngrams":
+    def with_capitals(self, words: Sequence[str], hashed: _Hashed) -> "_NgramRows":
         """Let "Oslo" and "OSLO" share the rows of "oslo", so that the lower-case fallback still gives its vector."""
         own = self.find(hashed.buckets)
         buckets, rows = [self.buckets], [self.rows]
@@ -109,7 +109,7 @@ class _Ngrams(NamedTuple):
             buckets.append(_hash(spelled).buckets[own >= 0])
             rows.append(own[own >= 0])
         distinct, first = np.unique(np.concatenate(buckets), return_index=True)
-        return _Ngrams(distinct, np.concatenate(rows)[first])
+        return _NgramRows(distinct, np.concatenate(rows)[first])
 
 
 def _ridge(matrix: csr_array, targets: np.ndarray) -> np.ndarray:

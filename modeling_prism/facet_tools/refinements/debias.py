@@ -19,6 +19,10 @@ from .merging import project
 
 Groups = Sequence[Sequence[str]]
 
+_LEAST_REST = 0.01  # of a vector's length. Less than this outside the subspace is too little to stretch back
+_LEAST_SPREAD, _LEAST_OFFSET = 1e-5, 1e-6  # among unit vectors in float32, anything smaller is rounding
+_SHOWN_PAIRS = 5  # in a warning
+
 
 def debias(
     facet: Facet, *, pairs: Groups, keep: Sequence[str] = (), equalize: Groups = (), soft: float | None = None
@@ -41,7 +45,7 @@ def debias(
     def neutral(vectors: np.ndarray) -> np.ndarray:
         """Length carries frequency, so it is restored, unless only rounding is left."""
         rest = vectors - vectors @ basis.T @ basis
-        return rest * lengths(vectors) / np.maximum(lengths(rest), 0.01 * lengths(vectors))
+        return rest * lengths(vectors) / np.maximum(lengths(rest), _LEAST_REST * lengths(vectors))
 
     spared = {word.lower() for group in (keep, *pairs, *equalize) for word in group}
     words = [word for word in table.words if word.lower() in spared]
@@ -58,7 +62,7 @@ def bias_subspace(facet: Facet, pairs: Groups) -> np.ndarray:
     groups = [facet.embed(group) for group in _known(facet, pairs, "--pairs")]
     units = [group / lengths(group) for group in groups]
     _, spreads, axes = np.linalg.svd(np.concatenate([unit - unit.mean(axis=0) for unit in units]), full_matrices=False)
-    rank = np.count_nonzero(spreads > 1e-5)  # the rest is rounding
+    rank = np.count_nonzero(spreads > _LEAST_SPREAD)
     if not rank:
         raise InputError(f"{facet.name} gives both words of each of --pairs one direction. Choose other pairs.")
     longest = max(map(len, groups))
@@ -73,8 +77,8 @@ def _known(facet: Facet, groups: Groups, flag: str) -> Groups:
     if lacking and len(lacking) == len(groups):
         raise InputError(f"{facet.name} lacks a word of every pair in {flag}. Give pairs of words that it has.")
     if lacking:
-        shown = ", ".join("/".join(group) for group in lacking[:5])
-        if len(lacking) > 5:
+        shown = ", ".join("/".join(group) for group in lacking[:_SHOWN_PAIRS])
+        if len(lacking) > _SHOWN_PAIRS:
             shown += ", ..."
         warnings.warn(
             for_caller(
@@ -91,9 +95,11 @@ def _joined(table: WordTable, groups: Groups) -> list[list[str]]:
     if not groups:
         return []
     place = place_finder(table)
-    places, ends = np.unique([(place(group[0]), place(w)) for group in groups for w in group], return_inverse=True)
-    links = coo_array((np.ones(ends.size // 2), tuple(ends.reshape(-1, 2).T)), shape=(len(places),) * 2)
-    count, labels = connected_components(links, directed=False)
+    edges = [(place(group[0]), place(word)) for group in groups for word in group]
+    places, nodes = np.unique(edges, return_inverse=True)  # the graph's nodes are numbered from 0
+    starts, ends = nodes.reshape(-1, 2).T
+    graph = coo_array((np.ones(len(edges)), (starts, ends)), shape=(len(places), len(places)))
+    count, labels = connected_components(graph, directed=False)
     return [[table.words[each] for each in places[labels == label]] for label in range(count)]
 
 
@@ -102,7 +108,7 @@ def _equalized(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     units = vectors / lengths(vectors)
     mean = units.mean(axis=0)
     shared, apart = mean - mean @ basis.T @ basis, (units - mean) @ basis.T @ basis
-    if np.linalg.norm(apart, axis=1).min() < 1e-6:  # there is no side to put a word on
+    if np.linalg.norm(apart, axis=1).min() < _LEAST_OFFSET:  # there is no side to put a word on
         return vectors
     return (shared + np.sqrt(max(0, 1 - shared @ shared)) * apart / lengths(apart)) * lengths(vectors).mean()
 

@@ -11,6 +11,7 @@ from ...core.words import find_row
 from ...facets.facet import Facet
 
 MOST_FITTED_WORDS = 100_000  # a fit uses the first words only, which in most facets are the most frequent
+_WORDS_PER_MARKER = 1000  # an uncased facet may list one marker with capitals, such as <UNK>, among so many
 
 
 def word_table(facet: Facet, method: str) -> WordTable:
@@ -29,9 +30,10 @@ def place_finder(table: WordTable) -> Callable[[str], int]:
 
 
 def is_uncased(table: WordTable) -> bool:
-    """Whether capitals are read through the lower-case fallback. A few markers such as <UNK> may have them."""
+    """Whether capitals are read through the lower-case fallback."""
     words = table.words[:MOST_FITTED_WORDS]
-    return "lower" in table.fallbacks and sum(word != word.lower() for word in words) <= len(words) // 1000
+    with_capitals = sum(word != word.lower() for word in words)
+    return "lower" in table.fallbacks and with_capitals <= len(words) // _WORDS_PER_MARKER
 
 
 def with_vectors(table: WordTable, words: Sequence[str], vectors: np.ndarray) -> WordTable:

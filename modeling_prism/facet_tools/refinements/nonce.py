@@ -20,7 +20,8 @@ SUBSAMPLE = 1e-4
 NEGATIVES, STEPS, RATE, DECAY = 3, 3, 1.0, 0.5
 SHARPNESS = 5.0  # the skip-gram score of two words with one direction
 _SAMPLED = 512  # negatives, shared by all words
-_EXAMPLES = 20_000
+_EXAMPLES = 20_000  # known words on which the result is calibrated
+_SHORTEST_LINES = 5  # mean words. A word list has 1, labelled columns 2 to 4, and sentences far more
 
 
 def nonce(facet: Facet, *, text: Text, seed: int = 0) -> Facet:
@@ -48,9 +49,9 @@ def nonce(facet: Facet, *, text: Text, seed: int = 0) -> Facet:
             f"No unknown word of {', '.join(text.names)} shares a line with a known one. "
             "Give running text, a sentence or a paragraph on each line. For a list of words, use mimick."
         )
-    if tokens.total < 5 * sum(1 for _ in tokens.texts()):
+    if tokens.total < _SHORTEST_LINES * sum(1 for _ in tokens.texts()):
         warnings.warn(
-            f"{', '.join(text.names)} has under 5 words a line. nonce needs running text: "
+            f"{', '.join(text.names)} has under {_SHORTEST_LINES} words a line. nonce needs running text: "
             "a word list or labelled columns give it no real contexts.",
             stacklevel=2,
         )

@@ -56,6 +56,7 @@ _READERS: dict[str, Callable[[StrPath], Any]] = {
     "keep": read_words,
 }
 _TEXT_OPTIONS = ("min_count", "token_pattern", "text_column", "encoding")
+_MOST_SOFT = 1_000_000  # by then the direction is as good as removed
 
 
 def refine(method: str, specs: Sequence[StrPath | Facet], **options: Any) -> Facet:
@@ -76,10 +77,20 @@ def refine(method: str, specs: Sequence[StrPath | Facet], **options: Any) -> Fac
             keywords["text"] = read_text(corpus, Path(folder), settings)
             given["text"] = keywords["text"].names
         facets = [load_spec(spec) for spec in specs]
+        _check_static(method, facets)
         result = refinement.function(facets[0] if refinement.most == 1 else facets, **keywords)
     result.name = f"{'+'.join(facet.name for facet in facets)}-{method}"
     result.origin = {"refinement": {"method": method, **given}, "facets": describe_facets(facets)}
     return result
+
+
+def _check_static(method: str, facets: Sequence[Facet]) -> None:
+    for facet in facets:
+        if facet.lstm is not None:
+            raise InputError(
+                f"{facet.name} is a contextual facet, and {method} would change the vectors that its LSTM was trained "
+                "on. Use it in a prism as it is, or refine a static facet."
+            )
 
 
 def _flag(name: str) -> str:
@@ -105,5 +116,5 @@ def _check(method: str, count: int, given: dict[str, Any]) -> None:
         elif name not in names:
             raise InputError(f"{method} takes no {_flag(name)}. Its flags are: {', '.join(map(_flag, names))}.")
     Settings(**{name: given[name] for name in ("dim", "epochs", "seed") if name in given})  # checks their ranges
-    if not 0 < given.get("soft", 1) <= 1e6:
+    if not 0 < given.get("soft", 1) <= _MOST_SOFT:
         raise InputError(f"--soft must be a number above 0 and up to a million, not {given['soft']!r}. Try 1.")

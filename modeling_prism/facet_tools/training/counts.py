@@ -139,7 +139,8 @@ def _window_tally(segment: Segment, distances: np.ndarray, weights: np.ndarray, 
         seen = (neighbours != ABSENT) & (line.take(margin + distances, axis=1) == line[:, margin, None])
 
         # A pair's key is its cell, row * width + column, and then in the lowest bits the number of its distance.
-        kind = np.int32 if (height * width) << bits < 2**31 else np.int64  # short keys sort twice as fast
+        largest_key = ((height * width) << bits) - 1
+        kind = np.int32 if largest_key < np.iinfo(np.int32).max else np.int64  # short keys sort twice as fast
         cells = rows.astype(kind)[:, None] * width + neighbours
         keys = np.sort((cells << bits | np.arange(len(distances), dtype=kind))[seen])
         cells = keys >> bits

@@ -19,7 +19,7 @@ class Tree(NamedTuple):
     labels: list[str]
 
 
-class Parser:
+class DependencyParser:
     """Parses words as they are given, so that the facet's words are the model's and not spaCy's."""
 
     def __init__(self, name: str) -> None:

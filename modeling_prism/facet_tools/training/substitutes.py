@@ -28,14 +28,14 @@ _BYTES_PER_POSITION = 100
 _BATCH = 128
 
 
-class Ngrams(NamedTuple):
+class WeightedNgrams(NamedTuple):
     """The seen n-grams of one length, as sorted keys whose digits are their symbols, and a weight for each."""
 
     keys: np.ndarray
     weights: np.ndarray
 
 
-def kneser_ney(text: np.ndarray, symbols: int) -> list[Ngrams]:
+def kneser_ney(text: np.ndarray, symbols: int) -> list[WeightedNgrams]:
     """An interpolated Kneser-Ney model, in which a text's log probability is the sum of its seen n-grams' weights.
 
     The weight of the n-gram `h w` is what it adds to backing off, `log p(w | h) - log(gamma(h) p(w | shorter h))`,
@@ -51,7 +51,7 @@ def kneser_ney(text: np.ndarray, symbols: int) -> list[Ngrams]:
     counts = np.ones(symbols)  # one more each, for the words that the text lacks
     counts[counted[0][0]] += counted[0][1]
     probabilities = counts / counts.sum()
-    model = [Ngrams(np.arange(symbols), np.log(probabilities))]
+    model = [WeightedNgrams(np.arange(symbols), np.log(probabilities))]
     for length, (keys, counts) in enumerate(counted[1:], 2):
         shorter = model[-1]
         histories, history_of = np.unique(keys // symbols, return_inverse=True)
@@ -60,7 +60,7 @@ def kneser_ney(text: np.ndarray, symbols: int) -> list[Ngrams]:
         backed_off = gammas[history_of] * probabilities[np.searchsorted(shorter.keys, keys % symbols ** (length - 1))]
         probabilities = (counts - DISCOUNT) / totals[history_of] + backed_off
         shorter.weights[np.searchsorted(shorter.keys, histories)] += np.log(gammas)
-        model.append(Ngrams(keys, np.log(probabilities / backed_off)))
+        model.append(WeightedNgrams(keys, np.log(probabilities / backed_off)))
     return model
 
 
@@ -71,7 +71,7 @@ class SubstituteScorer:
     n-grams that fill the hole. A gap lies in one pattern of each shape, and its scores are the sum of those rows.
     """
 
-    def __init__(self, model: list[Ngrams], symbols: int, candidates: int) -> None:
+    def __init__(self, model: list[WeightedNgrams], symbols: int, candidates: int) -> None:
         self._symbols = symbols
         self._unigrams = model[0].weights[:candidates].astype(np.float32)
         self._patterns: dict[tuple[int, int], np.ndarray] = {}  # by the shape: the length, and the place of the hole

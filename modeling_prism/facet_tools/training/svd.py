@@ -13,6 +13,7 @@ from .sparse import Sparse, SparseStore
 SMOOTHING = 0.75
 ROUNDS = 8  # of subspace iteration, by default
 SPARE = 20  # columns beyond the width, which speed the convergence of the last ones
+_ROUNDING = 1e-6  # of the largest singular value: one under this share of it is float32's error
 _BYTES_PER_CELL, _MOST_CELLS = 40, 1 << 23
 
 
@@ -73,7 +74,7 @@ def _orthonormalize(tall: Tensor) -> Tensor:
         gram.addmm_(part.T, part)
     squares, axes = torch.linalg.eigh(gram)
     values, axes = squares.flip(0).clamp(min=0).sqrt(), axes.flip(1)
-    real = values > 1e-6 * values[0]  # the rest is rounding, where the rank is under the width
+    real = values > _ROUNDING * values[0]  # fewer than the width, where the rank is lower
     rotation = torch.where(real, axes / values, 0).float()
     for part in parts:
         part.copy_(part @ rotation)

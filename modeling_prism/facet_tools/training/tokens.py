@@ -17,7 +17,7 @@ from ...core.tables import chunks
 from ...core.words import WordFinder, check_pattern_finds_words, plain_spelling
 from ...files.workspace import flush, write_json
 from .checkpoints import CheckpointTimer
-from .parsing import Parser, Tree
+from .parsing import DependencyParser, Tree
 from .passages import End, Passage
 from .settings import Settings
 
@@ -47,7 +47,7 @@ class _Spellings(dict[str, int]):
         return self[word]
 
 
-class _Encoder:
+class _WordEncoder:
     """Turns words into the int32 bytes of their numbers."""
 
     def __init__(self, settings: Settings, known: Iterable[str]) -> None:
@@ -80,7 +80,7 @@ def store_tokens(
         return
     if settings.token_pattern != TOKEN_PATTERN:
         passages = _with_pattern_checked(iter(passages), settings.token_pattern)
-    encoder = _Encoder(settings, state["words"])
+    encoder = _WordEncoder(settings, state["words"])
     labels = _Numbering((label, number) for number, label in enumerate(state["labels"]))
     passages = islice(passages, state["passages"], None)
     if trees:
@@ -132,7 +132,7 @@ def _with_trees(
     parser = None
     for raw, run in groupby(passages, key=lambda passage: isinstance(passage.content, str)):
         if raw:
-            parser = parser or Parser(name)
+            parser = parser or DependencyParser(name)
             parsed = parser.parse(((split(str(text)), end) for text, end in run), processes)
             yield from starmap(Passage, parsed)
         else:
