@@ -117,7 +117,8 @@ def test_a_second_push_replaces_the_first_and_keeps_what_people_added(hub, tmp_p
     assert "label" in Predictor("me/r")(["Ana"])[0] and b"license: mit" in files["README.md"]
     data = ModelCard(files["README.md"].decode()).data
     assert (data.tags, data.datasets) == (["word-prisms", "meta-embeddings", "legal"], ["me/news"])
-    assert "notes.md" in files and not [name for name in files if "onnx" in name or "facet" in name]
+    assert "notes.md" in files and not {"model.onnx", "facet.json", "predictor.json"} & set(files)
+    assert not [name for name in files if "/" in name]
 
 
 def test_an_uncollapsed_folder_is_pushed_with_its_own_card_and_without_the_users_vectors(hub, tmp_path):
@@ -132,7 +133,9 @@ BERT = {"config.json": b'{"model_type": "bert"}', "model.safetensors": b"weights
 
 
 @pytest.mark.parametrize(
-    "files", [BERT, {"model.gguf": b"weights"}, {"errors.py": b"mine"}], ids=lambda files: min(files)
+    "files",
+    [BERT, {"model.gguf": b"weights"}, {"unet/a.safetensors": b"weights"}, {"config.cfg": b""}, {"errors.py": b"mine"}],
+    ids=min,
 )
 def test_a_push_never_destroys_another_kind_of_model(hub, training, tmp_path, capsys, files):
     hub.repos["me/ner"] = dict(files)
@@ -186,7 +189,7 @@ def test_a_model_loads_offline_once_fetched_and_shows_damage_on_the_hub(hub, mon
     with monkeypatch.context() as offline:
         offline.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
         assert Predictor("me/r")(tiny.TEXTS) == expected
-    hub.repos["me/r"]["model.safetensors"] = hub.repos["me/r"]["model.safetensors"][:-99] + bytes(99)
+    hub.repos["me/r"]["model.safetensors"] = hub.repos["me/r"]["model.safetensors"][:-4] + b"oops"
     for load in (AutoModelForTokenClassification.from_pretrained, Predictor):
         with pytest.raises(InputError, match="is damaged"):
             load("me/r")
