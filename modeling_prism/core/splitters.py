@@ -15,6 +15,7 @@ from tokenizers import Tokenizer
 
 from .errors import check_choice
 
+_LONGEST_ACRONYM = 3  # letters. A vocabulary has pieces for most that are this short
 _PRINTABLE_ASCII = re.compile("[!-~]+")
 _BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
 _BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
@@ -85,7 +86,7 @@ class TokenizerSplitter:
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
         if self.title_caps:
-            words = [word.title() if len(word) > 3 and word.isupper() else word for word in words]
+            words = [word.title() if len(word) > _LONGEST_ACRONYM and word.isupper() else word for word in words]
         bags = [self._pieces(word) for word in words]
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 

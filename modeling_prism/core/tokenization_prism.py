@@ -121,16 +121,6 @@ class PrismTokenizer(TokenizersBackend):
         """The words with spaces between them or, within `pipeline()`, with what stands between them in the text."""
         return _pipeline_texts.join(tokens)
 
-    def _words(self) -> list[str]:
-        return vocabulary_of(self)
-
-    @property
-    def _lookup(self) -> Lookup:
-        return lookup_of(self)
-
-    def _add_word_hashes(self) -> None:
-        add_word_hashes(self)
-
     def _for_split_words(self) -> Self:
         """A twin without the pre-tokenizer, which would cut the given words again. It shares the vocabulary."""
         twin = copy.copy(self)

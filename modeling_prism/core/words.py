@@ -23,6 +23,7 @@ _CACHE_BYTES = 48 << 20  # about 200,000 ordinary stretches
 _LONGEST_CACHED = 64  # characters. A longer stretch seldom comes again
 _ABBREVIATIONS = frozenset(f"{name}." for name in ABBREVIATIONS.split("|"))
 _SAMPLED_TEXTS = 1000
+_NEXT_TO_NOTHING = 0.05  # of the characters. A mistyped pattern may still match the odd one
 _LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a run of combining marks
 
 _DIGIT = re.compile(r"\d")
@@ -151,7 +152,7 @@ def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
     found = sum(len("".join(word.split())) for text in sample for word in finder.words(text))
     is_doubled = re.search(r"\\\\[wWsSdDp]", token_pattern) is not None
     remedy = r"Write each backslash once, as in '\S+'." if is_doubled else r"It should match one word, as '\S+' does."
-    if found < visible / 20:  # a mistyped pattern may still match the odd character
+    if found < _NEXT_TO_NOTHING * visible:
         amount = "almost no" if found else "no"
         raise InputError(f"--token-pattern '{token_pattern}' finds {amount} words in the data. {remedy}")
     if found < visible / 2 or is_doubled:

@@ -16,6 +16,7 @@ _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
 _SWITCHES = {"1": True, "true": True, "0": False, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+APPLIES = 0.5  # a label applies if its number, from 0 to 1, is over this
 NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
 
 
@@ -82,7 +83,7 @@ def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | None:
     if isinstance(value, dict) and "choices" in value:
         value = value["choices"]
     if are_shares(value):
-        value = [name for name, share in value.items() if share and share > 0.5]
+        value = [name for name, share in value.items() if share and share > APPLIES]
     elif isinstance(value, dict) and all(key.isdecimal() for key in value):  # the names of the classes, by number
         value = list(value.values())
     if isinstance(value, list):

@@ -27,7 +27,7 @@ from .columns import (
     span_columns,
     warn_of_other_labels,
 )
-from .examples import MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records, listing, quote, warn
+from .examples import MAJORITY, MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records, listing, quote, warn
 from .span_fields import holds_spans
 
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
@@ -39,6 +39,8 @@ _FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 _FEW_ROWS = 10
 # Where fewer of its values differ than this share, a column with spaces holds names of classes, not prose.
 _LEAST_VARIETY_OF_PROSE = 0.1
+_LONGEST_USUAL_LABEL = 10  # characters
+_LONGEST_UNSPACED_WORD = 5  # characters, in Chinese or Japanese
 
 
 @dataclass(frozen=True)
@@ -72,19 +74,17 @@ class _Profile:
 
     @property
     def is_prose(self) -> bool:
-        # Some scripts have no spaces, so a longer run of other letters than ASCII's counts too.
-        phrases = fmean(" " in value or (len(value) > 5 and not value.isascii()) for value in self.values)
-        return phrases > 0.5 and self.variety > _LEAST_VARIETY_OF_PROSE
+        return fmean(map(_is_phrase, self.values)) > MAJORITY and self.variety > _LEAST_VARIETY_OF_PROSE
 
     @property
     def is_sentences(self) -> bool:
         """Such values can't be labels. They may be the halves of lines of prose that a comma cuts in two."""
         all_differ = len(self.values) > 2 and self.variety == 1
-        return all_differ and all(" " in value for value in self.values) and self.length > 10
+        return all_differ and all(" " in value for value in self.values) and self.length > _LONGEST_USUAL_LABEL
 
     @property
     def is_scores(self) -> bool:
-        return fmean(bool(_FRACTION.fullmatch(value)) for value in self.values) > 0.5
+        return fmean(bool(_FRACTION.fullmatch(value)) for value in self.values) > MAJORITY
 
     @property
     def is_keys(self) -> bool:
@@ -94,6 +94,11 @@ class _Profile:
     @property
     def is_class_numbers(self) -> bool:
         return all(value.isdecimal() and len(value) <= 2 for value in self.values)
+
+
+def _is_phrase(value: str) -> bool:
+    """Some scripts have no spaces, so a long run of letters beyond ASCII counts too."""
+    return " " in value or (len(value) > _LONGEST_UNSPACED_WORD and not value.isascii())
 
 
 def choose_columns(records: Records, options: ReadOptions) -> Choice:

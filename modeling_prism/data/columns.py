@@ -19,11 +19,20 @@ TEXT_NAMES = (
     *("texte", "texto", "testo", "tekst", "kommentar", "commentaire", "comentario", "текст", "文本"),
 )
 PAIR_NAMES = (
-    *(("text", "textpair"), ("premise", "hypothesis"), ("1string", "2string")),
-    *(("context", "hypothesis"), ("claim", "evidence")),
-    *((f"{stem}1", f"{stem}2") for stem in ("sentence", "text", "question", "sent", "s")),
-    *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text")),
-    *(("question", second) for second in ("sentence", "passage")),
+    ("text", "textpair"),
+    ("premise", "hypothesis"),
+    ("1string", "2string"),  # MRPC's "#1 String"
+    ("context", "hypothesis"),
+    ("claim", "evidence"),
+    ("sentence1", "sentence2"),
+    ("text1", "text2"),
+    ("question1", "question2"),
+    ("sent1", "sent2"),
+    ("s1", "s2"),
+    ("sentencea", "sentenceb"),
+    ("texta", "textb"),
+    ("question", "sentence"),
+    ("question", "passage"),
 )
 SECOND_TEXT_NAMES = ("answer", "response", "reply", "context", "passage", "hypothesis")
 _SYNTAX_NAMES = ("upos", "postags", "postag", "pos", "xpos", "chunktags")
@@ -41,7 +50,7 @@ SENTENCE_ID_NAMES = ("sentenceid", "sentid", "sentenceidx", "sentenceno", "sente
 SCORE_NAMES = ("score", "similarity", "similarityscore", "relatedness", "relatednessscore", "rating", "stars", "value")
 CLASS_NAMES = ("class", "category", "intent", "topic", "code", "version", "section")
 INPUT_NAMES = (*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES))
-_LONGEST_NAME = 200
+_LONGEST_NAME = 200  # characters. A longer cell is a text, and not worth normalising
 SAMPLE_ROWS = 2000  # enough to tell what a column holds
 
 
@@ -69,13 +78,21 @@ def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
     """Where this row names the labels, or a column that the user asked for, if it reads as a header."""
     names = [plain_name(cell) if len(cell) < _LONGEST_NAME else "" for cell in cells]
     asked = [*asked_label_columns(cells, options), options.label_column, options.text_column, options.text_pair_column]
-    for name in asked:
-        is_name = isinstance(name, str) and not name.isdecimal() and plain_name(name)
-        if is_name and plain_name(str(name)) in names:
-            return names.index(plain_name(str(name))) if sum(map(bool, cells)) > 1 else None
+    asked_names = [plain_name(name) for name in asked if isinstance(name, str) and not name.isdecimal()]
+    place = _first_place(names, asked_names)
+    if place is not None:
+        is_title = sum(map(bool, cells)) <= 1
+        return None if is_title else place
     if set(names).isdisjoint(INPUT_NAMES):
         return None
-    return next((names.index(name) for name in (*LABEL_NAMES, *SCORE_NAMES) if name in names), None)
+    return _first_place(names, (*LABEL_NAMES, *SCORE_NAMES))
+
+
+def _first_place(names: list[str], wanted: Sequence[str]) -> int | None:
+    for name in wanted:
+        if name and name in names:
+            return names.index(name)
+    return None
 
 
 def find_column(names: Sequence[str], asked: str | int) -> str | None:

@@ -75,7 +75,8 @@ def recount(
 
     for row, (text, spans) in enumerate(zip(texts, recounted, strict=True)):
         for span in spans:
-            if problem := _impossibility(text, span):
+            problem = _impossibility(text, span)
+            if problem:
                 raise origin.error(row, problem)
     return recounted
 

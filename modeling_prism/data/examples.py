@@ -14,6 +14,9 @@ MULTI_LABEL = "multi_label_classification"
 REGRESSION = "regression"
 TOKEN_CLASSIFICATION = "token_classification"
 
+MAJORITY = 0.5  # the share of rows over which a guess about a file goes their way
+_ROWS_SHOWN = 5  # in a warning
+
 Kind = Literal["tagging", "text", "pair"]
 KIND_NAMES: dict[str, str] = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
 
@@ -46,8 +49,8 @@ class Origin:
     def warn(self, rows: Sequence[int], message: str) -> None:
         """One warning for all these rows, if there are any."""
         if rows:
-            shown = ", ".join(str(self.numbers[row]) for row in rows[:5])
-            if len(rows) > 5:
+            shown = ", ".join(str(self.numbers[row]) for row in rows[:_ROWS_SHOWN])
+            if len(rows) > _ROWS_SHOWN:
                 shown += ", ..."
             unit = self.unit if len(rows) == 1 else f"{self.unit}s"
             warn(f"{self.source}, {unit} {shown}: {message}")
@@ -109,8 +112,13 @@ class Examples:
         return len(self.origin.numbers)
 
     @property
+    def per_word(self) -> bool:
+        """Whether each word has a label, rather than each text."""
+        return "tags" in self.columns
+
+    @property
     def kind(self) -> Kind:
-        if "tags" in self.columns:
+        if self.per_word:
             return "tagging"
         return "pair" if "text_pair" in self.columns else "text"
 

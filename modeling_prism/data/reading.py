@@ -62,7 +62,7 @@ def read_dataset(
     """
     options = ReadOptions(text_column, text_pair_column, label_column, problem_type=problem_type)
     examples = read_examples(read_content(path, encoding), options)
-    if examples.kind == "tagging":
+    if examples.per_word:
         check_tags_wanted(examples, problem_type, label_separator)
         (examples,), _ = to_iob2([examples])
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from .annotated_tables import keep_annotated
-from .cells import are_shares, are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
+from .cells import APPLIES, are_shares, are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
 from .choosing import Choice, choose_columns
 from .columns import SAMPLE_ROWS, SENTENCE_ID_NAMES, TOKEN_NAMES, leaf_name, named, plain_name
 from .examples import MULTI_LABEL, Examples, Origin, ReadOptions, Records, count, quote, warn
@@ -64,8 +64,7 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
         return labelled_texts(inputs, places, origin, label_per_column=True)
     marked = _marked_labels(labels)
     if len(marked) == 1:  # a question of yes or no
-        answers = {True: marked[0], False: f"not_{marked[0]}"}
-        return labelled_texts(inputs, [cats and answers[cats[marked[0]] > 0.5] for cats in labels], origin)
+        return labelled_texts(inputs, [_yes_or_no(marked[0], shares) for shares in labels], origin)
     return labelled_texts(inputs, labels, origin, label_per_column=bool(marked))
 
 
@@ -109,6 +108,12 @@ def _marked_labels(labels: list[Any]) -> list[str]:
     if rows and all(are_shares(row) and row.keys() == rows[0].keys() and None not in row.values() for row in rows):
         return list(rows[0])
     return []
+
+
+def _yes_or_no(label: str, shares: dict[str, float] | None) -> str | None:
+    if shares is None:
+        return None
+    return label if shares[label] > APPLIES else f"not_{label}"
 
 
 def _are_multi_hot(labels: list[Any]) -> bool:

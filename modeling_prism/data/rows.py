@@ -26,6 +26,7 @@ from .grid_rows import Row, RowStream, delimited_table, sheet_table
 from .nested import leaves
 
 _JSON_SAMPLE_ROWS = 100
+_FEWEST_WHOLE_OBJECTS = 1 / 3  # of the lines. One indented object has none
 _PARQUET_BATCH_ROWS = 1024
 _PARQUET_BUFFER_BYTES = 1 << 20
 
@@ -37,8 +38,12 @@ def open_table(
     encoding: str | None = None,
     text_column: str | int | None = None,
     text_pair_column: str | int | None = None,
+    errors: str = "strict",
 ) -> Iterator[RowStream]:
-    """The rows of a file, or of standard input for "-". Without `text_column`, the first row is the header."""
+    """The rows of a file, or of standard input for "-". Without `text_column`, the first row is the header.
+
+    `errors` is as for `bytes.decode`. Unless it is "strict", zero bytes are let through too.
+    """
     options = ReadOptions(text_column, text_pair_column)
     with ExitStack() as stack:
         if path == "-":
@@ -52,7 +57,7 @@ def open_table(
             table = sheet_table(Content(stream.label, b"".join(iter(stream.read, b""))), options)
         else:
             refuse_other_files(start, stream.label)
-            table = _text_table(lines(decoded(stream, encoding)), stream.label, options)
+            table = _text_table(lines(decoded(stream, encoding, errors=errors)), stream.label, options)
 
         chosen = asked_columns(stream.label, table.columns, options) if table.columns else {}
         nested = [name for name in chosen.values() if "." in name]
@@ -110,11 +115,11 @@ def _text_table(all_lines: Iterator[str], source: str, options: ReadOptions) -> 
     head = first_lines(chain([first[1]], (line for _, line in numbered)))
     numbered_lines = chain(enumerate(head, first[0]), numbered)
 
-    if not json_records.is_json("\n".join(head[:3])):
-        return delimited_table(head, numbered_lines, source, options)
     if _are_json_lines(head):
         rows = (_json_row(source, number, line) for number, line in numbered_lines if line.strip())
         return _object_table(rows, "line")
+    if not json_records.is_json("\n".join(head[:3])):
+        return delimited_table(head, numbered_lines, source, options)
     text = "\n" * (first[0] - 1) + "\n".join(line for _, line in numbered_lines)
     values, origin = json_records.read_values(source, text)
     return _object_table((_object_row(value, origin, row) for row, value in enumerate(values)), origin.unit)
@@ -123,8 +128,14 @@ def _text_table(all_lines: Iterator[str], source: str, options: ReadOptions) -> 
 def _are_json_lines(head: list[str]) -> bool:
     """Whether each line is an object of its own, though some may be broken."""
     filled = [line for line in head if line.strip()]
+    first = filled[0].strip()
+    if len(filled) == 1 or first == "{" or first.startswith("["):  # one value, which may have a line for each row
+        return False
     whole = sum(line.startswith("{") and line.rstrip().endswith("}") for line in filled)
-    return len(filled) > 1 and filled[0].startswith("{") and filled[0].strip() != "{" and 3 * whole >= len(filled)
+    if json_records.is_json(first):
+        return whole >= _FEWEST_WHOLE_OBJECTS * len(filled)
+    # A header above cells that hold JSON is one word.
+    return whole == len(filled) - 1 and not first.strip('"').isidentifier()
 
 
 def _json_row(source: str, number: int, line: str) -> Row:

@@ -14,6 +14,7 @@ _LONG_SENTENCE = 1000  # tokens: a file of one such sentence has lost its empty 
 _LONGEST_USUAL_TOKEN = 12
 _LONGEST_USUAL_SENTENCE = 200
 _MOSTLY_UNSPACED = 0.9
+_LONGEST_COUNTER = 18  # digits. A longer number is a key
 
 
 def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
@@ -37,7 +38,7 @@ def token_lines(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
 
 def starts_by_id(ids: Sequence[str]) -> list[int]:
     """The rows where sentences start, given each token's sentence number (or a blank for "the same") or its place."""
-    if all(value.isdecimal() and len(value) < 19 for value in ids):  # a longer number is a key
+    if all(value.isdecimal() and len(value) <= _LONGEST_COUNTER for value in ids):
         steps = [int(after) - int(before) for before, after in pairwise(ids)]
         if steps.count(1) > steps.count(0) and min(steps) < 0:
             return [0, *(row for row, step in enumerate(steps, 1) if step != 1)]

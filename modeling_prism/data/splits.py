@@ -37,6 +37,7 @@ from .tasks import TASKS, load_task
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
+_LABELS_SHOWN = 10  # in a warning
 
 _COLUMN_FIELDS = ("text_column", "text_pair_column", "label_column", "problem_type", "label_separator")
 _FILE_FIELDS = tuple(f"{split}_file" for split in SPLITS)
@@ -97,8 +98,13 @@ class Splits:
     problem_type: str = SINGLE_LABEL
 
     def __post_init__(self) -> None:
-        if self.kind == "tagging":
+        if self.per_word:
             self.problem_type = TOKEN_CLASSIFICATION
+
+    @property
+    def per_word(self) -> bool:
+        """Whether each word has a label, rather than each text."""
+        return self.kind == "tagging"
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}
@@ -133,9 +139,9 @@ def load_splits(
     columns = (source.text_column, source.text_pair_column, source.label_column)
     parts, description = _read_parts(source, ReadOptions(*columns, token_pattern, problem_type))
     kind = _common_kind(list(parts.values()))
-    scheme = None
-    if kind == "tagging":
-        check_tags_wanted(next(iter(parts.values())), source.problem_type, source.label_separator)
+    first, scheme = next(iter(parts.values())), None
+    if first.per_word:
+        check_tags_wanted(first, source.problem_type, source.label_separator)
         problem_type = TOKEN_CLASSIFICATION
         settled, scheme = to_iob2(list(parts.values()))
         if documents:
@@ -207,7 +213,7 @@ def _common_kind(parts: list[Examples]) -> Kind:
 
 
 def _label_counts(examples: Examples) -> Counter[str]:
-    labels = examples.columns["tags" if examples.kind == "tagging" else "label"]
+    labels = examples.columns["tags" if examples.per_word else "label"]
     return Counter(chain.from_iterable(labels) if isinstance(labels[0], list) else labels)
 
 
@@ -216,14 +222,14 @@ def _warn_of_unseen_labels(parts: dict[str, Examples], model_labels: Collection[
     for split, examples in parts.items():
         if split == "train":
             continue
-        unit = "token" if examples.kind == "tagging" else "row"
+        unit = "token" if examples.per_word else "row"
         counts = _label_counts(examples).most_common()
         unseen = [f"{quote(label)} ({count(number, unit)})" for label, number in counts if label not in known]
         if not unseen:
             continue
-        shown = ", ".join(unseen[:10])
-        if len(unseen) > 10:
-            shown += f" and {len(unseen) - 10:,} more"
+        shown = ", ".join(unseen[:_LABELS_SHOWN])
+        if len(unseen) > _LABELS_SHOWN:
+            shown += f" and {len(unseen) - _LABELS_SHOWN:,} more"
         subject = f"label {shown} is" if len(unseen) == 1 else f"labels {shown} are"
         warn(f"{examples.origin.source}: {subject} not in the training data. Those {unit}s will count as wrong.")
 

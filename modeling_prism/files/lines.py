@@ -22,11 +22,6 @@ def marked_encoding(head: bytes) -> str | None:
     return None if found in ("utf-8", "cp1252") else found.removesuffix("-sig")
 
 
-def encoding_by_mark(head: bytes) -> str | None:
-    found = marked_encoding(head)
-    return found if found in ("utf-8", "utf-16", "utf-32") else None
-
-
 def read_lines(stream: Stream, encoding: str | None) -> tuple[Iterator[tuple[int, bytes]], str]:
     """The numbered lines that are not blank, with their ends, and the encoding that they are now in.
 

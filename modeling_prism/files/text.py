@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -15,14 +16,21 @@ if TYPE_CHECKING:
 # Among all the encodings that chardet knows, it often takes a short Western file for another script's.
 _CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for a file that starts with a byte-order mark
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*[\r\n]?")  # to the end of its line
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
 _OPTION = "--encoding (in Python, encoding=)"
 
 
 def detect_encoding(data: bytes, given: str | None = None) -> str:
-    """One of the UTFs or cp1252. Only a byte-order mark overrules `given`, which may be meant for several files."""
+    """One of the UTFs or cp1252. Only a byte-order mark overrules `given`, which may be meant for several files.
+
+    The first line beyond ASCII decides. Given more, chardet would take UTF-8 with one stray byte for cp1252.
+    """
     import chardet
 
+    first = _BEYOND_ASCII.search(data)
+    if first and b"\0" not in data:  # UTF-16 and UTF-32 have zero bytes, and their lines end in other ways
+        data = data[data.rfind(b"\n", 0, first.start()) + 1 : first.end()]
     found = chardet.detect(
         data, include_encodings=_CANDIDATES, no_match_encoding=None, compat_names=False, max_bytes=len(data) + 1
     )["encoding"]
@@ -45,7 +53,7 @@ def decode_blocks(
 ) -> Iterator[str]:
     """Text as its bytes arrive, without a byte-order mark. The text before a fault is yielded before the error.
 
-    The first block that is not plain ASCII decides the encoding. One that is not Unicode gets a warning.
+    An encoding that is not Unicode gets a warning.
 
     Args:
         label: names the bytes in messages.
@@ -68,7 +76,9 @@ def decode_blocks(
         return
 
     chosen = detect_encoding(head, encoding) if detect else encoding or "utf-8"
-    if chosen == "cp1252" and encoding is None:
+    if chosen == "cp1252" and encoding is None and head.isascii():  # but for a zero byte
+        chosen = "utf-8"
+    elif chosen == "cp1252" and encoding is None:
         before = head.decode("utf-8", "replace").partition("\ufffd")[0]
         warnings.warn(
             f"{label}, line {line + _line_ends(before)}: this is not UTF-8, so the text was read as Windows-1252 "
@@ -121,13 +131,16 @@ def check_encoding(encoding: str | None) -> None:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or latin-1.") from error
 
 
-def decoded(stream: "Stream", encoding: str | None = None, option: str | None = _OPTION) -> Iterator[str]:
-    """A file's text in blocks, in which every line ends in a line feed alone. A binary file is refused."""
+def decoded(
+    stream: "Stream", encoding: str | None = None, option: str | None = _OPTION, errors: str = "strict"
+) -> Iterator[str]:
+    """A file's text in blocks, in which every line ends in a line feed alone. If strict, a zero byte is refused."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
-    for block in decode_blocks(iter(stream.read, b""), stream.label, encoding, option=option):
+    for block in decode_blocks(iter(stream.read, b""), stream.label, encoding, option=option, errors=errors):
         text = newlines.decode(block)
-        if "\0" in text:
+        if errors == "strict" and "\0" in text:
+            yield text[: text.index("\0")]
             line += text.count("\n", 0, text.index("\0"))
             raise InputError(
                 f"{stream.label}, line {line}: a zero byte, so this is damaged or not text. "

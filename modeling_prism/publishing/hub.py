@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 Token = str | bool | None
 
-_WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".gguf", ".h5", ".keras", ".msgpack")
+_MODEL_ENDINGS = (
+    *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".tflite"),
+    *(".pkl", ".pickle", ".joblib", ".skops", ".ftz", "config.cfg"),  # of scikit-learn, fastText and spaCy
+)
 
 
 class _Published(NamedTuple):
@@ -80,12 +83,11 @@ def open_repository(
 
 
 def _refuse_another_model(repo_id: str, published: _Published) -> None:
-    """A push would replace or delete its files."""
+    """A push would replace or delete its files, or at the least its card."""
     ours_would_replace = {"config.json", "tokenizer.json", "tokenizer_config.json", VECTORS_FILE, *code_files()}
     if "tokenization_prism.py" in published.names:  # our tokenizer, pushed before its model
         ours_would_replace = {"config.json"}
-    top_level = [name for name in published.names if "/" not in name]
-    found = [name for name in top_level if name in ours_would_replace or name.endswith(_WEIGHTS_SUFFIXES)]
+    found = [name for name in published.names if name in ours_would_replace or name.endswith(_MODEL_ENDINGS)]
     if found and not published.is_ours:
         raise InputError(
             f"{repo_id} holds another kind of model ({', '.join(found[:3])}), which a push would destroy. "

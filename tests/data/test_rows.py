@@ -87,6 +87,15 @@ def test_a_title_and_columns_by_number(rows):
 def test_a_bad_row_has_its_line_and_spoils_no_other(rows):
     assert rows('id,body\n1,a,b\n2,"open\n3,tea\n4,"two\nlines"\n5\n6,"end') == [2, 3, "tea", "two\nlines", 7, 8]
     assert rows('{"body": "a\n{"body": "b"}\n\n7\n{"body": "c"}\n') == [1, "b", 4, "c"]
+    assert rows('an export:\n{"body": "b"}\n{"body": "c"}\n') == [1, "b", "c"]
+
+
+def test_bad_bytes_may_be_left_to_the_caller(write):
+    path = write("id,body\n1,río\n".encode() + b"2,caf\xe9\n")
+    with open_table(path, text_column="body", errors="surrogateescape") as table:
+        assert [row.values["body"] for row in table] == ["río", "caf\udce9"]
+    with open_table(write(b"id,body\n1,a\0b\n2,c\n"), text_column="body", errors="surrogateescape") as table:
+        assert [row.values["body"] for row in table] == ["a\0b", "c"]
 
 
 @pytest.mark.parametrize("name", ["csv", "json lines", "parquet", "xlsx"])

@@ -17,15 +17,15 @@ VECTORS = np.random.default_rng(0).normal(size=(3000, 100)).astype(np.float32)
 PAUSING_LOADER = """
 import sys
 from modeling_prism import load_facet
-from modeling_prism.facets.readers.rows import Rows
+from modeling_prism.facets.readers.rows import VectorRows
 
-def add_and_pause(*arguments, add=Rows.add):
-    Rows.add = add
+def add_and_pause(*arguments, add=VectorRows.add):
+    VectorRows.add = add
     add(*arguments)
     print("parsing", flush=True)
     sys.stdin.readline()
 
-Rows.add = add_and_pause
+VectorRows.add = add_and_pause
 print("starting", flush=True)
 print(load_facet(sys.argv[1]).embed(["w2999"])[0, 0])
 """

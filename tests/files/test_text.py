@@ -40,6 +40,12 @@ def test_only_a_byte_order_mark_overrules_the_given_encoding():
         decode(b"a", "f", "rot13")
 
 
+@pytest.mark.parametrize("start", ["río\n" * 9, "\ufeff" + "a\n" * 9])
+def test_one_stray_byte_does_not_turn_utf_8_into_another_encoding(start):
+    with pytest.raises(InputError, match="f, line 10: this is not utf-8"):
+        decode(start.encode() + b"caf\xe9\n", "f")
+
+
 def test_the_text_before_a_fault_comes_first():
     blocks = decode_blocks(["río\n".encode(), b"ok\ncaf\xe9\n"], "f")
     assert next(blocks) + next(blocks) == "río\nok\ncaf"
@@ -53,7 +59,7 @@ def test_without_detection_the_standard_library_is_enough(monkeypatch):
 
 
 def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_command(capsys):
-    message = "a/run: It's '--odd' in a/--b. Lower --max-vocab (or --dim). See `prism train --task`. Run: prism x --format y"
+    message = "a/run: It's '--odd' a/--b. Cut --max-vocab (or --dim). `prism train --task`. Run: prism x --format y"
 
     def fail(_):
         try:

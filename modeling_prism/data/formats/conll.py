@@ -43,8 +43,10 @@ def _repaired(line: str, width: int, tags_seen: set[str]) -> list[str] | None:
     fields = _split(line, tabbed=False)
     if line[0] == " " and len(fields) == width - 1:
         fields.insert(0, " ")
-    if fields[1:3] == ["-X-", "_"] and len(fields) > width == 4:  # Label Studio writes a label's spaces
-        return [*fields[:3], " ".join(fields[3:])] if SPAN_TAG.fullmatch(fields[3]) else None
+    match fields:
+        case [token, "-X-", "_", tag, *rest] if rest and width == len(fields) - len(rest):
+            # Label Studio writes a label's spaces as they are.
+            return [token, "-X-", "_", " ".join([tag, *rest])] if SPAN_TAG.fullmatch(tag) else None
     is_tag = fields[-1] in tags_seen or SPAN_TAG.fullmatch(fields[-1])
     return fields if len(fields) == width and is_tag else None
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import Examples, NoLabelsError, Origin, ReadOptions, count, quote, warn
+from ..examples import MAJORITY, Examples, NoLabelsError, Origin, ReadOptions, count, quote, warn
 from ..sentences import group_tokens, token_lines
 
 _NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -30,8 +30,15 @@ def recognise(content: Content, options: ReadOptions) -> bool:
     rows = [line.rstrip().split(separator) for line in content.head if line.strip() and not line.startswith("#")]
     if names is not _NAMES:
         return names[:2] == ["id", "form"]
-    fitting = [row for row in rows if len(row) == 10 and _ID.fullmatch(row[0]) and (row[6] == "_" or row[6].isdigit())]
-    return 2 * len(fitting) >= len(rows) > 0 and any("_" in row for row in fitting)
+    fitting = list(filter(_is_word_row, rows))
+    return len(fitting) >= MAJORITY * len(rows) and any("_" in row for row in fitting)
+
+
+def _is_word_row(row: list[str]) -> bool:
+    if len(row) != len(_NAMES):
+        return False
+    head = row[_NAMES.index("head")]
+    return bool(_ID.fullmatch(row[0])) and (head == "_" or head.isdigit())
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
@@ -41,7 +48,7 @@ def read(content: Content, options: ReadOptions) -> Examples:
     numbers: list[int] = []
     starts: list[int] = []
     opening = False
-    for number, line, opens in token_lines(content.lines):
+    for number, line, opens in token_lines(content.iter_lines()):
         fields = line.rstrip().split(separator)
         if len(fields) != len(names):
             raise InputError(
@@ -69,7 +76,8 @@ def read(content: Content, options: ReadOptions) -> Examples:
     origin, tags = Origin(source, numbers), [tag.strip() for tag in columns[filled[0]]]
     if filled[0] == "misc":
         tags = _entity_tags(tags)
-    if filled[0] == "upos" and (gaps := [row for row, tag in enumerate(tags) if tag == "_"]):
+    if filled[0] == "upos":
+        gaps = [row for row, tag in enumerate(tags) if tag == "_"]
         origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
     return replace(group_tokens(columns[chosen["text_column"]], tags, starts, origin), chosen=chosen)
 

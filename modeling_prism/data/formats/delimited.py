@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...core.errors import InputError
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions
+from ..examples import MAJORITY, Examples, Origin, ReadOptions
 from ..records import examples_from
 from .grid import MOST_TITLE_ROWS, find_header, is_filled, records_from
 from .quoting import lenient_rows, split_rows
@@ -48,7 +48,7 @@ def find_separator(head: list[str], options: ReadOptions) -> str | None:
     if shares["\t"] > _EVEN_ENOUGH_FOR_TABS:
         return "\t"
     best = max(shares, key=shares.__getitem__)
-    return best if shares[best] > 0.5 else None
+    return best if shares[best] > MAJORITY else None
 
 
 def has_header(head: list[str], options: ReadOptions) -> bool:

@@ -90,7 +90,8 @@ def find_layout(sample: list[list[str]], options: ReadOptions, *, has_header: bo
 
     names = cells[: filled_width(cells)]
     body = [row for row in sample[first_row:] if row != sample[top]]
-    if body and all(len(row) == len(cells) + 1 and row[0].isdecimal() and row[-1] for row in body):
+    has_extra_cell = all(len(row) == len(cells) + 1 and row[-1] for row in body)
+    if body and has_extra_cell and all(row[0].isdecimal() for row in body):
         names.insert(0, "")  # R writes no name above its row numbers
     return Layout(top, first_row, sample[top], names)
 

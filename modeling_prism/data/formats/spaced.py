@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ..columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, plain_name
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, listing, warn
+from ..examples import MAJORITY, Examples, Origin, ReadOptions, listing, warn
 from ..records import labelled_texts
 from . import delimited
 
@@ -48,7 +48,7 @@ def _label_side(content: Content, options: ReadOptions) -> int | None:
     if options.text_pair_column is not None or delimited.has_header(head, options):
         return None
     shares = delimited.evenness(head)
-    if shares["\t"] > 0.5:
+    if shares["\t"] > MAJORITY:
         return None
     evenness = max(shares.values())
     has_only_prose_marks = not any(map(_SEPARATOR_IN_A_WORD.search, head))
@@ -71,7 +71,7 @@ def _label_side(content: Content, options: ReadOptions) -> int | None:
         return next((side for side in candidates if str(side) == str(options.label_column)), None)
 
     plain = [side for side, words in candidates.items() if _are_plainly_labels(words)]
-    if plain or evenness > 0.5:
+    if plain or evenness > MAJORITY:
         return next(iter(plain), None)
     return next((side for side, words in candidates.items() if _could_be_labels(words)), None)
 

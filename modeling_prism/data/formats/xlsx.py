@@ -30,7 +30,8 @@ def read_sheet(content: Content, options: ReadOptions) -> list[list[str]]:
         raise InputError(f"{content.source} has no sheet with data. Add a column of texts and one of labels.")
     with_header = [name for name, rows in sheets.items() if find_header(list(filter(None, rows)), options) is not None]
     name = with_header[0] if with_header else max(sheets, key=lambda name: len(sheets[name]))
-    if others := [other for other in sheets if other != name]:
+    others = [other for other in sheets if other != name]
+    if others:
         warn(
             f"{content.source}: read the sheet {quote(name)}, not {listing(others)}. "
             "To read another, save it in a file of its own."

@@ -9,7 +9,7 @@ from ...core.errors import check_choice
 from ...files.hub import local_path
 from ..examples import Examples, count, warn
 from . import corpora, published
-from .sources import Files, download_nltk
+from .sources import CorpusFiles, download_nltk
 
 Parts = dict[str, Examples]
 
@@ -27,13 +27,13 @@ class Benchmark:
 
     metric: str
     sizes: tuple[int, int, int] | None
-    read: Callable[[Files], Parts]
+    read: Callable[[CorpusFiles], Parts]
     download: Callable[[], Parts]
     hub_id: str | None = None
 
 
-def _from_nltk(read: Callable[[Files], Parts], *packages: str) -> Parts:
-    return read(Files("NLTK's data", archives={package: download_nltk(package) for package in packages}))
+def _from_nltk(read: Callable[[CorpusFiles], Parts], *packages: str) -> Parts:
+    return read(CorpusFiles("NLTK's data", archives={package: download_nltk(package) for package in packages}))
 
 
 TASKS = {
@@ -83,7 +83,7 @@ def load_task(name: str, data_dir: str | os.PathLike[str] | None = None) -> tupl
     """A task's splits, and its name in results, which says so if the data is a stand-in."""
     check_choice("task", name, TASKS)
     task = TASKS[name]
-    parts = task.download() if data_dir is None else task.read(Files.under(local_path(data_dir)))
+    parts = task.download() if data_dir is None else task.read(CorpusFiles.under(local_path(data_dir)))
     lack = parts["train"].sample
     for split, size in zip(("train", "validation", "test"), task.sizes or (), strict=False):
         found = len(parts[split]) if split in parts else size

@@ -12,7 +12,7 @@ import numpy as np
 from ...core.errors import InputError
 from ..content import Content
 from ..examples import Examples, Origin, quote
-from .sources import Files
+from .sources import CorpusFiles
 
 Sentence = list[tuple[str, str]]
 _Item = TypeVar("_Item")
@@ -44,7 +44,9 @@ def shuffle_split(items: Sequence[_Item], share: float, seed: int) -> tuple[list
     return [items[place] for place in order[cut:]], [items[place] for place in order[:cut]]
 
 
-def _splits(files: Files, name: str, rest: list[Sentence], test: list[Sentence] | None = None) -> dict[str, Examples]:
+def _splits(
+    files: CorpusFiles, name: str, rest: list[Sentence], test: list[Sentence] | None = None
+) -> dict[str, Examples]:
     if test is None:
         rest, test = shuffle_split(rest, _TEST_SHARE, _TEST_SEED)
     train, validation = shuffle_split(rest, _VALIDATION_SHARE, _VALIDATION_SEED)
@@ -67,7 +69,7 @@ def _damaged(content: Content, line: int, item: str, form: str) -> InputError:
     return InputError(f"{content.source}, line {line}: {quote(item)} is not {form}. Download the corpus again.")
 
 
-def read_semcor(files: Files) -> dict[str, Examples]:
+def read_semcor(files: CorpusFiles) -> dict[str, Examples]:
     tagged = files.first("sem.bi")
     if tagged is not None:
         return _splits(files, "SEM.BI", list(_supersense_lines(tagged)))
@@ -111,7 +113,7 @@ def _supersense(attributes: str) -> str | None:
     return _SUPERSENSES.get(int(key[1])) if key else None
 
 
-def read_brown(files: Files) -> dict[str, Examples]:
+def read_brown(files: CorpusFiles) -> dict[str, Examples]:
     documents, mapping = files.read(r"c[a-r]\d\d"), files.first("en-brown.map")
     if not documents:
         raise files.missing("brown.zip or the Brown corpus's files ca01 to cr09")
@@ -134,7 +136,7 @@ def _brown_sentences(content: Content, universal: dict[str, str]) -> Iterator[Se
             yield sentence
 
 
-def read_wsj(files: Files) -> dict[str, Examples]:
+def read_wsj(files: CorpusFiles) -> dict[str, Examples]:
     """Sections 22 to 24 are the test split. A sample without them is split as SemCor and Brown are."""
     documents = files.read(r"wsj_\d{4}\.mrg")
     if not documents:

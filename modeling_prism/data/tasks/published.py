@@ -9,7 +9,7 @@ from ..examples import Examples, NoLabelsError, ReadOptions, quote, warn
 from ..hub import PARQUET_COPY, read_hub
 from ..labels import as_classes
 from ..reading import read_examples
-from .sources import Files
+from .sources import CorpusFiles
 
 CONLL2003_ID = "eriktks/conll2003"
 SST2_ID, _SST2_TEST_ID = "stanfordnlp/sst2", "SetFit/sst2"
@@ -27,14 +27,14 @@ def _expecting(message: str) -> Iterator[None]:
 
 
 def _with_classes(examples: Examples) -> Examples:
-    return examples if examples.kind == "tagging" else as_classes(examples)
+    return examples if examples.per_word else as_classes(examples)
 
 
 def _read_hub(name: str, options: ReadOptions, **keywords: str) -> dict[str, Examples]:
     return {split: _with_classes(examples) for split, examples in read_hub(name, options, **keywords).items()}
 
 
-def _read_splits(files: Files, **names: tuple[str, ...]) -> dict[str, Examples]:
+def _read_splits(files: CorpusFiles, **names: tuple[str, ...]) -> dict[str, Examples]:
     parts = {}
     for split, usual in names.items():
         content = files.first(*usual)
@@ -49,7 +49,7 @@ def _read_splits(files: Files, **names: tuple[str, ...]) -> dict[str, Examples]:
     return parts
 
 
-def read_conll2003(files: Files) -> dict[str, Examples]:
+def read_conll2003(files: CorpusFiles) -> dict[str, Examples]:
     return _read_splits(
         files,
         train=("eng.train", "train.txt"),
@@ -62,7 +62,7 @@ def download_conll2003() -> dict[str, Examples]:
     return _read_hub(CONLL2003_ID, ReadOptions(label_column="ner_tags"), revision=PARQUET_COPY)
 
 
-def read_sst2(files: Files) -> dict[str, Examples]:
+def read_sst2(files: CorpusFiles) -> dict[str, Examples]:
     return _name_sentiments(
         _read_splits(
             files,
@@ -92,7 +92,7 @@ def _name_sentiments(parts: dict[str, Examples]) -> dict[str, Examples]:
     return named
 
 
-def read_snli(files: Files) -> dict[str, Examples]:
+def read_snli(files: CorpusFiles) -> dict[str, Examples]:
     with _expecting("with no gold label"):
         return _read_splits(
             files,

@@ -17,13 +17,13 @@ from ..content import Content, read_content
 NLTK_URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"
 
 
-class _Match(NamedTuple):
+class _FileMatch(NamedTuple):
     depth: int
     ending: str
     read: Callable[[], Content]
 
 
-class Files:
+class CorpusFiles:
     """Files by their paths in lower case, less any ending for compression."""
 
     def __init__(self, label: str, *, archives: Mapping[str, Path], plain: Mapping[str, Path] | None = None) -> None:
@@ -35,7 +35,7 @@ class Files:
         self._archives = dict(archives)
 
     @classmethod
-    def under(cls, folder: Path) -> "Files":
+    def under(cls, folder: Path) -> "CorpusFiles":
         if is_zip(folder):
             return cls(str(folder), archives={str(folder): folder})
         if not folder.is_dir():
@@ -78,7 +78,7 @@ class Files:
             return chosen
         return None
 
-    def _matches(self, pattern: str) -> Iterator[list[_Match]]:
+    def _matches(self, pattern: str) -> Iterator[list[_FileMatch]]:
         """Those among the unpacked files, and then those in each archive."""
         ending = re.compile(rf"(?:^|/)({pattern})$")
 
@@ -86,13 +86,13 @@ class Files:
             matches = {name: ending.search(name.lower()) for name in names}
             return {name: match[1] for name, match in matches.items() if match}
 
-        yield [_Match(name.count("/"), key, self._readers[name]) for name, key in endings(self._readers).items()]
+        yield [_FileMatch(name.count("/"), key, self._readers[name]) for name, key in endings(self._readers).items()]
         for label, path in self._archives.items():
             with reporting_damage(label), zipfile.ZipFile(path) as archive:
                 names = endings(name for name in archive.namelist() if not is_hidden(name))
                 check_expansion(label, sum(archive.getinfo(name).file_size for name in names), path.stat().st_size)
                 found = [
-                    _Match(name.count("/"), key, partial(Content, f"{name} in {label}", archive.read(name)))
+                    _FileMatch(name.count("/"), key, partial(Content, f"{name} in {label}", archive.read(name)))
                     for name, key in names.items()
                 ]
             yield found

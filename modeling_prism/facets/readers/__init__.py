@@ -21,14 +21,14 @@ from . import (
 )
 from .folder import Folder
 from .options import FacetOptions
-from .rows import Parsed, Rows
+from .rows import Parsed, VectorRows
 
 
 class FileReader(NamedTuple):
-    """`recognises` sees the first unpacked bytes. `read` hands the rows to `Rows` and returns its `finish()`."""
+    """`recognises` sees the first unpacked bytes. `read` hands the rows to `VectorRows` and returns its `finish()`."""
 
     recognises: Callable[[bytes], bool]
-    read: Callable[[Stream, Rows], Parsed]
+    read: Callable[[Stream, VectorRows], Parsed]
 
 
 class FolderReader(NamedTuple):

@@ -18,7 +18,7 @@ from . import FILE_READERS, FOLDER_READERS, glove_binary
 from .folder import Folder
 from .mistakes import refuse_mistake
 from .options import FacetOptions
-from .rows import Parsed, Rows, UndecodableWordsError
+from .rows import Parsed, UndecodableWordsError, VectorRows
 from .zipped_folder import find_zipped_folder, unpacked
 
 _SUFFIXES = re.compile(r"(?<=.)(?:\.(?:txt|vec|bin|tsv|w2v|gz|bz2|xz|zip))+\Z", re.IGNORECASE)
@@ -107,7 +107,7 @@ def _parse_as(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> 
         refuse_mistake(head, stream.label)
         for kind, reader in FILE_READERS.items():
             if reader.recognises(head):
-                rows = Rows(sink, stream.label, options)
+                rows = VectorRows(sink, stream.label, options)
                 rows.parsed.name, rows.parsed.format = stream.name, kind
                 return reader.read(stream, rows)
     raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...files.streams import BLOCK_BYTES, Stream
 from .options import MAX_WIDTH, MAX_WORD_BYTES, check_width
-from .rows import Parsed, Rows
+from .rows import Parsed, VectorRows
 
 _MAGIC = b"\xba\x16\x4f\x2f"
 _NEWEST_VERSION = 12
@@ -37,7 +37,7 @@ def _is_early_model(head: bytes) -> bool:
     return has_settings and words > 0 and labels >= 0 and entries == words + labels
 
 
-def read(stream: Stream, rows: Rows) -> Parsed:
+def read(stream: Stream, rows: VectorRows) -> Parsed:
     is_early = stream.peek(len(_MAGIC)) != _MAGIC
     version = _EARLY_VERSION if is_early else _unpack(stream, "<4x i")[0]
     dim, model, buckets, min_n, max_n = _unpack(stream, _SETTINGS)
@@ -70,7 +70,7 @@ def read(stream: Stream, rows: Rows) -> Parsed:
     return rows.finish()
 
 
-def _read_dictionary(stream: Stream, rows: Rows, entries: int) -> list[bytes]:
+def _read_dictionary(stream: Stream, rows: VectorRows, entries: int) -> list[bytes]:
     words: list[bytes] = []
     data, start = b"", 0
     while len(words) < entries:
@@ -82,10 +82,11 @@ def _read_dictionary(stream: Stream, rows: Rows, entries: int) -> list[bytes]:
             start = end + _AFTER_WORD
         elif len(data) - start > MAX_WORD_BYTES + _AFTER_WORD:
             raise rows.long_word_error(len(words) + 1)
-        elif more := stream.read():
-            data, start = data[start:] + more, 0
         else:
-            raise _damaged(stream, "it ends inside its dictionary")
+            more = stream.read()
+            if not more:
+                raise _damaged(stream, "it ends inside its dictionary")
+            data, start = data[start:] + more, 0
     stream.unread(data[start:])
     return words
 

@@ -31,7 +31,8 @@ _MISTAKES = {
 def refuse_mistake(head: bytes, label: str) -> None:
     """Raise if the first bytes of a file show a known kind that is not vectors."""
     for start, problem in _MISTAKES.items():
-        if match := re.match(start, head.removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
+        match = re.match(start, head.removeprefix(b"\xef\xbb\xbf"), re.DOTALL)
+        if match:
             if has_text_rows(head):  # the first word may be "<html>"
                 return
             is_text = match[0].strip()[:1] in (b"<", b"v", b"{", b"[")

@@ -21,6 +21,7 @@ _DECORATIONS = {
 }
 _BATCH_VALUES, _MOST_BATCH_ROWS = 1 << 17, 4096
 _BROKEN_WORDS_BEFORE_JUDGING = 1000  # until the end of the file, sound ones may yet outnumber them
+_WORDS_SHOWN, _LONGEST_SHOWN = 3, 60  # in a message
 _CUT_WORD_BYTES = 48  # the C tools cut words at 50 bytes or more, even inside a character
 
 
@@ -48,7 +49,7 @@ class Parsed:
         return len(self.words) + (self.ngrams["buckets"] if self.ngrams else 0), self.dim
 
 
-class Rows:
+class VectorRows:
     """Takes a file's rows in batches, and writes those that are kept to `sink` as little-endian float32."""
 
     def __init__(self, sink: BinaryIO, label: str, options: FacetOptions) -> None:
@@ -135,7 +136,7 @@ class Rows:
 
     def _drop(self, reason: str, shown: str, place: int) -> bool:
         dropped = self._dropped[reason]
-        dropped.append(f"{shown} at {self.unit} {place}" if len(dropped) < 3 else "...")
+        dropped.append(f"{shown} at {self.unit} {place}" if len(dropped) < _WORDS_SHOWN else "...")
         return False
 
     def _check_encoding(self, tolerated: int) -> None:
@@ -179,7 +180,7 @@ class Rows:
         for reason, dropped in self._dropped.items():
             if dropped:
                 counted = f"1 {reason} word" if len(dropped) == 1 else f"{len(dropped):,} {reason} words"
-                self.warn(f"{counted} ({', '.join(dropped[:4])}); {endings.get(reason, 'left out')}.")
+                self.warn(f"{counted} ({', '.join(dropped[: _WORDS_SHOWN + 1])}); {endings.get(reason, 'left out')}.")
         if self.options.language is not None and not self._has_concepts:
             self.warn("language= changed nothing, since the words have no /c/<language>/ prefixes.")
         if self._has_concepts or "numberbatch" in self.parsed.name.lower():
@@ -195,8 +196,9 @@ class Rows:
 
 def show(text: bytes | str) -> str:
     """The start of a word or a line, for a message."""
-    start = text[:60] if isinstance(text, str) else text[:60].decode(errors="replace")
-    return repr(f"{start}..." if len(text) > 60 else start)
+    start = text[:_LONGEST_SHOWN]
+    shown = start if isinstance(start, str) else start.decode(errors="replace")
+    return repr(f"{shown}..." if len(text) > _LONGEST_SHOWN else shown)
 
 
 def _is_cut_short(key: bytes, encoding: str) -> bool:

@@ -31,7 +31,9 @@ def hash_words(words: Sequence[str]) -> np.ndarray:
     hashes = np.empty(len(encoded), dtype=np.uint64)
     for alike in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1) if len(order) else ():
         length = int(lengths[alike[0]])
-        blocks = encoded[alike].astype(f"S{length // 8 * 8 + 8}").view("<u8").reshape(len(alike), -1)
+        # Each word as blocks of 8 bytes. The last holds what is left over, padded with zeros.
+        padded = encoded[alike].astype(f"S{length // 8 * 8 + 8}")
+        blocks = padded.view("<u8").reshape(len(alike), -1)
         state = _SEED ^ (np.full(len(alike), length, dtype=np.uint64) * _MULTIPLIER)
         for block in blocks.T[:-1]:
             state = (state ^ _mix(block * _MULTIPLIER) * _MULTIPLIER) * _MULTIPLIER

@@ -14,7 +14,7 @@ from ...core.errors import InputError
 from ...files.lines import marked_encoding, read_lines
 from ...files.streams import Stream
 from .options import MAX_WIDTH, check_width
-from .rows import Parsed, Rows, show
+from .rows import Parsed, VectorRows, show
 
 HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -26,20 +26,22 @@ _COLUMN_NAME = re.compile(rb'"?([A-Za-z_.]*)(\d{1,5})"?')
 _WORD_COLUMN = re.compile(rb'"?(?:words?|tokens?|terms?|index|vocab|)"?', re.IGNORECASE)
 _QUOTED = re.compile(rb'"(?:[^"]|"")++"')
 _SAMPLE_LINES = 25
+_LONGEST_VALUE = 64  # bytes, with the spaces around it
 
 
 def has_text_rows(head: bytes) -> bool:
     """Whether most lines end in a number. The last may be cut short by the end of `head`."""
     lines = [line for line in head.splitlines() if line.strip()][:_SAMPLE_LINES]
     lines = lines[:-1] or [line.rstrip(b"-+.eE") for line in lines]
-    return 2 * sum(bool(_LAST_VALUE.search(line[-64:])) for line in lines) > len(lines)
+    with_numbers = [line for line in lines if _LAST_VALUE.search(line[-_LONGEST_VALUE:])]
+    return len(with_numbers) > len(lines) / 2
 
 
 def recognises(head: bytes) -> bool:
     return bool(marked_encoding(head)) or not CONTROL_BYTE.search(head[:1024]) or has_text_rows(head)
 
 
-def read(stream: Stream, rows: Rows) -> Parsed:
+def read(stream: Stream, rows: VectorRows) -> Parsed:
     lines, rows.encoding = read_lines(stream, rows.options.encoding)
     rows.unit = "line"
     sample = list(islice(lines, min(_SAMPLE_LINES, (rows.options.limit or _SAMPLE_LINES) + 1)))
@@ -65,16 +67,22 @@ def _names_columns(line: bytes, below: bytes) -> bool:
     """Whether this is the header that pandas or R writes: "word 0 1 2", or "V1 V2 V3"."""
     fields, width = line.split(), _count_numbers(below)
     names = list(filter(None, map(_COLUMN_NAME.fullmatch, fields[-width:])))
-    if width < 2 or [int(name[2]) for name in names] not in (list(range(width)), list(range(1, width + 1))):
+    numbers = [int(name[2]) for name in names]
+    count_up = numbers in (list(range(width)), list(range(1, width + 1)))
+    if width < 2 or not count_up:
         return False
-    return all(name[1] for name in names) or (bool(_WORD_COLUMN.fullmatch(b"".join(fields[:-width]))) and b"." in below)
+    if all(name[1] for name in names):
+        return True
+    # Bare numbers may be a vector, unless the word is a column's name and the next vector has decimals.
+    word = b"".join(fields[:-width])
+    return bool(_WORD_COLUMN.fullmatch(word)) and b"." in below
 
 
 def _unquoted(word: bytes) -> bytes:
     return word[1:-1].replace(b'""', b'"') if _QUOTED.fullmatch(word) else word
 
 
-def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None) -> int:
+def _find_width(rows: VectorRows, sample: list[tuple[int, bytes]], stated: int | None) -> int:
     """The header's width if the first lines bear it out, else the commonest among them."""
     whole = [entry for entry in sample if entry[1].endswith(b"\n")] or sample
     widths = [_count_numbers(line) for _, line in whole]
@@ -115,7 +123,7 @@ def _find_width(rows: Rows, sample: list[tuple[int, bytes]], stated: int | None)
 
 
 class _RowParser:
-    def __init__(self, rows: Rows, sample: list[tuple[int, bytes]], dim: int) -> None:
+    def __init__(self, rows: VectorRows, sample: list[tuple[int, bytes]], dim: int) -> None:
         self._rows, self.dim = rows, dim
         self._separator = b"\t" if all(b"\t" in line.strip() for _, line in sample) else b" "
         self._doubtful: list[str] = []
@@ -183,7 +191,8 @@ class _RowParser:
             )
         place, line = self._last
         *others, last = map(_decimals, line.split()[-self.dim :])
-        if not line[-1:].isspace() and len(others) > 2 and len(set(others)) == 1 and last < others[0]:
+        have_fixed_decimals = len(others) > 2 and len(set(others)) == 1
+        if have_fixed_decimals and last < others[0] and not line[-1:].isspace():
             self._rows.warn(f"the last number, at line {place}, looks cut short (the download may be incomplete).")
 
 

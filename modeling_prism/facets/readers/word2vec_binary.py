@@ -11,11 +11,12 @@ import numpy as np
 from ...core.errors import InputError
 from ...files.streams import BLOCK_BYTES, Stream
 from .options import MAX_WORD_BYTES, check_width
-from .rows import Parsed, Rows, show
+from .rows import Parsed, VectorRows, show
 from .text import CONTROL_BYTE, HEADER, has_text_rows
 
 _WRITTEN_NUMBERS = re.compile(rb"[-+.,;\deE\s]{4,}")
 _ABSURD = 1e9  # misread bytes nearly always give a larger value somewhere in a vector
+_SMALLEST_TRAINED, _LARGEST_TRAINED = 1e-20, 1e6  # wide bounds on what training leaves
 _REST_OF_A_PHRASE = re.compile(rb"[\w.'\xc2-\xf4-][\w.'\x80-\xf4-]{0,63} ")
 
 
@@ -31,7 +32,7 @@ def recognises(head: bytes) -> bool:
     return is_binary or len(values.rstrip(b"\n")) == vector_bytes
 
 
-def read(stream: Stream, rows: Rows) -> Parsed:
+def read(stream: Stream, rows: VectorRows) -> Parsed:
     head = stream.read()
     header = HEADER.match(head)
     assert header is not None
@@ -61,10 +62,10 @@ def read(stream: Stream, rows: Rows) -> Parsed:
 
 def _is_ordinary(values: np.ndarray) -> bool:
     sizes = np.abs(values[values != 0])
-    return bool(((sizes > 1e-20) & (sizes < 1e6)).all())
+    return bool(((sizes > _SMALLEST_TRAINED) & (sizes < _LARGEST_TRAINED)).all())
 
 
-def _entries(stream: Stream, rows: Rows, promised: int, dim: int) -> Iterator[tuple[int, bytes, bytes]]:
+def _entries(stream: Stream, rows: VectorRows, promised: int, dim: int) -> Iterator[tuple[int, bytes, bytes]]:
     data, start, place, size = b"", 0, 1, 4 * dim
     while True:
         space = data.find(b" ", start, start + MAX_WORD_BYTES + 2)
@@ -79,12 +80,13 @@ def _entries(stream: Stream, rows: Rows, promised: int, dim: int) -> Iterator[tu
             start, place = space + 1 + size, place + 1
         elif space < 0 and len(data) - start > MAX_WORD_BYTES + 1:
             raise rows.long_word_error(place)
-        elif more := stream.read(BLOCK_BYTES):
-            data, start = data[start:] + more, 0
-        elif data[start:].strip():
-            raise InputError(
-                f"{stream.label} ends inside entry {place:,} of {promised:,}; it looks cut short or damaged. "
-                "Download it again."
-            )
         else:
-            return
+            more = stream.read(BLOCK_BYTES)
+            if not more:
+                break
+            data, start = data[start:] + more, 0
+    if data[start:].strip():
+        raise InputError(
+            f"{stream.label} ends inside entry {place:,} of {promised:,}; it looks cut short or damaged. "
+            "Download it again."
+        )
