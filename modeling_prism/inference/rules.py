@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from itertools import compress, count, pairwise
+from functools import cache
+from itertools import accumulate
 
 from ..core.errors import InputError
 from ..core.spans import UNTYPED, is_span_scheme, split_tag
@@ -12,7 +13,9 @@ from .rule_files import read_rules
 
 Tags = tuple[str, str]  # for a phrase's first word, and for its others
 Match = tuple[int, int, Tags]  # the first word, the last word + 1, and their tags
+Entry = tuple[Tags | None, bool]  # the tags if these words are a phrase, and whether they open a longer one
 
+_UNLISTED: Entry = (None, False)
 _NO_ENTITY: Tags = ("O", "O")
 _MOST_NAMED = 5  # types in a warning
 
@@ -20,61 +23,90 @@ _MOST_NAMED = 5  # types in a warning
 class Rules:
     """Phrases, as words, with their tags.
 
-    Most words start no phrase. They cost two dictionary look-ups and no step of Python: one for the word as a whole
-    phrase, and one for the word and the next as the opening of a longer one.
+    They form a trie in one dictionary, keyed by each phrase's first words with spaces between. A word that starts no
+    phrase costs one look-up, and there are no nodes for the garbage collector to visit.
     """
 
     def __init__(self) -> None:
-        self._single_words: dict[str, Tags] = {}
-        self._phrases: dict[tuple[str, ...], Tags] = {}
-        self._lengths: dict[tuple[str, ...], tuple[int, ...]] = {}  # of the phrases that open with these two words
+        self._entries: dict[str, Entry] = {}
 
     def add(self, words: Sequence[str], tags: Tags) -> bool:
         """Set a phrase's tags, and say whether it had others."""
-        phrase = tuple(_folded(words))
-        if len(phrase) == 1:
-            earlier = self._single_words.get(phrase[0], tags)
-            self._single_words[phrase[0]] = tags
-        else:
-            earlier = self._phrases.get(phrase, tags)
-            self._phrases[phrase] = tags
-            lengths = self._lengths.get(phrase[:2], ())
-            if len(phrase) not in lengths:
-                self._lengths[phrase[:2]] = (*lengths, len(phrase))
-        return earlier != tags
+        *openings, phrase = accumulate(_folded(words), "{} {}".format)
+        for opening in openings:
+            own_tags, _ = self._entries.get(opening, _UNLISTED)
+            self._entries[opening] = _entry(own_tags, True)
+        earlier, goes_on = self._entries.get(phrase, _UNLISTED)
+        self._entries[phrase] = _entry(tags, goes_on)
+        return earlier not in (None, tags)
 
     def apply(self, words: Sequence[str], tags: list[str], confidences: list[float]) -> None:
         """Change one text's tags and confidences in place."""
-        for first, stop, (begin, inside) in self._matches(words):
+        matches = self._matches(_folded(words))
+        if len(matches) > 1:
+            matches = _outermost(matches)
+        for first, stop, (begin, inside) in matches:
             tags[first] = begin
             confidences[first] = 1.0
-            for position in range(first + 1, stop):
+            position = first + 1
+            while position < stop:  # faster than a range, which is mostly empty
                 tags[position] = inside
                 confidences[position] = 1.0
+                position += 1
             if stop < len(tags) and tags[stop][0] == "I":  # the rest of an entity of the model's now stands alone
                 tags[stop] = "B" + tags[stop][1:]
 
     def _matches(self, words: Sequence[str]) -> list[Match]:
-        """Where the phrases stand. Of two that overlap the longer wins, and of equals the earlier."""
-        words = _folded(words)
+        """Every place of every phrase, ordered by its first word and then by its last."""
+        entries = self._entries
         matches = []
-        for first in compress(count(), map(self._lengths.__contains__, pairwise(words))):
-            for length in self._lengths[words[first], words[first + 1]]:
-                stop = first + length
-                tags = self._phrases.get(tuple(words[first:stop]))
-                if tags is not None and stop <= len(words):
+        for first, phrase in enumerate(words):
+            if phrase not in entries:
+                continue
+            stop = first + 1
+            while True:
+                tags, goes_on = entries[phrase]
+                if tags is not None:
                     matches.append((first, stop, tags))
-        may_overlap = bool(matches)
-        for first in compress(count(), map(self._single_words.__contains__, words)):
-            matches.append((first, first + 1, self._single_words[words[first]]))
-        return _without_overlaps(matches) if may_overlap and len(matches) > 1 else matches
+                if not goes_on or stop == len(words):
+                    break
+                phrase = f"{phrase} {words[stop]}"
+                stop += 1
+                if phrase not in entries:
+                    break
+        return matches
+
+
+@cache
+def _entry(tags: Tags | None, goes_on: bool) -> Entry:
+    """Equal entries share one object, which stays in the processor's cache."""
+    return tags, goes_on
 
 
 def _folded(words: Sequence[str]) -> Sequence[str]:
     return words if "".join(words).isascii() else [plain_spelling(word) for word in words]
 
 
+def _outermost(matches: list[Match]) -> list[Match]:
+    """What `_without_overlaps` gives, in one pass as long as matches only lie within one another."""
+    kept = []
+    last_first, last_stop = -1, 0
+    for match in matches:
+        first, stop, _ = match
+        if first >= last_stop:
+            kept.append(match)
+        elif first == last_first:
+            kept[-1] = match
+        elif stop <= last_stop:
+            continue
+        else:
+            return _without_overlaps(matches)
+        last_first, last_stop = first, stop
+    return kept
+
+
 def _without_overlaps(matches: list[Match]) -> list[Match]:
+    """Of two that overlap the longer wins, and of equals the earlier."""
     kept = []
     taken: set[int] = set()
     for match in sorted(matches, key=_longest_then_earliest):
