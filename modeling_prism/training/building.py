@@ -32,9 +32,9 @@ def new_model(
     kind: str,
     labels: Sequence[str],
     settings: dict[str, Any],
-    problem_type: str = SINGLE_LABEL,
+    problem_type: str,
 ) -> PrismPreTrainedModel:
-    model_class = PROBLEMS[TOKEN_CLASSIFICATION if kind == "tagging" else problem_type].model_class
+    model_class = PROBLEMS[problem_type].model_class
     return model_class.from_facets(facets, tokenizer, **settings, **_task_settings(kind, problem_type, labels))
 
 
@@ -59,11 +59,12 @@ def continued_model(saved: PrismPreTrainedModel, problem: Problem, *, settings: 
 
 
 def _task_settings(kind: str, problem_type: str, labels: Sequence[str]) -> dict[str, Any]:
-    return {
-        "id2label": dict(enumerate(labels)),
-        "text_pair": None if kind == "tagging" else kind == "pair",
-        "problem_type": None if kind == "tagging" or problem_type == SINGLE_LABEL else problem_type,
-    }
+    settings: dict[str, Any] = {"id2label": dict(enumerate(labels)), "text_pair": None, "problem_type": None}
+    if not PROBLEMS[problem_type].per_word:
+        settings["text_pair"] = kind == "pair"
+        if problem_type != SINGLE_LABEL:  # which transformers takes when none is named
+            settings["problem_type"] = problem_type
+    return settings
 
 
 def _check_unchanged(saved: PrismPreTrainedModel, settings: dict[str, Any], changeable: Sequence[str]) -> None:

@@ -31,7 +31,7 @@ def kinship(recipe: Recipe, splits: Splits) -> Kinship:
     model = recipe.saved[0]
     if problem_type_of(model) != splits.problem_type:
         return Kinship.OTHER_TASK
-    if splits.kind != "tagging" and bool(model.config.text_pair) != (splits.kind == "pair"):
+    if not splits.per_word and bool(model.config.text_pair) != (splits.kind == "pair"):
         return Kinship.OTHER_TASK
 
     gold = gold_labels(splits.present()["train"])

@@ -165,7 +165,7 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
 
 def _check_settings(splits: Splits, recipe: Recipe) -> None:
     for name in ("crf", "documents"):
-        if recipe.config.get(name) and splits.kind != "tagging":
+        if recipe.config.get(name) and not splits.per_word:
             warn(f"--{name} is for taggers, and does not help a text classifier.")
 
 

@@ -86,7 +86,7 @@ class Recipe:
         return self._for_documents(preset._replace(config=config), splits)
 
     def _for_documents(self, preset: Preset, splits: Splits) -> Preset:
-        if self.documents and splits.kind == "tagging":
+        if self.documents and splits.per_word:
             return for_documents(preset, [max(len(words), 1) for words in splits.present()["train"]["tokens"][:]])
         return preset
 
@@ -97,7 +97,7 @@ class Recipe:
         train = splits.present()["train"]
         check_label_count(len(labels_in(train)))  # before the facets are read
         if self.token_pattern:
-            texts = map(" ".join, train["tokens"]) if splits.kind == "tagging" else train["text"]
+            texts = map(" ".join, train["tokens"]) if splits.per_word else train["text"]
             check_pattern_finds_words(self.token_pattern, texts)
         facets = [load_spec(spec) for spec in self.facets_for(splits)]
         if self.facets is not None and self.preset_for(splits).adapts:

@@ -17,7 +17,9 @@ from modeling_prism.training.defaults import language
 from modeling_prism.training.presets import PRESETS
 
 WORDS = ["the", ",", *(word for word in (*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS) if word != "the"), "he", "she"]
-RAW_TEXT = "".join(" ".join(word for words, _ in tiny.sentences(4, seed) for word in words) + "\n" for seed in range(50))
+RAW_TEXT = "".join(
+    " ".join(word for words, _ in tiny.sentences(4, seed) for word in words) + "\n" for seed in range(50)
+)
 GLOVE = "".join(
     f"{word} {' '.join(map(str, vector))}\n"
     for word, vector in zip(WORDS, tiny.vectors(len(WORDS), 12, seed=0), strict=True)
@@ -89,7 +91,9 @@ def originals(tmp_path_factory):
     tagger_settings = {"id2label": dict(enumerate(tiny.TAGS)), "initializer_range": 1.0}
     repositories = {
         "encoder": bert_files(tmp_path_factory.mktemp("bert"), transformers.BertModel),
-        "tagger": bert_files(tmp_path_factory.mktemp("bert"), transformers.BertForTokenClassification, **tagger_settings),
+        "tagger": bert_files(
+            tmp_path_factory.mktemp("bert"), transformers.BertForTokenClassification, **tagger_settings
+        ),
     }
     return files, packages, repositories
 

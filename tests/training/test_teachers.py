@@ -140,7 +140,11 @@ def test_the_teachers_labels_take_the_datas_names_and_held_out_texts_are_not_lea
     (answers,) = lesson["output_dir"].glob("teacher-*.jsonl")
     asked = {" ".join(json.loads(line)["text"]) for line in answers.read_text().splitlines()}
     assert not asked & set(tested) and found["teacher"]["validation"] == (not labelled)
-    assert found["sizes"]["train"] + found["sizes"]["validation"] == (labelled or len(asked))
+    sizes = found["sizes"]
+    if labelled:  # the held-out rows were trained on at the end
+        assert found["trained_on_held_out"] and sizes["train"] == labelled
+    else:
+        assert sizes["train"] + sizes["validation"] == len(asked)
     assert found["teacher"]["metrics"]["test_f1"] == 1
     assert not labelled or found["teacher"]["examples"] == len(asked)
 

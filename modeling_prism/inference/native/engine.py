@@ -59,9 +59,7 @@ class NativeEngine(Engine):
         rows = quantised(vectors)
         assert rows.scales is not None and store.summands.scales is not None
         if not math.isfinite(sum(rows.scales.tolist())):  # the tables are too large to check on loading
-            raise InputError(
-                f"The tables of {self._source} are not finite. Download or save it again."
-            )
+            raise InputError(f"The tables of {self._source} are not finite. Download or save it again.")
         self._lstm.project(rows, slots, store.products)
         if self._head.takes_summands:
             store.summands.values[slots], store.summands.scales[slots] = quantised(self._head.summands(vectors))

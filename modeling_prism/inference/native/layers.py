@@ -121,10 +121,13 @@ class NativeLstm:
     def _gates(self, saved: SavedModel, layer: int, name: str, *width: int) -> np.ndarray:
         """Both directions' weights, with torch's rows (gate, unit) put in the core's order (tile, gate, unit)."""
         prefix = f"prism.encoder.lstm.layers.{layer}"
-        both = np.stack([saved.weight(f"{prefix}.{each}.{name}_l0", 4 * self.units, *width) for each in _DIRECTIONS])
-        by_gate = both.reshape(2, 4, self.units, -1) * _GATE_FACTORS[:, None, None]
-        by_tile = _padded(by_gate, 2, _TILE_UNITS).reshape(2, 4, self.padded_units // _TILE_UNITS, _TILE_UNITS, -1)
-        return by_tile.transpose(0, 2, 1, 3, 4).reshape(self.product_width, *width)
+        keys = [f"{prefix}.{direction}.{name}_l0" for direction in _DIRECTIONS]
+        both = np.stack([saved.weight(key, 4 * self.units, *width) for key in keys])
+        by_gate = both.reshape(2, 4, self.units, -1)  # (direction, gate, unit, input)
+        by_gate = _padded(by_gate * _GATE_FACTORS[:, None, None], 2, _TILE_UNITS)
+        tiles = self.padded_units // _TILE_UNITS
+        by_tile = by_gate.reshape(2, 4, tiles, _TILE_UNITS, -1).swapaxes(1, 2)  # (direction, tile, gate, unit, input)
+        return by_tile.reshape(self.product_width, *width)
 
     def for_states(self, weight: np.ndarray) -> np.ndarray:
         """A weight over the real units' states, with zeros for the padding."""

@@ -44,7 +44,7 @@ _WRITTEN_TOGETHER = re.compile(
       | [A-Z]\ \.\ [A-Z]\ \.                    # U . S .
       | \w+\ [,.!?]                             # the end of a clause
       | [a-z0-9]\ [a-z0-9]\ [a-z0-9]            # a word in single characters
-      | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and its neighbours
+      | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and the like
     )(?!\S))""",
     re.VERBOSE,
 )
@@ -52,7 +52,7 @@ _WRITTEN_TOGETHER = re.compile(
 
 def choose_pattern(splits: Splits, pattern: str) -> str:
     """`pattern`, which is the default for sentences or for documents, or one that fits the tokens better."""
-    if splits.kind != "tagging":
+    if not splits.per_word:
         return pattern
     tokens = splits.present()["train"]["tokens"][:]
     step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
@@ -69,13 +69,15 @@ def choose_pattern(splits: Splits, pattern: str) -> str:
     long_unspaced = [word for word in unspaced if len(word) > 1]
     if len(long_unspaced) > _MOST_MISCUT * len(words):
         warn(
-            f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. Raw text "
-            "is cut into characters, which the tagger learns to read too. Text that you cut into words scores best."
+            f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. "
+            "Raw text is cut into characters, which the tagger learns to read too. "
+            "Text that you cut into words scores best."
         )
     elif miscut.total() > max(_LEAST_GAIN, _MOST_MISCUT * len(words)):
         examples = [" ".join(stretch) for stretch, _ in miscut.most_common(3)]
+        share = miscut.total() / len(words)
         warn(
-            f"No token pattern fits {splits.name}: the best differs on {miscut.total() / len(words):.0%} of its tokens, "
+            f"No token pattern fits {splits.name}: the best differs on {share:.0%} of its tokens, "
             f"such as {listing(examples)}. Raw text may score lower than this data does. Give a token pattern of your "
             "own, or predict on text that is already cut into tokens."
         )

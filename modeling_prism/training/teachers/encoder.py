@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 from ...core.errors import InputError
 from ...core.tables import chunks
 from ...inference.torch_engine import quiet_transformers
-from .pieces import Window
+from .pieces import PieceWindow
 
 _LONGEST = 512  # pieces, for a model that states no limit
 # Pieces a batch. On a CPU, a larger batch only drives the activations out of the cache.
@@ -21,7 +21,7 @@ _BFLOAT16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
 _SMALL_PARAMETERS = 30_000_000  # in the layers: MiniLM has 11 to 21 million, and BERT-base 85
 
 
-class Encoder:
+class TeacherEncoder:
     """
     Attributes:
         missing: the weights that the model has and its files lack, such as a new head's.
@@ -62,15 +62,15 @@ class Encoder:
             return any(capabilities.get(name) for name in _BFLOAT16_INSTRUCTIONS)
         return self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
-    def logits(self, windows: Sequence[Window]) -> list[np.ndarray]:
+    def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
         return self._run(windows, lambda inputs: self.model(**inputs).logits)
 
-    def states(self, windows: Sequence[Window], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
+    def states(self, windows: Sequence[PieceWindow], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
         """(windows, width). `pool` makes one vector from each window's last layer, given (batch, pieces, width)."""
         return np.stack(self._run(windows, lambda inputs: pool(self.model.base_model(**inputs).last_hidden_state)))
 
     @torch.inference_mode()
-    def _run(self, windows: Sequence[Window], forward: Callable[[dict[str, Any]], Any]) -> list[np.ndarray]:
+    def _run(self, windows: Sequence[PieceWindow], forward: Callable[[dict[str, Any]], Any]) -> list[np.ndarray]:
         """Each window's row of what `forward` gives. Windows of one length run together, so none needs padding."""
         by_length = defaultdict(list)
         for row, window in enumerate(windows):

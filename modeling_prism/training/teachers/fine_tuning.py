@@ -28,7 +28,7 @@ from ...data.splits import example_keys
 from ...evaluation.scoring import gold_labels
 from ...files.workspace import read_json
 from ...inference.torch_engine import quiet_transformers
-from .encoder import Encoder
+from .encoder import TeacherEncoder
 from .ready import TransformerTeacher, model_class
 from .targets import Targets
 from .teacher import digest_of
@@ -55,7 +55,7 @@ class FineTunedTeacher(TransformerTeacher):
         if not kind.per_word:
             settings["problem_type"] = kind.problem_type
         set_seed(_SEED)  # for the new head
-        self.encoder, self.kind = Encoder(source, model_class(kind.per_word), **settings), kind
+        self.encoder, self.kind = TeacherEncoder(source, model_class(kind.per_word), **settings), kind
         model, tokenizer = self.encoder.model, self.encoder.tokenizer
         prefix = f"{model.base_model_prefix}."
         if lacking := [name for name in self.encoder.missing if name.startswith(prefix) and ".pooler." not in name]:
@@ -98,7 +98,9 @@ class FineTunedTeacher(TransformerTeacher):
                     (unfinished / "model").rename(finished)
                     shutil.rmtree(unfinished)
             trainer.accelerator.wait_for_everyone()
-        self.encoder = Encoder(finished, model_class(self.kind.per_word))  # a resumed run then has the very same one
+        self.encoder = TeacherEncoder(
+            finished, model_class(self.kind.per_word)
+        )  # a resumed run then has the very same one
 
     def _rows(self, train: Dataset, targets: Targets) -> list[dict[str, Any]]:
         rows = []

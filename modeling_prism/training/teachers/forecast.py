@@ -9,7 +9,9 @@ from .pieces import Text
 from .teacher import Teacher
 
 _TIMED_CHARACTERS = 3000  # about two seconds of one core, for BERT-base
+_SAMPLED_TEXTS = 99
 _CHARACTERS_A_PIECE = 4
+_MOST_MINUTES = 120  # beyond this, a time is given in hours
 _PIECES_A_FACET_WORD = 3.7  # with the two that mark a text's start and end
 
 
@@ -25,7 +27,8 @@ def facet_characters(words: int) -> float:
 
 def seconds_a_character(teacher: Teacher, texts: Sequence[Text]) -> float:
     """Timed on copies of a typical text, since the real work also comes in batches of one length."""
-    sample = sorted(random.Random(0).sample(texts, min(len(texts), 99)), key=lambda text: characters([text]))
+    sample = random.Random(0).sample(texts, min(len(texts), _SAMPLED_TEXTS))
+    sample.sort(key=lambda text: characters([text]))
     typical = sample[2 * len(sample) // 3]  # longer texts hold more of the work
     batch = [typical] * max(1, _TIMED_CHARACTERS // characters([typical]))
     with warnings.catch_warnings(action="ignore"):  # the real work repeats them
@@ -39,7 +42,9 @@ def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes < 2:
         return "about a minute" if minutes else "under a minute"
-    return f"about {minutes} minutes" if minutes < 120 else f"about {minutes / 60:.0f} hours"
+    if minutes < _MOST_MINUTES:
+        return f"about {minutes} minutes"
+    return f"about {minutes / 60:.0f} hours"
 
 
 def forecast(teacher: Teacher, texts: Sequence[Text], work: dict[str, float]) -> str:

@@ -20,7 +20,7 @@ from ...data.splits import example_keys
 from ...evaluation.scoring import gold_labels
 from ...files.hub import fetch_folder
 from ...files.workspace import is_main_process, read_json, replacing
-from .encoder import Encoder
+from .encoder import TeacherEncoder
 from .pieces import Text, text_windows
 from .targets import Targets
 from .teacher import Teacher, digest_of
@@ -38,12 +38,12 @@ _POOLING_FILE = "1_Pooling/config.json"
 
 
 class FrozenTeacher(Teacher):
-    encoder: Encoder
+    encoder: TeacherEncoder
     fitting = "frozen"
     temperature = 1.0  # the penalty keeps its probabilities soft already
 
     def __init__(self, source: str | os.PathLike[str], kind: TaskKind, train: Dataset) -> None:
-        self.encoder, self.kind = Encoder(source, AutoModel), kind
+        self.encoder, self.kind = TeacherEncoder(source, AutoModel), kind
         pooling = read_json(fetch_folder(source, patterns=["config.json", _POOLING_FILE]) / _POOLING_FILE) or {}
         self._takes_first = bool(pooling.get("pooling_mode_cls_token")) or pooling.get("pooling_mode") == "cls"
         self.digest = digest_of(self.encoder.model.get_input_embeddings(), self.fitting, kind.labels, train.to_dict())

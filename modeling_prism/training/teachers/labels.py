@@ -25,7 +25,7 @@ class Labelled(NamedTuple):
     logits: Sequence[np.ndarray]
 
 
-class Translator:
+class LabelTranslator:
     """From a teacher of this `kind` to data that has the `wanted` labels. Without any, the teacher's names stand."""
 
     def __init__(self, kind: TaskKind, wanted: set[str]) -> None:

@@ -11,7 +11,7 @@ Text = tuple[str, ...]  # a tagger's words, or a classifier's one or two texts
 _LONGEST_ACRONYM = 3  # longer words in capitals are more often shouted than spelled
 
 
-class Window(NamedTuple):
+class PieceWindow(NamedTuple):
     """
     Attributes:
         text: the number of the text that this is part of.
@@ -28,25 +28,27 @@ class Window(NamedTuple):
         return len(self.inputs["input_ids"])
 
 
+def is_shouted(word: str) -> bool:
+    return word.isupper() and word.isalpha() and len(word) > _LONGEST_ACRONYM
+
+
 def without_capitals(words: Sequence[str]) -> Text:
     """Headlines and long words in capitals in title case. A cased vocabulary cuts them into single letters."""
-    is_headline = "".join(words).isupper()
-    return tuple(
-        word.title() if word.isupper() and word.isalpha() and (is_headline or len(word) > _LONGEST_ACRONYM) else word
-        for word in words
-    )
+    if "".join(words).isupper():  # a headline, whose short words are no acronyms either
+        return tuple(word.title() if word.isalpha() else word for word in words)
+    return tuple(word.title() if is_shouted(word) else word for word in words)
 
 
-def text_windows(tokenizer: Any, texts: Sequence[Text], longest: int) -> list[Window]:
+def text_windows(tokenizer: Any, texts: Sequence[Text], longest: int) -> list[PieceWindow]:
     """For a classifier, which reads only the start of a long text."""
     columns = [list(column) for column in zip(*texts, strict=True)]
     encoded = tokenizer(*columns, truncation=True, max_length=longest)
     if any(encoding.overflowing for encoding in encoded.encodings):
         warnings.warn(f"The teacher reads only the first {longest} pieces of a longer text.", stacklevel=2)
-    return [Window(row, _inputs(tokenizer, encoded, row), {}) for row in range(len(texts))]
+    return [PieceWindow(row, _inputs(tokenizer, encoded, row), {}) for row in range(len(texts))]
 
 
-def word_windows(tokenizer: Any, texts: Sequence[Text], longest: int) -> list[Window]:
+def word_windows(tokenizer: Any, texts: Sequence[Text], longest: int) -> list[PieceWindow]:
     """For a tagger. A long text gets overlapping windows, and a word belongs to the one in which it is most central."""
     encoded = tokenizer(
         [" ".join(words) for words in texts],
@@ -56,10 +58,10 @@ def word_windows(tokenizer: Any, texts: Sequence[Text], longest: int) -> list[Wi
         return_overflowing_tokens=True,
     )
     owners = encoded["overflow_to_sample_mapping"]
-    windows = [Window(text, _inputs(tokenizer, encoded, row), {}) for row, text in enumerate(owners)]
+    windows = [PieceWindow(text, _inputs(tokenizer, encoded, row), {}) for row, text in enumerate(owners)]
     word_ends = [np.cumsum([len(word) + 1 for word in words]) - 1 for words in texts]  # 1 for the space after each
 
-    best: dict[tuple[int, int], tuple[tuple[int, int], Window, int]] = {}
+    best: dict[tuple[int, int], tuple[tuple[int, int], PieceWindow, int]] = {}
     for window, encoding in zip(windows, encoded.encodings, strict=True):
         words, ends = texts[window.text], word_ends[window.text]
         last_end = 0

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from ...core.errors import InputError
+from ...core.task_kinds import kind_for
 from ...core.words import LINE_BREAK, WordFinder, plain_spelling
 from ...data.examples import Kind
 from ...data.splits import example_keys
@@ -86,18 +87,22 @@ def read_raw_text(
     file: RawFile, *, kind: Kind, token_pattern: str, documents: bool, labelled: Iterable[Dataset], budget: int
 ) -> RawText:
     """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget."""
-    finder, known = WordFinder(token_pattern), _known_keys(labelled, kind)
+    finder = WordFinder(token_pattern)
+    per_word = kind_for(kind).per_word
+    known = _known_keys(labelled, per_word)
     kept: dict[Text, int] = {}  # each text's place in the file
     highest_first: list[tuple[int, int, Text]] = []  # a heap of each one's negated hash, its words and itself
-    words, repeats, too_high = 0, 0, None
+    words = repeats = 0
+    too_high = None  # the lowest hash that has been dropped
 
-    for place, passage in enumerate(_passages(file, kind, documents)):
+    passages = _passages(file, pairs=kind == "pair", in_sentences=per_word and not documents)
+    for place, passage in enumerate(passages):
         rank = zlib.crc32(passage.encode())
         if too_high is not None and rank >= too_high:
             continue
         found = finder.words(passage)
-        text = tuple(found) if kind == "tagging" else tuple(passage.split("\t")) if kind == "pair" else (passage,)
-        if _key(text, kind) in known:
+        text = tuple(found) if per_word else _parts(passage, kind)
+        if _key(text, per_word) in known:
             repeats += 1
         elif found and text not in kept:
             kept[text] = place
@@ -113,25 +118,32 @@ def read_raw_text(
     return RawText(list(kept), words, too_high is not None, repeats)
 
 
-def _passages(file: RawFile, kind: Kind, documents: bool) -> Iterator[str]:
+def _passages(file: RawFile, *, pairs: bool, in_sentences: bool) -> Iterator[str]:
     for number, line in file.lines():
-        if kind == "pair" and line.count("\t") != 1:
+        if pairs and line.count("\t") != 1:
             raise InputError(f"{file.source}, line {number}: the task has pairs. Separate the two texts with one tab.")
-        if kind != "tagging" or documents or len(line) <= _LONGEST_LINE:
+        if not in_sentences or len(line) <= _LONGEST_LINE:
             yield line
             continue
         for sentence in _SENTENCE_END.split(line):
-            yield from [sentence] if len(sentence) <= _LONGEST_SENTENCE else textwrap.wrap(sentence, _LONGEST_SENTENCE)
+            if len(sentence) <= _LONGEST_SENTENCE:
+                yield sentence
+            else:
+                yield from textwrap.wrap(sentence, _LONGEST_SENTENCE)
 
 
-def _key(text: Text, kind: Kind) -> Text:
+def _parts(line: str, kind: Kind) -> Text:
+    return tuple(line.split("\t")) if kind == "pair" else (line,)
+
+
+def _key(text: Text, per_word: bool) -> Text:
     """The same however the text is spaced or cut into words."""
-    parts = ["".join(text)] if kind == "tagging" else text
+    parts = ["".join(text)] if per_word else text
     return tuple(plain_spelling("".join(part.split())) for part in parts)
 
 
-def _known_keys(labelled: Iterable[Dataset], kind: Kind) -> set[Text]:
+def _known_keys(labelled: Iterable[Dataset], per_word: bool) -> set[Text]:
     examples = [text for dataset in labelled for text in example_keys(dataset)]
-    if kind == "tagging":  # and each sentence of a document
+    if per_word:  # and each sentence of a document
         examples += [(line,) for text in examples for line in "".join(text).split(LINE_BREAK)]
-    return {_key(text, kind) for text in examples}
+    return {_key(text, per_word) for text in examples}

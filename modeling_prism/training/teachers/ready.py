@@ -13,8 +13,8 @@ from ...core.tables import chunks
 from ...core.task_kind import TaskKind, TaskSpec
 from ...core.task_kinds import task_kind
 from ...inference.torch_engine import load_model, task_spec, with_head
-from .encoder import Encoder
-from .pieces import Text, Window, text_windows, without_capitals, word_windows
+from .encoder import TeacherEncoder
+from .pieces import PieceWindow, Text, text_windows, without_capitals, word_windows
 from .teacher import Teacher, digest_of
 
 _UNREAD_MARGIN = 10.0  # the logit that makes O certain, for a word that the teacher's tokenizer deletes
@@ -26,15 +26,15 @@ def model_class(per_word: bool) -> Any:
 
 
 class TransformerTeacher(Teacher):
-    encoder: Encoder
+    encoder: TeacherEncoder
 
-    def __init__(self, encoder: Encoder, kind: TaskKind) -> None:
+    def __init__(self, encoder: TeacherEncoder, kind: TaskKind) -> None:
         self.encoder, self.kind = encoder, kind
         self.digest = digest_of(encoder.model, kind.labels)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], *, per_word: bool) -> "TransformerTeacher":
-        encoder = Encoder(source, model_class(per_word))
+        encoder = TeacherEncoder(source, model_class(per_word))
         if encoder.missing:
             raise InputError(f"The teacher {source} lacks the weights {encoder.missing[0]}. Give a fine-tuned model.")
         config = encoder.model.config
@@ -45,7 +45,7 @@ class TransformerTeacher(Teacher):
         spec = TaskSpec("tagging" if per_word else "text", labels, token_pattern="", problem_type=problem_type)
         return cls(encoder, task_kind(spec))
 
-    def windows(self, texts: Sequence[Text]) -> list[Window]:
+    def windows(self, texts: Sequence[Text]) -> list[PieceWindow]:
         if not self.kind.per_word:
             return text_windows(self.encoder.tokenizer, texts, self.encoder.longest)
         if getattr(self.encoder.model.config, "without_capitals", False):  # a teacher that we fitted that way

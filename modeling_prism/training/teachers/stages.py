@@ -29,7 +29,7 @@ from . import word_facet
 from .answers import ask, saved_answers
 from .choosing import choose_encoder, is_auto, ready_teacher, unfitted_teacher
 from .forecast import characters, facet_characters, forecast
-from .labels import Labelled, Translator
+from .labels import Labelled, LabelTranslator
 from .loss import as_taught
 from .pieces import Text
 from .raw_text import FAST_BUDGET, SLOW_BUDGET, RawFile, RawText, read_raw_text
@@ -59,7 +59,7 @@ def teach(
     lends_facet = teacher.encoder is not None and recipe.saved is None and "train" in labelled
     if file is None and not lends_facet:
         raise InputError("The teacher has nothing to label. Give --unlabeled-file, with one text a line.")
-    translate = Translator(teacher.kind, _wanted_labels(teacher, labelled))
+    translate = LabelTranslator(teacher.kind, _wanted_labels(teacher, labelled))
     raw = _raw_text(file, teacher, kind, recipe, labelled)
 
     work = folder / f"teacher-{teacher.digest}"
@@ -189,7 +189,7 @@ def _unanswered(texts: Sequence[Text], path: Path) -> int:
 
 def _dataset(texts: list[Text], answers: Labelled, kind: Kind, task: TaskKind) -> Dataset:
     """With the columns that labelled data of this task has."""
-    if kind == "tagging":
+    if task.per_word:
         return Dataset.from_dict({"tokens": list(map(list, texts)), "tags": answers.best})
     names = ["text", "text_pair"] if kind == "pair" else ["text"]
     columns = {name: [text[place] for text in texts] for place, name in enumerate(names)}

@@ -15,7 +15,7 @@ from ...core.task_kind import TaskKind
 from .pieces import Text
 
 if TYPE_CHECKING:
-    from .encoder import Encoder
+    from .encoder import TeacherEncoder
 
 _SAMPLED_WEIGHTS = 256  # of each tensor; hashing a whole transformer would take seconds
 
@@ -32,7 +32,7 @@ class Teacher(ABC):
 
     kind: TaskKind
     digest: str
-    encoder: "Encoder | None" = None
+    encoder: "TeacherEncoder | None" = None
     fitting: str | None = None
     temperature = 2.0
 

@@ -18,8 +18,8 @@ from ...evaluation.scoring import labels_in
 from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...files.names import FACET_FILES
-from .encoder import Encoder
-from .pieces import word_windows
+from .encoder import TeacherEncoder
+from .pieces import is_shouted, word_windows
 
 MOST_WORDS = 20_000  # each costs the teacher as much as three words of text
 _WIDTH = 256  # the principal components that are kept
@@ -45,7 +45,7 @@ def choose_words(seen: Iterable[str], facets: Sequence[Facet], *, only_capitalis
     if only_capitalised:
         words = (word for word in words if word[0].isupper())
     # A word in capitals finds the row of its title case when it is looked up.
-    spellings = (word.title() if word.isupper() and word.isalpha() and len(word) > 3 else word for word in words)
+    spellings = (word.title() if is_shouted(word) else word for word in words)
     return list(islice(dict.fromkeys(spellings), MOST_WORDS))
 
 
@@ -57,7 +57,7 @@ def is_made(words: Sequence[str], folder: Path) -> bool:
     return all((facet_folder(words, folder) / name).is_file() for name in FACET_FILES)
 
 
-def lent_facet(encoder: Encoder, words: list[str], *, per_word: bool, source: str, folder: Path) -> Facet:
+def lent_facet(encoder: TeacherEncoder, words: list[str], *, per_word: bool, source: str, folder: Path) -> Facet:
     """Make the facet and save it in `folder`, or load the one that is there."""
     path = facet_folder(words, folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def lent_facet(encoder: Encoder, words: list[str], *, per_word: bool, source: st
     return load_facet(path, name="teacher")
 
 
-def _states(encoder: Encoder, words: Sequence[str], per_word: bool) -> np.ndarray:
+def _states(encoder: TeacherEncoder, words: Sequence[str], per_word: bool) -> np.ndarray:
     """A tagger has learned to answer at a word's first piece, and a classifier from all of the text."""
     windows = {}
     for window in word_windows(encoder.tokenizer, [(word,) for word in words], encoder.longest):
