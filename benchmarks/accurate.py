@@ -1,4 +1,4 @@
-"""Test scores of the `accurate` preset over three seeds, two runs side by side on one thread each.
+"""Test scores of the `accurate-0.1` preset with many facets, over three seeds. Two runs go side by side.
 
 Run: python benchmarks/accurate.py --data DATA    (finished runs are skipped when it is started again)
 """
@@ -28,7 +28,7 @@ def main() -> None:
 
     def run(task: str, seed: int) -> dict[str, Any]:
         facets = [args.data / facet if facet == GLOVE else facet for facet in TASKS[task][1]]
-        flags = ["--task", task, "--data-dir", args.data / task, "--preset", "accurate", "--seed", seed]
+        flags = ["--task", task, "--data-dir", args.data / task, "--preset", "accurate-0.1", "--seed", seed]
         return trained(args.runs / f"accurate-{task}-{seed}", *flags, "--facets", *facets, env=ONE_THREAD)
 
     wanted = [(task, seed) for seed in SEEDS for task in TASKS if re.search(args.only, f"{task}-{seed}")]

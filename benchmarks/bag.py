@@ -57,7 +57,9 @@ def fasttext(folder: Path) -> dict[str, Any]:
 
 def bag(folder: Path) -> dict[str, Any]:
     data = [word for split in FILES for word in (f"--{split}-file", folder / split)]
-    printed, seconds = run(*PRISM, "train", *data, "--encoder", "bag", "--output-dir", folder / "bag")
+    printed, seconds = run(
+        *PRISM, "train", *data, "--preset", "fast-0.1", "--encoder", "bag", "--output-dir", folder / "bag"
+    )
     run(*PRISM, "export", folder / "bag", "--format", "onnx", "--output-dir", folder / "onnx")
     speed = words_per_second((*PRISM, "predict", folder / "onnx", "--threads", 1), folder / "texts")
     scores = {key: value for key, value in json.loads(printed).items() if key.endswith("accuracy")}

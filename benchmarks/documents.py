@@ -15,7 +15,7 @@ from modeling_prism.core.words import LINE_BREAK
 from modeling_prism.data.splits import DataSource, load_splits
 from modeling_prism.evaluation.scoring import score_splits
 
-OPTIONS = ["--task", "conll2003", "--preset", "accurate", "--documents", "--hidden-size", "256"]
+OPTIONS = ["--task", "conll2003", "--preset", "accurate-0.1", "--documents", "--hidden-size", "256"]
 
 
 def without_line_breaks(row: dict[str, list[str]]) -> dict[str, list[str]]:

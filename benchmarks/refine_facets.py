@@ -196,14 +196,15 @@ class Bench:
     def tag(self, facets: list[Facet], seed: int, later: Facet | None = None, **config: Any) -> Figures:
         """`later` has more words, none of them in the training data, so the same trained weights serve it."""
         arguments = {"seed": seed, "num_train_epochs": 4, "disable_tqdm": True, "logging_strategy": "no"}
-        recipe = Recipe(facets=facets, config={"facet_dropout": 0.0, **config}, arguments=arguments)
+        recipe = Recipe(facets=facets, preset="fast-0.1", config={"facet_dropout": 0.0, **config}, arguments=arguments)
         with TemporaryDirectory(dir=self.work) as folder:
             fitted = fit(self.conll, recipe, Path(folder))
         model, tokenizer = fitted.model, fitted.tokenizer
         models = {"": (model, tokenizer)}
         if later is not None:
             wider, labels = PrismTokenizer.from_facets([later]), label_names(model.config)
-            twin = new_model([later], wider, kind="tagging", labels=labels, settings=config).eval()
+            task = {"kind": "tagging", "problem_type": "token_classification", "labels": labels}
+            twin = new_model([later], wider, settings=config, **task).eval()
             twin.load_state_dict(dict(model.named_parameters()), strict=False)
             models["with_test_text_"] = twin, wider
         figures: Figures = {}

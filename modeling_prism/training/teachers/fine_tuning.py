@@ -98,9 +98,8 @@ class FineTunedTeacher(TransformerTeacher):
                     (unfinished / "model").rename(finished)
                     shutil.rmtree(unfinished)
             trainer.accelerator.wait_for_everyone()
-        self.encoder = TeacherEncoder(
-            finished, model_class(self.kind.per_word)
-        )  # a resumed run then has the very same one
+        # Loaded again, so that a resumed run has the very same teacher.
+        self.encoder = TeacherEncoder(finished, model_class(self.kind.per_word))
 
     def _rows(self, train: Dataset, targets: Targets) -> list[dict[str, Any]]:
         rows = []
