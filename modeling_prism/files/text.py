@@ -18,7 +18,7 @@ _CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for a file that starts with a byte-order mark
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*[\r\n]?")  # to the end of its line
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
-_OPTION = "--encoding (in Python, encoding=)"
+_OPTION = "--encoding"
 
 
 def detect_encoding(data: bytes, given: str | None = None) -> str:

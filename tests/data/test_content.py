@@ -54,9 +54,9 @@ def test_other_scripts_need_their_encoding(read, write, text, encoding):
     assert read(content, encoding=encoding) == [(text, "1")]
 
 
-def test_one_bad_byte_in_utf_8_has_its_line(read, refusal):
+def test_one_bad_byte_does_not_turn_utf_8_into_windows_1252(refusal):
     content = "text,label\nrío,1\ncafé,0\n".encode() + b"caf\xe9,1\n"
-    assert len(read(content, "line 4: this is not UTF-8")) == 3
+    assert "line 4" in refusal(content)
     assert "line 4" in refusal(content, encoding="utf-8")
 
 

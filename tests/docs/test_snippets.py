@@ -14,7 +14,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -171,7 +171,9 @@ def test_the_snippets_parse(page, monkeypatch):
             compile(block.code, block.place, "exec")
         elif block.language in SHELLS:
             commands = [words for pipeline in commands_of(block) for words in pipeline if words[0] == "prism"]
-            assert all(tiny.prism(*words[1:]) == 0 for words in commands), block.place
+            for words in commands:
+                arguments = takewhile(lambda word: word != ">", words[1:])
+                assert tiny.prism(*arguments) == 0, block.place
 
 
 @pytest.mark.parametrize("page", pages_with("]("))

@@ -99,7 +99,12 @@ def test_planted_noise_words_are_selected_less(job):
         minimize(model, model.optimizer(), lambda: (planted() for _ in range(80)), replace(job, epochs=1))
         data = model.data(planted())
         selected = model.posterior(data).sample(100)[:, data.counts > 0].mean(dim=(0, 1))
-    assert selected[0] > selected[1:].max() + 0.15
+    every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 4)[1:]  # one bit or more is on
+    chances = model.log_joint(data, every[:, None].expand(-1, len(data.counts), -1)).detach().softmax(dim=0)
+    exact = chances[:, data.counts > 0].mean(dim=1) @ every
+    assert_allclose(selected, exact, atol=0.04)
+    # A count of 1 is at most 1.5 times as likely under the best mean as under the usual one, so the gap stays small.
+    assert selected[0] > selected[1:].max() + 0.1
 
 
 @pytest.mark.parametrize("components", [1, 2])

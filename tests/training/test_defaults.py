@@ -43,7 +43,7 @@ def test_the_facets_follow_the_language(text, language, capsys):
 
 @pytest.mark.filterwarnings("error")
 def test_facets_of_another_language_get_a_warning():
-    english = [tiny.word_facet(words=ENGLISH.lower().split())]
+    english = [tiny.word_facet(words=sorted(set(ENGLISH.lower().split())))]
     defaults.warn_of_coverage(english, tokenised(ENGLISH))
     for text in (SPANISH, CHINESE):
         with pytest.warns(UserWarning, match="cover data.conll badly"):

@@ -30,7 +30,9 @@ _CHANGES: dict[str, dict[str, bool]] = {
 }
 _LEAST_GAIN = 3  # stretches that a change must put right. Fewer may be slips
 _MOST_MISCUT = 0.03  # of the tokens. The best pattern miscuts up to 0.015 of CoNLL-2003, NCBI, WNUT-17 and EWT
+_CRUDE_HANDICAP = 4  # a pattern of characters, or of all between spaces, must make so many times fewer mistakes
 _SAMPLED_TOKENS = 50_000
+_ELIDED = re.compile(r"\w{1,5}['’]")  # l' is a token only before the word that follows it
 
 # Runs of tokens that were written together, in a sentence whose tokens are joined by spaces.
 _WRITTEN_TOGETHER = re.compile(
@@ -42,7 +44,7 @@ _WRITTEN_TOGETHER = re.compile(
       | \w{1,5}['’]\ \w+                        # l' homme
       | [@\#]\ \w+                              # @ name
       | [A-Z]\ \.\ [A-Z]\ \.                    # U . S .
-      | \w+\ [,.!?]                             # the end of a clause
+      | \w\S*\ [,.!?]                           # the end of a clause
       | [a-z0-9]\ [a-z0-9]\ [a-z0-9]            # a word in single characters
       | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and the like
     )(?!\S))""",
@@ -86,7 +88,7 @@ def choose_pattern(splits: Splits, pattern: str) -> str:
 
 def _stretches(sentences: Iterable[list[str]]) -> Iterator[Stretch]:
     for sentence in sentences:
-        yield from ((word,) for word in sentence if not word.isspace())
+        yield from ((word,) for word in sentence if not (word.isspace() or _ELIDED.fullmatch(word)))
         yield from (tuple(run.split(" ")) for run in _WRITTEN_TOGETHER.findall(" ".join(sentence)))
 
 
@@ -114,6 +116,6 @@ def _best_pattern(stretches: Counter[Stretch], *, documents: bool, has_spaces: b
         others["cuts only at spaces"] = DOCUMENT_SPACE_PATTERN if documents else SPACE_PATTERN
     for description, pattern in others.items():
         mistakes = _miscut(pattern, stretches).total()
-        if 2 * mistakes <= fewest - _LEAST_GAIN:  # so crude a pattern must be far better
+        if _CRUDE_HANDICAP * mistakes <= fewest - _LEAST_GAIN:
             best, fewest, changes = pattern, mistakes, [description]
     return best, changes

@@ -70,6 +70,8 @@ class FrozenTeacher(Teacher):
         """The problem is convex, so L-BFGS solves it without a rate or a seed."""
         head = self._head
         loss_function, penalty = _LOSSES[self.kind.problem_type]
+        # Some encoders put all texts close together. Their heads need larger weights to tell them apart.
+        penalty *= min(1.0, float(features.var(dim=0, correction=0).sum()))
         if targets.is_floating_point():
             targets = targets.reshape(len(features), -1)
         for parameter in head.parameters():
