@@ -72,3 +72,15 @@ def save(name: str, results: dict[str, Any]) -> None:
     text = json.dumps({"machine": machine(), **results}, indent=2)
     (RESULTS / f"{name}.json").write_text(text + "\n")
     print(text)
+
+
+def saved_rows(name: str) -> dict[str, Any]:
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_text())["rows"] if path.exists() else {}
+
+
+def update_row(name: str, row: str, figures: dict[str, Any]) -> None:
+    """Add figures to one row of a results file, and keep the rest, which other runs may have written meanwhile."""
+    rows = saved_rows(name)
+    rows[row] = rows.get(row, {}) | figures
+    save(name, {"rows": rows})

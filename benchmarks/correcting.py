@@ -1,4 +1,4 @@
-"""What a few corrections do to a trained model, and how well an NCBI tagger's scores are calibrated.
+"""What a few corrections do to a trained model.
 
 Run: python benchmarks/correcting.py --data DATA
 
@@ -6,7 +6,7 @@ Run: python benchmarks/correcting.py --data DATA
 - A Banking77 classifier is given 30 of its old rows and 10 of a new class. For the model of all 10,003 rows, that class
   is foreign: GoEmotions' comments of gratitude. For one of 10 rows a class, it is an intent that was left out.
 
-Every score is on test data. The models to correct are trained once, and are shared with classifiers.py.
+Every score is on test data. The models to correct are trained once, and are shared with taggers.py and classifiers.py.
 """
 
 import json
@@ -22,9 +22,7 @@ os.environ.update(ONE_THREAD)
 from datasets import Dataset
 
 from modeling_prism import Predictor, read_dataset, train
-from modeling_prism.evaluation.metrics import calibration_error
-from modeling_prism.evaluation.scoring import gold_labels, score_dataset
-from modeling_prism.inference.predictor import runner_of
+from modeling_prism.evaluation.scoring import score_dataset
 
 SENTENCES, OLD_ROWS, NEW_ROWS = 20, 30, 10
 LEFT_OUT_INTENT = "card_arrival"  # the first in the file; it has near neighbours, such as card_delivery_estimate
@@ -51,7 +49,7 @@ def corrected(model: Path, rows: list[dict[str, Any]]) -> Predictor:
 
 def tagger(data: Path, runs: Path) -> dict[str, Any]:
     files = {"train_file": data / "ncbi/train.tsv.gz", "validation_file": data / "ncbi/dev.tsv.gz"}
-    model = model_in(runs / "ncbi", **files)
+    model = model_in(runs / "ncbi-0", **files)
     before = Predictor(model, threads=1)
     validation, test = read_dataset(files["validation_file"]), read_dataset(data / "ncbi/test.tsv.gz")
     answers = score_dataset(before, validation)[1]
@@ -59,10 +57,8 @@ def tagger(data: Path, runs: Path) -> dict[str, Any]:
     rows = random.Random(0).sample(wrong, SENTENCES)
     after = corrected(model, rows)
 
-    scores, answers = score_dataset(before, test)
     return {
-        "calibration_error": calibration_error(runner_of(before).kind, answers, gold_labels(test)),
-        "f1_before": scores.metrics["f1"],
+        "f1_before": score_dataset(before, test)[0].metrics["f1"],
         "f1_after": score_dataset(after, test)[0].metrics["f1"],
         "sentences_put_right": sum(after([row["tokens"]])[0]["tags"] == row["tags"] for row in rows),
     }

@@ -35,8 +35,8 @@ from modeling_prism.facet_tools.training.run import train_facets
 from modeling_prism.files.workspace import read_json, write_json
 from modeling_prism.inference.predictor import predictor_for
 from modeling_prism.inference.torch_engine import TorchEngine
+from modeling_prism.training.defaults.facets import ENGLISH_FACETS
 from modeling_prism.training.fitting import fit, resolved_settings
-from modeling_prism.training.presets import default_facets
 from modeling_prism.training.recipe import Recipe
 
 EVERY = 16  # the corpus is every sixteenth article
@@ -121,7 +121,7 @@ def conll(data: Path) -> Splits:
 
 @cache
 def usual_facets() -> list[Facet]:
-    return list(map(load_facet, default_facets("tagging")))
+    return list(map(load_facet, ENGLISH_FACETS))
 
 
 def tagger_f1(added: list[Path], seed: int, data: Path, work: Path) -> float:
@@ -178,7 +178,7 @@ def main() -> None:
     tagger = {
         "sentences": SENTENCES,
         "validation_sentences": VALIDATION_SENTENCES,
-        "facets": default_facets("tagging"),
+        "facets": ENGLISH_FACETS,
         "settings": resolved_settings(conll(args.data), Recipe()),
         "test_f1": scores,
     }

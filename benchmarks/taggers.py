@@ -5,16 +5,18 @@ Run: python benchmarks/taggers.py --data DATA [NAME ...] [--seeds N] [--setting 
 A setting other than the default gets one seed, and is scored on validation data alone.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
-from common import RESULTS, arguments, save
+from common import arguments, update_row
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import Predictor
 from modeling_prism.data.splits import DataSource
-from modeling_prism.evaluation.scoring import load_held_out, score_dataset
+from modeling_prism.evaluation.metrics import calibration_error
+from modeling_prism.evaluation.scoring import gold_labels, load_held_out, score_dataset
+from modeling_prism.inference.predictor import runner_of
+from modeling_prism.training.defaults.facets import ENGLISH_FACETS
 
 DATA_SETS = {
     "conll2003": Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz"),
@@ -23,14 +25,10 @@ DATA_SETS = {
     "chinese": Files("uner-chinese/train.iob2.gz", "uner-chinese/dev.iob2.gz", "uner-chinese/test.iob2.gz"),
 }
 RAW_TESTS = {"ncbi": "ncbi/test-raw.jsonl.gz"}  # as written, with character offsets
-CASED = ["google-bert/bert-base-cased", "FacebookAI/roberta-base"]
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
     "no-crf": {"crf": False},
-    "two-facets": {"facets": CASED},
-    "uncased": {"facets": [*CASED, "google-bert/bert-base-uncased"]},
-    "spacy": {"facets": [*CASED, "spacy:en_core_web_lg"]},
-    "big": {"facets": [*CASED, "google-bert/bert-base-uncased"], "per_device_train_batch_size": 64, "learning_rate": 4e-3, "num_train_epochs": 5},
+    "two-facets": {"facets": ENGLISH_FACETS[:2]},
 }
 
 
@@ -44,7 +42,9 @@ def test_scores(model: Path, name: str, data: Path) -> dict[str, float]:
         forms["upper_case_f1"] = test.map(lambda row: {"tokens": [word.upper() for word in row["tokens"]]})
     if name in RAW_TESTS:
         forms["raw_f1"] = load_held_out(predictor, DataSource(test_file=data / RAW_TESTS[name]))[0].test
-    return {form: score_dataset(predictor, rows)[0].metrics["f1"] for form, rows in forms.items()}
+    scores = {form: score_dataset(predictor, rows)[0].metrics["f1"] for form, rows in forms.items()}
+    answers = score_dataset(predictor, test)[1]
+    return scores | {"calibration_error": calibration_error(runner_of(predictor).kind, answers, gold_labels(test))}
 
 
 def measure(name: str, setting: str, seeds: int, data: Path, runs: Path) -> dict[str, Any]:
@@ -69,11 +69,8 @@ def main() -> None:
     parser.add_argument("--setting", choices=SETTINGS, default="default")
     args = parser.parse_args()
 
-    saved = RESULTS / "taggers.json"
-    rows = json.loads(saved.read_text())["rows"] if saved.exists() else {}
     for name in args.names:
-        rows.setdefault(name, {})[args.setting] = measure(name, args.setting, args.seeds, args.data, args.runs)
-        save("taggers", {"rows": rows})
+        update_row("taggers", name, {args.setting: measure(name, args.setting, args.seeds, args.data, args.runs)})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import RESULTS, ROOT, arguments, save
+from common import ROOT, arguments, saved_rows, update_row
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import read_dataset
@@ -116,13 +116,10 @@ def main() -> None:
     parser.add_argument("--plot", action="store_true")
     args = parser.parse_args()
 
-    saved = RESULTS / "teachers.json"
-    rows = json.loads(saved.read_text())["rows"] if saved.exists() else {}
     for name in args.rows:
-        rows[name] = rows.get(name, {}) | measure(ROWS[name], args.data, args.runs / name, args.seeds, args.only)
-        save("teachers", {"rows": rows})
+        update_row("teachers", name, measure(ROWS[name], args.data, args.runs / name, args.seeds, args.only))
     if args.plot:
-        plot(rows)
+        plot(saved_rows("teachers"))
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 from ..data.examples import SINGLE_LABEL
 
-DEFAULT_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
-# A sentence encoder's table was trained so that a text's mean says what it means, which a classifier's head reads.
-SENTENCE_FACET = "sentence-transformers/all-MiniLM-L6-v2"
+FIXED_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")  # of a preset that does not adapt
 _EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
 
@@ -37,11 +35,6 @@ class Preset(NamedTuple):
     recase: bool = False
 
 
-def default_facets(kind: str) -> tuple[str, ...]:
-    """For English."""
-    return DEFAULT_FACETS if kind == "tagging" else (*DEFAULT_FACETS, SENTENCE_FACET)
-
-
 _SCHEDULE = {
     "learning_rate": 2e-3,
     "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
@@ -50,8 +43,8 @@ _SCHEDULE = {
 
 
 def _fast_tagger() -> Preset:
-    arguments = _SCHEDULE | {"num_train_epochs": 6, "per_device_train_batch_size": 32}
-    return Preset({"facet_dropout": 0.1, "crf": True}, arguments, {}, min_steps=1000, recase=True)
+    arguments = _SCHEDULE | {"num_train_epochs": 5, "per_device_train_batch_size": 32}
+    return Preset({"dropout": 0.25, "facet_dropout": 0.1, "crf": True}, arguments, {}, min_steps=1000, recase=True)
 
 
 def _fast_classifier(kind: str, problem_type: str) -> Preset:
@@ -68,7 +61,7 @@ def _fast(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
 
 def _accurate(kind: str, problem_type: str = SINGLE_LABEL) -> Preset:
     fast = _fast(kind, problem_type)
-    config = fast.config | {"facet_dropout": 0.1, "hidden_size": 256 if kind == "text" else 512}
+    config = fast.config | {"dropout": 0.3, "facet_dropout": 0.1, "hidden_size": 256 if kind == "text" else 512}
     epochs = {"tagging": 10, "text": 2, "pair": 6}[kind]
     return fast._replace(config=config, arguments=fast.arguments | {"num_train_epochs": epochs}, min_steps=2000)
 

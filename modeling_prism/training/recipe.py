@@ -17,7 +17,7 @@ from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
 from .batching import Taught
-from .presets import DEFAULT_FACETS, PRESETS, Preset, for_documents
+from .presets import FIXED_FACETS, PRESETS, Preset, for_documents
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -107,7 +107,7 @@ class Recipe:
     def facets_for(self, splits: Splits) -> Sequence[FacetSpec]:
         if self.facets is not None:
             return self.facets
-        return defaults.choose_facets(splits) if self.preset_for(splits).adapts else DEFAULT_FACETS
+        return defaults.choose_facets(splits) if self.preset_for(splits).adapts else FIXED_FACETS
 
     def pattern_for(self, splits: Splits) -> str:
         if self.token_pattern or self.saved is not None or not self.preset_for(splits).adapts:
@@ -115,4 +115,4 @@ class Recipe:
         return defaults.choose_pattern(splits, self.pattern)
 
     def loaded_facets(self) -> list[Facet]:
-        return [load_spec(spec) for spec in (DEFAULT_FACETS if self.facets is None else self.facets)]
+        return [load_spec(spec) for spec in (FIXED_FACETS if self.facets is None else self.facets)]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from ...data.examples import warn
 from ...data.splits import Splits
 from ...facets.facet import Facet
-from ..presets import default_facets
 from ..progress import say
 from .language import UNSPACED_LETTER, Language, is_telling, language_of, sampled_words
 
+# The last ignores letter case, and was trained so that a text's mean says what it means, which a classifier reads.
+ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2")
 MULTILINGUAL_FACETS = ("google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base")
 # Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
 _LEAST_COVERAGE = 0.3
@@ -17,7 +18,7 @@ _FEWEST_WORDS = 100  # a smaller sample says too little
 
 def choose_facets(splits: Splits) -> Sequence[str | Facet]:
     language = language_of(splits.present()["train"])
-    chosen = default_facets(splits.kind) if language is Language.ENGLISH else MULTILINGUAL_FACETS
+    chosen = ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS
     say(f"The data is {language.value}, so the facets are {', '.join(chosen)}.")
     return chosen
 

@@ -10,7 +10,7 @@ from ...core.words import WordFinder
 from .language import UNSPACED_LETTER
 
 # Of the sentences, drawn anew in each epoch. A tagger that never sees them finds almost no name in lower-cased text.
-LOWER_SHARE, UPPER_SHARE = 0.12, 0.03
+LOWER_SHARE, UPPER_SHARE = 0.05, 0.03
 # Raw Chinese is cut into characters, whatever the words of the training data.
 RECUT_SHARE = 0.35
 
