@@ -78,3 +78,24 @@ def test_a_label_can_neither_drive_the_terminal_nor_crash_it(monkeypatch):
     monkeypatch.setattr(sys, "stdout", console)
     assert run_command(lambda _: print("é茶😀"), None) == 0
     assert console.buffer.getvalue().strip() == b"\xe9\\u8336\\ud83d\\ude00"
+
+
+@pytest.mark.parametrize(
+    "first", ["…\tO", "½\tO", "’\tO", "\xa0", "\x1b[0mé", "é\x1a", "JOSÉ’s", "„groß“", "cafÃ©", "GIF89a é", "é\x01\x02"]
+)
+def test_windows_1252_is_read_whatever_its_first_line_beyond_ascii_is(first):
+    text = f"a\n{first}\nel río\nmás\n"
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert decode(text.encode("cp1252"), "f") == text
+
+
+@pytest.mark.parametrize("form", ["{}\tO\n", "a\n{}"])
+def test_any_one_character_of_windows_1252_is_read(form):
+    for text in map(form.format, bytes(range(128, 256)).decode("cp1252", "ignore")):
+        with pytest.warns(UserWarning, match="Windows-1252"):
+            assert decode(text.encode("cp1252"), "f") == text
+
+
+def test_a_stray_byte_at_the_start_does_not_spoil_the_rest_of_utf_8():
+    with pytest.raises(InputError, match="f, line 1: this is not utf-8"):
+        decode(b"caf\xe9\n" + "el río\nmás\n".encode(), "f")
