@@ -75,7 +75,7 @@ def minilm(splits: Splits, metric: str, runs: Path) -> Classifier:
 
 @cache
 def static_model(runs: Path) -> Any:
-    """MiniLM, distilled by model2vec. That is done once, and is not counted as training."""
+    """MiniLM, distilled by model2vec, which needs its `distill` extra. That is done once, and is not counted as training."""
     from model2vec import StaticModel
     from model2vec.distill import distill
 
@@ -85,19 +85,24 @@ def static_model(runs: Path) -> Any:
     return StaticModel.from_pretrained(folder)
 
 
-def model2vec(splits: Splits, metric: str, runs: Path) -> Classifier | None:
-    """With its own defaults. Its classifier takes single texts only."""
+def model2vec_pipeline(splits: Splits, metric: str, runs: Path) -> Any:
+    """With its own defaults."""
     from model2vec.train import StaticModelForClassification
 
-    if splits.kind == "pair" or splits.problem_type == REGRESSION:
-        return None
     options: dict[str, Any] = {}
     if splits.validation is not None:
         options = {"X_val": splits.validation["text"][:], "y_val": splits.validation["label"][:]}
     if metric == "macro_f1" and splits.problem_type != MULTI_LABEL:
         options["class_weight"] = "balanced"
     trained = StaticModelForClassification.from_static_model(model=static_model(runs))
-    pipeline = trained.fit(splits.train["text"][:], splits.train["label"][:], device="cpu", **options).to_pipeline()
+    return trained.fit(splits.train["text"][:], splits.train["label"][:], device="cpu", **options).to_pipeline()
+
+
+def model2vec(splits: Splits, metric: str, runs: Path) -> Classifier | None:
+    """Its classifier takes single texts only."""
+    if splits.kind == "pair" or splits.problem_type == REGRESSION:
+        return None
+    pipeline = model2vec_pipeline(splits, metric, runs)
     return lambda dataset: [np.asarray(answer).tolist() for answer in pipeline.predict(dataset["text"][:])]
 
 

@@ -26,16 +26,19 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import classifier_peers
 import numpy as np
 import peers
 from onnx import TensorProto, helper, numpy_helper
 
 from modeling_prism import Predictor, read_dataset
+from modeling_prism.data.splits import DataSource, load_splits
 from modeling_prism.evaluation.scoring import score_dataset
 from modeling_prism.files.saved_model import SavedModel
 from modeling_prism.inference.native.layers import KERNEL_VARIABLE, chosen_kernel
 from modeling_prism.inference.predictor import runner_of
 
+BANKING = "banking77/train-10-a-class.csv.gz"
 MINILM = "MiniLM-L6, int8 ONNX"
 MINILM_BATCH_SIZES = (4, 16)  # one for each round; larger ones are slower on one thread
 SENTENCE_END = re.compile(r"(?<=[a-z)][.?!]) (?=[A-Z])")
@@ -127,14 +130,16 @@ def agreement(folder: Path, test: Any) -> dict[str, float]:
 
 
 def models(data: Path, runs: Path) -> dict[str, Path]:
-    conll = ("--task", "conll2003", "--data-dir", data / "conll2003")
+    """The first and the last are those of taggers.py and classifiers.py, if they have run."""
+    conll = ("--train-file", data / "conll2003/eng.train.gz", "--validation-file", data / "conll2003/eng.testa.gz")
     flags = {
-        "conll2003": conll,
-        "speed-accurate": (*conll, "--preset", "accurate", "--max-steps", 300),  # only its size matters here
-        "speed-classifier": ("--train-file", data / "banking77/train-10-a-class.csv.gz"),
+        "conll2003-0": (*conll, "--seed", 0),
+        "speed-accurate": (*conll, "--preset", "accurate", "--max-steps", 100),  # only its size matters here
+        "classifiers/banking77-10.prism.0": ("--train-file", data / BANKING, "--seed", 0),
     }
     for name, own_flags in flags.items():
-        trained(runs / name, *own_flags)
+        if not (runs / name / "config.json").exists():
+            trained(runs / name, *own_flags)
     return {name: runs / name for name in flags}
 
 
@@ -145,7 +150,9 @@ def main() -> None:
     seen, test = ([" ".join(words) for words in each["tokens"][:]] for each in conll.values())
     million = million_words(args.data / "corpus/wikipedia.txt.gz")
 
-    minilm, spacy_ner, model2vec = peers.minilm(), peers.spacy_ner(), peers.model2vec_classifier(args.data)
+    minilm, spacy_ner = peers.minilm(), peers.spacy_ner()
+    banking = load_splits(DataSource(train_file=args.data / BANKING))
+    model2vec = classifier_peers.model2vec_pipeline(banking, "accuracy", args.runs / "classifiers").predict
     berts = {"torch": peers.bert_ner(), "int8 ONNX": peers.bert_ner(args.runs / "bert-int8.onnx")}
     watch = Stopwatch()
     gc.freeze()  # or each collection would also walk all that the peers' libraries have loaded
@@ -153,8 +160,9 @@ def main() -> None:
         watch.time("million", "fast", Predictor(fast, threads=1), million)
         watch.time("million", MINILM, partial(minilm, batch_size=batch_size), million[::100])
         watch.time("million", "fast, two threads", Predictor(fast, threads=2), million)
-        with patch.dict(os.environ, {KERNEL_VARIABLE: "avx2" if "avx" in chosen_kernel() else "plain"}):
-            watch.time("million", f"fast, {chosen_kernel()} kernel", Predictor(fast, threads=1), million)
+        if chosen_kernel().startswith("avx512"):
+            with patch.dict(os.environ, {KERNEL_VARIABLE: "avx2"}):
+                watch.time("million", "fast, avx2 kernel", Predictor(fast, threads=1), million)
         watch.time("million", "classifier", Predictor(classifier, threads=1), million)
         watch.time("million", "model2vec's classifier", model2vec, million)
 

@@ -1,4 +1,4 @@
-"""Short runs on the real data sets and facets. benchmarks/accuracy.py has the full ones."""
+"""Short runs on the real data sets and facets. benchmarks/ has the full ones."""
 
 import pytest
 import tiny
