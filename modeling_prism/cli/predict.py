@@ -125,6 +125,7 @@ def _read_table(runner: "Runner", name: str, args: argparse.Namespace) -> Iterat
         text_column=args.text_column,
         text_pair_column=args.text_pair_column,
         pretokenized=args.pretokenized,
+        skip_errors=args.skip_errors,
     )
 
 

@@ -9,7 +9,8 @@ from ..files.text import decode_blocks
 
 IN_EXPORT = __name__.startswith(f"{RUNTIME_FOLDER}.")  # where there is no chardet, and no reader of tables
 _BLOCK_BYTES = 1 << 18
-_PACKED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1\x15")  # gzip to Parquet
+COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # how gzip, bzip2, xz and Zstandard start
+BINARY_TABLES = (b"PK\x03\x04", b"PAR1\x15")  # how xlsx and Parquet start
 
 
 def arrived_lines(
@@ -36,7 +37,7 @@ def arrived_lines(
 
 def _blocks(source: BufferedIOBase, name: str) -> Iterator[bytes]:
     block = source.read1(_BLOCK_BYTES)
-    if block.startswith(_PACKED):  # which might pass for Windows-1252
+    if block.startswith(COMPRESSED + BINARY_TABLES):  # which might pass for Windows-1252
         raise InputError(f"{name} is compressed, or a binary table. Unpack it, or for a table give --text-column.")
     while block:
         yield block

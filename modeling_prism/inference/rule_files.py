@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..files.hub import local_path
-from .lines import IN_EXPORT, arrived_lines
+from .lines import BINARY_TABLES, COMPRESSED, IN_EXPORT, arrived_lines
 
 _PHRASE_COLUMNS = ("phrase", "pattern", "text", "term", "word", "mention", "name", "entity")
 _TYPE_COLUMNS = ("type", "label", "tag", "entity_type", "entity type", "entity_group", "category", "entity")
 _NO_TYPE = ("", "o", "none")
-_BINARY_TABLES = (b"PK\x03\x04", b"PAR1\x15")  # how xlsx and Parquet start
 _SAMPLE_LINES = 100  # enough to tell the separator from the commas in names
 
 Cells = tuple[str, list[str]]  # a row's place, and its cells
@@ -32,7 +31,9 @@ def read_rules(source: str | os.PathLike[str]) -> Iterator[Rule]:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Can't read the rules in {source}: {error.strerror}.") from error
-    if content.startswith(_BINARY_TABLES):
+    if content.startswith(COMPRESSED):
+        raise InputError(f"The rules in {source} are compressed. Unpack them.")
+    if content.startswith(BINARY_TABLES):
         return _table_rules(_binary_rows(source))
     lines = [line for block in arrived_lines(BytesIO(content), str(source)) for line in block]
     filled = [(f"{source}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]

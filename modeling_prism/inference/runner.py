@@ -47,8 +47,10 @@ class Runner:
         text = valid_unicode(text)
         return SplitText(text, finder.words(text), [], finder)
 
-    def _split_list(self, parts: Sequence[str], finder: WordFinder) -> SplitText:
+    def _split_list(self, parts: Sequence[str] | np.ndarray, finder: WordFinder) -> SplitText:
         """A tagger's words, or a pair's two texts."""
+        if isinstance(parts, np.ndarray):  # how pandas and Spark hold a cell's list
+            parts = parts.tolist()
         if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
             raise InputError(f"A text must be a string, not {parts!r:.60}.")
         parts = [valid_unicode(part) for part in parts]

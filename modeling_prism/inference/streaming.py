@@ -15,8 +15,9 @@ from ..core.task_kind import Answer, AnswerOptions
 from .lines import arrived_lines
 from .runner import Runner, Text
 
-_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some readers of lines split there
-_UNDECODED = re.compile("[\udc80-\udcff]")  # what the error handler "surrogateescape" makes of a bad byte
+# JSON allows these raw, but a terminal obeys the control characters, and some readers of lines split at the others.
+_CONTROLS = re.compile("[\x80-\x9f\u2028\u2029]")
+UNDECODED = re.compile("[\udc80-\udcff]")  # what the error handler "surrogateescape" makes of a bad byte
 
 
 class InputRow(NamedTuple):
@@ -32,6 +33,7 @@ def write_answers(
 ) -> None:
     """Answer each batch before reading the next. The rows before a bad one are answered too."""
     empty_answer = _empty_answer(runner, options)
+    reserved = [*empty_answer, "error"] if skip_errors else list(empty_answer)
     errors = 0
     for rows in batches:
         answers = iter(runner.answers([row.text for row in rows if row.text is not None], options))
@@ -44,7 +46,7 @@ def write_answers(
                     errors += 1
                 else:
                     raise InputError(row.error)
-                sink.write(_json_line(row.record, answer))
+                sink.write(_json_line(_merged(row.record, answer, reserved)))
         finally:
             sink.flush()
     if errors:
@@ -77,7 +79,7 @@ def line_rows(
                 continue
             record: dict[str, Any] = {}
             try:
-                if skip_errors and _UNDECODED.search(line):
+                if skip_errors and UNDECODED.search(line):
                     raise InputError("this line is not in the encoding of the others. Fix it, or give --encoding.")
                 text: Text = line
                 if jsonl:
@@ -111,18 +113,20 @@ def _text_of(record: dict[str, Any], runner: Runner) -> Text:
     return record["text"]
 
 
-def _json_line(record: dict[str, Any], answer: Answer) -> bytes:
-    line = _encode(_merged(record, answer) if record else answer)
+def _json_line(result: dict[str, Any]) -> bytes:
+    line = _encode(result)
     if not line.isascii():
-        line = _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        line = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
     return f"{line}\n".encode(errors="backslashreplace")
 
 
-def _merged(record: dict[str, Any], answer: Answer) -> dict[str, Any]:
-    """An input key that the answer also has, such as a gold `label`, is kept as `input_label`."""
+def _merged(record: dict[str, Any], answer: Answer, reserved: list[str]) -> dict[str, Any]:
+    """An input key that answers may have, such as a gold `label`, is kept as `input_label`, in a bad row too."""
+    if not record:
+        return answer
     kept = dict(record)
-    for key in answer:
-        if key not in record or (key == "tokens" and record[key] == answer[key]):
+    for key in reserved:
+        if key not in record or (key == "tokens" and record[key] == answer.get(key)):
             continue
         name = key
         while name in kept:

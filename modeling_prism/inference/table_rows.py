@@ -8,7 +8,7 @@ from ..core.errors import InputError
 from ..core.spans import SplitText
 from ..data.rows import open_table
 from .runner import Runner
-from .streaming import InputRow
+from .streaming import UNDECODED, InputRow
 
 # A batch ends at either. These fill the engine's own batches, and keep a few megabytes in memory.
 _BATCH_ROWS = 1024
@@ -24,6 +24,7 @@ def table_rows(
     text_column: str,
     text_pair_column: str | None,
     pretokenized: bool,
+    skip_errors: bool,
 ) -> Iterator[list[InputRow]]:
     if runner.spec.takes_pairs and text_pair_column is None:
         raise InputError("This model takes pairs. Name the column of the second texts with --text-pair-column.")
@@ -31,7 +32,11 @@ def table_rows(
         raise InputError("This model takes single texts. Leave --text-pair-column out.")
     batch: list[InputRow] = []
     words = 0
-    with open_table(path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column) as table:
+    errors = "surrogateescape" if skip_errors else "strict"
+    with open_table(
+        path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column, errors=errors
+    ) as table:
+        may_hold_bad_bytes = skip_errors and table.unit != "row"  # Parquet and xlsx, which count rows, are not decoded
         columns = [table.text_column, table.text_pair_column] if runner.spec.takes_pairs else [table.text_column]
         try:
             for row in table:
@@ -40,6 +45,8 @@ def table_rows(
                     batch.append(InputRow(record, error=str(row.error)))
                 else:
                     try:
+                        if may_hold_bad_bytes:
+                            _refuse_bad_bytes(record)
                         text = _text_of(record, columns, runner, pretokenized)
                         batch.append(InputRow(record, text))
                         words += 0 if text is None else len(text.words) + len(text.second)
@@ -52,6 +59,23 @@ def table_rows(
             yield batch  # the rows before the damage
             raise
     yield batch
+
+
+def _refuse_bad_bytes(record: dict[str, Any]) -> None:
+    """Raise `InputError` if any cell has a zero byte or an undecodable one, and take those cells out of `record`."""
+    damaged = [column for column, cell in record.items() if _has_bad_bytes(cell)]
+    for column in damaged:
+        del record[column]
+    if damaged:
+        raise InputError(f"{damaged[0]!r} holds bytes that are not text. Fix them, or give --encoding.")
+
+
+def _has_bad_bytes(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_bad_bytes, value.items()))
+    if isinstance(value, list | tuple):
+        return any(map(_has_bad_bytes, value))
+    return isinstance(value, str) and ("\0" in value or UNDECODED.search(value) is not None)
 
 
 def _text_of(record: dict[str, Any], columns: list[str], runner: Runner, pretokenized: bool) -> SplitText | None:

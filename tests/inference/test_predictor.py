@@ -1,11 +1,14 @@
+import json
 import sys
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
 import datasets
+import hub_server
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tiny
 import torch
@@ -36,6 +39,25 @@ def test_predicting_imports_neither_torch_nor_transformers():
     assert "without torch" in tiny.python(HERE / "serving_check.py", HERE.parent / "stored")
 
 
+@needs_native
+def test_a_hub_id_and_a_table_need_no_torch_either(tagger, tmp_path, monkeypatch):
+    code = "import sys; from modeling_prism.cli import main; status = main(sys.argv[1:]); "
+    code += "assert status == 0 and not {'torch', 'transformers', 'datasets', 'pyarrow'} & set(sys.modules)"
+    with hub_server.serving(hub_server.Handler, tmp_path, monkeypatch) as hub:
+        hub.repos = {"me/ner": {path.name: path.read_bytes() for path in tagger.iterdir() if path.is_file()}}
+        printed = tiny.python("-c", code, "predict", "me/ner", "--text-column", "body", stdin="body\nAna flew\n")
+    assert json.loads(printed) == {"body": "Ana flew", **Predictor(tagger)("Ana flew")}
+
+
+def test_words_may_come_as_pandas_reads_them_from_parquet(tagger, tmp_path):
+    sentences = [["Ana", "flew"], [], ["New York"]]
+    pd.DataFrame({"tokens": sentences}).to_parquet(tmp_path / "rows.parquet")
+    predictor = Predictor(tagger)
+    assert predictor(pd.read_parquet(tmp_path / "rows.parquet")["tokens"]) == predictor(sentences)
+    with pytest.raises(InputError, match="must be a string"):
+        predictor([np.arange(2)])
+
+
 def test_one_string_gives_one_object(classifier):
     assert classifier("Ana flew") == classifier(["Ana flew"])[0]
     assert classifier(pd.Series(["Ana flew"])) == classifier(np.array(["Ana flew"])) == [classifier("Ana flew")]
@@ -44,7 +66,7 @@ def test_one_string_gives_one_object(classifier):
 
 def test_a_whole_table_is_refused(classifier):
     columns = {"text": ["Ana flew"]}
-    for table in (pd.DataFrame(columns), datasets.Dataset.from_dict(columns), pd.DataFrame(columns).to_records):
+    for table in (pd.DataFrame(columns), datasets.Dataset.from_dict(columns), pa.table(columns), columns):
         with pytest.raises(InputError, match="list of texts"):
             classifier(table)
 

@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -105,6 +106,18 @@ def test_encodings_and_line_ends_give_the_same_answers(models, predict, encoding
     lines = ["Ana flew", "", "Hélène Dupré lives in Montréal"]
     _, results, _ = predict(models["tagging"], "".join(line + ending for line in lines).encode(encoding))
     assert results == Predictor(models["tagging"])(lines)
+
+
+def test_any_label_and_text_reach_a_cp1252_console_as_json(tmp_path, monkeypatch):
+    model = tiny.save(tmp_path / "model", "text", id2label={0: "茶", 1: "水"})
+    record = {"text": "Ана \x1b[2J \x9b2J \u2028"}
+    (tmp_path / "texts").write_text(json.dumps(record))
+    console = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr(sys, "stdout", console)
+    assert tiny.prism("predict", model, tmp_path / "texts", "--jsonl") == 0
+    printed = console.buffer.getvalue().decode()
+    assert json.loads(printed) == record | Predictor(model)(record["text"])
+    assert printed.removesuffix("\n").isprintable()
 
 
 def test_the_flags_reach_the_predictor(models, predict):

@@ -93,6 +93,12 @@ def test_the_command_takes_rules(models, predict, write):
     assert {"entity_group": "LOC", "word": "flew to", "start": 4, "end": 11, "score": 1} in answer["entities"]
 
 
+def test_compressed_rules_are_explained(models, tmp_path):
+    FRAME.to_csv(tmp_path / "rules.csv.gz")
+    with pytest.raises(InputError, match="Unpack them"):
+        Predictor(models["tagging"], rules=tmp_path / "rules.csv.gz")
+
+
 def test_a_new_type_and_a_contradiction_get_warnings(models, write):
     with pytest.warns(UserWarning) as caught:
         predictor = Predictor(models["tagging"], rules=write("Ana,LOC\nAna,PERSON\n"))

@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import json
 import tracemalloc
 
 import pandas as pd
@@ -76,6 +77,40 @@ def test_a_bad_row_stops_the_run_unless_it_is_skipped(models, predict, data):
     with pytest.warns(UserWarning, match="1 of the rows"):
         status, results, _ = predict(models["text"], data, "--text-column", "body", "--skip-errors")
     assert status == 0 and "line 3" in results[1]["error"] and results[2]["body"] == "Li"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"id,body,note\n1,Zo\xc3\xab,\n2,caf\xe9,\n3,Li,\n",
+        b"id,body,note\n1,Zo\xc3\xab,\n2,Omar,caf\xe9\n3,Li,\n",
+        b"id,body,note\n1,Ana,\n2,Om\0ar,\n3,Li,\n",
+        b"id,body,note\n1,Zo\xc3\xab,\n2,Om\0ar,\n3,Li,\n",
+        b'{"id": "1", "body": "Zo\xc3\xab"}\n\n{"id": "2", "body": "a", "more": ["\xe9"]}\n{"id": "3", "body": "Li"}\n',
+    ],
+)
+def test_bad_bytes_spoil_only_their_row(models, predict, data):
+    status, _, errors = predict(models["text"], data, "--text-column", "body")
+    assert status == 2 and "line 3" in errors
+    with pytest.warns(UserWarning, match="1 of the rows"):
+        status, results, _ = predict(models["text"], data, "--text-column", "body", "--skip-errors")
+    assert status == 0 and [each["id"] for each in results] == ["1", "2", "3"]
+    assert ["label" in each for each in results] == [True, False, True] and "line 3" in results[1]["error"]
+    assert results[0]["body"] in ("Zoë", "Ana") and "\\udc" not in json.dumps(results)
+
+
+def test_a_zero_in_parquet_is_no_bad_byte(models, predict, tmp_path):
+    pd.DataFrame({"body": ["Om\0ar"]}).to_parquet(tmp_path / "rows.parquet")
+    _, results, _ = predict(models["text"], b"", tmp_path / "rows.parquet", "--text-column", "body", "--skip-errors")
+    assert results == [{"body": "Om\0ar", **Predictor(models["text"])("Om\0ar")}]
+
+
+def test_a_column_never_passes_for_an_answer_or_an_error(models, predict):
+    data = b'{"body": "Ana", "label": "gold", "error": 404}\n{"body": {}, "label": "gold", "error": 500}\n'
+    with pytest.warns(UserWarning, match="1 of the rows"):
+        _, (good, bad), _ = predict(models["text"], data, "--text-column", "body", "--skip-errors")
+    assert good == {"body": "Ana", "input_label": "gold", "input_error": 404, **Predictor(models["text"])("Ana")}
+    assert "line 2" in bad.pop("error") and bad == {"body": {}, "input_label": "gold", "input_error": 500}
 
 
 def test_a_table_without_its_flag_gets_a_warning(models, predict, tmp_path):
