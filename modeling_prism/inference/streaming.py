@@ -55,7 +55,9 @@ def write_answers(
 
 def _empty_answer(runner: Runner, options: AnswerOptions) -> Answer:
     """The usual keys, each with an empty list or null."""
-    (usual,) = runner.answers([runner.split(("", "") if runner.spec.takes_pairs else "")], options)
+    # Not an empty text, on which ONNX Runtime before 1.28 crashes with a classifier that release 0.1 exported.
+    second = ["a"] if runner.spec.takes_pairs else []
+    usual = runner.answer(SplitText("a", ["a"], second, None), options)
     return {key: [] if isinstance(value, list) else None for key, value in usual.items()}
 
 

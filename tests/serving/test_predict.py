@@ -9,6 +9,7 @@ import tiny
 from transformers import pipeline
 
 from modeling_prism import InputError, Predictor
+from modeling_prism.inference.runner import Runner
 
 
 def test_entities_are_those_of_the_pipeline(models):
@@ -118,6 +119,15 @@ def test_any_label_and_text_reach_a_cp1252_console_as_json(tmp_path, monkeypatch
     printed = console.buffer.getvalue().decode()
     assert json.loads(printed) == record | Predictor(model)(record["text"])
     assert printed.removesuffix("\n").isprintable()
+
+
+@pytest.mark.parametrize("model", ["text", "pair"])
+def test_the_command_runs_no_empty_text_of_its_own(models, predict, monkeypatch, model):
+    """One crashes ONNX Runtime before 1.28, with a classifier that release 0.1 exported."""
+    batches, scores = [], Runner.scores
+    monkeypatch.setattr(Runner, "scores", lambda runner, batch: batches.append(batch) or scores(runner, batch))
+    assert predict(models[model], b"Ana\tflew\n")[0] == 0
+    assert batches and all(text.words and (text.second or model == "text") for batch in batches for text in batch)
 
 
 def test_the_flags_reach_the_predictor(models, predict):
