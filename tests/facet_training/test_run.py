@@ -10,6 +10,7 @@ import pytest
 
 from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
+from modeling_prism.core.patterns import FIRST_PATTERNS, TOKEN_PATTERN
 from modeling_prism.core.splitters import NgramSplitter
 from modeling_prism.facet_tools.training import checkpoints, gensim_models, run, tokens
 from modeling_prism.facet_tools.training.contexts import CONTEXTS, PAPER_WINDOWS
@@ -227,6 +228,19 @@ def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, 
     assert tables.stat().st_mtime_ns == before and not (output / "w5").exists()
     train_facets(corpus, output, contexts=["w1"], overwrite_output_dir=True, **SMALL)
     assert "z1" in load_facet(output / "w1").words
+
+
+def test_a_folder_of_the_first_release_is_added_to_with_its_token_pattern(corpus, tmp_path, capsys):
+    output = tmp_path / "out"
+
+    def patterns(**options):
+        folders = train_facets(corpus, output, contexts=["w1", "w2"], **SMALL, **options)
+        return {load_facet(folder).origin["training"]["token_pattern"] for folder in folders.values()}
+
+    train_facets(corpus, output, contexts=["w1"], token_pattern=FIRST_PATTERNS[0], **SMALL)
+    assert patterns() == {FIRST_PATTERNS[0]}
+    assert "Already finished: w1" in capsys.readouterr().err
+    assert patterns(overwrite_output_dir=True) == {TOKEN_PATTERN}
 
 
 def test_two_runs_do_not_share_a_folder(corpus, tmp_path):

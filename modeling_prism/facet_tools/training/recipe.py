@@ -3,15 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError
+from ...core.errors import InputError, for_caller
+from ...core.patterns import FIRST_PATTERNS, TOKEN_PATTERN
 from ...core.saving import visible_entries
 from ...files.hub import local_path
 from ...files.names import FACET_FILE, FACET_FILES
-from ...files.workspace import differences
+from ...files.workspace import differences, read_json
+from ..progress import say
 from .corpus import Source
 from .settings import Settings
 
@@ -35,6 +37,27 @@ def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _saved_recipe(folder: Path) -> dict[str, Any] | None:
+    """None where the folder holds no facet that was trained from a corpus."""
+    try:
+        return dict(read_json(folder / FACET_FILE)["origin"]["training"])
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def with_pattern_of_folder(settings: Settings, output: Path) -> Settings:
+    """Release 0.1 had another default token pattern. A folder that it began keeps that one, and so its facets."""
+    if settings.token_pattern != TOKEN_PATTERN:
+        return settings
+    first_pattern = FIRST_PATTERNS[0]
+    recipes = filter(None, map(_saved_recipe, visible_entries(output)))
+    patterns = [recipe.get("token_pattern") for recipe in recipes]
+    if first_pattern not in patterns or TOKEN_PATTERN in patterns:
+        return settings
+    say(for_caller(f"{output} keeps release 0.1's token pattern. --overwrite-output-dir trains with today's."))
+    return replace(settings, token_pattern=first_pattern)
+
+
 def is_finished(folder: Path, recipe: Mapping[str, Any], overwrite: bool) -> bool:
     """Whether `folder` has the facet of this recipe. Anything else in its way is an error, unless `overwrite`."""
     if folder.exists() and not folder.is_dir():
@@ -44,11 +67,11 @@ def is_finished(folder: Path, recipe: Mapping[str, Any], overwrite: bool) -> boo
     entries = {entry.name for entry in visible_entries(folder)}
     if not entries:
         return False
-    try:
-        changed = differences(json.loads((folder / FACET_FILE).read_bytes())["origin"]["training"], recipe)
-    except (OSError, ValueError, LookupError, TypeError):
+    saved = _saved_recipe(folder)
+    if saved is None:
         problem = "is not empty"
     else:
+        changed = differences(saved, recipe)
         if not changed:
             return entries.issuperset(FACET_FILES)
         problem = f"holds a facet that differs in: {', '.join(changed)}"

@@ -35,7 +35,7 @@ from .gensim_models import gensim_models
 from .job import Job, Vectors
 from .minibatches import check_lines
 from .objectives import OBJECTIVES, CountObjective, ModelObjective, StreamObjective, check_contexts
-from .recipe import COUNTING, READING, is_finished, make_recipe
+from .recipe import COUNTING, READING, is_finished, make_recipe, with_pattern_of_folder
 from .settings import DEFAULT_MEMORY_GB, Settings
 from .tokens import Tokens, store_tokens
 from .translations import read_translations
@@ -69,6 +69,8 @@ def train_facets(
         raise InputError("Give at least one corpus and one context.")
 
     with work_folder(output) as work:
+        if not overwrite_output_dir:
+            settings = with_pattern_of_folder(settings, output)
         sources = [find_source(each, output) for each in corpus]
         own_input = _read_own_input(settings, corpus)
         recipe = make_recipe(sources, settings, own_input)
