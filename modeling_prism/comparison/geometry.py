@@ -106,6 +106,8 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
     shared = shared_words(uses, facets, _CLUSTERED_WORDS, fallbacks=bool(tokenizer.fallbacks))
     if len(facets) < 2:
         geometry.missing = "One facet has no others to be told from."
+    elif any(facet.lstm is not None for facet in facets):
+        geometry.missing = "A contextual facet has no single vector for a word."
     elif len(shared) < _LEAST_WORDS:
         geometry.missing = f"Fewer than {_LEAST_WORDS} words of the training data are known to every facet."
     elif not _has_scikit_learn():

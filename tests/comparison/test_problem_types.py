@@ -4,9 +4,12 @@ import re
 
 import pytest
 import tiny
+import torch
 from html_page import Page
 from scipy.stats import spearmanr
 from sklearn.metrics import mean_squared_error
+
+from modeling_prism.core.facet_lstm import FacetLstm
 
 
 def write_rows(lab, answer):
@@ -49,3 +52,18 @@ def test_a_lower_squared_error_wins_and_is_not_in_percent(lab):
     assert (verdict["model"], verdict["outcome"]) == ("prism", "worse") and verdict["difference"] > 0
     assert f"{task['models'][0]['mean']:.4g}" in printed.out
     assert [row[0] for row in Page(lab.report).rows[1:4]] == ["tfidf", "prism", "the mean value"]
+
+
+def test_a_contextual_facet_is_compared_like_any_other(lab):
+    facet, lstm = tiny.word_facet("read", dim=6), torch.nn.LSTM(6, 4, bidirectional=True).requires_grad_(False)
+    weights = {name: weight.numpy() for name, weight in lstm.state_dict().items()}
+    facet.lstm = FacetLstm.from_states(weights, lstm(torch.from_numpy(facet.embed(facet.words)))[0].numpy())
+    facet.save(lab.folder / "read")
+
+    facets = [lab.folder / "words", lab.folder / "read"]
+    printed = lab.compare(facets=facets, methods=["single", "dme", "prism"], seeds=1, num_train_epochs=1)
+    assert printed.status == 0, printed.err
+    (task,) = lab.results["tasks"]
+    assert {model["width"] for model in task["models"] if model["facets"] == ["read"]} == {8}  # the states' width
+    assert len(lab.results["runs"]) == 4
+    assert "A contextual facet has no single vector for a word." in lab.report
