@@ -181,7 +181,8 @@ class Bench:
         if method == "centroid":
             return self.glove, None
         if method in ("charagram", "backoff"):
-            return self.saved(method, lambda: refine(method, [self.glove, *[SPACY] * (method == "backoff")])), None
+            specs = [self.glove, SPACY] if method == "backoff" else [self.glove]
+            return self.saved(method, lambda: refine(method, specs)), None
         later = self.conll_text("validation", "test")
         blind = self.saved(method, lambda: refine(method, [self.glove], **self.conll_text("train")))
 

@@ -12,7 +12,7 @@ _FLAGS = {
     "dataset_revision": ("REVISION", "that data set's branch, tag or commit"),
     "task": ("NAME", "a benchmark, instead of files: conll2003, semcor, wsj, brown, sst2 or snli"),
     "data_dir": ("DIR", "read the task from this folder instead of downloading it"),
-    "encoding": ("NAME", "the files' encoding (default: UTF-8, or as a byte-order mark says)"),
+    "encoding": ("NAME", "the files' encoding (default: UTF-8, else Windows-1252)"),
     "text_column": ("COLUMN", "the column of texts or tokens: its name, or its number from 1 (default: found)"),
     "text_pair_column": ("COLUMN", "the column of second texts, for pairs"),
     "label_column": ("COLUMN", "the column of labels or tags, or several columns of 0 and 1, as in toxic,rude"),
