@@ -75,7 +75,7 @@ def minilm(splits: Splits, metric: str, runs: Path) -> Classifier:
 
 @cache
 def static_model(runs: Path) -> Any:
-    """MiniLM, distilled by model2vec, which needs its `distill` extra. That is done once, and is not counted as training."""
+    """MiniLM, distilled once by model2vec with its `distill` extra. That is not counted as training."""
     from model2vec import StaticModel
     from model2vec.distill import distill
 
