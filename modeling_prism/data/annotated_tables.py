@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .cells import is_blank, parse_list
+from .cells import is_absent, parse_list
 from .columns import INPUT_NAMES, LABEL_NAMES, first_filled, named, plain_name
 from .examples import NoLabelsError, ReadOptions, Records, count, listing, quote, warn
 from .span_fields import holds_spans
@@ -16,15 +16,15 @@ def keep_annotated(records: Records, options: ReadOptions) -> tuple[Records, Rea
         return records, options
     origin = records.origin
     ids = records.columns["annotation_id"]
-    annotated = [row for row, value in enumerate(ids) if not is_blank(value)]
-    waiting = [row for row, value in enumerate(ids) if is_blank(value)]
+    annotated = [row for row, value in enumerate(ids) if not is_absent(value)]
+    waiting = [row for row, value in enumerate(ids) if is_absent(value)]
     if not annotated:
         if options.label_column is not None:  # the user wants labels that were imported with the texts
             return records, options
         raise NoLabelsError(f"{origin.source}: no row has an annotation_id, so none was annotated. Export again.")
 
     names = [name for name in records.columns if name not in _BOOKKEEPING and plain_name(name) not in INPUT_NAMES]
-    imported = [name for name in names if first_filled([records.columns[name][row] for row in waiting]) is not None]
+    imported = [name for name in names if not all(_is_empty(records.columns[name][row]) for row in waiting)]
     if options.label_column in imported:
         return records, options
     origin.warn(waiting, f"skipped {count(len(waiting), 'example')} that nobody annotated (no annotation_id).")
@@ -50,6 +50,10 @@ def _annotations_column(records: Records, names: list[str], imported: list[str])
             f"{listing(passed_over)}. To choose, set --label-column."
         )
     return likely[0]
+
+
+def _is_empty(cell: object) -> bool:
+    return is_absent(cell) or cell in ([], "[]")
 
 
 def _is_spans(cell: object) -> bool:

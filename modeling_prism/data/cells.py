@@ -16,6 +16,7 @@ _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
 _SWITCHES = {"1": True, "true": True, "0": False, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+NO_NUMBER = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
 APPLIES = 0.5  # a label applies if its number, from 0 to 1, is over this
 NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
 
@@ -117,6 +118,11 @@ def as_switch(value: Any) -> bool | None:
 
 def is_blank(value: Any) -> bool:
     return is_missing(value) or (isinstance(value, str) and not value.strip())
+
+
+def is_absent(value: Any) -> bool:
+    """Whether a cell that should hold a number is blank, or has what R, pandas or a spreadsheet writes for that."""
+    return is_blank(value) or (isinstance(value, str) and value.strip().casefold() in NO_NUMBER)
 
 
 def are_switches(values: list[Any]) -> bool:

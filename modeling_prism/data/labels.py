@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError, check_choice
-from .cells import NEARLY_ALL, as_number
+from .cells import NEARLY_ALL, NO_NUMBER, as_number
 from .columns import CLASS_NAMES, SCORE_NAMES, leaf_name, plain_name
 from .examples import (
     MULTI_LABEL,
@@ -29,7 +29,6 @@ PROBLEM_TYPES = (SINGLE_LABEL, MULTI_LABEL, REGRESSION)
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
 _CODE = re.compile(r"0\d.*")  # no program writes a number with a zero in front
-_NO_SCORE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
 # Up to this many different values could well be classes, whatever they look like.
 _FEW_CLASSES = 50
 # Under this share, rows with several labels may be slips in data that has one a row.
@@ -120,7 +119,7 @@ def _are_scores(counts: Counter[str], first: Examples) -> bool:
     """Whether these labels are numbers to predict. Whole numbers are classes."""
     source = first.origin.source
     column = leaf_name(first.chosen.get("label_column", ""))
-    filled = [label for label in counts if label.casefold() not in _NO_SCORE]
+    filled = [label for label in counts if label.casefold() not in NO_NUMBER]
     parsed = {label: as_number(label) for label in filled}
     numbers = {label: number for label, number in parsed.items() if number is not None}
     if not numbers or sum(counts[label] for label in numbers) < NEARLY_ALL * sum(counts[label] for label in filled):
@@ -182,7 +181,7 @@ def _as_scores(examples: Examples) -> Examples:
     scores = list(map(as_number, labels))
     has_points = any("." in label for label in labels)
     for row, (label, score) in enumerate(zip(labels, scores, strict=True)):
-        if score is None and label.casefold() not in _NO_SCORE:
+        if score is None and label.casefold() not in NO_NUMBER:
             remedy = "Write it with digits and a decimal point alone, or set --label-column."
             raise examples.origin.error(row, f"the label {quote(label)} is not a number, as regression needs. {remedy}")
         if has_points and "," in label:

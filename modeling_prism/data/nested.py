@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from .cells import are_shares
-from .columns import INPUT_NAMES, TOKEN_NAMES, find_column, first_filled, leaf_name, named
+from .columns import INPUT_NAMES, LABEL_NAMES, TOKEN_NAMES, find_column, first_filled, leaf_name, named
 from .examples import ReadOptions, Records, listing
 from .span_fields import holds_spans, with_span_lists
 
@@ -15,6 +15,7 @@ _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
 _HEADINGS = ("title", "description")  # texts that a group of examples may have of its own
 _MOST_WORDS_IN_A_NAME = 3
 _PHRASE_LISTS = ("examples", "patterns", "utterances", "phrases", "samples")  # a list of other strings may be tokens
+_WORD_NAMES = (*TOKEN_NAMES, "text", "orth")
 _NUMBER_NAMES = ("label", "class", "score", "id")  # {"label": 1} is a class, where {"spam": 1} is the label spam
 
 
@@ -59,7 +60,10 @@ def nested_columns(columns: dict[str, list[Any]], depth: int = 0) -> dict[str, l
     """The columns, with those of objects replaced by the objects' own. Objects that hold labels stay whole."""
     flat: dict[str, list[Any]] = {}
     for name, column in columns.items():
-        column = with_span_lists(column)
+        column = with_span_lists(_without_lists_of_one(column))
+        if named([name], TOKEN_NAMES) and _has_tagged_tokens(column):
+            flat |= _token_columns(name, column)
+            continue
         keys = _inner_keys(column) if depth < _DEEPEST else []
         if not keys:
             flat[name] = column
@@ -67,6 +71,36 @@ def nested_columns(columns: dict[str, list[Any]], depth: int = 0) -> dict[str, l
         inner = {f"{name}.{key}": [(cell or {}).get(key) for cell in column] for key in keys}
         flat |= {path: cells for path, cells in nested_columns(inner, depth + 1).items() if path not in columns}
     return flat
+
+
+def _without_lists_of_one(column: list[Any]) -> list[Any]:
+    """The object for each cell such as [{"annotator": ..., "spans": [...]}], and None for an empty list."""
+    if not all(cell is None or (isinstance(cell, list) and len(cell) <= 1) for cell in column):
+        return column
+    objects = [cell[0] if cell else None for cell in column]
+    if (
+        not all(isinstance(each, dict | None) for each in objects)
+        or holds_spans(column)
+        or any(map(_has_text, objects))
+    ):
+        return column
+    inner = ([value] for each in objects if each for value in leaves(each).values())
+    return objects if any(map(holds_spans, inner)) else column
+
+
+def _has_tagged_tokens(column: list[Any]) -> bool:
+    """Whether each cell is a list of objects such as {"text": "Oslo", "tag": "B-LOC"}."""
+    if not all(isinstance(cell, list) and all(isinstance(token, dict) for token in cell) for cell in column):
+        return False
+    first = next((cell[0] for cell in column if cell), {})
+    return bool(named(first, _WORD_NAMES) and named(first, LABEL_NAMES)) and not holds_spans(column)
+
+
+def _token_columns(name: str, column: list[Any]) -> dict[str, list[Any]]:
+    """The lists of words under the column's own name, and a column of lists for each kind of tag."""
+    first = next(cell[0] for cell in column if cell)
+    keys = {name: named(first, _WORD_NAMES)[0]} | {f"{name}.{key}": key for key in named(first, LABEL_NAMES)}
+    return {path: [[token.get(key) for token in cell] for cell in column] for path, key in keys.items()}
 
 
 def _inner_keys(column: list[Any]) -> list[str]:

@@ -15,7 +15,6 @@ from .nested import with_nested_columns
 from .offsets import tag_by_offsets
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
-from .span_fields import holds_spans
 
 _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|nr|number)")
 # Labels are tags if this share of the rows has as many of them as words. The other rows are then reported.
@@ -31,18 +30,34 @@ def examples_from(records: Records, options: ReadOptions) -> Examples:
     records, options = keep_annotated(with_nested_columns(records, options), options)
     choice = choose_columns(records, options)
     records = _without_unannotated(records, choice.labels[0])
+    _warn_of_rejected(records, choice)
     return replace(_interpret(records, choice, options), chosen=choice.by_option())
 
 
 def _without_unannotated(records: Records, name: str) -> Records:
     """Less the rows that lack the whole object in which others have their spans, as Ground Truth leaves them."""
     holder, is_nested, _ = name.partition(".")
-    if not is_nested or not holds_spans(records.columns[name]):
+    if not is_nested or not _has_spans(records.columns[name]):
         return records
     columns = [column for path, column in records.columns.items() if path.startswith(f"{holder}.")]
     is_absent = [all(cell is None for cell in cells) for cells in zip(*columns, strict=True)]
     records.origin.skip([row for row, absent in enumerate(is_absent) if absent], f"no {quote(holder)}")
     return records.select([row for row, absent in enumerate(is_absent) if not absent])
+
+
+def _has_spans(labels: list[Any]) -> bool:
+    return any(isinstance(value, list) and value and isinstance(value[0], list | tuple | dict) for value in labels)
+
+
+def _warn_of_rejected(records: Records, choice: Choice) -> None:
+    """A table that was made from Prodigy's records has questions in it, whose label may be the wrong one."""
+    if "answer" in records.columns and "answer" not in choice.labels:
+        rows = [row for row, answer in enumerate(records.columns["answer"]) if answer in ("reject", "ignore")]
+        records.origin.warn(
+            rows,
+            f"the label was kept in {count(len(rows), 'row')} whose answer is 'reject' or 'ignore'. "
+            "If they are from Prodigy, give its own JSON Lines.",
+        )
 
 
 def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Examples:
@@ -129,9 +144,8 @@ def _as_tagged(records: Records, choice: Choice, labels: list[Any], options: Rea
     """The rows as tagged sentences, if their labels are spans or tags."""
     origin, texts = records.origin, records.columns[choice.text]
     lists = [value for value in labels if isinstance(value, list)]
-    has_spans = any(value and isinstance(value[0], list | tuple | dict) for value in lists)
     has_room_for_spans = bool(lists) and not any(lists) and leaf_name(choice.labels[0]) in ("spans", "entities")
-    if has_spans or has_room_for_spans:
+    if _has_spans(lists) or has_room_for_spans:
         return tag_by_offsets(texts, labels, origin, options.token_pattern, reviewed=records.reviewed)
 
     if options.problem_type == MULTI_LABEL and not marks_spans(str(tag) for row in labels for tag in _items(row)):

@@ -1,4 +1,8 @@
+import tracemalloc
+
 import pytest
+
+from modeling_prism import read_dataset
 
 MIRA = [("Mira|Voss|rows", "B-PER|I-PER|O"), ("It|rains", "O|O")]
 
@@ -186,3 +190,24 @@ def test_ontonotes(read, refusal):
     assert "line 2: the brackets" in refusal(ontonotes("Elm/NNP/*)"))
     assert "line 4: its 11th column" in refusal(ontonotes("a/DT/* b/NN/* c/NN/x"))
     assert "skeleton" in refusal(ontonotes("[WORD]/NNP/(GPE)"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "word{0} NNP I-NP B-PER\n",
+        "{0}\tword{0}\tword\tNOUN\tNN\t_\t10\tnsubj\t_\t_\n",
+        "nw/wsj/00 0 {0} word{0} NNP (NP*) - - - - (PERSON) -\n",
+        "word{0}|NNP|B-PER ",
+    ],
+    ids=["CoNLL", "CoNLL-U", "CoNLL-2012", "word/TAG"],
+)
+def test_reading_takes_under_ten_times_the_files_size(write, row):
+    sentence = "".join(row.format(number) for number in range(1, 16)) + "\n"
+    read_dataset(write(sentence * 2))  # what this imports is not counted
+    path = write(sentence * 3000)
+    tracemalloc.start()
+    assert len(read_dataset(path)) == 3000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * path.stat().st_size

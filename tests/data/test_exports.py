@@ -292,3 +292,51 @@ def test_prodigys_single_spans_are_merged(read):
 def test_a_flat_export_that_nobody_annotated(write):
     with pytest.raises(InputError, match="none was annotated"):
         read_dataset(write("annotation_id,id,text,label\n,1,tea,\n"))
+
+
+@pytest.mark.parametrize("spans", [SPANS, [list(span.values()) for span in SPANS]])
+def test_a_row_without_the_object_that_holds_the_spans_is_skipped(read, spans):
+    rows = [{"text": TEXT, "job": {"entities": spans}}, {"text": "Ida left"}]
+    assert read(lines(rows), "line 2: 1 row with no 'job'") == [TAGGED]
+
+
+def test_spans_within_a_list_of_one_annotation(read, refusal):
+    done = {"annotator": "a", "spans": SPANS}
+    rows = [{"text": TEXT, "annotations": [done]}, {"text": "Ida left", "annotations": []}]
+    assert read(lines(rows), "line 2: 1 row with no 'annotations'") == [TAGGED]
+    assert "is not a span" in refusal(lines([{"text": TEXT, "annotations": [done, done]}]))
+
+
+@pytest.mark.parametrize("others", [{}, {"text": TEXT}])
+def test_tokens_as_objects_with_their_tags(read, others):
+    pairs = zip(*(column.split("|") for column in TAGGED), strict=True)
+    row = {"tokens": [{"text": word, "ner": tag} for word, tag in pairs], **others}
+    assert read(lines([row])) == [TAGGED]
+    assert read(lines([row | {"text": TEXT, "spans": SPANS[:1]}])) == [(TAGGED[0], "B-PER|I-PER|O|O|O|O")]
+
+
+@pytest.mark.parametrize("gap", ["NA", "NaN", "null"])
+def test_a_missing_annotation_id_as_other_tools_write_it(read, gap):
+    content = f"annotation_id,id,mood,text\n1,1,pos,warm tea\n2,2,neg,cold soup\n{gap},3,{gap},a bun\n"
+    assert read(content, "skipped 1 example that nobody annotated") == TEA[:2]
+
+
+def test_prodigys_reject_is_kept_beside_odd_records(read):
+    records = [question("tea", 7, "accept"), question("a bus", 7, "reject"), {"text": "Hi", "answer": "accept"}]
+    assert read(lines(records), "line 3: skipped") == [("tea", "7"), ("a bus", "not_7")]
+
+
+def test_rejected_rows_of_a_table_are_told(read):
+    content = "text,label,answer\nwarm tea,FOOD,accept\na bus,FOOD,reject\n"
+    assert len(read(content, "was not read", "line 3: the label was kept in 1 row")) == 2
+
+
+def test_webanno_without_its_header_is_refused(refusal):
+    content = webanno([ENTITIES], ["1 Mira * PER[1]", "2 Voss * PER[1]", "3 won _ _"])
+    assert "without its first lines" in refusal(content[content.index("#Text") :])
+
+
+def test_a_few_lines_whose_labels_mostly_differ(read, refusal):
+    rows = [("Who is it ?", "HUM:ind"), ("Where is it ?", "LOC:city"), ("Why ?", "DESC:why"), ("Who won ?", "HUM:ind")]
+    assert read("".join(f"{label} {text}\n" for text, label in rows)) == rows
+    assert "no labels" in refusal("doc_1 Who is it ?\ndoc_2 Where is it ?\ndoc_3 Why ?\ndoc_1 Who won ?\n")

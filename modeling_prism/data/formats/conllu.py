@@ -1,6 +1,8 @@
 """CoNLL-U, the format of Universal Dependencies. The tag is UPOS unless another column is asked for."""
 
 import re
+import sys
+from array import array
 from dataclasses import replace
 
 from ...core.errors import InputError
@@ -45,7 +47,7 @@ def read(content: Content, options: ReadOptions) -> Examples:
     source, names = content.source, _names(content)
     asked, separator = asked_token_columns(source, names, options), _separator(content)
     cells: list[str] = []
-    numbers: list[int] = []
+    numbers = array("I")
     starts: list[int] = []
     opening = False
     for number, line, opens in token_lines(content.iter_lines()):
@@ -62,10 +64,11 @@ def read(content: Content, options: ReadOptions) -> Examples:
             if opening:
                 starts.append(len(numbers))
                 opening = False
-            cells += fields
+            cells += map(sys.intern, fields)  # equal cells are one object
             numbers.append(number)
 
     columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
+    cells.clear()
     candidates = [asked["label_column"]] if "label_column" in asked else [n for n in ("upos", "xpos") if n in names]
     filled = [name for name in candidates if set(columns[name]) - {"_"}]
     if not filled:

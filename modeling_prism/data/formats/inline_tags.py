@@ -1,5 +1,7 @@
 """A sentence a line, with each word's tags joined to it: `word/TAG`, `word_TAG` or `word|POS|tag`."""
 
+import sys
+from array import array
 from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
@@ -64,7 +66,7 @@ def read(content: Content, options: ReadOptions) -> Examples:
     assert form is not None
     joiner, tags_each, word_a_line = form
     cells: list[str] = []
-    numbers: list[int] = []
+    numbers = array("I")
     starts: list[int] = []
     between = True  # sentences
     for number, line in enumerate(content.iter_lines(), 1):
@@ -82,11 +84,13 @@ def read(content: Content, options: ReadOptions) -> Examples:
                     f"{content.source}, line {number}: {quote(item)} is not of the form {example}, as the others are. "
                     "Give it its tag."
                 )
-            cells += [word.replace("\\/", "/"), *tags]  # the Penn Treebank escapes a slash
+            word = word.replace("\\/", "/")  # the Penn Treebank escapes a slash
+            cells += map(sys.intern, [word, *tags])  # equal cells are one object
             numbers.append(number)
 
     width = 1 + tags_each
     columns = {str(place + 1): cells[place::width] for place in range(width)}
+    cells.clear()
     options = replace(options, text_column=options.text_column or 1)
     chosen = choose_token_columns(content.source, columns, starts, options)
     tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]

@@ -1,6 +1,7 @@
 """OntoNotes in the columns of CoNLL-2012, whose entities are in brackets: "(ORG*", "*", "*)"."""
 
 import re
+import sys
 from dataclasses import replace
 
 from ...core.errors import InputError
@@ -27,13 +28,13 @@ def read(content: Content, options: ReadOptions) -> Examples:
     chosen = {"text_column": "word", "label_column": "ner", **asked_token_columns(source, _NAMES, options)}
     rows: list[list[str]] = []
     numbers, starts = [], []
-    for number, line, opens in token_lines(content.lines):
+    for number, line, opens in token_lines(content.iter_lines()):
         fields = line.split()
         if not _is_row(fields):
             raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Fix it.")
         if opens:
             starts.append(len(rows))
-        rows.append(fields[: len(_NAMES)])
+        rows.append(list(map(sys.intern, fields[: len(_NAMES)])))  # equal cells are one object
         numbers.append(number)
 
     origin = Origin(source, numbers)

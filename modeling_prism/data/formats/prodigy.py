@@ -20,15 +20,14 @@ def flatten(records: list[Record], origin: Origin, options: ReadOptions) -> tupl
     """A row in the place of each text's first record, {} for its others, and None for a record that says nothing."""
     records = [{"text": None, "answer": "accept"} | record for record in records]  # some may be from elsewhere
     answered = {number: record for number, record in enumerate(records) if record["answer"] != "ignore"}
-    keys = {key for record in answered.values() for key in record if not key.startswith("_")}
-    has_only_answers = keys <= {"text", "answer", "meta"}
+    questions = {number: record for number, record in answered.items() if not _has_only_an_answer(record)}
 
-    if options.label_column == "answer" or (options.label_column is None and has_only_answers):
+    if options.label_column == "answer" or (options.label_column is None and not questions):
         rows, options = answered, replace(options, label_column="answer")
     elif options.label_column == "spans" or any(map(_asks_about_spans, answered.values())):
         rows = _merged_spans(answered, origin)
-    elif all(map(_asks_about_a_label, answered.values())):
-        rows = _merged_labels(answered, origin)
+    elif questions and all(map(_asks_about_a_label, questions.values())):
+        rows = _merged_labels(questions, origin)
     else:
         rows = {number: record for number, record in answered.items() if record["answer"] == "accept"}
         for row in rows.values():
@@ -38,6 +37,10 @@ def flatten(records: list[Record], origin: Origin, options: ReadOptions) -> tupl
     return [rows.get(number) for number in range(len(records))], options
 
 
+def _has_only_an_answer(record: Record) -> bool:
+    return all(key in ("text", "answer", "meta") or key.startswith("_") for key in record)
+
+
 def _asks_about_spans(record: Record) -> bool:
     """Beside a label or options, spans mostly show only why the question was asked."""
     is_about_text = "options" in record or ("label" in record and record.get("_view_id") != _ONE_SPAN_VIEW)
@@ -45,7 +48,7 @@ def _asks_about_spans(record: Record) -> bool:
 
 
 def _asks_about_a_label(record: Record) -> bool:
-    return isinstance(record.get("label"), str) and "options" not in record and "accept" not in record
+    return isinstance(record.get("label"), str | int) and "options" not in record and "accept" not in record
 
 
 def _by_text(records: dict[int, Record]) -> list[list[int]]:
@@ -62,11 +65,11 @@ def _as_row(record: Record) -> Record:
 
 def _merged_labels(records: dict[int, Record], origin: Origin) -> dict[int, Record]:
     """Each text with a yes or a no for every label."""
-    all_no = dict.fromkeys((record["label"] for record in records.values()), False)
+    all_no = dict.fromkeys((str(record["label"]) for record in records.values()), False)
     rows: dict[int, Record] = {number: {} for number in records}
     disputed, incomplete = [], []
     for numbers in _by_text(records):
-        answers = [(records[number]["label"], records[number]["answer"] == "accept") for number in numbers]
+        answers = [(str(records[number]["label"]), records[number]["answer"] == "accept") for number in numbers]
         last = dict(answers)
         rows[numbers[0]] = _as_row(records[numbers[0]]) | {"label": all_no | last}
         if len(set(answers)) > len(last):

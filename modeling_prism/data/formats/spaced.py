@@ -77,7 +77,8 @@ def _label_side(content: Content, options: ReadOptions) -> int | None:
 
 
 def _are_plainly_labels(words: Counter[str]) -> bool:
-    recur = words.total() >= _REPEATS_OF_A_LABEL * len(words)
+    could_be_ids = any(character.isdigit() for word in words for character in word)
+    recur = words.total() >= _REPEATS_OF_A_LABEL * len(words) if could_be_ids else words.total() > len(words)
     return len(words) > 1 and recur and all(map(_PLAINLY_A_LABEL.fullmatch, words))
 
 

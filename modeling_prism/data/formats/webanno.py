@@ -16,6 +16,8 @@ from ..examples import Examples, NoLabelsError, Origin, ReadOptions, count, list
 from ..offsets import SpanRepairs, place_span
 from ..schemes import SPAN_TAG
 
+_HEADER = "#FORMAT=WebAnno TSV 3"
+_ROW_IN_A_SPAN = re.compile(r"\d+-\d+\t\d+-\d+\t[^\t]+\t.*\[\d+\]")  # shows a file whose header was cut off
 _SPAN_LAYER, _OTHER_LAYERS = "#T_SP=", ("#T_CH=", "#T_RL=")
 _TOKEN_ID = re.compile(r"(?P<sentence>\d+)-\d+(?P<part>\.\d+)?")
 _STACKED = re.compile(r"(?:\\.|[^\\|])+")
@@ -37,12 +39,17 @@ class _Token(NamedTuple):
 
 
 def recognise(content: Content, options: ReadOptions) -> bool:
-    return content.head[0].startswith("#FORMAT=WebAnno TSV 3")
+    return content.head[0].startswith(_HEADER) or any(map(_ROW_IN_A_SPAN.match, content.head))
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     names, likely = _columns(content.head)
+    if not names and not content.head[0].startswith(_HEADER):
+        raise InputError(
+            f"{source} is WebAnno TSV without its first lines, which name the columns. "
+            "Copy those that start with #FORMAT and #T_ from the export."
+        )
     tokens = list(_tokens(content, len(names)))
     name = _choose(source, names, likely, tokens, options)
     place, layer = names.index(name), name.partition(".")[0]
