@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..core.errors import InputError
-from .columns import TEXT_NAMES, TOKEN_NAMES, asked_token_columns, named, named_labels
+from .columns import SAMPLE_ROWS, TEXT_NAMES, TOKEN_NAMES, asked_token_columns, named, named_labels
 from .examples import ReadOptions, warn
 from .schemes import are_chunks, are_parts_of_speech, marks_spans
 from .sentences import starts_by_id
@@ -55,4 +55,5 @@ def _is_index(column: list[str], starts: Sequence[int]) -> bool:
     if all(map(_NUMBERING.fullmatch, column)):
         return True
     has_sentences = len(starts) > 1 and len(column) > 2 * len(starts)
-    return has_sentences and set(starts_by_id(column)) <= set(starts)
+    # In a column of words nearly every row is a new id, and listing them all would take many times the file's size.
+    return has_sentences and set(starts_by_id(column[:SAMPLE_ROWS])) <= set(starts[:SAMPLE_ROWS])

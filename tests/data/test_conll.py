@@ -196,18 +196,20 @@ def test_ontonotes(read, refusal):
     "row",
     [
         "word{0} NNP I-NP B-PER\n",
+        "w{0}\tB-PER\n",
         "{0}\tword{0}\tword\tNOUN\tNN\t_\t10\tnsubj\t_\t_\n",
         "nw/wsj/00 0 {0} word{0} NNP (NP*) - - - - (PERSON) -\n",
         "word{0}|NNP|B-PER ",
     ],
-    ids=["CoNLL", "CoNLL-U", "CoNLL-2012", "word/TAG"],
+    ids=["CoNLL", "two columns", "CoNLL-U", "CoNLL-2012", "word/TAG"],
 )
 def test_reading_takes_under_ten_times_the_files_size(write, row):
     sentence = "".join(row.format(number) for number in range(1, 16)) + "\n"
     read_dataset(write(sentence * 2))  # what this imports is not counted
-    path = write(sentence * 3000)
+    copies = 1_500_000 // len(sentence)  # enough that the buffers of a fixed size count for little
+    path = write(sentence * copies)
     tracemalloc.start()
-    assert len(read_dataset(path)) == 3000
+    assert len(read_dataset(path)) == copies
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * path.stat().st_size
