@@ -9,7 +9,7 @@ from itertools import groupby, product
 JOINERS = "\u200c\u200d\u180e"  # the last is Mongolian's vowel separator
 _DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 # Marks that choose a character's shape, such as its emoji form, and the grapheme joiner.
-_SELECTORS = "".join(map(chr, range(0xFE00, 0xFE10))) + "\u034f"
+_SELECTORS = "".join(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])) + "\u180b\u180c\u180d\u034f"
 # The soft hyphen, word joiners, invisible operators and obsolete shaping controls.
 _FORMATTING = "\u00ad\ufeff\u2060\u2061\u2062\u2063\u2064\u206a\u206b\u206c\u206d\u206e\u206f"
 _ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
@@ -105,7 +105,7 @@ def build_pattern(
         compound = f"(?:[{HYPHENS}]{_LETTER}+)*" if hyphens else ""
         rules.append(rf"\d+(?:[.,:/]\d+)+{_LETTER}*{compound}")
     if clitics:
-        rules += [_CLITIC, f"[A-Za-z]{{1,6}}(?={_NOT})"]
+        rules += [_CLITIC, f"[A-Za-z]{{1,6}}(?={_GLUE}*{_NOT})"]
     if elisions:
         rules.append(f"(?i:aujourd[{APOSTROPHES}]hui)(?!{_LETTER})")
         word += f"(?:{unless_clitic}[{APOSTROPHES}](?={_LETTER}))?"

@@ -72,6 +72,7 @@ def test_released_patterns_and_every_variant_keep_the_fast_path():
         ("A.ORG/b, a.museum/b. a.org?b=1 ASP.NET/C", "A.ORG/b , a.museum/b . a.org?b=1 ASP . NET / C"),
         ("[a.org/b[0]](a.org/c_(d_(e)))", "[ a.org/b[0] ] ( a.org/c_(d_(e)) )"),
         ("Amazon.com's end.It Node.js/React", "Amazon.com 's end . It Node . js / React"),
+        ("would\xadn't 葛\U000e0100城 \U000e0100 \u180b", "would n't 葛\U000e0100 城"),
         ("josé@café.fr, 见https://a.cn/b。好", "josé@café.fr , 见 https://a.cn/b 。 好"),
     ],
 )
