@@ -5,8 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
@@ -17,8 +16,8 @@ if TYPE_CHECKING:
 # Among all the encodings that chardet knows, it often takes a short Western file for another script's.
 _CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for a file that starts with a byte-order mark
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
-_JUDGED_RUNS = 9  # a few in cp1252, such as ß“, are valid UTF-8 by chance
+# UTF-8's byte-order mark, or as far as the second line beyond ASCII: one line of cp1252 may be valid UTF-8 by chance.
+_SAMPLE = re.compile(rb"\xef\xbb\xbf|(?:[\x00-\x7f]*[^\r\n]*[\r\n]?){2}")
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
 _OPTION = "--encoding"
 
@@ -26,21 +25,16 @@ _OPTION = "--encoding"
 def detect_encoding(data: bytes, given: str | None = None) -> str:
     """One of the UTFs or cp1252. Only a byte-order mark overrules `given`, which may be meant for several files.
 
-    The first runs of bytes beyond ASCII are judged one by one, and most decide. Given a whole file, chardet would
-    take UTF-8 with one stray byte for cp1252, and cp1252 with a few control characters for binary data.
+    The start of the data decides, so a stray byte later on is the fault of its own line.
     """
     import chardet
 
-    detect = partial(chardet.detect, include_encodings=_CANDIDATES, compat_names=False, max_bytes=len(data) + 1)
-    if data.isascii() or b"\0" in data:  # UTF-16 and UTF-32 have zero bytes
-        found = detect(data, no_match_encoding=None)["encoding"]
-    else:
-        runs = islice(_BEYOND_ASCII.finditer(data), _JUDGED_RUNS)
-        # The space shows that a run is whole. The last one may be cut within a character.
-        samples = [run[0] if run.end() == len(data) else run[0] + b" " for run in runs]
-        verdicts = [detect(sample, no_match_encoding="cp1252")["encoding"] for sample in samples]
-        found = verdicts[0] if verdicts[0] in _MARKED else max(("utf-8", "cp1252"), key=verdicts.count)
-    return found if found in _MARKED else given or found or "utf-8"
+    sample = data if b"\0" in data else next(_SAMPLE.finditer(data))[0]  # UTF-16 can't be cut at any byte
+    verdict = chardet.detect(
+        sample, include_encodings=_CANDIDATES, no_match_encoding="cp1252", compat_names=False, max_bytes=len(data) + 1
+    )
+    found = verdict["encoding"] or "cp1252"  # it has none for text with control characters
+    return found if found in _MARKED or given is None else given
 
 
 def decode(data: bytes, label: str, encoding: str | None = None, *, option: str | None = _OPTION) -> str:

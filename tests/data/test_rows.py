@@ -91,9 +91,9 @@ def test_a_bad_row_has_its_line_and_spoils_no_other(rows):
 
 
 def test_bad_bytes_may_be_left_to_the_caller(write):
-    path = write("id,body\n1,río\n".encode() + b"2,caf\xe9\n")
+    path = write("id,body\n1,río\n2,más\n".encode() + b"3,caf\xe9\n")
     with open_table(path, text_column="body", errors="surrogateescape") as table:
-        assert [row.values["body"] for row in table] == ["río", "caf\udce9"]
+        assert [row.values["body"] for row in table] == ["río", "más", "caf\udce9"]
     with open_table(write(b"id,body\n1,a\0b\n2,c\n"), text_column="body", errors="surrogateescape") as table:
         assert [row.values["body"] for row in table] == ["a\0b", "c"]
 

@@ -96,6 +96,6 @@ def test_any_one_character_of_windows_1252_is_read(form):
             assert decode(text.encode("cp1252"), "f") == text
 
 
-def test_a_stray_byte_at_the_start_does_not_spoil_the_rest_of_utf_8():
-    with pytest.raises(InputError, match="f, line 1: this is not utf-8"):
+def test_a_stray_byte_at_the_start_of_utf_8_is_named_by_its_line():
+    with pytest.warns(UserWarning, match="f, line 1: this is not UTF-8.*fix that line"):
         decode(b"caf\xe9\n" + "el río\nmás\n".encode(), "f")

@@ -80,20 +80,23 @@ def test_a_bad_row_stops_the_run_unless_it_is_skipped(models, predict, data):
 
 
 @pytest.mark.parametrize(
-    "data",
+    ("data", "flags"),
     [
-        b"id,body,note\n1,Zo\xc3\xab,\n2,caf\xe9,\n3,Li,\n",
-        b"id,body,note\n1,Zo\xc3\xab,\n2,Omar,caf\xe9\n3,Li,\n",
-        b"id,body,note\n1,Ana,\n2,Om\0ar,\n3,Li,\n",
-        b"id,body,note\n1,Zo\xc3\xab,\n2,Om\0ar,\n3,Li,\n",
-        b'{"id": "1", "body": "Zo\xc3\xab"}\n\n{"id": "2", "body": "a", "more": ["\xe9"]}\n{"id": "3", "body": "Li"}\n',
+        (b"id,body,r\xc3\xb4le\n1,Zo\xc3\xab,\n2,caf\xe9,\n3,Li,\n", []),
+        (b"id,body,r\xc3\xb4le\n1,Zo\xc3\xab,\n2,Omar,caf\xe9\n3,Li,\n", []),
+        (b"id,body,note\n1,Ana,\n2,Om\0ar,\n3,Li,\n", []),
+        (b"id,body,note\n1,Zo\xc3\xab,\n2,Om\0ar,\n3,Li,\n", []),
+        (
+            b'{"id":"1","body":"Ana"}\n\n{"id":"2","body":"a","more":["\xe9"]}\n{"id":"3","body":"Li"}\n',
+            ["--encoding=utf8"],
+        ),
     ],
 )
-def test_bad_bytes_spoil_only_their_row(models, predict, data):
-    status, _, errors = predict(models["text"], data, "--text-column", "body")
+def test_bad_bytes_spoil_only_their_row(models, predict, data, flags):
+    status, _, errors = predict(models["text"], data, "--text-column", "body", *flags)
     assert status == 2 and "line 3" in errors
     with pytest.warns(UserWarning, match="1 of the rows"):
-        status, results, _ = predict(models["text"], data, "--text-column", "body", "--skip-errors")
+        status, results, _ = predict(models["text"], data, "--text-column", "body", "--skip-errors", *flags)
     assert status == 0 and [each["id"] for each in results] == ["1", "2", "3"]
     assert ["label" in each for each in results] == [True, False, True] and "line 3" in results[1]["error"]
     assert results[0]["body"] in ("Zoë", "Ana") and "\\udc" not in json.dumps(results)
