@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from .errors import InputError
+from .tables import safetensors_header
 
 CHECKSUMS_FILE = "prism_checksums.json"
 _CHECKED = (
@@ -73,7 +74,7 @@ def _checksum(path: Path) -> str:
     """The file's size, and the CRC-32 of its bytes but for those between a large tensor's samples."""
     size, crc = path.stat().st_size, 0
     with path.open("rb", buffering=0) as file:
-        for start, length in _parts(file, size) if path.suffix == ".safetensors" else _whole(0, size):
+        for start, length in _parts(path) if path.suffix == ".safetensors" else _whole(0, size):
             file.seek(start)
             crc = zlib.crc32(file.read(length), crc)
     return f"{size}-{crc:08x}"
@@ -83,14 +84,13 @@ def _whole(start: int, end: int) -> list[tuple[int, int]]:
     return [(place, min(_WHOLE_TENSOR_BYTES, end - place)) for place in range(start, end, _WHOLE_TENSOR_BYTES)]
 
 
-def _parts(file: IO[bytes], size: int) -> list[tuple[int, int]]:
+def _parts(path: Path) -> list[tuple[int, int]]:
     """The start and the length of each part of a safetensors file that counts. None does, if its header is damaged."""
-    data_start = 8 + int.from_bytes(file.read(8), "little")
     try:
-        header = json.loads(file.read(data_start - 8) if data_start <= size else b"")
-        tensors = [entry["data_offsets"] for name, entry in header.items() if name != "__metadata__"]
+        data_start, entries = safetensors_header(path)
         parts = _whole(0, data_start)
-        for start, end in tensors:
+        for entry in entries.values():
+            start, end = entry["data_offsets"]
             if end - start <= _WHOLE_TENSOR_BYTES:
                 parts.append((data_start + start, end - start))
             else:

@@ -158,19 +158,26 @@ def check_facets(facets: Sequence[FacetLike]) -> list[FacetLike]:
     return list(facets)
 
 
+def safetensors_header(path: Path) -> tuple[int, dict[str, Any]]:
+    """Where the file's data starts, and each tensor's entry, whose `data_offsets` count from there."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        if 8 + length > path.stat().st_size:
+            raise ValueError("its header is longer than the file")
+        entries = json.loads(file.read(length))
+    entries.pop("__metadata__", None)
+    return 8 + length, entries
+
+
 def map_safetensors(path: Path) -> dict[str, np.ndarray]:
     """The arrays of a safetensors file as copy-on-write memory maps. The library's NumPy reader would copy them."""
     try:
         data = np.memmap(path, dtype=np.uint8, mode="c").view(np.ndarray)
-        header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")  # the first 8 bytes are the header's length
-        if header_end > len(data):
-            raise ValueError("its header is longer than the file")
-        header = json.loads(data[8:header_end].tobytes())
-        header.pop("__metadata__", None)
+        data_start, entries = safetensors_header(path)
         arrays = {}
-        for name, entry in header.items():
+        for name, entry in entries.items():
             start, end = entry["data_offsets"]
-            values = data[header_end + start : header_end + end].view(_SAFETENSORS_DTYPES[entry["dtype"]])
+            values = data[data_start + start : data_start + end].view(_SAFETENSORS_DTYPES[entry["dtype"]])
             arrays[name] = values.reshape(entry["shape"])
         return arrays
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
