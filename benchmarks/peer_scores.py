@@ -9,7 +9,8 @@ from common import RESULTS, arguments, save
 from peers import bert_ner
 
 from modeling_prism import read_dataset
-from modeling_prism.evaluation.metrics import TaggingMetric
+from modeling_prism.evaluation.metrics import score
+from modeling_prism.evaluation.scoring import labels_in
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
     for name, graph in (("bert-base-NER, int8 ONNX", args.runs / "bert-int8.onnx"), ("bert-base-NER, torch", None)):
         if name not in scores:
             predictions = bert_ner(graph)(test["tokens"][:])
-            scores[name] = TaggingMetric().compute(predictions=predictions, references=test["tags"][:])["f1"]
+            scores[name] = score("tagging", sorted(labels_in(test)), predictions, test["tags"][:]).metrics["f1"]
             save("peer_scores", {"test_f1": scores})
 
 

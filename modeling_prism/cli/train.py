@@ -98,11 +98,11 @@ def _trainer_keywords(words: list[str], command: str) -> dict[str, Any]:
     """Only the TrainingArguments that were given, so that the preset sets the others."""
     from transformers import HfArgumentParser, TrainingArguments
 
-    class Parser(HfArgumentParser):
+    class TrainingArgumentsParser(HfArgumentParser):
         def error(self, message: str) -> Any:
             raise InputError(f"{message}. See `prism {command} --help`.")
 
-    parser = Parser(TrainingArguments, allow_abbrev=False, add_help=False)  # type: ignore[arg-type]
+    parser = TrainingArgumentsParser(TrainingArguments, allow_abbrev=False, add_help=False)  # type: ignore[arg-type]
     for action in parser._actions:
         action.default = argparse.SUPPRESS
         if action.dest == "lr_scheduler_kwargs":
