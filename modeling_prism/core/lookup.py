@@ -5,7 +5,7 @@ share one range: 0 pads, the ids below the vocabulary's size are other spellings
 rows follow. For the `bag` encoder and for `documents`, each word also has one negative id: its hash.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -73,23 +73,28 @@ class Lookup:
     def entries(self, words: Sequence[str]) -> list[Entry]:
         """The same for each of `words`, without the cache."""
         if self._vocab_size > UNK_ID + 1:
-            entries = [self._listed(word) for word in words]
+            entries = [self.listed(word) for word in words]
         else:
             entries = [(UNK_ID, []) for _ in words]
-        plain = [word if word.isascii() else plain_spelling(word) for word in words]
-        for splitter, first_id in zip(self._splitters, self._first_ids, strict=False):
-            for (_, bag), rows in zip(entries, splitter.split(plain), strict=True):
+        for bags, first_id in zip(self.pieces(words), self._first_ids, strict=False):
+            for (_, bag), rows in zip(entries, bags, strict=True):
                 bag += [first_id + row for row in rows]
         if self._hashes:
-            for (_, bag), word in zip(entries, plain, strict=True):
-                bag.append(-word_hash(word))
+            for (_, bag), word in zip(entries, words, strict=True):
+                bag.append(-word_hash(plain_spelling(word)))
         return entries
+
+    def pieces(self, words: Sequence[str]) -> Iterator[list[list[int]]]:
+        """For each piece table in turn, each word's rows in it."""
+        plain = [word if word.isascii() else plain_spelling(word) for word in words]
+        return (splitter.split(plain) for splitter in self._splitters)
 
     def _real_id(self, word: str) -> int | None:
         found = self._word_id(word)
         return found if found is not None and UNK_ID < found < self._vocab_size else None
 
-    def _listed(self, word: str) -> Entry:
+    def listed(self, word: str) -> Entry:
+        """The entry as far as the vocabulary decides it."""
         listed = find_listed(word, self._real_id, self._fallbacks)
         if listed is None:
             return UNK_ID, []

@@ -91,10 +91,13 @@ class TokenizerSplitter:
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
     def _pieces(self, word: str) -> list[int]:
-        if self._shortcut is not None and _PRINTABLE_ASCII.fullmatch(word):
+        if self._shortcut is not None and word.isascii():
             chunk_pattern, mark, lowercase = self._shortcut
-            chunks = chunk_pattern.findall(mark + (word.lower() if lowercase else word))
-            return [piece.id for chunk in chunks for piece in self._model.tokenize(chunk)]
+            marked = mark + (word.lower() if lowercase else word)
+            if word.isalpha():  # most words, and one chunk
+                return [piece.id for piece in self._model.tokenize(marked)]
+            if _PRINTABLE_ASCII.fullmatch(word):
+                return [piece.id for chunk in chunk_pattern.findall(marked) for piece in self._model.tokenize(chunk)]
         return self._backend.encode(self.prefix + word, add_special_tokens=False).ids if word else []
 
     def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:

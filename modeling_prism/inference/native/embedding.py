@@ -1,8 +1,10 @@
 """A collapsed model's meta-embeddings, summed from its memory-mapped tables."""
 
+from itertools import chain
+
 import numpy as np
 
-from ...core.lookup import Entry, Lookup
+from ...core.lookup import Lookup
 from ...core.tables import Table
 from ...core.words import check_fallbacks
 from ...files.saved_model import SavedModel
@@ -20,11 +22,7 @@ class NativeEmbedding:
         self._unknown = np.zeros(self.dim, dtype=np.float32)
         self._unknown[words.start : words.start + words.table.dim] = words.unknown
 
-        self._piece_tables = []
-        first_id = len(self._word_rows)  # core/lookup.py describes the range of ids
-        for data in pieces:
-            self._piece_tables.append((first_id, _arrays(data.table), data.start))
-            first_id += len(data.table)
+        self._piece_tables = [(_arrays(data.table), data.start) for data in pieces]
         self._lookup = Lookup(
             word_id=saved.vocabulary.get,
             vocab_size=len(self._word_rows),
@@ -35,26 +33,23 @@ class NativeEmbedding:
 
     def __call__(self, words: list[str]) -> np.ndarray:
         """(words, dim) in float32."""
-        entries = self._lookup.entries(words)
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
-        self._add_word_rows(entries, vectors)
-
-        ids = np.array([piece for _, bag in entries for piece in bag], dtype=np.int64)
-        counts = np.array([len(bag) for _, bag in entries], dtype=np.int64)
-        for first_id, arrays, start in self._piece_tables:
-            compiled.add_means(arrays, first_id, ids, counts, vectors, start)
+        self._add_word_rows(words, vectors)
+        for (table, start), bags in zip(self._piece_tables, self._lookup.pieces(words), strict=True):
+            rows = np.fromiter(chain.from_iterable(bags), dtype=np.int64)
+            counts = np.fromiter(map(len, bags), dtype=np.int64)
+            compiled.add_means(table, rows, counts, vectors, start)
         return vectors
 
-    def _add_word_rows(self, entries: list[Entry], vectors: np.ndarray) -> None:
+    def _add_word_rows(self, words: list[str], vectors: np.ndarray) -> None:
         if not len(self._word_table[0]):  # a model of pieces alone
             vectors[:] = self._unknown
             return
-        # A word that is listed under another spelling has that spelling's id first in its bag.
-        vocab_size = len(self._word_rows)
-        word_ids = [bag[0] if bag and bag[0] < vocab_size else word_id for word_id, bag in entries]
+        # A word that is listed under another spelling has that spelling's id in its bag.
+        word_ids = [bag[0] if bag else word_id for word_id, bag in map(self._lookup.listed, words)]
         rows = self._word_rows[word_ids]
         vectors[rows < 0] = self._unknown
-        compiled.add_means(self._word_table, 0, rows, np.ones_like(rows), vectors, self._word_start)  # passes over -1
+        compiled.add_means(self._word_table, rows, np.ones_like(rows), vectors, self._word_start)  # passes over -1
 
 
 def _arrays(table: Table) -> tuple[np.ndarray, np.ndarray | None]:

@@ -159,5 +159,5 @@ class NativeLstm:
 def means(table: tuple[np.ndarray, np.ndarray | None], rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The mean of each bag of a table's `rows`, and zeros for an empty one."""
     result = np.zeros((len(counts), table[0].shape[1]), dtype=np.float32)
-    compiled.add_means(table, 0, rows, counts, result, 0)
+    compiled.add_means(table, rows, counts, result, 0)
     return result

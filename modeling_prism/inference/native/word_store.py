@@ -5,8 +5,7 @@ whole, and lives on until the last batch that reads it has ended. Having no lock
 """
 
 from collections.abc import Callable
-from itertools import islice
-from typing import Any
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -47,14 +46,16 @@ class WordStores:
     ) -> tuple[WordStore, np.ndarray]:
         """A store that has all these words, and the slot of each."""
         store = self._current
-        found: list[Any] = list(map(store.slots.get, words))
-        if None not in found:
-            return store, np.array(found, dtype=np.int64)
+        slots = np.fromiter(map(store.slots.get, words, repeat(-1)), dtype=np.int64, count=len(words))
+        (missing,) = (slots < 0).nonzero()
+        if not len(missing):
+            return store, slots
 
-        new = list(dict.fromkeys([word for word, slot in zip(words, found, strict=True) if slot is None]))
+        lacking = [words[place] for place in missing.tolist()]
+        new = list(dict.fromkeys(lacking))
         taken = list(islice(store.free, len(new)))
         if len(taken) < len(new):  # the store is full, so all of the batch goes into a fresh one
-            found = [None] * len(words)
+            missing, lacking = np.arange(len(words)), words
             new = list(dict.fromkeys(words))
             store = WordStore(max(self._capacity, len(new)), *self._widths)
             taken = list(islice(store.free, len(new)))
@@ -66,4 +67,5 @@ class WordStores:
         for word, slot in new_slots.items():
             if len(word) <= _LONGEST_LISTED:
                 store.slots[word] = slot
-        return store, np.array(list(map(new_slots.get, words, found)), dtype=np.int64)
+        slots[missing] = [new_slots[word] for word in lacking]
+        return store, slots

@@ -47,7 +47,8 @@ typedef struct {
 typedef struct {
     const char *name;
     int (*is_supported)(void);
-    void (*multiply)(const int16_t *tile, size_t pairs, const int16_t *const *rows, size_t count, int32_t (*sums)[TILE]);
+    void (*multiply)(const int16_t *tile, size_t pairs, size_t outputs, const int16_t *const *rows, size_t count,
+                     int32_t (*sums)[TILE]);
     void (*update)(const Lanes *lanes, size_t tile, int32_t (*sums)[TILE], const float *scales, float state_scale);
 } Kernel;
 
@@ -88,8 +89,8 @@ typedef struct {
 /* Those that return an int give 0, or -1 if memory ran out. */
 
 /* vectors.c */
-void add_means(const Table *table, int64_t first_id, const int64_t *ids, const int64_t *counts, size_t bags,
-               float *vectors, size_t stride);
+void add_means(const Table *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
+               size_t stride);
 void quantise_by_length(const float *vectors, Rows *rows);
 void quantise_by_peak(const float *vector, size_t width, int16_t *values, float *scale);
 void pool_max(const Rows *states, const int64_t *lengths, size_t texts, int16_t *pooled);

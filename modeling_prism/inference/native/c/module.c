@@ -22,8 +22,8 @@ static PyObject *py_kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
 
 static PyObject *py_add_means(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *table_tuple, *id_array, *count_array, *vector_array;
-    Py_ssize_t first_id, start;
-    if (!PyArg_ParseTuple(args, "OnOOOn", &table_tuple, &first_id, &id_array, &count_array, &vector_array, &start))
+    Py_ssize_t start;
+    if (!PyArg_ParseTuple(args, "OOOOn", &table_tuple, &id_array, &count_array, &vector_array, &start))
         return NULL;
     Call call = {.count = 0};
     Table table = take_table(&call, table_tuple, "fehb", READ, ANY, ANY);
@@ -31,8 +31,8 @@ static PyObject *py_add_means(PyObject *Py_UNUSED(module), PyObject *args) {
     Array counts = take_lengths(&call, count_array, ANY, ids.shape[0]);
     Array vectors = take_grid(&call, vector_array, "f", WRITE, counts.shape[0], ANY);
     size_t stride = vectors.shape[1];
-    require(&call, first_id >= 0 && start >= 0 && (size_t)start + table.width <= stride, "the table is too wide");
-    RUN(call, add_means(&table, first_id, ids.data, counts.data, counts.shape[0], (float *)vectors.data + start, stride));
+    require(&call, start >= 0 && (size_t)start + table.width <= stride, "the table is too wide");
+    RUN(call, add_means(&table, ids.data, counts.data, counts.shape[0], (float *)vectors.data + start, stride));
     return finish(&call, 0);
 }
 

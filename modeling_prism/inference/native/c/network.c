@@ -35,9 +35,9 @@ static void linear_block(const Kernel *kernel, const Matrix *matrix, const Rows 
 
     for (size_t start = 0; start < width; start += TILE) {
         int32_t sums[BLOCK][TILE];
-        kernel->multiply(tile_weights(matrix, start / TILE), matrix->pairs, rows, count, sums);
-        const float *scales = matrix->scales + start, *bias = matrix->bias + start;
         size_t columns = smaller(TILE, width - start);
+        kernel->multiply(tile_weights(matrix, start / TILE), matrix->pairs, columns, rows, count, sums);
+        const float *scales = matrix->scales + start, *bias = matrix->bias + start;
         for (size_t row = 0; row < count; row++) {
             float row_scale = inputs->scales ? inputs->scales[first + row] : 1.0f;
             float *restrict output = outputs + row * width + start;
@@ -99,7 +99,7 @@ static void step(const Reading *reading, const Lanes *lanes, size_t direction, s
         }
         int32_t sums[BLOCK][TILE];
         size_t pairs = number ? recurrent->pairs : 0; /* before the first step, all states are zeros */
-        reading->kernel->multiply(tile_weights(recurrent, own_tile), pairs, lanes->previous, lanes->count, sums);
+        reading->kernel->multiply(tile_weights(recurrent, own_tile), pairs, TILE, lanes->previous, lanes->count, sums);
         reading->kernel->update(lanes, tile, sums, recurrent->scales + own_tile * TILE, reading->state_scale);
     }
 }

@@ -34,21 +34,19 @@ static void add_row(const Table *table, size_t row, float weight, float *restric
             vector[column] += weight * ((const int8_t *)table->values)[start + column];
 }
 
-static inline int is_row(const Table *table, int64_t first_id, int64_t id) {
-    return id >= first_id && (uint64_t)(id - first_id) < table->count;
-}
+static inline int is_row(const Table *table, int64_t id) { return id >= 0 && (uint64_t)id < table->count; }
 
-/* Add to each vector the mean of its bag's rows. Row 0 has the id `first_id`, and other tables' ids are passed over. */
-void add_means(const Table *table, int64_t first_id, const int64_t *ids, const int64_t *counts, size_t bags,
-               float *vectors, size_t stride) {
+/* Add to each vector the mean of its bag's rows. An id that is no row of the table is passed over. */
+void add_means(const Table *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
+               size_t stride) {
     for (size_t bag = 0; bag < bags; bag++) {
         const int64_t *end = ids + counts[bag];
         size_t rows = 0;
         for (const int64_t *id = ids; id < end; id++)
-            rows += is_row(table, first_id, *id);
+            rows += is_row(table, *id);
         for (const int64_t *id = ids; id < end; id++)
-            if (is_row(table, first_id, *id))
-                add_row(table, (size_t)(*id - first_id), 1.0f / (float)rows, vectors + bag * stride);
+            if (is_row(table, *id))
+                add_row(table, (size_t)*id, 1.0f / (float)rows, vectors + bag * stride);
         ids = end;
     }
 }
