@@ -1,10 +1,10 @@
-"""What `--teacher auto` gives with few labels: a prism alone, a taught prism and its teacher, with no other flag.
+"""What `--teacher` gives: a prism alone, a taught prism and its teacher, with no other flag.
 
 Run: python benchmarks/teachers.py --data DATA [ROW ...] [--seeds N]    (finished runs and stages are skipped)
 
 The labelled examples are drawn at random from the training split, and its other texts are the raw text. One teacher
-serves all of a row's seeds. The rows with all labels take their raw text from elsewhere. With the rows of CoNLL-2003,
-`--plot` draws docs/learning-curve.svg.
+serves all of a row's seeds. The rows with all labels take their raw text from Wikipedia, and a public teacher that was
+fine-tuned on those labels. With the rows of CoNLL-2003, `--plot` draws docs/learning-curve.svg.
 """
 
 import json
@@ -30,6 +30,7 @@ class Row(NamedTuple):
     labels: int | None
     raw: str
     metric: str = "f1"
+    teacher: str = "auto"
 
 
 ROWS = {
@@ -38,8 +39,8 @@ ROWS = {
     "ncbi-500": Row(NCBI, 500, NCBI.train),
     "conll2003-250": Row(CONLL, 250, CONLL.train),
     "conll2003-4000": Row(CONLL, 4000, CONLL.train),
-    "conll2003-all": Row(CONLL, None, WIKIPEDIA),
-    "sst2-all": Row(SST2, None, WIKIPEDIA, "accuracy"),
+    "conll2003-all": Row(CONLL, None, WIKIPEDIA, teacher="dslim/bert-base-NER"),
+    "sst2-all": Row(SST2, None, WIKIPEDIA, "accuracy", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
 }
 CURVE = {250: "conll2003-250", 1000: "conll2003-1000", 4000: "conll2003-4000", 14041: "conll2003-all"}
 
@@ -67,7 +68,7 @@ def taught(folder: Path, seed: int, **keywords: Any) -> dict[str, Any]:
     for entry in (folder / "taught-0").glob("teacher-*"):
         if not (output / entry.name).exists():
             (output / entry.name).symlink_to(entry.resolve())
-    return train_once(output, seed=seed, teacher="auto", **keywords)
+    return train_once(output, seed=seed, **keywords)
 
 
 def measure(row: Row, data: Path, folder: Path, seeds: int, only: str | None) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def measure(row: Row, data: Path, folder: Path, seeds: int, only: str | None) ->
     metrics = [f"eval_{row.metric}", f"test_{row.metric}"]
     results: dict[str, Any] = {"metric": row.metric}
     if only != "alone":
-        runs = [taught(folder, seed, unlabeled_file=raw, **files) for seed in range(seeds)]
+        runs = [taught(folder, seed, teacher=row.teacher, unlabeled_file=raw, **files) for seed in range(seeds)]
         teacher = json.loads((folder / "taught-0" / "config.json").read_text())["provenance"]["teacher"]
         results["taught"] = over_seeds(runs, metrics)
         results["teacher"] = {key: teacher[key] for key in ("name", "fitting", "words")}
@@ -92,7 +93,7 @@ def plot(rows: dict[str, Any]) -> None:
 
     figure, axes = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
     lines = {
-        "teacher": ("its teacher, roberta-base", "^:"),
+        "teacher": ("its teacher", "^:"),
         "taught": ("a taught prism", "o-"),
         "alone": ("a prism alone", "s-"),
     }
@@ -110,13 +111,13 @@ def plot(rows: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"any of: {', '.join(ROWS)}")
+    parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(ROWS)}")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", choices=["alone", "taught"])
-    parser.add_argument("--plot", action="store_true")
+    parser.add_argument("--plot", action="store_true", help="without rows, only draw what has been measured")
     args = parser.parse_args()
 
-    for name in args.rows:
+    for name in args.rows or ([] if args.plot else ROWS):
         update_row("teachers", name, measure(ROWS[name], args.data, args.runs / name, args.seeds, args.only))
     if args.plot:
         plot(saved_rows("teachers"))
