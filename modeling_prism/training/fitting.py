@@ -31,7 +31,7 @@ from .presets import Preset
 from .problems import PROBLEMS, Problem, Verdict
 from .progress import metric_name, say
 from .recipe import Recipe
-from .rehearsal import rehearsal
+from .rehearsal import start_correction
 from .trainer import PrismTrainer
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
@@ -131,7 +131,10 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
         problem.kept = Calibration(thresholds=model.config.thresholds)
         preset = correcting.for_correction(preset, len(train))
         say("Correcting the model: it keeps its labels, and rehearses what it knows beside the new examples.")
-        rows, taught = correcting.repeated(train), rehearsal(model, tokenizer, problem, train, seed)
+        assert recipe.saved is not None
+        old_labels = len(label_names(recipe.saved[0].config))
+        taught = start_correction(model, tokenizer, problem, train, old_labels=old_labels, seed=seed)
+        rows = correcting.repeated(train)
 
     examples = len(rows) + (0 if taught is None else len(taught.dataset))
     metrics = metrics_for(splits, recipe, labels)

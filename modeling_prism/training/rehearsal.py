@@ -19,7 +19,9 @@ from ..core.modeling_prism import raw_scores
 from ..core.tables import chunks
 from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, vocabulary_of
 from ..core.words import WordFinder
+from ..data.splits import example_keys
 from .batching import EncodedRows, Taught, collate
+from .new_labels import fit_new_labels
 from .problems import Problem
 
 _FEWEST_TEXTS, _MOST_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
@@ -30,13 +32,30 @@ _SHARES = (0.5, 0.25, 0.25)
 _BATCH = 256
 
 
-def rehearsal(model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, seed: int) -> Taught:
-    """Made-up texts in the shape of `rows`, and what `model` makes of them."""
-    random = np.random.default_rng(seed)
+def start_correction(
+    model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, *, old_labels: int, seed: int
+) -> Taught:
+    """Give a classifier's new labels their start. Returns made-up texts, and what `model` then makes of them."""
     scores_of = partial(_scores, model, tokenizer, problem)
-    disputed = _disputed_words(rows, scores_of(rows), problem) if problem.per_word else set()
+    adds_to_classifier = not problem.per_word and len(problem.labels) > old_labels
+    disputed: set[str] = set()
+    if problem.per_word:
+        disputed = _disputed_words(rows, scores_of(rows), problem)
+    elif adds_to_classifier:
+        disputed = _unmet_words(model, tokenizer, rows)
+    texts = _made_up_texts(model, tokenizer, problem, rows, disputed, seed)
+    if adds_to_classifier:
+        fit_new_labels(model.classifier, old_labels, scores_of, problem, rows, texts)
+    return Taught(texts, problem.labels, scores_of(texts), problem.drift)
+
+
+def _made_up_texts(
+    model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, disputed: set[str], seed: int
+) -> Dataset:
+    """In the shape of `rows`, and without the `disputed` words."""
+    random = np.random.default_rng(seed)
     words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
-    typical = _typical_words(np.vstack(scores_of(_one_word_texts(words, rows))))
+    typical = _typical_words(np.vstack(_scores(model, tokenizer, problem, _one_word_texts(words, rows))))
 
     def made_up(example: Sequence[str], label: int) -> list[str]:
         of_label = words[random.choice(typical[label], len(example))]
@@ -56,8 +75,7 @@ def rehearsal(model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dat
     for name in sorted(columns.keys() & {"text", "text_pair"}):
         made = map(made_up, map(finder.words, columns[name]), labels)
         columns[name] = list(map(" ".join, made))
-    texts = Dataset.from_dict(columns, features=rows.features)
-    return Taught(texts, problem.labels, scores_of(texts), problem.drift)
+    return Dataset.from_dict(columns, features=rows.features)
 
 
 def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
@@ -67,9 +85,21 @@ def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
     words = [vocabulary[number] for number in np.flatnonzero(seen[: len(vocabulary)]) if number > UNK_ID]
     if not words:  # there are only subword facets
         listed = [word for splitter in splitters_of(tokenizer)[:1] for word in splitter.words]
-        entries = lookup_of(tokenizer).entries(listed)
-        words = [word for word, (_, ids) in zip(listed, entries, strict=True) if all(seen[n] for n in ids if n > 0)]
+        words = _met(model, tokenizer, listed)
     return words[:_MOST_WORDS]
+
+
+def _met(model: Any, tokenizer: PrismTokenizer, words: list[str]) -> list[str]:
+    seen = model.get_input_embeddings().seen.cpu().numpy()
+    all_ids = ([word_id, *bag] for word_id, bag in lookup_of(tokenizer).entries(words))
+    return [word for word, ids in zip(words, all_ids, strict=True) if all(seen[n] for n in ids if n > UNK_ID)]
+
+
+def _unmet_words(model: Any, tokenizer: PrismTokenizer, rows: Dataset) -> set[str]:
+    """The model knows nothing of these that is worth keeping, and they may be what marks a new class."""
+    finder = WordFinder(tokenizer.token_pattern)
+    words = {word for texts in example_keys(rows) for text in texts for word in finder.words(text)}
+    return words.difference(_met(model, tokenizer, list(words)))
 
 
 def _disputed_words(rows: Dataset, scores: list[np.ndarray], problem: Problem) -> set[str]:

@@ -27,7 +27,7 @@ def saved(tmp_path_factory):
 
 def fine_tuned(saved, folder, rows, **settings):
     file = write_texts(folder / "rows.csv", rows)
-    train(model_name_or_path=saved, train_file=file, output_dir=folder / "out", learning_rate=0.03, **settings)
+    train(model_name_or_path=saved, train_file=file, output_dir=folder / "out", **settings)
     return Predictor(folder / "out")
 
 
