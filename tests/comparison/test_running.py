@@ -14,7 +14,7 @@ AVERAGE = {"methods": "average", "seeds": 1}
 
 
 def test_only_missing_and_damaged_runs_are_done_again(again, finished):
-    printed = again.compare("--dropout", 0.3, "--disable-tqdm", "true", seeds=[1, 2])  # a default, and no setting
+    printed = again.compare("--dropout", 0.25, "--disable-tqdm", "true", seeds=[1, 2])  # a default, and no setting
     assert "12 finished earlier, 0 to do" in printed.err
     assert (printed.out, again.results, again.report) == (finished.printed.out, finished.results, finished.report)
 

@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 import tiny
+
+pytest.importorskip("selenium")  # of the integration extra, which the quick tests go without
+
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import WebDriverWait
