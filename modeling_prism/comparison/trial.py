@@ -37,7 +37,8 @@ def perform(trial: Trial, loaded: dict[str, Facet]) -> None:
     """`loaded` holds this process's facets by name, and gains those that it lacks."""
     task = trial.task
     trained = _train_network(trial, loaded) if trial.variant.is_neural else _train_tfidf(trial)
-    metrics, classes, predictions = {}, {}, {}
+    metrics: dict[str, float] = {}
+    classes, predictions = {}, {}
     for split, dataset in task.splits.present().items():
         if split in PREFIXES:
             predictions[split] = trained.predict(dataset)

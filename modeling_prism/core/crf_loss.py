@@ -43,7 +43,7 @@ class CrfLoss(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:
         d_scores, d_transitions = ctx.saved_tensors
         return given * d_scores, given * d_transitions, None, None, None
 

@@ -92,7 +92,7 @@ def _has_tagged_tokens(column: list[Any]) -> bool:
     """Whether each cell is a list of objects such as {"text": "Oslo", "tag": "B-LOC"}."""
     if not all(isinstance(cell, list) and all(isinstance(token, dict) for token in cell) for cell in column):
         return False
-    first = next((cell[0] for cell in column if cell), {})
+    first: dict[str, Any] = next((cell[0] for cell in column if cell), {})
     return bool(named(first, _WORD_NAMES) and named(first, LABEL_NAMES)) and not holds_spans(column)
 
 

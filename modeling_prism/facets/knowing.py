@@ -17,7 +17,7 @@ def knows(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
     """For each word, whether the facet has a row for it, under a fallback spelling if need be, or can spell it."""
     known = has_row(facet, words)
     others = np.flatnonzero(~known)
-    known[others] = has_pieces(facet, [words[place] for place in others])
+    known[others] = has_pieces(facet, [words[place] for place in others.tolist()])
     return known
 
 

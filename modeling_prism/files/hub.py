@@ -112,8 +112,8 @@ def _explaining_failure(repo_id: str, revision: str | None) -> Iterator[None]:
         remedy = _suggestion(Path(repo_id)) or "Check the name. For a private repository, run: hf auth login"
         raise InputError(f"{repo_id} is neither a local path nor a repository on the Hub. {remedy}") from error
     except (errors.HTTPError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
-        cause, remedy = hub_failure(error)
-        remedy = remedy or _suggestion(Path(repo_id)) or "Check the name and your connection, or give a local folder."
+        cause, advice = hub_failure(error)
+        remedy = advice or _suggestion(Path(repo_id)) or "Check the name and your connection, or give a local folder."
         raise InputError(f"{repo_id} is not a local path, and the Hub did not serve it ({cause}). {remedy}") from error
 
 

@@ -69,7 +69,7 @@ class Predictor:
         return self._runner.kind.problem_type
 
     @overload
-    def __call__(self, texts: str, **options: Any) -> Answer: ...  # type: ignore[overload-overlap]
+    def __call__(self, texts: str, **options: Any) -> Answer: ...
 
     @overload
     def __call__(self, texts: Iterable[Text], **options: Any) -> list[Answer]: ...
@@ -134,7 +134,7 @@ def answer_options(predictor: Predictor, *, top_k: int | None = None, min_score:
 
 
 def _check_count(name: str, value: object) -> None:
-    if value is not None and not (isinstance(value, Integral) and value > 0):
+    if value is not None and not (isinstance(value, Integral) and int(value) > 0):
         raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
 
 

@@ -85,7 +85,7 @@ class Runner:
     def scores(self, batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
         """The network's raw scores, and the number of words in each first text."""
         words: list[str] = []
-        lengths = []
+        lengths: list[int] = []
         for text in batch:
             words += text.words
             words += text.second

@@ -37,7 +37,7 @@ def table_rows(
         path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column, errors=errors
     ) as table:
         may_hold_bad_bytes = skip_errors and table.unit != "row"  # Parquet and xlsx, which count rows, are not decoded
-        columns = [table.text_column, table.text_pair_column] if runner.spec.takes_pairs else [table.text_column]
+        columns = [column for column in (table.text_column, table.text_pair_column) if column is not None]
         try:
             for row in table:
                 record = _without_nan(row.values)

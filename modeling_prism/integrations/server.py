@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .. import __version__
@@ -39,8 +40,9 @@ def create_app(
     api: FastAPI = FastAPIOffline(
         title="Word Prisms", version=__version__, description="One model, under `prism serve`.", redoc_url=None
     )
-    api.router.add_route("/predict", predict, methods=["POST"])
-    api.router.add_route("/page/predict", PredictEndpoint(runner, page_options, pretokenized=pretokenized), ["POST"])
+    page_predict = PredictEndpoint(runner, page_options, pretokenized=pretokenized)
+    api.routes.append(Route("/predict", predict, methods=["POST"]))
+    api.routes.append(Route("/page/predict", page_predict, methods=["POST"]))
     api.mount("/page", StaticFiles(directory=_PAGE / "static"))
 
     @api.get("/", include_in_schema=False)

@@ -63,7 +63,7 @@ def _answers(annotation: dict[str, Any]) -> Answers:
     for result in annotation["result"]:
         value = result.get("value", {})
         if "labels" in value:
-            found = [{key: value.get(key) for key in ("start", "end", "text", "labels")}]
+            found: list[Any] = [{key: value.get(key) for key in ("start", "end", "text", "labels")}]
         elif "start" in value:  # a choice about one span, not about the text
             continue
         else:

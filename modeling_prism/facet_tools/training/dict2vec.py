@@ -26,7 +26,7 @@ def dictionary_pairs(definitions: Sequence[tuple[str, str]], words: Sequence[str
     def spell(word: str) -> str:
         return plain_spelling(word).lower() if settings.lowercase else plain_spelling(word)
 
-    links = set()
+    links: set[tuple[int, int | None]] = set()
     for word, definition in definitions:
         head = index.get(spell(word))
         if head is not None:

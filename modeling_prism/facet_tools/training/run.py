@@ -219,7 +219,7 @@ class _Run:
 
     def _word_facet(self, name: str, vectors: np.ndarray, seen: np.ndarray | bool = True) -> Facet:
         """A word never `seen` in the context has learned nothing. It is left out, and so gets the centroid."""
-        kept = vectors.any(axis=1) & seen
+        kept = np.logical_and(vectors.any(axis=1), seen)
         if not kept.any():
             raise InputError(f"No word of the corpus favours any {name} context over another. Add text.")
         if not kept.all():

@@ -48,7 +48,7 @@ def kneser_ney(text: np.ndarray, symbols: int) -> list[WeightedNgrams]:
     for length in range(ORDER - 1, 0, -1):  # a shorter n-gram counts the distinct words that it follows
         counted.insert(0, np.unique(counted[0][0] % symbols**length, return_counts=True))
 
-    counts = np.ones(symbols)  # one more each, for the words that the text lacks
+    counts: np.ndarray = np.ones(symbols)  # one more each, for the words that the text lacks
     counts[counted[0][0]] += counted[0][1]
     probabilities = counts / counts.sum()
     model = [WeightedNgrams(np.arange(symbols), np.log(probabilities))]

@@ -58,7 +58,7 @@ class TeacherEncoder:
     def has_bfloat16(self) -> bool:
         """Whether the hardware has it. Emulated, it is several times slower than float32."""
         if self.on_cpu:
-            capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older versions of torch cannot tell
+            capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot tell
             return any(capabilities.get(name) for name in _BFLOAT16_INSTRUCTIONS)
         return self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 

@@ -19,7 +19,7 @@ from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...files.names import FACET_FILES
 from .encoder import TeacherEncoder
-from .pieces import is_shouted, word_windows
+from .pieces import PieceWindow, is_shouted, word_windows
 
 MOST_WORDS = 20_000  # each costs the teacher as much as three words of text
 _WIDTH = 256  # the principal components that are kept
@@ -71,7 +71,7 @@ def lent_facet(encoder: TeacherEncoder, words: list[str], *, per_word: bool, sou
 
 def _states(encoder: TeacherEncoder, words: Sequence[str], per_word: bool) -> np.ndarray:
     """A tagger has learned to answer at a word's first piece, and a classifier from all of the text."""
-    windows = {}
+    windows: dict[int, PieceWindow] = {}
     for window in word_windows(encoder.tokenizer, [(word,) for word in words], encoder.longest):
         windows.setdefault(window.text, window)
     ordered = sorted(windows.values(), key=lambda window: (window.first_pieces.get(0, 0), window.length))
