@@ -7,6 +7,7 @@ import pytest
 from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write, write_transformer
 
 from modeling_prism import Facet, InputError, load_facet
+from modeling_prism.core.words import plain_spelling
 from modeling_prism.facets.loading import load_spec
 from modeling_prism.files.hub import fetch_folder
 
@@ -96,7 +97,12 @@ def test_real_glove_reads_as_in_gensim(shared):
     path = shared / "data/vectors/glove.6B.50d.top100k.txt.gz"
     facet = load_facet(path)
     reference = KeyedVectors.load_word2vec_format(str(path), no_header=True)
-    assert_reads(facet, reference.index_to_key, reference.vectors)
+    np.testing.assert_array_equal(facet.word_table.table.values, reference.vectors)
+
+    # GloVe lists some words with straight and with curly quotes. Both get the row of the straight form.
+    words = reference.index_to_key
+    found = [plain_spelling(word) if plain_spelling(word) in reference else word for word in words]
+    assert_reads(facet, words, reference[found])
 
 
 @pytest.mark.shared_data
