@@ -14,7 +14,7 @@ from ..inference.torch_engine import task_spec, with_head
 from .onnx_graph import onnx_graph
 from .runtime_code import PACKAGE, runtime_files
 
-_PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers and numpy.
+_PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers<1 and numpy.
 
 From a shell, `python predict.py [FILE]` reads one text a line. In Python, call `Predictor(folder)(texts)`.
 """
