@@ -12,6 +12,7 @@ _WEAK_SEPARATORS = (" ", "+", "/")
 _MOSTLY_ALONE = 2 / 3
 # Names such as "alarm set" and "music query" are about as many as their words. Combinations far outnumber theirs.
 _MANY_COMBINATIONS = 1.5
+_DOUBTFUL_COMBINATIONS = 3  # "very good" and "very bad" are two
 _DECIMAL_COMMA = re.compile(r"(-?\d+)(?:,(\d+))?")
 
 
@@ -51,6 +52,12 @@ def find_separator(labels: Collection[str], known: Collection[str] = (), *, expe
         if _are_combinations(combinations, alone) or (expected and _share_parts(combinations, alone, known)):
             return separator
     return None
+
+
+def may_be_joined(labels: Collection[str]) -> list[str]:
+    """Of classes that were not taken apart, those that hold another class's name as a word, if there are several."""
+    found = [label for label, parts in _cut(labels, " ").items() if any(part in labels for part in parts)]
+    return sorted(found) if len(found) >= _DOUBTFUL_COMBINATIONS else []
 
 
 def _cut(labels: Collection[str], separator: str) -> dict[str, list[str]]:

@@ -22,7 +22,7 @@ from .examples import (
     quote,
     warn,
 )
-from .joined_labels import find_separator, split_labels
+from .joined_labels import find_separator, may_be_joined, split_labels
 from .spellings import find_twins, with_one_spelling
 
 PROBLEM_TYPES = (SINGLE_LABEL, MULTI_LABEL, REGRESSION)
@@ -254,6 +254,11 @@ def _warn_of_odd_classes(examples: Examples) -> None:
             "if each is several labels, --label-separator; if they are texts, --label-column."
         )
         return
+    if doubtful := may_be_joined(counts):
+        warn(
+            f"{origin.source}: {listing(doubtful, 3)} are each taken as one class. "
+            "If they are several labels, set --label-separator to a space."
+        )
     numbers = set(filter(_WHOLE_NUMBER.fullmatch, counts))
     odd = [row for row, label in enumerate(labels) if label not in numbers]
     if len(numbers) > 1 and odd and len(labels) - len(odd) > NEARLY_ALL * len(labels):

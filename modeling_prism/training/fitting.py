@@ -12,11 +12,11 @@ from transformers import IntervalStrategy, SchedulerType, TrainingArguments, set
 from transformers.trainer_utils import SaveStrategy
 
 from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
-from ..core.errors import InputError
+from ..core.errors import InputError, printable
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tables import Table
 from ..core.tokenization_prism import PrismTokenizer
-from ..data.examples import SINGLE_LABEL, count, warn
+from ..data.examples import SINGLE_LABEL, count, listing, warn
 from ..data.splits import Splits, hold_out
 from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
@@ -24,7 +24,7 @@ from ..facets.facet import tables_of
 from . import checkpoints, correcting, defaults
 from .arguments import INCIDENTAL, training_arguments
 from .batching import Taught, Vary
-from .building import continued_model, model_with_new_head, new_model
+from .building import continued_model, model_with_new_head, new_model, problem_type_of
 from .calibration import Calibration
 from .correcting import Kinship
 from .presets import Preset
@@ -107,6 +107,9 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     recipe = recipe.for_data(splits)
     kinship = correcting.kinship(recipe, splits)
     labels = _labels(splits, recipe, kinship)
+    if recipe.saved is not None and kinship is Kinship.OTHER_TASK and problem_type_of(recipe.saved[0]) is not None:
+        dropped = printable(listing(label_names(recipe.saved[0].config)))
+        say(f"The data is for another task or has only new labels, so the model loses its own: {dropped}.")
     try:
         splits = with_validation(splits, recipe.data_seed)
     except InputError:  # too few rows

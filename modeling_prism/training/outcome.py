@@ -13,6 +13,7 @@ from ..data.splits import Splits
 from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
 from ..files.text_tables import format_table
 from ..inference.predictor import Predictor, runner_of
+from .correcting import Kinship
 from .fitting import Fitted
 from .problems import Problem
 from .progress import say
@@ -62,7 +63,12 @@ def warn_of_unpredicted(predictor: Predictor, fitted: Fitted) -> None:
                 rows.append(row)
                 taken.update(names)
         unpredicted -= in_doubt & problem.classes_in(answers_of(predictor, splits["train"].select(rows))).keys()
-    if unpredicted:
+    if unpredicted and fitted.kinship is Kinship.CORRECTION:  # it may well predict them on other texts
+        warn(
+            f"The model did not learn the examples of {listing(sorted(unpredicted))}. "
+            "Add more of them, or raise --learning-rate."
+        )
+    elif unpredicted:
         warn(
             f"The model never predicts {listing(sorted(unpredicted))}. "
             "Add examples of such a class, or merge it with another."

@@ -72,6 +72,12 @@ def test_names_of_several_words_are_one_class(write, classes):
     assert read_dataset(write(table(classes)))["label"][:] == classes
 
 
+def test_classes_that_may_be_joined_labels_get_a_warning(write):
+    classes = ["billing", "login", "refund", "billing refund", "billing urgent", "login urgent", "refund urgent"]
+    with pytest.warns(UserWarning, match="are each taken as one class"):
+        assert read_dataset(write(table(classes)))["label"][:] == classes
+
+
 @pytest.mark.parametrize("values", [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "")])
 def test_a_column_for_each_label(read, values):
     assert read(switches(*values), "--label-column 'food,price,staff'") == ROWS

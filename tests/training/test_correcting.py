@@ -40,6 +40,12 @@ def test_a_new_class_is_added_and_those_without_rows_are_kept(saved, tmp_path, c
     assert "to Rome: " in capsys.readouterr().err  # how the answers moved
 
 
-def test_a_wholly_new_set_of_labels_replaces_the_old(saved, tmp_path):
+def test_a_wholly_new_set_of_labels_replaces_the_old(saved, tmp_path, capsys):
     rows = [(text, text.split()[0]) for text, _ in visits(tiny.PLACES, ["Ana", "Omar"])]
     assert fine_tuned(saved, tmp_path, rows, max_steps=1).labels == ["Ana", "Omar"]
+    assert "loses its own: " in capsys.readouterr().err
+
+
+def test_a_correction_that_is_not_learned_says_so(saved, tmp_path):
+    with pytest.warns(UserWarning, match="did not learn the examples of 'Cairo'"):
+        fine_tuned(saved, tmp_path, [("Ana flew to Oslo", "Cairo")], max_steps=1)
