@@ -44,7 +44,8 @@ def test_each_row_gets_its_answer_and_keeps_its_columns(models, predict, tmp_pat
 def test_an_empty_cell_gets_an_empty_answer(models, predict, model, empty):
     _, results, _ = predict(models[model], b'body\nAna\n""\nOmar\n', "--text-column", "body")
     assert results[1] == {"body": "", **empty}
-    assert results[2] == {"body": "Omar", **Predictor(models[model])("Omar")}
+    _, omar = Predictor(models[model])(["Ana", "Omar"])  # the same batch, as torch's last digit depends on it
+    assert results[2] == {"body": "Omar", **omar}
 
 
 def test_cells_that_json_lacks_are_written_as_valid_json(models, predict, tmp_path):
