@@ -37,7 +37,9 @@ def table_rows(
         path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column, errors=errors
     ) as table:
         may_hold_bad_bytes = skip_errors and table.unit != "row"  # Parquet and xlsx, which count rows, are not decoded
-        columns = [column for column in (table.text_column, table.text_pair_column) if column is not None]
+        columns = [table.text_column or str(text_column)]  # a table of empty objects has no columns to match
+        if runner.spec.takes_pairs:
+            columns.append(table.text_pair_column or str(text_pair_column))
         try:
             for row in table:
                 record = _without_nan(row.values)

@@ -48,6 +48,12 @@ def test_an_empty_cell_gets_an_empty_answer(models, predict, model, empty):
     assert results[2] == {"body": "Omar", **omar}
 
 
+def test_rows_without_any_column_get_an_error(models, predict):
+    _, results, _ = predict(models["tagging"], b"{}\n{}\n", "--text-column", "body", "--skip-errors")
+    assert len(results) == 2
+    assert all("has no 'body'" in result["error"] for result in results)
+
+
 def test_cells_that_json_lacks_are_written_as_valid_json(models, predict, tmp_path):
     cells = {"day": datetime.date(2024, 2, 29), "price": decimal.Decimal("1.10"), "raw": b"\xff", "rate": [1e999]}
     pd.DataFrame([{"body": ["New York", "."], **cells}]).to_parquet(tmp_path / "rows.parquet")
