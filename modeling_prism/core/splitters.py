@@ -201,6 +201,56 @@ class NgramSplitter:
         return {name: getattr(self, name) for name in ("words", "min_n", "max_n", "buckets", "kept")}
 
 
+_LOWER, _TITLE, _ACRONYM, _UPPER, _MIXED, _CASELESS, _NO_LETTERS = range(7)
+
+
+class ShapeSplitter:
+    """A word's one piece is its shape: its letter case, and whether it holds a digit, a hyphen or a full stop.
+
+    The row is `case + len(CASES) * marks`, where `marks` has a bit for each of `MARKS`, from the lowest up.
+    """
+
+    kind: ClassVar[str] = "shapes"
+    CASES: ClassVar = range(_NO_LETTERS + 1)
+    MARKS: ClassVar = (re.compile(r"\d"), re.compile("-"), re.compile(r"\."))
+
+    @property
+    def size(self) -> int:
+        return len(self.CASES) * 2 ** len(self.MARKS)
+
+    @property
+    def words(self) -> list[str]:
+        return []
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        return [[self._row(word)] if word else [] for word in words]
+
+    def _row(self, word: str) -> int:
+        case = _letter_case(word)
+        if word.isalpha():  # most words
+            return case
+        marks = sum(1 << bit for bit, mark in enumerate(self.MARKS) if mark.search(word))
+        return case + len(self.CASES) * marks
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        return self, np.arange(self.size)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {}
+
+
+def _letter_case(word: str) -> int:
+    if word.islower():
+        return _LOWER
+    if word.isupper():
+        return _ACRONYM if len(word) <= _LONGEST_ACRONYM else _UPPER
+    if word[0].isupper():  # McDonald and Oslo-based too
+        return _TITLE
+    if word != word.lower():
+        return _MIXED
+    return _CASELESS if any(map(str.isalpha, word)) else _NO_LETTERS
+
+
 def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
     """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
     keep = needed.copy()
@@ -208,7 +258,7 @@ def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
     return np.flatnonzero(keep)
 
 
-SPLITTERS: dict[str, type[Splitter]] = {"tokenizer": TokenizerSplitter, "ngrams": NgramSplitter}
+SPLITTERS: dict[str, type[Splitter]] = {each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter)}
 
 
 def splitter_to_dict(splitter: Splitter) -> dict[str, Any]:

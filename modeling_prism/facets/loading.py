@@ -13,6 +13,7 @@ from .readers.dispatch import read_file, read_folder
 from .readers.folder import Folder
 from .readers.options import FacetOptions, check_text
 from .readers.spacy_pipeline import installed_pipeline
+from .shapes import WORD_SHAPES, shape_facet
 
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
 _LAST_OPTION = re.compile(r"(.*),\s*(\w+)\s*=\s*(.*)", re.DOTALL)
@@ -31,7 +32,7 @@ def load_facet(
     """Read word vectors, recognised by their content. Nothing is unpickled. docs/facets.md lists the formats.
 
     Args:
-        source: a file, a folder, a Hub id, or `spacy:NAME` for an installed spaCy pipeline.
+        source: a file, a folder, a Hub id, `spacy:NAME` for an installed spaCy pipeline, or `word-shapes`.
         name: the facet's name. By default the source's, without its owner, folder and file type.
         limit: read only the first so many words, which in most files are the most frequent.
         member: the file to read in a zip, a folder or a Hub repository that holds several.
@@ -50,7 +51,9 @@ def load_facet(
     label = os.fsdecode(source)
     try:
         path = _find_locally(label)
-        if path is None:
+        if path is None and label == WORD_SHAPES:
+            facet = shape_facet()
+        elif path is None:
             facet = _read_repository(label, revision, options)
         elif revision is not None:
             raise InputError(f"revision= is for Hub repositories, and {label} is on this computer. Leave it out.")

@@ -4,7 +4,7 @@ import pytest
 import tiny
 from datasets import Dataset
 
-from modeling_prism import Predictor, train
+from modeling_prism import Predictor, load_facet, train
 from modeling_prism.core.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, is_spaceless
 from modeling_prism.core.words import WordFinder
 from modeling_prism.data.splits import Splits
@@ -41,9 +41,14 @@ def test_the_facets_follow_the_language(text, language, capsys):
         assert "multilingual" in defaults.choose_facets(splits)[0] and language.value in capsys.readouterr().err
 
 
+def test_only_a_tagger_gets_the_word_shapes():
+    texts = Splits(Dataset.from_dict({"text": [ENGLISH], "label": ["a"]}), None, None, "text", "data.csv")
+    assert defaults.choose_facets(tokenised(ENGLISH)) == [*defaults.choose_facets(texts), "word-shapes"]
+
+
 @pytest.mark.filterwarnings("error")
 def test_facets_of_another_language_get_a_warning():
-    english = [tiny.word_facet(words=sorted(set(ENGLISH.lower().split())))]
+    english = [tiny.word_facet(words=sorted(set(ENGLISH.lower().split()))), load_facet("word-shapes")]
     defaults.warn_of_coverage(english, tokenised(ENGLISH))
     for text in (SPANISH, CHINESE):
         with pytest.warns(UserWarning, match="cover data.conll badly"):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...data.examples import warn
 from ...data.splits import Splits
 from ...facets.facet import Facet
+from ...facets.shapes import WORD_SHAPES
 from ..progress import say
 from .language import UNSPACED_LETTER, Language, is_telling, language_of, sampled_words
 
@@ -18,7 +19,9 @@ _FEWEST_WORDS = 100  # a smaller sample says too little
 
 def choose_facets(splits: Splits) -> Sequence[str | Facet]:
     language = language_of(splits.present()["train"])
-    chosen = ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS
+    chosen = list(ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS)
+    if splits.per_word:
+        chosen.append(WORD_SHAPES)
     say(f"The data is {language.value}, so the facets are {', '.join(chosen)}.")
     return chosen
 
@@ -32,7 +35,8 @@ def coverage(facets: Sequence[Facet], words: Sequence[str]) -> float:
 
 def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
     words = [word for word in sampled_words(splits.present()["train"]) if is_telling(word)]
-    if len(words) < _FEWEST_WORDS or not all(facet.words for facet in facets):  # one that only spells lists no words
+    facets = [facet for facet in facets if facet.origin.get("source") != WORD_SHAPES]
+    if len(words) < _FEWEST_WORDS or not facets or not all(facet.words for facet in facets):  # one may only spell
         return
     share = coverage(facets, words)
     if share < _LEAST_COVERAGE:

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import tiny
+
+from modeling_prism import Predictor, load_facet
+from modeling_prism.cli import main
+
+ALIKE = [
+    ["the", "naïve", "мир"],
+    ["Oslo", "Émile", "McDonald", "Москва"],
+    ["EU", "IBM", "I"],
+    ["JAPAN", "NATO"],
+    ["iPhone", "eBay"],
+    ["東京", "سلام"],
+    [",", "🙂"],
+    ["1996", "10:30", "٣"],
+    ["3.5", "1.000"],
+    ["6-4", "1996-08-22", "6\u20114"],
+    ["Oslo-based", "Mercedes-Benz"],
+    ["BRCA1"],
+    ["Mr.", "Corp."],
+]
+
+
+def test_words_of_one_shape_and_no_others_share_a_vector(tmp_path):
+    load_facet("word-shapes").save(tmp_path / "saved")
+    facet = load_facet(tmp_path / "saved")
+    groups = [np.unique(facet.embed(words), axis=0) for words in ALIKE]
+    assert [len(group) for group in groups] == [1] * len(ALIKE)
+    assert len(np.unique(np.concatenate(groups), axis=0)) == len(ALIKE)
+    assert not facet.embed([""]).any()
+
+
+def test_a_file_of_that_name_wins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "word-shapes").write_text("round 1 2\nsquare 3 4\n")
+    assert load_facet("word-shapes").words == ["round", "square"]
+
+
+@pytest.mark.parametrize("engine", ["auto", "onnx"])
+def test_every_engine_reads_the_shapes(tmp_path, engine):
+    folder = model = tiny.save(tmp_path / "model", given=[tiny.piece_facet(), load_facet("word-shapes")])
+    if engine == "onnx":
+        folder = tmp_path / "export"
+        main(["export", str(model), "--format", "onnx", "--output-dir", str(folder)])
+    texts = [" ".join(words) for words in ALIKE]
+    expected = Predictor(model, engine="torch")(texts)
+    assert [each["tags"] for each in Predictor(folder, engine=engine)(texts)] == [each["tags"] for each in expected]
