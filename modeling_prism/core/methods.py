@@ -72,10 +72,13 @@ class Prism(LinearMethod):
         self._watch()
 
     def forward(self, facets: Sequence[Tensor], batch: WordBatch) -> Tensor:
-        vectors = self.stack(facets).to(self.alpha.dtype)
-        if self.projection != "none":
-            vectors = torch.baddbmm(self.bias[:, None], vectors, self.matrices.mT)
-        return torch.tensordot(self.alpha.to(vectors.dtype), vectors, dims=1)
+        facets = [vectors.to(self.alpha.dtype) for vectors in facets]
+        if self.projection == "none":
+            return torch.tensordot(self.alpha, self.stack(facets), dims=1)
+        # The whole sum is one product. A narrow facet meets only its own columns of P, and so costs little.
+        matrices = [matrix[:, : vectors.shape[1]] for matrix, vectors in zip(self.matrices, facets, strict=True)]
+        weighted = [alpha * matrix for alpha, matrix in zip(self.alpha, matrices, strict=True)]
+        return nn.functional.linear(torch.cat(facets, dim=1), torch.cat(weighted, dim=1), self.constant())
 
     def _watch(self) -> None:
         if self.projection == "orthogonal":
