@@ -258,9 +258,9 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(lesson, tmp_path,
     monkeypatch.setattr(choosing, "language_of", lambda train: "toy")
     monkeypatch.setitem(choosing.ENCODERS, "toy", str(bare_encoder(tmp_path / "encoder")))
     with lesson["test_file"].open("a") as file:
-        file.write("\nZed B-PER\nflew O\n")
+        file.write("\nZed B-PER\nflew O\n" * 2)
     with lesson["unlabeled_file"].open("a") as file:
-        file.write("Zed flew\nYara met Ana\n")
+        file.write("Zed flew\nZed  flew\nYara met Ana\nYARA met Once\n")
     assert train(**lesson | {"teacher": "auto"})["test_f1"] > 0.9
 
     found, printed = record(lesson["output_dir"])["teacher"], capsys.readouterr()
@@ -268,7 +268,8 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(lesson, tmp_path,
     assert found["metrics"]["test_f1"] > 0.8 and not printed.out
     assert "The teacher will take" in printed.err and "its teacher" in printed.err
     (facet,) = lesson["output_dir"].glob("teacher-*/facet-*")
-    assert {"Yara", "Apple"} <= set(load_facet(facet).words) and not {"Zed", "flew"} & set(load_facet(facet).words)
+    listed = set(load_facet(facet).words)
+    assert {"Yara", "Apple"} <= listed and not {"Zed", "flew", "Once"} & listed
     (fitted,) = lesson["output_dir"].glob("teacher-*/model")
     assert transformers.pipeline("token-classification", str(fitted))("Ana flew to Lima .")[0]["entity"] == "B-PER"
 

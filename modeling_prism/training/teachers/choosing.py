@@ -21,7 +21,7 @@ ENCODERS = {
     Language.UNSPACED: "google-bert/bert-base-multilingual-cased",  # its pieces don't depend on where words are cut
 }
 SENTENCE_ENCODERS = {
-    Language.ENGLISH: "sentence-transformers/all-MiniLM-L6-v2",
+    Language.ENGLISH: "sentence-transformers/all-MiniLM-L12-v2",
     Language.OTHER: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     Language.UNSPACED: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }

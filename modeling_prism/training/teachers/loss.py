@@ -34,6 +34,8 @@ def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher) -> Taught:
         return Taught(*parts, no_loss, hard_weight=1)  # its value is all that it says
     if isinstance(teacher.kind, MultiLabel):
         return Taught(*parts, binary_cross_entropy)
-    # A CRF learns which tag may follow which only from whole sequences, so a tagger also learns the best tags.
-    loss = partial(softened_cross_entropy, temperature=teacher.temperature)
-    return Taught(*parts, loss, hard_weight=1 if teacher.kind.per_word else 0)
+    if teacher.kind.per_word:
+        # A CRF learns which tag may follow which only from whole sequences, so a tagger also learns the best tags.
+        # Softened probabilities would pull against those.
+        return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1)
+    return Taught(*parts, partial(softened_cross_entropy, temperature=teacher.temperature))

@@ -27,7 +27,7 @@ class Teacher(ABC):
         digest: changes with whatever changes its answers, and names its files in the output folder.
         encoder: the transformer, which can lend a facet. A prism has none.
         fitting: how it is fitted to the labelled data: "fine-tuned", "frozen", or None if it comes ready.
-        temperature: softens its probabilities for the prism (Hinton et al. 2015). A trained network is overconfident.
+        temperature: softens a classifier's probabilities (Hinton et al. 2015). A trained network is overconfident.
     """
 
     kind: TaskKind

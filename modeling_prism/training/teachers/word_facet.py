@@ -23,6 +23,8 @@ from .pieces import PieceWindow, is_shouted, word_windows
 
 MOST_WORDS = 20_000  # each costs the teacher as much as three words of text
 _WIDTH = 256  # the principal components that are kept
+_WHITENING = 0.3  # 1 would give all of them the same variance
+_TINY = 1e-12
 _CAPITALISED_SHARE = 0.8  # of the words in spans: CoNLL-2003 has 0.95, WNUT-17 0.74 and NCBI 0.3
 _LONGEST_WORD = 40  # characters; longer ones are addresses and the like, which never recur
 _PART = 2048  # words
@@ -38,15 +40,21 @@ def spans_are_capitalised(train: Dataset) -> bool:
 
 
 def choose_words(seen: Iterable[str], facets: Sequence[Facet], *, only_capitalised: bool) -> list[str]:
-    """The words `seen` in the training data and the raw text, the commonest first, and then the facets' words."""
-    by_frequency = [word for word, _ in Counter(seen).most_common()]
+    """The words `seen` twice or more in the training data and the raw text, the commonest first, and the facets'.
+
+    Words that are seen once stand in for those of new text. If all had a row, the prism could not do without one.
+    """
+    repeated = [word for word, times in Counter(map(_spelling, seen)).most_common() if times > 1]
     by_rank = chain.from_iterable(zip_longest(*(facet.words for facet in facets), fillvalue=""))
-    words = (word for word in chain(by_frequency, by_rank) if 0 < len(word) <= _LONGEST_WORD and word[0].isalpha())
+    words = (word for word in chain(repeated, by_rank) if 0 < len(word) <= _LONGEST_WORD and word[0].isalpha())
     if only_capitalised:
         words = (word for word in words if word[0].isupper())
-    # A word in capitals finds the row of its title case when it is looked up.
-    spellings = (word.title() if is_shouted(word) else word for word in words)
-    return list(islice(dict.fromkeys(spellings), MOST_WORDS))
+    return list(islice(dict.fromkeys(map(_spelling, words)), MOST_WORDS))
+
+
+def _spelling(word: str) -> str:
+    """A word in capitals finds the row of its title case when it is looked up."""
+    return word.title() if is_shouted(word) else word
 
 
 def facet_folder(words: Sequence[str], folder: Path) -> Path:
@@ -89,5 +97,7 @@ def _states(encoder: TeacherEncoder, words: Sequence[str], per_word: bool) -> np
 
 def _principal_components(vectors: np.ndarray) -> np.ndarray:
     centred = vectors - vectors.mean(axis=0)
-    _, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))  # in rising order of variance
-    return centred @ axes[:, ::-1][:, :_WIDTH].astype(np.float32)
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))  # in rising order
+    # The first few hold the teacher's answer and most of the variance. Evened out a little, the others count too.
+    shares = np.maximum(variances / max(variances[-1], _TINY), _TINY)
+    return centred @ (axes * shares ** (-_WHITENING / 2))[:, ::-1][:, :_WIDTH].astype(np.float32)
