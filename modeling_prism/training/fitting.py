@@ -3,6 +3,7 @@
 import copy
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ from .trainer import PrismTrainer
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a stage
+_LABELLED_A_TAUGHT_ROW, _MOST_REPEATS = 0.25, 5
 
 
 @dataclass
@@ -130,6 +132,8 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     taught, rows = _in_model_order(recipe.taught, labels), train
     if taught is not None and taught.dataset is train:  # there are no labels but the teacher's
         rows = train.select([])
+    elif taught is not None:
+        rows = _weighted(train, len(taught.dataset))
     if kinship is Kinship.CORRECTION:
         problem.kept = Calibration(thresholds=model.config.thresholds)
         preset = correcting.for_correction(preset, len(train))
@@ -147,8 +151,8 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     checkpoint = _checkpoint(folder, recipe, arguments, datasets, tables, overwrite=overwrite)
 
     vary = _varying(recipe.pattern, seed) if preset.recase else None
-    parts: dict[str, Any] = {"validation": validation, "taught": taught, "vary": vary, "patience": preset.patience}
-    trainer = PrismTrainer(model, tokenizer, arguments, problem, train=rows, **parts)
+    trainer_with = partial(PrismTrainer, model, tokenizer, problem=problem, vary=vary, muon=preset.muon)
+    trainer = trainer_with(arguments, train=rows, validation=validation, taught=taught, patience=preset.patience)
     trainer.train(checkpoint)
     _check_finite(model)
     verdict = trainer.verdict()
@@ -159,8 +163,7 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
         weight = len(rows) / len(train)
         last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
         say(f"Now training on the {count(len(validation), 'held-out example')} too.")
-        parts = {"train": last_rows, "taught": last_taught, "vary": vary, "title": "All rows"}
-        PrismTrainer(model, tokenizer, _last_stage_arguments(arguments), problem, **parts).train()
+        trainer_with(_last_stage_arguments(arguments), train=last_rows, taught=last_taught, title="All rows").train()
         _check_finite(model)
     trainer.accelerator.wait_for_everyone()
     verdict.calibration.fold_into(model)
@@ -216,6 +219,12 @@ def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
         return taught
     mapping = (np.array(taught.labels)[:, None] == np.array(labels)).astype(np.float32)
     return taught._replace(labels=labels, targets=[target @ mapping for target in taught.targets])
+
+
+def _weighted(labelled: Dataset, taught_rows: int) -> Dataset:
+    """Repeated, so that a teacher's many rows do not drown them. They are the only ones without its mistakes."""
+    times = min(max(1, round(_LABELLED_A_TAUGHT_ROW * taught_rows / len(labelled))), _MOST_REPEATS)
+    return labelled.select(list(range(len(labelled))) * times)
 
 
 def _varying(pattern: str, seed: int) -> Vary:

@@ -9,6 +9,7 @@ from ..data.examples import SINGLE_LABEL
 FIXED_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")  # of a preset that does not adapt
 _EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
+_DROPOUT_FROM_WORDS = {150_000: 0.2, 40_000: 0.3, 0: 0.45}  # less data is gone through more often
 
 
 class Preset(NamedTuple):
@@ -22,6 +23,7 @@ class Preset(NamedTuple):
         patience: stop after this many evaluations without a better score.
         adapts: choose the facets and the token pattern by the data, calibrate, and train on held-out rows at the end.
         recase: in each epoch, some sentences are given in another letter case.
+        muon: train with muon.py's optimiser, and not with the one that `optim` names.
     """
 
     config: dict[str, Any]
@@ -33,11 +35,12 @@ class Preset(NamedTuple):
     patience: int | None = None
     adapts: bool = True
     recase: bool = False
+    muon: bool = False
 
 
 _SCHEDULE = {
     "learning_rate": 2e-3,
-    "lr_scheduler_type": "warmup_stable_decay",  # the trainer makes it a linear decay over the second half
+    "lr_scheduler_type": "warmup_stable_decay",  # a linear decay: over the second half, or with Muon throughout
     "train_sampling_strategy": "group_by_length",
 }
 
@@ -45,6 +48,20 @@ _SCHEDULE = {
 def _fast_tagger() -> Preset:
     arguments = _SCHEDULE | {"num_train_epochs": 5, "per_device_train_batch_size": 32}
     return Preset({"dropout": 0.25, "facet_dropout": 0.1, "crf": True}, arguments, {}, min_steps=1000, recase=True)
+
+
+def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
+    """`fast` for a new LSTM tagger. Muon learns more in fewer and larger steps, and so a narrower LSTM will do."""
+    dropout = next(dropout for least, dropout in _DROPOUT_FROM_WORDS.items() if words >= least)
+    config = {"hidden_size": 192, "dropout": 0.3 if is_taught else dropout}
+    arguments = {
+        "learning_rate": 8e-3,
+        "weight_decay": 0.1,
+        "num_train_epochs": 6 if is_taught else 4,  # beside the teacher's time, more epochs cost little
+        "per_device_train_batch_size": 96,
+    }
+    tagger = tagger._replace(config=tagger.config | config, arguments=tagger.arguments | arguments)
+    return tagger._replace(min_steps=500, small_batch=32, muon=True)
 
 
 def _fast_classifier(kind: str, problem_type: str) -> Preset:

@@ -17,7 +17,7 @@ from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
 from .batching import Taught
-from .presets import FIXED_FACETS, PRESETS, Preset, for_documents
+from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, with_muon
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -77,6 +77,9 @@ class Recipe:
         preset = PRESETS[self.preset](splits.kind, splits.problem_type)
         if not preset.adapts:
             return self._for_documents(preset, splits)
+        if self._suits_muon(splits):
+            words = sum(map(len, splits.present()["train"]["tokens"][:]))
+            preset = with_muon(preset, words=words, is_taught=self.taught is not None)
         config = dict(preset.config)
         has_many_tags = config.get("crf") and len(labels_in(splits.present()["train"])) > _MOST_TAGS_FOR_A_CRF
         if has_many_tags or self.arguments.get("label_smoothing_factor"):
@@ -84,6 +87,10 @@ class Recipe:
         if splits.kind == "text" and any(name in self.config for name in _HIDDEN_LAYER_SETTINGS):
             config.pop("classifier_head", None)  # which would have no hidden layer
         return self._for_documents(preset._replace(config=config), splits)
+
+    def _suits_muon(self, splits: Splits) -> bool:
+        is_new_lstm = self.saved is None and self.config.get("encoder", "lstm") == "lstm"
+        return self.preset == "fast" and splits.per_word and is_new_lstm and "optim" not in self.arguments
 
     def _for_documents(self, preset: Preset, splits: Splits) -> Preset:
         if self.documents and splits.per_word:

@@ -34,6 +34,7 @@ from ..evaluation.scoring import gold_labels
 from . import checkpoints
 from .arguments import argument_errors
 from .batching import EncodedRows, LengthBatches, Taught, Vary, collate
+from .muon import muon_optimizer
 from .problems import Problem, Verdict
 from .progress import Progress, metric_name
 from .retraction import Retraction
@@ -47,6 +48,7 @@ class PrismTrainer(Trainer):
     Args:
         taught: more examples, whose targets have a column for each of the problem's labels.
         vary: gives the rows that stand in for some of the training rows in an epoch.
+        muon: use muon.py's optimiser, and not the one that the arguments name.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class PrismTrainer(Trainer):
         taught: Taught | None = None,
         vary: Vary | None = None,
         patience: int | None = None,
+        muon: bool = False,
         title: str = "Training",
     ) -> None:
         if arguments.label_smoothing_factor and not problem.has_one_label:
@@ -71,7 +74,7 @@ class PrismTrainer(Trainer):
         parts = [EncodedRows(train, encode, vary=vary)] if len(train) else []
         if taught is not None:
             parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, vary=vary))
-        self._problem, self._taught = problem, taught
+        self._problem, self._taught, self._muon = problem, taught, muon
         self._lengths = np.concatenate([part.lengths for part in parts])
         self._mean_length = max(1.0, float(self._lengths.mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
@@ -149,14 +152,18 @@ class PrismTrainer(Trainer):
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         with argument_errors():
+            if self._muon and self.optimizer is None and self.model is not None:
+                self.optimizer = muon_optimizer(self.model, self.get_decay_parameter_names(self.model), self.args)
             return super().create_optimizer(*args, **kwargs)
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
         return [name for name in super().get_decay_parameter_names(model) if "embeddings.method." not in name]
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        after_warmup = max(0, num_training_steps - self.args.get_warmup_steps(num_training_steps))
+        decay_steps = after_warmup if self._muon else num_training_steps // 2
         defaults: dict[str, dict[str, Any]] = {
-            "warmup_stable_decay": {"num_decay_steps": num_training_steps // 2, "decay_type": "linear"},
+            "warmup_stable_decay": {"num_decay_steps": decay_steps, "decay_type": "linear"},
             "reduce_lr_on_plateau": {"mode": "max" if self.args.greater_is_better else "min"},
         }
         given: Any = self.args.lr_scheduler_kwargs or {}

@@ -1,0 +1,75 @@
+"""Muon (Jordan et al. 2024) for the LSTM's matrices, and AdamW for the other weights.
+
+Muon takes steps of one size in every direction of a matrix, so the directions that only rare words use are learned
+as soon as the others. torch's own Muon computes in bfloat16, which most processors only emulate.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import TrainingArguments
+
+_MOMENTUM = 0.9
+_NEWTON_SCHULZ_STEPS = 4
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that soon takes every singular value near 1
+_ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, which Muon's is scaled to (Liu et al. 2025)
+# Multiples of the learning rate. A CRF has few weights that must grow large, and a rotation is soon far enough.
+_LSTM_RATE, _CRF_RATE, _ROTATION_RATE = 3.0, 5.0, 0.5
+
+
+class MuonWithAdam(torch.optim.AdamW):
+    """A group with `muon` set takes Muon's steps."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for matrix in group["params"] if group.get("muon") else ():
+                if matrix.grad is not None:
+                    self._muon_step(matrix, group["lr"], group["weight_decay"])
+                    matrix.grad = None  # so that AdamW passes over it
+        return super().step(closure)
+
+    def _muon_step(self, matrix: Any, rate: float, weight_decay: float) -> None:
+        state = self.state[matrix]
+        if not state:
+            state.update(momentum=torch.zeros_like(matrix), step=torch.zeros(()))  # AdamW loads no state without a step
+        state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+        nesterov = matrix.grad.lerp(state["momentum"], _MOMENTUM)
+        matrix.mul_(1 - rate * weight_decay)
+        matrix.sub_(evened(nesterov), alpha=rate * _ADAM_SIZE * max(matrix.shape) ** 0.5)
+
+
+def evened(matrix: Tensor) -> Tensor:
+    """With the same singular vectors, and singular values of roughly 1."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return evened(matrix.T).T
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp(min=1e-12)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix.T @ matrix
+        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, matrix, polynomial, beta=linear)
+    return matrix
+
+
+def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArguments) -> MuonWithAdam:
+    """`decaying` names the weights that weight decay applies to."""
+    alike = defaultdict(list)
+    for name, weight in model.named_parameters():
+        is_lstm_matrix = "encoder.lstm." in name and weight.ndim == 2
+        rate = _LSTM_RATE if is_lstm_matrix else _adam_rate(name)
+        decays = name in decaying and "crf." not in name
+        alike[is_lstm_matrix, rate * arguments.learning_rate, arguments.weight_decay if decays else 0.0].append(weight)
+    groups = [
+        {"params": weights, "muon": muon, "lr": rate, "weight_decay": decay}
+        for (muon, rate, decay), weights in alike.items()
+    ]
+    return MuonWithAdam(groups, betas=(arguments.adam_beta1, arguments.adam_beta2), eps=arguments.adam_epsilon)
+
+
+def _adam_rate(name: str) -> float:
+    if name.endswith("crf.transitions"):
+        return _CRF_RATE
+    return _ROTATION_RATE if name.endswith("method.matrices") else 1.0
