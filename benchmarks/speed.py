@@ -41,6 +41,7 @@ from modeling_prism.inference.predictor import runner_of
 BANKING = "banking77/train-10-a-class.csv.gz"
 MINILM = "MiniLM-L6, int8 ONNX"
 MINILM_BATCH_SIZES = (4, 16)  # one for each round; larger ones are slower on one thread
+SINGLE_ROUNDS = 6  # each lasts under a second, so one of them says little
 SENTENCE_END = re.compile(r"(?<=[a-z)][.?!]) (?=[A-Z])")
 
 
@@ -174,6 +175,7 @@ def main() -> None:
         for runtime, bert in berts.items():
             watch.time("conll", f"bert-base-NER, {runtime}", partial(peers.on_raw_text, bert), test[::50])
 
+    for _ in range(SINGLE_ROUNDS):
         predictor = Predictor(fast, threads=1)
         predictor(seen)
         watch.time("single", "fast", one_at_a_time(predictor), test)

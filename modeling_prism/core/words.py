@@ -21,12 +21,13 @@ LINE_BREAK = "\n"
 
 _CACHE_BYTES = 48 << 20  # about 200,000 ordinary stretches
 _LONGEST_CACHED = 64  # characters. A longer stretch seldom comes again
-_ABBREVIATIONS = frozenset(f"{name}." for name in ABBREVIATIONS.split("|"))
+_ABBREVIATIONS = frozenset(ABBREVIATIONS.split("|"))
 _SAMPLED_TEXTS = 1000
 _NEXT_TO_NOTHING = 0.05  # of the characters. A mistyped pattern may still match the odd one
 _LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a run of combining marks
 
 _DIGIT = re.compile(r"\d")
+_MARKED_WORD = re.compile(r'([("]*)([A-Za-z0-9]+)([,;:!?)"]*+\.?[,;:!?)"]*)')  # two full stops would be one word
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_CHARACTERS = {
     **dict.fromkeys(APOSTROPHES, "'"),
@@ -135,12 +136,13 @@ class _Stretches(dict[str, tuple[str, ...]]):
         return words
 
     def _cut(self, stretch: str) -> tuple[str, ...]:
-        if self._is_treebank and stretch.isascii():  # most are a word, or a word and a mark, and need no matching
+        if self._is_treebank and stretch.isascii():  # most are a word, or one between marks, and need no matching
             if stretch.isalnum():
                 return (stretch,)
-            word, mark = stretch[:-1], stretch[-1:]
-            if word.isalnum() and mark in '.,;:!?)"' and stretch not in _ABBREVIATIONS:
-                return word, mark
+            if marked := _MARKED_WORD.fullmatch(stretch):
+                opening, word, closing = marked.groups()
+                if word not in _ABBREVIATIONS:
+                    return (*opening, word, *closing)
         return tuple([word for word, _ in self._split(stretch)])
 
 

@@ -97,6 +97,8 @@ class Predictor:
         options = answer_options(self, top_k=top_k, min_score=min_score)
         if isinstance(texts, str):
             return runner.answer(runner.split(texts, pretokenized), options)
+        if type(texts) is list and len(texts) == 1:  # as a server often has, and it needs no batches
+            return [runner.answer(runner.split(texts[0], pretokenized), options)]
         _check_is_list(texts)
         return runner.answers((runner.split(text, pretokenized) for text in texts), options)
 

@@ -1,5 +1,6 @@
 """Cutting text into words, and finding them whatever their Unicode spelling."""
 
+import itertools
 import json
 import pickle
 import sys
@@ -47,6 +48,13 @@ def finders():
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.sampled_from(PARTS), max_size=16).map("".join) | st.text(max_size=12))
 def test_the_fast_word_finder_agrees_with_the_pattern(finders, text):
+    for finder, plain in finders:
+        assert finder.spans(text) == plain.pre_tokenize_str(text)
+
+
+def test_a_word_between_marks_is_cut_as_the_pattern_cuts_it(finders):
+    parts = ["", "(", '"('], ["www", "Mr", "A", "3"], *[["", *'.,:?)"']] * 3
+    text = " ".join(map("".join, itertools.product(*parts)))
     for finder, plain in finders:
         assert finder.spans(text) == plain.pre_tokenize_str(text)
 

@@ -1,5 +1,6 @@
 """A collapsed model's meta-embeddings, summed from its memory-mapped tables."""
 
+from array import array
 from itertools import chain
 
 import numpy as np
@@ -36,8 +37,8 @@ class NativeEmbedding:
         vectors = np.zeros((len(words), self.dim), dtype=np.float32)
         self._add_word_rows(words, vectors)
         for (table, start), bags in zip(self._piece_tables, self._lookup.pieces(words), strict=True):
-            rows = np.fromiter(chain.from_iterable(bags), dtype=np.int64)
-            counts = np.fromiter(map(len, bags), dtype=np.int64)
+            # For the word or two that one sentence brings, NumPy's arrays take several times as long to make.
+            rows, counts = array("q", chain.from_iterable(bags)), array("q", map(len, bags))
             compiled.add_means(table, rows, counts, vectors, start)
         return vectors
 

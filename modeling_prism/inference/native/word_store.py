@@ -4,14 +4,15 @@ A store only grows: a slot is taken in one step, filled, and only then listed un
 whole, and lives on until the last batch that reads it has ended. Having no lock, it also survives a fork.
 """
 
-from collections.abc import Callable
-from itertools import islice, repeat
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from .layers import Rows, aligned_empty
 
-STORE_BYTES = 160 << 20  # about 65,000 words of the default tagger
+STORE_BYTES = 160 << 20  # about 85,000 words of the default tagger
 _LONGEST_LISTED = 48  # characters; a longer word seldom comes again, and its key would escape the bound
 _BYTES_BESIDE_ARRAYS = 200 + 4 * _LONGEST_LISTED  # a slot's scales, hash, key and entry in the dict
 
@@ -46,16 +47,15 @@ class WordStores:
     ) -> tuple[WordStore, np.ndarray]:
         """A store that has all these words, and the slot of each."""
         store = self._current
-        slots = np.fromiter(map(store.slots.get, words, repeat(-1)), dtype=np.int64, count=len(words))
-        (missing,) = (slots < 0).nonzero()
-        if not len(missing):
-            return store, slots
+        slots: list[Any] = list(map(store.slots.get, words))
+        missing: Sequence[int] = [place for place, slot in enumerate(slots) if slot is None]
+        if not missing:
+            return store, np.array(slots, dtype=np.int64)
 
-        lacking = [words[place] for place in missing.tolist()]
-        new = list(dict.fromkeys(lacking))
+        new = list({words[place]: None for place in missing})
         taken = list(islice(store.free, len(new)))
         if len(taken) < len(new):  # the store is full, so all of the batch goes into a fresh one
-            missing, lacking = np.arange(len(words)), words
+            missing = range(len(words))
             new = list(dict.fromkeys(words))
             store = WordStore(max(self._capacity, len(new)), *self._widths)
             taken = list(islice(store.free, len(new)))
@@ -67,5 +67,6 @@ class WordStores:
         for word, slot in new_slots.items():
             if len(word) <= _LONGEST_LISTED:
                 store.slots[word] = slot
-        slots[missing] = [new_slots[word] for word in lacking]
-        return store, slots
+        for place in missing:
+            slots[place] = new_slots[words[place]]
+        return store, np.array(slots, dtype=np.int64)

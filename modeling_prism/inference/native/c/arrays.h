@@ -46,7 +46,8 @@ static Array take(Call *call, PyObject *object, const char *types, int access, i
     array.data = view->buf;
     array.type = view->format[0] == 'l' && view->itemsize == 8 ? 'q' : view->format[0]; /* int64 has two codes */
     require(call, strlen(view->format) == 1 && strchr(types, array.type), "an array has the wrong type");
-    require(call, view->itemsize > 0 && (uintptr_t)view->buf % view->itemsize == 0, "an array is not aligned");
+    int is_aligned = view->itemsize > 0 && (uintptr_t)view->buf % view->itemsize == 0;
+    require(call, is_aligned || !view->len, "an array is not aligned");
     require(call, view->ndim == axes, "an array has the wrong number of axes");
     for (int axis = 0; axis < axes && !call->failed; axis++) {
         array.shape[axis] = (size_t)view->shape[axis];
