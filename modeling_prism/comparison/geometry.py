@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..core.modeling_prism import PrismModel
 from ..core.pretrained import collapses
 from ..core.tokenization_prism import PrismTokenizer
 from ..facets.facet import Facet
+from ..facets.knowing import has_only_shapes
 from ..files.workspace import read_json, write_json
 from ..inspection.neighbours import nearest_words
 from .fingerprints import digest_of
@@ -93,6 +95,8 @@ def _cached(cache: Path) -> Geometry | None:
 def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[str]) -> Geometry:
     """The last of `trials` is the prism, if there is one."""
     models = {trial: _rebuild(trial, facets) for trial in trials}
+    has_words = [not has_only_shapes(facet) for facet in facets]  # shapes have no neighbours, and are a few points
+    facets = list(compress(facets, has_words))
     last = trials[-1]
     model, tokenizer = models[last]
     uses = label_uses(last.task.dataset("train"), tokenizer.tokenize)
@@ -114,8 +118,8 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
         geometry.missing = NO_SCIKIT_LEARN
     else:
         stacks = {trial: facet_vectors(*models[trial], shared) for trial in trials}
-        shown = {"Before projection": stacks[last][0]}
-        shown |= {f"After: {trial.variant.name}": stacks[trial][1] for trial in trials}
+        shown = {"Before projection": stacks[last][0][has_words]}
+        shown |= {f"After: {trial.variant.name}": stacks[trial][1][has_words] for trial in trials}
         geometry.words = len(shared)
         geometry.panels = [
             {"title": title, "score": separation(vectors), "points": _flattened(vectors)}
@@ -126,7 +130,7 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(last.seed or 0)
                 method.initialise()
-            geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1])
+            geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[1][has_words])
     return geometry
 
 

@@ -5,7 +5,7 @@ To add a kind, write a class with the methods of `Splitter` and list it in `SPLI
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -259,6 +259,11 @@ def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
 
 
 SPLITTERS: dict[str, type[Splitter]] = {each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter)}
+
+
+def lowest_format_version(splitters: Iterable[Splitter]) -> int:
+    """Of a file that holds these. A reader of version 1 knows no shapes."""
+    return 2 if any(isinstance(splitter, ShapeSplitter) for splitter in splitters) else 1
 
 
 def splitter_to_dict(splitter: Splitter) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from tokenizers import Tokenizer, models
 from .checksums import check_saved
 from .errors import InputError, check_format_version
 from .lookup import PAD, UNK, UNK_ID
-from .splitters import Splitter, splitter_from_dict, splitter_to_dict
+from .splitters import Splitter, lowest_format_version, splitter_from_dict, splitter_to_dict
 from .tables import PIECES_FILE
 from .words import valid_unicode
 
-FORMAT_VERSION = 1  # of the pieces' file
+FORMAT_VERSION = 2  # the newest pieces' file that this release reads
 
 
 def whole_word_backend(words: Iterable[str]) -> Tokenizer:
@@ -51,5 +51,5 @@ def read_tokenizer_files(words: str | None, pieces: str | None, source: object) 
 
 def write_tokenizer_files(words: Path, pieces: Path, backend: Tokenizer, splitters: Sequence[Splitter]) -> None:
     words.write_text(backend.to_str(), encoding="utf-8")
-    saved = {"format_version": FORMAT_VERSION, "pieces": [splitter_to_dict(each) for each in splitters]}
+    saved = {"format_version": lowest_format_version(splitters), "pieces": list(map(splitter_to_dict, splitters))}
     pieces.write_text(json.dumps(saved, ensure_ascii=False, separators=(",", ":")), encoding="utf-8")

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.splitters import Splitter, TokenizerSplitter
+from ..core.splitters import ShapeSplitter, Splitter, TokenizerSplitter
 from ..core.tables import FacetLike
 
 # Finding a tokenizer's unknown piece means writing out its whole vocabulary.
@@ -32,9 +32,16 @@ def has_pieces(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
     """For each word, whether it has a piece other than the unknown one, such as BERT's [UNK]."""
     found = np.zeros(len(words), dtype=bool)
     for pieces in facet.piece_tables if words else ():
+        if isinstance(pieces.splitter, ShapeSplitter) and not has_only_shapes(facet):
+            continue  # every word has a shape, which does not make it known to a model's other tables
         unknown = _unknown_row(pieces.splitter)
         found |= [any(row != unknown for row in rows) for rows in pieces.splitter.split(words)]
     return found
+
+
+def has_only_shapes(facet: FacetLike) -> bool:
+    """Such a facet lists no words, and tells only a few dozen kinds of them apart."""
+    return facet.word_table is None and all(isinstance(pieces.splitter, ShapeSplitter) for pieces in facet.piece_tables)
 
 
 def unknown_piece(model: dict[str, Any]) -> int | None:

@@ -51,7 +51,8 @@ def load_facet(
     label = os.fsdecode(source)
     try:
         path = _find_locally(label)
-        if path is None and label == WORD_SHAPES:
+        if path is None and label == WORD_SHAPES and revision is None:
+            options.allow_only((), label, "a table of shapes")
             facet = shape_facet()
         elif path is None:
             facet = _read_repository(label, revision, options)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.checksums import check_saved
 from ..core.errors import InputError, check_format_version
 from ..core.saving import staged_folder
-from ..core.splitters import splitter_from_dict, splitter_to_dict
+from ..core.splitters import lowest_format_version, splitter_from_dict, splitter_to_dict
 from ..core.tables import PieceTable, Table, WordTable, chunks, map_safetensors
 from ..core.words import check_fallbacks
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
@@ -18,7 +18,7 @@ from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 if TYPE_CHECKING:
     from ..core.facet_lstm import FacetLstm
 
-FORMAT_VERSION = 2  # the newest that this release reads. Only a facet with an LSTM needs more than version 1
+FORMAT_VERSION = 2  # the newest that this release reads. Only an LSTM or shapes need more than version 1
 _LSTM_PREFIX = "lstm."
 
 
@@ -46,7 +46,8 @@ def write_facet(facet: FacetParts, folder: str | os.PathLike[str]) -> None:
     if facet.lstm is not None:
         arrays |= {_LSTM_PREFIX + name: array for name, array in facet.lstm.arrays().items()}
     dim = next(iter(tables.values())).dim
-    version = 1 if facet.lstm is None else FORMAT_VERSION
+    splitters = [pieces.splitter for pieces in facet.piece_tables]
+    version = lowest_format_version(splitters) if facet.lstm is None else FORMAT_VERSION
     about = {"format_version": version, "name": facet.name, "dim": dim, "origin": facet.origin}
     with staged_folder(folder) as staging:
         (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")

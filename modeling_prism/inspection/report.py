@@ -11,6 +11,7 @@ from ..core.words import valid_unicode
 from ..data.columns import flag
 from ..data.splits import SPLITS, DataSource, load_splits
 from ..facets.facet import Facet
+from ..facets.knowing import has_only_shapes
 from ..facets.loading import load_spec
 from .coverage import Coverage, measure_coverage
 from .data_summary import DataSummary, summarise_data
@@ -106,7 +107,7 @@ def _data_source(files: list[str], flags: DataSource) -> DataSource | None:
 def _findings(facet: Facet, counts: Counter[str] | None, word: str | None) -> dict[str, Any]:
     return {
         "coverage": None if counts is None else measure_coverage(facet, counts),
-        "neighbours": None if word is None else nearest_words(facet, word),
+        "neighbours": None if word is None or has_only_shapes(facet) else nearest_words(facet, word),
     }
 
 
@@ -133,7 +134,7 @@ def _summarise_model(model: InspectedModel, counts: Counter[str] | None, word: s
         return summary
     if word is not None:
         for entry, facet in zip(summary.facets, model.facets(), strict=False):
-            entry["neighbours"] = nearest_words(facet, word)
+            entry["neighbours"] = _findings(facet, None, word)["neighbours"]
     if summary.method in ("dme", "cdme"):
         message = f"A {summary.method} model has no table of word vectors of its own, so only facets can be shown."
         warnings.warn(message, UserWarning, stacklevel=2)

@@ -2,8 +2,6 @@
 
 from enum import Enum, auto
 
-from datasets import Dataset
-
 from ..core.configuration_prism import label_names
 from ..data.splits import Splits
 from ..evaluation.scoring import gold_labels
@@ -13,7 +11,7 @@ from .problems import PROBLEMS
 from .recipe import Recipe
 
 _FEW_ROWS = 200  # below this, plain fine-tuning makes a model forget more than it learns
-_ROWS_AN_EPOCH = 100  # fewer rows are repeated, or most batches would have none of them
+ROWS_AN_EPOCH = 100  # fewer rows are repeated, or most batches would have none of them
 _SCHEDULE = {"learning_rate": 5e-4, "num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
 
 
@@ -49,8 +47,3 @@ def kinship(recipe: Recipe, splits: Splits) -> Kinship:
 def for_correction(preset: Preset, rows: int) -> Preset:
     arguments = preset.arguments | _SCHEDULE if rows < _FEW_ROWS else preset.arguments
     return preset._replace(arguments=arguments, min_steps=0, recase=False)
-
-
-def repeated(rows: Dataset) -> Dataset:
-    times = max(1, round(_ROWS_AN_EPOCH / len(rows)))
-    return rows.select(list(range(len(rows))) * times)

@@ -38,7 +38,8 @@ from .trainer import PrismTrainer
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a stage
-_LABELLED_A_TAUGHT_ROW, _MOST_REPEATS = 0.25, 5
+# Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
+_LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
 
 
 @dataclass
@@ -92,7 +93,7 @@ def resolved_settings(splits: Splits, recipe: Recipe) -> dict[str, Any]:
     config = PrismConfig(**preset.config | recipe.config)
     examples, metrics = len(splits.present()["train"]), metrics_for(splits, recipe)
     arguments = training_arguments(recipe.arguments, preset, output_dir=".", examples=examples, metrics=metrics)
-    given = preset.arguments | recipe.arguments
+    given = preset.arguments | preset.optimizer_record | recipe.arguments
     given |= {name: getattr(arguments, name) for name in ("num_train_epochs", "per_device_train_batch_size")}
     given["metric_for_best_model"] = metric_name(arguments)
     settings: dict[str, Any] = {"preset": recipe.preset, "token_pattern": recipe.pattern_for(splits)}
@@ -133,7 +134,7 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     if taught is not None and taught.dataset is train:  # there are no labels but the teacher's
         rows = train.select([])
     elif taught is not None:
-        rows = _weighted(train, len(taught.dataset))
+        rows = _repeated(train, min(_LABELLED_SHARE * len(taught.dataset), _MOST_REPEATS * len(train)))
     if kinship is Kinship.CORRECTION:
         problem.kept = Calibration(thresholds=model.config.thresholds)
         preset = correcting.for_correction(preset, len(train))
@@ -141,14 +142,14 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
         assert recipe.saved is not None
         old_labels = len(label_names(recipe.saved[0].config))
         taught = start_correction(model, tokenizer, problem, train, old_labels=old_labels, seed=seed)
-        rows = correcting.repeated(train)
+        rows = _repeated(train, correcting.ROWS_AN_EPOCH)
 
     examples = len(rows) + (0 if taught is None else len(taught.dataset))
     metrics = metrics_for(splits, recipe, labels)
     arguments = training_arguments(recipe.arguments, preset, output_dir=str(folder), examples=examples, metrics=metrics)
     problem.metric = metric_name(arguments)
     datasets = [rows, validation] if taught is None else [rows, validation, taught.dataset]
-    checkpoint = _checkpoint(folder, recipe, arguments, datasets, tables, overwrite=overwrite)
+    checkpoint = _checkpoint(folder, recipe, preset, arguments, datasets, tables, overwrite=overwrite)
 
     vary = _varying(recipe.pattern, seed) if preset.recase else None
     trainer_with = partial(PrismTrainer, model, tokenizer, problem=problem, vary=vary, muon=preset.muon)
@@ -221,10 +222,10 @@ def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
     return taught._replace(labels=labels, targets=[target @ mapping for target in taught.targets])
 
 
-def _weighted(labelled: Dataset, taught_rows: int) -> Dataset:
-    """Repeated, so that a teacher's many rows do not drown them. They are the only ones without its mistakes."""
-    times = min(max(1, round(_LABELLED_A_TAUGHT_ROW * taught_rows / len(labelled))), _MOST_REPEATS)
-    return labelled.select(list(range(len(labelled))) * times)
+def _repeated(rows: Dataset, wanted: float) -> Dataset:
+    """Whole copies of the rows, to about the wanted number."""
+    times = max(1, round(wanted / len(rows)))
+    return rows.select(list(range(len(rows))) * times)
 
 
 def _varying(pattern: str, seed: int) -> Vary:
@@ -234,6 +235,7 @@ def _varying(pattern: str, seed: int) -> Vary:
 def _checkpoint(
     folder: Path,
     recipe: Recipe,
+    preset: Preset,
     arguments: TrainingArguments,
     datasets: list[Dataset],
     tables: list[Table],
@@ -250,6 +252,7 @@ def _checkpoint(
     else:
         settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
         settings |= {"preset": recipe.preset, "token_pattern": recipe.pattern, **recipe.config}
+        settings |= preset.optimizer_record
         run = checkpoints.fingerprint(settings, datasets, tables)
         with arguments.main_process_first():
             checkpoint = checkpoints.begin(folder, run, overwrite=overwrite)

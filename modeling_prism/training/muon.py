@@ -66,7 +66,9 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
         {"params": weights, "muon": muon, "lr": rate, "weight_decay": decay}
         for (muon, rate, decay), weights in alike.items()
     ]
-    return MuonWithAdam(groups, betas=(arguments.adam_beta1, arguments.adam_beta2), eps=arguments.adam_epsilon)
+    betas = arguments.adam_beta1, arguments.adam_beta2
+    # Each group has its own rate, but schedulers measure their final rate against this one.
+    return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon)
 
 
 def _adam_rate(name: str) -> float:

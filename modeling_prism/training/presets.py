@@ -37,6 +37,11 @@ class Preset(NamedTuple):
     recase: bool = False
     muon: bool = False
 
+    @property
+    def optimizer_record(self) -> dict[str, str]:
+        """For a run's fingerprint, since no argument of `Trainer` says that Muon is used."""
+        return {"optim": "muon"} if self.muon else {}
+
 
 _SCHEDULE = {
     "learning_rate": 2e-3,

@@ -84,7 +84,7 @@ def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
     vocabulary = vocabulary_of(tokenizer)
     words = [vocabulary[number] for number in np.flatnonzero(seen[: len(vocabulary)]) if number > UNK_ID]
     if not words:  # there are only subword facets
-        listed = [word for splitter in splitters_of(tokenizer)[:1] for word in splitter.words]
+        listed = next((splitter.words for splitter in splitters_of(tokenizer) if splitter.words), [])
         words = _met(model, tokenizer, listed)
     return words[:_MOST_WORDS]
 

@@ -179,3 +179,13 @@ def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):
     with pytest.warns(UserWarning, match="the methods have no prism"):
         printed = again.compare(methods="single", seeds=1, word="Oslo")
     assert "Every model has one facet" in printed.out
+
+
+def test_the_default_shapes_are_in_the_prism_but_are_no_rival_and_are_not_drawn(lab, monkeypatch):
+    chosen = [*lab.settings["facets"], "word-shapes"]
+    monkeypatch.setattr("modeling_prism.training.defaults.choose_facets", lambda _: chosen)
+    assert lab.compare(facets=None, methods=["single", "prism"], seeds=1, word="Oslo").status == 0
+    assert {run["model"] for run in lab.results["runs"]} == {"words alone", "pieces alone", "prism"}
+    (figures,) = (json.loads(path.read_text()) for path in lab.out.rglob("figures-*.json"))
+    assert figures["facets"] == ["words", "pieces"] and len(figures["neighbours"]["Oslo"]) == 3
+    assert {len(panel["points"]) for panel in figures["panels"]} == {2}

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from modeling_prism.training.defaults import language
-from modeling_prism.training.presets import PRESETS
+from modeling_prism.training.presets import PRESETS, with_muon
 
 WORDS = ["the", ",", *(word for word in (*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS) if word != "the"), "he", "she"]
 RAW_TEXT = "".join(
@@ -99,8 +99,8 @@ def originals(tmp_path_factory):
 
 
 def for_one_epoch(make_preset):
-    def make(*arguments):
-        preset = make_preset(*arguments)
+    def make(*arguments, **keywords):
+        preset = make_preset(*arguments, **keywords)
         return preset._replace(min_steps=0, arguments=preset.arguments | {"num_train_epochs": 1})
 
     return make
@@ -130,6 +130,7 @@ def stand_ins(originals, only_loopback, tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     for name, make_preset in PRESETS.items():
         monkeypatch.setitem(PRESETS, name, for_one_epoch(make_preset))
+    monkeypatch.setattr("modeling_prism.training.recipe.with_muon", for_one_epoch(with_muon))
     with hub_server.serving(AnyModelHandler, tmp_path, monkeypatch) as hub:
         hub.repos, hub.blobs, hub.commits = dict(repositories), {}, 0
         monkeypatch.setenv("HF_TOKEN", hub_server.TOKEN)

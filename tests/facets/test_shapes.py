@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tiny
 
-from modeling_prism import Predictor, load_facet
+from modeling_prism import InputError, Predictor, load_facet
 from modeling_prism.cli import main
+from modeling_prism.training import rehearsal
 
 ALIKE = [
     ["the", "naïve", "мир"],
@@ -46,3 +47,22 @@ def test_every_engine_reads_the_shapes(tmp_path, engine):
     texts = [" ".join(words) for words in ALIKE]
     expected = Predictor(model, engine="torch")(texts)
     assert [each["tags"] for each in Predictor(folder, engine=engine)(texts)] == [each["tags"] for each in expected]
+
+
+def test_a_shape_does_not_make_a_word_known_to_a_model(tmp_path, capsys):
+    model = tiny.save(tmp_path / "model", given=[tiny.word_facet(), load_facet("word-shapes")], collapse=False)
+    (tmp_path / "odd.conll").write_text("Oslo B-LOC\nZzyzx O\n")
+    assert tiny.prism("inspect", model, tmp_path / "odd.conll", "--word", "Oslo") == 0
+    printed = capsys.readouterr().out
+    assert "Zzyzx (1)" in printed and "no vector" not in printed
+
+
+def test_shapes_take_no_options():
+    with pytest.raises(InputError, match="limit= does not apply to word-shapes"):
+        load_facet("word-shapes", limit=5)
+
+
+def test_a_correction_rehearses_words_though_shapes_come_first():
+    model, tokenizer = tiny.build(given=[load_facet("word-shapes"), tiny.piece_facet()])
+    model.get_input_embeddings().seen.fill_(True)
+    assert rehearsal._known_words(model, tokenizer) == tiny.piece_facet().words

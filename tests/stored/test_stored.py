@@ -10,6 +10,7 @@ from transformers import pipeline
 
 from modeling_prism import Predictor, load_facet
 from modeling_prism.core import tables as layout
+from modeling_prism.core import tokenizer_files
 from modeling_prism.facets import storage
 from modeling_prism.inference import onnx_engine
 
@@ -68,6 +69,7 @@ def test_a_stored_model_gives_the_same_through_the_pipeline(folder):
     ("file", "newest"),
     [
         ("config.json", layout.FORMAT_VERSION),
+        ("pieces.json", tokenizer_files.FORMAT_VERSION),
         ("facet.json", storage.FORMAT_VERSION),
         ("predictor.json", onnx_engine.FORMAT_VERSION),
     ],

@@ -1,11 +1,29 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 import torch
 
-from modeling_prism import train
+from modeling_prism import InputError, train
+from modeling_prism.comparison.fingerprints import changed_settings
+from modeling_prism.data.splits import DataSource, load_splits
+from modeling_prism.training.fitting import resolved_settings
 from modeling_prism.training.muon import MuonWithAdam, evened
+from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.trainer import PrismTrainer
+
+
+def optimizers(monkeypatch):
+    """A list that gets each optimiser that is made."""
+    made = []
+    usual = PrismTrainer.create_optimizer
+
+    def create_optimizer(self, *args):
+        made.append(usual(self, *args))
+        return made[-1]
+
+    monkeypatch.setattr(PrismTrainer, "create_optimizer", create_optimizer)
+    return made
 
 
 @pytest.mark.parametrize("shape", [(48, 12), (12, 48)])
@@ -49,14 +67,7 @@ def test_it_steps_as_torchs_muon_and_adamw_do():
     ],
 )
 def test_a_new_fast_tagger_gets_muon_unless_an_optimiser_is_named(tagging, monkeypatch, change, is_muon):
-    made = []
-    usual = PrismTrainer.create_optimizer
-
-    def create_optimizer(self, *args):
-        made.append(usual(self, *args))
-        return made[-1]
-
-    monkeypatch.setattr(PrismTrainer, "create_optimizer", create_optimizer)
+    made = optimizers(monkeypatch)
     train(**tagging | change, max_steps=2)
     assert {isinstance(optimizer, MuonWithAdam) for optimizer in made} == {is_muon}
 
@@ -66,3 +77,23 @@ def test_few_labels_get_more_dropout(tagging):
     train(**tagging, max_steps=1)
     config = json.loads((tagging["output_dir"] / "config.json").read_text())
     assert (config["dropout"], config["hidden_size"]) == (0.45, 192)
+
+
+def test_a_schedule_ends_at_the_rate_that_is_asked_for(tagging, monkeypatch):
+    made = optimizers(monkeypatch)
+    schedule = {"lr_scheduler_type": "cosine_with_min_lr", "lr_scheduler_kwargs": {"min_lr": 0.003}}
+    train(**tagging, **schedule, max_steps=2)
+    assert {round(group["lr"] / group["initial_lr"], 6) for group in made[0].param_groups} == {0.1}
+
+
+def test_a_run_with_adam_is_not_taken_for_one_with_muon(tagging, monkeypatch):
+    monkeypatch.setattr(Recipe, "_suits_muon", lambda *_: False)  # as in an earlier release
+    monkeypatch.setattr(PrismTrainer, "verdict", Mock(side_effect=KeyboardInterrupt))
+    splits = load_splits(DataSource(train_file=tagging["train_file"]))
+    with_adam = resolved_settings(splits, Recipe())
+    with pytest.raises(KeyboardInterrupt):
+        train(**tagging, max_steps=2)
+    monkeypatch.undo()
+    with pytest.raises(InputError, match=r"another run \(it differs in: optim\)"):
+        train(**tagging, max_steps=2)
+    assert "optim" in changed_settings(with_adam, resolved_settings(splits, Recipe()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...data.examples import warn
 from ...data.splits import Splits
 from ...facets.facet import Facet
+from ...facets.knowing import has_only_shapes
 from ...facets.shapes import WORD_SHAPES
 from ..progress import say
 from .language import UNSPACED_LETTER, Language, is_telling, language_of, sampled_words
@@ -35,7 +36,7 @@ def coverage(facets: Sequence[Facet], words: Sequence[str]) -> float:
 
 def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
     words = [word for word in sampled_words(splits.present()["train"]) if is_telling(word)]
-    facets = [facet for facet in facets if facet.origin.get("source") != WORD_SHAPES]
+    facets = [facet for facet in facets if not has_only_shapes(facet)]
     if len(words) < _FEWEST_WORDS or not facets or not all(facet.words for facet in facets):  # one may only spell
         return
     share = coverage(facets, words)
