@@ -9,7 +9,9 @@ from ..data.examples import SINGLE_LABEL
 FIXED_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")  # of a preset that does not adapt
 _EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
-_DROPOUT_FROM_WORDS = {150_000: 0.2, 40_000: 0.3, 0: 0.45}  # less data is gone through more often
+# From so many labelled words on, a tagger's epochs and dropout under Muon. Less data is gone through more often.
+_FROM_WORDS = {150_000: (4, 0.2), 40_000: (8, 0.3), 0: (8, 0.45)}
+_WHEN_TAUGHT = (6, 0.3)  # beside the teacher's time, more epochs cost little
 
 
 class Preset(NamedTuple):
@@ -57,12 +59,13 @@ def _fast_tagger() -> Preset:
 
 def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
     """`fast` for a new LSTM tagger. Muon learns more in fewer and larger steps, and so a narrower LSTM will do."""
-    dropout = next(dropout for least, dropout in _DROPOUT_FROM_WORDS.items() if words >= least)
-    config = {"hidden_size": 192, "dropout": 0.3 if is_taught else dropout}
+    by_size = next(settings for least, settings in _FROM_WORDS.items() if words >= least)
+    epochs, dropout = _WHEN_TAUGHT if is_taught else by_size
+    config = {"hidden_size": 192, "dropout": dropout}
     arguments = {
         "learning_rate": 8e-3,
         "weight_decay": 0.1,
-        "num_train_epochs": 6 if is_taught else 4,  # beside the teacher's time, more epochs cost little
+        "num_train_epochs": epochs,
         "per_device_train_batch_size": 96,
     }
     tagger = tagger._replace(config=tagger.config | config, arguments=tagger.arguments | arguments)

@@ -21,6 +21,7 @@ from ...evaluation.scoring import gold_labels
 from ...files.hub import fetch_folder
 from ...files.workspace import is_main_process, read_json, replacing
 from .encoder import TeacherEncoder
+from .neighbours import with_votes_of_neighbours
 from .pieces import Text, text_windows
 from .targets import Targets
 from .teacher import Teacher, digest_of
@@ -89,6 +90,9 @@ class FrozenTeacher(Teacher):
     @torch.no_grad()
     def __call__(self, texts: Sequence[Text]) -> list[np.ndarray]:
         return list(self._head(self._features(texts)).numpy())
+
+    def reconsider(self, logits: list[np.ndarray]) -> list[np.ndarray]:
+        return with_votes_of_neighbours(logits) if isinstance(self.kind, SingleLabel) else logits
 
     def _features(self, texts: Sequence[Text]) -> Tensor:
         """A text's vector, or for a pair, both vectors and how they compare."""

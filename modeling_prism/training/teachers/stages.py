@@ -95,7 +95,8 @@ def teach(
     }
 
     if file is not None:
-        answers = translate(ask(teacher, raw.texts, answers_file, "Labelling"))
+        logits = ask(teacher, raw.texts, answers_file, "Labelling")
+        answers = translate(teacher.reconsider(logits))
         taught = as_taught(_dataset(raw.texts, answers, kind, teacher.kind), answers, teacher)
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)

@@ -43,6 +43,10 @@ class Teacher(ABC):
     def fit(self, train: Dataset, folder: Path) -> None:  # noqa: B027 - a ready teacher has nothing to do
         """Learn from the labelled data, or load from `folder` what an earlier run learned."""
 
+    def reconsider(self, logits: list[np.ndarray]) -> list[np.ndarray]:
+        """Its answers for the raw text, once it has seen all of them."""
+        return logits
+
     def passes_to_fit(self, examples: int, folder: Path) -> float:
         """The work that `fit` still has, as a number of forward passes over the training data."""
         return 0.0
