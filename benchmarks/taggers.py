@@ -28,7 +28,7 @@ RAW_TESTS = {"ncbi": "ncbi/test-raw.jsonl.gz"}  # as written, with character off
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
     "no-crf": {"crf": False},
-    "two-facets": {"facets": ENGLISH_FACETS[:2]},
+    "two-facets": {"facets": [*ENGLISH_FACETS[:2], "word-shapes"]},
 }
 
 

@@ -3,7 +3,7 @@
 Run: python benchmarks/teachers.py --data DATA [ROW ...] [--seeds N]    (finished runs and stages are skipped)
 
 The labelled examples are drawn at random from the training split, and its other texts are the raw text. One teacher
-serves all of a row's seeds. The rows with all labels take their raw text from Wikipedia, and a public teacher that was
+serves all of a row's seeds. The rows with all labels take 100,000 words of Wikipedia, and a public teacher that was
 fine-tuned on those labels. With the rows of CoNLL-2003, `--plot` draws docs/learning-curve.svg.
 """
 
@@ -20,7 +20,7 @@ CONLL = Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng
 NCBI = Files("ncbi/train.tsv.gz", "ncbi/dev.tsv.gz", "ncbi/test.tsv.gz")
 BANKING = Files("banking77/train-10-a-class.csv.gz", None, "banking77/test.csv.gz")
 SST2 = Files("sst2/sentiment-train.gz", "sst2/sentiment-dev.gz", "sst2/sentiment-test.gz")
-WIKIPEDIA = "corpus/wikipedia.txt.gz"
+WIKIPEDIA = "corpus/wikipedia.txt.gz,limit=100000"
 
 
 class Row(NamedTuple):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import TrainingArguments
 
+_GATES = 4  # an LSTM's matrix has a block of rows for each
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ_STEPS = 4
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that soon takes every singular value near 1
@@ -38,20 +39,24 @@ class MuonWithAdam(torch.optim.AdamW):
         state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
         nesterov = matrix.grad.lerp(state["momentum"], _MOMENTUM)
         matrix.mul_(1 - rate * weight_decay)
-        matrix.sub_(evened(nesterov), alpha=rate * _ADAM_SIZE * max(matrix.shape) ** 0.5)
+        # Each gate's rows are evened by themselves, where that makes the products smaller.
+        rows, columns = matrix.shape
+        blocks = nesterov.view(_GATES if rows < _GATES * columns else 1, -1, columns)
+        matrix.sub_(evened(blocks).reshape_as(matrix), alpha=rate * _ADAM_SIZE * max(blocks.shape[1:]) ** 0.5)
 
 
-def evened(matrix: Tensor) -> Tensor:
-    """With the same singular vectors, and singular values of roughly 1."""
-    if matrix.shape[0] < matrix.shape[1]:
-        return evened(matrix.T).T
+def evened(matrices: Tensor) -> Tensor:
+    """(matrices, rows, columns): each with the same singular vectors, and singular values of roughly 1."""
+    _, rows, columns = matrices.shape
+    if rows > columns:
+        return evened(matrices.mT).mT
     linear, cubic, quintic = _NEWTON_SCHULZ
-    matrix = matrix / matrix.norm().clamp(min=1e-12)
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrix.T @ matrix
-        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, matrix, polynomial, beta=linear)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices
 
 
 def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArguments) -> MuonWithAdam:

@@ -30,30 +30,34 @@ def optimizers(monkeypatch):
 def test_a_step_keeps_its_singular_vectors_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    result = left.T @ evened(left * torch.logspace(2, 0.3, 12) @ right) @ right.T
+    result = left.T @ evened((left * torch.logspace(2, 0.3, 12) @ right)[None])[0] @ right.T
     sizes = result.diagonal()
     assert torch.allclose(result, sizes.diag(), atol=1e-4) and sizes.min() > 0.6 and sizes.max() < 1.3
-    assert not evened(torch.zeros(shape)).any()
+    assert not evened(torch.zeros(1, *shape)).any()
 
 
-def test_it_steps_as_torchs_muon_and_adamw_do():
+@pytest.mark.parametrize(("columns", "blocks"), [(12, 1), (32, 4)], ids=["whole", "by gate"])
+def test_it_steps_as_torchs_muon_and_adamw_do(columns, blocks):
     torch.manual_seed(0)
-    start = [torch.randn(48, 12), torch.randn(5, 12)]
-    ours, theirs = ([torch.nn.Parameter(each.clone()) for each in start] for _ in range(2))
+    matrix, other = torch.randn(48, columns), torch.randn(5, 12)
+    our_matrix, our_other, their_other = (torch.nn.Parameter(each.clone()) for each in (matrix, other, other))
+    their_blocks = [torch.nn.Parameter(block.clone()) for block in matrix.chunk(blocks)]
     rates = {"lr": 0.05, "weight_decay": 0.1}
     optimizers = [
-        MuonWithAdam([{"params": ours[:1], "muon": True}, {"params": ours[1:]}], **rates),
-        torch.optim.Muon(theirs[:1], momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw", **rates),
-        torch.optim.AdamW(theirs[1:], **rates),
+        MuonWithAdam([{"params": [our_matrix], "muon": True}, {"params": [our_other]}], **rates),
+        torch.optim.Muon(their_blocks, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw", **rates),
+        torch.optim.AdamW([their_other], **rates),
     ]
     for _ in range(5):
-        for own, other in zip(ours, theirs, strict=True):
-            own.grad = torch.randn_like(own)
-            other.grad = own.grad.clone()
+        our_matrix.grad, our_other.grad = torch.randn_like(matrix), torch.randn_like(other)
+        their_other.grad = our_other.grad.clone()
+        for block, gradient in zip(their_blocks, our_matrix.grad.chunk(blocks), strict=True):
+            block.grad = gradient.clone()
         for optimizer in optimizers:
             optimizer.step()
-    assert (ours[0] - theirs[0]).norm() < 0.03 * (start[0] - theirs[0]).norm()  # torch's computes in bfloat16
-    assert torch.equal(ours[1], theirs[1])
+    theirs = torch.cat(their_blocks)
+    assert (our_matrix - theirs).norm() < 0.03 * (matrix - theirs).norm()  # torch's computes in bfloat16
+    assert torch.equal(our_other, their_other)
 
 
 @pytest.mark.parametrize(
