@@ -14,7 +14,7 @@ AVERAGE = {"methods": "average", "seeds": 1}
 
 
 def test_only_missing_and_damaged_runs_are_done_again(again, finished):
-    printed = again.compare("--dropout", 0.25, "--disable-tqdm", "true", seeds=[1, 2])  # a default, and no setting
+    printed = again.compare("--dropout", 0.45, "--disable-tqdm", "true", seeds=[1, 2])  # a default, and no setting
     assert "12 finished earlier, 0 to do" in printed.err
     assert (printed.out, again.results, again.report) == (finished.printed.out, finished.results, finished.report)
 
@@ -50,7 +50,7 @@ def test_a_change_is_noticed_and_nothing_is_replaced_unasked(again, finished, ch
 
 
 def test_a_setting_that_cannot_change_a_run_is_no_change(again):
-    harmless = {"max_grad_norm": 5, "weight_decay": 0, "per_device_eval_batch_size": 7, "beta": 0.001}
+    harmless = {"max_grad_norm": 5, "weight_decay": 0.1, "per_device_eval_batch_size": 7, "beta": 0.001}
     assert "1 finished earlier, 0 to do" in again.compare(**AVERAGE, **harmless).err
     assert "0 to do" in again.compare(methods=["concat", "dme"], embedding_dim=4, seeds=1).err
     assert "differs in: embedding_dim" in again.compare(**AVERAGE, embedding_dim=4).err
