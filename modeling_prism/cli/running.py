@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import gc
 import io
 import json
 import os
@@ -11,6 +12,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ..core.errors import InputError, naming_flags, printable
+
+# At the usual 700, searching the objects of torch and transformers for cycles takes a twentieth of a training run.
+_OBJECTS_A_COLLECTION = 50_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,7 +36,8 @@ def hyphenated(argv: Sequence[str] | None) -> list[str]:
 
 def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
     """The exit status. A user's mistake gives one message and the status 2."""
-    usual_format = warnings.formatwarning
+    usual_format, usual_thresholds = warnings.formatwarning, gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {_printable_lines(message)}\n"
     _never_fail_to_encode()
     try:
@@ -51,6 +56,7 @@ def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namesp
         return 130
     finally:
         warnings.formatwarning = usual_format
+        gc.set_threshold(*usual_thresholds)
     return 0
 
 

@@ -75,8 +75,15 @@ class FrozenTable(nn.Module):
         """The mean (len(counts), dim) of each word's pieces. A word without pieces gets zeros: the centre."""
         if not len(rows):
             return self.centre.new_zeros((len(counts), len(self.centre)), dtype=torch.float32)
-        every = torch.arange(len(rows), device=rows.device)
-        return nn.functional.embedding_bag(every, self.take(rows), counts.cumsum(0) - counts, mode="mean")
+        starts = counts.cumsum(0) - counts
+        if self.values.dtype != torch.float32:
+            every = torch.arange(len(rows), device=rows.device)
+            return nn.functional.embedding_bag(every, self.take(rows), starts, mode="mean")
+        # Rows in float32 are summed where they lie, and weighted sums are several times as fast as torch's means.
+        shares = counts.reciprocal().repeat_interleave(counts).float()
+        means = nn.functional.embedding_bag(rows, self.values, starts, mode="sum", per_sample_weights=shares)
+        means[counts == 0] = self.centre.float()
+        return means.sub_(self.centre).mul_(self.spec["scale"])
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Adopt the loaded tensors. The usual copy would write into a facet's array or a read-only map."""

@@ -73,7 +73,7 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
     ]
     betas = arguments.adam_beta1, arguments.adam_beta2
     # Each group has its own rate, but schedulers measure their final rate against this one.
-    return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon)
+    return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon, fused=True)
 
 
 def _adam_rate(name: str) -> float:
