@@ -1,6 +1,8 @@
 """What runs a network for `Predictor`. To add an engine, subclass `Engine` and name it in loading.py."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +27,10 @@ class Engine(ABC):
             words: those of all texts, one text after another.
             lengths: (texts, 2) the number of words in each text and in its second part, if it is a pair.
         """
+
+    def prepare(self, words: list[str], lengths: np.ndarray) -> Callable[[], np.ndarray]:
+        """Do the part of `scores` that needs the GIL, and return the rest, which another thread may run."""
+        return partial(self.scores, words, lengths)
 
     def decode(self, scores: np.ndarray, lengths: np.ndarray) -> Any:
         return self.kind.decode(scores, lengths)

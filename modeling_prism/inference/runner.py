@@ -1,7 +1,7 @@
 """From texts to answers with a loaded engine: cutting into words, batching, and threads."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any
@@ -68,7 +68,7 @@ class Runner:
         return answers
 
     def answer(self, text: SplitText, options: AnswerOptions) -> Answer:
-        batch, decoded = self._decode([text])
+        batch, decoded = self._prepare([text])()
         return self.kind.answers(decoded, batch, options)[0]
 
     def batches(self, texts: Iterable[SplitText]) -> Iterator[_Batch]:
@@ -84,31 +84,40 @@ class Runner:
 
     def scores(self, batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
         """The network's raw scores, and the number of words in each first text."""
-        words: list[str] = []
-        lengths: list[int] = []
-        for text in batch:
-            words += text.words
-            words += text.second
-            lengths += (len(text.words), len(text.second))
-        both_lengths = np.array(lengths, dtype=np.int64).reshape(-1, 2)
-        return self.engine.scores(words, both_lengths), both_lengths[:, 0]
+        words, lengths = _flattened(batch)
+        return self.engine.scores(words, lengths), lengths[:, 0]
 
-    def _decode(self, batch: _Batch) -> tuple[_Batch, Any]:
-        return batch, self.engine.decode(*self.scores(batch))
+    def _prepare(self, batch: _Batch) -> Callable[[], tuple[_Batch, Any]]:
+        """The work that is left until the batch has its decoded scores."""
+        words, lengths = _flattened(batch)
+        scores = self.engine.prepare(words, lengths)
+        return lambda: (batch, self.engine.decode(scores(), lengths[:, 0]))
 
     def _decoded(self, batches: Iterator[_Batch]) -> Iterator[tuple[_Batch, Any]]:
         """Each batch with its decoded scores, in order."""
         first_two = list(islice(batches, 2))
-        batches = chain(first_two, batches)
+        jobs = map(self._prepare, chain(first_two, batches))
         if self.engine.threads == 1 or len(first_two) < 2:
-            yield from map(self._decode, batches)
+            yield from (job() for job in jobs)
             return
+        # All work on words stays in this thread: Python objects that pass between cores cost more than threads gain.
         # The pool lasts for one call, so a fork never inherits one.
         with ThreadPoolExecutor(self.engine.threads) as pool:
             running: deque[Future[tuple[_Batch, Any]]] = deque()
-            for batch in batches:
-                running.append(pool.submit(self._decode, batch))
+            for job in jobs:
+                running.append(pool.submit(job))
                 if len(running) > self.engine.threads:
                     yield running.popleft().result()
             for future in running:
                 yield future.result()
+
+
+def _flattened(batch: _Batch) -> tuple[list[str], np.ndarray]:
+    """The words and the lengths, as `Engine.scores` takes them."""
+    words: list[str] = []
+    lengths: list[int] = []
+    for text in batch:
+        words += text.words
+        words += text.second
+        lengths += (len(text.words), len(text.second))
+    return words, np.array(lengths, dtype=np.int64).reshape(-1, 2)

@@ -2,6 +2,7 @@
 
 from array import array
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from ...core.tables import Table
 from ...core.words import check_fallbacks
 from ...files.saved_model import SavedModel
 from . import compiled
+
+
+class TableRows(NamedTuple):
+    """Where the vectors of some words are."""
+
+    size: int  # the number of words
+    words: np.ndarray | None  # in the word table, or -1. None for a model of pieces alone
+    pieces: "list[tuple[array[int], array[int]]]"  # for each piece table, all words' rows, and how many each has
 
 
 class NativeEmbedding:
@@ -32,25 +41,29 @@ class NativeEmbedding:
             hashes=False,
         )
 
-    def __call__(self, words: list[str]) -> np.ndarray:
-        """(words, dim) in float32."""
-        vectors = np.zeros((len(words), self.dim), dtype=np.float32)
-        self._add_word_rows(words, vectors)
-        for (table, start), bags in zip(self._piece_tables, self._lookup.pieces(words), strict=True):
-            # For the word or two that one sentence brings, NumPy's arrays take several times as long to make.
-            rows, counts = array("q", chain.from_iterable(bags)), array("q", map(len, bags))
-            compiled.add_means(table, rows, counts, vectors, start)
-        return vectors
-
-    def _add_word_rows(self, words: list[str], vectors: np.ndarray) -> None:
-        if not len(self._word_table[0]):  # a model of pieces alone
-            vectors[:] = self._unknown
-            return
+    def rows(self, words: list[str]) -> TableRows:
+        # For the word or two that one sentence brings, NumPy's arrays take several times as long to make.
+        pieces = [
+            (array("q", chain.from_iterable(bags)), array("q", map(len, bags))) for bags in self._lookup.pieces(words)
+        ]
+        if not len(self._word_table[0]):
+            return TableRows(len(words), None, pieces)
         # A word that is listed under another spelling has that spelling's id in its bag.
         word_ids = [bag[0] if bag else word_id for word_id, bag in map(self._lookup.listed, words)]
-        rows = self._word_rows[word_ids]
-        vectors[rows < 0] = self._unknown
-        compiled.add_means(self._word_table, rows, np.ones_like(rows), vectors, self._word_start)  # passes over -1
+        return TableRows(len(words), self._word_rows[word_ids], pieces)
+
+    def vectors(self, rows: TableRows) -> np.ndarray:
+        """(words, dim) in float32."""
+        vectors = np.zeros((rows.size, self.dim), dtype=np.float32)
+        if rows.words is None:
+            vectors[:] = self._unknown
+        else:
+            vectors[rows.words < 0] = self._unknown
+            one_each = np.ones_like(rows.words)
+            compiled.add_means(self._word_table, rows.words, one_each, vectors, self._word_start)  # passes over -1
+        for (table, start), (piece_rows, counts) in zip(self._piece_tables, rows.pieces, strict=True):
+            compiled.add_means(table, piece_rows, counts, vectors, start)
+        return vectors
 
 
 def _arrays(table: Table) -> tuple[np.ndarray, np.ndarray | None]:

@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,10 @@ from ...core.words import plain_spelling, word_hash
 from ...files.saved_model import SavedModel
 from ..engine import Engine
 from . import compiled
-from .embedding import NativeEmbedding
+from .embedding import NativeEmbedding, TableRows
 from .heads import NativeHead, TaggerHead, text_head
 from .layers import NativeLstm, chosen_kernel, quantised
-from .word_store import WordStore, WordStores
+from .word_store import Found, WordStores
 
 
 class NativeEngine(Engine):
@@ -43,7 +45,17 @@ class NativeEngine(Engine):
         self._stores = WordStores(self._lstm.product_width, summand_width)
 
     def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
-        store, slots = self._stores.find(words, self._fill)
+        return self.prepare(words, lengths)()
+
+    def prepare(self, words: list[str], lengths: np.ndarray) -> Callable[[], np.ndarray]:
+        found = self._stores.find(words)
+        new_rows = self._embedding.rows(list(found.new)) if found.new else None
+        return partial(self._scores, found, new_rows, lengths)
+
+    def _scores(self, found: Found, new_rows: TableRows | None, lengths: np.ndarray) -> np.ndarray:
+        if new_rows is not None:
+            self._fill(found, new_rows)
+        store, slots, _ = found
         states = self._lstm(store.products, slots, lengths.ravel())
         return self._head(states, store, slots, lengths)
 
@@ -54,8 +66,10 @@ class NativeEngine(Engine):
         compiled.viterbi(self._chain, scores, np.ascontiguousarray(lengths), *best)
         return best
 
-    def _fill(self, store: WordStore, words: list[str], slots: np.ndarray) -> None:
-        vectors = self._embedding(words)
+    def _fill(self, found: Found, new_rows: TableRows) -> None:
+        store, _, new = found
+        slots = np.array(list(new.values()), dtype=np.int64)
+        vectors = self._embedding.vectors(new_rows)
         rows = quantised(vectors)
         assert rows.scales is not None and store.summands.scales is not None
         if not math.isfinite(sum(rows.scales.tolist())):  # the tables are too large to check on loading
@@ -64,7 +78,8 @@ class NativeEngine(Engine):
         if self._head.takes_summands:
             store.summands.values[slots], store.summands.scales[slots] = quantised(self._head.summands(vectors))
         if self.spec.documents:
-            store.hashes[slots] = [word_hash(plain_spelling(word)) for word in words]
+            store.hashes[slots] = [word_hash(plain_spelling(word)) for word in new]
+        store.add(new)
 
 
 def _task_spec(saved: SavedModel) -> TaskSpec:

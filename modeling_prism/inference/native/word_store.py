@@ -4,9 +4,9 @@ A store only grows: a slot is taken in one step, filled, and only then listed un
 whole, and lives on until the last batch that reads it has ended. Having no lock, it also survives a fork.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,24 +33,33 @@ class WordStore:
         self.summands = Rows.empty(capacity, summand_width)
         self.hashes = np.empty(capacity, dtype=np.int64)
 
+    def add(self, slots: dict[str, int]) -> None:
+        """List these words, whose slots have been filled."""
+        self.slots.update({word: slot for word, slot in slots.items() if len(word) <= _LONGEST_LISTED})
+
+
+class Found(NamedTuple):
+    """A store with a slot for each of some words. The slots of the `new` ones have yet to be filled and added."""
+
+    store: WordStore
+    slots: np.ndarray
+    new: dict[str, int]
+
 
 class WordStores:
-    """Finds words in the current store, and has `fill(store, words, slots)` compute those that it lacks."""
+    """Finds words in the current store, and takes slots for those that it lacks."""
 
     def __init__(self, product_width: int, summand_width: int) -> None:
         self._widths = product_width, summand_width
         self._capacity = max(1, STORE_BYTES // (2 * sum(self._widths) + _BYTES_BESIDE_ARRAYS))
         self._current = WordStore(self._capacity, *self._widths)
 
-    def find(
-        self, words: list[str], fill: Callable[[WordStore, list[str], np.ndarray], None]
-    ) -> tuple[WordStore, np.ndarray]:
-        """A store that has all these words, and the slot of each."""
+    def find(self, words: list[str]) -> Found:
         store = self._current
         slots: list[Any] = list(map(store.slots.get, words))
         missing: Sequence[int] = [place for place, slot in enumerate(slots) if slot is None]
         if not missing:
-            return store, np.array(slots, dtype=np.int64)
+            return Found(store, np.array(slots, dtype=np.int64), {})
 
         new = list({words[place]: None for place in missing})
         taken = list(islice(store.free, len(new)))
@@ -62,11 +71,7 @@ class WordStores:
             if len(new) <= self._capacity:  # or it serves this batch alone
                 self._current = store
 
-        fill(store, new, np.array(taken, dtype=np.int64))
         new_slots = dict(zip(new, taken, strict=True))
-        for word, slot in new_slots.items():
-            if len(word) <= _LONGEST_LISTED:
-                store.slots[word] = slot
         for place in missing:
             slots[place] = new_slots[words[place]]
-        return store, np.array(slots, dtype=np.int64)
+        return Found(store, np.array(slots, dtype=np.int64), new_slots)
