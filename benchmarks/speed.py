@@ -42,6 +42,7 @@ BANKING = "banking77/train-10-a-class.csv.gz"
 MINILM = "MiniLM-L6, int8 ONNX"
 MINILM_BATCH_SIZES = (4, 16)  # one for each round; larger ones are slower on one thread
 SINGLE_ROUNDS = 6  # each lasts under a second, so one of them says little
+THREAD_ROUNDS = 4
 SENTENCE_END = re.compile(r"(?<=[a-z)][.?!]) (?=[A-Z])")
 
 
@@ -110,6 +111,14 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
+def gain_of_two_threads(folder: Path, texts: list[str]) -> float:
+    watch = Stopwatch()
+    for _ in range(THREAD_ROUNDS):
+        watch.time("million", "one", Predictor(folder, threads=1), texts)
+        watch.time("million", "two", Predictor(folder, threads=2), texts)
+    return watch.best["million"]["two"] / watch.best["million"]["one"]
+
+
 def first_answer_seconds(folder: Path) -> float:
     """Of a whole `prism predict` process."""
     command = [sys.executable, "-m", "modeling_prism", "predict", folder]
@@ -160,7 +169,6 @@ def main() -> None:
     for batch_size in MINILM_BATCH_SIZES:
         watch.time("million", "fast", Predictor(fast, threads=1), million)
         watch.time("million", MINILM, partial(minilm, batch_size=batch_size), million[::100])
-        watch.time("million", "fast, two threads", Predictor(fast, threads=2), million)
         if chosen_kernel().startswith("avx512"):
             with patch.dict(os.environ, {KERNEL_VARIABLE: "avx2"}):
                 watch.time("million", "fast, avx2 kernel", Predictor(fast, threads=1), million)
@@ -192,6 +200,7 @@ def main() -> None:
     results = {
         "kernel": chosen_kernel(),
         "workloads": workloads,
+        "two_threads_times_one": round(gain_of_two_threads(fast, million), 2),
         "one_sentence_ms": {
             name: round(1000 * sentence_words / each, 3) for name, each in watch.best["single"].items()
         },

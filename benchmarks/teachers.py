@@ -4,7 +4,8 @@ Run: python benchmarks/teachers.py --data DATA [ROW ...] [--seeds N]    (finishe
 
 The labelled examples are drawn at random from the training split, and its other texts are the raw text. One teacher
 serves all of a row's seeds. The rows with all labels take 100,000 words of Wikipedia, and a public teacher that was
-fine-tuned on those labels. With the rows of CoNLL-2003, `--plot` draws docs/learning-curve.svg.
+fine-tuned on those labels. With the rows of CoNLL-2003, `--plot` draws docs/learning-curve.svg, and needs
+matplotlib.
 """
 
 import json

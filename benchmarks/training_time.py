@@ -2,15 +2,19 @@
 
 Run: python benchmarks/training_time.py --data DATA --baseline CHECKOUT
 
-Each time is that of the whole command, with the facets already downloaded. Run it on an idle machine. A finished run
-is not repeated: delete RUNS/training-time to measure again.
+Each time is that of the whole command, with the facets already downloaded. The two take turns, with three seeds, and
+the figures are means. Run it on an idle machine. A finished run is not repeated: delete RUNS/training-time to
+measure again.
 """
 
 from pathlib import Path
+from statistics import fmean
 
 from common import ONE_THREAD, ROOT, arguments, save, trained
 
 FILES = {"train": "eng.train.gz", "validation": "eng.testa.gz", "test": "eng.testb.gz"}
+SEEDS = (42, 0, 1)  # the first is the default
+FIGURES = ("cpu_seconds", "eval_f1", "test_f1")
 
 
 def main() -> None:
@@ -21,11 +25,18 @@ def main() -> None:
     runs.mkdir(parents=True, exist_ok=True)
     flags = [word for split, name in FILES.items() for word in (f"--{split}-file", args.data / "conll2003" / name)]
 
-    results = {}
-    for name, checkout in (("now", ROOT), ("baseline", args.baseline.resolve())):
-        # PYTHONSAFEPATH keeps the current folder's package from hiding the checkout's.
-        record = trained(runs / name, *flags, env=ONE_THREAD | {"PYTHONPATH": str(checkout), "PYTHONSAFEPATH": "1"})
-        results[name] = {key: record[key] for key in ("cpu_seconds", "eval_f1", "test_f1")}
+    checkouts = {"now": ROOT, "baseline": args.baseline.resolve()}
+    records: dict[str, list[dict[str, float]]] = {name: [] for name in checkouts}
+    for seed in SEEDS:
+        for name, checkout in checkouts.items():
+            # PYTHONSAFEPATH keeps the current folder's package from hiding the checkout's.
+            env = ONE_THREAD | {"PYTHONPATH": str(checkout), "PYTHONSAFEPATH": "1"}
+            record = trained(runs / f"{name}-{seed}", *flags, "--seed", seed, env=env)
+            records[name].append({key: record[key] for key in FIGURES})
+    results = {
+        name: {key: round(fmean(record[key] for record in each), 4) for key in FIGURES} | {"seeds": each}
+        for name, each in records.items()
+    }
     ratio = results["now"]["cpu_seconds"] / results["baseline"]["cpu_seconds"]
     save("training_time", {**results, "ratio": round(ratio, 3)})
 
