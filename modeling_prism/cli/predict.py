@@ -57,8 +57,6 @@ def add_model_arguments(parser: argparse.ArgumentParser, model_count: Any = None
 
 
 def load_predictor(args: argparse.Namespace) -> tuple["Predictor", "AnswerOptions"]:
-    if args.threads and args.threads > 0:
-        os.environ.setdefault("RAYON_NUM_THREADS", str(args.threads))  # the piece tokenizers' threads
     from ..inference.predictor import Predictor, answer_options
 
     predictor = Predictor(

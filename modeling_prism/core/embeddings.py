@@ -80,7 +80,7 @@ class FrozenTable(nn.Module):
             every = torch.arange(len(rows), device=rows.device)
             return nn.functional.embedding_bag(every, self.take(rows), starts, mode="mean")
         # Rows in float32 are summed where they lie, and weighted sums are several times as fast as torch's means.
-        shares = counts.reciprocal().repeat_interleave(counts).float()
+        shares = counts.float().reciprocal().repeat_interleave(counts)
         means = nn.functional.embedding_bag(rows, self.values, starts, mode="sum", per_sample_weights=shares)
         means[counts == 0] = self.centre.float()
         return means.sub_(self.centre).mul_(self.spec["scale"])

@@ -100,7 +100,7 @@ class Runner:
         if self.engine.threads == 1 or len(first_two) < 2:
             yield from (job() for job in jobs)
             return
-        # All work on words stays in this thread: Python objects that pass between cores cost more than threads gain.
+        # Words are looked up in this thread: Python objects that pass between cores cost more than threads gain.
         # The pool lasts for one call, so a fork never inherits one.
         with ThreadPoolExecutor(self.engine.threads) as pool:
             running: deque[Future[tuple[_Batch, Any]]] = deque()

@@ -72,8 +72,10 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
         for (muon, rate, decay), weights in alike.items()
     ]
     betas = arguments.adam_beta1, arguments.adam_beta2
+    # A fused optimiser is itself left to skip a step whose float16 gradients overflowed, which Muon's part does not.
+    fused = not arguments.fp16
     # Each group has its own rate, but schedulers measure their final rate against this one.
-    return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon, fused=True)
+    return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon, fused=fused)
 
 
 def _adam_rate(name: str) -> float:

@@ -128,7 +128,7 @@ def test_threads_share_a_predictor_whose_store_keeps_filling(tagger, monkeypatch
     jobs = [[f"Ana w{rng.randrange(200)} met v{rng.randrange(200)}" for _ in range(size)] for size in [1, 5, 60] * 40]
     expected = list(map(Predictor(tagger), jobs))
     monkeypatch.setattr(word_store, "STORE_BYTES", 30_000)
-    predictor, interval = Predictor(tagger), sys.getswitchinterval()
+    predictor, interval = Predictor(tagger, threads=3, batch_size=7), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(6) as pool:

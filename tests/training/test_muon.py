@@ -3,12 +3,13 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from transformers import TrainingArguments
 
 from modeling_prism import InputError, train
 from modeling_prism.comparison.fingerprints import changed_settings
 from modeling_prism.data.splits import DataSource, load_splits
 from modeling_prism.training.fitting import resolved_settings
-from modeling_prism.training.muon import MuonWithAdam, evened
+from modeling_prism.training.muon import MuonWithAdam, evened, muon_optimizer
 from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.trainer import PrismTrainer
 
@@ -101,3 +102,13 @@ def test_a_run_with_adam_is_not_taken_for_one_with_muon(tagging, monkeypatch):
     with pytest.raises(InputError, match=r"another run \(it differs in: optim\)"):
         train(**tagging, max_steps=2)
     assert "optim" in changed_settings(with_adam, resolved_settings(splits, Recipe()))
+
+
+def test_a_step_whose_float16_gradients_overflow_is_skipped(tmp_path):
+    model = torch.nn.ModuleDict({"encoder": torch.nn.ModuleDict({"lstm": torch.nn.LSTM(4, 4)})})
+    before = [weight.detach().clone() for weight in model.parameters()]
+    optimizer = muon_optimizer(model, [], TrainingArguments(tmp_path, fp16=True))
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(torch.inf * sum(weight.sum() for weight in model.parameters())).backward()
+    scaler.step(optimizer)
+    assert all(map(torch.equal, model.parameters(), before))

@@ -41,7 +41,7 @@ _POOLING_FILE = "1_Pooling/config.json"
 class FrozenTeacher(Teacher):
     encoder: TeacherEncoder
     fitting = "frozen"
-    temperature = 1.0  # the penalty keeps its probabilities soft already
+    temperature = 1.0  # the penalty keeps it from being overconfident
 
     def __init__(self, source: str | os.PathLike[str], kind: TaskKind, train: Dataset) -> None:
         self.encoder, self.kind = TeacherEncoder(source, AutoModel), kind
