@@ -20,6 +20,7 @@ from modeling_prism.training.defaults.facets import ENGLISH_FACETS
 
 DATA_SETS = {
     "conll2003": Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz"),
+    "conll2003-without-validation": Files("conll2003/eng.train.gz", None, "conll2003/eng.testb.gz"),  # as in the README
     "ncbi": Files("ncbi/train.tsv.gz", "ncbi/dev.tsv.gz", "ncbi/test.tsv.gz"),
     "wnut17": Files("wnut17/train.conll.gz", "wnut17/dev.conll.gz", "wnut17/test.conll.gz"),
     "chinese": Files("uner-chinese/train.iob2.gz", "uner-chinese/dev.iob2.gz", "uner-chinese/test.iob2.gz"),
