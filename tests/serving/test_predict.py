@@ -124,8 +124,8 @@ def test_any_label_and_text_reach_a_cp1252_console_as_json(tmp_path, monkeypatch
 @pytest.mark.parametrize("model", ["text", "pair"])
 def test_the_command_runs_no_empty_text_of_its_own(models, predict, monkeypatch, model):
     """One crashes ONNX Runtime before 1.28, with a classifier that release 0.1 exported."""
-    batches, scores = [], Runner.scores
-    monkeypatch.setattr(Runner, "scores", lambda runner, batch: batches.append(batch) or scores(runner, batch))
+    batches, prepare = [], Runner._prepare
+    monkeypatch.setattr(Runner, "_prepare", lambda runner, batch: batches.append(batch) or prepare(runner, batch))
     assert predict(models[model], b"Ana\tflew\n")[0] == 0
     assert batches and all(text.words and (text.second or model == "text") for batch in batches for text in batch)
 
