@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from common import machine
+
 from modeling_prism import train
 
 
@@ -30,7 +32,7 @@ def train_once(folder: Path, **keywords: Any) -> dict[str, Any]:
 
 
 def over_seeds(runs: Sequence[dict[str, Any]], metrics: Sequence[str]) -> dict[str, Any]:
-    """Each metric's mean as a percentage, and each seed's figures."""
+    """Each metric's mean as a percentage, and each seed's figures. Rows of one table may come from several machines."""
     means = {name: round(100 * fmean(run[name] for run in runs), 2) for name in metrics}
     each = [{name: round(100 * run[name], 2) for name in metrics} | {"cpu_seconds": run["cpu_seconds"]} for run in runs]
-    return means | {"seeds": each}
+    return means | {"machine": machine(), "seeds": each}
