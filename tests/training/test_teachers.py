@@ -14,6 +14,7 @@ from modeling_prism.data.splits import Splits
 from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.teachers import choosing, fine_tuning, teach
 from modeling_prism.training.teachers.choosing import ready_teacher
+from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
 from modeling_prism.training.teachers.ready import TransformerTeacher
 
@@ -254,7 +255,11 @@ def test_a_mistake_is_refused_before_the_teacher_starts(lesson, tmp_path, change
     assert not lesson["output_dir"].exists()
 
 
-def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(lesson, tmp_path, monkeypatch, capsys, quick_fitting):
+@pytest.mark.parametrize("is_slow", [False, True])  # a slow one reads in int8, where the processor suits that
+def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(
+    is_slow, lesson, tmp_path, monkeypatch, capsys, quick_fitting
+):
+    monkeypatch.setattr(TeacherEncoder, "is_slow", is_slow)
     monkeypatch.setattr(choosing, "language_of", lambda train: "toy")
     monkeypatch.setitem(choosing.ENCODERS, "toy", str(bare_encoder(tmp_path / "encoder")))
     with lesson["test_file"].open("a") as file:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from transformers import AutoTokenizer
 from ...core.errors import InputError
 from ...core.tables import chunks
 from ...inference.torch_engine import quiet_transformers
+from .int8 import has_int8, in_int8
 from .pieces import PieceWindow
 
 _LONGEST = 512  # pieces, for a model that states no limit
@@ -19,6 +21,7 @@ _LONGEST = 512  # pieces, for a model that states no limit
 _CPU_BATCH, _GPU_BATCH = 1024, 16384
 _BFLOAT16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
 _SMALL_PARAMETERS = 30_000_000  # in the layers: MiniLM has 11 to 21 million, and BERT-base 85
+_SAMPLED_PIECES = 250
 
 
 class TeacherEncoder:
@@ -62,12 +65,27 @@ class TeacherEncoder:
             return any(capabilities.get(name) for name in _BFLOAT16_INSTRUCTIONS)
         return self.model.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
+    @property
+    def reads_in_int8(self) -> bool:
+        """It changes about one tag in a thousand, which is worth it only for a slow model."""
+        return self.is_slow and not self.has_bfloat16 and has_int8()
+
+    @cached_property
+    def _reader(self) -> Any:
+        """The model to run, with the weights that it has at the first call."""
+        if not self.reads_in_int8:
+            return self.model
+        # An even sample of the vocabulary suits any language, and is the same when a run resumes.
+        pieces = np.linspace(0, len(self.tokenizer) - 1, _SAMPLED_PIECES, dtype=int)
+        text = self.tokenizer.decode(pieces.tolist(), skip_special_tokens=True)
+        return in_int8(self.model, self.tokenizer(text, truncation=True, max_length=self.longest, return_tensors="pt"))
+
     def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
-        return self._run(windows, lambda inputs: self.model(**inputs).logits)
+        return self._run(windows, lambda inputs: self._reader(**inputs).logits)
 
     def states(self, windows: Sequence[PieceWindow], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
         """(windows, width). `pool` makes one vector from each window's last layer, given (batch, pieces, width)."""
-        return np.stack(self._run(windows, lambda inputs: pool(self.model.base_model(**inputs).last_hidden_state)))
+        return np.stack(self._run(windows, lambda inputs: pool(self._reader.base_model(**inputs).last_hidden_state)))
 
     @torch.inference_mode()
     def _run(self, windows: Sequence[PieceWindow], forward: Callable[[dict[str, Any]], Any]) -> list[np.ndarray]:

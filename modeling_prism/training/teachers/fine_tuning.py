@@ -40,6 +40,7 @@ _USUAL_STEPS = 250  # about what an encoder needs to settle on a thousand exampl
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
 _MOST_CPU_STEPS = 2000  # about an hour and a half of one core, for short texts
 _PASSES_A_STEP = 3.0  # a training step takes as long as so many forward passes
+_INT8_SPEED_UP = 1.7  # of a forward pass. Training has none
 _STEPS_A_CHECKPOINT = 100
 _SEED = 0  # the same for every --seed, so that one teacher serves them all
 
@@ -74,7 +75,8 @@ class FineTunedTeacher(TransformerTeacher):
             return 0.0
         checkpoint = _last_checkpoint(folder / "unfinished")
         steps_left = self._steps(examples) - (0 if checkpoint is None else _step_of(checkpoint))
-        return _PASSES_A_STEP * steps_left / math.ceil(examples / BATCH_SIZE)
+        passes_a_step = _PASSES_A_STEP * (_INT8_SPEED_UP if self.encoder.reads_in_int8 else 1)
+        return passes_a_step * steps_left / math.ceil(examples / BATCH_SIZE)
 
     def _steps(self, examples: int) -> int:
         steps_an_epoch = math.ceil(examples / BATCH_SIZE)
