@@ -40,11 +40,23 @@ def test_the_largest_products_do_not_overflow_and_zeros_stay_zeros():
     torch.testing.assert_close(Int8Linear(linear, torch.zeros(64))(states), linear(states))
 
 
+@torch.no_grad()
+def test_dimensions_that_were_silent_in_the_sample_do_not_drown_the_rest():
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(64, 48)
+    sample, states = torch.randn(2, 20, 64).relu()
+    sample[:, 10:] = 0
+
+    assert relative_error(Int8Linear(linear, sample)(states), linear(states)) < 0.03
+
+
 @pytest.mark.parametrize("architecture", ["bert", "roberta", "distilbert", "albert", "mpnet", "modernbert"])
 def test_a_slow_teacher_answers_nearly_as_in_float32_and_the_same_in_any_batch(architecture, tmp_path, monkeypatch):
     pieces = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
     vocabulary = {piece: row for row, piece in enumerate(pieces)}
-    transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(tmp_path)
+    tokenizer = transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False)
+    tokenizer.add_tokens(["<ent>"])  # which the model has no row for
+    tokenizer.save_pretrained(tmp_path)
     sizes = {"hidden_size": 32, "num_attention_heads": 1, "num_hidden_layers": 2, "intermediate_size": 32}
     config = transformers.AutoConfig.for_model(architecture, vocab_size=len(pieces), pad_token_id=1, **sizes)
     torch.manual_seed(0)

@@ -76,7 +76,8 @@ class TeacherEncoder:
         if not self.reads_in_int8:
             return self.model
         # An even sample of the vocabulary suits any language, and is the same when a run resumes.
-        pieces = np.linspace(0, len(self.tokenizer) - 1, _SAMPLED_PIECES, dtype=int)
+        embedded = min(len(self.tokenizer), len(self.model.get_input_embeddings().weight))
+        pieces = np.linspace(0, embedded - 1, _SAMPLED_PIECES, dtype=int)
         text = self.tokenizer.decode(pieces.tolist(), skip_special_tokens=True)
         return in_int8(self.model, self.tokenizer(text, truncation=True, max_length=self.longest, return_tensors="pt"))
 

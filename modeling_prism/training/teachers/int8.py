@@ -46,7 +46,8 @@ class Int8Linear(nn.Module):
         # A few dimensions are always far larger than the rest, which would round to nothing beside them.
         # SmoothQuant (Xiao et al., 2023) moves half of that excess into the weights.
         peaks = sample.abs().reshape(-1, linear.in_features).amax(dim=0)
-        self._smoothing = (peaks / peaks.median().clamp_min(_TINY)).clamp_min(1).sqrt()
+        usual = peaks[peaks > _TINY].median().nan_to_num(1.0)  # after a ReLU, most may never have fired
+        self._smoothing = (peaks / usual).clamp_min(1).sqrt()
         integers, scales = _rounded(linear.weight.detach() * self._smoothing, _LARGEST_WEIGHT)
         self._packed = torch.ops.onednn.qlinear_prepack(integers.to(torch.int8), None)
         self._scales = scales.flatten()
