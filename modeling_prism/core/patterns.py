@@ -71,6 +71,7 @@ def build_pattern(
     clitics: bool = True,
     apostrophes: bool = True,
     abbreviations: bool = True,
+    initials: bool = False,
     elisions: bool = False,
     handles: bool = False,
     documents: bool = False,
@@ -83,6 +84,7 @@ def build_pattern(
         clitics: cut `do|n't` and `John|'s`.
         apostrophes: keep `O'Neil` and `AT&T` whole.
         abbreviations: keep the full stops of `U.S.` and `Mr.`.
+        initials: keep the full stop of a single letter, as in `John F. Kennedy`.
         elisions: cut after an apostrophe, as in `l'|homme`.
         handles: keep `@name` and `#tag` whole.
         documents: make each line break a word.
@@ -101,6 +103,8 @@ def build_pattern(
         rules.append(f"(?<!{_LETTER})[@#]{_LETTER}+")
     if abbreviations:
         rules.append(rf"(?:(?:[A-Za-z]\.){{2,12}}|(?:{ABBREVIATIONS})\.)(?!{_LETTER})")
+    if initials:
+        rules.append(rf"[\p{{Lu}}\p{{Ll}}](?>(?:\p{{M}}|{_GLUE})*)\.(?!{_LETTER}|\.)")
     if numbers:
         compound = f"(?:[{HYPHENS}]{_LETTER}+)*" if hyphens else ""
         rules.append(rf"\d+(?:[.,:/]\d+)+{_LETTER}*{compound}")

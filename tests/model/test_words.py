@@ -28,7 +28,7 @@ OURS = [
     patterns.SPACE_PATTERN,
     patterns.DOCUMENT_SPACE_PATTERN,
     patterns.CHARACTER_PATTERN,
-    build_pattern(elisions=True, handles=True, documents=True),
+    build_pattern(initials=True, elisions=True, handles=True, documents=True),
     build_pattern(hyphens=False, numbers=False, clitics=False, apostrophes=False, abbreviations=False),
 ]
 PARTS = [*"  aAn1'’t.,)-@#:/_\t\n\xa0\xad\u0301\u0600\u200b\u200d\ufe0f東🙂🇫🇷", "Mr", "www", ".org"]
@@ -98,12 +98,19 @@ def test_the_default_pattern(text, expected):
         ({"apostrophes": False}, "O'Neil Li's", "O ' Neil Li 's"),
         ({"apostrophes": False, "clitics": False}, "Crohn's", "Crohn ' s"),
         ({"abbreviations": False}, "Mr. U.S.", "Mr . U . S ."),
+        (
+            {"initials": True},
+            "(F. Li v. É. Zola) J.K. it's. A.b B... 3.",
+            "( F. Li v. É. Zola ) J.K. it 's . A . b B ... 3 .",
+        ),
         ({"elisions": True}, "l’homme dell'arte aujourd'hui", "l’ homme dell' arte aujourd'hui"),
         ({"handles": True}, "@ana #oslo a#b", "@ana #oslo a # b"),
     ],
 )
 def test_variants_of_the_pattern(options, text, expected):
-    assert WordFinder(build_pattern(**options)).words(text) == expected.split(" ")
+    finder = WordFinder(build_pattern(**options))
+    assert finder.words(text) == expected.split(" ")
+    assert finder.words(nfd(text)) == nfd(expected).split(" ")
 
 
 @pytest.mark.parametrize(

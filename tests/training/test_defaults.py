@@ -65,6 +65,8 @@ def test_facets_of_another_language_get_a_warning():
             "X-linked Crohn's disease, in 3.5% of U.S. men.",
             "X - linked Crohn ' s disease , in 3 . 5 % of U . S . men .",
         ),
+        ("John F. Kennedy met É. Zola in the U.S. today.", "John F. Kennedy met É. Zola in the U.S. today ."),
+        ("F. Li took vitamin C. Then plan B.", "F . Li took vitamin C . Then plan B ."),
         ("@ana I don't like #mondays!", "@ana I don't like #mondays !"),
         ("L'homme d'affaires est parti.", "L' homme d' affaires est parti ."),
         ("Yes, he left (again).", "Yes, he left (again)."),

@@ -26,6 +26,7 @@ _CHANGES: dict[str, dict[str, bool]] = {
     "keeps contractions whole": {"clitics": False},
     "cuts at apostrophes": {"clitics": False, "apostrophes": False},
     "cuts abbreviations at their full stops": {"abbreviations": False},
+    "keeps the full stops of initials": {"initials": True},
     "keeps @names and #tags whole": {"handles": True},
 }
 _LEAST_GAIN = 3  # stretches that a change must put right. Fewer may be slips
