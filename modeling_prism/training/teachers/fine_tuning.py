@@ -40,7 +40,7 @@ _USUAL_STEPS = 250  # about what an encoder needs to settle on a thousand exampl
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
 _MOST_CPU_STEPS = 2000  # about an hour and a half of one core, for short texts
 _PASSES_A_STEP = 3.0  # a training step takes as long as so many forward passes
-_INT8_SPEED_UP = 1.7  # of a forward pass. Training has none
+_INT8_SPEED_UP = 1.5  # of a forward pass. Training has none
 _STEPS_A_CHECKPOINT = 100
 _SEED = 0  # the same for every --seed, so that one teacher serves them all
 
