@@ -97,6 +97,7 @@ class Examples:
         document_lines: the lines that mark the start of a document.
         label_per_column: whether each label was marked 0 or 1, so that a row without any is labelled all the same.
         sample: what these are, if they are known to be only part of a benchmark.
+        cut_by_pattern: whether the tokens are a token pattern's, because the spans came as character offsets.
     """
 
     columns: dict[str, list[Any]]
@@ -107,6 +108,7 @@ class Examples:
     document_lines: Sequence[int] = ()
     label_per_column: bool = False
     sample: str | None = None
+    cut_by_pattern: bool = False
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

@@ -48,7 +48,7 @@ def tag_by_offsets(
     repairs.warn(origin, " Fix the offsets, or cut the text another way with --token-pattern.")
     if not reviewed:
         _warn_of_texts_without_spans([written[row] for row in kept], origin.select(kept))
-    return Examples(columns, origin.select(kept))
+    return Examples(columns, origin.select(kept), cut_by_pattern=True)
 
 
 class SpanRepairs:

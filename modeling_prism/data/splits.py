@@ -82,6 +82,7 @@ class Splits:
         formats: the file format of each split.
         columns: for each split, the source's column behind `text_column`, `label_column`, ...
         problem_type: what the labels are. A `label` is a string, a list of strings (multi-label) or a float.
+        cut_by_pattern: whether some split's tokens depend on the token pattern that it was read with.
     """
 
     train: Dataset | None
@@ -96,6 +97,7 @@ class Splits:
     formats: dict[str, str] = field(default_factory=dict)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     problem_type: str = SINGLE_LABEL
+    cut_by_pattern: bool = False
 
     def __post_init__(self) -> None:
         if self.per_word:
@@ -164,6 +166,7 @@ def load_splits(
         formats={split: examples.format for split, examples in parts.items()},
         columns={split: examples.chosen for split, examples in parts.items()},
         problem_type=problem_type,
+        cut_by_pattern=any(examples.cut_by_pattern for examples in parts.values()),
         **description,
     )
 

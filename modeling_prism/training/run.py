@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -97,7 +98,7 @@ def train(
             train_on_held_out=True,
         )
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
-        splits = _read_data(source, recipe) if has_data else None
+        splits, recipe = _data_and_pattern(source, recipe) if has_data else (None, recipe)
         repo_id = _repository(given, folder)  # now, so that a token which cannot write costs no training
         if splits is not None and splits.train is not None:
             recipe = recipe.for_data(splits)
@@ -155,6 +156,19 @@ def _limited_threads(threads: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def _data_and_pattern(source: DataSource, recipe: Recipe) -> tuple[Splits, Recipe]:
+    """Texts with character offsets must be cut as the model will cut them, which only the training data tells."""
+    with warnings.catch_warnings(record=True) as doubts:
+        splits = _read_data(source, recipe)
+    if splits.cut_by_pattern and splits.train is not None:
+        read_with, recipe = recipe.pattern, replace(recipe, token_pattern=recipe.pattern_for(splits))
+        if recipe.pattern != read_with:
+            return _read_data(source, recipe), recipe  # which has its own warnings, of spans that end inside a token
+    for doubt in doubts:
+        warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    return splits, recipe
 
 
 def _read_data(source: DataSource, recipe: Recipe) -> Splits:

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -79,6 +80,26 @@ def test_the_pattern_cuts_raw_text_as_the_data_is_cut(raw, tokens):
         line_break = ["\n"] if default == DOCUMENT_PATTERN else []
         assert WordFinder(pattern).words(raw + "\n" * len(line_break)) == tokens.split() + line_break
         assert is_spaceless(pattern)  # which keeps the fast way of finding words
+
+
+def test_raw_held_out_texts_are_cut_with_the_fitted_pattern(tagging, tmp_path, recwarn):
+    with tagging["train_file"].open("a") as file:
+        file.write("\nOslo B-LOC\n- O\nbased O\n" * 40)
+    raw = tmp_path / "raw.jsonl"
+    rows = [{"text": "Oslo-based", "label": [[0, 4, "LOC"]]}, {"text": "flew to Rome .", "label": [[8, 10, "LOC"]]}]
+    raw.write_text("\n".join(map(json.dumps, rows)))
+    metrics = train(**tagging | {"test_file": raw, "num_train_epochs": 8})
+    (widened,) = (str(each.message) for each in recwarn if "widened" in str(each.message))
+    assert "1 span" in widened and "'Ro' to 'Rome'" in widened
+    assert metrics["test_accuracy"] == 1
+    assert Predictor(tagging["output_dir"])("Oslo-based")["tags"] == ["B-LOC", "O", "O"]
+
+
+def test_warnings_are_given_where_the_pattern_stays(tagging, tmp_path):
+    raw = tmp_path / "raw.jsonl"
+    raw.write_text(json.dumps({"text": "Ana flew to Rome", "label": [[12, 14, "LOC"]]}))
+    with pytest.warns(UserWarning, match="widened 1 span"):
+        train(**tagging | {"test_file": raw}, max_steps=1)
 
 
 def test_data_without_evidence_keeps_the_default_pattern():
