@@ -5,13 +5,17 @@ Run: python benchmarks/taggers.py --data DATA [NAME ...] [--seeds N] [--setting 
 A setting other than the default gets one seed, and is scored on validation data alone.
 """
 
+import json
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from common import arguments, update_row
+from datasets import Dataset
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import Predictor
+from modeling_prism.core.spans import tags_to_spans
 from modeling_prism.data.splits import DataSource
 from modeling_prism.evaluation.metrics import calibration_error
 from modeling_prism.evaluation.scoring import gold_labels, load_held_out, score_dataset
@@ -33,14 +37,26 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
+def as_strings(sentences: Dataset, path: Path) -> Path:
+    """Write each sentence as one string with character offsets, so that the model's own pattern cuts it."""
+    with path.open("w") as file:
+        for row in sentences:
+            starts = list(accumulate((len(word) + 1 for word in row["tokens"]), initial=0))
+            spans = [[starts[first], starts[stop] - 1, label] for label, first, stop in tags_to_spans(row["tags"])]
+            file.write(json.dumps({"text": " ".join(row["tokens"]), "label": spans}) + "\n")
+    return path
+
+
 def test_scores(model: Path, name: str, data: Path) -> dict[str, float]:
-    """F1 on the test data as it is, in lower and in upper case, and as raw text where there is such a file."""
+    """F1 on the test data as it is, in lower and in upper case, and as text that the model must cut."""
     predictor = Predictor(model, threads=1)
     test = load_held_out(predictor, DataSource(test_file=data / DATA_SETS[name].test))[0].test
     forms = {"test_f1": test}
     if name == "conll2003":
         forms["lower_case_f1"] = test.map(lambda row: {"tokens": [word.lower() for word in row["tokens"]]})
         forms["upper_case_f1"] = test.map(lambda row: {"tokens": [word.upper() for word in row["tokens"]]})
+        strings = as_strings(test, model.with_name("conll2003-strings.jsonl"))
+        forms["strings_f1"] = load_held_out(predictor, DataSource(test_file=strings))[0].test
     if name in RAW_TESTS:
         forms["raw_f1"] = load_held_out(predictor, DataSource(test_file=data / RAW_TESTS[name]))[0].test
     scores = {form: score_dataset(predictor, rows)[0].metrics["f1"] for form, rows in forms.items()}

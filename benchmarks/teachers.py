@@ -1,16 +1,19 @@
-"""What `--teacher` gives: a prism alone, a taught prism and its teacher, with no other flag.
+"""What `--teacher` gives: a prism alone, a taught prism and its teacher.
 
 Run: python benchmarks/teachers.py --data DATA --nltk-data NLTK [ROW ...]    (finished runs and stages are skipped)
 
 The labelled examples are drawn at random from the training split, and its other texts are the raw text. One teacher
 serves all of a row's seeds. The rows with all labels take a public teacher that was fine-tuned on those labels, and
-100,000 words of Wikipedia (CoNLL-2003) or NLTK's whole film reviews (SST-2).
+NLTK's Reuters news of 1987 (CoNLL-2003) or its whole film reviews (SST-2). Those that end in `tuned` also have flags,
+and need spaCy's en_core_web_lg.
 
 `--only time` times the whole command on all cores, with nothing done before, so run it first and alone.
 With the rows of CoNLL-2003, `--plot` draws docs/learning-curve.svg, and needs matplotlib.
 """
 
+import html
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,23 +21,35 @@ from common import ROOT, arguments, machine, saved_rows, trained, update_row
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import read_dataset
+from modeling_prism.training.defaults.facets import ENGLISH_FACETS
 
 CONLL = Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz")
 NCBI = Files("ncbi/train.tsv.gz", "ncbi/dev.tsv.gz", "ncbi/test.tsv.gz")
 BANKING = Files("banking77/train-10-a-class.csv.gz", None, "banking77/test.csv.gz")
 SST2 = Files("sst2/sentiment-train.gz", "sst2/sentiment-dev.gz", "sst2/sentiment-test.gz")
-WIKIPEDIA = "corpus/wikipedia.txt.gz,limit=100000"
+NEWS = "corpora/reuters"  # Reuters-21578, nine years older than CoNLL-2003's stories
 REVIEWS = "corpora/movie_reviews"  # Pang and Lee (2004). Not sentence_polarity, which holds SST's test sentences
+NER_TEACHER, SST2_TEACHER = "dslim/bert-base-NER", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+GLOVE = "vectors/glove.6B.50d.top100k.txt.gz"
+MORE_FACETS = ["spacy:en_core_web_lg", *ENGLISH_FACETS]
 
 
 class Row(NamedTuple):
-    """`labels` is the number of training examples to keep. `raw` is plain text, or labelled data for its texts."""
+    """
+    Attributes:
+        labels: the number of training examples to keep.
+        raw: a corpus of NLTK's, or labelled data for its texts.
+        limit: the budget of raw words, if it is not the default.
+        flags: more keywords of `train`, for the prism alone too.
+    """
 
     files: Files
     labels: int | None
     raw: str
     metric: str = "f1"
     teacher: str = "auto"
+    limit: int | None = None
+    flags: dict[str, Any] = {}  # noqa: RUF012 - never changed
 
 
 ROWS = {
@@ -43,30 +58,44 @@ ROWS = {
     "ncbi-500": Row(NCBI, 500, NCBI.train),
     "conll2003-250": Row(CONLL, 250, CONLL.train),
     "conll2003-4000": Row(CONLL, 4000, CONLL.train),
-    "conll2003-all": Row(CONLL, None, WIKIPEDIA, teacher="dslim/bert-base-NER"),
-    "sst2-all": Row(SST2, None, REVIEWS, "accuracy", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
+    "conll2003-all": Row(CONLL, None, NEWS, teacher=NER_TEACHER),
+    "sst2-all": Row(SST2, None, REVIEWS, "accuracy", SST2_TEACHER),
+    "conll2003-tuned": Row(
+        CONLL,
+        None,
+        NEWS,
+        teacher=NER_TEACHER,
+        flags={"facets": [*MORE_FACETS, GLOVE, "word-shapes"], "hidden_size": 384},
+    ),
+    "sst2-tuned": Row(SST2, None, REVIEWS, "accuracy", SST2_TEACHER, limit=2_000_000, flags={"facets": MORE_FACETS}),
 }
 CURVE = {250: "conll2003-250", 1000: "conll2003-1000", 4000: "conll2003-4000", 14041: "conll2003-all"}
 
 
-def prepare(row: Row, data: Path, nltk_data: Path, folder: Path) -> tuple[dict[str, Path], Path]:
-    """The keywords that name the labelled files, and the raw text. `prism train` leaves labelled texts out of that."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files = row.files.keywords(data)
+def prepare(row: Row, data: Path, folder: Path) -> dict[str, Any]:
+    """The keywords of `train` for a prism alone."""
+    keywords = row.files.keywords(data) | row.flags
+    if "facets" in keywords:
+        keywords["facets"] = [data / facet if facet == GLOVE else facet for facet in keywords["facets"]]
     if row.labels is not None:
-        examples = read_dataset(files["train_file"]).shuffle(seed=0).select(range(row.labels))
-        files["train_file"] = folder / "few.jsonl"
-        files["train_file"].write_text("".join(json.dumps(example) + "\n" for example in examples))
-    if row.raw == WIKIPEDIA:
-        return files, data / row.raw
-    if row.raw == REVIEWS:
+        examples = read_dataset(keywords["train_file"]).shuffle(seed=0).select(range(row.labels))
+        keywords["train_file"] = folder / "few.jsonl"
+        keywords["train_file"].write_text("".join(json.dumps(example) + "\n" for example in examples))
+    return keywords
+
+
+def raw_texts(name: str, data: Path, nltk_data: Path) -> list[list[str]]:
+    """Each text's words. `prism train` leaves out those that are labelled."""
+    if name == REVIEWS:
         reviews = sorted((nltk_data / REVIEWS).glob("*/*.txt"))
-        texts = [line.split() for review in reviews for line in review.read_text(encoding="utf-8").splitlines()]
-    else:
-        source = read_dataset(data / row.raw)
-        texts = source["tokens"][:] if "tokens" in source.column_names else map(str.split, source["text"][:])
-    (folder / "raw.txt").write_text("".join(" ".join(words) + "\n" for words in texts), encoding="utf-8")
-    return files, folder / "raw.txt"
+        return [line.split() for review in reviews for line in review.read_text(encoding="utf-8").splitlines()]
+    if name == NEWS:
+        stories = [path.read_text(encoding="latin-1") for path in sorted((nltk_data / NEWS).glob("*/*"))]
+        stories = [re.sub("[<>]", "", html.unescape(story)) for story in stories]  # they mark companies
+        # The first line is the headline, and a deeper indent starts a paragraph, which is mostly one sentence.
+        return [part.split() for story in stories for part in re.split(r"\n {6}", story.replace("\n", "\n      ", 1))]
+    source = read_dataset(data / name)
+    return source["tokens"][:] if "tokens" in source.column_names else list(map(str.split, source["text"][:]))
 
 
 def taught(folder: Path, seed: int, **keywords: Any) -> dict[str, Any]:
@@ -86,19 +115,22 @@ def timed(folder: Path, **keywords: Any) -> dict[str, Any]:
 
 
 def measure(row: Row, data: Path, nltk_data: Path, folder: Path, seeds: int, only: str | None) -> dict[str, Any]:
-    files, raw = prepare(row, data, nltk_data, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    keywords, raw_file = prepare(row, data, folder), folder / "raw.txt"
+    raw_file.write_text("".join(" ".join(words) + "\n" for words in raw_texts(row.raw, data, nltk_data)), "utf-8")
+    raw = raw_file if row.limit is None else f"{raw_file},limit={row.limit}"
     if only == "time":
-        return {"time": timed(folder, teacher=row.teacher, unlabeled_file=raw, **files)}
+        return {"time": timed(folder, teacher=row.teacher, unlabeled_file=raw, **keywords)}
     metrics = [f"eval_{row.metric}", f"test_{row.metric}"]
     results: dict[str, Any] = {"metric": row.metric}
     if only != "alone":
-        runs = [taught(folder, seed, teacher=row.teacher, unlabeled_file=raw, **files) for seed in range(seeds)]
+        runs = [taught(folder, seed, teacher=row.teacher, unlabeled_file=raw, **keywords) for seed in range(seeds)]
         teacher = json.loads((folder / "taught-0" / "config.json").read_text())["provenance"]["teacher"]
         results["taught"] = over_seeds(runs, metrics)
         results["teacher"] = {key: teacher[key] for key in ("name", "fitting", "words")}
         results["teacher"][metrics[1]] = round(100 * teacher["metrics"][metrics[1]], 2)
     if only != "taught":
-        runs = [train_once(folder / f"alone-{seed}", seed=seed, **files) for seed in range(seeds)]
+        runs = [train_once(folder / f"alone-{seed}", seed=seed, **keywords) for seed in range(seeds)]
         results["alone"] = over_seeds(runs, metrics)
     return results
 
