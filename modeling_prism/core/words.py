@@ -141,7 +141,7 @@ class _Stretches(dict[str, tuple[str, ...]]):
                 return (stretch,)
             if marked := _MARKED_WORD.fullmatch(stretch):
                 opening, word, closing = marked.groups()
-                if len(word) > 1 and word not in _ABBREVIATIONS:  # which may keep a full stop
+                if len(word) > 1 and word not in _ABBREVIATIONS:  # initials and these may keep a full stop
                     return (*opening, word, *closing)
         return tuple([word for word, _ in self._split(stretch)])
 
