@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from typing import Any
 
-from common import ONE_THREAD, RESULTS, THREE, arguments, save, trained
+from common import GLOVE, ONE_THREAD, RESULTS, THREE, arguments, save, trained
 
 MORE = [*THREE, "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base", "openai-community/gpt2"]
-GLOVE = "vectors/glove.6B.50d.top100k.txt.gz"
 TASKS = {
     "conll2003": ("f1", [*MORE, GLOVE]),
     "semcor": ("token_f1", [*MORE, GLOVE]),

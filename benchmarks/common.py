@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]
+GLOVE = "vectors/glove.6B.50d.top100k.txt.gz"  # in the data folder
 WINDOWS = ("w1", "w2", "w5", "w10", "w20", "far", "left", "right", "deps")
 
 

@@ -17,7 +17,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import ROOT, arguments, machine, saved_rows, trained, update_row
+from common import GLOVE, ROOT, arguments, machine, saved_rows, trained, update_row
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import read_dataset
@@ -30,7 +30,6 @@ SST2 = Files("sst2/sentiment-train.gz", "sst2/sentiment-dev.gz", "sst2/sentiment
 NEWS = "corpora/reuters"  # Reuters-21578, nine years older than CoNLL-2003's stories
 REVIEWS = "corpora/movie_reviews"  # Pang and Lee (2004). Not sentence_polarity, which holds SST's test sentences
 NER_TEACHER, SST2_TEACHER = "dslim/bert-base-NER", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-GLOVE = "vectors/glove.6B.50d.top100k.txt.gz"
 MORE_FACETS = ["spacy:en_core_web_lg", *ENGLISH_FACETS]
 
 
@@ -84,16 +83,21 @@ def prepare(row: Row, data: Path, folder: Path) -> dict[str, Any]:
     return keywords
 
 
+def paragraphs(story: str) -> list[str]:
+    """A Reuters story's headline and paragraphs, which are mostly one sentence each."""
+    story = re.sub("[<>]", "", html.unescape(story))  # they mark companies
+    headline, _, body = story.partition("\n")
+    return [headline, *re.split(r"\n {6}", body)]  # other lines are indented less
+
+
 def raw_texts(name: str, data: Path, nltk_data: Path) -> list[list[str]]:
     """Each text's words. `prism train` leaves out those that are labelled."""
     if name == REVIEWS:
         reviews = sorted((nltk_data / REVIEWS).glob("*/*.txt"))
         return [line.split() for review in reviews for line in review.read_text(encoding="utf-8").splitlines()]
     if name == NEWS:
-        stories = [path.read_text(encoding="latin-1") for path in sorted((nltk_data / NEWS).glob("*/*"))]
-        stories = [re.sub("[<>]", "", html.unescape(story)) for story in stories]  # they mark companies
-        # The first line is the headline, and a deeper indent starts a paragraph, which is mostly one sentence.
-        return [part.split() for story in stories for part in re.split(r"\n {6}", story.replace("\n", "\n      ", 1))]
+        stories = sorted((nltk_data / NEWS).glob("*/*"))
+        return [part.split() for story in stories for part in paragraphs(story.read_text(encoding="latin-1"))]
     source = read_dataset(data / name)
     return source["tokens"][:] if "tokens" in source.column_names else list(map(str.split, source["text"][:]))
 
