@@ -13,7 +13,7 @@ from datasets import Dataset
 from ..core.errors import InputError, printable
 from ..core.task_kind import TaskKind
 from ..core.task_kinds import kind_for
-from ..data.splits import Splits, load_splits
+from ..data.splits import Splits
 from ..evaluation.measures import Measure, measure_of
 from ..evaluation.scoring import labels_in
 from ..evaluation.tfidf import require_scikit_learn
@@ -23,6 +23,7 @@ from ..facets.loading import load_spec
 from ..facets.shapes import WORD_SHAPES
 from ..training.fitting import resolved_settings, with_validation
 from ..training.presets import PRESETS
+from ..training.reading import data_and_pattern
 from ..training.recipe import Recipe
 from .fingerprints import digest_of, facet_digest
 from .plan import TFIDF, Plan, PlannedFacet, TaskEntry, Variant, located, recipe_of
@@ -134,7 +135,7 @@ class _Preparation:
 
     def load_task(self, entry: TaskEntry) -> ComparedTask:
         recipe = self._for_release(recipe_of(entry.settings))
-        splits = load_splits(entry.source, token_pattern=recipe.pattern, documents=recipe.documents)
+        splits, _ = data_and_pattern(entry.source, recipe)
         splits = with_validation(splits, recipe.data_seed)
         kind = kind_for(splits.problem_type, sorted(labels_in(splits.present()["train"])))
         asked = str(recipe.arguments.get("metric_for_best_model")).removeprefix("eval_")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,12 +12,11 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..core.configuration_prism import label_names
 from ..core.errors import InputError
 from ..core.pretrained import collapses
 from ..core.saving import staged_folder
 from ..data.examples import REGRESSION
-from ..data.splits import DataSource, Splits, load_splits
+from ..data.splits import DataSource
 from ..evaluation.scoring import PREFIXES, score_splits
 from ..facets.facet import Facet
 from ..files.folders import output_folder, own_files
@@ -30,10 +28,10 @@ from ..publishing.hub import open_repository, push_folder
 from ..publishing.model_folder import save_model
 from . import checkpoints, outcome
 from .arguments import INCIDENTAL, sort_keywords
-from .building import problem_type_of
 from .correcting import Kinship
 from .fitting import Fitted, fit
 from .progress import metric_name, say
+from .reading import data_and_pattern
 from .recipe import FacetSpec, Recipe
 from .teachers import teach
 
@@ -98,7 +96,7 @@ def train(
             train_on_held_out=True,
         )
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
-        splits, recipe = _data_and_pattern(source, recipe) if has_data else (None, recipe)
+        splits, recipe = data_and_pattern(source, recipe) if has_data else (None, recipe)
         repo_id = _repository(given, folder)  # now, so that a token which cannot write costs no training
         if splits is not None and splits.train is not None:
             recipe = recipe.for_data(splits)
@@ -156,27 +154,6 @@ def _limited_threads(threads: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-def _data_and_pattern(source: DataSource, recipe: Recipe) -> tuple[Splits, Recipe]:
-    """Texts with character offsets must be cut as the model will cut them, which only the training data tells."""
-    with warnings.catch_warnings(record=True) as doubts:
-        splits = _read_data(source, recipe)
-    if splits.cut_by_pattern and splits.train is not None:
-        read_with, recipe = recipe.pattern, replace(recipe, token_pattern=recipe.pattern_for(splits))
-        if recipe.pattern != read_with:
-            return _read_data(source, recipe), recipe  # which has its own warnings, of spans that end inside a token
-    for doubt in doubts:
-        warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return splits, recipe
-
-
-def _read_data(source: DataSource, recipe: Recipe) -> Splits:
-    options: dict[str, Any] = {"token_pattern": recipe.pattern, "documents": recipe.documents}
-    if recipe.saved is not None:
-        model = recipe.saved[0]
-        options |= {"model_problem_type": problem_type_of(model), "model_labels": label_names(model.config)}
-    return load_splits(source, **options)
 
 
 def _repository(arguments: dict[str, Any], folder: Path) -> str | None:

@@ -167,3 +167,13 @@ def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, 
     assert len(plan.tasks) * len(plan.variants(names)) * len(plan.seeds) == runs
     assert all(Path(task.source.data_dir).parent == tmp_path for task in plan.tasks)
     assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/paper.md").read_text(encoding="utf-8"))
+
+
+def test_raw_test_texts_are_cut_with_the_pattern_that_fits_the_training_data(lab):
+    with lab.settings["train_file"].open("a") as file:
+        file.write("\nOslo B-LOC\n- O\nbased O\n" * 40)
+    raw = lab.folder / "raw.jsonl"
+    raw.write_text('{"text": "Oslo-based", "label": [[0, 4, "LOC"]]}\n')
+    plan = make_plan(**lab.settings | {"test_file": raw})
+    (task,) = prepare(plan, lab.out).tasks
+    assert task.dataset("test")[0] == {"tokens": ["Oslo", "-", "based"], "tags": ["B-LOC", "O", "O"]}
