@@ -66,7 +66,15 @@ ROWS = {
         teacher=NER_TEACHER,
         flags={"facets": [*MORE_FACETS, GLOVE, "word-shapes"], "hidden_size": 384},
     ),
-    "sst2-tuned": Row(SST2, None, REVIEWS, "accuracy", SST2_TEACHER, limit=2_000_000, flags={"facets": MORE_FACETS}),
+    "sst2-tuned": Row(
+        SST2,
+        None,
+        REVIEWS,
+        "accuracy",
+        SST2_TEACHER,
+        limit=2_000_000,
+        flags={"facets": MORE_FACETS, "num_train_epochs": 5},
+    ),
 }
 CURVE = {250: "conll2003-250", 1000: "conll2003-1000", 4000: "conll2003-4000", 14041: "conll2003-all"}
 

@@ -12,6 +12,7 @@ _DOCUMENT_BATCH_WORDS = 1000
 # From so many labelled words on, a tagger's epochs and dropout under Muon. Less data is gone through more often.
 _FROM_WORDS = {150_000: (4, 0.2), 40_000: (8, 0.3), 0: (8, 0.45)}
 _WHEN_TAUGHT = (6, 0.3)  # beside the teacher's time, more epochs cost little
+_MANY_TAUGHT_TEXTS = 40_000  # Muon gains with 60,000, and nothing with 7,000
 
 
 class Preset(NamedTuple):
@@ -50,6 +51,7 @@ _SCHEDULE = {
     "lr_scheduler_type": "warmup_stable_decay",  # a linear decay: over the second half, or with Muon throughout
     "train_sampling_strategy": "group_by_length",
 }
+_MUON = {"learning_rate": 8e-3, "weight_decay": 0.1}
 
 
 def _fast_tagger() -> Preset:
@@ -62,14 +64,18 @@ def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
     by_size = next(settings for least, settings in _FROM_WORDS.items() if words >= least)
     epochs, dropout = _WHEN_TAUGHT if is_taught else by_size
     config = {"hidden_size": 192, "dropout": dropout}
-    arguments = {
-        "learning_rate": 8e-3,
-        "weight_decay": 0.1,
-        "num_train_epochs": epochs,
-        "per_device_train_batch_size": 96,
-    }
+    arguments = _MUON | {"num_train_epochs": epochs, "per_device_train_batch_size": 96}
     tagger = tagger._replace(config=tagger.config | config, arguments=tagger.arguments | arguments)
     return tagger._replace(min_steps=500, small_batch=32, muon=True)
+
+
+def for_taught_texts(classifier: Preset, texts: int) -> Preset:
+    """`fast` for a new LSTM that learns a teacher's answers. With many, Adam and dropout leave too much unlearned."""
+    if texts < _MANY_TAUGHT_TEXTS:
+        return classifier
+    config = classifier.config | {"dropout": 0.1}
+    arguments = classifier.arguments | _MUON | {"per_device_train_batch_size": 128}
+    return classifier._replace(config=config, arguments=arguments, muon=True)
 
 
 def _fast_classifier(kind: str, problem_type: str) -> Preset:

@@ -17,7 +17,7 @@ from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
 from .batching import Taught
-from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, with_muon
+from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, for_taught_texts, with_muon
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -77,9 +77,11 @@ class Recipe:
         preset = PRESETS[self.preset](splits.kind, splits.problem_type)
         if not preset.adapts:
             return self._for_documents(preset, splits)
-        if self._suits_muon(splits):
+        if self._suits_muon() and splits.per_word:
             words = sum(map(len, splits.present()["train"]["tokens"][:]))
             preset = with_muon(preset, words=words, is_taught=self.taught is not None)
+        elif self._suits_muon() and splits.kind == "text" and self.taught is not None:
+            preset = for_taught_texts(preset, len(self.taught.dataset))
         config = dict(preset.config)
         has_many_tags = config.get("crf") and len(labels_in(splits.present()["train"])) > _MOST_TAGS_FOR_A_CRF
         if has_many_tags or self.arguments.get("label_smoothing_factor"):
@@ -88,9 +90,9 @@ class Recipe:
             config.pop("classifier_head", None)  # which would have no hidden layer
         return self._for_documents(preset._replace(config=config), splits)
 
-    def _suits_muon(self, splits: Splits) -> bool:
+    def _suits_muon(self) -> bool:
         is_new_lstm = self.saved is None and self.config.get("encoder", "lstm") == "lstm"
-        return self.preset == "fast" and splits.per_word and is_new_lstm and "optim" not in self.arguments
+        return self.preset == "fast" and is_new_lstm and "optim" not in self.arguments
 
     def _for_documents(self, preset: Preset, splits: Splits) -> Preset:
         if self.documents and splits.per_word:

@@ -1,5 +1,6 @@
 import gzip
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
+from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.teachers import choosing, fine_tuning, teach
 from modeling_prism.training.teachers.choosing import ready_teacher
@@ -336,6 +338,20 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
     assert min(metrics[f"test_{metric}"], found["metrics"][f"test_{metric}"]) > 0.85
     if problem == "scores":  # both answer in the data's units, whose variance is 10,000
         assert max(metrics["test_mse"], found["metrics"]["test_mse"]) < 5000
+
+
+@pytest.mark.parametrize(("many", "dropout"), [(50, 0.1), (1000, 0.3)])
+def test_a_classifier_learns_many_raw_texts_with_muon_and_less_dropout(lesson, tmp_path, monkeypatch, many, dropout):
+    monkeypatch.setattr("modeling_prism.training.presets._MANY_TAUGHT_TEXTS", many)
+    monkeypatch.setattr("modeling_prism.training.trainer.muon_optimizer", made := Mock(wraps=muon_optimizer))
+    write_task(tmp_path / "train.jsonl", "classes", 100, seed=0)
+    lesson["unlabeled_file"].write_text("\n".join(write_task(tmp_path / "raw.jsonl", "classes", 200, seed=2)))
+    del lesson["dropout"]
+    lesson |= {"train_file": tmp_path / "train.jsonl", "test_file": None}
+    metrics = train(**lesson | {"teacher": bare_encoder(tmp_path / "encoder", for_sentences=True)})
+    assert metrics["eval_accuracy"] > 0.85
+    assert made.called == (many == 50)
+    assert json.loads((lesson["output_dir"] / "config.json").read_text())["dropout"] == dropout
 
 
 def test_a_large_file_is_sampled_evenly_and_a_larger_budget_keeps_the_sample(tmp_path):
