@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..files.hub import fetch_folder, local_path
+from .clusters import WORD_CLUSTERS, cluster_facet
 from .facet import Facet
 from .readers import MARKER_FILES
 from .readers.dispatch import read_file, read_folder
@@ -32,11 +33,12 @@ def load_facet(
     """Read word vectors, recognised by their content. Nothing is unpickled. docs/facets.md lists the formats.
 
     Args:
-        source: a file, a folder, a Hub id, `spacy:NAME` for an installed spaCy pipeline, or `word-shapes`.
+        source: a file, a folder, a Hub id, `spacy:NAME` for an installed spaCy pipeline, `word-shapes` or
+            `word-clusters`.
         name: the facet's name. By default the source's, without its owner, folder and file type.
         limit: read only the first so many words, which in most files are the most frequent.
         member: the file to read in a zip, a folder or a Hub repository that holds several.
-        language: the language to take from multilingual Numberbatch, such as "en".
+        language: the language to take from multilingual Numberbatch or `word-clusters`, such as "en".
         encoding: the encoding of the file's words, if it is not UTF-8 and has no byte-order mark.
         revision: a branch, tag or commit of a Hub repository.
     """
@@ -54,6 +56,8 @@ def load_facet(
         if path is None and label == WORD_SHAPES and revision is None:
             options.allow_only((), label, "a table of shapes")
             facet = shape_facet()
+        elif path is None and label == WORD_CLUSTERS and revision is None:
+            facet = cluster_facet(options)
         elif path is None:
             facet = _read_repository(label, revision, options)
         elif revision is not None:
