@@ -42,9 +42,19 @@ def test_the_facets_follow_the_language(text, language, capsys):
         assert "multilingual" in defaults.choose_facets(splits)[0] and language.value in capsys.readouterr().err
 
 
-def test_only_a_tagger_gets_the_word_shapes():
-    texts = Splits(Dataset.from_dict({"text": [ENGLISH], "label": ["a"]}), None, None, "text", "data.csv")
-    assert defaults.choose_facets(tokenised(ENGLISH)) == [*defaults.choose_facets(texts), "word-shapes"]
+@pytest.mark.parametrize(
+    ("text", "clusters"),
+    [
+        (ENGLISH, ["word-clusters"]),
+        (SPANISH, ["word-clusters,language=es,limit=200000"]),
+        (GERMAN, ["word-clusters,language=de,limit=200000"]),
+        ("Het weer was mooi , en de meeste mensen liepen na de wedstrijd naar huis .", []),
+        (CHINESE, []),
+    ],
+)
+def test_only_a_tagger_gets_the_word_shapes_and_its_languages_clusters(text, clusters):
+    texts = Splits(Dataset.from_dict({"text": [text], "label": ["a"]}), None, None, "text", "data.csv")
+    assert defaults.choose_facets(tokenised(text)) == [*defaults.choose_facets(texts), "word-shapes", *clusters]
 
 
 @pytest.mark.filterwarnings("error")
