@@ -33,7 +33,8 @@ RAW_TESTS = {"ncbi": "ncbi/test-raw.jsonl.gz"}  # as written, with character off
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
     "no-crf": {"crf": False},
-    "two-facets": {"facets": [*ENGLISH_FACETS[:2], "word-shapes"]},
+    "two-facets": {"facets": [*ENGLISH_FACETS[:2], "word-shapes", "word-clusters"]},
+    "no-clusters": {"facets": [*ENGLISH_FACETS, "word-shapes"]},
 }
 
 
