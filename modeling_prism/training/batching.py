@@ -29,6 +29,7 @@ class Taught(NamedTuple):
         targets: for each example, an array (words, labels) or (labels,).
         loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
+        fades: whether the weight of `loss` falls to 0 over the run, which then ends on the labelled data alone.
     """
 
     dataset: Dataset
@@ -36,6 +37,7 @@ class Taught(NamedTuple):
     targets: Sequence[np.ndarray]
     loss: Callable[[Tensor, Tensor], Tensor]
     hard_weight: float = 0
+    fades: bool = False
 
     def select(self, rows: Sequence[int]) -> "Taught":
         return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])

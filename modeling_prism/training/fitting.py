@@ -294,7 +294,9 @@ def _last_stage_rows(
         return np.resize(random.permutation(len(dataset)), wanted).tolist()
 
     parts = [train.select(drawn(train, passes)), held_out.select(drawn(held_out, max(1.0, 2 * passes * weight)))]
-    return concatenate_datasets(parts), None if taught is None else taught.select(drawn(taught.dataset, passes))
+    if taught is None or taught.fades:
+        return concatenate_datasets(parts), None
+    return concatenate_datasets(parts), taught.select(drawn(taught.dataset, passes))
 
 
 def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:

@@ -9,8 +9,9 @@ from ..data.examples import SINGLE_LABEL
 FIXED_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")  # of a preset that does not adapt
 _EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
+MANY_WORDS = 150_000  # labelled ones: a tagger then needs fewer epochs, and less of a teacher
 # From so many labelled words on, a tagger's epochs and dropout under Muon. Less data is gone through more often.
-_FROM_WORDS = {150_000: (4, 0.2), 40_000: (8, 0.3), 0: (8, 0.45)}
+_FROM_WORDS = {MANY_WORDS: (4, 0.2), 40_000: (8, 0.3), 0: (8, 0.45)}
 _WHEN_TAUGHT = (6, 0.3)  # beside the teacher's time, more epochs cost little
 _MANY_TAUGHT_TEXTS = 40_000  # Muon gains with 60,000, and nothing with 7,000
 

@@ -200,7 +200,8 @@ class PrismTrainer(Trainer):
             output = model(**inputs)
             total = self._text_loss(output.logits[is_labelled].float(), labels[is_labelled])
         if self._taught is not None and targets is not None:
-            total = total + self._taught.loss(output.logits[is_taught].float(), targets)
+            weight = 1 - self.state.global_step / self.state.max_steps if self._taught.fades else 1
+            total = total + weight * self._taught.loss(output.logits[is_taught].float(), targets)
         return total
 
     def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
 from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
-from modeling_prism.training.teachers import choosing, fine_tuning, teach
+from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach, word_facet
 from modeling_prism.training.teachers.choosing import ready_teacher
 from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
@@ -282,6 +282,36 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(
 
     monkeypatch.setattr(transformers.BertModel, "forward", None)  # another seed finds every stage done
     train(**lesson | {"teacher": "auto"}, seed=1, max_steps=1, overwrite_output_dir=True)
+
+
+def test_a_facets_names_go_before_its_capitalised_common_words(monkeypatch):
+    facet = tiny.word_facet(words=["the", "The", "Oslo", "rain", "oslo", "Rain", "Lima"])
+    assert word_facet.choose_words([], [facet], only_capitalised=True) == ["Oslo", "Lima", "The", "Rain"]
+    monkeypatch.setattr(word_facet, "MOST_WORDS", 3)
+    assert word_facet.choose_words(["Rain", "Rain"], [facet], only_capitalised=True) == ["Rain", "Oslo", "Lima"]
+
+
+@pytest.mark.parametrize("has_many_labels", [False, True])
+def test_beside_many_labels_a_teacher_lends_no_facet_and_fades(has_many_labels, lesson, monkeypatch):
+    weights, softened = [], loss.softened_cross_entropy
+
+    def watched(*args, **kwargs):
+        total = softened(*args, **kwargs)
+        total.register_hook(lambda gradient: weights.append(gradient.item()))
+        return total
+
+    monkeypatch.setattr(loss, "softened_cross_entropy", watched)
+    monkeypatch.setattr(stages, "MANY_WORDS", 10 if has_many_labels else 10_000)
+    assert train(**lesson | {"validation_file": None})["test_f1"] > 0.9  # so there is a last stage too
+    assert record(lesson["output_dir"])["teacher"]["facet"] is not has_many_labels
+    shares = np.array(weights) / weights[0]
+    if has_many_labels:
+        assert (np.diff(shares) < 0).all() and 0 < shares[-1] < 0.05
+    else:
+        assert shares.min() > 0.8
+
+    train(**lesson | {"unlabeled_file": None}, max_steps=1, overwrite_output_dir=True)
+    assert record(lesson["output_dir"])["teacher"]["facet"]  # without raw text, that is all that it can give
 
 
 def test_a_killed_fitting_resumes_to_the_same_teacher(lesson, tmp_path, monkeypatch, quick_fitting):

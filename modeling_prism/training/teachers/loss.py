@@ -28,12 +28,15 @@ def no_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return 0 * logits.sum()
 
 
-def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher) -> Taught:
+def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher, *, beside_many_labels: bool) -> Taught:
     parts = dataset, labelled.labels, labelled.logits
     if isinstance(teacher.kind, Regression):
         return Taught(*parts, no_loss, hard_weight=1)  # its value is all that it says
     if isinstance(teacher.kind, MultiLabel):
         return Taught(*parts, binary_cross_entropy)
+    if beside_many_labels:
+        # The labels alone teach nearly as much, and have neither the teacher's mistakes nor another kind of text.
+        return Taught(*parts, partial(softened_cross_entropy, temperature=1), fades=True)
     if teacher.kind.per_word:
         # A CRF learns which tag may follow which only from whole sequences, so a tagger also learns the best tags.
         # Softened probabilities would pull against those.

@@ -22,6 +22,7 @@ from ...evaluation.metrics import score
 from ...evaluation.scoring import PREFIXES, gold_labels, labels_in
 from ...publishing.commands import without_folders
 from ..fitting import with_validation
+from ..presets import MANY_WORDS
 from ..problems import PROBLEMS
 from ..progress import say
 from ..recipe import Recipe
@@ -56,7 +57,11 @@ def teach(
     labelled = {} if splits is None else splits.present()
     source, teacher = _teacher(source, splits)
     kind = _input_kind(teacher, splits, file)
+    has_many_labels = _tagged_words(labelled) >= MANY_WORDS
     lends_facet = teacher.encoder is not None and recipe.saved is None and "train" in labelled
+    if has_many_labels and file is not None:
+        # The teacher knows the training words' tags by heart, so the prism would trust its facet too far on new words.
+        lends_facet = False
     if file is None and not lends_facet:
         raise InputError("The teacher has nothing to label. Give --unlabeled-file, with one text a line.")
     translate = LabelTranslator(teacher.kind, _wanted_labels(teacher, labelled))
@@ -97,7 +102,8 @@ def teach(
     if file is not None:
         logits = ask(teacher, raw.texts, answers_file, "Labelling")
         answers = translate(teacher.reconsider(logits))
-        taught = as_taught(_dataset(raw.texts, answers, kind, teacher.kind), answers, teacher)
+        dataset = _dataset(raw.texts, answers, kind, teacher.kind)
+        taught = as_taught(dataset, answers, teacher, beside_many_labels=has_many_labels)
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)
             row_of = {text: row for row, text in enumerate(raw.texts)}
@@ -144,6 +150,12 @@ def _input_kind(teacher: Teacher, splits: Splits | None, file: RawFile | None) -
             f"teacher is {teacher.kind.noun}. Give a teacher for the same task, or auto."
         )
     return splits.kind
+
+
+def _tagged_words(labelled: dict[str, Dataset]) -> int:
+    if "train" not in labelled or "tags" not in labelled["train"].column_names:
+        return 0
+    return sum(map(len, labelled["train"]["tags"][:]))
 
 
 def _wanted_labels(teacher: Teacher, labelled: dict[str, Dataset]) -> set[str]:

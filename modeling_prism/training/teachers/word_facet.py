@@ -45,11 +45,22 @@ def choose_words(seen: Iterable[str], facets: Sequence[Facet], *, only_capitalis
     Words that are seen once stand in for those of new text. If all had a row, the prism could not do without one.
     """
     repeated = [word for word, times in Counter(map(_spelling, seen)).most_common() if times > 1]
-    by_rank = chain.from_iterable(zip_longest(*(facet.words for facet in facets), fillvalue=""))
-    words = (word for word in chain(repeated, by_rank) if 0 < len(word) <= _LONGEST_WORD and word[0].isalpha())
+    names = _by_rank(_names(facet.words) for facet in facets) if only_capitalised else ()
+    others = _by_rank(facet.words for facet in facets)
+    words = (word for word in chain(repeated, names, others) if 0 < len(word) <= _LONGEST_WORD and word[0].isalpha())
     if only_capitalised:
         words = (word for word in words if word[0].isupper())
     return list(islice(dict.fromkeys(map(_spelling, words)), MOST_WORDS))
+
+
+def _by_rank(lists: Iterable[Sequence[str]]) -> Iterable[str]:
+    return chain.from_iterable(zip_longest(*lists, fillvalue=""))
+
+
+def _names(words: Sequence[str]) -> list[str]:
+    """Of words by falling frequency, the capitalised ones that are commoner so than in lower case."""
+    rank = {word: place for place, word in enumerate(words)}
+    return [word for word in words if word[:1].isupper() and rank[word] < rank.get(word.lower(), len(words))]
 
 
 def _spelling(word: str) -> str:
