@@ -64,7 +64,12 @@ ROWS = {
         None,
         NEWS,
         teacher=NER_TEACHER,
-        flags={"facets": [*MORE_FACETS, GLOVE, "word-shapes"], "hidden_size": 384},
+        flags={
+            "facets": [*MORE_FACETS, "FacebookAI/xlm-roberta-base", GLOVE, "word-shapes", "word-clusters"],
+            "hidden_size": 384,
+            "num_hidden_layers": 2,
+            "num_train_epochs": 10,
+        },
     ),
     "sst2-tuned": Row(
         SST2,
