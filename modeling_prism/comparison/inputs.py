@@ -18,6 +18,7 @@ from ..evaluation.measures import Measure, measure_of
 from ..evaluation.scoring import labels_in
 from ..evaluation.tfidf import require_scikit_learn
 from ..evaluation.trivial_baseline import TrivialBaseline, trivial_baseline
+from ..facets.clusters import WORD_CLUSTERS
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..facets.shapes import WORD_SHAPES
@@ -151,8 +152,8 @@ class _Preparation:
     def trials(self, task: ComparedTask) -> Iterator[Trial]:
         """All models with one seed and then with the next, so that a run that is cut short has compared them all."""
         variants = self._plan.variants(self._facet_sets(task))
-        if not self._plan.facet_sets:  # of the default facets, this one is no rival to the others
-            variants = [variant for variant in variants if variant.facets != (WORD_SHAPES,)]
+        if not self._plan.facet_sets:  # of the default facets, these two are no rivals to the others
+            variants = [variant for variant in variants if variant.facets not in ((WORD_SHAPES,), (WORD_CLUSTERS,))]
         for variant in variants:
             if not variant.is_neural and not task.kind.per_word:
                 fingerprint = {"method": TFIDF, "metric_for_best_model": task.metric}

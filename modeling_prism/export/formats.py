@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, check_choice
-from ..core.lookup import UNK_ID
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tables import TABLE_DTYPES
 from ..core.tokenization_prism import PrismTokenizer
-from ..facets.facet import Facet
+from ..facets.facet import Facet, words_among_pieces
 from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
@@ -44,8 +43,8 @@ class _Export(NamedTuple):
 
     def listed_words(self, facet: Facet) -> list[str]:
         """Pruning has cut a word table already, but not the whole words among a model's pieces."""
-        has_word_table = self.tokenizer.vocab_size > UNK_ID + 1
-        return facet.words if has_word_table else facet.words[: self.max_vocab]
+        in_table = [] if facet.word_table is None else facet.word_table.words
+        return list(dict.fromkeys(in_table + words_among_pieces(facet)[: self.max_vocab]))
 
     def write_facet_card(self, facet: Facet, folder: Path, form: str) -> None:
         commands = (self.model.config.provenance or {}).get("commands", ())

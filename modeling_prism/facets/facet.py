@@ -79,9 +79,7 @@ class Facet:
         """The words in file order. For a subword facet, those that have a row of their own."""
         if self.word_table is not None and (self.word_table.words or not self.piece_tables):
             return self.word_table.words
-        if len(self.piece_tables) == 1:
-            return self.piece_tables[0].splitter.words
-        return list(dict.fromkeys(word for pieces in self.piece_tables for word in pieces.splitter.words))
+        return words_among_pieces(self)
 
     def embed(self, words: Iterable[str]) -> np.ndarray:
         """The float32 vectors (len(words), dim) of any words, listed or not."""
@@ -106,6 +104,13 @@ def tables_of(facet: Facet) -> tuple[WordTable | PieceTable, ...]:
     if facet.word_table is None:
         return facet.piece_tables
     return facet.word_table, *facet.piece_tables
+
+
+def words_among_pieces(facet: Facet) -> list[str]:
+    """The whole words that have a row of their own in a piece table. A word table beside it may lack common ones."""
+    if len(facet.piece_tables) == 1:
+        return facet.piece_tables[0].splitter.words
+    return list(dict.fromkeys(word for pieces in facet.piece_tables for word in pieces.splitter.words))
 
 
 def _list_words(name: str, words: Iterable[str]) -> list[str]:

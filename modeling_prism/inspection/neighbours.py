@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.tables import chunks
 from ..core.words import find_listed
-from ..facets.facet import Facet
+from ..facets.facet import Facet, words_among_pieces
 from .coverage import word_sources
 
 MOST_SPELLED_WORDS = 100_000
@@ -13,7 +13,8 @@ MOST_SPELLED_WORDS = 100_000
 def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
     """The closest other words with their cosines, or none if the facet has no vector for this one.
 
-    Cutting words into pieces is slow, so a facet with pieces is searched among its first 100,000 words.
+    Cutting words into pieces is slow, so a facet with pieces is searched among its first 100,000 words, and as many
+    whole words among its pieces.
     """
     (source,) = word_sources(facet, [word])
     (query,) = facet.embed([word])
@@ -24,7 +25,9 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
         listed = find_listed(word, table.index.get, table.fallbacks)
         if listed is not None:
             word = listed[0]
-    words = facet.words[:MOST_SPELLED_WORDS] if facet.piece_tables else facet.words
+    words = facet.words
+    if facet.piece_tables:
+        words = list(dict.fromkeys(words[:MOST_SPELLED_WORDS] + words_among_pieces(facet)[:MOST_SPELLED_WORDS]))
     cosines = np.empty(len(words), dtype=np.float32)
     for part in chunks(len(words)):
         vectors = facet.embed(words[part])

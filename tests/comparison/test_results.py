@@ -181,6 +181,13 @@ def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):
     assert "Every model has one facet" in printed.out
 
 
+def test_the_default_clusters_are_no_rival(lab, monkeypatch):
+    chosen = [*lab.settings["facets"], "word-clusters,limit=100"]
+    monkeypatch.setattr("modeling_prism.training.defaults.choose_facets", lambda _: chosen)
+    assert lab.compare(facets=None, methods=["single", "prism"], seeds=1).status == 0
+    assert {run["model"] for run in lab.results["runs"]} == {"words alone", "pieces alone", "prism"}
+
+
 def test_the_default_shapes_are_in_the_prism_but_are_no_rival_and_are_not_drawn(lab, monkeypatch):
     chosen = [*lab.settings["facets"], "word-shapes"]
     monkeypatch.setattr("modeling_prism.training.defaults.choose_facets", lambda _: chosen)

@@ -100,7 +100,8 @@ def test_word2vec_loads_in_gensim_and_spacy(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="1 words hold white space"):
         folder = export(model, tmp_path / "text", "word2vec")
     expected, vectors = load_facet(model).embed(WORDS), KeyedVectors.load_word2vec_format(folder / "vectors.txt")
-    assert vectors.index_to_key == WORDS
+    only_pieces = [word for word in tiny.piece_facet().words if word not in WORDS]
+    assert vectors.index_to_key == WORDS + only_pieces and "?" in only_pieces
     np.testing.assert_allclose(vectors[WORDS], expected, rtol=1e-6)
     options = {"prune": -1, "truncate": 0, "mode": "default", "name": None, "verbose": False, "jsonl_loc": None}
     init_vectors_cli("en", folder / "vectors.txt", tmp_path / "spacy", attr="ORTH", **options)

@@ -36,9 +36,9 @@ def _clusters_for(language: Language, splits: Splits) -> list[str]:
     """The facet of word clusters for the data's language, if there is one."""
     if language is Language.ENGLISH:
         return [WORD_CLUSTERS]
-    if language is Language.UNSPACED:
-        return []
     words = _telling_words(splits)
+    if 2 * sum(map(str.isascii, words)) <= len(words):  # another script, so the lists need not be read
+        return []
     for code in ("es", "de"):
         commonest = load_facet(WORD_CLUSTERS, language=code, limit=_COMMONEST_WORDS)
         if coverage([commonest], words) >= _OWN_LANGUAGE_COVERAGE:
