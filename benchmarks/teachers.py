@@ -65,10 +65,10 @@ ROWS = {
         NEWS,
         teacher=NER_TEACHER,
         flags={
-            "facets": [*MORE_FACETS, "FacebookAI/xlm-roberta-base", GLOVE, "word-shapes", "word-clusters"],
+            "facets": [*MORE_FACETS, GLOVE, "word-shapes", "word-clusters"],
             "hidden_size": 384,
-            "num_hidden_layers": 2,
-            "num_train_epochs": 10,
+            "num_train_epochs": 8,
+            "learning_rate": 4e-3,
         },
     ),
     "sst2-tuned": Row(
