@@ -29,7 +29,7 @@ class Taught(NamedTuple):
         targets: for each example, an array (words, labels) or (labels,).
         loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
-        fades: whether the weight of `loss` falls to 0 over the run, which then ends on the labelled data alone.
+        fades: whether the weight of `loss` falls to 0 over the run.
     """
 
     dataset: Dataset

@@ -25,6 +25,13 @@ _MOST_TAGS_FOR_A_CRF = 100  # its work grows with their square, and from here on
 _HIDDEN_LAYER_SETTINGS = ("classifier_hidden_size", "classifier_dropout")
 
 
+def tagged_words(splits: Splits | None) -> int:
+    """How many words a tagger's training data has, and 0 for any other data."""
+    if splits is None or splits.train is None or not splits.per_word:
+        return 0
+    return sum(map(len, splits.train["tokens"][:]))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """
@@ -78,8 +85,7 @@ class Recipe:
         if not preset.adapts:
             return self._for_documents(preset, splits)
         if self._suits_muon() and splits.per_word:
-            words = sum(map(len, splits.present()["train"]["tokens"][:]))
-            preset = with_muon(preset, words=words, is_taught=self.taught is not None)
+            preset = with_muon(preset, words=tagged_words(splits), is_taught=self.taught is not None)
         elif self._suits_muon() and splits.kind == "text" and self.taught is not None:
             preset = for_taught_texts(preset, len(self.taught.dataset))
         config = dict(preset.config)

@@ -25,7 +25,7 @@ from ..fitting import with_validation
 from ..presets import MANY_WORDS
 from ..problems import PROBLEMS
 from ..progress import say
-from ..recipe import Recipe
+from ..recipe import Recipe, tagged_words
 from . import word_facet
 from .answers import ask, saved_answers
 from .choosing import choose_encoder, is_auto, ready_teacher, unfitted_teacher
@@ -57,7 +57,7 @@ def teach(
     labelled = {} if splits is None else splits.present()
     source, teacher = _teacher(source, splits)
     kind = _input_kind(teacher, splits, file)
-    has_many_labels = _tagged_words(labelled) >= MANY_WORDS
+    has_many_labels = tagged_words(splits) >= MANY_WORDS
     lends_facet = teacher.encoder is not None and recipe.saved is None and "train" in labelled
     if has_many_labels and file is not None:
         # The teacher knows the training words' tags by heart, so the prism would trust its facet too far on new words.
@@ -150,12 +150,6 @@ def _input_kind(teacher: Teacher, splits: Splits | None, file: RawFile | None) -
             f"teacher is {teacher.kind.noun}. Give a teacher for the same task, or auto."
         )
     return splits.kind
-
-
-def _tagged_words(labelled: dict[str, Dataset]) -> int:
-    if "train" not in labelled or "tags" not in labelled["train"].column_names:
-        return 0
-    return sum(map(len, labelled["train"]["tags"][:]))
 
 
 def _wanted_labels(teacher: Teacher, labelled: dict[str, Dataset]) -> set[str]:
