@@ -31,7 +31,7 @@ def compile_engine(root: Path, destination: Path) -> Path:
     is_windows = sys.platform == "win32"
     extension = Extension(
         ".".join((*NATIVE.parts, "compiled")),
-        sources=sorted(str(file) for file in (root / NATIVE / "c").glob("*.c")),
+        sources=sorted(str(file) for file in (root / NATIVE / "c").rglob("*.c")),
         extra_compile_args=["/std:c11"] if is_windows else GCC_FLAGS + WARNINGS,
         libraries=[] if is_windows else ["m"],
         py_limited_api=True,

@@ -73,7 +73,7 @@ class TokenizerSplitter:
         listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
         last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
         self._model = self._backend.model
-        self._shortcut = _ascii_shortcut(tokenizer, prefix)
+        self.shortcut = _ascii_shortcut(tokenizer, prefix)
         self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,8 +91,8 @@ class TokenizerSplitter:
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
     def _pieces(self, word: str) -> list[int]:
-        if self._shortcut is not None and word.isascii():
-            chunk_pattern, mark, lowercase = self._shortcut
+        if self.shortcut is not None and word.isascii():
+            chunk_pattern, mark, lowercase = self.shortcut
             marked = mark + (word.lower() if lowercase else word)
             if word.isalpha():  # most words, and one chunk
                 return [piece.id for piece in self._model.tokenize(marked)]

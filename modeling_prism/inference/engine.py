@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..core.task_kind import TaskSpec
+from ..core.spans import SplitText
+from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..core.task_kinds import task_kind
+from ..core.words import WordFinder
 
 
 class Engine(ABC):
@@ -18,6 +20,9 @@ class Engine(ABC):
     def __init__(self, spec: TaskSpec) -> None:
         self.spec = spec
         self.kind = task_kind(spec)
+
+    def word_finder(self) -> WordFinder:
+        return WordFinder(self.spec.token_pattern)
 
     @abstractmethod
     def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
@@ -34,6 +39,9 @@ class Engine(ABC):
 
     def decode(self, scores: np.ndarray, lengths: np.ndarray) -> Any:
         return self.kind.decode(scores, lengths)
+
+    def answers(self, decoded: Any, texts: list[SplitText], options: AnswerOptions) -> list[Answer]:
+        return self.kind.answers(decoded, texts, options)
 
 
 def distinct_words(words: list[str]) -> tuple[list[str], np.ndarray]:

@@ -29,7 +29,7 @@ class Runner:
 
     def __init__(self, engine: Engine, batch_size: int = BATCH_SIZE) -> None:
         self.engine, self.spec, self.kind = engine, engine.spec, engine.kind
-        self._finder = WordFinder(self.spec.token_pattern)
+        self._finder = engine.word_finder()
         self._space_finder = WordFinder(DOCUMENT_SPACE_PATTERN if self.spec.documents else SPACE_PATTERN)
         most_rows = max(1, _BATCH_SCORES // len(self.spec.labels))  # a row of scores is a word's or a text's
         self._most_words = min(_BATCH_WORDS, most_rows) if self.kind.per_word else _BATCH_WORDS
@@ -64,12 +64,12 @@ class Runner:
     def answers(self, texts: Iterable[SplitText], options: AnswerOptions) -> list[Answer]:
         answers = []
         for batch, decoded in self._decoded(self.batches(texts)):
-            answers += self.kind.answers(decoded, batch, options)
+            answers += self.engine.answers(decoded, batch, options)
         return answers
 
     def answer(self, text: SplitText, options: AnswerOptions) -> Answer:
         batch, decoded = self._prepare([text])()
-        return self.kind.answers(decoded, batch, options)[0]
+        return self.engine.answers(decoded, batch, options)[0]
 
     def batches(self, texts: Iterable[SplitText]) -> Iterator[_Batch]:
         batch, words = [], 0

@@ -15,7 +15,7 @@ CORE = ROOT / "modeling_prism/inference/native/c"
 
 def build(compiler, program):
     hook = runpy.run_path(ROOT / "scripts/build_hook.py")
-    sources = [file for file in CORE.glob("*.c") if file.name != "module.c"]
+    sources = sorted(CORE.glob("*.c"))
     flags = [*hook["GCC_FLAGS"], *hook["WARNINGS"], "-Werror", "-static", f"-I{CORE}"]
     check = Path(__file__).with_name("kernel_check.c")
     subprocess.run([compiler, *flags, check, *sources, "-lm", "-o", program], check=True)

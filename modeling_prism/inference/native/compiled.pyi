@@ -1,9 +1,12 @@
 """The extension that is built from c/. Results are written into the last arrays. A wrong shape raises ValueError."""
 
 from array import array
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from numpy import ndarray
+
+from ...core.spans import SplitText
 
 _Integers: TypeAlias = ndarray | array[int]
 _Matrix: TypeAlias = tuple[ndarray, ndarray, ndarray]
@@ -21,3 +24,21 @@ def bilstm(
 def viterbi(
     chain: tuple[Any, ...], scores: ndarray, lengths: ndarray, labels: ndarray, confidences: ndarray, /
 ) -> None: ...
+def treebank_words(text: str, stretches: Any, recent: list[str], /) -> list[str]: ...
+def look_up(numbers: dict[str, int], words: list[str], found: ndarray, /) -> list[str]:
+    """Gives the words that are missing, in order. Their number is -1."""
+
+def word_piece_vocabulary(ids: dict[str, int], unknown: int, lowercase: bool, title_caps: bool, /) -> object: ...
+def byte_level_vocabulary(characters: ndarray, merges: ndarray, lowercase: bool, title_caps: bool, /) -> object: ...
+def split(
+    vocabulary: object, words: list[str], split_other: Callable[[str], list[int]], rows: list[int], counts: list[int], /
+) -> None: ...
+def tagger_answers(
+    texts: list[SplitText],
+    tags: list[str],
+    confidences: ndarray,
+    parts: dict[str, tuple[str, bool]],
+    min_score: float,
+    names: tuple[str, ...],
+    /,
+) -> list[dict[str, Any]]: ...

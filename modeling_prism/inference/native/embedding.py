@@ -1,16 +1,15 @@
 """A collapsed model's meta-embeddings, summed from its memory-mapped tables."""
 
-from array import array
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.lookup import Lookup
 from ...core.tables import Table
-from ...core.words import check_fallbacks
+from ...core.words import check_fallbacks, plain_spelling
 from ...files.saved_model import SavedModel
 from . import compiled
+from .pieces import NativeSplitter, PieceRows
 
 
 class TableRows(NamedTuple):
@@ -18,7 +17,7 @@ class TableRows(NamedTuple):
 
     size: int  # the number of words
     words: np.ndarray | None  # in the word table, or -1. None for a model of pieces alone
-    pieces: "list[tuple[array[int], array[int]]]"  # for each piece table, all words' rows, and how many each has
+    pieces: list[PieceRows]  # for each piece table
 
 
 class NativeEmbedding:
@@ -33,19 +32,18 @@ class NativeEmbedding:
         self._unknown[words.start : words.start + words.table.dim] = words.unknown
 
         self._piece_tables = [(_arrays(data.table), data.start) for data in pieces]
+        self._splitters = list(map(NativeSplitter, saved.splitters, saved.saved_splitters))
         self._lookup = Lookup(
             word_id=saved.vocabulary.get,
             vocab_size=len(self._word_rows),
             fallbacks=check_fallbacks(saved.tokenizer_settings["fallbacks"]),
-            splitters=saved.splitters,
+            splitters=(),
             hashes=False,
         )
 
     def rows(self, words: list[str]) -> TableRows:
-        # For the word or two that one sentence brings, NumPy's arrays take several times as long to make.
-        pieces = [
-            (array("q", chain.from_iterable(bags)), array("q", map(len, bags))) for bags in self._lookup.pieces(words)
-        ]
+        plain = list(map(plain_spelling, words))
+        pieces = [split(plain) for split in self._splitters]
         if not len(self._word_table[0]):
             return TableRows(len(words), None, pieces)
         # A word that is listed under another spelling has that spelling's id in its bag.

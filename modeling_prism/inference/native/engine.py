@@ -10,16 +10,20 @@ import numpy as np
 
 from ...core.decoding import Chain, Step
 from ...core.errors import InputError
-from ...core.task_kind import TaskSpec
+from ...core.patterns import is_spaceless, is_treebank
+from ...core.spans import SplitText
+from ...core.task_kind import Answer, AnswerOptions, TaskSpec
 from ...core.task_tagging import BestTags, Tagging
-from ...core.words import plain_spelling, word_hash
+from ...core.words import WordFinder, plain_spelling, word_hash
 from ...files.saved_model import SavedModel
 from ..engine import Engine
 from . import compiled
+from .answers import TaggerAnswers
 from .embedding import NativeEmbedding, TableRows
 from .heads import NativeHead, TaggerHead, text_head
 from .layers import NativeLstm, chosen_kernel, quantised
 from .word_store import Found, WordStores
+from .words import TreebankFinder
 
 
 class NativeEngine(Engine):
@@ -36,13 +40,20 @@ class NativeEngine(Engine):
             self._lstm = NativeLstm(self.kernel, saved, dim)
             self._head: NativeHead
             self._chain = None
+            self._answers: Callable[..., list[Answer]] = self.kind.answers
             if isinstance(self.kind, Tagging):
                 self._head = TaggerHead(self.kernel, saved, self._lstm, len(self.kind.chain.tags))
                 self._chain = _chain_arrays(self.kind.chain, self.kind.transitions)
+                if is_spaceless(self.spec.token_pattern):
+                    self._answers = TaggerAnswers(self.kind)
             else:
                 self._head = text_head(self.kernel, saved, self._lstm, dim, len(self.spec.labels))
         summand_width = dim + dim % 2 if self._head.takes_summands else 0
         self._stores = WordStores(self._lstm.product_width, summand_width)
+
+    def word_finder(self) -> WordFinder:
+        pattern = self.spec.token_pattern
+        return TreebankFinder(pattern) if is_treebank(pattern) else super().word_finder()
 
     def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
         return self.prepare(words, lengths)()
@@ -65,6 +76,9 @@ class NativeEngine(Engine):
         best = BestTags(np.empty(len(scores), dtype=np.int64), np.empty(len(scores), dtype=np.float32))
         compiled.viterbi(self._chain, scores, np.ascontiguousarray(lengths), *best)
         return best
+
+    def answers(self, decoded: Any, texts: list[SplitText], options: AnswerOptions) -> list[Answer]:
+        return self._answers(decoded, texts, options)
 
     def _fill(self, found: Found, new_rows: TableRows) -> None:
         store, _, new = found

@@ -4,12 +4,12 @@ A store only grows: a slot is taken in one step, filled, and only then listed un
 whole, and lives on until the last batch that reads it has ended. Having no lock, it also survives a fork.
 """
 
-from collections.abc import Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from . import compiled
 from .layers import Rows, aligned_empty
 
 STORE_BYTES = 160 << 20  # about 85,000 words of the default tagger
@@ -56,22 +56,21 @@ class WordStores:
 
     def find(self, words: list[str]) -> Found:
         store = self._current
-        slots: list[Any] = list(map(store.slots.get, words))
-        missing: Sequence[int] = [place for place, slot in enumerate(slots) if slot is None]
+        slots = np.empty(len(words), dtype=np.int64)
+        missing = compiled.look_up(store.slots, words, slots)
         if not missing:
-            return Found(store, np.array(slots, dtype=np.int64), {})
+            return Found(store, slots, {})
 
-        new = list({words[place]: None for place in missing})
+        new = dict.fromkeys(missing)
         taken = list(islice(store.free, len(new)))
         if len(taken) < len(new):  # the store is full, so all of the batch goes into a fresh one
-            missing = range(len(words))
-            new = list(dict.fromkeys(words))
+            missing, slots[:] = words, -1
+            new = dict.fromkeys(words)
             store = WordStore(max(self._capacity, len(new)), *self._widths)
             taken = list(islice(store.free, len(new)))
             if len(new) <= self._capacity:  # or it serves this batch alone
                 self._current = store
 
         new_slots = dict(zip(new, taken, strict=True))
-        for place in missing:
-            slots[place] = new_slots[words[place]]
-        return Found(store, np.array(slots, dtype=np.int64), new_slots)
+        slots[slots < 0] = [new_slots[word] for word in missing]
+        return Found(store, slots, new_slots)

@@ -1,4 +1,4 @@
-/* The arithmetic of a collapsed LSTM prism, without Python. Nothing here checks its arguments: module.c does.
+/* The arithmetic of a collapsed LSTM prism, without Python. Nothing here checks its arguments: python/ does.
  *
  * Products are taken in 16-bit integers. A matrix's rows and the vectors that it multiplies are scaled to a length of
  * FULL_SCALE, so by the Cauchy-Schwarz inequality no sum overflows 32 bits, however wide the model is. Integer sums

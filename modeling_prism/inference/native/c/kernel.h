@@ -14,26 +14,26 @@
 #define INLINE static inline
 #endif
 
-/* `count` is a constant wherever this is inlined, so the inner loops unroll and the sums stay in registers. */
+/* `count` and `parts` are constants wherever this is inlined, so the inner loops unroll and the sums stay in registers. */
 TARGET INLINE void multiply_rows(const int16_t *tile, size_t pairs, size_t outputs, const int16_t *const *rows,
-                                 int count, int32_t (*sums)[TILE]) {
-    for (size_t first = 0; first < outputs; first += REGISTERS * OUTPUTS) {
+                                 int count, int parts, int32_t (*sums)[TILE]) {
+    for (size_t first = 0; first < outputs; first += (size_t)parts * OUTPUTS) {
         Sums totals[4][REGISTERS];
         for (int row = 0; row < count; row++)
-            for (int part = 0; part < REGISTERS; part++)
+            for (int part = 0; part < parts; part++)
                 totals[row][part] = zero();
 
         for (size_t pair = 0; pair < pairs; pair++) {
             const int16_t *weights = tile + 2 * (pair * TILE + first);
             for (int row = 0; row < count; row++) {
                 Pairs input = broadcast(rows[row] + 2 * pair);
-                for (int part = 0; part < REGISTERS; part++)
+                for (int part = 0; part < parts; part++)
                     totals[row][part] = add_products(totals[row][part], load(weights + 2 * part * OUTPUTS), input);
             }
         }
 
         for (int row = 0; row < count; row++)
-            for (int part = 0; part < REGISTERS; part++)
+            for (int part = 0; part < parts; part++)
                 store(sums[row] + first + part * OUTPUTS, totals[row][part]);
     }
 }
@@ -43,9 +43,12 @@ TARGET static void multiply(const int16_t *tile, size_t pairs, size_t outputs, c
                             int32_t (*sums)[TILE]) {
     size_t row = 0;
     for (; row + 4 <= count; row += 4)
-        multiply_rows(tile, pairs, outputs, rows + row, 4, sums + row);
+        if (REGISTERS > 2 && outputs <= 2 * OUTPUTS) /* as for the tags of most taggers */
+            multiply_rows(tile, pairs, outputs, rows + row, 4, 2, sums + row);
+        else
+            multiply_rows(tile, pairs, outputs, rows + row, 4, REGISTERS, sums + row);
     for (; row < count; row++)
-        multiply_rows(tile, pairs, outputs, rows + row, 1, sums + row);
+        multiply_rows(tile, pairs, outputs, rows + row, 1, REGISTERS, sums + row);
 }
 
 /* The smaller of |x| and `limit`, which NaN gives too. Positive floats order as their bits do, and compilers make one

@@ -1,5 +1,5 @@
-/* The Python module: each function checks its arrays, and then runs its part of core.h without the GIL. */
-#include "arrays.h"
+/* The Python module. Each function here checks its arrays, and then runs its part of core.h without the GIL. */
+#include "functions.h"
 
 #define RUN(call, statement)                                                                                           \
     if (!(call).failed) {                                                                                              \
@@ -144,6 +144,12 @@ static PyMethodDef functions[] = {
     {"project", py_project, METH_VARARGS, NULL},
     {"bilstm", py_bilstm, METH_VARARGS, NULL},
     {"viterbi", py_viterbi, METH_VARARGS, NULL},
+    {"treebank_words", py_treebank_words, METH_VARARGS, NULL},
+    {"look_up", py_look_up, METH_VARARGS, NULL},
+    {"word_piece_vocabulary", py_word_piece_vocabulary, METH_VARARGS, NULL},
+    {"byte_level_vocabulary", py_byte_level_vocabulary, METH_VARARGS, NULL},
+    {"split", py_split, METH_VARARGS, NULL},
+    {"tagger_answers", py_tagger_answers, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

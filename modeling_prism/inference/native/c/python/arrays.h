@@ -6,7 +6,7 @@
 #include <Python.h>
 #include <string.h>
 
-#include "core.h"
+#include "../core.h"
 
 enum { MOST_ARRAYS = 24, MOST_AXES = 4, READ = 0, WRITE = PyBUF_WRITABLE };
 #define ANY ((size_t)-1)
@@ -23,7 +23,7 @@ typedef struct {
     char type;
 } Array;
 
-static void require(Call *call, int holds, const char *message) {
+static inline void require(Call *call, int holds, const char *message) {
     if (!holds && !call->failed) {
         PyErr_SetString(PyExc_ValueError, message);
         call->failed = 1;
@@ -31,7 +31,7 @@ static void require(Call *call, int holds, const char *message) {
 }
 
 /* A contiguous, aligned array of one of `types`, in the struct module's codes, whose sizes are those of `shape` or ANY. */
-static Array take(Call *call, PyObject *object, const char *types, int access, int axes, const size_t *shape) {
+static inline Array take(Call *call, PyObject *object, const char *types, int access, int axes, const size_t *shape) {
     Array array = {0};
     require(call, call->count < MOST_ARRAYS, "too many arrays");
     if (call->failed)
@@ -56,27 +56,27 @@ static Array take(Call *call, PyObject *object, const char *types, int access, i
     return array;
 }
 
-static Array take_vector(Call *call, PyObject *object, const char *types, int access, size_t count) {
+static inline Array take_vector(Call *call, PyObject *object, const char *types, int access, size_t count) {
     return take(call, object, types, access, 1, &count);
 }
 
-static Array take_grid(Call *call, PyObject *object, const char *types, int access, size_t rows, size_t columns) {
+static inline Array take_grid(Call *call, PyObject *object, const char *types, int access, size_t rows, size_t columns) {
     return take(call, object, types, access, 2, (size_t[]){rows, columns});
 }
 
-static void require_below(Call *call, const int64_t *indices, size_t count, size_t limit) {
+static inline void require_below(Call *call, const int64_t *indices, size_t count, size_t limit) {
     for (size_t place = 0; place < count && !call->failed; place++)
         require(call, indices[place] >= 0 && (uint64_t)indices[place] < limit, "an index is out of range");
 }
 
-static Array take_indices(Call *call, PyObject *object, size_t count, size_t limit) {
+static inline Array take_indices(Call *call, PyObject *object, size_t count, size_t limit) {
     Array indices = take_vector(call, object, "q", READ, count);
     require_below(call, indices.data, indices.shape[0], limit);
     return indices;
 }
 
 /* The lengths of consecutive parts, which make up `total`. */
-static Array take_lengths(Call *call, PyObject *object, size_t count, size_t total) {
+static inline Array take_lengths(Call *call, PyObject *object, size_t count, size_t total) {
     Array lengths = take_indices(call, object, count, total + 1);
     size_t sum = 0;
     for (size_t place = 0; place < lengths.shape[0] && !call->failed && sum <= total; place++)
@@ -86,13 +86,13 @@ static Array take_lengths(Call *call, PyObject *object, size_t count, size_t tot
 }
 
 /* An item of a tuple, or None if there is none. */
-static PyObject *item(Call *call, PyObject *tuple, Py_ssize_t place) {
+static inline PyObject *item(Call *call, PyObject *tuple, Py_ssize_t place) {
     require(call, PyTuple_Check(tuple) && place < PyTuple_Size(tuple), "expected a longer tuple");
     return call->failed ? Py_None : PyTuple_GetItem(tuple, place);
 }
 
 /* From (weights, scales, bias). */
-static Matrix take_matrix(Call *call, PyObject *tuple) {
+static inline Matrix take_matrix(Call *call, PyObject *tuple) {
     Array weights = take(call, item(call, tuple, 0), "h", READ, 4, (size_t[]){ANY, ANY, TILE, 2});
     size_t tiles = weights.shape[0], pairs = weights.shape[1];
     require(call, tiles && pairs, "a matrix is empty");
@@ -102,7 +102,7 @@ static Matrix take_matrix(Call *call, PyObject *tuple) {
 }
 
 /* From (values, scales or None). */
-static Table take_table(Call *call, PyObject *tuple, const char *types, int access, size_t count, size_t width) {
+static inline Table take_table(Call *call, PyObject *tuple, const char *types, int access, size_t count, size_t width) {
     Array values = take_grid(call, item(call, tuple, 0), types, access, count, width);
     Array scales = {0};
     if (item(call, tuple, 1) != Py_None)
@@ -110,18 +110,18 @@ static Table take_table(Call *call, PyObject *tuple, const char *types, int acce
     return (Table){values.data, scales.data, values.shape[0], values.shape[1], values.type};
 }
 
-static Rows take_rows(Call *call, PyObject *tuple, int access, size_t count, size_t width) {
+static inline Rows take_rows(Call *call, PyObject *tuple, int access, size_t count, size_t width) {
     Table table = take_table(call, tuple, "h", access, count, width);
     return (Rows){(int16_t *)table.values, (float *)table.scales, table.count, table.width};
 }
 
-static Rows take_scaled_rows(Call *call, PyObject *tuple, int access, size_t count, size_t width) {
+static inline Rows take_scaled_rows(Call *call, PyObject *tuple, int access, size_t count, size_t width) {
     require(call, item(call, tuple, 1) != Py_None, "the rows need scales");
     return take_rows(call, tuple, access, count, width);
 }
 
 /* From (leaving, entering, from_edge, block or None, sources, weights). */
-static Step take_step(Call *call, PyObject *tuple, size_t tags) {
+static inline Step take_step(Call *call, PyObject *tuple, size_t tags) {
     Array leaving = take_indices(call, item(call, tuple, 0), ANY, tags);
     Array entering = take_indices(call, item(call, tuple, 1), ANY, tags);
     require(call, entering.shape[0] <= tags, "too many entering tags");
@@ -136,7 +136,7 @@ static Step take_step(Call *call, PyObject *tuple, size_t tags) {
                   block.data,   weights.data,  leaving.shape[0], entering.shape[0]};
 }
 
-static const Kernel *take_kernel(Call *call, const char *name) {
+static inline const Kernel *take_kernel(Call *call, const char *name) {
     for (const Kernel *const *kernel = KERNELS; *kernel; kernel++)
         if (!strcmp((*kernel)->name, name) && (*kernel)->is_supported())
             return *kernel;
@@ -144,10 +144,14 @@ static const Kernel *take_kernel(Call *call, const char *name) {
     return NULL;
 }
 
-/* Let go of the arrays. `status` is the core's. */
-static PyObject *finish(Call *call, int status) {
+static inline void release(Call *call) {
     while (call->count)
         PyBuffer_Release(&call->views[--call->count]);
+}
+
+/* Let go of the arrays. `status` is the core's. */
+static inline PyObject *finish(Call *call, int status) {
+    release(call);
     if (call->failed)
         return NULL;
     return status ? PyErr_NoMemory() : Py_NewRef(Py_None);
