@@ -14,7 +14,7 @@
 #define INLINE static inline
 #endif
 
-/* `count` and `parts` are constants wherever this is inlined, so the inner loops unroll and the sums stay in registers. */
+/* `count` and `parts` are constant wherever this is inlined, so the loops unroll and the sums stay in registers. */
 TARGET INLINE void multiply_rows(const int16_t *tile, size_t pairs, size_t outputs, const int16_t *const *rows,
                                  int count, int parts, int32_t (*sums)[TILE]) {
     for (size_t first = 0; first < outputs; first += (size_t)parts * OUTPUTS) {

@@ -86,7 +86,8 @@ static PyObject *find_entities(const Settings *settings, Reading *reading) {
     PyObject *entities = PyList_New(0), *open_type = NULL;
     Py_ssize_t count = PyList_Size(reading->tags), first = 0;
     for (Py_ssize_t position = 0; entities && position <= count; position++) { /* the text's end closes a span */
-        PyObject *part = position < count ? PyDict_GetItem(settings->parts, PyList_GetItem(reading->tags, position)) : NULL;
+        PyObject *tag = position < count ? PyList_GetItem(reading->tags, position) : settings->names[OUTSIDE];
+        PyObject *part = PyDict_GetItem(settings->parts, tag);
         PyObject *type = part ? PyTuple_GetItem(part, 0) : NULL;
         if (type && type == open_type && PyTuple_GetItem(part, 1) == Py_True)
             continue;

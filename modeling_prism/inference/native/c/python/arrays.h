@@ -60,7 +60,8 @@ static inline Array take_vector(Call *call, PyObject *object, const char *types,
     return take(call, object, types, access, 1, &count);
 }
 
-static inline Array take_grid(Call *call, PyObject *object, const char *types, int access, size_t rows, size_t columns) {
+static inline Array take_grid(Call *call, PyObject *object, const char *types, int access, size_t rows,
+                              size_t columns) {
     return take(call, object, types, access, 2, (size_t[]){rows, columns});
 }
 
