@@ -5,7 +5,7 @@ share one range: 0 pads, the ids below the vocabulary's size are other spellings
 rows follow. For the `bag` encoder and for `documents`, each word also has one negative id: its hash.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -76,18 +76,14 @@ class Lookup:
             entries = [self.listed(word) for word in words]
         else:
             entries = [(UNK_ID, []) for _ in words]
-        for bags, first_id in zip(self.pieces(words), self._first_ids, strict=False):
-            for (_, bag), rows in zip(entries, bags, strict=True):
+        plain = [word if word.isascii() else plain_spelling(word) for word in words]
+        for splitter, first_id in zip(self._splitters, self._first_ids, strict=False):
+            for (_, bag), rows in zip(entries, splitter.split(plain), strict=True):
                 bag += [first_id + row for row in rows]
         if self._hashes:
             for (_, bag), word in zip(entries, words, strict=True):
                 bag.append(-word_hash(plain_spelling(word)))
         return entries
-
-    def pieces(self, words: Sequence[str]) -> Iterator[list[list[int]]]:
-        """For each piece table in turn, each word's rows in it."""
-        plain = [word if word.isascii() else plain_spelling(word) for word in words]
-        return (splitter.split(plain) for splitter in self._splitters)
 
     def _real_id(self, word: str) -> int | None:
         found = self._word_id(word)

@@ -1,6 +1,7 @@
 """Our token patterns: regular expressions, in Oniguruma's syntax, that match one word. Needs no torch.
 
-No word holds a space and no rule looks across one, which `WordFinder` relies on for its speed.
+No word holds a space and no rule looks across one, which `WordFinder` relies on for its speed. It also takes ASCII
+letters and digits between spaces for one word without matching, as does inference/native/c/python/words.c.
 """
 
 from functools import cache

@@ -1,4 +1,7 @@
-"""Span tags in the IOB2 scheme, and the entities that they mark in a text. Needs no torch."""
+"""Span tags in the IOB2 scheme, and the entities that they mark in a text. Needs no torch.
+
+inference/native/c/python/answers.c finds the same entities for the native engine.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache

@@ -21,8 +21,11 @@ _BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
 _BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
 
 
-class _AsciiShortcut(NamedTuple):
-    """What normalising and pre-tokenising come to for a word in ASCII. In full they take most of a new word's time."""
+class AsciiShortcut(NamedTuple):
+    """What normalising and pre-tokenising come to for a word in ASCII. In full they take most of a new word's time.
+
+    inference/native/c/pieces.c does the same for the native engine, `title_caps` included.
+    """
 
     chunks: re.Pattern[str]
     mark: str
@@ -116,7 +119,7 @@ class TokenizerSplitter:
         }
 
 
-def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> _AsciiShortcut | None:
+def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> AsciiShortcut | None:
     """The shortcut for BERT's and GPT-2's kinds of tokenizer, and None for any other."""
     if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
         return None
@@ -125,9 +128,9 @@ def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> _AsciiShortcut | 
         return None
     lowercase = normalizer is not None and normalizer["lowercase"]
     if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
-        return _AsciiShortcut(_BERT_CHUNKS, "", lowercase)
+        return AsciiShortcut(_BERT_CHUNKS, "", lowercase)
     if pre_tokenizer.get("type") == "ByteLevel" and pre_tokenizer.get("use_regex", True) and prefix == " ":
-        return _AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
+        return AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
     return None
 
 

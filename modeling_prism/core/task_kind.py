@@ -38,11 +38,14 @@ class TaskSpec(NamedTuple):
         return self.kind == "pair"
 
 
+# Changes a text's tags and their confidences in place, given its words.
+Correction = Callable[[list[str], list[str], list[float]], None]
+
+
 class AnswerOptions(NamedTuple):
     top_k: int | None = None
     min_score: float | None = None
-    # Changes a text's tags and their confidences in place, given its words.
-    correct: Callable[[list[str], list[str], list[float]], None] | None = None
+    correct: Correction | None = None
 
 
 class Baseline(NamedTuple):

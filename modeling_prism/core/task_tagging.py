@@ -46,8 +46,11 @@ class Tagging(TaskKind):
         marginals = self.chain.max_marginals(scores, lengths, self.transitions)
         return BestTags(marginals.argmax(axis=1), softmax(marginals).max(axis=1))
 
+    def tags_of(self, decoded: BestTags) -> list[str]:
+        return self._label_array[decoded.labels].tolist()
+
     def answers(self, decoded: BestTags, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]:
-        all_tags = self._label_array[decoded.labels].tolist()
+        all_tags = self.tags_of(decoded)
         all_confidences = decoded.confidences.tolist()
         has_spans, correct, min_score = self.has_spans, options.correct, options.min_score or 0
         answers = []

@@ -11,7 +11,15 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from modeling_prism.core.patterns import FIRST_PATTERNS, build_pattern
+from modeling_prism.core.patterns import (
+    CHARACTER_PATTERN,
+    DOCUMENT_PATTERN,
+    DOCUMENT_SPACE_PATTERN,
+    FIRST_PATTERNS,
+    SPACE_PATTERN,
+    TOKEN_PATTERN,
+    build_pattern,
+)
 from modeling_prism.core.spans import SplitText
 from modeling_prism.core.splitters import TokenizerSplitter, splitter_to_dict
 from modeling_prism.core.task_kind import AnswerOptions, TaskSpec
@@ -108,8 +116,8 @@ def test_words_are_the_patterns_matches(pattern, monkeypatch):
         assert finder.words(text) == [word for word, _ in match(text)]
 
 
-def tagged_batch(labels, seed=0):
-    rng, finder = random.Random(seed), WordFinder()
+def tagged_batch(labels, pattern=TOKEN_PATTERN, seed=0):
+    rng, finder = random.Random(seed), WordFinder(pattern)
     texts = [SplitText(text, finder.words(text), [], finder) for text in random_strings(3, [*PARTS, *" " * 40], 30)]
     given = [rng.choices(["", "New York", " a", "é", "Ana"], k=rng.randrange(6)) for _ in range(300)]
     texts += [SplitText(" ".join(words), words, [], None) for words in given]
@@ -132,6 +140,31 @@ def test_answers_are_those_of_the_other_engines(labels, options):
     kind, best, texts = tagged_batch(labels)
     answers = TaggerAnswers(kind)(best, texts, AnswerOptions(**options))
     assert json.dumps(answers) == json.dumps(kind.answers(best, texts, AnswerOptions(**options)))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [DOCUMENT_PATTERN, SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, CHARACTER_PATTERN, *FIRST_PATTERNS],
+    ids=range(6),
+)
+def test_offsets_are_right_with_all_our_patterns(pattern):
+    kind, best, texts = tagged_batch(["O", "B-PER", "I-PER"], pattern)
+    assert TaggerAnswers(kind)(best, texts, AnswerOptions()) == kind.answers(best, texts, AnswerOptions())
+
+
+@pytest.mark.parametrize(
+    ("confidences", "min_score", "score"),
+    [
+        ([1, 1, 1, 1, 1 - 1 / 128], None, 0.998437),  # a million times their mean rounds to a tie
+        ([0.1], np.float32(0.1), 0.1),  # as a double, that limit is above the score
+    ],
+)
+def test_a_score_is_rounded_and_compared_as_in_python(confidences, min_score, score):
+    kind, words = Tagging(TaskSpec("tagging", ["I-X"], TOKEN_PATTERN)), ["a"] * len(confidences)
+    best = BestTags(np.zeros(len(words), dtype=np.int64), np.array(confidences, dtype=np.float32))
+    for answers in (kind.answers, TaggerAnswers(kind)):
+        [answer] = answers(best, [SplitText(" ".join(words), words, [], None)], AnswerOptions(min_score=min_score))
+        assert [entity["score"] for entity in answer["entities"]] == [score]
 
 
 @pytest.mark.parametrize("collecting", [True, False])

@@ -21,10 +21,7 @@ class PieceRows(NamedTuple):
 
 
 class NativeSplitter:
-    """
-    Args:
-        saved: what `splitter` was made from.
-    """
+    """Gives the rows that `splitter` gives. `saved` is the JSON that it was made from."""
 
     def __init__(self, splitter: Splitter, saved: dict[str, Any]) -> None:
         self._splitter, self._vocabulary = splitter, None
@@ -50,10 +47,11 @@ def _vocabulary(splitter: TokenizerSplitter, model: dict[str, Any]) -> object | 
     shortcut, ids = splitter.shortcut, model["vocab"]
     if shortcut is None or splitter.skip:
         return None
+    is_byte_level = bool(shortcut.mark)
     cases = shortcut.lowercase, splitter.title_caps
-    if not shortcut.mark and _is_usual_word_piece(model):
+    if not is_byte_level and _is_usual_word_piece(model):
         return compiled.word_piece_vocabulary(ids, ids[model["unk_token"]], *cases)
-    if shortcut.mark and _is_usual_bpe(model):
+    if is_byte_level and _is_usual_bpe(model):
         characters = np.array([ids[character] for character in _CHARACTERS], dtype=np.int64)
         return compiled.byte_level_vocabulary(characters, _merges(model), *cases)
     return None
@@ -78,7 +76,8 @@ def _is_usual_bpe(model: dict[str, Any]) -> bool:
 
 def _merges(model: dict[str, Any]) -> np.ndarray:
     """(merges, 3) the ids of two pieces, and of the one that they make."""
-    ids, merges = model["vocab"], model["merges"]
+    ids = model["vocab"]
+    merges = [merge for merge in model["merges"] if merge[:8] != "#version"]  # tokenizers allows such a header
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
     triples = ((ids[left], ids[right], ids[left + right]) for left, right in pairs)
     return np.fromiter(chain.from_iterable(triples), dtype=np.int64, count=3 * len(merges)).reshape(-1, 3)

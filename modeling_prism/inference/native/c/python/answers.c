@@ -22,6 +22,13 @@ typedef struct {
     Py_ssize_t passed, start, end;
 } Reading;
 
+/* As Python's round does it. The product's own rounding may make a tie of what was none. */
+static double rounded(double score) {
+    double scaled = score * SCORE_FACTOR, error = fma(score, SCORE_FACTOR, -scaled);
+    int is_false_tie = scaled - floor(scaled) == 0.5 && error != 0;
+    return (is_false_tie ? floor(scaled) + (error > 0) : nearbyint(scaled)) / SCORE_FACTOR;
+}
+
 /* Those that return an int give 0, or -1 with an error set. */
 
 /* Takes over the reference to `value`, which may be NULL after an error. */
@@ -60,7 +67,7 @@ static int add_entity(const Settings *settings, Reading *reading, PyObject *type
     double sum = 0;
     for (Py_ssize_t position = first; position < stop; position++)
         sum += reading->confidences[position];
-    double score = nearbyint(sum / (double)(stop - first) * SCORE_FACTOR) / SCORE_FACTOR;
+    double score = rounded(sum / (double)(stop - first));
     if (score < settings->min_score) {
         for (Py_ssize_t position = first; position < stop; position++)
             PyList_SetItem(reading->tags, position, Py_NewRef(names[OUTSIDE]));
