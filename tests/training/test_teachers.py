@@ -14,7 +14,7 @@ from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
 from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
-from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach, word_facet
+from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach
 from modeling_prism.training.teachers.choosing import ready_teacher
 from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
@@ -282,13 +282,6 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(
 
     monkeypatch.setattr(transformers.BertModel, "forward", None)  # another seed finds every stage done
     train(**lesson | {"teacher": "auto"}, seed=1, max_steps=1, overwrite_output_dir=True)
-
-
-def test_a_facets_names_go_before_its_capitalised_common_words(monkeypatch):
-    facet = tiny.word_facet(words=["the", "The", "Oslo", "rain", "oslo", "Rain", "Lima"])
-    assert word_facet.choose_words([], [facet], only_capitalised=True) == ["Oslo", "Lima", "The", "Rain"]
-    monkeypatch.setattr(word_facet, "MOST_WORDS", 3)
-    assert word_facet.choose_words(["Rain", "Rain"], [facet], only_capitalised=True) == ["Rain", "Oslo", "Lima"]
 
 
 @pytest.mark.parametrize("has_many_labels", [False, True])

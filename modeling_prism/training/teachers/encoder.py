@@ -1,5 +1,6 @@
 """A transformer and its tokenizer: loading them, and running batches as fast as this machine can."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -80,6 +81,14 @@ class TeacherEncoder:
         pieces = np.linspace(0, embedded - 1, _SAMPLED_PIECES, dtype=int)
         text = self.tokenizer.decode(pieces.tolist(), skip_special_tokens=True)
         return in_int8(self.model, self.tokenizer(text, truncation=True, max_length=self.longest, return_tensors="pt"))
+
+    def lower_half(self) -> "TeacherEncoder":
+        """This model as it was saved, up to its middle layer."""
+        try:
+            layers = math.ceil(self.model.config.num_hidden_layers / 2)
+            return TeacherEncoder(self.model.name_or_path, type(self.model), num_hidden_layers=layers)
+        except InputError:  # a few architectures, such as Funnel, have no one number of layers
+            return self
 
     def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
         return self._run(windows, lambda inputs: self._reader(**inputs).logits)

@@ -20,9 +20,10 @@ def characters(texts: Iterable[Text]) -> int:
     return sum(len(part) + 1 for text in texts for part in text)
 
 
-def facet_characters(words: int) -> float:
+def facet_characters(words: int, *, per_word: bool) -> float:
     """The text that takes as long as a facet of so many words."""
-    return words * _PIECES_A_FACET_WORD * _CHARACTERS_A_PIECE
+    pieces = (_PIECES_A_FACET_WORD + 2) / 2 if per_word else _PIECES_A_FACET_WORD  # two brackets, and half the layers
+    return words * pieces * _CHARACTERS_A_PIECE
 
 
 def seconds_a_character(teacher: Teacher, texts: Sequence[Text]) -> float:

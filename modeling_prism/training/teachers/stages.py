@@ -73,11 +73,13 @@ def teach(
     scored_split = next((split for split in ("test", "validation") if split in labelled), None)
     scored = [] if scored_split is None else example_keys(labelled[scored_split])
     words = _facet_words(labelled["train"], raw.texts, recipe) if lends_facet else []
+    per_word = teacher.kind.per_word
+    has_facet = word_facet.is_made(words, work, per_word=per_word)
     due = {
         f"fit it to {count(len(train), 'example')}": characters(train) * teacher.passes_to_fit(len(train), work),
         f"score it on the {scored_split} data": _unanswered(scored, scored_file),
         f"label {count(raw.words, 'word')}": _unanswered(raw.texts, answers_file),
-        "make its facet": 0 if word_facet.is_made(words, work) else facet_characters(len(words)),
+        "make its facet": 0 if has_facet else facet_characters(len(words), per_word=per_word),
     }
     if any(due.values()):
         say(forecast(teacher, train or raw.texts, due))
@@ -114,7 +116,7 @@ def teach(
         recipe = replace(recipe, taught=taught)
     if words and teacher.encoder is not None:
         name = without_folders(source)
-        facet = word_facet.lent_facet(teacher.encoder, words, per_word=teacher.kind.per_word, source=name, folder=work)
+        facet = word_facet.lent_facet(teacher.encoder, words, per_word=per_word, source=name, folder=work)
         recipe = replace(recipe, facets=[*recipe.loaded_facets(), facet])
     assert splits is not None
     return splits, recipe, record

@@ -1,15 +1,17 @@
-"""The facet that a teacher lends: its last layer's state for each word of a list, given alone."""
+"""The facet that a teacher lends: its state for each word of a list, out of context."""
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 from datasets import Dataset
 from filelock import FileLock
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from ...core.spans import is_span_scheme
@@ -19,9 +21,9 @@ from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...files.names import FACET_FILES
 from .encoder import TeacherEncoder
-from .pieces import PieceWindow, is_shouted, word_windows
+from .pieces import PieceWindow, Text, is_shouted, word_windows
 
-MOST_WORDS = 20_000  # each costs the teacher as much as three words of text
+MOST_WORDS = 20_000  # each costs the teacher as much as two or three words of text
 _WIDTH = 256  # the principal components that are kept
 _WHITENING = 0.3  # 1 would give all of them the same variance
 _TINY = 1e-12
@@ -68,42 +70,65 @@ def _spelling(word: str) -> str:
     return word.title() if is_shouted(word) else word
 
 
-def facet_folder(words: Sequence[str], folder: Path) -> Path:
-    return folder / f"facet-{hashlib.sha256(json.dumps(words).encode()).hexdigest()[:8]}"
+def facet_folder(words: Sequence[str], folder: Path, *, per_word: bool) -> Path:
+    asked = [_framed(word) for word in words] if per_word else words
+    return folder / f"facet-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:8]}"
 
 
-def is_made(words: Sequence[str], folder: Path) -> bool:
-    return all((facet_folder(words, folder) / name).is_file() for name in FACET_FILES)
+def is_made(words: Sequence[str], folder: Path, *, per_word: bool) -> bool:
+    return all((facet_folder(words, folder, per_word=per_word) / name).is_file() for name in FACET_FILES)
 
 
 def lent_facet(encoder: TeacherEncoder, words: list[str], *, per_word: bool, source: str, folder: Path) -> Facet:
     """Make the facet and save it in `folder`, or load the one that is there."""
-    path = facet_folder(words, folder)
+    path = facet_folder(words, folder, per_word=per_word)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".facet.lock"):  # torchrun's other processes wait
-        if not is_made(words, folder):
-            vectors = _principal_components(_states(encoder, words, per_word))
-            table = WordTable(words, Table(vectors))
+        if not is_made(words, folder, per_word=per_word):
+            states = _tagger_states(encoder, words) if per_word else _classifier_states(encoder, words)
+            table = WordTable(words, Table(_principal_components(states)))
             Facet("teacher", word_table=table, origin={"source": source, "teacher": True}).save(path)
     return load_facet(path, name="teacher")
 
 
-def _states(encoder: TeacherEncoder, words: Sequence[str], per_word: bool) -> np.ndarray:
-    """A tagger has learned to answer at a word's first piece, and a classifier from all of the text."""
-    windows: dict[int, PieceWindow] = {}
-    for window in word_windows(encoder.tokenizer, [(word,) for word in words], encoder.longest):
-        windows.setdefault(window.text, window)
-    ordered = sorted(windows.values(), key=lambda window: (window.first_pieces.get(0, 0), window.length))
-    states = np.zeros((len(words), encoder.model.config.hidden_size), dtype=np.float32)
-    with tqdm(desc="The teacher's facet", total=len(words), unit="word", mininterval=1) as bar:
-        for place in sorted({window.first_pieces[0] for window in ordered if window.first_pieces}):
-            alike = [window for window in ordered if window.first_pieces.get(0) == place]
-            pieces = slice(place, place + 1) if per_word else slice(None)
-            for part in chunks(len(alike), _PART):
-                rows = [window.text for window in alike[part]]
-                states[rows] = encoder.states(alike[part], lambda last, pieces=pieces: last[:, pieces].mean(dim=1))  # type: ignore[misc]
+def _framed(word: str) -> Text:
+    """Alone, a word reads as a whole text, and its states say more about that than about the word."""
+    return "(", word, ")"
+
+
+def _tagger_states(encoder: TeacherEncoder, words: Sequence[str]) -> np.ndarray:
+    """The mean of each word's pieces in the middle layer. Higher ones keep little but its tag without context."""
+    by_pieces = defaultdict(list)
+    for window in word_windows(encoder.tokenizer, list(map(_framed, words)), encoder.longest):
+        start, stop = window.first_pieces.get(1), window.first_pieces.get(2)  # the word's, and the closing bracket's
+        if start is not None:
+            by_pieces[start, stop].append(window)
+    return _mean_states(encoder.lower_half(), by_pieces, len(words))
+
+
+def _classifier_states(encoder: TeacherEncoder, words: Sequence[str]) -> np.ndarray:
+    """The mean of the last layer for each word as a whole text, from which a classifier has learned to answer."""
+    windows = word_windows(encoder.tokenizer, [(word,) for word in words], encoder.longest)
+    return _mean_states(encoder, {(0, None): [window for window in windows if window.first_pieces]}, len(words))
+
+
+def _mean_states(
+    encoder: TeacherEncoder, by_pieces: Mapping[tuple[int, int | None], list[PieceWindow]], words: int
+) -> np.ndarray:
+    """`by_pieces` groups the words' windows by the start and the stop of the pieces to average."""
+    states = np.zeros((words, encoder.model.config.hidden_size), dtype=np.float32)
+    with tqdm(desc="The teacher's facet", total=words, unit="word", mininterval=1) as bar:
+        for (start, stop), windows in by_pieces.items():
+            windows.sort(key=lambda window: window.length)  # so that a part fills its batches
+            for part in chunks(len(windows), _PART):
+                rows = [window.text for window in windows[part]]
+                states[rows] = encoder.states(windows[part], partial(_mean, pieces=slice(start, stop)))
                 bar.update(len(rows))
     return states
+
+
+def _mean(states: Tensor, pieces: slice) -> Tensor:
+    return states[:, pieces].mean(dim=1)
 
 
 def _principal_components(vectors: np.ndarray) -> np.ndarray:
