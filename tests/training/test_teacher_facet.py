@@ -31,7 +31,7 @@ def teacher(tmp_path, monkeypatch):
 
 
 def lent(encoder, words, folder, per_word=True):
-    return word_facet.lent_facet(encoder, words, per_word=per_word, source="teacher", folder=folder).embed(words)
+    return word_facet.Lender(encoder, "teacher", {}, per_word, folder).facet(words).embed(words)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
 from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
-from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach
+from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach, word_facet
 from modeling_prism.training.teachers.choosing import ready_teacher
 from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
@@ -282,6 +282,24 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(
 
     monkeypatch.setattr(transformers.BertModel, "forward", None)  # another seed finds every stage done
     train(**lesson | {"teacher": "auto"}, seed=1, max_steps=1, overwrite_output_dir=True)
+
+
+def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, tmp_path, monkeypatch):
+    source = str(bare_encoder(tmp_path / "encoder"))
+    monkeypatch.setattr(word_facet, "SENTENCE_ENCODER", source)
+    table = load_facet(source, name="small")
+    table.origin |= {"source": source, "license": "mit"}
+    lesson["facets"].append(table)
+    assert train(**lesson)["test_f1"] > 0.9
+
+    *_, own, second = json.loads((lesson["output_dir"] / "config.json").read_text())["facets"]
+    assert (own["name"], second["name"]) == ("teacher", "small-words")
+    assert (second["origin"]["source"], second["origin"]["license"]) == (source, "mit")
+    facets = [load_facet(folder) for folder in lesson["output_dir"].glob("teacher-*/**/facet-*")]
+    assert len(facets) == 2 and facets[0].words == facets[1].words
+
+    monkeypatch.setattr(transformers.BertModel, "forward", None)  # both are kept for the next run
+    train(**lesson, max_steps=1, overwrite_output_dir=True)
 
 
 @pytest.mark.parametrize("has_many_labels", [False, True])

@@ -12,8 +12,9 @@ from ...facets.shapes import WORD_SHAPES
 from ..progress import say
 from .language import UNSPACED_LETTER, Language, is_telling, language_of, sampled_words
 
-# The last ignores letter case, and was trained so that a text's mean says what it means, which a classifier reads.
-ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2")
+# It ignores letter case, and was trained so that a text's mean says what it means, which a classifier reads.
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", SENTENCE_ENCODER)
 MULTILINGUAL_FACETS = ("google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base")
 # Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
 _LEAST_COVERAGE = 0.3

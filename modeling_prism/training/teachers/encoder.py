@@ -55,8 +55,13 @@ class TeacherEncoder:
         return bool(self.model.device.type == "cpu")
 
     @property
+    def size(self) -> int:
+        """The parameters that each piece goes through, and so a measure of its time."""
+        return int(self.model.num_parameters(exclude_embeddings=True))
+
+    @property
     def is_slow(self) -> bool:
-        return self.on_cpu and self.model.num_parameters(exclude_embeddings=True) > _SMALL_PARAMETERS
+        return self.on_cpu and self.size > _SMALL_PARAMETERS
 
     @property
     def has_bfloat16(self) -> bool:

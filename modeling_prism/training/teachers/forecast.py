@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from .pieces import Text
 from .teacher import Teacher
+from .word_facet import Lender
 
 _TIMED_CHARACTERS = 3000  # about two seconds of one core, for BERT-base
 _SAMPLED_TEXTS = 99
@@ -20,10 +21,13 @@ def characters(texts: Iterable[Text]) -> int:
     return sum(len(part) + 1 for text in texts for part in text)
 
 
-def facet_characters(words: int, *, per_word: bool) -> float:
-    """The text that takes as long as a facet of so many words."""
-    pieces = (_PIECES_A_FACET_WORD + 2) / 2 if per_word else _PIECES_A_FACET_WORD  # two brackets, and half the layers
-    return words * pieces * _CHARACTERS_A_PIECE
+def facet_characters(lender: Lender, words: Sequence[str], teacher: Teacher) -> float:
+    """The text that takes the teacher as long as this facet takes its lender."""
+    if lender.has_made(words) or teacher.encoder is None:
+        return 0
+    # A tagger reads two brackets more, and stops at its middle layer.
+    pieces = (_PIECES_A_FACET_WORD + 2) / 2 if lender.per_word else _PIECES_A_FACET_WORD
+    return len(words) * pieces * _CHARACTERS_A_PIECE * lender.encoder.size / teacher.encoder.size
 
 
 def seconds_a_character(teacher: Teacher, texts: Sequence[Text]) -> float:

@@ -73,13 +73,12 @@ def teach(
     scored_split = next((split for split in ("test", "validation") if split in labelled), None)
     scored = [] if scored_split is None else example_keys(labelled[scored_split])
     words = _facet_words(labelled["train"], raw.texts, recipe) if lends_facet else []
-    per_word = teacher.kind.per_word
-    has_facet = word_facet.is_made(words, work, per_word=per_word)
+    lenders = _lenders(teacher, without_folders(source), recipe, work) if words else []
     due = {
         f"fit it to {count(len(train), 'example')}": characters(train) * teacher.passes_to_fit(len(train), work),
         f"score it on the {scored_split} data": _unanswered(scored, scored_file),
         f"label {count(raw.words, 'word')}": _unanswered(raw.texts, answers_file),
-        "make its facet": 0 if has_facet else facet_characters(len(words), per_word=per_word),
+        f"make {count(len(lenders), 'facet')}": sum(facet_characters(lender, words, teacher) for lender in lenders),
     }
     if any(due.values()):
         say(forecast(teacher, train or raw.texts, due))
@@ -114,10 +113,8 @@ def teach(
             recipe = replace(recipe, token_pattern=recipe.pattern, train_on_held_out=False)
             record["examples"] = len(taught.dataset)
         recipe = replace(recipe, taught=taught)
-    if words and teacher.encoder is not None:
-        name = without_folders(source)
-        facet = word_facet.lent_facet(teacher.encoder, words, per_word=per_word, source=name, folder=work)
-        recipe = replace(recipe, facets=[*recipe.loaded_facets(), facet])
+    if lenders:
+        recipe = replace(recipe, facets=[*recipe.loaded_facets(), *(lender.facet(words) for lender in lenders)])
     assert splits is not None
     return splits, recipe, record
 
@@ -189,6 +186,15 @@ def _facet_words(train: Dataset, raw_texts: list[Text], recipe: Recipe) -> list[
         parts = chain.from_iterable(map(WordFinder(recipe.pattern).words, parts))
     only_capitalised = word_facet.spans_are_capitalised(train)
     return word_facet.choose_words(parts, recipe.loaded_facets(), only_capitalised=only_capitalised)
+
+
+def _lenders(teacher: Teacher, source: str, recipe: Recipe, folder: Path) -> list[word_facet.Lender]:
+    """The teacher and, for a tagger, a model that was trained for something else and so knows other things."""
+    assert teacher.encoder is not None
+    per_word = teacher.kind.per_word
+    own = word_facet.Lender(teacher.encoder, "teacher", {"source": source, "teacher": True}, per_word, folder)
+    second = word_facet.sentence_lender(recipe.loaded_facets(), folder) if per_word else None
+    return [own] if second is None else [own, second]
 
 
 def _unanswered(texts: Sequence[Text], path: Path) -> int:

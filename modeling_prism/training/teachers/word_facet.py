@@ -1,4 +1,4 @@
-"""The facet that a teacher lends: its state for each word of a list, out of context."""
+"""The facet that a transformer lends: its state for each word of a list, out of context."""
 
 import hashlib
 import json
@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import Dataset
 from filelock import FileLock
 from torch import Tensor
 from tqdm.auto import tqdm
+from transformers import AutoModel
 
 from ...core.spans import is_span_scheme
 from ...core.tables import Table, WordTable, chunks
@@ -20,6 +22,7 @@ from ...evaluation.scoring import labels_in
 from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...files.names import FACET_FILES
+from ..defaults.facets import SENTENCE_ENCODER
 from .encoder import TeacherEncoder
 from .pieces import PieceWindow, Text, is_shouted, word_windows
 
@@ -70,25 +73,46 @@ def _spelling(word: str) -> str:
     return word.title() if is_shouted(word) else word
 
 
-def facet_folder(words: Sequence[str], folder: Path, *, per_word: bool) -> Path:
-    asked = [_framed(word) for word in words] if per_word else words
-    return folder / f"facet-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:8]}"
+class Lender(NamedTuple):
+    """
+    Attributes:
+        name: the facet's, as is `origin`.
+        per_word: whether the model is a tagger. Otherwise it reads each word as a whole text.
+        folder: where its facets are kept.
+    """
+
+    encoder: TeacherEncoder
+    name: str
+    origin: dict[str, Any]
+    per_word: bool
+    folder: Path
+
+    def has_made(self, words: Sequence[str]) -> bool:
+        return all((self._path(words) / name).is_file() for name in FACET_FILES)
+
+    def facet(self, words: list[str]) -> Facet:
+        """Make the facet and save it, or load the one that is there."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".facet.lock"):  # torchrun's other processes wait
+            if not self.has_made(words):
+                states = (_tagger_states if self.per_word else _classifier_states)(self.encoder, words)
+                table = WordTable(words, Table(_principal_components(states)))
+                Facet(self.name, word_table=table, origin=self.origin).save(self._path(words))
+        return load_facet(self._path(words), name=self.name)
+
+    def _path(self, words: Sequence[str]) -> Path:
+        asked = [_framed(word) for word in words] if self.per_word else words
+        return self.folder / f"facet-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:8]}"
 
 
-def is_made(words: Sequence[str], folder: Path, *, per_word: bool) -> bool:
-    return all((facet_folder(words, folder, per_word=per_word) / name).is_file() for name in FACET_FILES)
-
-
-def lent_facet(encoder: TeacherEncoder, words: list[str], *, per_word: bool, source: str, folder: Path) -> Facet:
-    """Make the facet and save it in `folder`, or load the one that is there."""
-    path = facet_folder(words, folder, per_word=per_word)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".facet.lock"):  # torchrun's other processes wait
-        if not is_made(words, folder, per_word=per_word):
-            states = _tagger_states(encoder, words) if per_word else _classifier_states(encoder, words)
-            table = WordTable(words, Table(_principal_components(states)))
-            Facet("teacher", word_table=table, origin={"source": source, "teacher": True}).save(path)
-    return load_facet(path, name="teacher")
+def sentence_lender(facets: Sequence[Facet], folder: Path) -> Lender | None:
+    """The small sentence encoder, if its input table is a facet. Its layers know names that the table only spells."""
+    for facet in facets:
+        if facet.piece_tables and facet.origin.get("source") == SENTENCE_ENCODER:
+            origin = {key: facet.origin[key] for key in ("source", "license") if key in facet.origin}
+            encoder = TeacherEncoder(SENTENCE_ENCODER, AutoModel)
+            return Lender(encoder, f"{facet.name}-words", origin, per_word=False, folder=folder / "sentence-encoder")
+    return None
 
 
 def _framed(word: str) -> Text:
@@ -117,7 +141,7 @@ def _mean_states(
 ) -> np.ndarray:
     """`by_pieces` groups the words' windows by the start and the stop of the pieces to average."""
     states = np.zeros((words, encoder.model.config.hidden_size), dtype=np.float32)
-    with tqdm(desc="The teacher's facet", total=words, unit="word", mininterval=1) as bar:
+    with tqdm(desc="Making a facet", total=words, unit="word", mininterval=1) as bar:
         for (start, stop), windows in by_pieces.items():
             windows.sort(key=lambda window: window.length)  # so that a part fills its batches
             for part in chunks(len(windows), _PART):
