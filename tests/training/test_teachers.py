@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 from unittest.mock import Mock
 
 import numpy as np
@@ -284,6 +285,30 @@ def test_auto_fits_an_encoder_whose_facet_has_no_held_out_word(
     train(**lesson | {"teacher": "auto"}, seed=1, max_steps=1, overwrite_output_dir=True)
 
 
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_the_facet_is_the_fitted_teachers(is_resumed, lesson, tmp_path, quick_fitting):
+    lesson |= {"teacher": bare_encoder(tmp_path / "encoder"), "max_steps": 1, "overwrite_output_dir": True}
+    train(**lesson)
+    (folder,) = lesson["output_dir"].glob("teacher-*/facet-*")
+    if is_resumed:
+        shutil.rmtree(folder)
+        train(**lesson)
+
+    lent = load_facet(folder)
+    words = list(lent.words)
+    fitted = TeacherEncoder(folder.with_name("model"), transformers.AutoModelForTokenClassification)
+    expected = word_facet.Lender(fitted, "fitted", {}, True, tmp_path).facet(words)
+    np.testing.assert_allclose(lent.embed(words), expected.embed(words), atol=1e-4)
+
+
+def test_a_sentence_encoder_that_is_out_of_reach_lends_nothing(tmp_path, monkeypatch):
+    table = load_facet(bare_encoder(tmp_path / "encoder"))
+    table.origin["source"] = str(tmp_path / "gone")
+    monkeypatch.setattr(word_facet, "SENTENCE_ENCODER", table.origin["source"])
+    with pytest.warns(UserWarning, match="gone cannot be loaded, so they lend no facet"):
+        assert word_facet.sentence_lender([table], tmp_path) is None
+
+
 def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, tmp_path, monkeypatch):
     source = str(bare_encoder(tmp_path / "encoder"))
     monkeypatch.setattr(word_facet, "SENTENCE_ENCODER", source)
@@ -295,6 +320,7 @@ def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, t
     *_, own, second = json.loads((lesson["output_dir"] / "config.json").read_text())["facets"]
     assert (own["name"], second["name"]) == ("teacher", "small-words")
     assert (second["origin"]["source"], second["origin"]["license"]) == (source, "mit")
+    assert "small-words, holds a sentence encoder's" in (lesson["output_dir"] / "README.md").read_text()
     facets = [load_facet(folder) for folder in lesson["output_dir"].glob("teacher-*/**/facet-*")]
     assert len(facets) == 2 and facets[0].words == facets[1].words
 

@@ -14,6 +14,7 @@ from transformers import AutoTokenizer
 from ...core.errors import InputError
 from ...core.tables import chunks
 from ...inference.torch_engine import quiet_transformers
+from ..progress import say
 from .int8 import has_int8, in_int8
 from .pieces import PieceWindow
 
@@ -32,13 +33,16 @@ class TeacherEncoder:
         longest: the most pieces that it reads at once.
     """
 
-    def __init__(self, source: str | os.PathLike[str], model_class: Any, **settings: Any) -> None:
+    def __init__(
+        self, source: str | os.PathLike[str], model_class: Any, *, revision: str = "main", **settings: Any
+    ) -> None:
         name = os.path.expanduser(source)  # noqa: PTH111 - it may be a Hub id
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         try:
             with quiet_transformers():
-                self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+                self.tokenizer = AutoTokenizer.from_pretrained(name, **options)
                 self.model, report = model_class.from_pretrained(
-                    name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **settings
+                    name, output_loading_info=True, dtype=torch.float32, **options, **settings
                 )
         except Exception as error:  # each architecture fails in its own way
             cause = str(error).strip().partition("\n")[0]
@@ -93,6 +97,7 @@ class TeacherEncoder:
             layers = math.ceil(self.model.config.num_hidden_layers / 2)
             return TeacherEncoder(self.model.name_or_path, type(self.model), num_hidden_layers=layers)
         except InputError:  # a few architectures, such as Funnel, have no one number of layers
+            say("The teacher cannot be loaded up to its middle layer, so it lends its last.")
             return self
 
     def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:

@@ -85,6 +85,8 @@ def teach(
 
     if "train" in labelled:
         teacher.fit(labelled["train"], work)
+    if lenders and teacher.encoder is not None:
+        lenders[0] = lenders[0]._replace(encoder=teacher.encoder)  # fine-tuning has replaced it
     metrics = {}
     if scored_split is not None:
         answers = translate(ask(teacher, scored, scored_file, "Scoring the teacher"))
@@ -96,6 +98,7 @@ def teach(
         "examples": len(raw.texts),
         "words": raw.words,
         "facet": bool(words),
+        "second_facet": lenders[1].name if len(lenders) > 1 else None,
         "validation": "validation" not in labelled,
         "metrics": metrics,
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -16,6 +17,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import AutoModel
 
+from ...core.errors import InputError
 from ...core.spans import is_span_scheme
 from ...core.tables import Table, WordTable, chunks
 from ...evaluation.scoring import labels_in
@@ -23,6 +25,7 @@ from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...files.names import FACET_FILES
 from ..defaults.facets import SENTENCE_ENCODER
+from ..progress import say
 from .encoder import TeacherEncoder
 from .pieces import PieceWindow, Text, is_shouted, word_windows
 
@@ -107,12 +110,19 @@ class Lender(NamedTuple):
 
 def sentence_lender(facets: Sequence[Facet], folder: Path) -> Lender | None:
     """The small sentence encoder, if its input table is a facet. Its layers know names that the table only spells."""
-    for facet in facets:
-        if facet.piece_tables and facet.origin.get("source") == SENTENCE_ENCODER:
-            origin = {key: facet.origin[key] for key in ("source", "license") if key in facet.origin}
-            encoder = TeacherEncoder(SENTENCE_ENCODER, AutoModel)
-            return Lender(encoder, f"{facet.name}-words", origin, per_word=False, folder=folder / "sentence-encoder")
-    return None
+    facet = next((each for each in facets if each.piece_tables and each.origin.get("source") == SENTENCE_ENCODER), None)
+    if facet is None:
+        return None
+    origin = {key: facet.origin[key] for key in ("source", "commit", "license") if key in facet.origin}
+    revision = origin.get("commit", "main")
+    try:
+        encoder = TeacherEncoder(SENTENCE_ENCODER, AutoModel, revision=revision)
+    except InputError:  # offline, with only its table at hand
+        warnings.warn(f"The layers of {SENTENCE_ENCODER} cannot be loaded, so they lend no facet.", stacklevel=2)
+        return None
+    name = f"{facet.name}-words"
+    say(f"The layers of {SENTENCE_ENCODER} lend a second facet, {name}.")
+    return Lender(encoder, name, origin, per_word=False, folder=folder / f"sentence-encoder-{revision[:8]}")
 
 
 def _framed(word: str) -> Text:
