@@ -24,7 +24,7 @@ _OPTIONS = re.compile(r"(,\s*\w+\s*=.*)?$", re.DOTALL)  # the ",key=value" after
 _EXPONENT_FORM = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$")
 
 
-def _resolvers_without_yes_and_no() -> dict[str, Any]:
+def _resolvers_without_yes_and_no() -> dict[Any, Any]:
     """PyYAML lists its rules by a value's first letter. Only true and false stay booleans."""
     resolvers = dict(yaml.SafeLoader.yaml_implicit_resolvers)
     for letter in "yYnNoO":

@@ -113,7 +113,7 @@ def sentence_lender(facets: Sequence[Facet], folder: Path) -> Lender | None:
     facet = next((each for each in facets if each.piece_tables and each.origin.get("source") == SENTENCE_ENCODER), None)
     if facet is None:
         return None
-    origin = {key: facet.origin[key] for key in ("source", "commit", "license") if key in facet.origin}
+    origin = {key: value for key, value in facet.origin.items() if key in {"source", "commit", "license"}}
     revision = origin.get("commit", "main")
     try:
         encoder = TeacherEncoder(SENTENCE_ENCODER, AutoModel, revision=revision)
