@@ -329,7 +329,7 @@ def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, t
 
 
 @pytest.mark.parametrize("has_many_labels", [False, True])
-def test_beside_many_labels_a_teacher_lends_no_facet_and_fades(has_many_labels, lesson, monkeypatch):
+def test_beside_many_labels_a_teacher_fades(has_many_labels, lesson, monkeypatch):
     weights, softened = [], loss.softened_cross_entropy
 
     def watched(*args, **kwargs):
@@ -340,7 +340,7 @@ def test_beside_many_labels_a_teacher_lends_no_facet_and_fades(has_many_labels, 
     monkeypatch.setattr(loss, "softened_cross_entropy", watched)
     monkeypatch.setattr(stages, "MANY_WORDS", 10 if has_many_labels else 10_000)
     assert train(**lesson | {"validation_file": None})["test_f1"] > 0.9  # so there is a last stage too
-    assert record(lesson["output_dir"])["teacher"]["facet"] is not has_many_labels
+    assert record(lesson["output_dir"])["teacher"]["facet"]
     shares = np.array(weights) / weights[0]
     if has_many_labels:
         assert (np.diff(shares) < 0).all() and 0 < shares[-1] < 0.05

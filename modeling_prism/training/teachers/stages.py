@@ -57,11 +57,7 @@ def teach(
     labelled = {} if splits is None else splits.present()
     source, teacher = _teacher(source, splits)
     kind = _input_kind(teacher, splits, file)
-    has_many_labels = tagged_words(splits) >= MANY_WORDS
     lends_facet = teacher.encoder is not None and recipe.saved is None and "train" in labelled
-    if has_many_labels and file is not None:
-        # The teacher knows the training words' tags by heart, so the prism would trust its facet too far on new words.
-        lends_facet = False
     if file is None and not lends_facet:
         raise InputError("The teacher has nothing to label. Give --unlabeled-file, with one text a line.")
     translate = LabelTranslator(teacher.kind, _wanted_labels(teacher, labelled))
@@ -107,7 +103,7 @@ def teach(
         logits = ask(teacher, raw.texts, answers_file, "Labelling")
         answers = translate(teacher.reconsider(logits))
         dataset = _dataset(raw.texts, answers, kind, teacher.kind)
-        taught = as_taught(dataset, answers, teacher, beside_many_labels=has_many_labels)
+        taught = as_taught(dataset, answers, teacher, beside_many_labels=tagged_words(splits) >= MANY_WORDS)
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)
             row_of = {text: row for row, text in enumerate(raw.texts)}
