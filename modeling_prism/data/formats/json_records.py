@@ -18,6 +18,7 @@ _TOOLS = (label_studio, prodigy)
 # A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
 _START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
 _LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
+_TAGGED_TOKEN = re.compile(r".*[ \t](?:O|B-\w+)[ \t]*\n")  # no line of JSON ends so
 _FILLED = re.compile(r"\S")
 
 
@@ -26,7 +27,10 @@ def recognise(content: Content, options: ReadOptions) -> bool:
 
 
 def is_json(start: str) -> bool:
-    return bool(_START.match(start)) and not _LIST_IN_A_CELL.match(start)
+    opening = _START.match(start)
+    if opening is None or _LIST_IN_A_CELL.match(start):
+        return False
+    return not _TAGGED_TOKEN.match(start, opening.start(1))
 
 
 def read(content: Content, options: ReadOptions) -> Examples:
