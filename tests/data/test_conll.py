@@ -58,7 +58,7 @@ def test_layouts_of_the_same_sentences(read, content):
         ("[ O\n1 B-X\n] O\n", "[|1|]"),
         ("[[\tO\nOslo\tB-X\n]]\tO\n", "[[|Oslo|]]"),
         ("[] NN O\r\nx NN B-X\r\n", "[]|x"),
-        ('{" B-X\nx O\n', '{"|x'),
+        ('{" B-creative-work\nx O\n', '{"|x'),
         ('{ O\n" O\nx B-X\n', '{|"|x'),
         ("New Elm\tB-X\n \tO\n\u2028\tO\nof\tO\n", "New Elm| |\u2028|of"),
         ("上 B-X\n  O\n\u3000 O\n下 O\n", "上| |\u3000|下"),

@@ -18,7 +18,7 @@ _TOOLS = (label_studio, prodigy)
 # A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
 _START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
 _LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
-_TAGGED_TOKEN = re.compile(r".*[ \t](?:O|B-\w+)[ \t]*\n")  # no line of JSON ends so
+_TAGGED_TOKEN = re.compile(r".*[ \t](?:O|[BISU]-[\w-]+)[ \t]*\n")  # no line of JSON ends so
 _FILLED = re.compile(r"\S")
 
 
