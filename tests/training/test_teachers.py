@@ -301,6 +301,20 @@ def test_the_facet_is_the_fitted_teachers(is_resumed, lesson, tmp_path, quick_fi
     np.testing.assert_allclose(lent.embed(words), expected.embed(words), atol=1e-4)
 
 
+def test_the_teachers_facet_has_its_licence(lesson):
+    (lesson["teacher"] / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    train(**lesson, max_steps=1)
+    assert "cc-by-nc-4.0" in (lesson["output_dir"] / "README.md").read_text()
+
+
+def test_a_labelled_paragraph_is_left_out_of_the_raw_text_whole(tmp_path):
+    paragraph = " ".join(f"Patient {number} had a fever." for number in range(50))
+    (tmp_path / "raw.txt").write_text(f"{paragraph}\nSomething else\n")
+    labelled = [Dataset.from_dict({"tokens": [paragraph.split()]})]
+    raw = sampled(tmp_path / "raw.txt", 1000, "tagging", labelled)
+    assert (raw.texts, raw.repeats) == ([("Something", "else")], 1)
+
+
 def test_a_sentence_encoder_that_is_out_of_reach_lends_nothing(tmp_path, monkeypatch):
     table = load_facet(bare_encoder(tmp_path / "encoder"))
     table.origin["source"] = str(tmp_path / "gone")

@@ -95,7 +95,7 @@ def read_raw_text(
     words = repeats = 0
     too_high = None  # the lowest hash that has been dropped
 
-    passages = _passages(file, pairs=kind == "pair", in_sentences=per_word and not documents)
+    passages = _passages(file, pairs=kind == "pair", in_sentences=per_word and not documents, known=known)
     for place, passage in enumerate(passages):
         rank = zlib.crc32(passage.encode())
         if too_high is not None and rank >= too_high:
@@ -118,11 +118,12 @@ def read_raw_text(
     return RawText(list(kept), words, too_high is not None, repeats)
 
 
-def _passages(file: RawFile, *, pairs: bool, in_sentences: bool) -> Iterator[str]:
+def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text]) -> Iterator[str]:
     for number, line in file.lines():
         if pairs and line.count("\t") != 1:
             raise InputError(f"{file.source}, line {number}: the task has pairs. Separate the two texts with one tab.")
-        if not in_sentences or len(line) <= _LONGEST_LINE:
+        # A labelled example stays whole, or its sentences would pass for new text.
+        if not in_sentences or len(line) <= _LONGEST_LINE or _key((line,), per_word=True) in known:
             yield line
             continue
         for sentence in _SENTENCE_END.split(line):

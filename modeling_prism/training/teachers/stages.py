@@ -69,7 +69,7 @@ def teach(
     scored_split = next((split for split in ("test", "validation") if split in labelled), None)
     scored = [] if scored_split is None else example_keys(labelled[scored_split])
     words = _facet_words(labelled["train"], raw.texts, recipe) if lends_facet else []
-    lenders = _lenders(teacher, without_folders(source), recipe, work) if words else []
+    lenders = _lenders(teacher, source, recipe, work) if words else []
     due = {
         f"fit it to {count(len(train), 'example')}": characters(train) * teacher.passes_to_fit(len(train), work),
         f"score it on the {scored_split} data": _unanswered(scored, scored_file),
@@ -187,11 +187,12 @@ def _facet_words(train: Dataset, raw_texts: list[Text], recipe: Recipe) -> list[
     return word_facet.choose_words(parts, recipe.loaded_facets(), only_capitalised=only_capitalised)
 
 
-def _lenders(teacher: Teacher, source: str, recipe: Recipe, folder: Path) -> list[word_facet.Lender]:
+def _lenders(teacher: Teacher, source: Source, recipe: Recipe, folder: Path) -> list[word_facet.Lender]:
     """The teacher and, for a tagger, a model that was trained for something else and so knows other things."""
     assert teacher.encoder is not None
     per_word = teacher.kind.per_word
-    own = word_facet.Lender(teacher.encoder, "teacher", {"source": source, "teacher": True}, per_word, folder)
+    origin = {"source": without_folders(source), "teacher": True, **word_facet.licence_of(source)}
+    own = word_facet.Lender(teacher.encoder, "teacher", origin, per_word, folder)
     second = word_facet.sentence_lender(recipe.loaded_facets(), folder) if per_word else None
     return [own] if second is None else [own, second]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +24,9 @@ from ...core.tables import Table, WordTable, chunks
 from ...evaluation.scoring import labels_in
 from ...facets.facet import Facet
 from ...facets.loading import load_facet
-from ...files.names import FACET_FILES
+from ...facets.readers.folder import Folder
+from ...files.hub import fetch_folder
+from ...files.names import CARD_FILE, FACET_FILES
 from ..defaults.facets import SENTENCE_ENCODER
 from ..progress import say
 from .encoder import TeacherEncoder
@@ -106,6 +109,15 @@ class Lender(NamedTuple):
     def _path(self, words: Sequence[str]) -> Path:
         asked = [_framed(word) for word in words] if self.per_word else words
         return self.folder / f"facet-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:8]}"
+
+
+def licence_of(source: str | os.PathLike[str]) -> dict[str, str]:
+    """For a facet's origin, from the card of the model that lends it."""
+    try:
+        path = fetch_folder(source, patterns=[CARD_FILE, "config.json"])
+    except InputError:  # offline, where transformers has not kept the card
+        return {}
+    return Folder(path, str(source), path.name).card_license()
 
 
 def sentence_lender(facets: Sequence[Facet], folder: Path) -> Lender | None:
