@@ -25,7 +25,7 @@ def digest_of(value: Any) -> str:
 def facet_digest(facet: Facet) -> str:
     digest = hashlib.sha256()
     for source in tables_of(facet):
-        arrays: list[np.ndarray | None] = [source.table.values, source.table.scales]
+        arrays: list[np.ndarray | None] = [*source.table.arrays().values()]
         if isinstance(source, WordTable):
             digest.update(digest_of(source.words).encode())
             arrays += [source.rows, source.default]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedConfig
 
+from .coded_table import PQ
 from .encoders import ENCODERS
 from .errors import InputError, check_choice, check_format_version
 from .lookup import PAD_ID
@@ -170,4 +171,5 @@ def has_contextual_facet(config: PrismConfig) -> bool:
 def _lowest_format_version(config: PrismConfig) -> int:
     """Version 1 wherever a release that knows only that version gives the right answers."""
     has_first_head = config.problem_type in (None, SingleLabel.problem_type) and config.classifier_head == "hidden"
-    return 1 if has_first_head and not has_contextual_facet(config) else 2
+    has_codes = any(spec["dtype"] == PQ for spec in config.tables)
+    return 1 if has_first_head and not has_codes and not has_contextual_facet(config) else 2

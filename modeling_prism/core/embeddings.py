@@ -10,17 +10,20 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .batches import WordBatch, padded, spare_rows
+from .coded_table import CODES, GROUP, PQ, group_count, table_from_arrays
 from .configuration_prism import PrismConfig
 from .contextual import FrozenLstm
 from .errors import InputError
 from .lookup import PAD_ID, UNK_ID
 from .methods import METHODS, Method
-from .tables import Table, TableData, TableSpec
+from .tables import TableData, TableSpec
 
 
 class FrozenTable(nn.Module):
     values: Tensor
     scales: Tensor | None
+    codebook: Tensor
+    refined: Tensor
     centre: Tensor
     rows: Tensor
     unknown: Tensor
@@ -28,8 +31,15 @@ class FrozenTable(nn.Module):
     def __init__(self, spec: TableSpec, *, vocab_size: int) -> None:
         super().__init__()
         self.spec = spec
-        self.register_buffer("values", torch.empty(spec["rows"], spec["dim"], dtype=getattr(torch, spec["dtype"])))
-        self.register_buffer("scales", torch.ones(spec["rows"]) if spec["dtype"] == "int8" else None)
+        if spec["dtype"] == PQ:
+            stored_rows = spec["rows"] + spec["refined"]
+            self.register_buffer("values", torch.empty(stored_rows, group_count(spec["dim"]), dtype=torch.uint8))
+            self.register_buffer("scales", torch.ones(stored_rows))
+            self.register_buffer("codebook", torch.zeros(CODES, GROUP))
+            self.register_buffer("refined", torch.zeros(spec["refined"], dtype=torch.int32))
+        else:
+            self.register_buffer("values", torch.empty(spec["rows"], spec["dim"], dtype=getattr(torch, spec["dtype"])))
+            self.register_buffer("scales", torch.ones(spec["rows"]) if spec["dtype"] == "int8" else None)
         self.register_buffer("centre", torch.zeros(spec["dim"]))
         if spec["kind"] == "words":
             self.register_buffer("rows", torch.full((vocab_size,), -1, dtype=torch.int32))
@@ -37,8 +47,7 @@ class FrozenTable(nn.Module):
 
     def fill(self, data: TableData) -> None:
         """Take these arrays without copying them, so that a memory map stays one."""
-        arrays = {"values": data.table.values, "scales": data.table.scales, "centre": data.centre}
-        arrays |= {"rows": data.rows, "unknown": data.unknown}
+        arrays = {**data.table.arrays(), "centre": data.centre, "rows": data.rows, "unknown": data.unknown}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # nothing writes to them
             for name, array in arrays.items():
@@ -46,30 +55,37 @@ class FrozenTable(nn.Module):
                     setattr(self, name, torch.from_numpy(np.ascontiguousarray(array)).to(getattr(self, name).dtype))
 
     def data(self) -> TableData:
-        def array(name: str) -> Any:
-            found = self._buffers.get(name)
-            if found is None:
-                return None
-            if found.dtype == torch.bfloat16:  # which NumPy lacks
-                found = found.float()
-            return found.cpu().numpy()
+        def array(buffer: Tensor) -> np.ndarray:
+            if buffer.dtype == torch.bfloat16:  # which NumPy lacks
+                buffer = buffer.float()
+            return buffer.cpu().numpy()
 
+        arrays = {name: array(buffer) for name, buffer in self.named_buffers()}
         facet, start, scale = self.spec["facet"], self.spec["start"], self.spec["scale"]
-        table = Table(array("values"), array("scales"))
-        return TableData(table, facet, start, scale, array("centre"), array("rows"), array("unknown"))
+        table = table_from_arrays(arrays, self.spec["dim"])
+        return TableData(table, facet, start, scale, arrays["centre"], arrays.get("rows"), arrays.get("unknown"))
 
     def take(self, rows: Tensor) -> Tensor:
         """The vectors (len(rows), dim) of these rows in float32, centred and scaled. Row -1 is `unknown`."""
         if len(self.values):
             found = rows.clamp(min=0)
-            vectors = self.values.index_select(0, found).float()
-            if self.scales is not None:
-                vectors *= self.scales[found, None]
+            vectors = self._stored(found)
+            if self.spec.get("refined"):
+                places = torch.searchsorted(self.refined, found.int()).clamp(max=len(self.refined) - 1)
+                is_refined = self.refined[places] == found
+                vectors[is_refined] += self._stored(self.spec["rows"] + places[is_refined])
         else:
             vectors = self.centre.new_empty((len(rows), len(self.centre)), dtype=torch.float32)
         if self.spec["kind"] == "words":
             vectors[rows < 0] = self.unknown.float()
         return vectors.sub_(self.centre).mul_(self.spec["scale"])
+
+    def _stored(self, rows: Tensor) -> Tensor:
+        """These rows of `values` in float32, decoded and times their scales."""
+        values = self.values.index_select(0, rows)
+        if self.spec["dtype"] == PQ:
+            values = nn.functional.embedding(values.int(), self.codebook).flatten(1)[:, : self.spec["dim"]]
+        return values.float() if self.scales is None else values.float() * self.scales[rows, None]
 
     def mean(self, rows: Tensor, counts: Tensor) -> Tensor:
         """The mean (len(counts), dim) of each word's pieces. A word without pieces gets zeros: the centre."""

@@ -1,12 +1,12 @@
 """Frozen tables as NumPy arrays, which may be memory maps, and how a model describes them. Needs no torch."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,11 @@ _SAFETENSORS_DTYPES = {
     **{"I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "U8": "u1", "U32": "<u4"},
     **{"BF16": "<u2", "F8_E4M3": "u1", "F8_E5M2": "u1", "F8_E8M0": "u1"},  # NumPy lacks these, so they come as bits
 }
+
+
+def arrays_under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def chunks(length: int, size: int = _CHUNK_ROWS) -> Iterator[slice]:
@@ -43,6 +48,22 @@ class Table:
     @property
     def dim(self) -> int:
         return int(self.values.shape[1])
+
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype.name
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a file holds of it, by name."""
+        return {"values": self.values} if self.scales is None else {"values": self.values, "scales": self.scales}
+
+    def fits(self, rows: int, dim: int) -> bool:
+        """Whether what a file held is a whole table of this size."""
+        if self.values.shape != (rows, dim):
+            return False
+        if self.scales is None:
+            return self.values.dtype.kind == "f"
+        return self.values.dtype.kind == "i" and self.scales.shape == (rows,)
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         """A float32 copy of these rows."""
@@ -65,9 +86,9 @@ class Table:
         return Table(self.values[rows], None if self.scales is None else self.scales[rows])
 
     def astype(self, dtype: str) -> "Table":
-        if self.values.dtype == dtype:
+        if self.dtype == dtype:
             return self
-        values = np.empty(self.values.shape, dtype=dtype)
+        values = np.empty((len(self), self.dim), dtype=dtype)
         scales = np.empty(len(self), dtype=np.float32) if dtype == "int8" else None
         for part in chunks(len(self)):
             block = self.take(part)
@@ -202,6 +223,7 @@ class TableSpec(TypedDict):
     start: int
     dtype: str
     scale: float
+    refined: NotRequired[int]  # only a `CodedTable` has such rows
 
 
 class TableData(NamedTuple):
@@ -217,12 +239,15 @@ class TableData(NamedTuple):
 
     @property
     def spec(self) -> TableSpec:
-        return TableSpec(
+        spec = TableSpec(
             kind="pieces" if self.rows is None else "words",
             facet=self.facet,
             rows=len(self.table),
             dim=self.table.dim,
             start=self.start,
-            dtype=self.table.values.dtype.name,
+            dtype=self.table.dtype,
             scale=self.scale,
         )
+        if "refined" in (arrays := self.table.arrays()):
+            spec["refined"] = len(arrays["refined"])
+        return spec

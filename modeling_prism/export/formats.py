@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..core.coded_table import PQ
 from ..core.errors import InputError, check_choice
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
@@ -82,7 +83,7 @@ def _sentence_transformers(export: _Export, folder: Path) -> None:
 
 class _Format(NamedTuple):
     write: Callable[[_Export, Path], None]
-    dtypes: tuple[str, ...] = TABLE_DTYPES
+    dtypes: tuple[str, ...] = (*TABLE_DTYPES, PQ)
     exact: bool = True  # whether it gives every word the vector that the model does, so that a score holds for it
 
 
@@ -124,6 +125,8 @@ def export_model(
     also_writes = [VECTORS_FILE] if write is _word2vec else []
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
+        if dtype == PQ and model.config.method == "concat" and form != "transformers":
+            raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
         metrics_before, _ = _scored(model, tokenizer, scorer)
         if collapses(model.config) or form != "transformers":
             model = model.collapse()  # one that cannot says why

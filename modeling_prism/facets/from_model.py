@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.coded_table import PQ
 from ..core.errors import InputError
 from ..core.lookup import UNK_ID
 from ..core.splitters import Splitter
@@ -35,7 +36,13 @@ def collapsed_facet(
         margins = (start, width - start - array.shape[-1])
         return np.pad(array, [(0, 0)] * (array.ndim - 1) + [margins]) if any(margins) else array
 
-    word_values, *piece_values = (Table(widened(data.table.values, data.start), data.table.scales) for data in tables)
+    def full_table(data: TableData) -> Table:
+        if data.table.dim == width:
+            return data.table
+        table = data.table.astype("float32") if data.table.dtype == PQ else data.table  # codes cannot be padded
+        return Table(widened(table.values, data.start), table.scales)
+
+    word_values, *piece_values = map(full_table, tables)
     if [splitter.size for splitter in splitters] != [len(data.table) for data in pieces]:
         raise ValueError("its piece tables do not match its tokenizer")
     listed, unknown = slice(UNK_ID + 1, None), widened(words.unknown, words.start).astype(np.float32)

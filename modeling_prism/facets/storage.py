@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core.checksums import check_saved
+from ..core.coded_table import PQ, table_from_arrays
 from ..core.errors import InputError, check_format_version
 from ..core.saving import staged_folder
 from ..core.splitters import lowest_format_version, splitter_from_dict, splitter_to_dict
-from ..core.tables import PieceTable, Table, WordTable, chunks, map_safetensors
+from ..core.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors
 from ..core.words import check_fallbacks
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 
 if TYPE_CHECKING:
     from ..core.facet_lstm import FacetLstm
 
-FORMAT_VERSION = 2  # the newest that this release reads. Only an LSTM or shapes need more than version 1
+FORMAT_VERSION = 2  # the newest that this release reads. Only an LSTM, shapes or codes need more than version 1
 _LSTM_PREFIX = "lstm."
 
 
@@ -42,12 +43,13 @@ def write_facet(facet: FacetParts, folder: str | os.PathLike[str]) -> None:
         arrays |= {"words.rows": listed.rows, "words.unknown": listed.unknown}
         vocabulary |= {"fallbacks": listed.fallbacks, "words": listed.words}
     for key, table in tables.items():
-        arrays |= {f"{key}.values": table.values, f"{key}.scales": table.scales}
+        arrays |= {f"{key}.{name}": array for name, array in table.arrays().items()}
     if facet.lstm is not None:
         arrays |= {_LSTM_PREFIX + name: array for name, array in facet.lstm.arrays().items()}
     dim = next(iter(tables.values())).dim
     splitters = [pieces.splitter for pieces in facet.piece_tables]
-    version = lowest_format_version(splitters) if facet.lstm is None else FORMAT_VERSION
+    has_codes = any(table.dtype == PQ for table in tables.values())
+    version = FORMAT_VERSION if has_codes or facet.lstm is not None else lowest_format_version(splitters)
     about = {"format_version": version, "name": facet.name, "dim": dim, "origin": facet.origin}
     with staged_folder(folder) as staging:
         (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
@@ -74,7 +76,7 @@ def read_facet(folder: Path) -> FacetParts:
         vocabulary = json.loads((folder / VOCABULARY_FILE).read_bytes())
         arrays = map_safetensors(folder / TABLES_FILE)
         for key, array in arrays.items():
-            if array.dtype.kind not in "fi":
+            if array.dtype.kind not in "fi" and array.dtype != np.uint8:
                 raise ValueError(f"{key} is of a type that no facet has")
             if array.dtype.kind == "f" and not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
                 raise ValueError(f"{key} has a non-finite value")
@@ -96,12 +98,12 @@ def read_facet(folder: Path) -> FacetParts:
         raise InputError(f"The facet in {folder} is damaged ({error!r}). Download or save it again.") from error
 
 
-def _table(arrays: dict[str, np.ndarray], key: str, rows: int, dim: int) -> Table:
-    table = Table(arrays[f"{key}.values"], arrays.get(f"{key}.scales"))
-    if table.values.shape != (rows, dim):
-        raise ValueError(f"the table {key} has shape {table.values.shape}, not ({rows}, {dim})")
-    if table.values.dtype == np.int8 and np.shape(arrays[f"{key}.scales"]) != (rows,):
-        raise ValueError(f"the table {key} lacks a scale for each row")
+def _table(arrays: dict[str, np.ndarray], key: str, rows: int | None, dim: int) -> Table:
+    """With None for `rows`, any number will do."""
+    table = table_from_arrays(arrays_under(f"{key}.", arrays), dim)
+    rows = len(table) if rows is None else rows
+    if not table.fits(rows, dim):
+        raise ValueError(f"{key} has shape {table.values.shape}, and its arrays make no table of ({rows}, {dim})")
     return table
 
 
@@ -109,7 +111,7 @@ def _word_table(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray], dim: 
     words, rows = vocabulary["words"], arrays.get("words.rows")
     if not isinstance(words, list) or set(map(type, words)) - {str}:
         raise ValueError("its words are not a list of strings")
-    table = _table(arrays, "words", len(words if rows is None else arrays["words.values"]), dim)
+    table = _table(arrays, "words", len(words) if rows is None else None, dim)
     if rows is not None:
         has_one_each = rows.dtype.kind == "i" and rows.shape == (len(words),)
         if not has_one_each or ((rows < 0) | (rows >= len(table))).any():
@@ -118,7 +120,7 @@ def _word_table(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray], dim: 
 
 
 def _lstm(arrays: dict[str, np.ndarray], dim: int) -> "FacetLstm | None":
-    own = {key.removeprefix(_LSTM_PREFIX): array for key, array in arrays.items() if key.startswith(_LSTM_PREFIX)}
+    own = arrays_under(_LSTM_PREFIX, arrays)
     if not own:
         return None
     from ..core.facet_lstm import FacetLstm  # here, since an ONNX export reads its facet without that file

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..core.checksums import check_saved
+from ..core.coded_table import PQ, table_from_arrays
 from ..core.errors import InputError, check_format_version
 from ..core.splitters import Splitter, splitter_from_dict
-from ..core.tables import FORMAT_VERSION, PIECES_FILE, Table, TableData, map_safetensors
+from ..core.tables import FORMAT_VERSION, PIECES_FILE, TableData, TableSpec, arrays_under, map_safetensors
 
 
 class SavedModel:
@@ -84,14 +85,12 @@ class SavedModel:
         arrays = {name.partition("embeddings.tables.")[2]: array for name, array in self.arrays.items()}
         tables = []
         for number, spec in enumerate(self.config["tables"]):
-            values = arrays[f"{number}.values"]
-            scales = arrays[f"{number}.scales"] if spec["dtype"] == "int8" else None
-            data = TableData(
-                Table(values, scales), spec["facet"], spec["start"], spec["scale"], arrays[f"{number}.centre"]
-            )
+            own = arrays_under(f"{number}.", arrays)
+            table = table_from_arrays(own, spec["dim"])
+            data = TableData(table, spec["facet"], spec["start"], spec["scale"], own["centre"])
             if spec["kind"] == "words":
-                data = data._replace(rows=arrays[f"{number}.rows"], unknown=arrays[f"{number}.unknown"])
-            if not _fits(data, spec["rows"], spec["dim"], self.config["vocab_size"]):
+                data = data._replace(rows=own["rows"], unknown=own["unknown"])
+            if not _fits(data, spec, self.config["vocab_size"]):
                 raise ValueError(f"table {number} does not match config.json")
             tables.append(data)
         return tables
@@ -123,11 +122,10 @@ class SavedModel:
         return splitters
 
 
-def _fits(data: TableData, rows: int, dim: int, vocab_size: int) -> bool:
-    values, scales = data.table.values, data.table.scales
-    if values.shape != (rows, dim) or data.start < 0 or values.dtype.kind != ("f" if scales is None else "i"):
-        return False
-    if scales is not None and scales.shape != (rows,):
+def _fits(data: TableData, spec: TableSpec, vocab_size: int) -> bool:
+    rows, dim = spec["rows"], spec["dim"]
+    is_scaled = spec["dtype"] in ("int8", PQ)
+    if not data.table.fits(rows, dim) or data.start < 0 or is_scaled != (data.table.scales is not None):
         return False
     if data.rows is None or data.unknown is None:
         return True

@@ -28,6 +28,7 @@ def snippet(folder):
         ("tagging", {}, []),
         ("tagging", {"num_hidden_layers": 2, "method": "concat"}, ["--dtype", "int8", "--max-vocab", 9]),
         ("text", {"method": "average"}, ["--dtype", "float16"]),
+        ("tagging", {"embedding_dim": 11}, ["--dtype", "pq", "--max-vocab", 9]),
         ("pair", {}, []),
         ("tagging", {"crf": True}, []),
         ("tagging", {"documents": True}, ["--max-vocab", 9]),

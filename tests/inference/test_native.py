@@ -88,7 +88,7 @@ def test_it_agrees_with_torch_and_exactly_with_itself(head, seed, tmp_path, monk
         np.testing.assert_array_equal(raw_scores(forced, texts), scores)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize("dtype", ["float16", "int8", "pq"])
 def test_it_reads_shrunken_tables(tagger, dtype, tmp_path):
     assert tiny.prism("export", tagger, "--dtype", dtype, "--max-vocab", 15, "--output-dir", tmp_path) == 0
     scores = [raw_scores(Predictor(tmp_path, engine=name), tiny.TEXTS) for name in ("native", "torch")]

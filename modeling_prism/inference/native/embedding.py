@@ -1,9 +1,12 @@
 """A collapsed model's meta-embeddings, summed from its memory-mapped tables."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ...core.coded_table import CodedTable
 from ...core.lookup import Lookup
 from ...core.tables import Table
 from ...core.words import check_fallbacks, plain_spelling
@@ -26,12 +29,13 @@ class NativeEmbedding:
         if words.rows is None or words.unknown is None:
             raise ValueError("its first table is not of words")
         self.dim = max(data.start + data.table.dim for data in saved.tables)
-        self._word_table, self._word_start = _arrays(words.table), words.start
+        self._has_words = len(words.table) > 0
+        self._add_words, self._word_start = _mean_adder(words.table), words.start
         self._word_rows = words.rows.astype(np.int64)
         self._unknown = np.zeros(self.dim, dtype=np.float32)
         self._unknown[words.start : words.start + words.table.dim] = words.unknown
 
-        self._piece_tables = [(_arrays(data.table), data.start) for data in pieces]
+        self._piece_tables = [(_mean_adder(data.table), data.start) for data in pieces]
         self._splitters = list(map(NativeSplitter, saved.splitters, saved.saved_splitters))
         self._lookup = Lookup(
             word_id=saved.vocabulary.get,
@@ -44,7 +48,7 @@ class NativeEmbedding:
     def rows(self, words: list[str]) -> TableRows:
         plain = list(map(plain_spelling, words))
         pieces = [split(plain) for split in self._splitters]
-        if not len(self._word_table[0]):
+        if not self._has_words:
             return TableRows(len(words), None, pieces)
         # A word that is listed under another spelling has that spelling's id in its bag.
         word_ids = [bag[0] if bag else word_id for word_id, bag in map(self._lookup.listed, words)]
@@ -58,15 +62,18 @@ class NativeEmbedding:
         else:
             vectors[rows.words < 0] = self._unknown
             one_each = np.ones_like(rows.words)
-            compiled.add_means(self._word_table, rows.words, one_each, vectors, self._word_start)  # passes over -1
-        for (table, start), (piece_rows, counts) in zip(self._piece_tables, rows.pieces, strict=True):
-            compiled.add_means(table, piece_rows, counts, vectors, start)
+            self._add_words(rows.words, one_each, vectors, self._word_start)  # passes over -1
+        for (add_means, start), (piece_rows, counts) in zip(self._piece_tables, rows.pieces, strict=True):
+            add_means(piece_rows, counts, vectors, start)
         return vectors
 
 
-def _arrays(table: Table) -> tuple[np.ndarray, np.ndarray | None]:
-    """The table as the core takes it. It stays a memory map, unless the file has it misaligned."""
+def _mean_adder(table: Table) -> Callable[..., None]:
+    """The core's `add_means` for this table. It stays a memory map, unless the file has it misaligned."""
+    if isinstance(table, CodedTable):
+        arrays = table.values, table.scales.astype(np.float32), table.codebook.astype(np.float32), table.refinements
+        return partial(compiled.add_coded_means, arrays, table.dim)
     if table.values.dtype not in (np.float32, np.float16, np.int8):
         raise ValueError(f"a table holds {table.values.dtype}")
     scales = None if table.scales is None else table.scales.astype(np.float32)
-    return np.require(table.values, requirements="A"), scales
+    return partial(compiled.add_means, (np.require(table.values, requirements="A"), scales))

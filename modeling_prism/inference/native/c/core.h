@@ -69,6 +69,17 @@ typedef struct {
     char type;
 } Table;
 
+enum { CODES = 256, GROUP = 4 };
+
+/* `CodedTable` in core/coded_table.py has the meaning of the fields. */
+typedef struct {
+    const uint8_t *codes; /* [stored_count][groups] */
+    const float *scales;
+    const float (*codebook)[GROUP];
+    const int64_t *refinements; /* [count] */
+    size_t count, stored_count, groups, width;
+} CodedTable;
+
 /* One direction of decoding: `Step` in core/decoding.py has the meaning of the fields. */
 typedef struct {
     const int64_t *leaving, *entering, *sources;
@@ -91,6 +102,8 @@ typedef struct {
 /* vectors.c */
 void add_means(const Table *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
                size_t stride);
+void add_coded_means(const CodedTable *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
+                     size_t stride);
 void quantise_by_length(const float *vectors, Rows *rows);
 void quantise_by_peak(const float *vector, size_t width, int16_t *values, float *scale);
 void pool_max(const Rows *states, const int64_t *lengths, size_t texts, int16_t *pooled);

@@ -34,20 +34,51 @@ static void add_row(const Table *table, size_t row, float weight, float *restric
             vector[column] += weight * ((const int8_t *)table->values)[start + column];
 }
 
-static inline int is_row(const Table *table, int64_t id) { return id >= 0 && (uint64_t)id < table->count; }
+static void add_coded_row(const CodedTable *table, size_t row, float weight, float *restrict vector) {
+    const uint8_t *codes = table->codes + row * table->groups;
+    size_t whole_groups = table->width / GROUP;
+    weight *= table->scales[row];
+    for (size_t group = 0; group < whole_groups; group++, vector += GROUP)
+        for (int column = 0; column < GROUP; column++)
+            vector[column] += weight * table->codebook[codes[group]][column];
+    for (size_t column = 0; column < table->width % GROUP; column++)
+        vector[column] += weight * table->codebook[codes[whole_groups]][column];
+}
+
+static inline int is_row(int64_t id, size_t count) { return id >= 0 && (uint64_t)id < count; }
+
+/* Each row's weight in the mean of a bag. */
+static inline float share(const int64_t *ids, const int64_t *end, size_t count) {
+    size_t rows = 0;
+    for (const int64_t *id = ids; id < end; id++)
+        rows += is_row(*id, count);
+    return rows ? 1.0f / (float)rows : 0;
+}
 
 /* Add to each vector the mean of its bag's rows. An id that is no row of the table is passed over. */
 void add_means(const Table *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
                size_t stride) {
     for (size_t bag = 0; bag < bags; bag++) {
         const int64_t *end = ids + counts[bag];
-        size_t rows = 0;
-        for (const int64_t *id = ids; id < end; id++)
-            rows += is_row(table, *id);
-        for (const int64_t *id = ids; id < end; id++)
-            if (is_row(table, *id))
-                add_row(table, (size_t)*id, 1.0f / (float)rows, vectors + bag * stride);
-        ids = end;
+        float weight = share(ids, end, table->count);
+        for (; ids < end; ids++)
+            if (is_row(*ids, table->count))
+                add_row(table, (size_t)*ids, weight, vectors + bag * stride);
+    }
+}
+
+void add_coded_means(const CodedTable *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
+                     size_t stride) {
+    for (size_t bag = 0; bag < bags; bag++) {
+        const int64_t *end = ids + counts[bag];
+        float weight = share(ids, end, table->count);
+        for (; ids < end; ids++) {
+            if (!is_row(*ids, table->count))
+                continue;
+            add_coded_row(table, (size_t)*ids, weight, vectors + bag * stride);
+            if (is_row(table->refinements[*ids], table->stored_count))
+                add_coded_row(table, (size_t)table->refinements[*ids], weight, vectors + bag * stride);
+        }
     }
 }
 

@@ -36,6 +36,22 @@ static PyObject *py_add_means(PyObject *Py_UNUSED(module), PyObject *args) {
     return finish(&call, 0);
 }
 
+static PyObject *py_add_coded_means(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *table_tuple, *id_array, *count_array, *vector_array;
+    Py_ssize_t width, start;
+    if (!PyArg_ParseTuple(args, "OnOOOn", &table_tuple, &width, &id_array, &count_array, &vector_array, &start))
+        return NULL;
+    Call call = {.count = 0};
+    Array ids = take_vector(&call, id_array, "q", READ, ANY);
+    Array counts = take_lengths(&call, count_array, ANY, ids.shape[0]);
+    Array vectors = take_grid(&call, vector_array, "f", WRITE, counts.shape[0], ANY);
+    size_t stride = vectors.shape[1];
+    require(&call, start >= 0 && width >= 0 && (size_t)start + (size_t)width <= stride, "the table is too wide");
+    CodedTable table = take_coded_table(&call, table_tuple, (size_t)width);
+    RUN(call, add_coded_means(&table, ids.data, counts.data, counts.shape[0], (float *)vectors.data + start, stride));
+    return finish(&call, 0);
+}
+
 static PyObject *py_quantise(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *vector_array, *row_tuple;
     if (!PyArg_ParseTuple(args, "OO", &vector_array, &row_tuple))
@@ -138,6 +154,7 @@ static PyObject *py_viterbi(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"kernels", py_kernels, METH_NOARGS, NULL},
     {"add_means", py_add_means, METH_VARARGS, NULL},
+    {"add_coded_means", py_add_coded_means, METH_VARARGS, NULL},
     {"quantise", py_quantise, METH_VARARGS, NULL},
     {"pool_max", py_pool_max, METH_VARARGS, NULL},
     {"linear", py_linear, METH_VARARGS, NULL},
