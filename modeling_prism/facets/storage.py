@@ -53,7 +53,9 @@ def write_facet(facet: FacetParts, folder: str | os.PathLike[str]) -> None:
     about = {"format_version": version, "name": facet.name, "dim": dim, "origin": facet.origin}
     with staged_folder(folder) as staging:
         (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
-        (staging / VOCABULARY_FILE).write_text(json.dumps(vocabulary), encoding="utf-8")
+        compact = json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))
+        # A lone surrogate, which UTF-8 cannot hold, comes out as JSON's own escape.
+        (staging / VOCABULARY_FILE).write_text(compact, encoding="utf-8", errors="backslashreplace")
         save_arrays({key: array for key, array in arrays.items() if array is not None}, staging / TABLES_FILE)
 
 

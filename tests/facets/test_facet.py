@@ -158,3 +158,10 @@ def test_only_a_contextual_facet_needs_the_second_format_version(tmp_path):
     assert versions == [1, 2]
     assert load_facet(tmp_path / "static").lstm is None
     np.testing.assert_equal(load_facet(tmp_path / "contextual", limit=1).lstm.arrays(), facet.lstm.arrays())
+
+
+def test_any_word_is_saved_as_it_is_written(tmp_path):
+    words = ["简单", "caf\udce9", "\\\udce9", "\\u00e9"]  # the middle two are not Unicode, as after surrogateescape
+    Facet.from_vectors("odd", words, np.eye(4)).save(tmp_path)
+    assert load_facet(tmp_path).words == words
+    assert "简单" in (tmp_path / "facet_vocabulary.json").read_text(encoding="utf-8")
