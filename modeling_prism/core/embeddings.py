@@ -85,7 +85,7 @@ class FrozenTable(nn.Module):
         values = self.values.index_select(0, rows)
         if self.spec["dtype"] == PQ:
             values = nn.functional.embedding(values.int(), self.codebook).flatten(1)[:, : self.spec["dim"]]
-        return values.float() if self.scales is None else values.float() * self.scales[rows, None]
+        return values.float() if self.scales is None else values.float() * self.scales[rows, None].float()
 
     def mean(self, rows: Tensor, counts: Tensor) -> Tensor:
         """The mean (len(counts), dim) of each word's pieces. A word without pieces gets zeros: the centre."""

@@ -37,7 +37,10 @@ def chunks(length: int, size: int = _CHUNK_ROWS) -> Iterator[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`values` (rows, dim) in float32 or float16, or in int8 with one of `scales` for each row."""
+    """`values` (rows, dim) in float32 or float16, or in int8 with one of `scales` for each row.
+
+    Read vectors with `take`: in a `CodedTable`, `values` holds codes.
+    """
 
     values: np.ndarray
     scales: np.ndarray | None = None

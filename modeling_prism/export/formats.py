@@ -125,12 +125,12 @@ def export_model(
     also_writes = [VECTORS_FILE] if write is _word2vec else []
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
-        if dtype == PQ and model.config.method == "concat" and form != "transformers":
-            raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
         metrics_before, _ = _scored(model, tokenizer, scorer)
         if collapses(model.config) or form != "transformers":
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
+        if write in (_onnx, _facet) and _has_narrow_codes(model):
+            raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
         metrics, about_data = _scored(model, tokenizer, scorer)
 
         record: dict[str, Any] = model.config.provenance or {}
@@ -148,6 +148,12 @@ def export_model(
             if metrics and form != "facet":
                 (staging / RESULTS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
         return Measures(folder_size(saved), metrics_before), Measures(folder_size(folder), metrics)
+
+
+def _has_narrow_codes(model: PrismPreTrainedModel) -> bool:
+    """A facet pads each table to its own width, which would turn codes into float32."""
+    width = model.get_input_embeddings().output_dim
+    return any(spec["dtype"] == PQ and spec["dim"] < width for spec in model.config.tables)
 
 
 def _scored(

@@ -14,7 +14,7 @@ _ITERATIONS = 25
 
 def product_quantised(table: Table, refined: np.ndarray) -> CodedTable:
     """`refined` are the rows, in rising order, whose error is coded too. That leaves about a third of it."""
-    if isinstance(table, CodedTable):
+    if isinstance(table, CodedTable):  # its errors are no longer known, and coding it again would add to them
         return table
     codebook = _fitted_codebook(table)
     codes = np.empty((len(table) + len(refined), group_count(table.dim)), dtype=np.uint8)

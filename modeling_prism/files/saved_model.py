@@ -127,6 +127,8 @@ def _fits(data: TableData, spec: TableSpec, vocab_size: int) -> bool:
     is_scaled = spec["dtype"] in ("int8", PQ)
     if not data.table.fits(rows, dim) or data.start < 0 or is_scaled != (data.table.scales is not None):
         return False
+    if data.spec.get("refined") != spec.get("refined"):
+        return False
     if data.rows is None or data.unknown is None:
         return True
     if data.rows.shape != (vocab_size,) or data.rows.dtype.kind != "i" or data.unknown.shape != (dim,):

@@ -120,11 +120,12 @@ def test_it_is_fine_tuned_and_serves_as_a_facet(coded, tmp_path):
     torch.testing.assert_close(tiny.logits(model.collapse(), tokenizer), tiny.logits(model, tokenizer))
 
 
-def test_it_loads_from_its_own_code_and_in_half_precision(coded):
+def test_it_loads_from_its_own_code_and_in_any_precision(coded):
     tokenizer = PrismTokenizer.from_pretrained(coded)
     expected = tiny.logits(PrismForTokenClassification.from_pretrained(coded), tokenizer)
-    half = PrismForTokenClassification.from_pretrained(coded, dtype=torch.bfloat16)
-    torch.testing.assert_close(tiny.logits(half, tokenizer).float(), expected, atol=0.1, rtol=0.05)
+    for dtype in (torch.bfloat16, torch.float64):
+        other = PrismForTokenClassification.from_pretrained(coded, dtype=dtype)
+        torch.testing.assert_close(tiny.logits(other, tokenizer).float(), expected, atol=0.1, rtol=0.05)
 
     script = f"""
 import sys
@@ -144,8 +145,9 @@ def test_a_concat_model_is_coded_only_where_its_tables_stay_narrow(tmp_path, cap
     assert Predictor(small, engine="native")(tiny.TEXTS) == tiny.roughly(Predictor(small, engine="torch")(tiny.TEXTS))
     plain = export(small, tmp_path / "plain", "--dtype", "float32")
     np.testing.assert_array_equal(load_facet(small).embed(USED), load_facet(plain).embed(USED))
-    assert tiny.prism("export", model, "--format", "onnx", "--dtype", "pq", "--output-dir", tmp_path / "onnx") == 2
-    assert "Use --dtype int8" in capsys.readouterr().err
+    for words in ([model, "--format", "onnx", "--dtype", "pq"], [small, "--format", "facet"]):
+        assert tiny.prism("export", *words, "--output-dir", tmp_path / "refused") == 2
+        assert "Use --dtype int8" in capsys.readouterr().err and not (tmp_path / "refused").exists()
 
 
 @pytest.mark.parametrize(
