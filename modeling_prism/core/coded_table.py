@@ -11,6 +11,7 @@ from .tables import Table
 PQ = "pq"
 CODES = 256  # the values of a byte
 GROUP = 4  # the numbers that a byte stands for
+CORRECTIONS = 2  # the further rows of codes that a refined row has. Each leaves about a third of the error
 
 
 def group_count(dim: int) -> int:
@@ -22,8 +23,8 @@ class CodedTable(Table):
     """Each byte of `values` names a row of `codebook`. Side by side, cut to `width` and scaled, they give a vector.
 
     Args:
-        refined: the rows that are kept more exactly, in rising order. `values` and `scales` end with one more row for
-            each of them, whose vector is added to theirs.
+        refined: the rows that are kept more exactly, in rising order. `values` and `scales` end with `CORRECTIONS`
+            more rows for each of them, whose vectors are added to theirs.
     """
 
     scales: np.ndarray
@@ -32,7 +33,7 @@ class CodedTable(Table):
     width: int
 
     def __len__(self) -> int:
-        return len(self.values) - len(self.refined)
+        return len(self.values) - CORRECTIONS * len(self.refined)
 
     @property
     def dim(self) -> int:
@@ -46,7 +47,7 @@ class CodedTable(Table):
         return super().arrays() | {"codebook": self.codebook, "refined": self.refined}
 
     def fits(self, rows: int, dim: int) -> bool:
-        stored_rows = rows + self.refined.size
+        stored_rows = rows + CORRECTIONS * self.refined.size
         found = [(array.dtype.kind, array.shape) for array in (self.scales, self.codebook, self.refined)]
         if found != [("f", (stored_rows,)), ("f", (CODES, GROUP)), ("i", (self.refined.size,))]:
             return False
@@ -55,24 +56,29 @@ class CodedTable(Table):
         return bool((np.diff(self.refined, prepend=-1, append=rows) > 0).all())  # rising, and in range
 
     @cached_property
-    def refinements(self) -> np.ndarray:
-        """For each row, the row of `values` that is added to it, or -1."""
+    def first_corrections(self) -> np.ndarray:
+        """For each row, where its corrections start in `values`, or -1."""
         found = np.full(len(self), -1, dtype=np.int64)
-        found[self.refined] = np.arange(len(self), len(self.values))
+        found[self.refined] = np.arange(len(self), len(self.values), CORRECTIONS)
         return found
+
+    def _corrections(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the refined ones among `rows`, and their corrections' rows: (places, CORRECTIONS)."""
+        firsts = self.first_corrections[rows]
+        places = np.flatnonzero(firsts >= 0).astype(np.int32)
+        return places, firsts[places, None] + np.arange(CORRECTIONS)
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         vectors = decoded(self.values[: len(self)][rows], self.codebook, self.width)
         vectors *= self.scales[: len(self)][rows, None]
-        refinements = self.refinements[rows]
-        added = refinements[refinements >= 0]
-        vectors[refinements >= 0] += decoded(self.values[added], self.codebook, self.width) * self.scales[added, None]
+        refined, corrections = self._corrections(rows)
+        for added in corrections.T:
+            vectors[refined] += decoded(self.values[added], self.codebook, self.width) * self.scales[added, None]
         return vectors
 
     def select(self, rows: np.ndarray) -> "CodedTable":
-        refinements = self.refinements[rows]
-        refined = np.flatnonzero(refinements >= 0).astype(np.int32)
-        kept = np.concatenate([rows, refinements[refined]])
+        refined, corrections = self._corrections(rows)
+        kept = np.concatenate([rows, corrections.ravel()])
         return CodedTable(
             self.values[kept], scales=self.scales[kept], codebook=self.codebook, refined=refined, width=self.width
         )

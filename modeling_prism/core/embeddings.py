@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .batches import WordBatch, padded, spare_rows
-from .coded_table import CODES, GROUP, PQ, group_count, table_from_arrays
+from .coded_table import CODES, CORRECTIONS, GROUP, PQ, group_count, table_from_arrays
 from .configuration_prism import PrismConfig
 from .contextual import FrozenLstm
 from .errors import InputError
@@ -32,7 +32,7 @@ class FrozenTable(nn.Module):
         super().__init__()
         self.spec = spec
         if spec["dtype"] == PQ:
-            stored_rows = spec["rows"] + spec["refined"]
+            stored_rows = spec["rows"] + CORRECTIONS * spec["refined"]
             self.register_buffer("values", torch.empty(stored_rows, group_count(spec["dim"]), dtype=torch.uint8))
             self.register_buffer("scales", torch.ones(stored_rows))
             self.register_buffer("codebook", torch.zeros(CODES, GROUP))
@@ -71,9 +71,7 @@ class FrozenTable(nn.Module):
             found = rows.clamp(min=0)
             vectors = self._stored(found)
             if self.spec.get("refined"):
-                places = torch.searchsorted(self.refined, found.int()).clamp(max=len(self.refined) - 1)
-                is_refined = self.refined[places] == found
-                vectors[is_refined] += self._stored(self.spec["rows"] + places[is_refined])
+                self._correct(vectors, found)
         else:
             vectors = self.centre.new_empty((len(rows), len(self.centre)), dtype=torch.float32)
         if self.spec["kind"] == "words":
@@ -86,6 +84,14 @@ class FrozenTable(nn.Module):
         if self.spec["dtype"] == PQ:
             values = nn.functional.embedding(values.int(), self.codebook).flatten(1)[:, : self.spec["dim"]]
         return values.float() if self.scales is None else values.float() * self.scales[rows, None].float()
+
+    def _correct(self, vectors: Tensor, rows: Tensor) -> None:
+        """Add their corrections to the vectors of the refined ones among `rows`."""
+        places = torch.searchsorted(self.refined, rows.int()).clamp(max=len(self.refined) - 1)
+        is_refined = self.refined[places] == rows
+        firsts = self.spec["rows"] + CORRECTIONS * places[is_refined]
+        for number in range(CORRECTIONS):
+            vectors[is_refined] += self._stored(firsts + number)
 
     def mean(self, rows: Tensor, counts: Tensor) -> Tensor:
         """The mean (len(counts), dim) of each word's pieces. A word without pieces gets zeros: the centre."""

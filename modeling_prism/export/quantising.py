@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
-from ..core.coded_table import CODES, GROUP, CodedTable, decoded, group_count
+from ..core.coded_table import CODES, CORRECTIONS, GROUP, CodedTable, decoded, group_count
 from ..core.tables import Table, chunks
 
 _SAMPLED_GROUPS = 100_000  # about 400 for each code
@@ -13,20 +13,21 @@ _ITERATIONS = 25
 
 
 def product_quantised(table: Table, refined: np.ndarray) -> CodedTable:
-    """`refined` are the rows, in rising order, whose error is coded too. That leaves about a third of it."""
+    """`refined` are the rows, in rising order, whose error is coded too."""
     if isinstance(table, CodedTable):  # its errors are no longer known, and coding it again would add to them
         return table
     codebook = _fitted_codebook(table)
-    codes = np.empty((len(table) + len(refined), group_count(table.dim)), dtype=np.uint8)
+    codes = np.empty((len(table) + CORRECTIONS * len(refined), group_count(table.dim)), dtype=np.uint8)
     scales = np.empty(len(codes), dtype=np.float32)
     for part in chunks(len(table)):
         codes[part], scales[part] = _encoded(table.take(part), codebook)
 
-    error_codes, error_scales = codes[len(table) :], scales[len(table) :]
     for part in chunks(len(refined)):
-        rows = refined[part]
-        errors = table.take(rows) - decoded(codes[rows], codebook, table.dim) * scales[rows, None]
-        error_codes[part], error_scales[part] = _encoded(errors, codebook)
+        errors, last = table.take(refined[part]), refined[part]
+        for number in range(CORRECTIONS):
+            errors -= decoded(codes[last], codebook, table.dim) * scales[last, None]
+            last = len(table) + CORRECTIONS * np.arange(part.start, part.stop) + number
+            codes[last], scales[last] = _encoded(errors, codebook)
     return CodedTable(codes, scales=scales, codebook=codebook, refined=refined.astype(np.int32), width=table.dim)
 
 

@@ -48,8 +48,8 @@ def test_codes_beat_the_best_rounding_to_two_bits_at_any_scale():
     squares = errors(table.take(slice(None)), vectors) ** 2
     # For normal numbers, two bits each leave at best 0.1175 of the variance (Max 1960), and no code less than 1/16.
     assert 1 / 16 < np.delete(squares, REFINED).mean() < 0.1175
-    assert squares[REFINED].mean() < 0.1175**2
-    assert table.values.nbytes == (2000 + len(REFINED)) * 25
+    assert squares[REFINED].mean() < 0.1175**3
+    assert table.values.nbytes == (2000 + 2 * len(REFINED)) * 25
 
 
 @pytest.mark.parametrize("dim", [1, 4, 30])
@@ -61,7 +61,8 @@ def test_numpy_torch_and_c_read_codes_as_the_format_says(dim, refined):
     def stored(row):
         return np.concatenate([table.codebook[code] for code in table.values[row]])[:dim] * table.scales[row]
 
-    expected = np.array([stored(row) + sum(map(stored, 2000 + np.flatnonzero(refined == row))) for row in rows])
+    owners = np.concatenate([np.arange(2000), np.repeat(refined, 2)])
+    expected = np.array([sum(map(stored, np.flatnonzero(owners == row))) for row in rows])
     np.testing.assert_allclose(table.take(rows), expected, atol=1e-6)
     np.testing.assert_allclose(table.select(rows).take(slice(None)), expected, atol=1e-6)
 
@@ -90,7 +91,7 @@ def test_the_core_refuses_codes_of_another_size():
 
 def test_an_export_keeps_the_training_words_more_exactly(trained, coded):
     before, after = load_facet(trained).word_table, load_facet(coded).word_table
-    assert errors(after.embed(USED), before.embed(USED)).mean() < 0.15
+    assert errors(after.embed(USED), before.embed(USED)).mean() < 0.05
     assert 0.2 < errors(after.embed(RARE), before.embed(RARE)).mean() < 0.4
     assert after.table.values.nbytes < before.table.values.nbytes / 14
 

@@ -71,8 +71,8 @@ class NativeEmbedding:
 def _mean_adder(table: Table) -> Callable[..., None]:
     """The core's `add_means` for this table. It stays a memory map, unless the file has it misaligned."""
     if isinstance(table, CodedTable):
-        arrays = table.values, table.scales.astype(np.float32), table.codebook.astype(np.float32), table.refinements
-        return partial(compiled.add_coded_means, arrays, table.dim)
+        floats = table.scales.astype(np.float32), table.codebook.astype(np.float32)
+        return partial(compiled.add_coded_means, (table.values, *floats, table.first_corrections), table.dim)
     if table.values.dtype not in (np.float32, np.float16, np.int8):
         raise ValueError(f"a table holds {table.values.dtype}")
     scales = None if table.scales is None else table.scales.astype(np.float32)

@@ -69,14 +69,14 @@ typedef struct {
     char type;
 } Table;
 
-enum { CODES = 256, GROUP = 4 };
+enum { CODES = 256, GROUP = 4, CORRECTIONS = 2 };
 
 /* `CodedTable` in core/coded_table.py has the meaning of the fields. */
 typedef struct {
     const uint8_t *codes; /* [stored_count][groups] */
     const float *scales;
     const float (*codebook)[GROUP];
-    const int64_t *refinements; /* [count] */
+    const int64_t *first_corrections; /* [count] */
     size_t count, stored_count, groups, width;
 } CodedTable;
 

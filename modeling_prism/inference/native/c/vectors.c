@@ -76,8 +76,9 @@ void add_coded_means(const CodedTable *table, const int64_t *ids, const int64_t 
             if (!is_row(*ids, table->count))
                 continue;
             add_coded_row(table, (size_t)*ids, weight, vectors + bag * stride);
-            if (is_row(table->refinements[*ids], table->stored_count))
-                add_coded_row(table, (size_t)table->refinements[*ids], weight, vectors + bag * stride);
+            int64_t row = table->first_corrections[*ids];
+            for (int added = 0; added < CORRECTIONS && is_row(row, table->stored_count); added++, row++)
+                add_coded_row(table, (size_t)row, weight, vectors + bag * stride);
         }
     }
 }

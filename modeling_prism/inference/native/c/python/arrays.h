@@ -111,16 +111,16 @@ static inline Table take_table(Call *call, PyObject *tuple, const char *types, i
     return (Table){values.data, scales.data, values.shape[0], values.shape[1], values.type};
 }
 
-/* From (codes, scales, codebook, refinements). */
+/* From (codes, scales, codebook, first corrections). */
 static inline CodedTable take_coded_table(Call *call, PyObject *tuple, size_t width) {
     size_t groups = (width + GROUP - 1) / GROUP;
     Array codes = take_grid(call, item(call, tuple, 0), "B", READ, ANY, groups);
     Array scales = take_vector(call, item(call, tuple, 1), "f", READ, codes.shape[0]);
     Array codebook = take_grid(call, item(call, tuple, 2), "f", READ, CODES, GROUP);
-    Array refinements = take_vector(call, item(call, tuple, 3), "q", READ, ANY);
-    require(call, refinements.shape[0] <= codes.shape[0], "the table has too few codes");
-    return (CodedTable){codes.data,           scales.data,    codebook.data, refinements.data,
-                        refinements.shape[0], codes.shape[0], groups,        width};
+    Array firsts = take_vector(call, item(call, tuple, 3), "q", READ, ANY);
+    require(call, firsts.shape[0] <= codes.shape[0], "the table has too few codes");
+    return (CodedTable){codes.data,      scales.data,    codebook.data, firsts.data,
+                        firsts.shape[0], codes.shape[0], groups,        width};
 }
 
 static inline Rows take_rows(Call *call, PyObject *tuple, int access, size_t count, size_t width) {
