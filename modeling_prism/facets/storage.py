@@ -78,7 +78,8 @@ def read_facet(folder: Path) -> FacetParts:
         vocabulary = json.loads((folder / VOCABULARY_FILE).read_bytes())
         arrays = map_safetensors(folder / TABLES_FILE)
         for key, array in arrays.items():
-            if array.dtype.kind not in "fi" and array.dtype != np.uint8:
+            holds_codes = array.dtype == np.uint8 and key.endswith(".values")
+            if array.dtype.kind not in "fi" and not holds_codes:
                 raise ValueError(f"{key} is of a type that no facet has")
             if array.dtype.kind == "f" and not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
                 raise ValueError(f"{key} has a non-finite value")

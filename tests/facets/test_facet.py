@@ -104,6 +104,7 @@ def test_a_facet_can_be_saved_over_the_folder_that_it_maps(tmp_path):
         ("facet_vocabulary.json", {"fallbacks": ["stem"]}, "Unknown fallback"),
         ("facet.safetensors", {"words.rows": np.full(5, 3)}, "words and rows do not match"),
         ("facet.safetensors", {"words.rows": np.zeros(5)}, "words and rows do not match"),
+        ("facet.safetensors", {"words.unknown": np.zeros(4, "u1")}, "type that no facet has"),
         ("facet.safetensors", {"pieces.0.values": np.full((len(PIECES), 4), np.nan, "f4")}, "non-finite"),
     ],
 )
