@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="keep the training words and, up to N words, the most frequent others",
     )
-    parser.add_argument("--dtype", help="store the tables as float16, int8 or pq (a quarter of int8)")
+    parser.add_argument("--dtype", help="store the tables as float16, int8 or pq (four numbers in a byte)")
     add_data_arguments(parser)
     parser.epilog = "Given data, it prints the scores before and after too."
 
