@@ -83,7 +83,10 @@ class FrozenTable(nn.Module):
         values = self.values.index_select(0, rows)
         if self.spec["dtype"] == PQ:
             values = nn.functional.embedding(values.int(), self.codebook).flatten(1)[:, : self.spec["dim"]]
-        return values.float() if self.scales is None else values.float() * self.scales[rows, None].float()
+        vectors = values.float()
+        if self.scales is not None:
+            vectors *= self.scales[rows, None]
+        return vectors
 
     def _correct(self, vectors: Tensor, rows: Tensor) -> None:
         """Add their corrections to the vectors of the refined ones among `rows`."""

@@ -35,6 +35,11 @@ def chunks(length: int, size: int = _CHUNK_ROWS) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    """The length of each row, as a column that is safe to divide by."""
+    return np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """`values` (rows, dim) in float32 or float16, or in int8 with one of `scales` for each row.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
 from ..core.coded_table import CODES, CORRECTIONS, GROUP, CodedTable, decoded, group_count
-from ..core.tables import Table, chunks
+from ..core.tables import Table, chunks, lengths
 
 _SAMPLED_GROUPS = 100_000  # about 400 for each code
 _ITERATIONS = 25
@@ -49,16 +49,11 @@ def _encoded(vectors: np.ndarray, codebook: np.ndarray) -> tuple[np.ndarray, np.
     """Each vector's codes, and the scale that gives it its length again."""
     nearest, _ = vq(_groups(vectors), codebook)
     codes = nearest.reshape(len(vectors), -1)
-    return codes, np.linalg.norm(vectors, axis=1) / _lengths(decoded(codes, codebook, vectors.shape[1]))
+    coded_lengths = lengths(decoded(codes, codebook, vectors.shape[1]))[:, 0]
+    return codes, np.linalg.norm(vectors, axis=1) / coded_lengths
 
 
 def _groups(vectors: np.ndarray) -> np.ndarray:
     """(groups, GROUP): the vectors, scaled to a length of 1, padded with zeros and cut up."""
-    directions = vectors / _lengths(vectors)[:, None]
+    directions = vectors / lengths(vectors)
     return np.pad(directions, [(0, 0), (0, -vectors.shape[1] % GROUP)]).reshape(-1, GROUP)
-
-
-def _lengths(vectors: np.ndarray) -> np.ndarray:
-    """To divide by, so 1 for a vector of zeros."""
-    lengths = np.linalg.norm(vectors, axis=1)
-    return np.where(lengths > 0, lengths, 1)

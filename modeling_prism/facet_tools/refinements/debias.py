@@ -10,11 +10,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ...core.errors import InputError, for_caller
-from ...core.tables import WordTable
+from ...core.tables import WordTable, lengths
 from ...facets.facet import Facet
 from ...facets.knowing import knows
 from ..progress import say
-from .editing import MOST_FITTED_WORDS, lengths, mapped, place_finder, with_vectors, word_table
+from .editing import MOST_FITTED_WORDS, mapped, place_finder, with_vectors, word_table
 from .merging import project
 
 Groups = Sequence[Sequence[str]]

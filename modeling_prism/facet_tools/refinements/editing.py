@@ -60,8 +60,3 @@ def mapped(table: Table, function: Callable[[np.ndarray], np.ndarray]) -> Table:
     for part in chunks(len(table)):
         values[part] = function(table.take(part))
     return Table(values)
-
-
-def lengths(vectors: np.ndarray) -> np.ndarray:
-    """The length of each row, as a column that is safe to divide by."""
-    return np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

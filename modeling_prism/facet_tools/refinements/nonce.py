@@ -8,11 +8,11 @@ from scipy.sparse import csr_array, diags_array
 from scipy.special import expit
 
 from ...core.errors import InputError
-from ...core.tables import chunks
+from ...core.tables import chunks, lengths
 from ...facets.facet import Facet
 from ..progress import say
 from ..training.tokens import Tokens
-from .editing import lengths, with_vectors, word_table
+from .editing import with_vectors, word_table
 from .text import Text
 
 WINDOW = 15
