@@ -24,6 +24,7 @@ compiled = pytest.importorskip("modeling_prism.inference.native.compiled", reaso
 from modeling_prism.inference.native import engine, layers, word_store  # noqa: E402
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS, "ANA", "oslo", "Zzyzx", "42", "naïve", "東京", "x" * 70]
+MANY_TAGS = ["O", *(f"{prefix}-T{number}" for number in range(10) for prefix in "BI")]  # several registers' worth
 HEADS = {
     "tagger": ("tagging", {}),
     "crf": ("tagging", {"crf": True}),
@@ -109,7 +110,9 @@ def test_the_largest_sums_do_not_overflow(kernel):
 
 
 @pytest.mark.parametrize("crf", [False, True])
-@pytest.mark.parametrize("labels", [tiny.TAGS, ["O", "I-X", "B-Y"], ["B", "I", "O"], ["NOUN", "VERB"], ["I-X"]])
+@pytest.mark.parametrize(
+    "labels", [tiny.TAGS, MANY_TAGS, ["O", "I-X", "B-Y"], ["B", "I", "O"], ["NOUN", "VERB"], ["I-X"]]
+)
 def test_decoding_equals_numpys(labels, crf):
     rng, tags = np.random.default_rng(0), len(Chain(labels, crf=crf).tags)
     transitions = rng.normal(size=(tags + 1, tags + 1)) if crf else None

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define NEGLIGIBLE -20.0f /* a label that falls this far short adds less to a softmax than a float holds */
+enum { COLUMNS = 8 };
 
 static inline float larger(float first, float second) { return first > second ? first : second; }
 
@@ -17,9 +18,38 @@ static size_t argmax(const float *values, size_t count) {
     return best;
 }
 
+/* Raise `best` for `width` of the entering tags, from the `first` on. `width` is constant wherever this is inlined, so
+ * their maxima stay in one register. */
+static inline void enter(const Step *step, const float *paths, size_t first, int width, float *best) {
+    float entered[COLUMNS];
+    for (int column = 0; column < width; column++)
+        entered[column] = -INFINITY;
+    const float *transitions = step->block + first;
+    for (size_t row = 0; row < step->leaving_count; row++) {
+        float left = paths[step->leaving[row]];
+        for (int column = 0; column < width; column++)
+            entered[column] = larger(left + transitions[row * step->entering_count + column], entered[column]);
+    }
+    for (int column = 0; column < width; column++) {
+        float *own = best + step->entering[first + column];
+        *own = larger(*own, entered[column]);
+    }
+}
+
+/* The same for all of them, without a CRF. */
+static void enter_freely(const Step *step, const float *paths, float *best) {
+    float entered = -INFINITY;
+    for (size_t row = 0; row < step->leaving_count; row++)
+        entered = larger(entered, paths[step->leaving[row]]);
+    for (size_t column = 0; column < step->entering_count; column++) {
+        float *own = best + step->entering[column];
+        *own = larger(*own, entered);
+    }
+}
+
 /* best[j] is the maximum over i of paths[i] plus the score of j after i, less the best path's score: only
- * differences matter, and a long text's sums would lose them to rounding. `entered` is scratch. */
-static void extend(const Step *step, size_t tags, const float *paths, float *restrict best, float *restrict entered) {
+ * differences matter, and a long text's sums would lose them to rounding. */
+static void extend(const Step *step, size_t tags, const float *paths, float *restrict best) {
     float peak = -INFINITY;
     for (size_t tag = 0; tag < tags; tag++) {
         float by_first_link = paths[step->sources[tag]] + step->weights[tag];
@@ -28,22 +58,14 @@ static void extend(const Step *step, size_t tags, const float *paths, float *res
         peak = larger(peak, paths[tag]);
     }
 
-    size_t count = step->entering_count;
-    float best_left = -INFINITY;
-    for (size_t column = 0; column < count; column++)
-        entered[column] = -INFINITY;
-    for (size_t row = 0; row < step->leaving_count; row++) {
-        float left = paths[step->leaving[row]];
-        if (step->block)
-            for (size_t column = 0; column < count; column++)
-                entered[column] = larger(entered[column], left + step->block[row * count + column]);
-        else
-            best_left = larger(best_left, left);
-    }
-    for (size_t column = 0; column < count; column++) {
-        float *own = best + step->entering[column];
-        *own = larger(*own, larger(entered[column], best_left));
-    }
+    if (step->block) {
+        size_t first = 0;
+        for (; first + COLUMNS <= step->entering_count; first += COLUMNS)
+            enter(step, paths, first, COLUMNS, best);
+        for (; first < step->entering_count; first++)
+            enter(step, paths, first, 1, best);
+    } else
+        enter_freely(step, paths, best);
 
     for (size_t tag = 0; tag < tags; tag++)
         best[tag] -= peak;
@@ -94,7 +116,7 @@ static void decode_text(const Chain *chain, const float *scores, size_t length, 
     for (size_t word = 0; word < length; word++) {
         float *own = before + word * tags;
         if (word)
-            extend(&chain->forwards, tags, own - tags, own, scratch);
+            extend(&chain->forwards, tags, own - tags, own);
         for (size_t tag = 0; tag < tags; tag++)
             own[tag] += scores[word * tags + tag];
     }
@@ -112,7 +134,7 @@ static void decode_text(const Chain *chain, const float *scores, size_t length, 
 
         for (size_t tag = 0; tag < tags; tag++)
             sums[tag] = scores[word * tags + tag] + after[tag];
-        extend(&chain->backwards, tags, sums, after, scratch);
+        extend(&chain->backwards, tags, sums, after);
     }
 }
 
