@@ -13,6 +13,12 @@
 
 #define FULL_SCALE 32767.0f
 
+#ifdef __GNUC__
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) (void)(address)
+#endif
+
 enum {
     TILE = 64,             /* outputs that are summed together */
     TILE_UNITS = TILE / 4, /* in an LSTM, a tile is these units' input, forget, cell and output gates */

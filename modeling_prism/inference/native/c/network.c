@@ -4,12 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __GNUC__
-#define PREFETCH(address) __builtin_prefetch(address)
-#else
-#define PREFETCH(address) (void)(address)
-#endif
-
 const Kernel *const KERNELS[] = {
 #ifdef PRISM_X86
     &avx512_vnni_kernel, &avx512_kernel, &avx2_kernel,

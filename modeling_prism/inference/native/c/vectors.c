@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+enum { CACHE_LINE = 64, AHEAD = 3 }; /* bytes; rows */
 enum { PARTIALS = 8 }; /* a fixed order of summing that still becomes vector code */
 
 static inline float from_float16(uint16_t half) {
@@ -55,15 +56,28 @@ static inline float share(const int64_t *ids, const int64_t *end, size_t count) 
     return rows ? 1.0f / (float)rows : 0;
 }
 
+/* A new word's rows are mostly in main memory, and far apart. */
+static void prefetch_row(const Table *table, size_t row) {
+    size_t bytes = table->width * (table->type == 'f' ? 4 : table->type == 'b' ? 1 : 2);
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+        PREFETCH((const char *)table->values + row * bytes + offset);
+}
+
 /* Add to each vector the mean of its bag's rows. An id that is no row of the table is passed over. */
 void add_means(const Table *table, const int64_t *ids, const int64_t *counts, size_t bags, float *vectors,
                size_t stride) {
+    const int64_t *last = ids;
+    for (size_t bag = 0; bag < bags; bag++)
+        last += counts[bag];
     for (size_t bag = 0; bag < bags; bag++) {
         const int64_t *end = ids + counts[bag];
         float weight = share(ids, end, table->count);
-        for (; ids < end; ids++)
+        for (; ids < end; ids++) {
+            if (last - ids > AHEAD && is_row(ids[AHEAD], table->count))
+                prefetch_row(table, (size_t)ids[AHEAD]);
             if (is_row(*ids, table->count))
                 add_row(table, (size_t)*ids, weight, vectors + bag * stride);
+        }
     }
 }
 
