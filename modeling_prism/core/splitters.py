@@ -226,9 +226,10 @@ class ShapeSplitter:
         return []
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
-        return [[self._row(word)] if word else [] for word in words]
+        return [[self.row(word)] if word else [] for word in words]
 
-    def _row(self, word: str) -> int:
+    def row(self, word: str) -> int:
+        """Of a word that is not empty."""
         case = _letter_case(word)
         if word.isalpha():  # most words
             return case

@@ -21,7 +21,7 @@ from modeling_prism.core.patterns import (
     build_pattern,
 )
 from modeling_prism.core.spans import SplitText
-from modeling_prism.core.splitters import TokenizerSplitter, splitter_to_dict
+from modeling_prism.core.splitters import ShapeSplitter, TokenizerSplitter, splitter_to_dict
 from modeling_prism.core.task_kind import AnswerOptions, TaskSpec
 from modeling_prism.core.task_tagging import BestTags, Tagging
 from modeling_prism.core.words import WordFinder, word_splitter
@@ -68,6 +68,12 @@ def assert_splits_as_the_library(tokenizer, *, in_core, title_caps=False, skip=(
         assert (native._vocabulary is not None) == in_core
         rows, counts = native(words)
         assert [rows[start:stop].tolist() for start, stop in pairwise([0, *accumulate(counts)])] == expected
+
+
+def test_shapes_are_the_splitters_own():
+    splitter, words = ShapeSplitter(), ["", "Oslo", "", "U.S.", "3-1", "東京", "iPod"]
+    rows, counts = NativeSplitter(splitter, {})(words)
+    assert [rows[start:stop].tolist() for start, stop in pairwise([0, *accumulate(counts)])] == splitter.split(words)
 
 
 @pytest.mark.parametrize("title_caps", [False, True])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.coded_table import CodedTable
-from ...core.lookup import Lookup
+from ...core.lookup import UNK_ID, Lookup
 from ...core.tables import Table
 from ...core.words import check_fallbacks, plain_spelling
 from ...files.saved_model import SavedModel
@@ -37,6 +38,7 @@ class NativeEmbedding:
 
         self._piece_tables = [(_mean_adder(data.table), data.start) for data in pieces]
         self._splitters = list(map(NativeSplitter, saved.splitters, saved.saved_splitters))
+        self._vocabulary = saved.vocabulary
         self._lookup = Lookup(
             word_id=saved.vocabulary.get,
             vocab_size=len(self._word_rows),
@@ -50,9 +52,17 @@ class NativeEmbedding:
         pieces = [split(plain) for split in self._splitters]
         if not self._has_words:
             return TableRows(len(words), None, pieces)
-        # A word that is listed under another spelling has that spelling's id in its bag.
-        word_ids = [bag[0] if bag else word_id for word_id, bag in map(self._lookup.listed, words)]
+        size = len(self._word_rows)
+        exact_ids = map(self._vocabulary.get, plain, repeat(UNK_ID))  # most words need no more
+        word_ids = [
+            word_id if UNK_ID < word_id < size else self._id_of_other_spelling(word)
+            for word, word_id in zip(words, exact_ids, strict=True)
+        ]
         return TableRows(len(words), self._word_rows[word_ids], pieces)
+
+    def _id_of_other_spelling(self, word: str) -> int:
+        word_id, bag = self._lookup.listed(word)
+        return bag[0] if bag else word_id
 
     def vectors(self, rows: TableRows) -> np.ndarray:
         """(words, dim) in float32."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.splitters import Splitter, TokenizerSplitter
+from ...core.splitters import ShapeSplitter, Splitter, TokenizerSplitter
 from . import compiled
 
 _LONGEST_WORD = 64  # as in c/pieces.h
@@ -30,6 +30,9 @@ class NativeSplitter:
 
     def __call__(self, words: list[str]) -> PieceRows:
         """For words in their plain spelling."""
+        if isinstance(self._splitter, ShapeSplitter):  # a list for each word would set off the garbage collector
+            shapes = map(self._splitter.row, filter(None, words))
+            return PieceRows(array("q", shapes), array("q", map(bool, words)))
         if self._vocabulary is None:
             bags = self._splitter.split(words)
             return PieceRows(array("q", chain.from_iterable(bags)), array("q", map(len, bags)))
