@@ -10,9 +10,9 @@ FIXED_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")  # of 
 _EPOCHS_AT_FULL_BATCH = 10
 _DOCUMENT_BATCH_WORDS = 1000
 MANY_WORDS = 150_000  # labelled ones: a tagger then needs fewer epochs, and less of a teacher
-# From so many labelled words on, a tagger's epochs and dropout under Muon. Less data is gone through more often.
-_FROM_WORDS = {MANY_WORDS: (4, 0.2), 40_000: (8, 0.3), 0: (8, 0.45)}
-_WHEN_TAUGHT = (6, 0.3)  # beside the teacher's time, more epochs cost little
+# From so many labelled words on: a tagger's epochs, dropout and weight decay under Muon.
+_ALONE = {MANY_WORDS: (4, 0.2, 0.1), 40_000: (8, 0.3, 0.1), 0: (8, 0.45, 0.1)}  # less data is gone through more often
+_TAUGHT = {MANY_WORDS: (6, 0.3, 0.1), 0: (12, 0.3, 0.3)}  # beside the teacher's time, more epochs cost little
 _MANY_TAUGHT_TEXTS = 40_000  # Muon gains with 60,000, and nothing with 7,000
 
 
@@ -62,10 +62,10 @@ def _fast_tagger() -> Preset:
 
 def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
     """`fast` for a new LSTM tagger. Muon learns more in fewer and larger steps, and so a narrower LSTM will do."""
-    by_size = next(settings for least, settings in _FROM_WORDS.items() if words >= least)
-    epochs, dropout = _WHEN_TAUGHT if is_taught else by_size
+    by_size = _TAUGHT if is_taught else _ALONE
+    epochs, dropout, decay = next(settings for least, settings in by_size.items() if words >= least)
     config = {"hidden_size": 192, "dropout": dropout}
-    arguments = _MUON | {"num_train_epochs": epochs, "per_device_train_batch_size": 96}
+    arguments = _MUON | {"num_train_epochs": epochs, "weight_decay": decay, "per_device_train_batch_size": 96}
     tagger = tagger._replace(config=tagger.config | config, arguments=tagger.arguments | arguments)
     return tagger._replace(min_steps=500, small_batch=32, muon=True)
 

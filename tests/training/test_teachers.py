@@ -421,6 +421,14 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
         assert max(metrics["test_mse"], found["metrics"]["test_mse"]) < 5000
 
 
+@pytest.mark.parametrize(("words", "epochs", "decay"), [(15_000, 12, 0.3), (200_000, 6, 0.1)])
+def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, epochs, decay):
+    sentence = {"tokens": ["Ana"] * 100, "tags": ["B-PER"] * 100}
+    splits = Splits(Dataset.from_list([sentence] * (words // 100)), None, None, "tagging", "train.conll")
+    arguments = Recipe(taught=Mock()).preset_for(splits).arguments
+    assert (arguments["num_train_epochs"], arguments["weight_decay"]) == (epochs, decay)
+
+
 @pytest.mark.parametrize(("many", "dropout"), [(50, 0.1), (1000, 0.3)])
 def test_a_classifier_learns_many_raw_texts_with_muon_and_less_dropout(lesson, tmp_path, monkeypatch, many, dropout):
     monkeypatch.setattr("modeling_prism.training.presets._MANY_TAUGHT_TEXTS", many)
