@@ -13,26 +13,25 @@ _TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags w
 
 
 class CrfLoss(torch.autograd.Function):
-    """The log of the summed weight of all tag sequences, less the same for those that keep to `allowed`.
+    """The log of the summed weight of all tag sequences, less the same with the `evidence` added to the scores.
 
     `apply` takes:
         scores: (words, tags), the texts one after another.
         transitions: (tags + 1, tags + 1), whose last row is for a text's start, and last column for its end.
         legal: which of the transitions may be taken.
-        allowed: (words, tags) the tags that agree with each word's label.
+        evidence: (words, tags) the log of each tag's weight. A label gives 0 to the tags that agree, else -inf.
         lengths: the number of words in each text.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, scores: Tensor, transitions: Tensor, legal: np.ndarray, allowed: np.ndarray, lengths: np.ndarray
+        ctx: Any, scores: Tensor, transitions: Tensor, legal: np.ndarray, evidence: np.ndarray, lengths: np.ndarray
     ) -> Tensor:
         order, steps = time_major(lengths)
         all_scores = scores.detach().cpu().double().numpy()[order]
-        allowed_scores = np.where(allowed[order], all_scores, -np.inf)
-        both = np.stack([all_scores, allowed_scores])  # the two sums are worked out together
         legal_weights = np.exp(transitions.detach().cpu().double().numpy()) * legal
         with np.errstate(all="ignore"):  # weights that have diverged give a loss of NaN, as in torch
+            both = np.stack([all_scores, all_scores + evidence[order]])  # the two sums are worked out together
             log_sums, marginals, d_weights = _forward_backward(both, legal_weights + _TINY, steps)
             d_scores = np.empty_like(all_scores)
             d_scores[order] = marginals[0] - marginals[1]

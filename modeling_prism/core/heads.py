@@ -31,20 +31,23 @@ class Crf(nn.Module):
         label_of = torch.from_numpy(self.chain.label_of).to(scores.device)
         return scores[:, : self.chain.labels].scatter_reduce(1, label_of.expand_as(scores), scores, "amax")
 
-    def loss(self, scores: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+    def loss(self, scores: Tensor, labels: Tensor, lengths: Tensor, evidence: Tensor | None = None) -> Tensor:
         """The negative log-likelihood of all tag sequences that agree with `labels`, for each labelled word.
 
         Args:
             scores: (words, tags), the texts one after another.
             labels: (words,) a word with a negative label may have any tag.
+            evidence: (words, labels) log-probabilities, such as a teacher's, by which those sequences are weighed.
         """
         if not len(scores):
             return scores.sum() + 0 * self.transitions.sum()
         if labels.max() >= self.chain.labels:
             raise InputError(f"The label {int(labels.max())} is not in id2label. Its last is {self.chain.labels - 1}.")
         sizes = lengths.cpu().numpy()
-        allowed = self.chain.agreeing(labels.cpu().numpy(), sizes)
-        total: Tensor = CrfLoss.apply(scores, self.transitions, self.chain.legal, allowed, sizes)
+        by_tag = np.where(self.chain.agreeing(labels.cpu().numpy(), sizes), 0.0, -np.inf)
+        if evidence is not None:
+            by_tag += evidence.cpu().numpy()[:, self.chain.label_of]
+        total: Tensor = CrfLoss.apply(scores, self.transitions, self.chain.legal, by_tag, sizes)
         return total / (labels >= 0).sum().clamp(min=1)
 
 

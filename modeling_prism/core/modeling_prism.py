@@ -135,6 +135,8 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         piece_ids: Tensor | None = None,
         piece_counts: Tensor | None = None,
         labels: Tensor | None = None,
+        *,
+        _evidence: Tensor | None = None,  # of `Crf.loss`. Only `prism train` passes it
         **kwargs: Any,
     ) -> TokenClassifierOutput:
         inputs = (input_ids, attention_mask, token_type_ids, piece_ids, piece_counts)
@@ -143,7 +145,7 @@ class PrismForTokenClassification(PrismPreTrainedModel):
         lengths = encoded.batch.lengths.flatten()
         loss = None
         if labels is not None and self.crf is not None:
-            loss = self.crf.loss(scores, labels[mask], lengths)
+            loss = self.crf.loss(scores, labels[mask], lengths, _evidence)
         elif labels is not None:
             loss = Tagging.loss(scores, labels[mask])
         logits = scores if self.crf is None else self.crf.by_label(scores)

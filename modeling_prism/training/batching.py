@@ -30,6 +30,7 @@ class Taught(NamedTuple):
         loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
         fades: whether the weight of `loss` falls to 0 over the run.
+        is_evidence: whether a CRF takes the targets as the evidence of `Crf.loss`, in place of `loss` and the labels.
     """
 
     dataset: Dataset
@@ -38,6 +39,7 @@ class Taught(NamedTuple):
     loss: Callable[[Tensor, Tensor], Tensor]
     hard_weight: float = 0
     fades: bool = False
+    is_evidence: bool = False
 
     def select(self, rows: Sequence[int]) -> "Taught":
         return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])

@@ -40,6 +40,7 @@ _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a stage
 # Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
+_RULED_OUT = -100.0  # a logit. Among log-probabilities, 0 would mean certainty
 
 
 @dataclass
@@ -215,11 +216,12 @@ def _start(recipe: Recipe, preset: Preset, splits: Splits, problem: Problem, kin
 
 
 def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
-    """With a column of the targets for each of the model's labels. One that the teacher lacks gets zeros."""
+    """With a column of the targets for each of the model's labels. One that the teacher lacks is ruled out."""
     if taught is None or taught.labels == labels or len(taught.labels) == len(labels) == 1:
         return taught
     mapping = (np.array(taught.labels)[:, None] == np.array(labels)).astype(np.float32)
-    return taught._replace(labels=labels, targets=[target @ mapping for target in taught.targets])
+    lacking = np.where(mapping.any(axis=0), 0, _RULED_OUT).astype(np.float32)
+    return taught._replace(labels=labels, targets=[target @ mapping + lacking for target in taught.targets])
 
 
 def _repeated(rows: Dataset, wanted: float) -> Dataset:

@@ -75,6 +75,7 @@ class PrismTrainer(Trainer):
         if taught is not None:
             parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, vary=vary))
         self._problem, self._taught, self._muon = problem, taught, muon
+        self._takes_evidence = taught is not None and taught.is_evidence and model.config.crf
         self._lengths = np.concatenate([part.lengths for part in parts])
         self._mean_length = max(1.0, float(self._lengths.mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
@@ -187,6 +188,8 @@ class PrismTrainer(Trainer):
         """Over the batch's words for a tagger, and otherwise over its texts."""
         labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
         is_taught = inputs.pop("taught", labels.new_zeros(len(labels), dtype=torch.bool))
+        if self._takes_evidence and targets is not None:
+            return _loss_with_evidence(model, inputs, labels, is_taught, targets)
         is_labelled = ~is_taught | bool(self._taught is None or self._taught.hard_weight)
         if self._problem.per_word:
             labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
@@ -242,6 +245,18 @@ class PrismTrainer(Trainer):
     def _issue_warnings_after_load(self, load_result: Any) -> None:
         missing = [name for name in load_result.missing_keys if name not in self._frozen_keys]
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
+
+
+def _loss_with_evidence(
+    model: Any, inputs: dict[str, Tensor], labels: Tensor, is_taught: Tensor, targets: Tensor
+) -> Tensor:
+    """A CRF's, summed over the words. In a taught text, the teacher's probabilities stand in for the labels."""
+    is_word = inputs["attention_mask"].bool()
+    evidence = targets.new_zeros(int(is_word.sum()), targets.shape[1])
+    evidence[is_taught[:, None].expand_as(is_word)[is_word]] = targets.log_softmax(dim=1)
+    labels = labels.masked_fill(is_taught[:, None], IGNORED_LABEL)
+    mean: Tensor = model(**inputs, labels=labels, _evidence=evidence).loss
+    return mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that `Crf.loss` divides by
 
 
 class _NewEpoch(TrainerCallback):

@@ -61,6 +61,23 @@ def test_the_loss_and_its_gradient(labels, lengths, seed):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
 
 
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(**CASES)
+def test_evidence_weighs_each_sequence_by_its_labels_probabilities(labels, lengths, seed):
+    crf, scores = drawn(labels, lengths, seed)
+    evidence = (3 * torch.randn(len(scores), len(labels))).log_softmax(dim=1)
+    expected = 0 * scores.sum() + 0 * crf.transitions.sum()
+    for own, its_evidence in zip(scores.split(lengths), evidence.split(lengths), strict=True):
+        if len(own):
+            shown, values = zip(*paths(crf, own), strict=True)
+            weights = torch.stack([its_evidence[range(len(own)), path].sum() for path in shown])
+            expected = expected - (torch.stack(values).log_softmax(0) + weights).logsumexp(0)
+    found = crf.loss(scores, torch.full([len(scores)], -100), torch.tensor(lengths), evidence)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    gradients = [torch.autograd.grad(loss, [scores, crf.transitions]) for loss in (found, expected)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(**CASES, ties=st.booleans())
 @torch.no_grad()

@@ -353,7 +353,7 @@ def test_beside_many_labels_a_teacher_fades(has_many_labels, lesson, monkeypatch
 
     monkeypatch.setattr(loss, "softened_cross_entropy", watched)
     monkeypatch.setattr(stages, "MANY_WORDS", 10 if has_many_labels else 10_000)
-    assert train(**lesson | {"validation_file": None})["test_f1"] > 0.9  # so there is a last stage too
+    assert train(**lesson | {"validation_file": None, "crf": False})["test_f1"] > 0.9  # so there is a last stage too
     assert record(lesson["output_dir"])["teacher"]["facet"]
     shares = np.array(weights) / weights[0]
     if has_many_labels:

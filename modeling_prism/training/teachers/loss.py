@@ -38,7 +38,7 @@ def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher, *, beside_
         # The labels alone teach nearly as much, and have neither the teacher's mistakes nor another kind of text.
         return Taught(*parts, partial(softened_cross_entropy, temperature=1), fades=True)
     if teacher.kind.per_word:
-        # A CRF learns which tag may follow which only from whole sequences, so a tagger also learns the best tags.
-        # Softened probabilities would pull against those.
-        return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1)
+        # As evidence, the probabilities let a CRF choose among the tags that the teacher finds likely, so it does not
+        # learn the teacher's doubts. Without a CRF, softened probabilities would pull against the best tags.
+        return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1, is_evidence=True)
     return Taught(*parts, partial(softened_cross_entropy, temperature=teacher.temperature))
