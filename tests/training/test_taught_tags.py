@@ -22,7 +22,7 @@ def tags_learned(folder, labelled, answers, words):
     best = [[max(shares, key=shares.get)] for _, shares in answers]
     logits = [np.log([list(shares.values())], dtype=np.float32) for _, shares in answers]
     raw = Dataset.from_dict({"tokens": [[word] for word, _ in answers], "tags": best})
-    taught = as_taught(raw, Labelled(labels, best, logits), TEACHER, beside_many_labels=False)
+    taught = as_taught(raw, Labelled(labels, best, logits), TEACHER, beside_many_labels=False, may_choose=True)
 
     train = Dataset.from_list([{"tokens": [word], "tags": [tag]} for word, tag in labelled])
     arguments = {"max_steps": 60, "learning_rate": 0.03, "load_best_model_at_end": False}

@@ -13,6 +13,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
+from modeling_prism.training import trainer
 from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach, word_facet
@@ -342,8 +343,18 @@ def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, t
     train(**lesson, max_steps=1, overwrite_output_dir=True)
 
 
-@pytest.mark.parametrize("has_many_labels", [False, True])
-def test_beside_many_labels_a_teacher_fades(has_many_labels, lesson, monkeypatch):
+@pytest.mark.parametrize(("is_new", "has_labels"), [(True, True), (True, False), (False, True)])
+def test_only_a_new_tagger_with_labels_chooses_among_its_teachers_tags(is_new, has_labels, lesson, monkeypatch):
+    monkeypatch.setattr(trainer, "_loss_with_evidence", chose := Mock(wraps=trainer._loss_with_evidence))
+    if not is_new:
+        lesson["model_name_or_path"] = tiny.save(lesson["output_dir"].with_name("saved"), crf=True)
+        del lesson["facets"], lesson["embedding_dim"], lesson["hidden_size"]
+    train(**lesson | ({} if has_labels else {"train_file": None}), max_steps=3)
+    assert chose.called == (is_new and has_labels)
+
+
+@pytest.mark.parametrize(("has_many_labels", "crf"), [(False, False), (True, True)])
+def test_beside_many_labels_a_teacher_fades(has_many_labels, crf, lesson, monkeypatch):
     weights, softened = [], loss.softened_cross_entropy
 
     def watched(*args, **kwargs):
@@ -353,7 +364,7 @@ def test_beside_many_labels_a_teacher_fades(has_many_labels, lesson, monkeypatch
 
     monkeypatch.setattr(loss, "softened_cross_entropy", watched)
     monkeypatch.setattr(stages, "MANY_WORDS", 10 if has_many_labels else 10_000)
-    assert train(**lesson | {"validation_file": None, "crf": False})["test_f1"] > 0.9  # so there is a last stage too
+    assert train(**lesson | {"validation_file": None, "crf": crf})["test_f1"] > 0.9  # so there is a last stage too
     assert record(lesson["output_dir"])["teacher"]["facet"]
     shares = np.array(weights) / weights[0]
     if has_many_labels:

@@ -28,7 +28,10 @@ def no_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return 0 * logits.sum()
 
 
-def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher, *, beside_many_labels: bool) -> Taught:
+def as_taught(
+    dataset: Dataset, labelled: Labelled, teacher: Teacher, *, beside_many_labels: bool, may_choose: bool
+) -> Taught:
+    """`may_choose` lets a CRF choose among the tags that the teacher finds likely, and not learn its doubts."""
     parts = dataset, labelled.labels, labelled.logits
     if isinstance(teacher.kind, Regression):
         return Taught(*parts, no_loss, hard_weight=1)  # its value is all that it says
@@ -38,7 +41,6 @@ def as_taught(dataset: Dataset, labelled: Labelled, teacher: Teacher, *, beside_
         # The labels alone teach nearly as much, and have neither the teacher's mistakes nor another kind of text.
         return Taught(*parts, partial(softened_cross_entropy, temperature=1), fades=True)
     if teacher.kind.per_word:
-        # As evidence, the probabilities let a CRF choose among the tags that the teacher finds likely, so it does not
-        # learn the teacher's doubts. Without a CRF, softened probabilities would pull against the best tags.
-        return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1, is_evidence=True)
+        # Any other tagger learns the teacher's best tags too. Softened probabilities would pull against those.
+        return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1, is_evidence=may_choose)
     return Taught(*parts, partial(softened_cross_entropy, temperature=teacher.temperature))

@@ -103,7 +103,10 @@ def teach(
         logits = ask(teacher, raw.texts, answers_file, "Labelling")
         answers = translate(teacher.reconsider(logits))
         dataset = _dataset(raw.texts, answers, kind, teacher.kind)
-        taught = as_taught(dataset, answers, teacher, beside_many_labels=tagged_words(splits) >= MANY_WORDS)
+        has_many_labels = tagged_words(splits) >= MANY_WORDS
+        # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
+        may_choose = "train" in labelled and recipe.saved is None
+        taught = as_taught(dataset, answers, teacher, beside_many_labels=has_many_labels, may_choose=may_choose)
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)
             row_of = {text: row for row, text in enumerate(raw.texts)}
