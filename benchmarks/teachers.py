@@ -67,7 +67,8 @@ ROWS = {
         flags={
             "facets": [*MORE_FACETS, GLOVE, "word-shapes", "word-clusters"],
             "hidden_size": 384,
-            "num_train_epochs": 8,
+            "num_train_epochs": 16,
+            "weight_decay": 0.3,
             "learning_rate": 4e-3,
         },
     ),
