@@ -2,6 +2,8 @@
 
 Run: python benchmarks/speed.py --data DATA    (it trains the models that --runs lacks)
 
+model2vec needs its `distill` and `train` extras. They bring an older transformers, so install this package after them.
+
 The million words are the first of DATA/corpus, cut into sentences. Slow systems get an even sample of each workload.
 Loading is not timed. A prism is loaded anew for each round, so it starts with nothing cached. The systems take turns,
 and each one's best round counts.
