@@ -41,6 +41,7 @@ def as_taught(
         # The labels alone teach nearly as much, and have neither the teacher's mistakes nor another kind of text.
         return Taught(*parts, partial(softened_cross_entropy, temperature=1), fades=True)
     if teacher.kind.per_word:
-        # Any other tagger learns the teacher's best tags too. Softened probabilities would pull against those.
+        # Unless a CRF takes the probabilities as evidence, the tagger learns both them and the teacher's best tags.
+        # Softened probabilities would pull against those tags.
         return Taught(*parts, partial(softened_cross_entropy, temperature=1), hard_weight=1, is_evidence=may_choose)
     return Taught(*parts, partial(softened_cross_entropy, temperature=teacher.temperature))
