@@ -60,6 +60,19 @@ def bert(folder, labels, head="Token", **settings):
     return folder
 
 
+def roberta(folder, model_class, **settings):
+    backend = ByteLevelBPETokenizer()
+    backend.train_from_iterator(tiny.TEXTS, vocab_size=280, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
+    saved = json.loads(backend.to_str())["model"]
+    tokenizer = transformers.RobertaTokenizer(vocab=saved["vocab"], merges=list(map(tuple, saved["merges"])))
+    tokenizer.save_pretrained(folder)
+    sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = transformers.RobertaConfig(vocab_size=300, initializer_range=1.0, **sizes, **settings)
+    torch.manual_seed(0)
+    model_class(config).save_pretrained(folder)
+    return folder
+
+
 @pytest.fixture
 def quick_fitting(monkeypatch):
     """An encoder of random weights needs higher rates than a pretrained one, and fewer steps for so small a task."""
@@ -105,15 +118,7 @@ def test_a_long_text_is_tagged_whole_by_each_words_first_piece(tmp_path):
 
 
 def test_a_byte_level_teacher_tags_as_its_pipeline_does(tmp_path):
-    backend = ByteLevelBPETokenizer()
-    backend.train_from_iterator(tiny.TEXTS, vocab_size=280, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
-    saved = json.loads(backend.to_str())["model"]
-    tokenizer = transformers.RobertaTokenizer(vocab=saved["vocab"], merges=list(map(tuple, saved["merges"])))
-    tokenizer.save_pretrained(tmp_path)
-    sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8, "num_hidden_layers": 1}
-    config = transformers.RobertaConfig(vocab_size=300, num_labels=5, initializer_range=1.0, **sizes)
-    torch.manual_seed(0)
-    transformers.RobertaForTokenClassification(config).save_pretrained(tmp_path)
+    roberta(tmp_path, transformers.RobertaForTokenClassification, num_labels=5)
     tagger = transformers.pipeline("token-classification", str(tmp_path), ignore_labels=[])
     texts = [tuple(words) for words, _ in SENTENCES[:20]] + [(word, "met", "Ana") for word in "東京Éñ🙂"]
     for words, tags in zip(texts, best(ready_teacher(tmp_path), texts), strict=True):
@@ -121,6 +126,14 @@ def test_a_byte_level_teacher_tags_as_its_pipeline_does(tmp_path):
         pieces = [piece for piece in tagger(text) if piece["end"] > piece["start"]]
         firsts = {piece["start"]: piece["entity"] for piece in reversed(pieces)}  # a character's bytes share a start
         assert tags == [tag for start, tag in sorted(firsts.items()) if f" {text}"[start] == " "]
+
+
+def test_a_fitted_byte_level_teacher_reads_a_text_as_it_was_pretrained_to(lesson, tmp_path, quick_fitting):
+    encoder = roberta(tmp_path / "encoder", transformers.RobertaModel)
+    train(**lesson | {"teacher": encoder, "num_train_epochs": 1})
+    (fitted,) = lesson["output_dir"].glob("teacher-*/model")
+    (window,) = ready_teacher(fitted).windows([("Ana", "met", "Li")])
+    assert window.inputs["input_ids"] == transformers.AutoTokenizer.from_pretrained(encoder)("Ana met Li").input_ids
 
 
 def test_a_tagger_is_distilled_without_labelled_data(lesson):

@@ -56,6 +56,7 @@ class FineTunedTeacher(TransformerTeacher):
         if not kind.per_word:
             settings["problem_type"] = kind.problem_type
         set_seed(_SEED)  # for the new head
+        # Not with add_prefix_space. RoBERTa's texts never began with a space, and after one it misreads the first word.
         self.encoder, self.kind = TeacherEncoder(source, model_class(kind.per_word), **settings), kind
         model, tokenizer = self.encoder.model, self.encoder.tokenizer
         prefix = f"{model.base_model_prefix}."
@@ -64,10 +65,6 @@ class FineTunedTeacher(TransformerTeacher):
         if tokenizer.pad_token is None or model.config.is_encoder_decoder:
             raise InputError(f"The teacher {source} is not an encoder such as BERT or RoBERTa. Give one, or auto.")
         model.config.without_capitals = kind.per_word
-        if getattr(tokenizer, "add_prefix_space", None) is False and kind.per_word:
-            # Otherwise a byte-level vocabulary spells a text's first word as if it were the end of another.
-            with quiet_transformers():
-                self.encoder.tokenizer = type(tokenizer).from_pretrained(tokenizer.name_or_path, add_prefix_space=True)
         self.digest = digest_of(model.get_input_embeddings(), self.fitting, kind.labels, train.to_dict())
 
     def passes_to_fit(self, examples: int, folder: Path) -> float:
