@@ -366,7 +366,7 @@ def test_only_a_new_tagger_with_labels_chooses_among_its_teachers_tags(is_new, h
     assert chose.called == (is_new and has_labels)
 
 
-@pytest.mark.parametrize(("has_many_labels", "crf"), [(False, False), (True, True)])
+@pytest.mark.parametrize(("has_many_labels", "crf"), [(False, False), (True, False), (True, True)])
 def test_beside_many_labels_a_teacher_fades(has_many_labels, crf, lesson, monkeypatch):
     weights, softened = [], loss.softened_cross_entropy
 

@@ -56,7 +56,7 @@ class FineTunedTeacher(TransformerTeacher):
         if not kind.per_word:
             settings["problem_type"] = kind.problem_type
         set_seed(_SEED)  # for the new head
-        # Not with add_prefix_space. RoBERTa's texts never began with a space, and after one it misreads the first word.
+        # Not with add_prefix_space: after a leading space, RoBERTa mistags a text's first word far more often.
         self.encoder, self.kind = TeacherEncoder(source, model_class(kind.per_word), **settings), kind
         model, tokenizer = self.encoder.model, self.encoder.tokenizer
         prefix = f"{model.base_model_prefix}."
