@@ -31,6 +31,7 @@ class Taught(NamedTuple):
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
         fades: whether the weight of `loss` falls to 0 over the run.
         is_evidence: whether a CRF takes the targets as the evidence of `Crf.loss`, in place of `loss` and the labels.
+        hints: for each example of a tagger, (words, width + 1): vectors for its states to predict, and their weights.
     """
 
     dataset: Dataset
@@ -40,9 +41,12 @@ class Taught(NamedTuple):
     hard_weight: float = 0
     fades: bool = False
     is_evidence: bool = False
+    hints: Sequence[np.ndarray] | None = None
 
     def select(self, rows: Sequence[int]) -> "Taught":
-        return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])
+        targets = [self.targets[row] for row in rows]
+        hints = None if self.hints is None else [self.hints[row] for row in rows]
+        return self._replace(dataset=self.dataset.select(rows), targets=targets, hints=hints)
 
 
 class EncodedRow(NamedTuple):
@@ -52,6 +56,7 @@ class EncodedRow(NamedTuple):
     piece_counts: np.ndarray
     labels: np.ndarray
     target: np.ndarray | None = None  # a teacher's
+    hint: np.ndarray | None = None
 
 
 class _Column:
@@ -70,16 +75,23 @@ class _Column:
 
 
 def _columns(encoded: Dataset) -> list[_Column]:
-    return [_Column(encoded, name) for name in EncodedRow._fields if name != "target"]
+    return [_Column(encoded, name) for name in EncodedRow._fields if name not in EncodedRow._field_defaults]
 
 
 class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
     """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch."""
 
     def __init__(
-        self, dataset: Dataset, encode: Encode, *, targets: Sequence[np.ndarray] | None = None, vary: Vary | None = None
+        self,
+        dataset: Dataset,
+        encode: Encode,
+        *,
+        targets: Sequence[np.ndarray] | None = None,
+        hints: Sequence[np.ndarray] | None = None,
+        vary: Vary | None = None,
     ) -> None:
-        self._dataset, self._encode, self._targets, self._vary = dataset, encode, targets, vary
+        self._dataset, self._encode, self._vary = dataset, encode, vary
+        self._targets, self._hints = targets, hints
         self._columns = _columns(encode(dataset))
         self._varied_columns: list[_Column] = []
         self._varied_row: dict[int, int] = {}
@@ -97,16 +109,17 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
 
     def __getitem__(self, row: int) -> EncodedRow:
         target = None if self._targets is None else self._targets[row]
+        hint = None if self._hints is None else self._hints[row]
         if row in self._varied_row:
             values = [column[self._varied_row[row]] for column in self._varied_columns]
         else:
             values = [column[row] for column in self._columns]
-        return EncodedRow._make([*values, target])
+        return EncodedRow._make([*values, target, hint])
 
 
 def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     """The model's inputs. Where a teacher labelled some rows, `taught` marks them and `targets` is (units, labels)."""
-    input_ids, token_type_ids, piece_ids, piece_counts, labels, targets = zip(*rows, strict=True)
+    input_ids, token_type_ids, piece_ids, piece_counts, labels, targets, hints = zip(*rows, strict=True)
     lengths = np.array([len(ids) for ids in input_ids])
     batch = {
         "input_ids": _padded(input_ids, PAD_ID),
@@ -120,6 +133,8 @@ def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     if taught.any():
         batch["taught"] = taught
         batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
+    if given := [hint for hint in hints if hint is not None]:
+        batch["hints"] = np.vstack(given, dtype=np.float32)
     return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 

@@ -34,6 +34,7 @@ from ..evaluation.scoring import gold_labels
 from . import checkpoints
 from .arguments import argument_errors
 from .batching import EncodedRows, LengthBatches, Taught, Vary, collate
+from .hint_loss import hint_loss
 from .muon import muon_optimizer
 from .problems import Problem, Verdict
 from .progress import Progress, metric_name
@@ -73,7 +74,7 @@ class PrismTrainer(Trainer):
         encode = partial(problem.encode, tokenizer=tokenizer)
         parts = [EncodedRows(train, encode, vary=vary)] if len(train) else []
         if taught is not None:
-            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, vary=vary))
+            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, hints=taught.hints, vary=vary))
         self._problem, self._taught, self._muon = problem, taught, muon
         self._takes_evidence = taught is not None and taught.is_evidence and model.config.crf
         self._lengths = np.concatenate([part.lengths for part in parts])
@@ -186,26 +187,35 @@ class PrismTrainer(Trainer):
 
     def _summed_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """Over the batch's words for a tagger, and otherwise over its texts."""
-        labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
+        labels, targets, hints = inputs.pop("labels"), inputs.pop("targets", None), inputs.pop("hints", None)
         is_taught = inputs.pop("taught", labels.new_zeros(len(labels), dtype=torch.bool))
-        if self._takes_evidence and targets is not None:
-            return _loss_with_evidence(model, inputs, labels, is_taught, targets)
         is_labelled = ~is_taught | bool(self._taught is None or self._taught.hard_weight)
-        if self._problem.per_word:
-            labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
-            output = model(**inputs, labels=labels)
-            mean = output.loss
-            if self.label_smoother is not None and is_labelled.any():
-                mean = self.label_smoother(output, labels)
-            total = mean * (labels != IGNORED_LABEL).sum()
-            is_taught = is_taught[:, None] & inputs["attention_mask"].bool()
-        else:
+        if not self._problem.per_word:
             output = model(**inputs)
             total = self._text_loss(output.logits[is_labelled].float(), labels[is_labelled])
-        if self._taught is not None and targets is not None:
-            weight = 1 - self.state.global_step / self.state.max_steps if self._taught.fades else 1
-            total = total + weight * self._taught.loss(output.logits[is_taught].float(), targets)
-        return total
+            return total + self._taught_loss(output.logits[is_taught], targets)
+
+        is_word = inputs["attention_mask"].bool()
+        is_taught_word = is_taught[:, None] & is_word
+        evidence = None
+        if self._takes_evidence and targets is not None:  # the teacher's probabilities stand in for its labels
+            evidence = _as_evidence(targets, is_taught_word[is_word])
+            is_labelled, targets = ~is_taught, None
+        labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
+        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
+        mean = output.loss
+        if self.label_smoother is not None and is_labelled.any():
+            mean = self.label_smoother(output, labels)
+        total = mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that the model divides by
+        if hints is not None:
+            total = total + hint_loss(output.hidden_states[-1][is_taught_word].float(), hints)
+        return total + self._taught_loss(output.logits[is_taught_word], targets)
+
+    def _taught_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:
+        if self._taught is None or targets is None:
+            return 0.0
+        weight = 1 - self.state.global_step / self.state.max_steps if self._taught.fades else 1
+        return weight * self._taught.loss(logits.float(), targets)
 
     def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not len(labels):
@@ -247,16 +257,11 @@ class PrismTrainer(Trainer):
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
 
-def _loss_with_evidence(
-    model: Any, inputs: dict[str, Tensor], labels: Tensor, is_taught: Tensor, targets: Tensor
-) -> Tensor:
-    """A CRF's, summed over the words. In a taught text, the teacher's probabilities stand in for the labels."""
-    is_word = inputs["attention_mask"].bool()
-    evidence = targets.new_zeros(int(is_word.sum()), targets.shape[1])
-    evidence[is_taught[:, None].expand_as(is_word)[is_word]] = targets.log_softmax(dim=1)
-    labels = labels.masked_fill(is_taught[:, None], IGNORED_LABEL)
-    mean: Tensor = model(**inputs, labels=labels, _evidence=evidence).loss
-    return mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that `Crf.loss` divides by
+def _as_evidence(targets: Tensor, is_taught: Tensor) -> Tensor:
+    """(words, labels) for `Crf.loss`. A word that is not taught gets zeros, which favour no label."""
+    evidence = targets.new_zeros(len(is_taught), targets.shape[1])
+    evidence[is_taught] = targets.log_softmax(dim=1)
+    return evidence
 
 
 class _NewEpoch(TrainerCallback):

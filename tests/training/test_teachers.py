@@ -6,10 +6,9 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import tiny
-import torch
 import transformers
 from datasets import Dataset
-from tokenizers import ByteLevelBPETokenizer
+from tiny_teachers import SENTENCES, bare_encoder, bert, roberta
 
 from modeling_prism import InputError, Predictor, load_facet, train
 from modeling_prism.data.splits import Splits
@@ -21,56 +20,6 @@ from modeling_prism.training.teachers.choosing import ready_teacher
 from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
 from modeling_prism.training.teachers.ready import TransformerTeacher
-
-WORDS = [*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS]
-SENTENCES = tiny.sentences(150, seed=5)
-
-
-def bert_config(folder, **settings):
-    """Of a BERT that reads 14 pieces at once, and its pieces. Its tokenizer is saved."""
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "Os", "##lo", *(word for word in WORDS if word != "Oslo")]
-    vocabulary = {piece: row for row, piece in enumerate(pieces)}
-    transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(folder)
-    sizes = {"hidden_size": 32, "num_attention_heads": 1, "intermediate_size": 8, "max_position_embeddings": 16}
-    return transformers.BertConfig(vocab_size=len(pieces), **sizes, **settings), pieces
-
-
-def bare_encoder(folder, *, for_sentences=False):
-    config, _ = bert_config(folder, num_hidden_layers=1, hidden_dropout_prob=0, initializer_range=0.1)
-    torch.manual_seed(0)
-    transformers.BertModel(config).save_pretrained(folder)
-    if for_sentences:
-        (folder / "modules.json").write_text("[]")
-    return folder
-
-
-def bert(folder, labels, head="Token", **settings):
-    """A ready teacher. Without layers, it labels a piece whatever its window."""
-    settings = {"num_hidden_layers": 0, "initializer_range": 1.0, "id2label": dict(enumerate(labels))} | settings
-    config, pieces = bert_config(folder, **settings)
-    torch.manual_seed(0)
-    model = getattr(transformers, f"BertFor{head}Classification")(config)
-    if head == "Token":
-        wanted = dict.fromkeys(tiny.PEOPLE, 1) | dict.fromkeys(["Os", "New", *tiny.PLACES], 2) | {"##lo": 1}
-        model.bert.embeddings.position_embeddings.weight.data.zero_()
-        model.bert.embeddings.token_type_embeddings.weight.data.zero_()
-        model.bert.embeddings.word_embeddings.weight.data = torch.eye(32)[[wanted.get(piece, 0) for piece in pieces]]
-        model.classifier.weight.data = torch.eye(32)[: len(labels)]
-    model.save_pretrained(folder)
-    return folder
-
-
-def roberta(folder, model_class, **settings):
-    backend = ByteLevelBPETokenizer()
-    backend.train_from_iterator(tiny.TEXTS, vocab_size=280, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
-    saved = json.loads(backend.to_str())["model"]
-    tokenizer = transformers.RobertaTokenizer(vocab=saved["vocab"], merges=list(map(tuple, saved["merges"])))
-    tokenizer.save_pretrained(folder)
-    sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8, "num_hidden_layers": 1}
-    config = transformers.RobertaConfig(vocab_size=300, initializer_range=1.0, **sizes, **settings)
-    torch.manual_seed(0)
-    model_class(config).save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture
@@ -358,7 +307,7 @@ def test_the_sentence_encoder_among_a_taggers_facets_lends_a_facet_too(lesson, t
 
 @pytest.mark.parametrize(("is_new", "has_labels"), [(True, True), (True, False), (False, True)])
 def test_only_a_new_tagger_with_labels_chooses_among_its_teachers_tags(is_new, has_labels, lesson, monkeypatch):
-    monkeypatch.setattr(trainer, "_loss_with_evidence", chose := Mock(wraps=trainer._loss_with_evidence))
+    monkeypatch.setattr(trainer, "_as_evidence", chose := Mock(wraps=trainer._as_evidence))
     if not is_new:
         lesson["model_name_or_path"] = tiny.save(lesson["output_dir"].with_name("saved"), crf=True)
         del lesson["facets"], lesson["embedding_dim"], lesson["hidden_size"]
@@ -445,7 +394,7 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
         assert max(metrics["test_mse"], found["metrics"]["test_mse"]) < 5000
 
 
-@pytest.mark.parametrize(("words", "epochs", "decay"), [(15_000, 12, 0.3), (200_000, 6, 0.1)])
+@pytest.mark.parametrize(("words", "epochs", "decay"), [(15_000, 20, 0.3), (200_000, 6, 0.1)])
 def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, epochs, decay):
     sentence = {"tokens": ["Ana"] * 100, "tags": ["B-PER"] * 100}
     splits = Splits(Dataset.from_list([sentence] * (words // 100)), None, None, "tagging", "train.conll")
@@ -482,3 +431,22 @@ def test_a_long_line_is_cut_into_sentences_and_a_held_out_one_is_left_out(tmp_pa
     test = Dataset.from_dict({"tokens": [["Mr.", "Li", "flew", "to", "gate", "7", "today", "."]]})
     raw = sampled(tmp_path / "raw.txt", 10_000, "tagging", [test])
     assert [text[5] for text in raw.texts] == [str(number) for number in range(50) if number != 7]
+
+
+@pytest.mark.parametrize("crf", [False, True])
+def test_a_fitted_tagger_reads_running_text_again_and_gives_hints(crf, lesson, tmp_path, monkeypatch, quick_fitting):
+    lines = [f"{' '.join(words)} Thing{row // 2}" for row, (words, _) in enumerate(SENTENCES)]
+    lesson["unlabeled_file"].write_text("\n".join(lines))
+    monkeypatch.setattr(trainer, "hint_loss", hinted := Mock(wraps=trainer.hint_loss))
+    monkeypatch.setattr(stages.context, "mean_of_readings", averaged := Mock(wraps=stages.context.mean_of_readings))
+    lesson |= {"teacher": bare_encoder(tmp_path / "encoder"), "crf": crf, "overwrite_output_dir": True}
+    assert train(**lesson)["test_f1"] > 0.9
+    assert hinted.called and averaged.called
+
+    monkeypatch.setattr(transformers.BertModel, "forward", None)  # all is kept for the next run
+    train(**lesson, max_steps=1)
+
+    hinted.reset_mock(), averaged.reset_mock()
+    monkeypatch.setattr(stages, "MANY_WORDS", 10)
+    train(**lesson, max_steps=1)
+    assert not hinted.called and not averaged.called

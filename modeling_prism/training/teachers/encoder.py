@@ -91,17 +91,21 @@ class TeacherEncoder:
         text = self.tokenizer.decode(pieces.tolist(), skip_special_tokens=True)
         return in_int8(self.model, self.tokenizer(text, truncation=True, max_length=self.longest, return_tensors="pt"))
 
-    def lower_half(self) -> "TeacherEncoder":
-        """This model as it was saved, up to its middle layer."""
+    def lower_layers(self, share: float) -> "TeacherEncoder":
+        """This model as it was saved, with only that share of its layers."""
         try:
-            layers = math.ceil(self.model.config.num_hidden_layers / 2)
+            layers = math.ceil(share * self.model.config.num_hidden_layers)
             return TeacherEncoder(self.model.name_or_path, type(self.model), num_hidden_layers=layers)
         except InputError:  # a few architectures, such as Funnel, have no one number of layers
-            say("The teacher cannot be loaded up to its middle layer, so it lends its last.")
+            say("The teacher cannot be loaded up to an inner layer, so it lends its last.")
             return self
 
     def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
         return self._run(windows, lambda inputs: self._reader(**inputs).logits)
+
+    def piece_states(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
+        """Each window's last layer, (pieces, width)."""
+        return self._run(windows, lambda inputs: self._reader.base_model(**inputs).last_hidden_state)
 
     def states(self, windows: Sequence[PieceWindow], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
         """(windows, width). `pool` makes one vector from each window's last layer, given (batch, pieces, width)."""

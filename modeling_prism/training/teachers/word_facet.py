@@ -149,7 +149,7 @@ def _tagger_states(encoder: TeacherEncoder, words: Sequence[str]) -> np.ndarray:
         start, stop = window.first_pieces.get(1), window.first_pieces.get(2)  # the word's, and the closing bracket's
         if start is not None:
             by_pieces[start, stop].append(window)
-    return _mean_states(encoder.lower_half(), by_pieces, len(words))
+    return _mean_states(encoder.lower_layers(1 / 2), by_pieces, len(words))
 
 
 def _classifier_states(encoder: TeacherEncoder, words: Sequence[str]) -> np.ndarray:
