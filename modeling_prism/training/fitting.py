@@ -28,6 +28,7 @@ from .batching import Taught, Vary
 from .building import continued_model, model_with_new_head, new_model, problem_type_of
 from .calibration import Calibration
 from .correcting import Kinship
+from .hint_head import with_hint_head
 from .presets import Preset
 from .problems import PROBLEMS, Problem, Verdict
 from .progress import metric_name, say
@@ -154,19 +155,22 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
 
     vary = _varying(recipe.pattern, seed) if preset.recase else None
     trainer_with = partial(PrismTrainer, model, tokenizer, problem=problem, vary=vary, muon=preset.muon)
-    trainer = trainer_with(arguments, train=rows, validation=validation, taught=taught, patience=preset.patience)
-    trainer.train(checkpoint)
-    _check_finite(model)
-    verdict = trainer.verdict()
-
-    has_last_stage = _has_last_stage(splits, recipe, preset)
-    if has_last_stage:
-        epochs = trainer.state.epoch or 0.0
-        weight = len(rows) / len(train)
-        last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
-        say(f"Now training on the {count(len(validation), 'held-out example')} too.")
-        trainer_with(_last_stage_arguments(arguments), train=last_rows, taught=last_taught, title="All rows").train()
+    with with_hint_head(model, None if taught is None else taught.hints):
+        trainer = trainer_with(arguments, train=rows, validation=validation, taught=taught, patience=preset.patience)
+        trainer.train(checkpoint)
         _check_finite(model)
+        verdict = trainer.verdict()
+
+        has_last_stage = _has_last_stage(splits, recipe, preset)
+        if has_last_stage:
+            epochs = trainer.state.epoch or 0.0
+            weight = len(rows) / len(train)
+            last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
+            say(f"Now training on the {count(len(validation), 'held-out example')} too.")
+            trainer_with(
+                _last_stage_arguments(arguments), train=last_rows, taught=last_taught, title="All rows"
+            ).train()
+            _check_finite(model)
     trainer.accelerator.wait_for_everyone()
     verdict.calibration.fold_into(model)
     problem.finish(model)
@@ -255,6 +259,8 @@ def _checkpoint(
         settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
         settings |= {"preset": recipe.preset, "token_pattern": recipe.pattern, **recipe.config}
         settings |= preset.optimizer_record
+        if recipe.taught is not None and recipe.taught.hints is not None:
+            settings["hints"] = True  # other checkpoints lack the layer for them
         run = checkpoints.fingerprint(settings, datasets, tables)
         with arguments.main_process_first():
             checkpoint = checkpoints.begin(folder, run, overwrite=overwrite)

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from transformers import TrainingArguments
 
+from .hint_head import HINT_HEAD
+
 _GATES = 4  # an LSTM's matrix has a block of rows for each
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ_STEPS = 4
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that soon takes every singular value near 1
 _ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, which Muon's is scaled to (Liu et al. 2025)
 # Multiples of the learning rate. A CRF has few weights that must grow large, and a rotation is soon far enough.
-_LSTM_RATE, _CRF_RATE, _ROTATION_RATE = 3.0, 5.0, 0.5
+_LSTM_RATE, _CRF_RATE, _ROTATION_RATE, _HINT_RATE = 3.0, 5.0, 0.5, 0.5
 
 
 class MuonWithAdam(torch.optim.AdamW):
@@ -81,4 +83,6 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
 def _adam_rate(name: str) -> float:
     if name.endswith("crf.transitions"):
         return _CRF_RATE
+    if HINT_HEAD in name:
+        return _HINT_RATE
     return _ROTATION_RATE if name.endswith("method.matrices") else 1.0

@@ -12,9 +12,7 @@ _DOCUMENT_BATCH_WORDS = 1000
 MANY_WORDS = 150_000  # labelled ones: a tagger then needs fewer epochs, and less of a teacher
 # From so many labelled words on: a tagger's epochs, dropout and weight decay under Muon.
 _ALONE = {MANY_WORDS: (4, 0.2, 0.1), 40_000: (8, 0.3, 0.1), 0: (8, 0.45, 0.1)}  # less data is gone through more often
-_TAUGHT = {MANY_WORDS: (6, 0.3, 0.1), 0: (20, 0.35, 0.3)}  # beside the teacher's time, more epochs cost little
-# Rare words keep their rows more often: the teacher's facet is most of what such a tagger knows of a rare name.
-_TAUGHT_FROM_FEW = {"word_dropout": 0.15, "facet_dropout": 0.2}
+_TAUGHT = {MANY_WORDS: (6, 0.3, 0.1), 0: (12, 0.3, 0.3)}  # beside the teacher's time, more epochs cost little
 _MANY_TAUGHT_TEXTS = 40_000  # Muon gains with 60,000, and nothing with 7,000
 
 
@@ -67,11 +65,15 @@ def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
     by_size = _TAUGHT if is_taught else _ALONE
     epochs, dropout, decay = next(settings for least, settings in by_size.items() if words >= least)
     config = {"hidden_size": 192, "dropout": dropout}
-    if is_taught and words < MANY_WORDS:
-        config |= _TAUGHT_FROM_FEW
     arguments = _MUON | {"num_train_epochs": epochs, "weight_decay": decay, "per_device_train_batch_size": 96}
     tagger = tagger._replace(config=tagger.config | config, arguments=tagger.arguments | arguments)
     return tagger._replace(min_steps=500, small_batch=32, muon=True)
+
+
+def for_hints(tagger: Preset) -> Preset:
+    """A teacher's hints leave more to learn. Rare words keep their rows more often, since one is the teacher's."""
+    config = tagger.config | {"dropout": 0.35, "facet_dropout": 0.2, "word_dropout": 0.15}
+    return tagger._replace(config=config, arguments=tagger.arguments | {"num_train_epochs": 20})
 
 
 def for_taught_texts(classifier: Preset, texts: int) -> Preset:

@@ -17,7 +17,7 @@ from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
 from .batching import Taught
-from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, for_taught_texts, with_muon
+from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, for_hints, for_taught_texts, with_muon
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -86,6 +86,8 @@ class Recipe:
             return self._for_documents(preset, splits)
         if self._suits_muon() and splits.per_word:
             preset = with_muon(preset, words=tagged_words(splits), is_taught=self.taught is not None)
+            if self.taught is not None and self.taught.hints is not None:
+                preset = for_hints(preset)
         elif self._suits_muon() and splits.kind == "text" and self.taught is not None:
             preset = for_taught_texts(preset, len(self.taught.dataset))
         config = dict(preset.config)

@@ -34,7 +34,7 @@ from ..evaluation.scoring import gold_labels
 from . import checkpoints
 from .arguments import argument_errors
 from .batching import EncodedRows, LengthBatches, Taught, Vary, collate
-from .hint_loss import hint_loss
+from .hint_head import HINT_HEAD, hint_loss
 from .muon import muon_optimizer
 from .problems import Problem, Verdict
 from .progress import Progress, metric_name
@@ -77,6 +77,7 @@ class PrismTrainer(Trainer):
             parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, hints=taught.hints, vary=vary))
         self._problem, self._taught, self._muon = problem, taught, muon
         self._takes_evidence = taught is not None and taught.is_evidence and model.config.crf
+        self._takes_hints = taught is not None and taught.hints is not None
         self._lengths = np.concatenate([part.lengths for part in parts])
         self._mean_length = max(1.0, float(self._lengths.mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
@@ -159,7 +160,8 @@ class PrismTrainer(Trainer):
             return super().create_optimizer(*args, **kwargs)
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
-        return [name for name in super().get_decay_parameter_names(model) if "embeddings.method." not in name]
+        names = super().get_decay_parameter_names(model)
+        return [name for name in names if "embeddings.method." not in name and HINT_HEAD not in name]
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         after_warmup = max(0, num_training_steps - self.args.get_warmup_steps(num_training_steps))
@@ -200,15 +202,17 @@ class PrismTrainer(Trainer):
         evidence = None
         if self._takes_evidence and targets is not None:  # the teacher's probabilities stand in for its labels
             evidence = _as_evidence(targets, is_taught_word[is_word])
-            is_labelled, targets = ~is_taught, None
+            is_labelled = ~is_taught
         labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
-        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
+        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=self._takes_hints)
         mean = output.loss
         if self.label_smoother is not None and is_labelled.any():
             mean = self.label_smoother(output, labels)
         total = mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that the model divides by
-        if hints is not None:
-            total = total + hint_loss(output.hidden_states[-1][is_taught_word].float(), hints)
+        if self._takes_hints:
+            total = total + hint_loss(output.hidden_states[-1][is_taught_word], hints)
+        if evidence is not None:
+            return total
         return total + self._taught_loss(output.logits[is_taught_word], targets)
 
     def _taught_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:

@@ -8,6 +8,7 @@ import pytest
 import tiny
 import transformers
 from datasets import Dataset
+from safetensors.numpy import load_file
 from tiny_teachers import SENTENCES, bare_encoder, bert, roberta
 
 from modeling_prism import InputError, Predictor, load_facet, train
@@ -15,7 +16,7 @@ from modeling_prism.data.splits import Splits
 from modeling_prism.training import trainer
 from modeling_prism.training.muon import muon_optimizer
 from modeling_prism.training.recipe import Recipe
-from modeling_prism.training.teachers import choosing, fine_tuning, loss, stages, teach, word_facet
+from modeling_prism.training.teachers import choosing, context, fine_tuning, loss, stages, teach, word_facet
 from modeling_prism.training.teachers.choosing import ready_teacher
 from modeling_prism.training.teachers.encoder import TeacherEncoder
 from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
@@ -394,11 +395,13 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
         assert max(metrics["test_mse"], found["metrics"]["test_mse"]) < 5000
 
 
-@pytest.mark.parametrize(("words", "epochs", "decay"), [(15_000, 20, 0.3), (200_000, 6, 0.1)])
-def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, epochs, decay):
+@pytest.mark.parametrize(
+    ("words", "hints", "epochs", "decay"), [(15_000, None, 12, 0.3), (15_000, [], 20, 0.3), (200_000, None, 6, 0.1)]
+)
+def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, hints, epochs, decay):
     sentence = {"tokens": ["Ana"] * 100, "tags": ["B-PER"] * 100}
     splits = Splits(Dataset.from_list([sentence] * (words // 100)), None, None, "tagging", "train.conll")
-    arguments = Recipe(taught=Mock()).preset_for(splits).arguments
+    arguments = Recipe(taught=Mock(hints=hints)).preset_for(splits).arguments
     assert (arguments["num_train_epochs"], arguments["weight_decay"]) == (epochs, decay)
 
 
@@ -438,10 +441,12 @@ def test_a_fitted_tagger_reads_running_text_again_and_gives_hints(crf, lesson, t
     lines = [f"{' '.join(words)} Thing{row // 2}" for row, (words, _) in enumerate(SENTENCES)]
     lesson["unlabeled_file"].write_text("\n".join(lines))
     monkeypatch.setattr(trainer, "hint_loss", hinted := Mock(wraps=trainer.hint_loss))
-    monkeypatch.setattr(stages.context, "mean_of_readings", averaged := Mock(wraps=stages.context.mean_of_readings))
+    monkeypatch.setattr(context, "mean_of_readings", averaged := Mock(wraps=context.mean_of_readings))
     lesson |= {"teacher": bare_encoder(tmp_path / "encoder"), "crf": crf, "overwrite_output_dir": True}
     assert train(**lesson)["test_f1"] > 0.9
     assert hinted.called and averaged.called
+    assert "the teacher's inner states" in (lesson["output_dir"] / "README.md").read_text()
+    assert not [name for name in load_file(lesson["output_dir"] / "model.safetensors") if "hint" in name]
 
     monkeypatch.setattr(transformers.BertModel, "forward", None)  # all is kept for the next run
     train(**lesson, max_steps=1)

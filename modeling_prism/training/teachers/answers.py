@@ -10,6 +10,7 @@ from filelock import FileLock
 from tqdm.auto import tqdm
 
 from ...core.tables import chunks
+from .forecast import characters
 from .pieces import Text
 from .teacher import Teacher
 
@@ -32,6 +33,12 @@ def saved_answers(path: Path) -> tuple[dict[Text, np.ndarray], int]:
                 break
             size += len(line)
     return known, size
+
+
+def unanswered(texts: Sequence[Text], path: Path) -> int:
+    """The characters of the texts that the file has no answer for."""
+    known, _ = saved_answers(path)
+    return characters(text for text in texts if text not in known)
 
 
 def ask(teacher: Teacher, texts: Sequence[Text], path: Path, title: str) -> list[np.ndarray]:

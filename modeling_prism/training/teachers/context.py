@@ -12,7 +12,7 @@ from .pieces import Text, without_capitals
 _PASSAGE_WORDS = 120  # a passage ends with the line that takes it over this
 _RARE_SHARE = 0.002  # of the lines: a word that is in no more of them tells of a topic
 # In news and abstracts, a sixth of the lines share a rare word with the next. Of distant lines, one pair in 500 does.
-_LEAST_SHARING, _LEAST_RATIO = 0.03, 5
+_LEAST_SHARING, _LEAST_RATIO, _FEWEST_PAIRS = 0.03, 5, 10
 _MOST_CHANGED = 1 / 3  # RoBERTa changes 0.05 on CoNLL-2003, and 0.13 on NCBI
 
 
@@ -27,7 +27,7 @@ def is_running_text(texts: Sequence[Text]) -> bool:
         pairs = ((row - distance, row) for row in range(len(texts)))
         return sum(initials[one] != initials[other] and not rare[one].isdisjoint(rare[other]) for one, other in pairs)
 
-    return sharing(1) > max(_LEAST_RATIO * sharing(len(texts) // 2), _LEAST_SHARING * len(texts))
+    return sharing(1) > max(_LEAST_RATIO * sharing(len(texts) // 2), _LEAST_SHARING * len(texts), _FEWEST_PAIRS)
 
 
 def joined(texts: Sequence[Text]) -> list[Text]:

@@ -20,6 +20,7 @@ _WIDTH = 64  # the principal components that are kept
 _WHITENING = 0.5  # 1 would give all of them the same variance
 _OUTSIDE_WEIGHT = 0.2  # of a word that is tagged O, where others have 1
 _PART_WORDS = 25_000  # whose full states are held at once
+_FEWEST_TEXTS = 50  # in a part. A few documents are no even sample
 _TINY = 1e-6
 
 
@@ -43,7 +44,7 @@ def hints_for(
 
 def _made(teacher: TransformerTeacher, texts: Sequence[Text], weights: list[np.ndarray]) -> list[np.ndarray]:
     encoder = teacher.encoder.lower_layers(DEPTH)
-    parts = min(math.ceil(sum(map(len, texts)) / _PART_WORDS), len(texts))
+    parts = min(math.ceil(sum(map(len, texts)) / _PART_WORDS), max(1, len(texts) // _FEWEST_TEXTS))
     hints = [np.empty(0)] * len(texts)
     for first in tqdm(range(parts), desc="Taking hints", unit="part"):
         part = slice(first, None, parts)  # an even sample, so that the first one's axes suit all

@@ -4,7 +4,6 @@ Each stage keeps its result in the output folder, under the teacher's digest, an
 """
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -26,15 +25,15 @@ from ..presets import MANY_WORDS
 from ..problems import PROBLEMS
 from ..progress import say
 from ..recipe import Recipe, tagged_words
-from . import context, hints, word_facet
-from .answers import ask, saved_answers
+from . import word_facet
+from .answers import ask, unanswered
 from .choosing import choose_encoder, is_auto, ready_teacher, unfitted_teacher
-from .fine_tuning import FineTunedTeacher
 from .forecast import characters, facet_characters, forecast
 from .labels import Labelled, LabelTranslator
 from .loss import as_taught
 from .pieces import Text
 from .raw_text import FAST_BUDGET, SLOW_BUDGET, RawFile, RawText, read_raw_text
+from .rereading import Rereading
 from .teacher import Teacher
 
 Source = str | os.PathLike[str]
@@ -66,14 +65,8 @@ def teach(
 
     work = folder / f"teacher-{teacher.digest}"
     answers_file, scored_file = work.with_suffix(".jsonl"), work / "scored.jsonl"
-    passages_file = work / "passages.jsonl"
-    # Each further reading of the raw text costs as much as the first, which pays where there is little else to learn.
     has_many_labels = tagged_words(splits) >= MANY_WORDS
-    reads_again = isinstance(teacher, FineTunedTeacher) and teacher.kind.per_word and not has_many_labels
-    in_passages = reads_again and not recipe.documents and context.is_running_text(raw.texts)
-    passages = context.joined(raw.texts) if in_passages else []
-    gives_hints = reads_again and file is not None and recipe.saved is None
-    lacks_hints = gives_hints and not hints.hints_file(work, raw.texts).is_file()
+    rereading = Rereading(teacher, raw, recipe, work, has_many_labels=has_many_labels)
     train = example_keys(labelled["train"]) if "train" in labelled else []
     scored_split = next((split for split in ("test", "validation") if split in labelled), None)
     scored = [] if scored_split is None else example_keys(labelled[scored_split])
@@ -81,10 +74,9 @@ def teach(
     lenders = _lenders(teacher, source, recipe, work) if words else []
     due = {
         f"fit it to {count(len(train), 'example')}": characters(train) * teacher.passes_to_fit(len(train), work),
-        f"score it on the {scored_split} data": _unanswered(scored, scored_file),
-        f"label {count(raw.words, 'word')}": _unanswered(raw.texts, answers_file),
-        "label them again, among the lines around them": _unanswered(passages, passages_file),
-        "take hints from its states": hints.DEPTH * characters(raw.texts) if lacks_hints else 0,
+        f"score it on the {scored_split} data": unanswered(scored, scored_file),
+        f"label {count(raw.words, 'word')}": unanswered(raw.texts, answers_file),
+        **rereading.work_left(),
         f"make {count(len(lenders), 'facet')}": sum(facet_characters(lender, words, teacher) for lender in lenders),
     }
     if any(due.values()):
@@ -104,6 +96,7 @@ def teach(
         "fitting": teacher.fitting,
         "examples": len(raw.texts),
         "words": raw.words,
+        "hints": rereading.gives_hints,
         "facet": bool(words),
         "second_facet": lenders[1].name if len(lenders) > 1 else None,
         "validation": "validation" not in labelled,
@@ -112,16 +105,12 @@ def teach(
 
     if file is not None:
         logits = ask(teacher, raw.texts, answers_file, "Labelling")
-        if passages:
-            logits = context.mean_of_readings(logits, ask(teacher, passages, passages_file, "Labelling in passages"))
-        answers = translate(teacher.reconsider(logits))
+        answers = translate(teacher.reconsider(rereading.revised(logits)))
         dataset = _dataset(raw.texts, answers, kind, teacher.kind)
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and recipe.saved is None
         taught = as_taught(dataset, answers, teacher, beside_many_labels=has_many_labels, may_choose=may_choose)
-        if gives_hints:
-            assert isinstance(teacher, FineTunedTeacher)
-            taught = taught._replace(hints=hints.hints_for(teacher, raw.texts, answers.best, work))
+        taught = taught._replace(hints=rereading.hints(answers.best))
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)
             row_of = {text: row for row, text in enumerate(raw.texts)}
@@ -213,11 +202,6 @@ def _lenders(teacher: Teacher, source: Source, recipe: Recipe, folder: Path) -> 
     own = word_facet.Lender(teacher.encoder, "teacher", origin, per_word, folder)
     second = word_facet.sentence_lender(recipe.loaded_facets(), folder) if per_word else None
     return [own] if second is None else [own, second]
-
-
-def _unanswered(texts: Sequence[Text], path: Path) -> int:
-    known, _ = saved_answers(path)
-    return characters(text for text in texts if text not in known)
 
 
 def _dataset(texts: list[Text], answers: Labelled, kind: Kind, task: TaskKind) -> Dataset:
