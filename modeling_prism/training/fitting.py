@@ -167,9 +167,8 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
             weight = len(rows) / len(train)
             last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
-            trainer_with(
-                _last_stage_arguments(arguments), train=last_rows, taught=last_taught, title="All rows"
-            ).train()
+            last_arguments = _last_stage_arguments(arguments)
+            trainer_with(last_arguments, train=last_rows, taught=last_taught, title="All rows").train()
             _check_finite(model)
     trainer.accelerator.wait_for_everyone()
     verdict.calibration.fold_into(model)

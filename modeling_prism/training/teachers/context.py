@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from ..progress import say
-from .pieces import Text, without_capitals
+from .pieces import Text, by_text, without_capitals
 
 _PASSAGE_WORDS = 120  # a passage ends with the line that takes it over this
 _RARE_SHARE = 0.002  # of the lines: a word that is in no more of them tells of a topic
@@ -48,5 +48,4 @@ def mean_of_readings(alone: list[np.ndarray], in_passages: list[np.ndarray]) -> 
     if np.sum(tags != second.argmax(axis=1)) > _MOST_CHANGED * telling:
         say("The teacher tags passages very differently from the single lines that it knows, so only the lines count.")
         return alone
-    ends = np.cumsum([len(logits) for logits in alone])
-    return np.split((first + second) / 2, ends[:-1])
+    return by_text((first + second) / 2, alone)

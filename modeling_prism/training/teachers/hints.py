@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ...files.workspace import replacing
 from .encoder import TeacherEncoder
-from .pieces import Text
+from .pieces import Text, by_text
 from .ready import TransformerTeacher
 
 DEPTH = 5 / 6  # of the layers. The last ones keep little but the tag
@@ -39,7 +39,7 @@ def hints_for(
             hints = np.concatenate(_made(teacher, texts, weights))
             with replacing(path) as stream:
                 np.save(stream, hints)
-    return _by_text(np.load(path), texts)
+    return by_text(np.load(path), texts)
 
 
 def _made(teacher: TransformerTeacher, texts: Sequence[Text], weights: list[np.ndarray]) -> list[np.ndarray]:
@@ -52,7 +52,7 @@ def _made(teacher: TransformerTeacher, texts: Sequence[Text], weights: list[np.n
         if first == 0:
             centre, axes = _components(states, weight)
         rows = np.column_stack([(states - centre) @ axes, weight]).astype(np.float16)
-        hints[part] = _by_text(rows, texts[part])
+        hints[part] = by_text(rows, texts[part])
     return hints
 
 
@@ -60,7 +60,7 @@ def _word_states(teacher: TransformerTeacher, encoder: TeacherEncoder, texts: Se
     """(words, width): the state of each word's first piece, or zeros for a word that the tokenizer deletes."""
     windows = teacher.windows(texts)
     states = np.zeros((sum(map(len, texts)), encoder.model.config.hidden_size), dtype=np.float32)
-    of_text = _by_text(states, texts)
+    of_text = by_text(states, texts)
     for window, pieces in zip(windows, encoder.piece_states(windows), strict=True):
         for word, place in window.first_pieces.items():
             of_text[window.text][word] = pieces[place]
@@ -77,7 +77,3 @@ def _components(states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     gains = variances ** (-_WHITENING / 2)
     gains /= np.sqrt(np.sum(variances * gains**2))
     return centre, axes * gains / deviations[:, None]
-
-
-def _by_text(rows: np.ndarray, texts: Sequence[Text]) -> list[np.ndarray]:
-    return np.split(rows, np.cumsum([len(text) for text in texts])[:-1])

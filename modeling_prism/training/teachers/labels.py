@@ -13,6 +13,7 @@ from ...core.task_regression import Regression
 from ...data.examples import Examples, Origin, listing, warn
 from ...data.schemes import marks_spans, to_iob2
 from ..progress import say
+from .pieces import by_text
 
 _NEVER = 1e-12  # the probability of a tag that the teacher's answer rules out
 
@@ -49,7 +50,7 @@ class LabelTranslator:
         # The best legal path is better than each word's best tag, but only IOB2 says what is legal.
         is_iob2 = is_span_scheme(kind.labels) and set(kind.labels) == self._wanted
         numbers = kind.decode(scores, lengths).labels if is_iob2 else scores.argmax(axis=1)
-        tags = [row.tolist() for row in np.split(np.array(kind.labels, dtype=object)[numbers], lengths.cumsum()[:-1])]
+        tags = [row.tolist() for row in by_text(np.array(kind.labels, dtype=object)[numbers], logits)]
         if is_iob2:
             return Labelled(kind.labels, tags, logits)
         if self._has_spans:

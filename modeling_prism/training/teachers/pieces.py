@@ -1,7 +1,7 @@
 """Texts as a transformer reads them: windows of pieces, and the piece that stands for each word."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,11 @@ class PieceWindow(NamedTuple):
     @property
     def length(self) -> int:
         return len(self.inputs["input_ids"])
+
+
+def by_text(rows: np.ndarray, texts: Sequence[Sized]) -> list[np.ndarray]:
+    """Each text's part of `rows`, which has a row for each of their words. The parts are views."""
+    return np.split(rows, np.cumsum([len(text) for text in texts])[:-1])
 
 
 def is_shouted(word: str) -> bool:
