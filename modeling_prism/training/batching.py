@@ -3,7 +3,7 @@
 The stock collators give the same tensors, but by way of Python lists, which costs a tenth of a small model's step.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from ..core.modeling_prism import IGNORED_LABEL
 
 Encode = Callable[[Dataset], Dataset]
 Vary = Callable[[Dataset, int], tuple[list[int], Dataset]]  # for an epoch: some row numbers, and rows to use instead
+# For each text, a row a word: the vector that a tagger's state must predict and, in the last column, the word's weight.
+Hints = Mapping[tuple[str, ...], np.ndarray]
 
 _LENGTH_BLUR = (0.9, 1.11)  # lengths are sorted after such a random factor, so that batches differ between epochs
 
@@ -31,7 +33,6 @@ class Taught(NamedTuple):
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
         fades: whether the weight of `loss` falls to 0 over the run.
         is_evidence: whether a CRF takes the targets as the evidence of `Crf.loss`, in place of `loss` and the labels.
-        hints: for each example of a tagger, (words, width + 1): vectors for its states to predict, and their weights.
     """
 
     dataset: Dataset
@@ -41,12 +42,9 @@ class Taught(NamedTuple):
     hard_weight: float = 0
     fades: bool = False
     is_evidence: bool = False
-    hints: Sequence[np.ndarray] | None = None
 
     def select(self, rows: Sequence[int]) -> "Taught":
-        targets = [self.targets[row] for row in rows]
-        hints = None if self.hints is None else [self.hints[row] for row in rows]
-        return self._replace(dataset=self.dataset.select(rows), targets=targets, hints=hints)
+        return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])
 
 
 class EncodedRow(NamedTuple):
@@ -78,6 +76,17 @@ def _columns(encoded: Dataset) -> list[_Column]:
     return [_Column(encoded, name) for name in EncodedRow._fields if name not in EncodedRow._field_defaults]
 
 
+def hint_width(hints: Hints) -> int:
+    return int(next(iter(hints.values())).shape[1]) - 1
+
+
+def _hints_by_row(dataset: Dataset, hints: Hints) -> list[np.ndarray]:
+    """A text that has none gets rows of weight 0."""
+    texts = list(map(tuple, dataset["tokens"][:]))
+    blank = np.zeros((max(map(len, texts), default=0), hint_width(hints) + 1), dtype=np.float16)
+    return [hints.get(text, blank[: len(text)]) for text in texts]
+
+
 class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
     """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch."""
 
@@ -87,11 +96,12 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
         encode: Encode,
         *,
         targets: Sequence[np.ndarray] | None = None,
-        hints: Sequence[np.ndarray] | None = None,
+        hints: Hints | None = None,
         vary: Vary | None = None,
     ) -> None:
         self._dataset, self._encode, self._vary = dataset, encode, vary
-        self._targets, self._hints = targets, hints
+        self._targets = targets
+        self._hints = None if hints is None else _hints_by_row(dataset, hints)
         self._columns = _columns(encode(dataset))
         self._varied_columns: list[_Column] = []
         self._varied_row: dict[int, int] = {}
@@ -109,11 +119,13 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
 
     def __getitem__(self, row: int) -> EncodedRow:
         target = None if self._targets is None else self._targets[row]
-        hint = None if self._hints is None else self._hints[row]
         if row in self._varied_row:
             values = [column[self._varied_row[row]] for column in self._varied_columns]
         else:
             values = [column[row] for column in self._columns]
+        hint = None if self._hints is None else self._hints[row]
+        if hint is not None and len(hint) != len(values[0]):  # the row has been cut into other words
+            hint = np.zeros((len(values[0]), hint.shape[1]), dtype=hint.dtype)
         return EncodedRow._make([*values, target, hint])
 
 
@@ -133,8 +145,8 @@ def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     if taught.any():
         batch["taught"] = taught
         batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
-    if given := [hint for hint in hints if hint is not None]:
-        batch["hints"] = np.vstack(given, dtype=np.float32)
+    if hints[0] is not None:
+        batch["hints"] = np.vstack(hints, dtype=np.float32)
     return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 

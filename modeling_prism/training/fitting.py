@@ -154,8 +154,10 @@ def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False
     checkpoint = _checkpoint(folder, recipe, preset, arguments, datasets, tables, overwrite=overwrite)
 
     vary = _varying(recipe.pattern, seed) if preset.recase else None
-    trainer_with = partial(PrismTrainer, model, tokenizer, problem=problem, vary=vary, muon=preset.muon)
-    with with_hint_head(model, None if taught is None else taught.hints):
+    trainer_with = partial(
+        PrismTrainer, model, tokenizer, problem=problem, hints=recipe.hints, vary=vary, muon=preset.muon
+    )
+    with with_hint_head(model, recipe.hints):
         trainer = trainer_with(arguments, train=rows, validation=validation, taught=taught, patience=preset.patience)
         trainer.train(checkpoint)
         _check_finite(model)
@@ -258,7 +260,7 @@ def _checkpoint(
         settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
         settings |= {"preset": recipe.preset, "token_pattern": recipe.pattern, **recipe.config}
         settings |= preset.optimizer_record
-        if recipe.taught is not None and recipe.taught.hints is not None:
+        if recipe.hints is not None:
             settings["hints"] = True  # other checkpoints lack the layer for them
         run = checkpoints.fingerprint(settings, datasets, tables)
         with arguments.main_process_first():

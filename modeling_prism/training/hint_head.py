@@ -1,17 +1,18 @@
 """How a tagger learns a teacher's hints: a linear layer predicts them from its states, for as long as it trains."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
+
+from .batching import Hints, hint_width
 
 HINT_HEAD = "hint_head"
 
 
 @contextmanager
-def with_hint_head(model: Any, hints: Sequence[np.ndarray] | None) -> Iterator[None]:
+def with_hint_head(model: Any, hints: Hints | None) -> Iterator[None]:
     """Within this, a training model's last `hidden_states` are its guesses at the hints, if there are any.
 
     The layer is a part of the model and runs in its `forward`, so that the optimiser, checkpoints and DDP all have it.
@@ -19,7 +20,7 @@ def with_hint_head(model: Any, hints: Sequence[np.ndarray] | None) -> Iterator[N
     if hints is None:
         yield
         return
-    head = nn.Linear(model.prism.encoder.output_dim, hints[0].shape[1] - 1)
+    head = nn.Linear(model.prism.encoder.output_dim, hint_width(hints))
 
     def add_guesses(_: nn.Module, __: Any, output: Any) -> None:
         if model.training:
@@ -33,9 +34,7 @@ def with_hint_head(model: Any, hints: Sequence[np.ndarray] | None) -> Iterator[N
         delattr(model, HINT_HEAD)
 
 
-def hint_loss(guesses: Tensor, hints: Tensor | None) -> Tensor:
-    """The weighted sum of squared errors, for rows of `Taught.hints`. A batch of labelled rows alone has none."""
-    if hints is None:
-        return guesses.sum()  # of no rows. DDP wants a gradient for every weight
+def hint_loss(guesses: Tensor, hints: Tensor) -> Tensor:
+    """The weighted sum of squared errors, over the words. The last column of `hints` has their weights."""
     vectors, weights = hints[:, :-1], hints[:, -1]
     return (guesses.float() - vectors).square().sum(dim=1) @ weights

@@ -70,9 +70,12 @@ def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
     return tagger._replace(min_steps=500, small_batch=32, muon=True)
 
 
-def for_hints(tagger: Preset) -> Preset:
+def for_hints(tagger: Preset, *, words: int) -> Preset:
     """A teacher's hints leave more to learn. Rare words keep their rows more often, since one is the teacher's."""
-    config = tagger.config | {"dropout": 0.35, "facet_dropout": 0.2, "word_dropout": 0.15}
+    config = tagger.config | {"word_dropout": 0.15}
+    if words >= MANY_WORDS:
+        return tagger._replace(config=config)
+    config |= {"dropout": 0.35, "facet_dropout": 0.2}
     return tagger._replace(config=config, arguments=tagger.arguments | {"num_train_epochs": 20})
 
 

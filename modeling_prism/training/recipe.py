@@ -16,7 +16,7 @@ from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from . import defaults
-from .batching import Taught
+from .batching import Hints, Taught
 from .presets import FIXED_FACETS, PRESETS, Preset, for_documents, for_hints, for_taught_texts, with_muon
 
 FacetSpec = str | os.PathLike[str] | Facet
@@ -40,6 +40,7 @@ class Recipe:
         config: fields of `PrismConfig`, over the preset's.
         arguments: fields of `TrainingArguments`, over the preset's.
         taught: more examples to train on, from a teacher.
+        hints: a tagging teacher's inner states, for those examples and maybe for the labelled ones.
         train_on_held_out: whether rows that were held out for validation are trained on at the end.
         settled: whether `for_data` has been applied.
     """
@@ -51,6 +52,7 @@ class Recipe:
     config: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
     taught: Taught | None = None
+    hints: Hints | None = None
     train_on_held_out: bool = False
     settled: bool = False
 
@@ -85,9 +87,10 @@ class Recipe:
         if not preset.adapts:
             return self._for_documents(preset, splits)
         if self._suits_muon() and splits.per_word:
-            preset = with_muon(preset, words=tagged_words(splits), is_taught=self.taught is not None)
-            if self.taught is not None and self.taught.hints is not None:
-                preset = for_hints(preset)
+            words = tagged_words(splits)
+            preset = with_muon(preset, words=words, is_taught=self.taught is not None)
+            if self.hints is not None:
+                preset = for_hints(preset, words=words)
         elif self._suits_muon() and splits.kind == "text" and self.taught is not None:
             preset = for_taught_texts(preset, len(self.taught.dataset))
         config = dict(preset.config)

@@ -33,7 +33,7 @@ from ..core.tokenization_prism import PrismTokenizer
 from ..evaluation.scoring import gold_labels
 from . import checkpoints
 from .arguments import argument_errors
-from .batching import EncodedRows, LengthBatches, Taught, Vary, collate
+from .batching import EncodedRows, Hints, LengthBatches, Taught, Vary, collate
 from .hint_head import HINT_HEAD, hint_loss
 from .muon import muon_optimizer
 from .problems import Problem, Verdict
@@ -48,6 +48,7 @@ class PrismTrainer(Trainer):
 
     Args:
         taught: more examples, whose targets have a column for each of the problem's labels.
+        hints: what a model within `with_hint_head` learns to predict for the examples of either kind.
         vary: gives the rows that stand in for some of the training rows in an epoch.
         muon: use muon.py's optimiser, and not the one that the arguments name.
     """
@@ -62,6 +63,7 @@ class PrismTrainer(Trainer):
         train: Dataset,
         validation: Dataset | None = None,
         taught: Taught | None = None,
+        hints: Hints | None = None,
         vary: Vary | None = None,
         patience: int | None = None,
         muon: bool = False,
@@ -72,12 +74,11 @@ class PrismTrainer(Trainer):
         if arguments.label_smoothing_factor and problem.per_word and model.config.crf:
             raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
         encode = partial(problem.encode, tokenizer=tokenizer)
-        parts = [EncodedRows(train, encode, vary=vary)] if len(train) else []
+        parts = [EncodedRows(train, encode, hints=hints, vary=vary)] if len(train) else []
         if taught is not None:
-            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, hints=taught.hints, vary=vary))
+            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, hints=hints, vary=vary))
         self._problem, self._taught, self._muon = problem, taught, muon
         self._takes_evidence = taught is not None and taught.is_evidence and model.config.crf
-        self._takes_hints = taught is not None and taught.hints is not None
         self._lengths = np.concatenate([part.lengths for part in parts])
         self._mean_length = max(1.0, float(self._lengths.mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
@@ -181,22 +182,23 @@ class PrismTrainer(Trainer):
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not model.training:
             return super().compute_loss(model, inputs, *args, **kwargs)
-        total = self._summed_loss(model, inputs)
         if self._problem.per_word:
             # Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart.
-            return total / (self._mean_length * self.args.train_batch_size)
-        return total / len(inputs["input_ids"])
+            return self._tagger_loss(model, inputs) / (self._mean_length * self.args.train_batch_size)
+        return self._classifier_loss(model, inputs) / len(inputs["input_ids"])
 
-    def _summed_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
-        """Over the batch's words for a tagger, and otherwise over its texts."""
+    def _classifier_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        """The sum over the batch's texts."""
+        labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
+        is_taught, is_labelled = self._kinds_of_rows(inputs.pop("taught", None), labels)
+        logits = model(**inputs).logits
+        total = self._text_loss(logits[is_labelled].float(), labels[is_labelled])
+        return total + self._taught_loss(logits[is_taught], targets)
+
+    def _tagger_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        """The sum over the batch's words."""
         labels, targets, hints = inputs.pop("labels"), inputs.pop("targets", None), inputs.pop("hints", None)
-        is_taught = inputs.pop("taught", labels.new_zeros(len(labels), dtype=torch.bool))
-        is_labelled = ~is_taught | bool(self._taught is None or self._taught.hard_weight)
-        if not self._problem.per_word:
-            output = model(**inputs)
-            total = self._text_loss(output.logits[is_labelled].float(), labels[is_labelled])
-            return total + self._taught_loss(output.logits[is_taught], targets)
-
+        is_taught, is_labelled = self._kinds_of_rows(inputs.pop("taught", None), labels)
         is_word = inputs["attention_mask"].bool()
         is_taught_word = is_taught[:, None] & is_word
         evidence = None
@@ -204,16 +206,23 @@ class PrismTrainer(Trainer):
             evidence = _as_evidence(targets, is_taught_word[is_word])
             is_labelled = ~is_taught
         labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
-        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=self._takes_hints)
+
+        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
         mean = output.loss
         if self.label_smoother is not None and is_labelled.any():
             mean = self.label_smoother(output, labels)
         total = mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that the model divides by
-        if self._takes_hints:
-            total = total + hint_loss(output.hidden_states[-1][is_taught_word], hints)
-        if evidence is not None:
-            return total
-        return total + self._taught_loss(output.logits[is_taught_word], targets)
+        if hints is not None:
+            total = total + hint_loss(output.hidden_states[-1][is_word], hints)
+        if evidence is None:
+            total = total + self._taught_loss(output.logits[is_taught_word], targets)
+        return total
+
+    def _kinds_of_rows(self, is_taught: Tensor | None, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows that have a teacher's targets, and those whose labels count. A row can be of both kinds."""
+        if is_taught is None:
+            is_taught = labels.new_zeros(len(labels), dtype=torch.bool)
+        return is_taught, ~is_taught | bool(self._taught is None or self._taught.hard_weight)
 
     def _taught_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:
         if self._taught is None or targets is None:

@@ -396,12 +396,13 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
 
 
 @pytest.mark.parametrize(
-    ("words", "hints", "epochs", "decay"), [(15_000, None, 12, 0.3), (15_000, [], 20, 0.3), (200_000, None, 6, 0.1)]
+    ("words", "hints", "epochs", "decay"),
+    [(15_000, None, 12, 0.3), (15_000, {}, 20, 0.3), (200_000, None, 6, 0.1), (200_000, {}, 6, 0.1)],
 )
 def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, hints, epochs, decay):
     sentence = {"tokens": ["Ana"] * 100, "tags": ["B-PER"] * 100}
     splits = Splits(Dataset.from_list([sentence] * (words // 100)), None, None, "tagging", "train.conll")
-    arguments = Recipe(taught=Mock(hints=hints)).preset_for(splits).arguments
+    arguments = Recipe(taught=Mock(), hints=hints).preset_for(splits).arguments
     assert (arguments["num_train_epochs"], arguments["weight_decay"]) == (epochs, decay)
 
 
@@ -448,10 +449,11 @@ def test_a_fitted_tagger_reads_running_text_again_and_gives_hints(crf, lesson, t
     assert "the teacher's inner states" in (lesson["output_dir"] / "README.md").read_text()
     assert not [name for name in load_file(lesson["output_dir"] / "model.safetensors") if "hint" in name]
 
-    monkeypatch.setattr(transformers.BertModel, "forward", None)  # all is kept for the next run
-    train(**lesson, max_steps=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(transformers.BertModel, "forward", None)  # all is kept for the next run
+        train(**lesson, max_steps=1)
 
     hinted.reset_mock(), averaged.reset_mock()
     monkeypatch.setattr(stages, "MANY_WORDS", 10)
     train(**lesson, max_steps=1)
-    assert not hinted.called and not averaged.called
+    assert hinted.called and not averaged.called

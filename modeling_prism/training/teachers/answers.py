@@ -2,8 +2,10 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from filelock import FileLock
@@ -41,25 +43,42 @@ def unanswered(texts: Sequence[Text], path: Path) -> int:
     return characters(text for text in texts if text not in known)
 
 
-def ask(teacher: Teacher, texts: Sequence[Text], path: Path, title: str) -> list[np.ndarray]:
+class Answers:
+    """A file that is open for more. `known` has each text's logits, as a resumed run will read them."""
+
+    def __init__(self, file: IO[bytes], known: dict[Text, np.ndarray]) -> None:
+        self._file, self.known = file, known
+
+    def add(self, text: Text, logits: np.ndarray) -> None:
+        rounded = np.char.mod(f"%.{_DIGITS}g", logits).astype(np.float64)
+        self.known[text] = rounded.astype(np.float32)
+        self._file.write(json.dumps({"text": text, "logits": rounded.tolist()}).encode() + b"\n")
+        self._file.flush()
+
+
+@contextmanager
+def open_answers(path: Path) -> Iterator[Answers]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")), path.open("ab") as file:  # torchrun's other processes wait
         known, size = saved_answers(path)
         file.truncate(size)
-        due = [text for text in dict.fromkeys(texts) if text not in known]
-        due.sort(key=_characters)  # so that each part fills its batches
-        interval = 0.1 if sys.stderr.isatty() else 10
-        total = sum(map(_characters, due))
-        with tqdm(desc=title, total=total, unit="char", unit_scale=True, disable=not due, mininterval=interval) as bar:
+        yield Answers(file, known)
+
+
+def progress(title: str, texts: Sequence[Text]) -> tqdm:
+    """A bar for reading these texts, in `characters`."""
+    interval = 0.1 if sys.stderr.isatty() else 10
+    total = characters(texts)
+    return tqdm(desc=title, total=total, unit="char", unit_scale=True, disable=not texts, mininterval=interval)
+
+
+def ask(teacher: Teacher, texts: Sequence[Text], path: Path, title: str) -> list[np.ndarray]:
+    with open_answers(path) as answers:
+        due = [text for text in dict.fromkeys(texts) if text not in answers.known]
+        due.sort(key=lambda text: characters([text]))  # so that each part fills its batches
+        with progress(title, due) as bar:
             for part in chunks(len(due), _SAVED_EVERY):
                 for text, logits in zip(due[part], teacher(due[part]), strict=True):
-                    rounded = np.char.mod(f"%.{_DIGITS}g", logits).astype(np.float64)
-                    known[text] = rounded.astype(np.float32)  # as a resumed run will read it
-                    file.write(json.dumps({"text": text, "logits": rounded.tolist()}).encode() + b"\n")
-                file.flush()
-                bar.update(sum(map(_characters, due[part])))
-    return [known[text] for text in texts]
-
-
-def _characters(text: Text) -> int:
-    return sum(map(len, text))
+                    answers.add(text, logits)
+                bar.update(characters(due[part]))
+    return [answers.known[text] for text in texts]

@@ -103,9 +103,17 @@ class TeacherEncoder:
     def logits(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
         return self._run(windows, lambda inputs: self._reader(**inputs).logits)
 
-    def piece_states(self, windows: Sequence[PieceWindow]) -> list[np.ndarray]:
-        """Each window's last layer, (pieces, width)."""
-        return self._run(windows, lambda inputs: self._reader.base_model(**inputs).last_hidden_state)
+    def logits_and_states(self, windows: Sequence[PieceWindow], depth: float) -> list[np.ndarray]:
+        """A tagger's (pieces, labels + width), with the states that it has after that share of its layers."""
+
+        def forward(inputs: dict[str, Any]) -> torch.Tensor:
+            output = self._reader(**inputs, output_hidden_states=True)
+            pieces = output.logits.shape[1]
+            # Funnel pools the pieces in some layers, and BigBird pads them.
+            layers = [states[:, :pieces] for states in output.hidden_states if states.shape[1] >= pieces]
+            return torch.cat([output.logits, layers[math.ceil(depth * (len(layers) - 1))]], dim=2)
+
+        return self._run(windows, forward)
 
     def states(self, windows: Sequence[PieceWindow], pool: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
         """(windows, width). `pool` makes one vector from each window's last layer, given (batch, pieces, width)."""

@@ -73,12 +73,14 @@ class RawText(NamedTuple):
     Attributes:
         texts: distinct, in the file's order.
         words: in all of `texts`.
+        budget: the most words that there could have been.
         is_sample: whether the file holds more than the budget.
         repeats: the lines left out because the labelled data has them.
     """
 
     texts: list[Text]
     words: int
+    budget: int
     is_sample: bool
     repeats: int
 
@@ -115,7 +117,7 @@ def read_raw_text(
             too_high = -negated_rank
     if not kept:
         raise InputError(f"{file.source} holds no text that the labelled data lacks. Give other text, one text a line.")
-    return RawText(list(kept), words, too_high is not None, repeats)
+    return RawText(list(kept), words, budget, too_high is not None, repeats)
 
 
 def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text]) -> Iterator[str]:

@@ -55,16 +55,30 @@ class TransformerTeacher(Teacher):
     def __call__(self, texts: Sequence[Text]) -> list[np.ndarray]:
         windows = self.windows(texts)
         outputs = self.encoder.logits(windows)
-        labels = self.kind.labels
-        if not self.kind.per_word:
-            return [logits if logits.size else np.zeros(len(labels), dtype=np.float32) for logits in outputs]
+        labels = len(self.kind.labels)
+        if self.kind.per_word:
+            return self._by_word(texts, windows, outputs, width=labels)
+        return [logits if logits.size else np.zeros(labels, dtype=np.float32) for logits in outputs]
 
-        unread = np.zeros(len(labels), dtype=np.float32)
+    def with_states(self, texts: Sequence[Text], depth: float) -> tuple[np.ndarray, np.ndarray]:
+        """For all words of the texts: a tagger's logits, and its states after that share of its layers."""
+        windows, labels = self.windows(texts), len(self.kind.labels)
+        outputs = self.encoder.logits_and_states(windows, depth)
+        by_text = self._by_word(texts, windows, outputs, width=labels + self.encoder.model.config.hidden_size)
+        logits, states = np.hsplit(np.concatenate(by_text), [labels])
+        return logits, states
+
+    def _by_word(
+        self, texts: Sequence[Text], windows: list[PieceWindow], outputs: list[np.ndarray], *, width: int
+    ) -> list[np.ndarray]:
+        """For each text, (words, width): the output at each word's first piece. Its first columns are the logits."""
+        labels = self.kind.labels
+        unread = np.zeros(width, dtype=np.float32)
         unread[labels.index("O") if "O" in labels else 0] = _UNREAD_MARGIN
         answers = [np.tile(unread, (len(words), 1)) for words in texts]
-        for window, logits in zip(windows, outputs, strict=True):
+        for window, output in zip(windows, outputs, strict=True):
             for word, place in window.first_pieces.items():
-                answers[window.text][word] = logits[place]
+                answers[window.text][word] = output[place]
         return answers
 
 

@@ -33,7 +33,7 @@ from .labels import Labelled, LabelTranslator
 from .loss import as_taught
 from .pieces import Text
 from .raw_text import FAST_BUDGET, SLOW_BUDGET, RawFile, RawText, read_raw_text
-from .rereading import Rereading
+from .reading import Reading
 from .teacher import Teacher
 
 Source = str | os.PathLike[str]
@@ -64,9 +64,9 @@ def teach(
     raw = _raw_text(file, teacher, kind, recipe, labelled)
 
     work = folder / f"teacher-{teacher.digest}"
-    answers_file, scored_file = work.with_suffix(".jsonl"), work / "scored.jsonl"
+    scored_file = work / "scored.jsonl"
     has_many_labels = tagged_words(splits) >= MANY_WORDS
-    rereading = Rereading(teacher, raw, recipe, work, has_many_labels=has_many_labels)
+    reading = Reading(teacher, raw, recipe, work, large_train=labelled["train"] if has_many_labels else None)
     train = example_keys(labelled["train"]) if "train" in labelled else []
     scored_split = next((split for split in ("test", "validation") if split in labelled), None)
     scored = [] if scored_split is None else example_keys(labelled[scored_split])
@@ -75,8 +75,7 @@ def teach(
     due = {
         f"fit it to {count(len(train), 'example')}": characters(train) * teacher.passes_to_fit(len(train), work),
         f"score it on the {scored_split} data": unanswered(scored, scored_file),
-        f"label {count(raw.words, 'word')}": unanswered(raw.texts, answers_file),
-        **rereading.work_left(),
+        **reading.work_left(),
         f"make {count(len(lenders), 'facet')}": sum(facet_characters(lender, words, teacher) for lender in lenders),
     }
     if any(due.values()):
@@ -96,7 +95,7 @@ def teach(
         "fitting": teacher.fitting,
         "examples": len(raw.texts),
         "words": raw.words,
-        "hints": rereading.gives_hints,
+        "hints": reading.gives_hints,
         "facet": bool(words),
         "second_facet": lenders[1].name if len(lenders) > 1 else None,
         "validation": "validation" not in labelled,
@@ -104,13 +103,11 @@ def teach(
     }
 
     if file is not None:
-        logits = ask(teacher, raw.texts, answers_file, "Labelling")
-        answers = translate(teacher.reconsider(rereading.revised(logits)))
+        answers = translate(teacher.reconsider(reading.logits()))
         dataset = _dataset(raw.texts, answers, kind, teacher.kind)
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and recipe.saved is None
         taught = as_taught(dataset, answers, teacher, beside_many_labels=has_many_labels, may_choose=may_choose)
-        taught = taught._replace(hints=rereading.hints(answers.best))
         if "train" not in labelled:
             splits = _splits_from_teacher(taught.dataset, splits, kind, teacher.kind, file, recipe.data_seed)
             row_of = {text: row for row, text in enumerate(raw.texts)}
@@ -118,7 +115,7 @@ def teach(
             splits = replace(splits, train=taught.dataset)
             recipe = replace(recipe, token_pattern=recipe.pattern, train_on_held_out=False)
             record["examples"] = len(taught.dataset)
-        recipe = replace(recipe, taught=taught)
+        recipe = replace(recipe, taught=taught, hints=reading.hints(answers.best))
     if lenders:
         recipe = replace(recipe, facets=[*recipe.loaded_facets(), *(lender.facet(words) for lender in lenders)])
     assert splits is not None
@@ -171,7 +168,7 @@ def _raw_text(
 ) -> RawText:
     if file is None:
         say("Without raw text, the teacher only lends a facet. Most of its gain needs an unlabeled file.")
-        return RawText([], words=0, is_sample=False, repeats=0)
+        return RawText([], words=0, budget=0, is_sample=False, repeats=0)
     is_slow = teacher.encoder is not None and teacher.encoder.is_slow
     budget = file.limit or (SLOW_BUDGET if is_slow else FAST_BUDGET)
     options: dict[str, Any] = {"token_pattern": recipe.pattern, "documents": recipe.documents, "budget": budget}
