@@ -72,11 +72,9 @@ def with_muon(tagger: Preset, *, words: int, is_taught: bool) -> Preset:
 
 def for_hints(tagger: Preset, *, words: int) -> Preset:
     """A teacher's hints leave more to learn. Rare words keep their rows more often, since one is the teacher's."""
-    config = tagger.config | {"word_dropout": 0.15}
-    if words >= MANY_WORDS:
-        return tagger._replace(config=config)
-    config |= {"dropout": 0.35, "facet_dropout": 0.2}
-    return tagger._replace(config=config, arguments=tagger.arguments | {"num_train_epochs": 20})
+    epochs, dropouts = (12, {}) if words >= MANY_WORDS else (20, {"dropout": 0.35, "facet_dropout": 0.2})
+    config = tagger.config | dropouts | {"word_dropout": 0.15}
+    return tagger._replace(config=config, arguments=tagger.arguments | {"num_train_epochs": epochs})
 
 
 def for_taught_texts(classifier: Preset, texts: int) -> Preset:

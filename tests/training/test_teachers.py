@@ -397,7 +397,7 @@ def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric
 
 @pytest.mark.parametrize(
     ("words", "hints", "epochs", "decay"),
-    [(15_000, None, 12, 0.3), (15_000, {}, 20, 0.3), (200_000, None, 6, 0.1), (200_000, {}, 6, 0.1)],
+    [(15_000, None, 12, 0.3), (15_000, {}, 20, 0.3), (200_000, None, 6, 0.1), (200_000, {}, 12, 0.1)],
 )
 def test_a_taught_tagger_with_few_labels_gets_more_epochs_and_weight_decay(words, hints, epochs, decay):
     sentence = {"tokens": ["Ana"] * 100, "tags": ["B-PER"] * 100}
