@@ -94,12 +94,15 @@ def test_a_killed_teacher_keeps_the_parts_that_it_finished(teacher, tmp_path):
     np.testing.assert_allclose(np.concatenate(resumed), np.concatenate(whole), atol=2e-3)
 
 
-@pytest.mark.parametrize(("earlier", "is_kept"), [(120, True), (10, False)])
-def test_more_text_adds_to_the_hints_unless_too_few_set_their_axes(teacher, tmp_path, earlier, is_kept):
+@pytest.mark.parametrize(
+    ("earlier", "is_kept"),
+    [(TEXTS[:120], True), (TEXTS[:10], False), (TEXTS[:10] + [("in", *text) for text in TEXTS], False)],
+)
+def test_more_text_adds_to_the_hints_unless_too_few_or_others_set_their_axes(teacher, tmp_path, earlier, is_kept):
     tags, read = [["PER"] * len(text) for text in TEXTS], {}
-    hints_for(teacher, TEXTS[:earlier], tags[:earlier], tmp_path)
+    hints_for(teacher, earlier, [["PER"] * len(text) for text in earlier], tmp_path)
     assert list(map(len, hints_for(teacher, TEXTS, tags, tmp_path, read))) == list(map(len, TEXTS))
-    assert set(read) == set(TEXTS[earlier:] if is_kept else TEXTS)
+    assert set(read) == set(TEXTS[len(earlier) :] if is_kept else TEXTS)
 
 
 def test_a_teacher_that_pools_its_pieces_gives_hints(tmp_path):

@@ -22,6 +22,7 @@ _OUTSIDE_WEIGHT = 0.2  # of a word that is tagged O, where others have 1
 _PART_WORDS = 25_000  # whose full states are held at once
 _FEWEST_TEXTS = 50  # in a part. A few documents are no even sample
 _TINY = 1e-6
+_AXES_FILE = "axes.npz"
 
 
 class HintFiles:
@@ -29,8 +30,8 @@ class HintFiles:
 
     def __init__(self, texts: Sequence[Text], folder: Path) -> None:
         self._texts = list(dict.fromkeys(texts))
-        is_small = len(_even_parts(self._texts)) == 1  # its axes would not do for a later run with more text
-        self._folder = folder / (f"hints-{_digest(self._texts)}" if is_small else "hints")
+        earlier = (path.parent for path in sorted(folder.glob(f"hints-*/{_AXES_FILE}")) if self._suits(path))
+        self._folder = next(earlier, folder / f"hints-{_digest(self._texts)}")
 
     def unread(self) -> list[Text]:
         saved = {text for texts, _ in self._saved_parts() for text in texts}
@@ -45,33 +46,45 @@ class HintFiles:
                 logits, states = teacher.with_states(texts, _DEPTH)
                 for text, its_logits in zip(texts, by_text(logits, texts), strict=True):
                     keep_logits(text, its_logits)
-                vectors = self._projected(states, tags=np.array(teacher.kind.labels)[logits.argmax(axis=1)])
-                with replacing(self._folder / f"{_digest(texts)}.npz") as stream:
-                    np.savez(stream, texts=json.dumps(texts).encode(), vectors=vectors)
+                vectors = self._projected(states, texts, tags=np.array(teacher.kind.labels)[logits.argmax(axis=1)])
+                _save(self._folder / f"texts-{_digest(texts)}.npz", texts, vectors)
                 bar.update(characters(texts))
 
     def load(self, tags: Mapping[Text, Sequence[str]]) -> Hints:
         """For the texts of `tags`, which decide each word's weight."""
         hints = {}
-        for texts, part in self._saved_parts():
-            for text, vectors in zip(texts, by_text(part["vectors"], texts), strict=True):
+        for texts, rows in self._saved_parts():
+            for text, vectors in zip(texts, by_text(rows, texts), strict=True):
                 if text in tags:
                     hints[text] = np.column_stack([vectors, _weights(tags[text])]).astype(np.float16)
         return hints
 
-    def _projected(self, states: np.ndarray, tags: np.ndarray) -> np.ndarray:
+    def _suits(self, axes_file: Path) -> bool:
+        """Whether an earlier run's axes come from enough of these texts. Those of other text would be out of scale."""
+        sample, _ = _load(axes_file)
+        shared = set(sample).intersection(self._texts)
+        return 2 * len(shared) > len(sample) and 2 * characters(shared) > characters(_even_parts(self._texts)[0])
+
+    def _projected(self, states: np.ndarray, texts: list[Text], tags: np.ndarray) -> np.ndarray:
         """The first part sets the axes for all."""
-        path = self._folder / "projection.npy"
+        path = self._folder / _AXES_FILE
         if not path.is_file():
-            with replacing(path) as stream:
-                np.save(stream, _projection(states, _weights(tags)))
-        projection = np.load(path)
+            _save(path, texts, _projection(states, _weights(tags)))
+        _, projection = _load(path)
         return np.asarray(states @ projection[:-1] + projection[-1], dtype=np.float16)
 
-    def _saved_parts(self) -> Iterator[tuple[list[Text], Mapping[str, np.ndarray]]]:
-        for path in self._folder.glob("[0-9a-f]*.npz"):  # not one that a kill left half written
-            with np.load(path) as part:
-                yield list(map(tuple, json.loads(part["texts"].item()))), part
+    def _saved_parts(self) -> Iterator[tuple[list[Text], np.ndarray]]:
+        return map(_load, sorted(self._folder.glob("texts-*.npz")))
+
+
+def _save(path: Path, texts: list[Text], array: np.ndarray) -> None:
+    with replacing(path) as stream:
+        np.savez(stream, texts=json.dumps(texts).encode(), array=array)
+
+
+def _load(path: Path) -> tuple[list[Text], np.ndarray]:
+    with np.load(path) as saved:
+        return list(map(tuple, json.loads(saved["texts"].item()))), saved["array"]
 
 
 def _even_parts(texts: list[Text]) -> list[list[Text]]:

@@ -1,6 +1,5 @@
 """How a teacher reads the raw text. A tagger also gives hints, and may read the text again in passages."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -97,4 +96,5 @@ def _tagged_sample(train: Dataset, *, most_words: int) -> dict[Text, Sequence[st
     """The sentences with their tags, or an even sample of them if they have more words than that."""
     tagged = list(zip(example_keys(train), train["tags"][:], strict=True))
     words = sum(len(text) for text, _ in tagged)
-    return dict(tagged[:: math.ceil(words / most_words)])
+    kept = len(tagged) * min(words, most_words) // words
+    return dict(tagged[row * len(tagged) // kept] for row in range(kept))
