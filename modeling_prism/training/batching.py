@@ -119,10 +119,11 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
 
     def __getitem__(self, row: int) -> EncodedRow:
         target = None if self._targets is None else self._targets[row]
+        values = [column[row] for column in self._columns]
         if row in self._varied_row:
-            values = [column[self._varied_row[row]] for column in self._varied_columns]
-        else:
-            values = [column[row] for column in self._columns]
+            varied = [column[self._varied_row[row]] for column in self._varied_columns]
+            if target is None or len(varied[0]) == len(values[0]):  # a teacher's targets fit only the words it read
+                values = varied
         hint = None if self._hints is None else self._hints[row]
         if hint is not None and len(hint) != len(values[0]):  # the row has been cut into other words
             hint = np.zeros((len(values[0]), hint.shape[1]), dtype=hint.dtype)

@@ -19,6 +19,8 @@ from ...data.splits import example_keys
 from ...files.hub import local_path
 from ...files.streams import open_stream
 from ...files.text import decoded, lines
+from ..defaults.language import UNSPACED_LETTER, are_segmented
+from ..defaults.variants import RECUT_SHARE
 from .pieces import Text
 
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words: a quarter of an hour of one core, for either kind of teacher
@@ -86,9 +88,21 @@ class RawText(NamedTuple):
 
 
 def read_raw_text(
-    file: RawFile, *, kind: Kind, token_pattern: str, documents: bool, labelled: Iterable[Dataset], budget: int
+    file: RawFile,
+    *,
+    kind: Kind,
+    token_pattern: str,
+    documents: bool,
+    labelled: Iterable[Dataset],
+    budget: int,
+    segmented: bool = False,
 ) -> RawText:
-    """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget."""
+    """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget.
+
+    Args:
+        segmented: whether a tagger's labels are on Chinese or Japanese words. Lines that have spaces between such words
+            then keep them, but for the share that is cut into characters, as that of the labelled sentences is.
+    """
     finder = WordFinder(token_pattern)
     per_word = kind_for(kind).per_word
     known = _known_keys(labelled, per_word)
@@ -102,7 +116,8 @@ def read_raw_text(
         rank = zlib.crc32(passage.encode())
         if too_high is not None and rank >= too_high:
             continue
-        found = finder.words(passage)
+        may_keep_words = segmented and rank % 100 >= 100 * RECUT_SHARE
+        found = _words_as_spaced(passage, finder) if may_keep_words else finder.words(passage)
         text = tuple(found) if per_word else _parts(passage, kind)
         if _key(text, per_word) in known:
             repeats += 1
@@ -133,6 +148,14 @@ def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text
                 yield sentence
             else:
                 yield from textwrap.wrap(sentence, _LONGEST_SENTENCE)
+
+
+def _words_as_spaced(line: str, finder: WordFinder) -> list[str]:
+    """Chinese and Japanese words stay whole, if the line has spaces between them."""
+    stretches = line.split()
+    if not are_segmented(stretches):
+        return finder.words(line)
+    return [word for each in stretches for word in ([each] if UNSPACED_LETTER.search(each) else finder.words(each))]
 
 
 def _parts(line: str, kind: Kind) -> Text:
