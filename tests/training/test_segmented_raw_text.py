@@ -12,6 +12,7 @@ from modeling_prism.core.words import TOKEN_PATTERN
 from modeling_prism.data.splits import Splits
 from modeling_prism.training.recipe import Recipe
 from modeling_prism.training.teachers import teach
+from modeling_prism.training.teachers.raw_text import RawFile, read_raw_text
 
 WORDS = ["他们", "昨天", "在", "北京", "见到"]
 CHARACTERS = list("".join(WORDS))
@@ -49,9 +50,23 @@ def test_most_spaced_lines_keep_their_words_and_the_rest_are_characters(tmp_path
     assert in_words > in_characters > 20
 
 
+def test_a_kept_word_holds_no_punctuation_and_nothing_invisible(tmp_path, teacher):
+    lines = taught_words(tmp_path, teacher, labelled_words=WORDS, line="他们 \u200b昨天 在 （北京） 见到。")
+    assert lines.count(["他们", "昨天", "在", "（", "北京", "）", "见到", "。", "Ana", ","]) > 50
+
+
+def test_labelled_sentences_are_left_out_whatever_the_pattern_skips(tmp_path):
+    data = Dataset.from_dict({"tokens": [[*WORDS, str(number)] for number in range(20)], "tags": [["O"] * 6] * 20})
+    lines = [f"{' '.join(WORDS)}。 {number}\n" for number in range(21)]
+    (tmp_path / "raw.txt").write_text("".join(lines), encoding="utf-8")
+    options = {"kind": "tagging", "token_pattern": r"\w+", "documents": False, "budget": 1000, "keep_words": True}
+    raw = read_raw_text(RawFile.from_spec(tmp_path / "raw.txt", None), labelled=[data], **options)
+    assert raw.texts == [(*WORDS, "20")]
+
+
 @pytest.mark.parametrize(
     ("labelled_words", "line"),
-    [(WORDS, "".join(WORDS)), (WORDS, "他们昨天 在北京 见到"), (CHARACTERS, " ".join(WORDS))],
+    [(WORDS, "".join(WORDS)), (WORDS, "他们昨天 在北京见到"), (CHARACTERS, " ".join(WORDS))],
     ids=["no spaces", "a headline's spaces", "labels on characters"],
 )
 def test_other_raw_text_is_cut_into_characters(tmp_path, teacher, labelled_words, line):

@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import Enum
 from functools import cache
-from statistics import fmean
 
 from datasets import Dataset
 
@@ -17,10 +16,8 @@ _ENGLISH_VOCABULARY = "google-bert/bert-base-cased"
 _ENGLISH_SHARE = 0.5
 _SHORTEST_TELLING = 4  # letters: most shorter words of any language are English words too
 _UNSPACED_SHARE = 0.3  # of the letters; the rest may be names and terms in Latin letters
+_SEGMENTED_SHARE = 0.03  # of the tokens. Fewer are stray names, or slips in data that is cut into characters
 _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 2000, 2000  # and of each row
-# In characters. Chinese and Japanese words have under two on average, and the runs between ordinary spaces far more.
-_LEAST_MEAN_WORD, _MOST_MEAN_WORD = 1.1, 3
-_FEWEST_WORDS = 4  # fewer may be the parts of a headline
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 UNSPACED_LETTER = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")  # kana and Han
@@ -39,10 +36,10 @@ def sampled_words(dataset: Dataset) -> list[str]:
     return [word for text in texts for word in _LETTERS.findall(text[:_SAMPLED_CHARACTERS])]
 
 
-def are_segmented(tokens: Iterable[str]) -> bool:
-    """Whether these are Chinese or Japanese words, and neither single characters nor whole clauses."""
-    lengths = [len(token) for token in tokens if UNSPACED_LETTER.search(token)]
-    return len(lengths) >= _FEWEST_WORDS and _LEAST_MEAN_WORD < fmean(lengths) <= _MOST_MEAN_WORD
+def segmented_words(tokens: Sequence[str]) -> list[str]:
+    """The Chinese or Japanese tokens of several characters, or none if the data has only the odd one."""
+    words = [token for token in tokens if len(token) > 1 and UNSPACED_LETTER.search(token)]
+    return words if len(words) > _SEGMENTED_SHARE * len(tokens) else []
 
 
 def is_telling(word: str) -> bool:

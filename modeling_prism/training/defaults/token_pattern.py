@@ -14,7 +14,7 @@ from ...core.words import WordFinder
 from ...data.examples import listing, warn
 from ...data.splits import Splits
 from ..progress import say
-from .language import UNSPACED_LETTER
+from .language import UNSPACED_LETTER, segmented_words
 
 Stretch = tuple[str, ...]
 
@@ -69,8 +69,7 @@ def choose_pattern(splits: Splits, pattern: str) -> str:
     if changes:
         say(f"To fit the tokens of {splits.name}, the token pattern {', '.join(changes)}.")
     miscut = _miscut(best, stretches)
-    long_unspaced = [word for word in unspaced if len(word) > 1]
-    if len(long_unspaced) > _MOST_MISCUT * len(words):
+    if long_unspaced := segmented_words(words):
         warn(
             f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. "
             "Raw text is cut into characters, which the tagger learns to read too. "

@@ -6,7 +6,8 @@ import re
 import textwrap
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
+from statistics import fmean
 from typing import NamedTuple
 
 from datasets import Dataset
@@ -19,7 +20,7 @@ from ...data.splits import example_keys
 from ...files.hub import local_path
 from ...files.streams import open_stream
 from ...files.text import decoded, lines
-from ..defaults.language import UNSPACED_LETTER, are_segmented
+from ..defaults.language import UNSPACED_LETTER
 from ..defaults.variants import RECUT_SHARE
 from .pieces import Text
 
@@ -28,6 +29,8 @@ SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words: a quarter of an hour of 
 _LONGEST_LINE, _LONGEST_SENTENCE = 700, 2000
 _SENTENCE_END = re.compile(r"(?<=[^\s.]{4}[.!?])\s+|(?<=[。！？])")  # not after Mr. or U.S.
 _HEAD_LINES = 1000
+# In characters. Chinese and Japanese words have under two on average, and the runs between ordinary spaces far more.
+_LONGEST_MEAN_WORD, _LONGEST_WORD = 3, 12
 
 
 class RawFile(NamedTuple):
@@ -69,6 +72,12 @@ class RawFile(NamedTuple):
         head = [line for _, line in islice(self.lines(), _HEAD_LINES)]
         return 2 * sum(line.count("\t") == 1 for line in head) > len(head)
 
+    def is_segmented(self) -> bool:
+        """Whether it is Chinese or Japanese with spaces between the words."""
+        stretches = (stretch for _, line in islice(self.lines(), _HEAD_LINES) for stretch in line.split())
+        lengths = [len(stretch) for stretch in stretches if UNSPACED_LETTER.search(stretch)]
+        return bool(lengths) and 1 < fmean(lengths) <= _LONGEST_MEAN_WORD
+
 
 class RawText(NamedTuple):
     """
@@ -95,13 +104,13 @@ def read_raw_text(
     documents: bool,
     labelled: Iterable[Dataset],
     budget: int,
-    segmented: bool = False,
+    keep_words: bool = False,
 ) -> RawText:
     """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget.
 
     Args:
-        segmented: whether a tagger's labels are on Chinese or Japanese words. Lines that have spaces between such words
-            then keep them, but for the share that is cut into characters, as that of the labelled sentences is.
+        keep_words: keep a segmented file's Chinese or Japanese words whole. Some lines are still cut into characters,
+            so that the tagger learns both.
     """
     finder = WordFinder(token_pattern)
     per_word = kind_for(kind).per_word
@@ -116,8 +125,8 @@ def read_raw_text(
         rank = zlib.crc32(passage.encode())
         if too_high is not None and rank >= too_high:
             continue
-        may_keep_words = segmented and rank % 100 >= 100 * RECUT_SHARE
-        found = _words_as_spaced(passage, finder) if may_keep_words else finder.words(passage)
+        in_words = keep_words and rank % 100 >= 100 * RECUT_SHARE
+        found = list(_words_as_spaced(passage, finder)) if in_words else finder.words(passage)
         text = tuple(found) if per_word else _parts(passage, kind)
         if _key(text, per_word) in known:
             repeats += 1
@@ -150,12 +159,16 @@ def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text
                 yield from textwrap.wrap(sentence, _LONGEST_SENTENCE)
 
 
-def _words_as_spaced(line: str, finder: WordFinder) -> list[str]:
-    """Chinese and Japanese words stay whole, if the line has spaces between them."""
-    stretches = line.split()
-    if not are_segmented(stretches):
-        return finder.words(line)
-    return [word for each in stretches for word in ([each] if UNSPACED_LETTER.search(each) else finder.words(each))]
+def _words_as_spaced(line: str, finder: WordFinder) -> Iterator[str]:
+    """The finder's words, with the characters of each Chinese or Japanese word joined again, but no punctuation."""
+    for stretch in line.split():
+        parts = finder.words(stretch)
+        if len(stretch) > _LONGEST_WORD or not UNSPACED_LETTER.search(stretch):
+            yield from parts
+            continue
+        for is_word, run in groupby(parts, key=str.isalnum):
+            words = list(run)
+            yield from ["".join(words)] if is_word else words
 
 
 def _parts(line: str, kind: Kind) -> Text:

@@ -20,7 +20,7 @@ from ...data.splits import Splits, example_keys
 from ...evaluation.metrics import score
 from ...evaluation.scoring import PREFIXES, gold_labels, labels_in
 from ...publishing.commands import without_folders
-from ..defaults.language import are_segmented
+from ..defaults.language import segmented_words
 from ..fitting import with_validation
 from ..presets import MANY_WORDS
 from ..problems import PROBLEMS
@@ -173,9 +173,11 @@ def _raw_text(
     is_slow = teacher.encoder is not None and teacher.encoder.is_slow
     budget = file.limit or (SLOW_BUDGET if is_slow else FAST_BUDGET)
     options: dict[str, Any] = {"token_pattern": recipe.pattern, "documents": recipe.documents, "budget": budget}
-    if kind == "tagging" and "train" in labelled:
-        options["segmented"] = are_segmented(chain.from_iterable(labelled["train"]["tokens"][:]))
-    raw = read_raw_text(file, kind=kind, labelled=labelled.values(), **options)
+    tokens = labelled["train"]["tokens"][:] if kind == "tagging" and "train" in labelled else []
+    keep_words = bool(segmented_words(list(chain.from_iterable(tokens)))) and file.is_segmented()
+    if keep_words:
+        say(f"{file.source} is cut into words, as the training data is, so most of its lines keep those words.")
+    raw = read_raw_text(file, kind=kind, labelled=labelled.values(), keep_words=keep_words, **options)
     if raw.is_sample:
         say(
             f"{file.source} holds more than the budget of {budget:,} words, so the teacher labels an even sample. "
