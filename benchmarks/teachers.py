@@ -25,6 +25,8 @@ from modeling_prism.training.defaults.facets import ENGLISH_FACETS
 
 CONLL = Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz")
 NCBI = Files("ncbi/train.tsv.gz", "ncbi/dev.tsv.gz", "ncbi/test.tsv.gz")
+CHINESE = Files("uner-chinese/train.iob2.gz", "uner-chinese/dev.iob2.gz", "uner-chinese/test.iob2.gz")
+EWT = Files(*(f"ud-ewt/en_ewt-ud-{split}.conllu.gz" for split in ("train", "dev", "test")))
 BANKING = Files("banking77/train-10-a-class.csv.gz", None, "banking77/test.csv.gz")
 SST2 = Files("sst2/sentiment-train.gz", "sst2/sentiment-dev.gz", "sst2/sentiment-test.gz")
 NEWS = "corpora/reuters"  # Reuters-21578, nine years older than CoNLL-2003's stories
@@ -55,6 +57,8 @@ ROWS = {
     "conll2003-1000": Row(CONLL, 1000, CONLL.train),
     "banking77-10-a-class": Row(BANKING, None, "banking77/train.csv.gz", "accuracy"),
     "ncbi-500": Row(NCBI, 500, NCBI.train),
+    "chinese-500": Row(CHINESE, 500, CHINESE.train),
+    "ud-ewt-500": Row(EWT, 500, EWT.train, "accuracy"),
     "conll2003-250": Row(CONLL, 250, CONLL.train),
     "conll2003-4000": Row(CONLL, 4000, CONLL.train),
     "conll2003-all": Row(CONLL, None, NEWS, teacher=NER_TEACHER),
