@@ -1,6 +1,8 @@
 """Raw Chinese for a teacher: its words stay whole where both it and the labelled data have spaces between them."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 import tiny
@@ -34,11 +36,15 @@ def raw_file(folder, line):
 
 
 def taught_words(folder, teacher, *, labelled_words, line):
+    return taught_from(raw_file(folder, line), folder, teacher, labelled_words=labelled_words)
+
+
+def taught_from(raw, folder, teacher, *, labelled_words):
     """Each raw line's words, without its number."""
     data = Dataset.from_list(labelled(labelled_words))
     splits = Splits(data, data, None, "tagging", "few.jsonl")
     recipe = Recipe(token_pattern=TOKEN_PATTERN, facets=[tiny.word_facet()])
-    _, recipe, _ = teach(teacher, raw_file(folder, line), splits, recipe, folder / "out", encoding=None)
+    _, recipe, _ = teach(teacher, raw, splits, recipe, folder / "out", encoding=None)
     return [words[:-1] for words in recipe.taught.dataset["tokens"]]
 
 
@@ -66,12 +72,27 @@ def test_labelled_sentences_are_left_out_whatever_the_pattern_skips(tmp_path):
 
 @pytest.mark.parametrize(
     ("labelled_words", "line"),
-    [(WORDS, "".join(WORDS)), (WORDS, "他们昨天 在北京见到"), (CHARACTERS, " ".join(WORDS))],
-    ids=["no spaces", "a headline's spaces", "labels on characters"],
+    [
+        (WORDS, "".join(WORDS)),
+        (WORDS, "他们昨天 在北京见到"),
+        (WORDS, "他们昨天 在北京 见到"),
+        (CHARACTERS, " ".join(WORDS)),
+    ],
+    ids=["no spaces", "a headline's spaces", "short phrases", "labels on characters"],
 )
 def test_other_raw_text_is_cut_into_characters(tmp_path, teacher, labelled_words, line):
     lines = taught_words(tmp_path, teacher, labelled_words=labelled_words, line=line)
     assert lines == [[*CHARACTERS, "Ana", ","]] * 100
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs a path for a pipe")
+def test_a_pipe_loses_no_line_to_the_check_for_segmentation(tmp_path, teacher):
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb"):
+        with os.fdopen(writer, "wb") as stream:
+            stream.write(raw_file(tmp_path, " ".join(WORDS)).read_bytes())
+        piped = taught_from(f"/dev/fd/{reader}", tmp_path, teacher, labelled_words=WORDS)
+    assert piped == taught_words(tmp_path, teacher, labelled_words=WORDS, line=" ".join(WORDS))
 
 
 def test_a_tagger_taught_with_words_reads_words_and_raw_text(tagging, teacher, tmp_path):

@@ -6,7 +6,7 @@ import re
 import textwrap
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _LONGEST_LINE, _LONGEST_SENTENCE = 700, 2000
 _SENTENCE_END = re.compile(r"(?<=[^\s.]{4}[.!?])\s+|(?<=[。！？])")  # not after Mr. or U.S.
 _HEAD_LINES = 1000
 # In characters. Chinese and Japanese words have under two on average, and the runs between ordinary spaces far more.
-_LONGEST_MEAN_WORD, _LONGEST_WORD = 3, 12
+_MEAN_WORD_LIMIT, _LONGEST_WORD = 3, 12
 
 
 class RawFile(NamedTuple):
@@ -72,12 +72,6 @@ class RawFile(NamedTuple):
         head = [line for _, line in islice(self.lines(), _HEAD_LINES)]
         return 2 * sum(line.count("\t") == 1 for line in head) > len(head)
 
-    def is_segmented(self) -> bool:
-        """Whether it is Chinese or Japanese with spaces between the words."""
-        stretches = (stretch for _, line in islice(self.lines(), _HEAD_LINES) for stretch in line.split())
-        lengths = [len(stretch) for stretch in stretches if UNSPACED_LETTER.search(stretch)]
-        return bool(lengths) and 1 < fmean(lengths) <= _LONGEST_MEAN_WORD
-
 
 class RawText(NamedTuple):
     """
@@ -87,6 +81,7 @@ class RawText(NamedTuple):
         budget: the most words that there could have been.
         is_sample: whether the file holds more than the budget.
         repeats: the lines left out because the labelled data has them.
+        in_words: whether the file's own Chinese or Japanese words were kept.
     """
 
     texts: list[Text]
@@ -94,6 +89,7 @@ class RawText(NamedTuple):
     budget: int
     is_sample: bool
     repeats: int
+    in_words: bool = False
 
 
 def read_raw_text(
@@ -121,12 +117,14 @@ def read_raw_text(
     too_high = None  # the lowest hash that has been dropped
 
     passages = _passages(file, pairs=kind == "pair", in_sentences=per_word and not documents, known=known)
-    for place, passage in enumerate(passages):
+    head = list(islice(passages, _HEAD_LINES)) if keep_words else []  # a pipe can be read only once
+    in_words = _is_segmented(head)
+    for place, passage in enumerate(chain(head, passages)):
         rank = zlib.crc32(passage.encode())
         if too_high is not None and rank >= too_high:
             continue
-        in_words = keep_words and rank % 100 >= 100 * RECUT_SHARE
-        found = list(_words_as_spaced(passage, finder)) if in_words else finder.words(passage)
+        is_recut = rank % 100 < 100 * RECUT_SHARE
+        found = list(_words_as_spaced(passage, finder)) if in_words and not is_recut else finder.words(passage)
         text = tuple(found) if per_word else _parts(passage, kind)
         if _key(text, per_word) in known:
             repeats += 1
@@ -141,7 +139,7 @@ def read_raw_text(
             too_high = -negated_rank
     if not kept:
         raise InputError(f"{file.source} holds no text that the labelled data lacks. Give other text, one text a line.")
-    return RawText(list(kept), words, budget, too_high is not None, repeats)
+    return RawText(list(kept), words, budget, too_high is not None, repeats, in_words)
 
 
 def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text]) -> Iterator[str]:
@@ -157,6 +155,13 @@ def _passages(file: RawFile, *, pairs: bool, in_sentences: bool, known: set[Text
                 yield sentence
             else:
                 yield from textwrap.wrap(sentence, _LONGEST_SENTENCE)
+
+
+def _is_segmented(passages: list[str]) -> bool:
+    """Whether they are Chinese or Japanese with spaces between the words."""
+    stretches = (stretch for passage in passages for stretch in passage.split())
+    lengths = [len(stretch) for stretch in stretches if UNSPACED_LETTER.search(stretch)]
+    return bool(lengths) and 1 < fmean(lengths) < _MEAN_WORD_LIMIT
 
 
 def _words_as_spaced(line: str, finder: WordFinder) -> Iterator[str]:

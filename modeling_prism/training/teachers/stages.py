@@ -173,11 +173,12 @@ def _raw_text(
     is_slow = teacher.encoder is not None and teacher.encoder.is_slow
     budget = file.limit or (SLOW_BUDGET if is_slow else FAST_BUDGET)
     options: dict[str, Any] = {"token_pattern": recipe.pattern, "documents": recipe.documents, "budget": budget}
-    tokens = labelled["train"]["tokens"][:] if kind == "tagging" and "train" in labelled else []
-    keep_words = bool(segmented_words(list(chain.from_iterable(tokens)))) and file.is_segmented()
-    if keep_words:
+    if kind == "tagging" and "train" in labelled:
+        tokens = list(chain.from_iterable(labelled["train"]["tokens"][:]))
+        options["keep_words"] = bool(segmented_words(tokens))
+    raw = read_raw_text(file, kind=kind, labelled=labelled.values(), **options)
+    if raw.in_words:
         say(f"{file.source} is cut into words, as the training data is, so most of its lines keep those words.")
-    raw = read_raw_text(file, kind=kind, labelled=labelled.values(), keep_words=keep_words, **options)
     if raw.is_sample:
         say(
             f"{file.source} holds more than the budget of {budget:,} words, so the teacher labels an even sample. "
