@@ -15,6 +15,8 @@ from .running import Parser, hyphenated, run_command
 COMMANDS = {
     "demo": "train, score and try a tagger on the sample that ships in the package",
     "train": "train a tagger or a classifier",
+    "init": "save a base checkpoint, for fine-tuning with transformers",
+    "review": "list the labels most in doubt, or the texts most worth labelling",
     "eval": "score a model on labelled data",
     "predict": "tag or classify texts: one a line, or a column of a table",
     "serve": "answer over HTTP, with a page to try the model",
