@@ -1,6 +1,10 @@
-"""Folders saved by released versions, without their code. They and their expected outputs never change."""
+"""Folders saved by released versions. They and their expected outputs never change.
+
+Those in v2-complete have all that 50b9dc5 wrote: the code, the card and the checksums. The others have only the data.
+"""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +13,9 @@ import tiny
 from transformers import pipeline
 
 from modeling_prism import Predictor, load_facet
-from modeling_prism.core import tables as layout
-from modeling_prism.core import tokenizer_files
-from modeling_prism.facets import storage
-from modeling_prism.inference import onnx_engine
 
 HERE = Path(__file__).parent
+COMPLETE = HERE / "v2-complete"
 FOLDERS = sorted(path.parent for path in HERE.glob("v*/*/expected.json"))
 MODELS = [folder for folder in FOLDERS if (folder / "config.json").exists()]
 
@@ -65,15 +66,31 @@ def test_a_stored_model_gives_the_same_through_the_pipeline(folder):
             assert ranked[0] == tiny.roughly(answer)
 
 
-@pytest.mark.parametrize(
-    ("file", "newest"),
-    [
-        ("config.json", layout.FORMAT_VERSION),
-        ("pieces.json", tokenizer_files.FORMAT_VERSION),
-        ("facet.json", storage.FORMAT_VERSION),
-        ("predictor.json", onnx_engine.FORMAT_VERSION),
-    ],
-)
-def test_every_format_version_is_kept(file, newest):
-    kept = {json.loads(path.read_bytes())["format_version"] for path in HERE.glob(f"v*/*/{file}")}
-    assert kept == set(range(1, newest + 1))
+@pytest.mark.parametrize("name", ["tagger", "classifier", "multi-label", "pair-regression", "uncollapsed"])
+def test_a_complete_model_gives_the_same_once_saved_over_its_own_folder(name, tmp_path):
+    folder = shutil.copytree(COMPLETE / name, tmp_path / name)
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    task = "token-classification" if "tags" in expected["predictions"][0] else "text-classification"
+    loaded = pipeline(task, str(folder))
+    loaded.model.save_pretrained(folder)
+    loaded.tokenizer.save_pretrained(folder)
+    assert Predictor(folder, engine="torch")(expected["texts"]) == tiny.roughly(expected["predictions"])
+
+
+def test_a_complete_model_can_be_corrected_and_exported(tmp_path):
+    rows = tiny.write_conll(tmp_path / "rows.conll", 10, seed=3)
+    flags = ["--train-file", rows, "--num-train-epochs", 1, "--output-dir", tmp_path / "corrected"]
+    assert tiny.prism("train", "--model-name-or-path", COMPLETE / "tagger", *flags) == 0
+    assert tiny.prism("export", COMPLETE / "tagger", "--format", "onnx", "--output-dir", tmp_path / "onnx") == 0
+    before = Predictor(COMPLETE / "tagger")(["Ana flew to Oslo ."])[0]["tags"]
+    assert Predictor(tmp_path / "corrected")(["Ana flew to Oslo ."])[0]["tags"] == before
+    assert Predictor(tmp_path / "onnx")(["Ana flew to Oslo ."])[0]["tags"] == before
+
+
+def test_the_formats_that_are_written_today_have_stored_folders(tmp_path):
+    tiny.save(tmp_path / "model")
+    assert tiny.prism("export", tmp_path / "model", "--format", "onnx", "--output-dir", tmp_path / "onnx") == 0
+    for file in ["model/config.json", "model/pieces.json", "onnx/facet.json", "onnx/predictor.json"]:
+        written = json.loads((tmp_path / file).read_bytes())["format_version"]
+        stored = {json.loads(path.read_bytes())["format_version"] for path in HERE.glob(f"v*/*/{Path(file).name}")}
+        assert stored >= set(range(1, written + 1)), file

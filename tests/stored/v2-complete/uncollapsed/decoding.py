@@ -1,0 +1,215 @@
+"""Which tag may follow which, and the best well-formed sequence of tags. Needs no torch.
+
+inference/native/c/viterbi.c does the same for the native engine, one text at a time.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .packing import time_major
+from .spans import is_span_scheme, split_tag
+from .tables import chunks
+
+_ILLEGAL = -1e4  # stands for minus infinity, so that the logits stay finite
+_MARGIN = 1e-5  # keeps ties, and a softmax's rounding, from moving an argmax off the best path
+_LAST_WORD = {"B": "S", "I": "E"}  # BIOES's prefix for a word that ends its span
+_CACHED_SUMS = 2**16  # as many floats as fit in the processor's cache
+
+
+class Links(NamedTuple):
+    """The steps within a span: tag `targets[k]` may follow tag `sources[k]`. No tag has over two in either role."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+
+
+class Chain:
+    """The tags that a tagger scores, and the legal steps between them.
+
+    The tags are the labels. A CRF over IOB2 labels adds BIOES's S and E for a span's last word, after the labels.
+    A step is either one of the few `links`, or leads from any `closing` tag to any `opening` one. Without a CRF
+    all of those score the same, so decoding is linear in the number of labels.
+
+    Attributes:
+        labels: how many of the `tags` are labels.
+        label_of: (tags,) the label that each tag is shown as.
+        opening: (tags,) whether a text, or what follows a span, may start with the tag.
+        closing: (tags,) whether a text or a span may end with the tag.
+    """
+
+    def __init__(self, labels: Sequence[str], *, crf: bool = True) -> None:
+        has_spans = is_span_scheme(labels)
+        parts = [split_tag(label) if has_spans else ("O", "") for label in labels]  # each tag's prefix and type
+        self.labels = len(labels)
+        self.tags = list(labels)
+        label_of = list(range(len(labels)))
+        for number, label in enumerate(labels):
+            prefix, span_type = parts[number]
+            if crf and prefix != "O":
+                parts.append((_LAST_WORD[prefix], span_type))
+                self.tags.append(_LAST_WORD[prefix] + label[1:])
+                label_of.append(number)
+        self.label_of = np.array(label_of, dtype=np.int64)
+
+        # A type without a B label, as in the IO scheme, opens with its I.
+        types_with_b = {span_type for prefix, span_type in parts if prefix == "B"}
+        self.opening = np.array([prefix not in "IE" or span_type not in types_with_b for prefix, span_type in parts])
+        self.closing = np.array([not crf or prefix not in "BI" for prefix, _ in parts])
+        self.links = _links(parts)
+        _, self._types = np.unique([span_type for _, span_type in parts], return_inverse=True)
+
+    @cached_property
+    def legal(self) -> np.ndarray:
+        """(tags + 1, tags + 1): whether tag j may follow tag i. The last row and column are a text's edges."""
+        legal = np.outer(np.append(self.closing, True), np.append(self.opening, True))
+        legal[self.links] = True
+        return legal
+
+    def agreeing(self, labels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """(words, tags): the tags that show as each word's label, and all tags where the label is negative."""
+        known = labels >= 0
+        own = np.where(known, labels, 0)
+        agree = (own[:, None] == self.label_of) | ~known[:, None]
+
+        # An I that continues nothing opens a span, so it may be any tag of its type.
+        is_first = np.zeros(len(labels), dtype=bool)
+        text_starts = np.cumsum(lengths) - lengths
+        is_first[text_starts[lengths > 0]] = True
+        types = self._types[own]
+        previous_known, previous_types = np.roll(known, 1), np.roll(types, 1)
+        follows_other_type = previous_known & (previous_types != types)
+        stray = known & ~self.opening[own] & (is_first | follows_other_type)
+        agree[stray] = types[stray, None] == self._types
+        return agree
+
+    def steps(self, transitions: np.ndarray | None) -> tuple["Step", "Step"]:
+        """The step to the next word, and the step to the word before."""
+        reversed_links = Links(self.links.targets, self.links.sources)
+        reversed_transitions = None if transitions is None else transitions.T
+        forwards = Step(self.closing, self.opening, self.links, transitions)
+        return forwards, Step(self.opening, self.closing, reversed_links, reversed_transitions)
+
+    def max_marginals(
+        self, scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(words, labels): how far the best legal path through each label falls short of the best path of all.
+
+        The best path has the value 0 and all else is below it, so an argmax, which is all that `pipeline()` takes,
+        is Viterbi's path, and a softmax is a confidence. Tags that don't depend on each other keep their scores.
+
+        Args:
+            scores: (words, tags), the texts one after another.
+            lengths: the number of words in each text.
+            transitions: (tags + 1, tags + 1), laid out as `legal`, if there is a CRF.
+        """
+        if not len(scores) or (transitions is None and self.opening.all()):
+            return scores[:, : self.labels]
+        order, positions = time_major(lengths)
+        by_tag, path = _forward_backward(scores[order].astype(np.float32), positions, *self.steps(transitions))
+
+        # A label has the better value of its tags: itself, and the S or E that is shown as it.
+        by_label = by_tag[:, : self.labels]
+        shown_as = self.label_of[self.labels :]
+        by_label[:, shown_as] = np.maximum(by_label[:, shown_as], by_tag[:, self.labels :])
+        by_label = np.clip(by_label, _ILLEGAL, -_MARGIN)
+        by_label[np.arange(len(path)), self.label_of[path]] = 0
+
+        in_text_order = np.empty_like(by_label)
+        in_text_order[order] = by_label
+        return in_text_order
+
+
+def _links(parts: Sequence[tuple[str, str]]) -> Links:
+    """An I or an E may follow the B or the I of its type. `parts` are the tags' prefixes and types."""
+    numbers = {part: number for number, part in enumerate(parts)}
+    sources, targets = [], []
+    for target, (prefix, span_type) in enumerate(parts):
+        for earlier in "BI":
+            if prefix in "IE" and (earlier, span_type) in numbers:
+                sources.append(numbers[earlier, span_type])
+                targets.append(target)
+    return Links(np.array(sources, dtype=np.int64), np.array(targets, dtype=np.int64))
+
+
+def _forward_backward(
+    scores: np.ndarray, positions: list[tuple[int, int]], forwards: "Step", backwards: "Step"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag's max-marginal (words, tags) and Viterbi's path (words,), for scores in the order of `time_major`."""
+    # All texts take each step together. A position's texts are the first ones of the position before.
+    neighbours = [
+        (slice(previous, previous + count), slice(start, start + count))
+        for (previous, _), (start, count) in pairwise(positions)
+    ]
+    _, texts = positions[0]
+
+    before = scores.copy()  # the best path up to and with each word
+    before[:texts] += forwards.from_edge
+    for previous, current in neighbours:
+        before[current] = _peak_at_zero(scores[current] + forwards(before[previous]))
+
+    after = np.tile(backwards.from_edge, (len(scores), 1))  # the best path from the next word on
+    path = (before + after).argmax(axis=1)  # so far right only at each text's last word
+    for previous, current in reversed(neighbours):
+        after[previous] = _peak_at_zero(backwards(scores[current] + after[current]))
+        path[previous] = forwards.best_sources(before[previous], path[current])
+    return _peak_at_zero(before + after), path
+
+
+class Step:
+    """Extends paths by one word, in one direction. Any of the tags in `leaving` may lead to any in `entering`.
+
+    Attributes:
+        from_edge: (tags,) the score of each tag as the first one in this direction.
+        block: (leaving, entering) the scores of those steps, or None where all are 0.
+        sources, weights: (2, tags) each tag's links and their scores, with -inf where it has fewer.
+    """
+
+    def __init__(self, leaving: np.ndarray, entering: np.ndarray, links: Links, transitions: np.ndarray | None) -> None:
+        self.leaving, self.entering = np.flatnonzero(leaving), np.flatnonzero(entering)
+        self._is_entering = entering
+        self.from_edge = np.where(entering, 0, -np.inf).astype(np.float32)
+        self.block = None
+        if transitions is not None:
+            self.from_edge += transitions[-1, :-1]
+            self.block = transitions[np.ix_(self.leaving, self.entering)].astype(np.float32)
+
+        # A tag's first link goes in row 0, and its second in row 1.
+        _, first_links = np.unique(links.targets, return_index=True)
+        rows = np.ones(len(links.targets), dtype=np.int64)
+        rows[first_links] = 0
+        self.sources = np.zeros((2, len(entering)), dtype=np.int64)
+        self.weights = np.full((2, len(entering)), -np.inf, dtype=np.float32)
+        self.sources[rows, links.targets] = links.sources
+        self.weights[rows, links.targets] = 0 if transitions is None else transitions[links]
+
+    def __call__(self, paths: np.ndarray) -> np.ndarray:
+        """(texts, tags): for each tag j, the maximum over i of `paths[text, i]` plus the score of j after i."""
+        best = (paths[:, self.sources] + self.weights).max(axis=1)
+        left = paths[:, self.leaving]
+        if self.block is None:
+            entered = left.max(axis=1, keepdims=True)
+        else:
+            parts = chunks(len(paths), max(1, _CACHED_SUMS // self.block.size))
+            entered = np.concatenate([(left[part, :, None] + self.block).max(axis=1) for part in parts])
+        best[:, self.entering] = np.maximum(best[:, self.entering], entered)
+        return best
+
+    def best_sources(self, paths: np.ndarray, tags: np.ndarray) -> np.ndarray:
+        """(texts,): the i behind that maximum, for one tag j of each text."""
+        step_scores = np.full_like(paths, -np.inf)
+        enters = np.flatnonzero(self._is_entering[tags])  # the texts whose tag may follow any of `leaving`
+        columns = np.searchsorted(self.entering, tags[enters])  # and that tag's column in `block`
+        step_scores[enters[:, None], self.leaving] = 0 if self.block is None else self.block.T[columns]
+        texts = np.arange(len(paths))
+        for sources, weights in zip(self.sources[:, tags], self.weights[:, tags], strict=True):
+            step_scores[texts, sources] = np.maximum(step_scores[texts, sources], weights)
+        return (paths + step_scores).argmax(axis=1)
+
+
+def _peak_at_zero(paths: np.ndarray) -> np.ndarray:
+    """Only differences matter, and a long text's sums would lose them to rounding."""
+    return paths - paths.max(axis=1, keepdims=True)
