@@ -6,6 +6,8 @@ from multiprocessing.reduction import ForkingPickler
 from numbers import Integral, Real
 from typing import Any, overload
 
+import numpy as np
+
 from ..core.errors import InputError
 from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..core.words import WordFinder
@@ -51,6 +53,47 @@ class Predictor:
             self._rules = load_rules(rules, tags, WordFinder(loaded.spec.token_pattern).words)
         options = {"engine": engine, "rules": self._rules, "batch_size": batch_size, "threads": threads}
         self._origin = ModelOrigin(type(self), model, folder, options)
+
+    @classmethod
+    def from_model(cls, model: Any, tokenizer: Any, *, threads: int | None = None) -> "Predictor":
+        """A predictor that runs a model which is in memory, on torch."""
+        from .torch_engine import TorchEngine
+
+        return predictor_for(TorchEngine(model, tokenizer, threads=threads))
+
+    @property
+    def task(self) -> Any:
+        return self._runner.kind
+
+    @property
+    def spec(self) -> TaskSpec:
+        return self._runner.spec
+
+    @property
+    def rules(self) -> Rules | None:
+        return self._rules
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return self._origin.read_files()
+
+    def check(self, text: Text) -> None:
+        """Raise `InputError` if the model does not take this input."""
+        self._runner.split(text)
+
+    def probabilities(self, texts: Iterable[Text], *, pretokenized: bool = False) -> list[np.ndarray]:
+        """For each text, every label's probability: (labels,), or from a tagger (words, labels), before any rules."""
+        runner, task = self._runner, self.task
+        found: list[np.ndarray] = []
+        for batch in runner.batches(runner.split(text, pretokenized) for text in texts):
+            scores, lengths = runner.scores(batch)
+            if task.per_word:
+                marginals = task.chain.max_marginals(scores, lengths, task.transitions)
+                weights = np.exp(marginals - marginals.max(axis=1, keepdims=True))
+                found += np.split(weights / weights.sum(axis=1, keepdims=True), lengths.cumsum()[:-1])
+            else:
+                found += list(task.decode(scores, lengths))
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._origin.reduce()
