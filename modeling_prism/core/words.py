@@ -1,60 +1,166 @@
-"""How text becomes words, and how a word finds its row in a word list. Needs no torch."""
+"""From text to ids: token patterns, line breaks, spellings, subword pieces and the look-up. Needs no torch."""
 
+import json
 import re
 import unicodedata
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, chain, groupby, islice, pairwise, product
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from tokenizers import Regex, pre_tokenizers
+import numpy as np
+from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from .errors import InputError, check_choice, for_caller
-from .patterns import ABBREVIATIONS, APOSTROPHES, HYPHENS, INVISIBLE, JOINERS, in_linear_time, is_spaceless, is_treebank
-from .patterns import DOCUMENT_PATTERN as DOCUMENT_PATTERN
-from .patterns import DOCUMENT_SPACE_PATTERN as DOCUMENT_SPACE_PATTERN
-from .patterns import SPACE_PATTERN as SPACE_PATTERN
-from .patterns import TOKEN_PATTERN as TOKEN_PATTERN
 
-LINE_BREAK = "\n"
+# Token patterns: regular expressions, in Oniguruma's syntax, that match one word.
+# In ours no word holds a space and no rule looks across one, which `WordFinder` relies on for its speed.
 
-_CACHE_BYTES = 48 << 20  # about 200,000 ordinary stretches
-_LONGEST_CACHED = 64  # characters. A longer stretch seldom comes again
-_ABBREVIATIONS = frozenset(ABBREVIATIONS.split("|"))
-_SAMPLED_TEXTS = 1000
-_NEXT_TO_NOTHING = 0.05  # of the characters. A mistyped pattern may still match the odd one
-_LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a run of combining marks
+JOINERS = "\u200c\u200d\u180e"  # the last is Mongolian's vowel separator
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+# Marks that choose a character's shape, such as its emoji form, and the grapheme joiner.
+_SELECTORS = "".join(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])) + "\u180b\u180c\u180d\u034f"
+# The soft hyphen, word joiners, invisible operators and obsolete shaping controls.
+_FORMATTING = "\u00ad\ufeff\u2060\u2061\u2062\u2063\u2064\u206a\u206b\u206c\u206d\u206e\u206f"
+_ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
+INVISIBLE = _FORMATTING + _DIRECTION_MARKS + _SELECTORS + _ZERO_WIDTH_SPACE
+APOSTROPHES = "'’‘ʼ´′＇"
+HYPHENS = "\u2010\u2011-"
 
-_DIGIT = re.compile(r"\d")
-_MARKED_WORD = re.compile(r'([("]*)([A-Za-z0-9]+)([,;:!?)"]*+\.?[,;:!?)"]*)')  # two full stops would be one word
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_PLAIN_CHARACTERS = {
-    **dict.fromkeys(APOSTROPHES, "'"),
-    **dict.fromkeys("“”", '"'),
-    **dict.fromkeys(HYPHENS, "-"),
-    **dict.fromkeys(INVISIBLE, ""),
-    **{ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆ"},  # as text from a PDF has them
-}
-_PLAIN = str.maketrans(_PLAIN_CHARACTERS)
-_TYPOGRAPHY = re.compile(f"[{re.escape(''.join(_PLAIN_CHARACTERS))}{JOINERS}]")
-_JOINERS = re.compile(f"[{JOINERS}]")
-# Persian, Sinhala and emoji spell with joiners. The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never do.
-_IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{JOINERS}]+|[{JOINERS}]$")
+ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
+    "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
+)
 
-# The spellings tried, in this order, for a word that a list lacks.
-FALLBACKS: dict[str, Callable[[str], str]] = {
-    "title": str.title,
-    "lower": str.lower,
-    "digits": lambda word: word if word.isalpha() else _DIGIT.sub("0", word),
-}
-DEFAULT_FALLBACKS = ("title", "lower", "digits")
+
+def _escaped(characters: str) -> str:
+    """The inside of a character class, in a form that can be read in a saved file."""
+    codes = sorted(map(ord, characters))
+    ranges = []
+    for _, neighbours in groupby(codes, key=lambda code: code - codes.index(code)):
+        run = [rf"\x{{{code:x}}}" for code in neighbours]
+        ranges.append(run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}")
+    return "".join(ranges)
+
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts without spaces, in which each character is a word
+_LETTER = rf"[\w&&[^{_UNSPACED}ʼ{_escaped(JOINERS + _SELECTORS)}]]"
+_GLUE = f"[{_escaped(JOINERS + INVISIBLE.replace(_ZERO_WIDTH_SPACE, ''))}]"  # inside a word, it cuts nothing
+_NOT = f"(?i:n[{APOSTROPHES}]t)(?!{_LETTER})"
+_CLITIC = f"(?i:[{APOSTROPHES}](?:s|re|ve|ll|d|m)|n[{APOSTROPHES}]t)(?!{_LETTER})"
+
+# An address keeps the brackets that it opens, and leaves the sentence its punctuation.
+_IN_ADDRESS = rf"""[^\s<>"“”()\[\]。，、；！？（）{_escaped(_ZERO_WIDTH_SPACE)}]"""
+_BRACKETS = rf"\((?:{_IN_ADDRESS}|\({_IN_ADDRESS}*\))*\)|\[{_IN_ADDRESS}*\]"
+_PATH = rf"(?:{_IN_ADDRESS}|{_BRACKETS})+(?<=[\w/=)\]])"
+_HOST = rf"(?:(?>{_LETTER}(?:{_LETTER}|-){{0,62}})\.){{1,8}}"  # bounded, or `a.a.a...` would take quadratic time
+_COMMON_ENDING = "com|org|net|edu|gov|info|io"
+_ANY_ENDING = "(?:(?!js/)[a-z]{2,12}|COM|ORG|EDU|GOV)"  # Node.js/React and ASP.NET/C# are two names each
+_ADDRESSES = [
+    rf"(?:(?i:https?|ftp)://|www\.){_PATH}",
+    rf"{_LETTER}(?>(?:{_LETTER}|[.+-]){{0,63}})@(?:{_LETTER}|-)+(?:\.(?:{_LETTER}|-)+)+",
+    # Without a scheme, it takes a path or a query to tell a rare ending from a missing space.
+    rf"{_HOST}(?:{_ANY_ENDING}(?::\d+)?(?=/|\?\w{{1,32}}=){_PATH}"
+    rf"|(?:{_COMMON_ENDING})(?:\.[a-z]{{2}})?(?!{_LETTER}))",
+]
+# At each flag, \X would count the regional indicators back to the start of their run.
+_FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
+_GRAPHEME = r"(?=\S(?!\s))\X|\S"  # \X alone would take the space after some Arabic signs
+_CHARACTER = f"(?![{_escaped(JOINERS + INVISIBLE)}])(?:{_FLAG_IN_A_RUN}|{_GRAPHEME})"
+
+
+def for_documents(pattern: str) -> str:
+    """The same words, and each line break as a word."""
+    return rf"\n|{pattern}"
+
+
+def build_pattern(
+    *,
+    hyphens: bool = True,
+    numbers: bool = True,
+    clitics: bool = True,
+    apostrophes: bool = True,
+    abbreviations: bool = True,
+    initials: bool = False,
+    elisions: bool = False,
+    handles: bool = False,
+    documents: bool = False,
+) -> str:
+    """Treebank-style words, or a variant. Every visible character is in some word.
+
+    Args:
+        hyphens: keep `well-known` whole.
+        numbers: keep `3.5`, `1,000`, `10:30` and `1/2` whole.
+        clitics: cut `do|n't` and `John|'s`.
+        apostrophes: keep `O'Neil` and `AT&T` whole.
+        abbreviations: keep the full stops of `U.S.` and `Mr.`.
+        initials: keep the full stop of a single letter, as in `John F. Kennedy`.
+        elisions: cut after an apostrophe, as in `l'|homme`.
+        handles: keep `@name` and `#tag` whole.
+        documents: make each line break a word.
+    """
+    unless_clitic = f"(?!{_CLITIC})" if clitics else ""
+    links = ""
+    if apostrophes:
+        links += "&" if elisions else f"&{APOSTROPHES}"
+    if hyphens:
+        links += HYPHENS
+    link = f"(?:{_GLUE}*{unless_clitic}[{links}]{_GLUE}*|{_GLUE}+)" if links else f"{_GLUE}+"
+    word = f"{_LETTER}+(?:{link}{_LETTER}+)*"
+
+    rules = list(_ADDRESSES)
+    if handles:
+        rules.append(f"(?<!{_LETTER})[@#]{_LETTER}+")
+    if abbreviations:
+        rules.append(rf"(?:(?:[A-Za-z]\.){{2,12}}|(?:{ABBREVIATIONS})\.)(?!{_LETTER})")
+    if initials:
+        rules.append(rf"[\p{{Lu}}\p{{Ll}}](?>(?:\p{{M}}|{_GLUE})*)\.(?!{_LETTER}|\.)")
+    if numbers:
+        compound = f"(?:[{HYPHENS}]{_LETTER}+)*" if hyphens else ""
+        rules.append(rf"\d+(?:[.,:/]\d+)+{_LETTER}*{compound}")
+    if clitics:
+        rules += [_CLITIC, f"[A-Za-z]{{1,6}}(?={_GLUE}*{_NOT})"]
+    if elisions:
+        rules.append(f"(?i:aujourd[{APOSTROPHES}]hui)(?!{_LETTER})")
+        word += f"(?:{unless_clitic}[{APOSTROPHES}](?={_LETTER}))?"
+    pattern = "|".join([*rules, word, r"\.{2,}|-{2,}|``|''", _CHARACTER])
+    return for_documents(pattern) if documents else pattern
+
+
+TOKEN_PATTERN = build_pattern()
+DOCUMENT_PATTERN = build_pattern(documents=True)
+CHARACTER_PATTERN = _CHARACTER
+SPACE_PATTERN = r"[^ \t\r\n]+"
+DOCUMENT_SPACE_PATTERN = for_documents(SPACE_PATTERN)
+
+
+@cache
+def is_treebank(pattern: str) -> bool:
+    """Whether `build_pattern` gives this pattern."""
+    defaults = build_pattern.__kwdefaults__ or {}
+    choices = product(*((default, not default) for default in defaults.values()))
+    return any(pattern == build_pattern(**dict(zip(defaults, choice, strict=True))) for choice in choices)
+
+
+def is_spaceless(pattern: str) -> bool:
+    """Whether it is one of ours, so that the text between two spaces is cut alike wherever it stands."""
+    others = (SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, CHARACTER_PATTERN, for_documents(CHARACTER_PATTERN))
+    return pattern in others or is_treebank(pattern)
 
 
 def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreTokenizer:
     """The pre-tokenizer whose words are the matches of `token_pattern`. To cut text, use a `WordFinder`."""
+    pattern = token_pattern
+    if pattern == r"[^ \t]+":  # of format 2, which would join the words on both sides of a line break
+        pattern = SPACE_PATTERN
+    elif pattern.endswith(f"|{_GRAPHEME}"):  # of format 1: the same matches, but in linear time for a run of flags
+        pattern = f"{pattern.removesuffix(_GRAPHEME)}{_FLAG_IN_A_RUN}|{_GRAPHEME}"
     try:
-        return pre_tokenizers.Split(Regex(in_linear_time(token_pattern)), "removed", invert=True)
+        return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
     except Exception as error:  # tokenizers raises a bare Exception
         raise InputError(
             f"The token pattern {token_pattern!r} is not a regular expression ({error}). "
@@ -76,28 +182,41 @@ def explaining_backtracking(token_pattern: str) -> Iterator[None]:
         ) from None
 
 
+_CHUNK_CACHE_BYTES = 48 << 20  # about 200,000 ordinary chunks
+_LONGEST_CACHED = 64  # characters. A longer chunk seldom comes again
+_ABBREVIATIONS = frozenset(ABBREVIATIONS.split("|"))
+_MARKED_WORD = re.compile(r'([("]*)([A-Za-z0-9]+)([,;:!?)"]*+\.?[,;:!?)"]*)')  # two full stops would be one word
+
+
 class WordFinder:
     """Cuts text into the matches of a pattern, as `word_splitter` does. Threads may share one.
 
-    With our own patterns, it matches each distinct stretch between two spaces once, and remembers its words.
+    With our own patterns, it matches each distinct chunk between two spaces once, and remembers its words.
     """
 
     def __init__(self, token_pattern: str = TOKEN_PATTERN) -> None:
         self.pattern = token_pattern
         self._split = word_splitter(token_pattern).pre_tokenize_str
-        self._stretches = _Stretches(token_pattern) if is_spaceless(token_pattern) else None
+        self._is_treebank, self._is_spaceless = is_treebank(token_pattern), is_spaceless(token_pattern)
+        self._chunks: dict[str, tuple[str, ...]] = {}
+        self._cached_bytes = 0
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return WordFinder, (self.pattern,)
 
     def words(self, text: str) -> list[str]:
-        if self._stretches is None:
+        if not self._is_spaceless:
             return [word for word, _ in self._matches(text)]
-        return list(chain.from_iterable(map(self._stretches.__getitem__, text.split(" "))))
+        known = self._chunks.get
+        return list(chain.from_iterable([known(chunk) or self._remember(chunk) for chunk in text.split(" ")]))
+
+    def cut(self, chunks: Iterable[str]) -> list[tuple[str, ...]]:
+        """The words of each text between two spaces, without the cache. The pattern must be `is_spaceless`."""
+        return list(map(self._cut, chunks))
 
     def starts(self, text: str, words: Sequence[str]) -> list[int]:
         """Where each of the text's `words` starts. They may be only the first few."""
-        if self._stretches is None:
+        if not self._is_spaceless:
             return [start for _, (start, _) in self._matches(text)]
         starts, end = [], 0
         for word in words:  # no word starts with a character that may lie between two words
@@ -108,7 +227,7 @@ class WordFinder:
 
     def spans(self, text: str) -> list[tuple[str, tuple[int, int]]]:
         """Each word with its start and its end."""
-        if self._stretches is None:
+        if not self._is_spaceless:
             return self._matches(text)
         words = self.words(text)
         return [(word, (start, start + len(word))) for word, start in zip(words, self.starts(text, words), strict=True)]
@@ -117,50 +236,128 @@ class WordFinder:
         with explaining_backtracking(self.pattern):
             return self._split(text)
 
-
-class _Stretches(dict[str, tuple[str, ...]]):
-    """The words of any text without spaces. It forgets them all when it is full."""
-
-    def __init__(self, token_pattern: str) -> None:
-        self._split = word_splitter(token_pattern).pre_tokenize_str
-        self._is_treebank, self._bytes = is_treebank(token_pattern), 0
-
-    def __missing__(self, stretch: str) -> tuple[str, ...]:
-        words = self._cut(stretch)
-        if len(stretch) <= _LONGEST_CACHED:
-            if self._bytes > _CACHE_BYTES:
-                self._bytes = 0
-                self.clear()
-            self._bytes += 120 + 90 * len(words) + 8 * len(stretch)  # the objects' own sizes, and two copies in UTF-32
-            self[stretch] = words
+    def _remember(self, chunk: str) -> tuple[str, ...]:
+        """Cut a chunk and cache its words. A full cache is emptied."""
+        words = self._cut(chunk)
+        if words and len(chunk) <= _LONGEST_CACHED:
+            if self._cached_bytes > _CHUNK_CACHE_BYTES:
+                self._cached_bytes = 0
+                self._chunks.clear()
+            self._cached_bytes += 120 + 90 * len(words) + 8 * len(chunk)  # the objects, and two copies in UTF-32
+            self._chunks[chunk] = words
         return words
 
-    def _cut(self, stretch: str) -> tuple[str, ...]:
-        if self._is_treebank and stretch.isascii():  # most are a word, or one between marks, and need no matching
-            if stretch.isalnum():
-                return (stretch,)
-            if marked := _MARKED_WORD.fullmatch(stretch):
+    def _cut(self, chunk: str) -> tuple[str, ...]:
+        if self._is_treebank and chunk.isascii():  # most are a word, or one between marks, and need no matching
+            if chunk.isalnum():
+                return (chunk,)
+            if marked := _MARKED_WORD.fullmatch(chunk):
                 opening, word, closing = marked.groups()
                 if len(word) > 1 and word not in _ABBREVIATIONS:  # initials and these may keep a full stop
                     return (*opening, word, *closing)
-        return tuple([word for word, _ in self._split(stretch)])
+        return tuple([word for word, _ in self._split(chunk)]) if chunk else ()
+
+
+FIRST_PATTERNS = (TOKEN_PATTERN, DOCUMENT_PATTERN)  # until its users have moved
 
 
 def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
     """Refuse a pattern that finds next to nothing in the first texts, and warn of one that skips most of them."""
     finder = WordFinder(token_pattern)
-    sample = [valid_unicode(text) for text in islice(texts, _SAMPLED_TEXTS)]
+    sample = [valid_unicode(text) for text in islice(texts, 1000)]
     visible = sum(len("".join(text.split())) for text in sample)
     found = sum(len("".join(word.split())) for text in sample for word in finder.words(text))
     is_doubled = re.search(r"\\\\[wWsSdDp]", token_pattern) is not None
     remedy = r"Write each backslash once, as in '\S+'." if is_doubled else r"It should match one word, as '\S+' does."
-    if found < _NEXT_TO_NOTHING * visible:
+    if found < 0.05 * visible:  # a mistyped pattern may still match the odd character
         amount = "almost no" if found else "no"
         raise InputError(f"--token-pattern '{token_pattern}' finds {amount} words in the data. {remedy}")
     if found < visible / 2 or is_doubled:
         skipped = 1 - found / max(1, visible)
         message = f"--token-pattern '{token_pattern}' skips {skipped:.0%} of the data's characters. {remedy}"
         warnings.warn(for_caller(message), stacklevel=2)
+
+
+# Line breaks: where a tagger starts to read anew.
+
+LINE_BREAK = "\n"
+LINE_BREAK_MODES = ("lines", "paragraphs", "whole")
+# In characters: the narrowest wrapped prose, the width from which it needs no other sign, and the widest.
+_NARROWEST_WRAP, _USUAL_WRAP, _WIDEST_WRAP = 25, 55, 160
+_FULL_LINE = 0.9  # of the longest line, since in a proportional font full lines differ in length
+_PARAGRAPH = re.compile(r"^[^\S\n]*+\S.*(?:\n[^\S\n]*+\S.*)*", re.MULTILINE)
+_FIRST_WORD = re.compile("[^\\s\u2e80-\U0003ffff]*")  # Chinese and Japanese are wrapped at any character
+_SENTENCE_END = re.compile(r"(\w*)[.!?。！？][\"'”’)]*$")
+
+
+def sequence_starts(text: str, line_breaks: str) -> list[int]:
+    """The offsets at which a text's second and later sequences begin. A tagger reads each as a text of its own.
+
+    Args:
+        line_breaks: "lines" cuts at each line break but those of hard-wrapped prose, "paragraphs" only at empty
+            lines, and "whole" nowhere.
+    """
+    if line_breaks == "whole" or LINE_BREAK not in text:
+        return []
+    starts = []
+    for paragraph in _PARAGRAPH.finditer(text):
+        start = paragraph.start()
+        starts.append(start)
+        if line_breaks == "lines":
+            lines = paragraph[0].split(LINE_BREAK)
+            for line, runs_on in zip(lines, _wrapped_lines(lines), strict=False):
+                start += len(line) + 1
+                if not runs_on:
+                    starts.append(start)
+    return starts[1:]
+
+
+def _wrapped_lines(paragraph: list[str]) -> list[bool]:
+    """For each line but the last, whether it ends only because the next word did not fit."""
+    lines = [line.rstrip() for line in paragraph]
+    openings = [_FIRST_WORD.findall(line.lstrip()[:_NARROWEST_WRAP])[0] or line.lstrip()[0] for line in lines[1:]]
+    width = max((len(line) for line in lines if not _FIRST_WORD.fullmatch(line)), default=0)  # a link may stick out
+    goes_on = [word[0].isalpha() and not word[0].isupper() for word in openings]
+    is_full = [len(line) + 1 + len(word) > _FULL_LINE * width for line, word in zip(lines, openings, strict=False)]
+    # Most of the long lines of wrapped prose are full. Short ones, such as a greeting, say nothing either way.
+    long_lines = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
+    narrowest = _NARROWEST_WRAP if any(goes_on) else _USUAL_WRAP
+    if not narrowest <= width <= _WIDEST_WRAP or 3 * sum(long_lines) < 2 * len(long_lines):
+        return [False] * len(openings)
+    return [full and not _ends_sentence(line) for line, full in zip(lines, is_full, strict=False)]
+
+
+def _ends_sentence(line: str) -> bool:
+    """Whether it ends with a full stop or the like, other than that of an initial or an abbreviation."""
+    end = _SENTENCE_END.search(line[-_NARROWEST_WRAP:])
+    return end is not None and len(end[1]) != 1 and end[1] not in _ABBREVIATIONS
+
+
+# Spellings: how a word finds its row in a word list.
+
+_LONGEST_NORMALISED = 2000  # characters. Python takes quadratic time to order a run of combining marks
+_DIGIT = re.compile(r"\d")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_PLAIN_CHARACTERS = {
+    **dict.fromkeys(APOSTROPHES, "'"),
+    **dict.fromkeys("“”", '"'),
+    **dict.fromkeys(HYPHENS, "-"),
+    **dict.fromkeys(INVISIBLE, ""),
+    **{ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄﬅﬆ"},  # as text from a PDF has them
+}
+_PLAIN = str.maketrans(_PLAIN_CHARACTERS)
+_TYPOGRAPHY = re.compile(f"[{re.escape(''.join(_PLAIN_CHARACTERS))}{JOINERS}]")
+_JOINERS = re.compile(f"[{JOINERS}]")
+# Persian, Sinhala and emoji spell with joiners. The scripts before U+0590 (Latin, Greek, Cyrillic, Armenian) never do.
+_IDLE_JOINERS = re.compile(f"(?<![\u0590-\U0010ffff])[{JOINERS}]+|[{JOINERS}]$")
+
+# The spellings tried, in this order, for a word that a list lacks.
+FALLBACKS: dict[str, Callable[[str], str]] = {
+    "title": str.title,
+    "lower": str.lower,
+    "digits": lambda word: word if word.isalpha() else _DIGIT.sub("0", word),
+}
+DEFAULT_FALLBACKS = ("title", "lower", "digits")
 
 
 def valid_unicode(text: str) -> str:
@@ -223,3 +420,415 @@ def find_row(word: str, index: Mapping[str, int], fallbacks: Sequence[str], miss
     """The row in `index` that `find_listed` finds, or `missing`."""
     listed = find_listed(word, index.get, fallbacks)
     return missing if listed is None else listed[1]
+
+
+# Splitters cut a word into pieces, which are rows of a subword facet's table.
+
+_LONGEST_ACRONYM = 3  # letters. A vocabulary has pieces for most that are this short
+_PRINTABLE_ASCII = re.compile("[!-~]+")
+_BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
+_BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
+
+
+class AsciiShortcut(NamedTuple):
+    """What normalising and pre-tokenising come to for a word in ASCII. In full they take most of a new word's time."""
+
+    chunks: re.Pattern[str]
+    mark: str
+    lowercase: bool
+
+
+class Splitter(Protocol):
+    kind: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        """The number of rows that the pieces index."""
+
+    @property
+    def words(self) -> list[str]:
+        """The whole words that have a row of their own, in row order."""
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        """The rows of each word. A word may have none."""
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple["Splitter", np.ndarray]:
+        """A splitter that keeps the rows `used` and what the first words need, and its rows in the old table."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The constructor's keywords, as JSON."""
+
+
+class TokenizerSplitter:
+    """The pieces of a `tokenizers` tokenizer, for a transformer's input table or a static model.
+
+    Args:
+        tokenizer: the parsed `tokenizer.json`.
+        prefix: put before each word. Byte-level vocabularies such as RoBERTa's mark a word's start with a space.
+        title_caps: title-case all-capital words of over three letters, which otherwise fall apart into single letters.
+        skip: rows to leave out, such as the unknown piece of a model that ignores it.
+    """
+
+    kind: ClassVar[str] = "tokenizer"
+
+    def __init__(
+        self, *, tokenizer: dict[str, Any], prefix: str = "", title_caps: bool = False, skip: Sequence[int] = ()
+    ) -> None:
+        self._backend = Tokenizer.from_str(json.dumps(tokenizer))
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True
+        self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
+        listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
+        last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
+        self._model = self._backend.model
+        self.shortcut = _ascii_shortcut(tokenizer, prefix)
+        self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return splitter_from_dict, (splitter_to_dict(self),)  # a pickled Tokenizer forgets encode_special_tokens
+
+    @cached_property
+    def words(self) -> list[str]:
+        texts = [text.strip() for text in self._backend.decode_batch([[row] for row in range(self.size)])]
+        return [text for row, (text, rows) in enumerate(zip(texts, self.split(texts), strict=True)) if rows == [row]]
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        if self.title_caps:
+            words = [word.title() if len(word) > _LONGEST_ACRONYM and word.isupper() else word for word in words]
+        bags = [self._pieces(word) for word in words]
+        return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
+
+    def _pieces(self, word: str) -> list[int]:
+        if self.shortcut is not None and word.isascii():
+            chunk_pattern, mark, lowercase = self.shortcut
+            marked = mark + (word.lower() if lowercase else word)
+            if word.isalpha():  # most words, and one chunk
+                return [piece.id for piece in self._model.tokenize(marked)]
+            if _PRINTABLE_ASCII.fullmatch(word):
+                return [piece.id for chunk in chunk_pattern.findall(marked) for piece in self._model.tokenize(chunk)]
+        return self._backend.encode(self.prefix + word, add_special_tokens=False).ids if word else []
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
+
+    def to_dict(self) -> dict[str, Any]:
+        tokenizer = json.loads(self._backend.to_str())
+        merges = tokenizer["model"].get("merges")
+        if merges and not any(" " in part or part.startswith("#version") for pair in merges for part in pair):
+            tokenizer["model"]["merges"] = list(map(" ".join, merges))  # this form loads faster than pairs do
+        return {
+            "tokenizer": tokenizer,
+            "prefix": self.prefix,
+            "title_caps": self.title_caps,
+            "skip": sorted(self.skip),
+        }
+
+
+def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> AsciiShortcut | None:
+    """The shortcut for BERT's and GPT-2's kinds of tokenizer, and None for any other."""
+    if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
+        return None
+    normalizer, pre_tokenizer = tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer") or {}
+    if normalizer is not None and normalizer.get("type") != "BertNormalizer":
+        return None
+    lowercase = normalizer is not None and normalizer["lowercase"]
+    if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
+        return AsciiShortcut(_BERT_CHUNKS, "", lowercase)
+    if pre_tokenizer.get("type") == "ByteLevel" and pre_tokenizer.get("use_regex", True) and prefix == " ":
+        return AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
+    return None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NgramSplitter:
+    """fastText's pieces (Bojanowski et al. 2017): the word, if it is listed, and its hashed character n-grams.
+
+    The table holds a row for each of `words`, then one for each bucket. Once pruned, it has only the buckets
+    in `kept`, in that order, and n-grams that fall into another are left out.
+    """
+
+    kind: ClassVar[str] = "ngrams"
+
+    words: list[str]
+    min_n: int
+    max_n: int
+    buckets: int
+    kept: list[int] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.words) + (self.buckets if self.kept is None else len(self.kept))
+
+    @cached_property
+    def _word_rows(self) -> dict[str, int]:
+        return dict(zip(reversed(self.words), range(len(self.words) - 1, -1, -1), strict=True))
+
+    @cached_property
+    def _bucket_rows(self) -> dict[int, int]:
+        return {bucket: row for row, bucket in enumerate(self.kept or (), len(self.words))}
+
+    def _hashed(self, word: str) -> Iterator[int]:
+        """FNV-1a over each n-gram's UTF-8 bytes, which fastText reads as signed."""
+        if not self.buckets or word in ("", "</s>"):
+            return
+        characters = [[byte | 0xFFFFFF00 if byte > 127 else byte for byte in c.encode()] for c in f"<{word}>"]
+        for start in range(len(characters)):
+            state = 2166136261
+            for n, character in enumerate(characters[start : start + self.max_n], 1):
+                for byte in character:
+                    state = ((state ^ byte) * 16777619) & 0xFFFFFFFF
+                if n >= self.min_n and (n > 1 or 0 < start < len(characters) - 1):
+                    yield state % self.buckets
+
+    def _rows(self, word: str) -> list[int]:
+        own = [self._word_rows[word]] if word in self._word_rows else []
+        if self.kept is None:
+            return own + [len(self.words) + bucket for bucket in self._hashed(word)]
+        return own + [self._bucket_rows[bucket] for bucket in self._hashed(word) if bucket in self._bucket_rows]
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        return [self._rows(word) for word in words]
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        keep = np.zeros(self.size, dtype=bool)
+        keep[used] = True
+        listed = len(self.words)
+        for row in keep_first(keep[:listed], max_words):
+            keep[self._rows(self.words[row])] = True
+        bucket_rows = np.flatnonzero(keep[listed:])
+        pruned = NgramSplitter(
+            words=[self.words[row] for row in np.flatnonzero(keep[:listed])],
+            min_n=self.min_n,
+            max_n=self.max_n,
+            buckets=self.buckets,
+            kept=(bucket_rows if self.kept is None else np.asarray(self.kept)[bucket_rows]).tolist(),
+        )
+        return pruned, np.flatnonzero(keep)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("words", "min_n", "max_n", "buckets", "kept")}
+
+
+_LOWER, _TITLE, _ACRONYM, _UPPER, _MIXED, _CASELESS, _NO_LETTERS = range(7)
+
+
+class ShapeSplitter:
+    """A word's one piece is its shape: its letter case, and whether it holds a digit, a hyphen or a full stop.
+
+    The row is `case + len(CASES) * marks`, where `marks` has a bit for each of `MARKS`, from the lowest up.
+    """
+
+    kind: ClassVar[str] = "shapes"
+    CASES: ClassVar = range(_NO_LETTERS + 1)
+    MARKS: ClassVar = (re.compile(r"\d"), re.compile("-"), re.compile(r"\."))
+
+    @property
+    def size(self) -> int:
+        return len(self.CASES) * 2 ** len(self.MARKS)
+
+    @property
+    def words(self) -> list[str]:
+        return []
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        return [[self.row(word)] if word else [] for word in words]
+
+    def row(self, word: str) -> int:
+        """Of a word that is not empty."""
+        case = _letter_case(word)
+        if word.isalpha():  # most words
+            return case
+        marks = sum(1 << bit for bit, mark in enumerate(self.MARKS) if mark.search(word))
+        return case + len(self.CASES) * marks
+
+    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+        return self, np.arange(self.size)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {}
+
+
+def _letter_case(word: str) -> int:
+    if word.islower():
+        return _LOWER
+    if word.isupper():
+        return _ACRONYM if len(word) <= _LONGEST_ACRONYM else _UPPER
+    if word[0].isupper():  # McDonald and Oslo-based too
+        return _TITLE
+    if word != word.lower():
+        return _MIXED
+    return _CASELESS if any(map(str.isalpha, word)) else _NO_LETTERS
+
+
+_SHAPE_OF_ASCII = str.maketrans(
+    {code: "x" if c.islower() else "X" if c.isupper() else "0" for code in range(128) if (c := chr(code)).isalnum()}
+)
+
+
+class SpellingSplitter(ShapeSplitter):
+    """A word's pieces describe its pattern of letters, digits and signs, as `Xxx0@xxxx.xx` does.
+
+    They are hashes of that pattern, of its length, of the pattern without repeats (`Xx0@x.x`), and of each character
+    and each pair of characters in that one.
+    """
+
+    kind: ClassVar[str] = "spellings"
+    size = 2048
+    LONGEST = 40  # characters. A longer word counts as its two ends
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        half = self.LONGEST // 2
+        ends = [word if len(word) <= self.LONGEST else word[:half] + word[-half:] for word in words]
+        return [list(_spelling_rows(_shape(word))) if word else [] for word in ends]
+
+
+def _shape(word: str) -> str:
+    """`X` for each capital, `x` for any other letter or accent, and `0` for a digit. Signs stay as they are."""
+    if word.isascii():
+        return word.translate(_SHAPE_OF_ASCII)
+    kinds = map(unicodedata.category, word)
+    return "".join(
+        "X" if kind == "Lu" else "x" if kind[0] in "LM" else "0" if kind == "Nd" else character
+        for character, kind in zip(word, kinds, strict=True)
+    )
+
+
+@lru_cache(maxsize=16384)
+def _spelling_rows(shape: str) -> tuple[int, ...]:
+    short = "".join(character for character, _ in groupby(shape))
+    features = [f"shape {shape}", f"length {len(shape)}", f"short {short}", *dict.fromkeys(short)]
+    features += dict.fromkeys(map("".join, pairwise(f" {short} ")))
+    return tuple(zlib.crc32(feature.encode()) % SpellingSplitter.size for feature in features)
+
+
+def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
+    """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
+    keep = needed.copy()
+    keep[np.flatnonzero(~needed)[: max(0, limit - int(needed.sum()))]] = True
+    return np.flatnonzero(keep)
+
+
+SPLITTERS: dict[str, type[Splitter]] = {
+    each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter, SpellingSplitter)
+}
+
+
+def lowest_format_version(splitters: Iterable[Splitter]) -> int:
+    """Of a file that holds these. A reader of version 1 knows no shapes."""
+    return 2 if any(isinstance(splitter, ShapeSplitter) for splitter in splitters) else 1
+
+
+def splitter_to_dict(splitter: Splitter) -> dict[str, Any]:
+    return {"kind": splitter.kind, **splitter.to_dict()}
+
+
+def splitter_from_dict(saved: dict[str, Any]) -> Splitter:
+    keywords = dict(saved)
+    kind = keywords.pop("kind", None)
+    check_choice("kind of pieces", kind, SPLITTERS)
+    return SPLITTERS[kind](**keywords)
+
+
+# The look-up. A word has one input id, which is its exact match in the vocabulary or `UNK_ID`, and a bag of piece ids.
+# Piece ids share one range: 0 pads, the ids below the vocabulary's size are other spellings of the word, and each piece
+# table's rows follow. For the `bag` encoder and for `documents`, each word also has one negative id: its hash.
+
+PAD, UNK = "[PAD]", "[UNK]"
+PAD_ID, UNK_ID = 0, 1
+_WORD_CACHE_BYTES = 80 << 20  # about 200,000 ordinary words
+
+Entry = tuple[int, list[int]]
+
+
+class WordCache(dict[str, Entry]):
+    """Forgets all its words when it is full.
+
+    It pickles as empty, so that using a tokenizer doesn't change the hash by which `datasets.map` knows it.
+    """
+
+    _bytes = 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return WordCache, ()
+
+    def clear(self) -> None:
+        self._bytes = 0
+        super().clear()
+
+    def add(self, word: str, entry: Entry) -> None:
+        size = 260 + 4 * len(word) + 40 * len(entry[1])  # the objects' own sizes, the word in UTF-32, and each id
+        if self._bytes + size > _WORD_CACHE_BYTES:
+            self.clear()
+        if size <= _WORD_CACHE_BYTES:
+            self._bytes += size
+            self[word] = entry
+
+
+class Lookup:
+    """Threads may share one. Callers must not change the entries that it returns."""
+
+    def __init__(
+        self,
+        *,
+        word_id: Callable[[str], int | None],
+        vocab_size: int,
+        fallbacks: Sequence[str],
+        splitters: Sequence[Splitter],
+        hashes: bool,
+        cache: WordCache | None = None,
+    ) -> None:
+        self._word_id, self._vocab_size, self._fallbacks = word_id, vocab_size, tuple(fallbacks)
+        self._splitters, self._hashes = splitters, hashes
+        self._first_ids = list(accumulate((splitter.size for splitter in splitters), initial=vocab_size))
+        self.cache = WordCache() if cache is None else cache
+
+    def __call__(self, words: Iterable[str]) -> dict[str, Entry]:
+        """The input id and the piece ids of each distinct word, in order of first use."""
+        found: dict[str, Any] = {word: self.cache.get(word) for word in dict.fromkeys(words)}
+        new = [word for word, entry in found.items() if entry is None]
+        for word, entry in zip(new, self.entries(new), strict=True):
+            found[word] = entry
+            self.cache.add(word, entry)
+        return found
+
+    def entries(self, words: Sequence[str]) -> list[Entry]:
+        """The same for each of `words`, without the cache."""
+        if self._vocab_size > UNK_ID + 1:
+            entries = [self.listed(word) for word in words]
+        else:
+            entries = [(UNK_ID, []) for _ in words]
+        plain = [word if word.isascii() else plain_spelling(word) for word in words]
+        for splitter, first_id in zip(self._splitters, self._first_ids, strict=False):
+            for (_, bag), rows in zip(entries, splitter.split(plain), strict=True):
+                bag += [first_id + row for row in rows]
+        if self._hashes:
+            for (_, bag), word in zip(entries, words, strict=True):
+                bag.append(-word_hash(plain_spelling(word)))
+        return entries
+
+    def rows(self, words: Sequence[str]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        """Without the cache: each word's id under any spelling, and for each piece table all rows and their counts."""
+        plain = [word if word.isascii() else plain_spelling(word) for word in words]
+        word_ids = [UNK_ID] * len(words)
+        if self._vocab_size > UNK_ID + 1:
+            found = [find_listed(word, self._real_id, self._fallbacks) for word in words]
+            word_ids = [UNK_ID if listed is None else listed[1] for listed in found]
+        pieces = []
+        for splitter in self._splitters:
+            bags = splitter.split(plain)
+            pieces.append((np.fromiter(chain.from_iterable(bags), np.int64), np.fromiter(map(len, bags), np.int64)))
+        return np.array(word_ids, dtype=np.int64), pieces
+
+    def _real_id(self, word: str) -> int | None:
+        found = self._word_id(word)
+        return found if found is not None and UNK_ID < found < self._vocab_size else None
+
+    def listed(self, word: str) -> Entry:
+        """The entry as far as the vocabulary decides it."""
+        listed = find_listed(word, self._real_id, self._fallbacks)
+        if listed is None:
+            return UNK_ID, []
+        spelling, number = listed
+        # `pipeline()` shows the vocabulary's spelling of an input id, and the user's own for [UNK].
+        return (number, []) if spelling == word else (UNK_ID, [number])

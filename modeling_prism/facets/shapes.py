@@ -1,12 +1,13 @@
-"""The facet of word shapes, which needs no file. It shows a tagger the capitals that other facets hide or ignore."""
+"""The facets of word shapes and spellings, which need no file. They show what other facets hide: capitals and signs."""
 
 import numpy as np
 
-from ..core.splitters import ShapeSplitter
 from ..core.tables import PieceTable, Table
+from ..core.words import ShapeSplitter, SpellingSplitter
 from .facet import Facet
 
-WORD_SHAPES = "word-shapes"
+WORD_SHAPES, WORD_SPELLINGS = "word-shapes", "word-spellings"
+_SPELLING_WIDTH = 128
 
 
 def shape_facet() -> Facet:
@@ -18,3 +19,11 @@ def shape_facet() -> Facet:
     table = Table(np.hstack([has_case, has_mark]).astype(np.float32))
     origin = {"source": WORD_SHAPES, "license": "apache-2.0"}
     return Facet(WORD_SHAPES, piece_tables=[PieceTable(splitter, table)], origin=origin)
+
+
+def spelling_facet() -> Facet:
+    """A fixed random vector for each piece, so that words with alike patterns of letters and signs get alike means."""
+    splitter = SpellingSplitter()
+    vectors = np.random.default_rng(0).standard_normal((splitter.size, _SPELLING_WIDTH), dtype=np.float32)
+    origin = {"source": WORD_SPELLINGS, "license": "apache-2.0"}
+    return Facet(WORD_SPELLINGS, piece_tables=[PieceTable(splitter, Table(vectors))], origin=origin)
