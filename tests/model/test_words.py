@@ -18,8 +18,13 @@ from transformers import pipeline
 
 from modeling_prism import InputError, Predictor, PrismTokenizer
 from modeling_prism.core import lookup, patterns, words
-from modeling_prism.core.patterns import FIRST_PATTERNS, TOKEN_PATTERN, build_pattern
-from modeling_prism.core.words import WordFinder, check_pattern_finds_words
+from modeling_prism.core.words import (
+    FIRST_PATTERNS,
+    TOKEN_PATTERN,
+    WordFinder,
+    build_pattern,
+    check_pattern_finds_words,
+)
 
 OURS = [
     *FIRST_PATTERNS,

@@ -6,8 +6,7 @@ import tiny
 from datasets import Dataset
 
 from modeling_prism import Predictor, load_facet, train
-from modeling_prism.core.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, is_spaceless
-from modeling_prism.core.words import WordFinder
+from modeling_prism.core.words import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, is_spaceless
 from modeling_prism.data.splits import Splits
 from modeling_prism.training import defaults
 from modeling_prism.training.defaults import Language

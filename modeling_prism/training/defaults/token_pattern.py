@@ -9,8 +9,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ...core.patterns import CHARACTER_PATTERN, DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, build_pattern, for_documents
-from ...core.words import WordFinder
+from ...core.words import (
+    CHARACTER_PATTERN,
+    DOCUMENT_SPACE_PATTERN,
+    SPACE_PATTERN,
+    WordFinder,
+    build_pattern,
+    for_documents,
+)
 from ...data.examples import listing, warn
 from ...data.splits import Splits
 from ..progress import say
