@@ -13,12 +13,11 @@ from typing import Any
 
 from common import RESULTS, ROOT, WINDOWS, arguments, machine, trained
 
+from modeling_prism.comparison.experiment import SINGLE, Experiment
 from modeling_prism.comparison.geometry import describe_geometry
-from modeling_prism.comparison.inputs import Inputs, Trial
-from modeling_prism.comparison.plan import SINGLE, Plan
-from modeling_prism.comparison.results import Comparison, results_json
+from modeling_prism.comparison.results import Comparison, ModelRow, TaskSummary, results_json, summarise
 from modeling_prism.comparison.run import claim_runs, make_plan, run_missing
-from modeling_prism.comparison.summary import ModelRow, TaskSummary, summarise
+from modeling_prism.comparison.trials import Inputs, Trial
 from modeling_prism.files.workspace import locked
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
@@ -51,7 +50,7 @@ def describe(row: ModelRow) -> dict[str, Any]:
     return scores | {"width": row.cost["width"], "bytes": row.cost["bytes"], "runs": runs}
 
 
-def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[str, Any]:
+def experiment(name: str, plan: Experiment, folder: Path, jobs: int | None) -> dict[str, Any]:
     """`plan` has one task."""
     with locked(folder):
         inputs = claim_runs(plan, folder, overwrite=False)
@@ -74,7 +73,7 @@ def experiment(name: str, plan: Plan, folder: Path, jobs: int | None) -> dict[st
     return results
 
 
-def write_card(plan: Plan, runs: Path, *, bf16: bool) -> None:
+def write_card(plan: Experiment, runs: Path, *, bf16: bool) -> None:
     """A comparison keeps no models, so the card comes from training Table 1's first prism with `prism train`."""
     source = plan.tasks[0].source
     (specs,) = plan.facet_sets.values()

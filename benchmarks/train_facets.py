@@ -64,7 +64,7 @@ def write_tokens(corpus: Path, target: Path) -> None:
 
 
 def write_parses(corpus: Path, target: Path) -> None:
-    from modeling_prism.facet_tools.training.parsing import DependencyParser
+    from modeling_prism.facet_tools.tokens import DependencyParser
 
     with target.open("w", encoding="utf-8") as stream:
         for tree, _ in DependencyParser("en_core_web_sm").parse((words, None) for words in paragraphs(corpus)):
@@ -132,8 +132,7 @@ def run_steps(corpus: Path, work: Path) -> dict[str, dict[str, Any]]:
 
 def scores(folder: Path, intrinsic: Path) -> dict[str, Any]:
     """`held_out` is over each file's second, fourth... pairs. The defaults were chosen on the others."""
-    from modeling_prism.facet_tools.evaluation import evaluate_facet
-    from modeling_prism.facet_tools.questions import read_questions
+    from modeling_prism.facet_tools.evaluation import evaluate_facet, read_questions
     from modeling_prism.facets.loading import load_facet
 
     facet = load_facet(folder)
@@ -157,7 +156,7 @@ def contrast(narrow: Path, wide: Path, pairs_file: Path) -> dict[str, float]:
     """The narrow facet's Spearman less the wide one's on the pairs that both know, with a 95% bootstrap interval."""
     from scipy.stats import spearmanr
 
-    from modeling_prism.facet_tools.questions import read_questions
+    from modeling_prism.facet_tools.evaluation import read_questions
     from modeling_prism.facets.loading import load_facet
 
     facets, pairs = (load_facet(narrow), load_facet(wide)), read_questions(pairs_file)

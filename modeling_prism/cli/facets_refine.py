@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from ..facet_tools.progress import say
-from ..facet_tools.refinements.run import REFINEMENTS, refine
+from ..facet_tools.refine import REFINEMENTS, refine
+from ..facet_tools.settings import say
 from .train import add_output_arguments
 
 _FLAGS: dict[str, dict[str, Any]] = {

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from ..facet_tools.training.settings import DEFAULT_MEMORY_GB, OWN_INPUTS, Settings
+from ..facet_tools.settings import DEFAULT_MEMORY_GB, OWN_INPUTS, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..facet_tools.training.run import train_facets
+    from ..facet_tools.train import train_facets
     from ..facets.loading import load_facet
     from ..files.folders import folder_size
     from ..files.names import CARD_FILE

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, for_caller, printable
+from ..core.errors import InputError, printable
 from ..core.saving import staged_folder
 from ..core.words import valid_unicode
 from ..data.columns import flag
@@ -17,15 +17,24 @@ from ..data.splits import DataSource
 from ..evaluation.pages import write_page
 from ..files.workspace import locked, write_json
 from ..training.progress import say
-from . import store
-from .config_file import read_config
+from .experiment import Experiment, MethodEntry, PlannedFacet, TaskEntry, read_config, recipe_of
 from .geometry import NO_SCIKIT_LEARN, Geometry, describe_geometry
-from .inputs import Inputs, Trial, prepare
-from .plan import MethodEntry, Plan, PlannedFacet, TaskEntry, recipe_of
-from .pool import run_trials
 from .report import report_html
-from .results import Comparison, results_json
-from .summary import summarise
+from .results import Comparison, results_json, summarise
+from .trials import (
+    REPORT_FILE,
+    RESULTS_FILE,
+    RUNS_FOLDER,
+    Inputs,
+    RunRecord,
+    Trial,
+    check_folder,
+    claim,
+    other_finished_runs,
+    prepare,
+    read_record,
+)
+from .workers import run_trials
 
 
 def compare(
@@ -47,7 +56,7 @@ def compare(
     with locked(output_dir) as folder:
         inputs = claim_runs(plan, folder, overwrite=overwrite_output_dir)
         records, failures = run_missing(inputs, jobs)
-        others = store.other_finished_runs(folder, inputs.trials)
+        others = other_finished_runs(folder, inputs.trials)
         if others:
             say(f"{folder} also keeps {count(others, 'run')} that this command does not ask for.")
         summaries = []
@@ -56,19 +65,15 @@ def compare(
         comparison = Comparison(summaries, failures, inputs.facets)
         _write(folder, comparison, {})  # first without the slow figures, which a kill may cut short
         _write(folder, comparison, _figures(comparison, plan.words))
-    say(f"Wrote {folder / store.REPORT_FILE} and {folder / store.RESULTS_FILE}.")
+    say(f"Wrote {folder / REPORT_FILE} and {folder / RESULTS_FILE}.")
     return comparison
 
 
-def claim_runs(plan: Plan, folder: Path, *, overwrite: bool) -> Inputs:
+def claim_runs(plan: Experiment, folder: Path, *, overwrite: bool) -> Inputs:
     """Read the plan's inputs, and give each of its runs a place in `folder`, which the caller has locked."""
-    store.check_folder(folder, overwrite=overwrite)
-    as_first_release = store.begun_by_first_release(folder) and not overwrite
-    if as_first_release:
-        message = f"Release 0.1 began {folder}, so its presets are used. --overwrite-output-dir trains with today's."
-        say(for_caller(message))
-    inputs = prepare(plan, folder / store.RUNS_FOLDER, as_first_release=as_first_release)
-    store.claim(folder, inputs.trials, overwrite=overwrite)
+    check_folder(folder, overwrite=overwrite)
+    inputs = prepare(plan, folder / RUNS_FOLDER)
+    claim(folder, inputs.trials, overwrite=overwrite)
     return inputs
 
 
@@ -89,7 +94,7 @@ def make_plan(
     seeds: Sequence[int] | None = None,
     words: Sequence[str] | None = None,
     **settings: Any,
-) -> Plan:
+) -> Experiment:
     """The plan of a configuration file, if there is one, with the flags over it.
 
     Args:
@@ -117,7 +122,7 @@ def make_plan(
         plan["seeds"] = seeds
     if words:
         plan["words"] = [valid_unicode(word) for word in words]
-    return Plan(**plan)
+    return Experiment(**plan)
 
 
 def _read_plan(config: str | os.PathLike[str], data: dict[str, Any]) -> dict[str, Any]:
@@ -138,16 +143,16 @@ def _read_plan(config: str | os.PathLike[str], data: dict[str, Any]) -> dict[str
     return plan
 
 
-def run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, store.RunRecord], dict[Trial, str]]:
+def run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, RunRecord], dict[Trial, str]]:
     """The records of the runs that have finished, now or earlier, and the errors of the others."""
-    saved = {trial: store.read_record(trial) for trial in inputs.trials}
+    saved = {trial: read_record(trial) for trial in inputs.trials}
     records = {trial: record for trial, record in saved.items() if record is not None}
     due = [trial for trial in inputs.trials if trial not in records]
     say(f"{count(len(inputs.trials), 'run')}: {len(records):,} finished earlier, {len(due):,} to do.")
     failures = {}
     with closing(run_trials(due, inputs.facets, jobs)) as ended:
         for number, (trial, error) in enumerate(ended, 1):
-            record, task = store.read_record(trial), trial.task
+            record, task = read_record(trial), trial.task
             if record is None:
                 failures[trial] = error or "Its files were removed."
                 outcome = f"failed. {printable(failures[trial])}"
@@ -160,5 +165,5 @@ def run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, store.Run
 
 def _write(folder: Path, comparison: Comparison, figures: dict[str, list[Geometry]]) -> None:
     with staged_folder(folder) as staging:
-        write_json(staging / store.RESULTS_FILE, results_json(comparison), indent=2)
-        write_page(staging / store.REPORT_FILE, report_html(comparison, figures))
+        write_json(staging / RESULTS_FILE, results_json(comparison), indent=2)
+        write_page(staging / REPORT_FILE, report_html(comparison, figures))

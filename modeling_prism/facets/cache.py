@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from ..files.hub import local_path
-from .readers.rows import Parsed
+from .rows import Parsed
 
 MIN_CACHED_BYTES = 1 << 20
 _VERSION = 2  # raise it when a reader changes what it gives

@@ -9,12 +9,11 @@ from ..core.errors import InputError
 from ..files.hub import fetch_folder, local_path
 from .clusters import WORD_CLUSTERS, cluster_facet
 from .facet import Facet
-from .readers import MARKER_FILES
-from .readers.dispatch import read_file, read_folder
-from .readers.folder import Folder
-from .readers.options import FacetOptions, check_text
-from .readers.spacy_pipeline import installed_pipeline
+from .folder import Folder
+from .formats import MARKER_FILES, read_file, read_folder
+from .rows import FacetOptions, check_text
 from .shapes import WORD_SHAPES, shape_facet
+from .spacy_vectors import installed_pipeline
 
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
 _LAST_OPTION = re.compile(r"(.*),\s*(\w+)\s*=\s*(.*)", re.DOTALL)

@@ -7,8 +7,7 @@ from ..core.errors import printable
 from ..data.columns import flag
 from ..data.examples import KIND_NAMES, MULTI_LABEL, REGRESSION, TOKEN_CLASSIFICATION, count
 from ..files.text_tables import format_table
-from .data_summary import DataSummary, MultiLabelSplitSummary, RegressionSplitSummary
-from .report import FacetSummary, Inspection, ModelSummary
+from .report import DataSummary, FacetSummary, Inspection, ModelSummary, MultiLabelSplitSummary, RegressionSplitSummary
 
 _MOST_LABELS = 30  # so that a report fits on a screen or two
 _LONGEST_WORD, _LONGEST_VALUE = 40, 100

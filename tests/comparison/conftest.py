@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from modeling_prism.comparison import cost
+from modeling_prism.comparison import workers
 
 
 class Lab:
@@ -41,7 +41,7 @@ class Lab:
             contextlib.redirect_stderr(io.StringIO()) as err,
             pytest.MonkeyPatch.context() as patch,
         ):
-            patch.setattr(cost, "LEAST_SECONDS", 0.001)  # no test looks at a speed
+            patch.setattr(workers, "LEAST_SECONDS", 0.001)  # no test looks at a speed
             status = tiny.prism("compare", "--output-dir", self.out, *words)
         return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
 

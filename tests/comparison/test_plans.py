@@ -5,8 +5,8 @@ import pytest
 import tiny
 
 from modeling_prism import InputError
-from modeling_prism.comparison.inputs import prepare
 from modeling_prism.comparison.run import make_plan
+from modeling_prism.comparison.trials import prepare
 
 ROOT = Path(__file__).parents[2]
 CONFIG = """\

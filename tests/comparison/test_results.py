@@ -13,7 +13,7 @@ from datasets import Dataset
 from html_page import Page
 
 from modeling_prism import Facet, load_facet, train
-from modeling_prism.comparison import cost, geometry, word_choice
+from modeling_prism.comparison import geometry, workers
 
 MODELS = ["words alone", "pieces alone", "average", "concat", "dme", "prism"]
 
@@ -133,11 +133,11 @@ def test_size_is_that_of_the_whole_saved_model_though_only_part_is_collapsed(met
     before = tiny.logits(model, tokenizer)
     whole = model if method == "dme" else model.collapse()
     words = ["ANA", "flew", "otter", "Zzyzx"]
-    measured = cost.measure_cost(model, tokenizer, Dataset.from_dict({"tokens": [words]}))
+    measured = workers.measure_cost(model, tokenizer, Dataset.from_dict({"tokens": [words]}))
     assert measured["bytes"] == sum(tensor.nbytes for tensor in whole.state_dict().values())
     assert tiny.logits(model, tokenizer).equal(before)
     if method != "dme":
-        part, left_out = cost.collapsed_for(words, model, tokenizer)
+        part, left_out = workers.collapsed_for(words, model, tokenizer)
         assert left_out > 0
         torch.testing.assert_close(*(tiny.logits(each, tokenizer, [" ".join(words)]) for each in (part, whole)))
 
@@ -158,7 +158,7 @@ def test_the_k_means_score_tells_separate_facets_from_mixed_ones():
 
 def test_the_default_words_are_telling_ones_of_different_labels():
     uses = {("that", "O"): 90, ("Oslo", "B-LOC"): 9, ("Rome", "B-LOC"): 8, ("Omar", "B-PER"): 3, (",", "I-PER"): 20}
-    assert word_choice.telling_words(Counter(uses)) == ["Oslo", "Omar"]
+    assert geometry.telling_words(Counter(uses)) == ["Oslo", "Omar"]
 
 
 def test_every_pair_of_models_is_in_the_results(finished):
@@ -171,8 +171,8 @@ def test_every_pair_of_models_is_in_the_results(finished):
 
 def test_without_fallbacks_a_word_in_another_case_is_not_clustered():
     uses, facets = Counter({("Oslo", "x"): 2, ("in", "x"): 1}), [Facet.from_vectors("f", ["oslo", "in"], np.eye(2))]
-    assert word_choice.shared_words(uses, facets, 9, fallbacks=True) == ["Oslo", "in"]
-    assert word_choice.shared_words(uses, facets, 9, fallbacks=False) == ["in"]
+    assert geometry.shared_words(uses, facets, 9, fallbacks=True) == ["Oslo", "in"]
+    assert geometry.shared_words(uses, facets, 9, fallbacks=False) == ["in"]
 
 
 def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):

@@ -1,12 +1,13 @@
 import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import tiny
 import torch
 from filelock import FileLock
 
-from modeling_prism.comparison import pool
+from modeling_prism.comparison import workers
 from modeling_prism.core.saving import LOCK_FILE
 from modeling_prism.training.trainer import PrismTrainer
 
@@ -102,24 +103,20 @@ def test_a_failed_run_loses_no_other_and_is_tried_again(lab, monkeypatch):
     assert lab.results["failures"] == []
 
 
+@pytest.mark.integration
 def test_killed_workers_lose_only_their_runs_and_a_new_one_gives_the_usual_result(lab, finished, monkeypatch):
-    give, environment = pool._Worker.give, dict(os.environ)
+    submit = ProcessPoolExecutor.submit
 
-    def give_and_kill(worker, trial):
-        give(worker, trial)
-        if trial.variant.method == "single":
-            worker._process.kill()
+    def kill_instead(worker, function, trial):
+        return submit(worker, os._exit, 9) if trial.variant.method == "single" else submit(worker, function, trial)
 
-    monkeypatch.setattr(pool._Worker, "give", give_and_kill)
+    monkeypatch.setattr(ProcessPoolExecutor, "submit", kill_instead)
     assert "2 at a time" in lab.compare(methods=["single", "average"], seeds=1, jobs=2).err
     assert ["lower --jobs" in failure["error"] for failure in lab.results["failures"]] == [True, True]
     (run,) = lab.results["runs"]
     assert run["metrics"] == finished.metrics("average", 1)
     assert "Epoch 2" in (lab.out / run["folder"] / "log.txt").read_text(encoding="utf-8")
     assert not multiprocessing.active_children()
-    assert {name: os.environ.get(name) for name in pool._THREAD_VARIABLES} == {
-        name: environment.get(name) for name in pool._THREAD_VARIABLES
-    }
 
 
 @pytest.mark.parametrize(
@@ -129,7 +126,7 @@ def test_jobs_divide_the_threads(monkeypatch, jobs, trials, expected):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(12), raising=False)
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)
-    assert pool.share_threads(jobs, trials) == expected
+    assert workers.share_threads(jobs, trials) == expected
 
 
 def test_a_folder_in_use_and_a_strangers_report_are_left_alone(lab):

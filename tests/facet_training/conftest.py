@@ -3,10 +3,9 @@ import random
 import pytest
 import torch
 
-from modeling_prism.facet_tools.training.corpus import find_source
-from modeling_prism.facet_tools.training.job import Job
-from modeling_prism.facet_tools.training.settings import Settings
-from modeling_prism.facet_tools.training.tokens import Tokens, store_tokens
+from modeling_prism.facet_tools.corpus import find_source
+from modeling_prism.facet_tools.settings import Job, Settings
+from modeling_prism.facet_tools.tokens import Tokens, store_tokens
 
 
 @pytest.fixture(scope="session")

@@ -16,8 +16,7 @@ from pyarrow import parquet
 
 from modeling_prism.core.errors import InputError
 from modeling_prism.core.words import plain_spelling, word_splitter
-from modeling_prism.facet_tools.training.corpus import find_source
-from modeling_prism.facet_tools.training.passages import read_text
+from modeling_prism.facet_tools.corpus import find_source, read_text
 from modeling_prism.facets.facet import Facet
 
 DOCUMENTS = ['Otters swim, "fast".\nThey don\'t fly.', "NA", "Café in the U.S. costs 3.50"]

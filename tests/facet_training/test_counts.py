@@ -6,8 +6,8 @@ import pytest
 from scipy.sparse import vstack
 
 from modeling_prism.core.errors import InputError
-from modeling_prism.facet_tools.training import counts as counting
-from modeling_prism.facet_tools.training.contexts import PAPER_WINDOWS, find_context
+from modeling_prism.facet_tools import counts as counting
+from modeling_prism.facet_tools.contexts import PAPER_WINDOWS, find_context
 
 AMPLE, TINY = 10**8, 60_000
 # The weight of a word k places after the target, written apart from the product's own definitions.

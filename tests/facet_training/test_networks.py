@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facet_tools.training import cove
-from modeling_prism.facet_tools.training.char_lm import CharacterCnn, LanguageModel
-from modeling_prism.facet_tools.training.minibatches import seeded
-from modeling_prism.facet_tools.training.run import train_facets
-from modeling_prism.facet_tools.training.settings import Settings
-from modeling_prism.facet_tools.training.translations import read_translations
+from modeling_prism.facet_tools import language_models
+from modeling_prism.facet_tools.corpus import read_translations
+from modeling_prism.facet_tools.language_models import CharacterCnn, LanguageModel
+from modeling_prism.facet_tools.minibatches import seeded
+from modeling_prism.facet_tools.settings import Settings
+from modeling_prism.facet_tools.train import train_facets
 
 
 def states(facet, sentences):
@@ -79,10 +79,10 @@ def test_a_probe_tells_senses_from_cove_and_not_from_its_static_vectors(tmp_path
     examples = [example() for _ in range(100)]
     (tmp_path / "en.txt").write_text("\n".join(" ".join(words) for words, _, _ in examples))
     (tmp_path / "de.txt").write_text("\n".join(translation for _, translation, _ in examples))
-    monkeypatch.setattr(cove, "minimize", Mock(wraps=cove.minimize))
+    monkeypatch.setattr(language_models, "minimize", Mock(wraps=language_models.minimize))
     options = {"objective": "cove", "translations": tmp_path / "de.txt", "dim": 8, "epochs": 2}
     facet = load_facet(train_facets(tmp_path / "en.txt", tmp_path / "out", **options)["translation"])
-    translator, _, batches, _ = cove.minimize.call_args.args
+    translator, _, batches, _ = language_models.minimize.call_args.args
     assert translator(next(batches())) < 0.25  # without the source, the mean of log 2 and 0, or 0.35
     sentences, _, senses = zip(*(example() for _ in range(300)), strict=True)
 

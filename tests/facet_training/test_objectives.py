@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from modeling_prism.facet_tools.training import checkpoints, descent, losses
-from modeling_prism.facet_tools.training import counts as counting
-from modeling_prism.facet_tools.training.svd import fit_svd
+from modeling_prism.facet_tools import counts as counting
+from modeling_prism.facet_tools import descent, settings
+from modeling_prism.facet_tools.svd import fit_svd
 
 
 def on_disk(matrix, folder):
@@ -99,7 +99,7 @@ def test_descent_gives_the_same_vectors_when_killed_and_spilled(job, tmp_path, m
     monkeypatch.setattr(descent, "_SMALLEST_GROUP", 8)
     monkeypatch.setattr(descent, "SAMPLED", 4)
     counts, job = on_disk(sparse_counts(20, 17), tmp_path), replace(job, epochs=3)
-    loss = losses.hilbert_mle(counts)
+    loss = descent.hilbert_mle(counts)
     expected = descent.descend(counts, loss, job)[0]
     steps, gradients = [], descent.gradients
 
@@ -110,7 +110,7 @@ def test_descent_gives_the_same_vectors_when_killed_and_spilled(job, tmp_path, m
         return gradients(*given)
 
     monkeypatch.setattr(descent, "gradients", mortal)
-    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         descent.descend(counts, loss, job)
     np.testing.assert_array_equal(descent.descend(counts, loss, replace(job, room=100))[0], expected)

@@ -4,9 +4,9 @@ import tiny
 from sklearn.preprocessing import normalize
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facet_tools.hierarchies import read_hierarchy
-from modeling_prism.facet_tools.training.poincare import closure, tangents
-from modeling_prism.facet_tools.training.run import train_facets
+from modeling_prism.facet_tools.gensim_models import closure, tangents
+from modeling_prism.facet_tools.train import train_facets
+from modeling_prism.facet_tools.word_lists import read_hierarchy
 
 EDGES = "".join(f"{kind} root\n" + "".join(f"{kind}{n} {kind}\n" for n in range(6)) for kind in "abcd")
 

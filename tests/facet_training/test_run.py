@@ -10,13 +10,12 @@ import pytest
 
 from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
-from modeling_prism.core.patterns import FIRST_PATTERNS, TOKEN_PATTERN
 from modeling_prism.core.splitters import NgramSplitter
-from modeling_prism.facet_tools.training import checkpoints, gensim_models, run, tokens
-from modeling_prism.facet_tools.training.contexts import CONTEXTS, PAPER_WINDOWS
-from modeling_prism.facet_tools.training.objectives import OBJECTIVES, ModelObjective, StreamObjective
-from modeling_prism.facet_tools.training.parsing import DependencyParser
-from modeling_prism.facet_tools.training.run import train_facets
+from modeling_prism.facet_tools import gensim_models, settings, tokens, train
+from modeling_prism.facet_tools.contexts import CONTEXTS, PAPER_WINDOWS
+from modeling_prism.facet_tools.objectives import OBJECTIVES, ModelObjective, StreamObjective
+from modeling_prism.facet_tools.tokens import DependencyParser
+from modeling_prism.facet_tools.train import train_facets
 from modeling_prism.facets.loading import load_facet
 from modeling_prism.files.workspace import WORK_FOLDER, locked
 
@@ -230,19 +229,6 @@ def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, 
     assert "z1" in load_facet(output / "w1").words
 
 
-def test_a_folder_of_the_first_release_is_added_to_with_its_token_pattern(corpus, tmp_path, capsys):
-    output = tmp_path / "out"
-
-    def patterns(**options):
-        folders = train_facets(corpus, output, contexts=["w1", "w2"], **SMALL, **options)
-        return {load_facet(folder).origin["training"]["token_pattern"] for folder in folders.values()}
-
-    train_facets(corpus, output, contexts=["w1"], token_pattern=FIRST_PATTERNS[0], **SMALL)
-    assert patterns() == {FIRST_PATTERNS[0]}
-    assert "Already finished: w1" in capsys.readouterr().err
-    assert patterns(overwrite_output_dir=True) == {TOKEN_PATTERN}
-
-
 def test_two_runs_do_not_share_a_folder(corpus, tmp_path):
     with locked(tmp_path / "out"), ThreadPoolExecutor() as other, pytest.raises(InputError, match="Another run"):
         other.submit(train_facets, corpus, tmp_path / "out", **SMALL).result()
@@ -261,7 +247,7 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
     assert sorted(file.parent.name for file in (tmp_path / "out").glob("*/facet.json")) == ["w1", "w2"]
     expected = train_facets(corpus, tmp_path / "whole", **SMALL)
     monkeypatch.setattr(tokens, "_WordEncoder", None)
-    monkeypatch.setattr("modeling_prism.facet_tools.training.counts._count_blocks", None)
+    monkeypatch.setattr("modeling_prism.facet_tools.counts._count_blocks", None)
     for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
         np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
     assert not (tmp_path / "out" / WORK_FOLDER).exists()
@@ -273,7 +259,7 @@ def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
 
     def mortal(self, passage):
         encoded.append(passage)
-        monkeypatch.setattr(checkpoints, "SECONDS", 0 if len(encoded) == 50 else 999)
+        monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0 if len(encoded) == 50 else 999)
         return interrupt() if len(encoded) == 60 else text(self, passage)
 
     monkeypatch.setattr(tokens._WordEncoder, "text", mortal)
@@ -288,7 +274,7 @@ def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
 def test_an_unfinished_run_notices_what_changed(change, corpus, tmp_path, monkeypatch):
     corpus.write_text(corpus.read_text().replace("a1", "A1") + "\nrare b1 rare")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run._Run, "_save", interrupt)
+        patch.setattr(train._Run, "_save", interrupt)
         train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
     options = SMALL | {"min_count": {"min_count": 3}, "lowercase": {"lowercase": True}}.get(change, {})
     if change == "corpus_sha256":

@@ -11,11 +11,10 @@ from safetensors.numpy import load_file
 from scipy.stats import norm
 
 from modeling_prism import load_facet
-from modeling_prism.facet_tools.training import checkpoints, exponential_family, gaussians
-from modeling_prism.facet_tools.training.context_selection import ContextSelection, Data
-from modeling_prism.facet_tools.training.exponential_family import BERNOULLI, POISSON, ZEROS
-from modeling_prism.facet_tools.training.minibatches import Noise, WindowBatches, Windows, minimize, seeded
-from modeling_prism.facet_tools.training.run import train_facets
+from modeling_prism.facet_tools import settings, window_models
+from modeling_prism.facet_tools.minibatches import Noise, WindowBatches, Windows, minimize, seeded
+from modeling_prism.facet_tools.train import train_facets
+from modeling_prism.facet_tools.window_models import BERNOULLI, POISSON, ZEROS, ContextSelection, Data
 
 
 def test_windows_are_each_words_neighbours_in_its_line(tmp_path, stored):
@@ -41,7 +40,7 @@ def test_the_known_optimum_with_contexts_of_one_word(family):
             return torch.arange(size) % 4
 
     with seeded(0):
-        model = exponential_family.ExponentialFamilyEmbedding(7, 3, family, EvenNoise())
+        model = window_models.ExponentialFamilyEmbedding(7, 3, family, EvenNoise())
     model.rho.sparse = model.alpha.sparse = False
     optimizer = torch.optim.LBFGS(model.parameters(), max_iter=100, line_search_fn="strong_wolfe")
 
@@ -59,7 +58,7 @@ def test_the_known_optimum_with_contexts_of_one_word(family):
 
 def test_a_repeated_word_is_a_count_and_not_its_own_context():
     batch = Windows(torch.tensor([1]), torch.tensor([[1, 2, 1, 1]]), torch.tensor([[True, True, True, False]]))
-    counts, in_context = exponential_family.as_counts(batch)
+    counts, in_context = window_models.as_counts(batch)
     assert (counts.tolist(), in_context.tolist()) == ([3], [[False, True, False, False]])
 
 
@@ -112,32 +111,32 @@ def test_energies_equal_numerical_integration(components):
     with seeded(0):
         shape = (1, 3, components)
         means, variances, scores = torch.randn(*shape, 2), 0.2 + torch.rand(shape), torch.randn(shape)
-    words = gaussians.Mixtures(means, means.square().sum(dim=3), variances, scores.log_softmax(dim=2))
+    words = window_models.Mixtures(means, means.square().sum(dim=3), variances, scores.log_softmax(dim=2))
     grid, step = np.linspace(-8, 8, 161, retstep=True)
     means, deviations = words.means[0].numpy()[..., None], words.variances[0].sqrt().numpy()[..., None, None]
     along = norm.pdf(grid, means, deviations)  # (words, components, axes, points)
     densities = np.einsum("wc,wcx,wcy->wxy", words.log_weights[0].exp().numpy(), along[:, :, 0], along[:, :, 1])
     integrals = np.einsum("wxy,vxy->wv", densities, densities) * step**2
-    assert_allclose(gaussians.energies(words, words)[0], np.log(integrals), atol=1e-4)
+    assert_allclose(window_models.energies(words, words)[0], np.log(integrals), atol=1e-4)
 
 
 def test_a_general_word_is_wider_and_the_densities_are_saved_beside_the_facet(corpus, tmp_path):
     folder = train_facets(corpus, tmp_path / "out", objective="gaussian", dim=8, epochs=2)["w5"]
-    facet, saved = load_facet(folder), load_file(folder / gaussians.FILE)
+    facet, saved = load_facet(folder), load_file(folder / window_models.GAUSSIANS_FILE)
     assert_array_equal(saved["means"][:, 0], facet.embed(facet.words))
     assert set(facet.words[:2]) == {"the", "of"}  # which occur in all four topics
     assert saved["variances"][:2].min() > np.median(saved["variances"][2:])
     train_facets(corpus, tmp_path / "out", contexts=["w5"], dim=4, overwrite_output_dir=True)
-    assert not (folder / gaussians.FILE).exists()
+    assert not (folder / window_models.GAUSSIANS_FILE).exists()
 
 
 def test_training_goes_on_from_its_checkpoint_to_the_same_vectors(tmp_path, stored, job, monkeypatch):
     (tmp_path / "c.txt").write_text("a b c a c b")
     tokens, job = stored(tmp_path / "c.txt"), replace(job, epochs=2)
-    expected = exponential_family.fit_exponential_family(POISSON, tokens, 2, job)
-    monkeypatch.setattr(checkpoints, "SECONDS", 0)
-    first = exponential_family.fit_exponential_family(POISSON, tokens, 2, replace(job, epochs=1))
-    assert_array_equal(exponential_family.fit_exponential_family(POISSON, tokens, 2, job), expected)
+    expected = window_models.fit_exponential_family(POISSON, tokens, 2, job)
+    monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0)
+    first = window_models.fit_exponential_family(POISSON, tokens, 2, replace(job, epochs=1))
+    assert_array_equal(window_models.fit_exponential_family(POISSON, tokens, 2, job), expected)
     assert not np.allclose(first, expected)
     # Both epochs are in the checkpoint now, so even another seed has nothing left to do.
-    assert_array_equal(exponential_family.fit_exponential_family(POISSON, tokens, 2, replace(job, seed=1)), expected)
+    assert_array_equal(window_models.fit_exponential_family(POISSON, tokens, 2, replace(job, seed=1)), expected)

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.facets.knowing import knows
+from modeling_prism.facets.coverage import knows
 
 PROBES = ["otters", "The", "otter", "the zzz"]
 

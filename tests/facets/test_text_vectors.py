@@ -6,7 +6,7 @@ import pytest
 from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facets.readers.options import MAX_WIDTH, MAX_WORD_BYTES
+from modeling_prism.facets.rows import MAX_WIDTH, MAX_WORD_BYTES
 from modeling_prism.files.lines import MAX_LINE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from spacy.symbols import IDS
 from spacy.vectors import Vectors
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facets.readers.spacy_keys import SYMBOLS, hash_words
+from modeling_prism.facets.spacy_vectors import SYMBOLS, hash_words
 
 ROWS = {"the": 4, "number": 0, "otter": 2, "Otter": 2, "root": 1, "a" * 40: 3, "水": 0}
 
@@ -152,6 +153,11 @@ def test_what_gloves_trainer_writes(tmp_path):
         assert_reads(load_facet(source), WORDS, summed)
         assert load_facet(source).name == "run"
     assert_reads(load_facet(path, limit=2), WORDS[:2], summed[:2])
+    for root, inside, name in [(tmp_path, "run", "run"), (path.parent, ".", "glove")]:
+        archive = shutil.make_archive(tmp_path / "glove", "zip", root, inside)
+        for options in [{}, {"member": "vectors.bin"}]:
+            assert_reads(load_facet(archive, **options), WORDS, summed)
+        assert load_facet(archive).name == name
     path.write_bytes(rows.tobytes()[:-8])
     with pytest.raises(InputError, match="not two rows of doubles for each of the 5 words"):
         load_facet(path)

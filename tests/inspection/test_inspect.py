@@ -12,9 +12,8 @@ from modeling_prism import Facet
 from modeling_prism.cli import main
 from modeling_prism.core.splitters import TokenizerSplitter
 from modeling_prism.core.tables import PieceTable, Table
-from modeling_prism.inspection.coverage import measure_coverage
-from modeling_prism.inspection.neighbours import nearest_words
-from modeling_prism.inspection.sources import is_data_file, name_splits
+from modeling_prism.facets.coverage import measure_coverage, nearest_words
+from modeling_prism.inspection.report import is_data_file, name_splits
 
 VECTORS = "oslo 1.0 0.0\nrome 0.8 0.6\nin 0.0 1.0\nrain -1.0 0.1\n"
 

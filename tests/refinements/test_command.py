@@ -3,7 +3,7 @@ import tiny
 from numpy.testing import assert_allclose
 
 from modeling_prism import load_facet
-from modeling_prism.facet_tools.refinements.run import REFINEMENTS
+from modeling_prism.facet_tools.refine import REFINEMENTS
 
 
 @pytest.fixture

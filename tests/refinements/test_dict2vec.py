@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from modeling_prism import load_facet
-from modeling_prism.facet_tools.training import counts as counting
-from modeling_prism.facet_tools.training import descent, dict2vec, losses
-from modeling_prism.facet_tools.training.settings import Settings
+from modeling_prism.facet_tools import counts as counting
+from modeling_prism.facet_tools import descent
+from modeling_prism.facet_tools.settings import Settings
 
 SETTINGS = Settings(objective="dict2vec", definitions="words.txt")
 
@@ -18,33 +18,33 @@ SETTINGS = Settings(objective="dict2vec", definitions="words.txt")
 def test_pairs_are_strong_both_ways_and_weak_one_way():
     definitions = [("car", "a road vehicle."), ("Vehicle", "a Car, or a bus"), ("road", "road"), ("rare", "car")]
     words = ["car", "vehicle", "road", "bus", ".", ","]
-    pairs = dict2vec.dictionary_pairs(definitions, words, replace(SETTINGS, lowercase=True)).toarray()
+    pairs = descent.dictionary_pairs(definitions, words, replace(SETTINGS, lowercase=True)).toarray()
     expected = np.zeros((6, 6))
     expected[[0, 1], [1, 0]] = 0.8
     expected[[0, 2, 1, 3], [2, 0, 3, 1]] = 0.45
-    assert_allclose(pairs, dict2vec.DRAWN * expected)
+    assert_allclose(pairs, descent.DRAWN * expected)
 
 
 def test_function_words_make_no_pairs_and_a_word_shares_its_weight():
     words = ["the", "odd", *(f"w{number}" for number in range(120))]
     definitions = [(word, "the odd" if word in ("w1", "w2") else "the") for word in words[2:]]
-    pairs = dict2vec.dictionary_pairs(definitions, words, SETTINGS)
+    pairs = descent.dictionary_pairs(definitions, words, SETTINGS)
     assert pairs.nnz == 4
-    assert_allclose(pairs[[1, 1, 3], [3, 4, 1]], dict2vec.DRAWN * np.array([0.225, 0.225, 0.45]))
+    assert_allclose(pairs[[1, 1, 3], [3, 4, 1]], descent.DRAWN * np.array([0.225, 0.225, 0.45]))
 
 
 def test_the_gradients_are_those_of_the_loss_written_out(tmp_path):
     matrix = np.float32([[0, 9, 0, 4], [9, 2, 5, 0], [0, 5, 0, 7], [4, 0, 7, 1]])
     pairs = np.array([[0, 0.8, 0.45, 0], [0.8, 0, 0, 0], [0.3, 0, 0, 0], [0, 0, 0, 0]])  # seen together, and never
     counts = counting.store_counts(csr_array(matrix), tmp_path)
-    cells, loss = dict2vec.dict2vec(counts, csr_array(pairs))
+    cells, loss = descent.dict2vec(counts, csr_array(pairs))
     [(_, tile)] = cells.panels(100)
     tile.data = loss.coefficients(tile.data, *tile.tocoo().coords).astype(np.float32)
     words, contexts = (torch.from_numpy(tiny.vectors(4, 3, seed)) for seed in (0, 1))
     weights = (torch.from_numpy(each).float() for each in (loss.row_weights, loss.column_weights))
     found = descent.gradients(loss, *descent.with_transpose(tile), words, contexts, *weights, np.random.default_rng(0))
 
-    kept = np.sqrt(losses.SUBSAMPLE * matrix.sum() / matrix.sum(axis=1))
+    kept = np.sqrt(descent.SUBSAMPLE * matrix.sum() / matrix.sum(axis=1))
     seen = matrix * np.outer(kept, kept)
     totals = seen.sum(axis=1)
     positives = torch.tensor(seen + totals[:, None] * pairs)

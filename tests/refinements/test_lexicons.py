@@ -8,11 +8,9 @@ from scipy.optimize import minimize
 
 from modeling_prism import Facet, InputError, load_facet
 from modeling_prism.core.tables import Table, WordTable
-from modeling_prism.facet_tools.evaluation import evaluate_facet
-from modeling_prism.facet_tools.questions import read_questions
-from modeling_prism.facet_tools.refinements.debias import bias_subspace, debias
-from modeling_prism.facet_tools.refinements.retrofit import retrofit
-from modeling_prism.facet_tools.refinements.run import refine
+from modeling_prism.facet_tools.editing import bias_subspace, debias, retrofit
+from modeling_prism.facet_tools.evaluation import evaluate_facet, read_questions
+from modeling_prism.facet_tools.refine import refine
 
 PAIRS = [["she", "he"], ["woman", "man"]]
 

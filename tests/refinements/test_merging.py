@@ -8,8 +8,8 @@ from sklearn.cross_decomposition import CCA
 from sklearn.decomposition import PCA
 
 from modeling_prism import InputError, load_facet
-from modeling_prism.facet_tools.refinements import cca
-from modeling_prism.facet_tools.refinements.run import refine
+from modeling_prism.facet_tools import editing
+from modeling_prism.facet_tools.refine import refine
 
 WORDS = [f"w{letter}{other}" for letter in "abcdefgh" for other in "abcdefgh"]
 STRANGERS = ["only", "Only", "WAB", "Zzyzx", "東京", ""]
@@ -30,7 +30,7 @@ def test_svd_is_pca_of_the_scaled_facets_on_every_string(second, tmp_path):
 
 
 def test_cca_gives_the_sums_of_canonical_variates(monkeypatch):
-    monkeypatch.setattr(cca, "RIDGE", 0)
+    monkeypatch.setattr(editing, "RIDGE", 0)
     facets = [tiny.word_facet("a", WORDS, 6), tiny.word_facet("b", WORDS, 4, seed=1)]
     variates = CCA(3, tol=1e-12, max_iter=5000).fit_transform(*(facet.embed(WORDS).astype(float) for facet in facets))
     expected = sum(each / each.std(axis=0) for each in variates) / np.sqrt(2)

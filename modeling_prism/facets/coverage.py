@@ -1,0 +1,144 @@
+"""Which words a facet has vectors for, and which words are near each other in it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..core.splitters import ShapeSplitter, Splitter, TokenizerSplitter
+from ..core.tables import FacetLike, chunks
+from ..core.words import find_listed
+from .facet import Facet, words_among_pieces
+
+# Whether a facet knows a word, or gives it only the vector that every unknown word gets.
+
+
+# Finding a tokenizer's unknown piece means writing out its whole vocabulary.
+_UNKNOWN_ROWS: WeakKeyDictionary[Splitter, int | None] = WeakKeyDictionary()
+
+
+def knows(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+    """For each word, whether the facet has a row for it, under a fallback spelling if need be, or can spell it."""
+    known = has_row(facet, words)
+    others = np.flatnonzero(~known)
+    known[others] = has_pieces(facet, [words[place] for place in others.tolist()])
+    return known
+
+
+def has_row(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+    """For each word, whether the word table lists it or one of its fallback spellings."""
+    if facet.word_table is None:
+        return np.zeros(len(words), dtype=bool)
+    return facet.word_table.find(words) >= 0
+
+
+def has_pieces(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+    """For each word, whether it has a piece other than the unknown one, such as BERT's [UNK]."""
+    found = np.zeros(len(words), dtype=bool)
+    for pieces in facet.piece_tables if words else ():
+        if isinstance(pieces.splitter, ShapeSplitter) and not has_only_shapes(facet):
+            continue  # every word has a shape, which does not make it known to a model's other tables
+        unknown = _unknown_row(pieces.splitter)
+        found |= [any(row != unknown for row in rows) for rows in pieces.splitter.split(words)]
+    return found
+
+
+def has_only_shapes(facet: FacetLike) -> bool:
+    """Such a facet lists no words, and tells only a few dozen kinds of them apart."""
+    return facet.word_table is None and all(isinstance(pieces.splitter, ShapeSplitter) for pieces in facet.piece_tables)
+
+
+def unknown_piece(model: dict[str, Any]) -> int | None:
+    """The row of the unknown piece, given the `model` of a tokenizer.json."""
+    if isinstance(model["vocab"], dict):
+        return model["vocab"].get(model.get("unk_token"))
+    return model.get("unk_id")  # Unigram lists its pieces with their scores
+
+
+def _unknown_row(splitter: Splitter) -> int | None:
+    if not isinstance(splitter, TokenizerSplitter):
+        return None
+    if splitter not in _UNKNOWN_ROWS:
+        _UNKNOWN_ROWS[splitter] = unknown_piece(splitter.to_dict()["tokenizer"]["model"])
+    return _UNKNOWN_ROWS[splitter]
+
+
+# How much of a text a facet has vectors for.
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Shares of all tokens, which add up to 1, by where a token's vector comes from.
+
+    Args:
+        listed: a row of its own.
+        fallback: the row of another spelling.
+        pieces: its pieces.
+        missing: nowhere, so that it gets the vector of every unknown word.
+        commonest_missing: such words, with their counts.
+    """
+
+    listed: float
+    fallback: float
+    pieces: float
+    missing: float
+    commonest_missing: dict[str, int]
+
+
+def word_sources(facet: Facet, words: Sequence[str]) -> np.ndarray:
+    """For each word, the first of "listed", "fallback", "pieces" and "missing" that holds."""
+    sources = np.full(len(words), "missing", dtype=object)
+    sources[has_pieces(facet, words)] = "pieces"
+    sources[has_row(facet, words)] = "fallback"
+    listed = set(words).intersection(facet.words)
+    sources[[word in listed for word in words]] = "listed"
+    return sources
+
+
+def measure_coverage(facet: Facet, counts: Mapping[str, int], most_missing: int = 10) -> Coverage:
+    """`counts` says how often each word occurs."""
+    tokens: Counter[str] = Counter()
+    missing: Counter[str] = Counter()
+    for (word, count), source in zip(counts.items(), word_sources(facet, list(counts)), strict=True):
+        tokens[source] += count
+        if source == "missing":
+            missing[word] = count
+    shares = {name: tokens[name] / max(1, tokens.total()) for name in ("listed", "fallback", "pieces", "missing")}
+    return Coverage(**shares, commonest_missing=dict(missing.most_common(most_missing)))
+
+
+# A word's nearest neighbours in a facet.
+
+
+MOST_SPELLED_WORDS = 100_000
+
+
+def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
+    """The closest other words with their cosines, or none if the facet has no vector for this one.
+
+    Cutting words into pieces is slow, so a facet with pieces is searched among its first 100,000 words, and as many
+    whole words among its pieces.
+    """
+    (source,) = word_sources(facet, [word])
+    (query,) = facet.embed([word])
+    if source == "missing" or not query.any():
+        return {}
+    table = facet.word_table
+    if table is not None and not facet.piece_tables:  # the spelling that lent its vector is not a neighbour
+        listed = find_listed(word, table.index.get, table.fallbacks)
+        if listed is not None:
+            word = listed[0]
+    words = facet.words
+    if facet.piece_tables:
+        words = list(dict.fromkeys(words[:MOST_SPELLED_WORDS] + words_among_pieces(facet)[:MOST_SPELLED_WORDS]))
+    cosines = np.empty(len(words), dtype=np.float32)
+    for part in chunks(len(words)):
+        vectors = facet.embed(words[part])
+        lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(query)
+        cosines[part] = np.divide(vectors @ query, lengths, out=np.full_like(lengths, -1), where=lengths > 0)
+    closest = np.argsort(-cosines, kind="stable")[: count + 1]  # one more, in case the word itself is among them
+    others = [row for row in closest if words[row] != word]
+    return {words[row]: float(cosines[row].clip(-1, 1)) for row in others[:count]}
