@@ -47,8 +47,8 @@ CODE = """
 import datasets, json, pathlib
 datasets.config.USE_PARQUET_EXPORT = False  # which would ask a second host
 from modeling_prism.core.errors import InputError
-from modeling_prism.facet_tools.training.corpus import find_source
-from modeling_prism.facet_tools.training.settings import Settings
+from modeling_prism.facet_tools.corpus import find_source
+from modeling_prism.facet_tools.settings import Settings
 for spec in "me/words", "me/words,split=test", "me/words,split=dev", "me/absent", "me/words,part=1":
     try:
         source = find_source(spec, pathlib.Path("out"))

@@ -43,7 +43,7 @@ def test_descent_reaches_the_known_optimum(name, job, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "_SMALLEST_GROUP", 2)  # four tiles
     matrix = np.random.default_rng(0).integers(15, 200, (5, 7))
     counts = on_disk(matrix, tmp_path)
-    loss = getattr(losses, name)(counts)
+    loss = getattr(descent, name)(counts)
     words, contexts = descent.descend(counts, replace(loss, decay=0), replace(job, epochs=50))
     np.testing.assert_allclose(words @ contexts.T, OPTIMA[name](matrix), atol=0.02)
 
@@ -66,7 +66,7 @@ def written_out(name, n, s):
 def test_gradients_are_those_of_the_dense_loss(name, sampled, draws, error, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "SAMPLED", sampled)
     matrix, random = sparse_counts(14, 12), np.random.default_rng(1)
-    loss = getattr(losses, name)(on_disk(matrix, tmp_path))
+    loss = getattr(descent, name)(on_disk(matrix, tmp_path))
     tile = csr_array(matrix.astype(np.float32))
     tile.data = loss.coefficients(tile.data, *tile.tocoo().coords).astype(np.float32)
     sides = [torch.tensor(random.normal(0, 0.5, (size, 3)), requires_grad=True) for size in matrix.shape]

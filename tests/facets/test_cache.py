@@ -17,7 +17,7 @@ VECTORS = np.random.default_rng(0).normal(size=(3000, 100)).astype(np.float32)
 PAUSING_LOADER = """
 import sys
 from modeling_prism import load_facet
-from modeling_prism.facets.readers.rows import VectorRows
+from modeling_prism.facets.rows import VectorRows
 
 def add_and_pause(*arguments, add=VectorRows.add):
     VectorRows.add = add
