@@ -16,10 +16,10 @@ from datasets import Dataset
 from ..core.configuration_prism import SETTINGS, PrismConfig
 from ..core.errors import InputError, printable
 from ..core.methods import METHODS
-from ..core.splitters import splitter_to_dict
 from ..core.tables import WordTable, chunks
 from ..core.task_kind import TaskKind
 from ..core.task_kinds import kind_for
+from ..core.words import splitter_to_dict
 from ..data.splits import Splits
 from ..evaluation.measures import Measure, measure_of
 from ..evaluation.scoring import labels_in

@@ -24,11 +24,10 @@ from torch import Tensor
 
 from ..core.collapse import word_kinds
 from ..core.errors import InputError, naming_flags
-from ..core.patterns import TOKEN_PATTERN
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer, lookup_of
-from ..core.words import WordFinder
+from ..core.words import TOKEN_PATTERN, WordFinder
 from ..evaluation.metrics import score
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
 from ..evaluation.tfidf import TfidfModel, fit_tfidf

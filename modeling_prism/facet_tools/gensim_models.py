@@ -8,9 +8,8 @@ import numpy as np
 from tqdm import trange
 
 from ..core.errors import InputError, import_extra
-from ..core.splitters import NgramSplitter
 from ..core.tables import PieceTable, Table
-from ..core.words import DEFAULT_FALLBACKS, find_row
+from ..core.words import DEFAULT_FALLBACKS, NgramSplitter, find_row
 from ..facets.facet import Facet
 from .minibatches import batch_size
 from .settings import Job, Settings, say

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError, for_caller, printable
-from ..core.patterns import TOKEN_PATTERN
-from ..core.words import WordFinder
+from ..core.words import TOKEN_PATTERN, WordFinder
 from ..files.text import check_encoding
 
 if TYPE_CHECKING:

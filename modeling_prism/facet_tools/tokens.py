@@ -13,9 +13,8 @@ import numpy as np
 from tqdm import tqdm
 
 from ..core.errors import InputError, import_extra
-from ..core.patterns import TOKEN_PATTERN
 from ..core.tables import chunks
-from ..core.words import WordFinder, check_pattern_finds_words, plain_spelling
+from ..core.words import TOKEN_PATTERN, WordFinder, check_pattern_finds_words, plain_spelling
 from ..files.workspace import flush, write_json
 from .corpus import End, Passage, Tree
 from .settings import CheckpointTimer, Settings

@@ -15,8 +15,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from ..core.errors import InputError
-from ..core.splitters import NgramSplitter
 from ..core.tables import PieceTable, Table, WordTable, chunks, lengths
+from ..core.words import NgramSplitter
 from ..facets.coverage import knows
 from ..facets.facet import Facet
 from .corpus import find_source

@@ -8,9 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.splitters import ShapeSplitter, Splitter, TokenizerSplitter
 from ..core.tables import FacetLike, chunks
-from ..core.words import find_listed
+from ..core.words import ShapeSplitter, Splitter, TokenizerSplitter, find_listed
 from .facet import Facet, words_among_pieces
 
 # Whether a facet knows a word, or gives it only the vector that every unknown word gets.

@@ -14,9 +14,8 @@ from ..core.checksums import check_saved
 from ..core.coded_table import PQ, table_from_arrays
 from ..core.errors import InputError, check_format_version
 from ..core.saving import staged_folder
-from ..core.splitters import lowest_format_version, splitter_from_dict, splitter_to_dict
 from ..core.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors
-from ..core.words import check_fallbacks, valid_unicode
+from ..core.words import check_fallbacks, lowest_format_version, splitter_from_dict, splitter_to_dict, valid_unicode
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from ..core.errors import InputError
-from ..core.splitters import NgramSplitter
 from ..core.tables import PieceTable, Table, WordTable
+from ..core.words import NgramSplitter
 from ..files.hub import list_hub_files
 from ..files.streams import Stream, check_expansion, choose_member, is_hidden, is_zip, open_stream, reporting_damage
 from ..files.text import detect_encoding

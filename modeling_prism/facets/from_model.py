@@ -9,10 +9,8 @@ import numpy as np
 from ..core.checksums import CHECKSUMS_FILE
 from ..core.coded_table import PQ
 from ..core.errors import InputError
-from ..core.lookup import UNK_ID
-from ..core.splitters import Splitter
 from ..core.tables import PieceTable, Table, TableData, WordTable
-from ..core.words import check_fallbacks
+from ..core.words import UNK_ID, Splitter, check_fallbacks
 from ..files.names import FACET_FILE, FACET_FILES
 from ..files.saved_model import SavedModel
 from .facet import Facet, read_facet

@@ -14,10 +14,9 @@ from statistics import fmean, median, pstdev
 from typing import Any
 
 from ..core.errors import InputError, check_format_version
-from ..core.patterns import TOKEN_PATTERN
 from ..core.spans import is_span_scheme, tags_to_spans
 from ..core.tables import FORMAT_VERSION
-from ..core.words import WordFinder, valid_unicode
+from ..core.words import TOKEN_PATTERN, WordFinder, valid_unicode
 from ..data.columns import flag
 from ..data.content import read_content
 from ..data.examples import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION

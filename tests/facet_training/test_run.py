@@ -10,7 +10,7 @@ import pytest
 
 from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
-from modeling_prism.core.splitters import NgramSplitter
+from modeling_prism.core.words import NgramSplitter
 from modeling_prism.facet_tools import gensim_models, settings, tokens, train
 from modeling_prism.facet_tools.contexts import CONTEXTS, PAPER_WINDOWS
 from modeling_prism.facet_tools.objectives import OBJECTIVES, ModelObjective, StreamObjective

@@ -12,8 +12,8 @@ from safetensors.numpy import load_file, save_file
 from modeling_prism import Facet, InputError, load_facet
 from modeling_prism.core.checksums import CHECKSUMS_FILE
 from modeling_prism.core.facet_lstm import FacetLstm, lstm_shapes
-from modeling_prism.core.splitters import NgramSplitter, TokenizerSplitter
 from modeling_prism.core.tables import PieceTable, Table, WordTable
+from modeling_prism.core.words import NgramSplitter, TokenizerSplitter
 
 PROBES = [*WORDS, "Otter", "otters", "Zzyzx", "", "[CLS]", "🦦"]
 

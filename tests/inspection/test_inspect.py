@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, models
 import modeling_prism
 from modeling_prism import Facet
 from modeling_prism.cli import main
-from modeling_prism.core.splitters import TokenizerSplitter
 from modeling_prism.core.tables import PieceTable, Table
+from modeling_prism.core.words import TokenizerSplitter
 from modeling_prism.facets.coverage import measure_coverage, nearest_words
 from modeling_prism.inspection.report import is_data_file, name_splits
 
