@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
-from .errors import InputError, check_choice, for_caller
+from .errors import InputError, check_choice
 
 # Token patterns: regular expressions, in Oniguruma's syntax, that match one word.
 # In ours no word holds a space and no rule looks across one, which `WordFinder` relies on for its speed.
@@ -23,11 +23,11 @@ from .errors import InputError, check_choice, for_caller
 JOINERS = "\u200c\u200d\u180e"  # the last is Mongolian's vowel separator
 _DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 # Marks that choose a character's shape, such as its emoji form, and the grapheme joiner.
-_SELECTORS = "".join(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])) + "\u180b\u180c\u180d\u034f"
+SELECTORS = "".join(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)])) + "\u180b\u180c\u180d\u034f"
 # The soft hyphen, word joiners, invisible operators and obsolete shaping controls.
 _FORMATTING = "\u00ad\ufeff\u2060\u2061\u2062\u2063\u2064\u206a\u206b\u206c\u206d\u206e\u206f"
-_ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
-INVISIBLE = _FORMATTING + _DIRECTION_MARKS + _SELECTORS + _ZERO_WIDTH_SPACE
+ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
+INVISIBLE = _FORMATTING + _DIRECTION_MARKS + SELECTORS + ZERO_WIDTH_SPACE
 APOSTROPHES = "'’‘ʼ´′＇"
 HYPHENS = "\u2010\u2011-"
 
@@ -48,13 +48,13 @@ def _escaped(characters: str) -> str:
 
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts without spaces, in which each character is a word
-_LETTER = rf"[\w&&[^{_UNSPACED}ʼ{_escaped(JOINERS + _SELECTORS)}]]"
-_GLUE = f"[{_escaped(JOINERS + INVISIBLE.replace(_ZERO_WIDTH_SPACE, ''))}]"  # inside a word, it cuts nothing
+_LETTER = rf"[\w&&[^{_UNSPACED}ʼ{_escaped(JOINERS + SELECTORS)}]]"
+_GLUE = f"[{_escaped(JOINERS + INVISIBLE.replace(ZERO_WIDTH_SPACE, ''))}]"  # inside a word, it cuts nothing
 _NOT = f"(?i:n[{APOSTROPHES}]t)(?!{_LETTER})"
 _CLITIC = f"(?i:[{APOSTROPHES}](?:s|re|ve|ll|d|m)|n[{APOSTROPHES}]t)(?!{_LETTER})"
 
 # An address keeps the brackets that it opens, and leaves the sentence its punctuation.
-_IN_ADDRESS = rf"""[^\s<>"“”()\[\]。，、；！？（）{_escaped(_ZERO_WIDTH_SPACE)}]"""
+_IN_ADDRESS = rf"""[^\s<>"“”()\[\]。，、；！？（）{_escaped(ZERO_WIDTH_SPACE)}]"""
 _BRACKETS = rf"\((?:{_IN_ADDRESS}|\({_IN_ADDRESS}*\))*\)|\[{_IN_ADDRESS}*\]"
 _PATH = rf"(?:{_IN_ADDRESS}|{_BRACKETS})+(?<=[\w/=)\]])"
 _HOST = rf"(?:(?>{_LETTER}(?:{_LETTER}|-){{0,62}})\.){{1,8}}"  # bounded, or `a.a.a...` would take quadratic time
@@ -68,9 +68,9 @@ _ADDRESSES = [
     rf"|(?:{_COMMON_ENDING})(?:\.[a-z]{{2}})?(?!{_LETTER}))",
 ]
 # At each flag, \X would count the regional indicators back to the start of their run.
-_FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
-_GRAPHEME = r"(?=\S(?!\s))\X|\S"  # \X alone would take the space after some Arabic signs
-_CHARACTER = f"(?![{_escaped(JOINERS + INVISIBLE)}])(?:{_FLAG_IN_A_RUN}|{_GRAPHEME})"
+FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
+GRAPHEME = r"(?=\S(?!\s))\X|\S"  # \X alone would take the space after some Arabic signs
+_CHARACTER = f"(?![{_escaped(JOINERS + INVISIBLE)}])(?:{FLAG_IN_A_RUN}|{GRAPHEME})"
 
 
 def for_documents(pattern: str) -> str:
@@ -157,8 +157,8 @@ def word_splitter(token_pattern: str = TOKEN_PATTERN) -> pre_tokenizers.PreToken
     pattern = token_pattern
     if pattern == r"[^ \t]+":  # of format 2, which would join the words on both sides of a line break
         pattern = SPACE_PATTERN
-    elif pattern.endswith(f"|{_GRAPHEME}"):  # of format 1: the same matches, but in linear time for a run of flags
-        pattern = f"{pattern.removesuffix(_GRAPHEME)}{_FLAG_IN_A_RUN}|{_GRAPHEME}"
+    elif pattern.endswith(f"|{GRAPHEME}"):  # of format 1: the same matches, but in linear time for a run of flags
+        pattern = f"{pattern.removesuffix(GRAPHEME)}{FLAG_IN_A_RUN}|{GRAPHEME}"
     try:
         return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
     except Exception as error:  # tokenizers raises a bare Exception
@@ -275,7 +275,7 @@ def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
     if found < visible / 2 or is_doubled:
         skipped = 1 - found / max(1, visible)
         message = f"--token-pattern '{token_pattern}' skips {skipped:.0%} of the data's characters. {remedy}"
-        warnings.warn(for_caller(message), stacklevel=2)
+        warnings.warn(message, stacklevel=2)
 
 
 # Line breaks: where a tagger starts to read anew.

@@ -1,8 +1,293 @@
-"""What a run without flags takes from its data: the facets, the token pattern, and variants of the sentences."""
+"""What a run without flags takes from its data: the facets, the token pattern, and variants of the examples."""
 
-from .facets import choose_facets, warn_of_coverage
-from .language import Language, language_of
-from .token_pattern import choose_pattern
-from .variants import varied
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
-__all__ = ["Language", "choose_facets", "choose_pattern", "language_of", "varied", "warn_of_coverage"]
+import numpy as np
+from datasets import Dataset
+
+from ...core.spans import split_tag
+from ...core.words import SPACE_PATTERN
+from ...data.examples import listing, warn
+from ...data.language import (
+    RECUT_SHARE,
+    SENTENCE_ENCODER,
+    UNSPACED_LETTER,
+    Language,
+    indicates_language,
+    language_of,
+    sampled_words,
+    segmented_words,
+)
+from ...data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
+from ...data.splits import Splits
+from ...facets.clusters import WORD_CLUSTERS
+from ...facets.facet import Facet
+from ...facets.knowing import has_only_shapes
+from ...facets.loading import load_facet
+from ...facets.shapes import WORD_SHAPES
+
+# The facets.
+
+ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", SENTENCE_ENCODER)
+MULTILINGUAL_FACETS = ("google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base")
+BASE_FACETS = (*ENGLISH_FACETS, WORD_SHAPES, WORD_CLUSTERS)  # an English tagger's, and a base checkpoint's
+# Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
+_LEAST_COVERAGE = 0.3
+_FEWEST_WORDS = 100  # a smaller sample says too little
+# The commonest words of a language's clusters cover 0.68 to 0.91 of its text, and Spanish ones 0.36 of Portuguese.
+_COMMONEST_WORDS, _OWN_LANGUAGE_COVERAGE = 20_000, 0.5
+_MOST_CLUSTERED_WORDS = 200_000  # about as many as English has. Each adds to a model's size and its time to load
+
+
+def default_facets(splits: Splits) -> tuple[list[str], str]:
+    """The default facets, and the reason for them."""
+    language = language_of(splits.present()["train"])
+    chosen = list(ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS)
+    if splits.per_word:
+        chosen.append(WORD_SHAPES)
+        code = language_code(splits)
+        if code == "en":
+            chosen.append(WORD_CLUSTERS)
+        elif code is not None:
+            chosen.append(f"{WORD_CLUSTERS},language={code},limit={_MOST_CLUSTERED_WORDS}")
+    return chosen, f"the data is {language.value}"
+
+
+def language_code(splits: Splits) -> str | None:
+    """The ISO 639-1 code of the data's language, if it is one of those that have word clusters."""
+    if language_of(splits.present()["train"]) is Language.ENGLISH:
+        return "en"
+    words = _indicative_words(splits)
+    if 2 * sum(map(str.isascii, words)) <= len(words):  # another script, so the lists need not be read
+        return None
+    for code in ("es", "de"):
+        commonest = load_facet(WORD_CLUSTERS, language=code, limit=_COMMONEST_WORDS)
+        if coverage([commonest], words) >= _OWN_LANGUAGE_COVERAGE:
+            return code
+    return None
+
+
+def _indicative_words(splits: Splits) -> list[str]:
+    return [word for word in sampled_words(splits.present()["train"]) if indicates_language(word)]
+
+
+def coverage(facets: Sequence[Facet], words: Sequence[str]) -> float:
+    """The share of the words that a facet has whole, in any letter case. In Chinese, its characters will do."""
+    listed = {word.lower() for facet in facets for word in facet.words}
+    pieces = {word for facet in facets if facet.piece_tables for word in facet.words if UNSPACED_LETTER.match(word)}
+    return sum(word.lower() in listed or pieces.issuperset(word) for word in words) / len(words)
+
+
+def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
+    words = _indicative_words(splits)
+    facets = [facet for facet in facets if not has_only_shapes(facet)]
+    if len(words) < _FEWEST_WORDS or not facets or not all(facet.words for facet in facets):  # one may only spell
+        return
+    share = coverage(facets, words)
+    if share < _LEAST_COVERAGE:
+        warn(
+            f"The facets cover {splits.name} badly: they have a vector for {share:.0%} of its words, and must spell or "
+            "guess the rest. Are they for another language? With no facets named, some are chosen for the data."
+        )
+
+
+# The token pattern. The raw text is gone, so a pattern is tried on chunks that were surely written without a space:
+# each token, which it must keep whole, and runs such as `well - known` or `3 . 5`, which it must cut alike.
+
+Chunk = tuple[str, ...]
+
+# The changes to the default that are tried in turn, each with what it does.
+_CHANGES: dict[str, dict[str, bool]] = {
+    "cuts at hyphens": {"hyphens": False},
+    "cuts numbers at their punctuation": {"numbers": False},
+    "cuts after an elision": {"elisions": True},
+    "keeps contractions whole": {"clitics": False},
+    "cuts at apostrophes": {"clitics": False, "apostrophes": False},
+    "cuts abbreviations at their full stops": {"abbreviations": False},
+    "keeps the full stops of initials": {"initials": True},
+    "keeps @names and #tags whole": {"handles": True},
+}
+_LEAST_GAIN = 3  # chunks that a change must put right. Fewer may be slips
+_MOST_MISCUT = 0.03  # of the tokens. The best pattern miscuts up to 0.015 of CoNLL-2003, NCBI, WNUT-17 and EWT
+_CRUDE_HANDICAP = 4  # a pattern of characters, or of all between spaces, must make so many times fewer mistakes
+_SAMPLED_TOKENS = 50_000
+_MULTILINE_SHARE = 0.05  # of the texts. Fewer line breaks are strays
+_ENDS_IN_A_MARK, _LEAST_MARKED = re.compile(r"\w[,;:!?]$|\w{5}\.$"), 0.01  # of the tokens
+_ELIDED = re.compile(r"\w{1,5}['’]")  # l' is a token only before the word that follows it
+
+# Runs of tokens that were written together, in a sentence whose tokens are joined by spaces.
+_WRITTEN_TOGETHER = re.compile(
+    r"""(?<!\S)(?=(
+        \w+\ -\ \w+                             # well - known
+      | \d+\ [.:/]\ \d+ | \d+\ ,\ \d{3}         # 3 . 5
+      | \w+\ ['’]\ (?:s|t|re|ve|ll|d|m)         # Crohn ' s
+      | \w+\ (?:['’](?:s|re|ve|ll|d|m)|n['’]t)  # do n't
+      | \w{1,5}['’]\ \w+                        # l' homme
+      | [@\#]\ \w+                              # @ name
+      | [A-Z]\ \.\ [A-Z]\ \.                    # U . S .
+      | \w\S*\ [,.!?]                           # the end of a clause
+      | [a-z0-9]\ [a-z0-9]\ [a-z0-9]            # a word in single characters
+      | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and the like
+    )(?!\S))""",
+    re.VERBOSE,
+)
+
+
+def default_pattern(splits: Splits, pattern: str) -> tuple[str, str]:
+    """The default `pattern`, for sentences or for documents, or one that fits the tokens better; and the reason."""
+    if not splits.per_word:
+        return pattern, "the default"
+    tokens = splits.present()["train"]["tokens"][:]
+    step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
+    sentences = tokens[::step]
+    words = [word for sentence in sentences for word in sentence]
+    unspaced = [word for word in words if UNSPACED_LETTER.search(word)]
+    chunks = Counter(each for each in _chunks(sentences) if not UNSPACED_LETTER.search("".join(each)))
+    documents = pattern == build_pattern(documents=True)
+
+    # Where the data has no `Paris,` as a token, a pattern that cuts only at spaces would put punctuation into entities.
+    keeps_marks = sum(bool(_ENDS_IN_A_MARK.search(word)) for word in words) > _LEAST_MARKED * len(words)
+    is_spaced = len(unspaced) <= _MOST_MISCUT * len(words)
+    best, changes = _best_pattern(chunks, documents=documents, may_cut_at_spaces=keeps_marks and is_spaced)
+    miscut = _miscut(best, chunks)
+    if long_unspaced := segmented_words(words):
+        warn(
+            f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. "
+            "Raw text is cut into characters, which the tagger learns to read too. "
+            "Text that you cut into words scores best."
+        )
+    elif miscut.total() > max(_LEAST_GAIN, _MOST_MISCUT * len(words)):
+        examples = [" ".join(stretch) for stretch, _ in miscut.most_common(3)]
+        share = miscut.total() / len(words)
+        warn(
+            f"No token pattern fits {splits.name}: the best differs on {share:.0%} of its tokens, "
+            f"such as {listing(examples)}. Raw text may score lower than this data does. Give a token pattern of your "
+            "own, or predict on text that is already cut into tokens."
+        )
+    return best, f"to fit the data's tokens, it {', '.join(changes)}" if changes else "the default fits the data"
+
+
+def _chunks(sentences: Iterable[list[str]]) -> Iterator[Chunk]:
+    for sentence in sentences:
+        yield from ((word,) for word in sentence if not (word.isspace() or _ELIDED.fullmatch(word)))
+        yield from (tuple(run.split(" ")) for run in _WRITTEN_TOGETHER.findall(" ".join(sentence)))
+
+
+def _miscut(pattern: str, chunks: Counter[Chunk]) -> Counter[Chunk]:
+    cut = WordFinder(pattern).words
+    return Counter({each: times for each, times in chunks.items() if tuple(cut("".join(each))) != each})
+
+
+def _best_pattern(chunks: Counter[Chunk], *, documents: bool, may_cut_at_spaces: bool) -> tuple[str, list[str]]:
+    """The pattern, and how it differs from the default."""
+    # A run of letters is one word under every variant, so it need not be tried again and again.
+    doubtful = Counter({each: times for each, times in chunks.items() if not "".join(each).isalpha()})
+    options, changes = {"documents": documents}, []
+    fewest = _miscut(build_pattern(**options), doubtful).total()
+    for description, change in _CHANGES.items():
+        mistakes = _miscut(build_pattern(**options | change), doubtful).total()
+        if mistakes <= fewest - _LEAST_GAIN:
+            options, fewest = options | change, mistakes
+            changes.append(description)
+
+    best = build_pattern(**options)
+    fewest = _miscut(best, chunks).total()
+    others = {"takes each character as a token": for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN}
+    if may_cut_at_spaces:
+        others["cuts only at spaces"] = for_documents(SPACE_PATTERN) if documents else SPACE_PATTERN
+    for description, pattern in others.items():
+        mistakes = _miscut(pattern, chunks).total()
+        if _CRUDE_HANDICAP * mistakes <= fewest - _LEAST_GAIN:
+            best, fewest, changes = pattern, mistakes, [description]
+    return best, changes
+
+
+def default_line_breaks(splits: Splits) -> str:
+    """How a new tagger reads line breaks: as its training texts have them, or else as the ends of texts."""
+    return "whole" if getattr(splits, "multiline_share", 0) >= _MULTILINE_SHARE else "lines"
+
+
+# Variants of the training examples, so that a model also reads text that is written or cut in another way.
+
+# Shares of a tagger's sentences, drawn anew in each epoch. Without the first, it finds almost no name in lower case.
+LOWER_SHARE, UPPER_SHARE = 0.05, 0.03
+MARKED_SHARE = 0.15  # for each of the three places of punctuation
+_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS = "??..!", ",,,,;:-", ('""', "()", "''")
+_RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner one
+
+Sentence = tuple[list[str], list[str]]  # words and their tags
+
+
+def varied(train: Dataset, *, pattern: str, seed: Sequence[int]) -> tuple[list[int], Dataset]:
+    """Some row numbers, and the rows that stand in for them for one epoch."""
+    random = np.random.default_rng(seed)
+    columns = train.select_columns(["tokens", "tags"])[:]
+    finder = WordFinder(pattern)
+    counts = Counter(word for words in columns["tokens"] for word in words)
+    parts = {word: finder.words(word) for word in counts if not (word.isspace() or _ELIDED.fullmatch(word))}
+    miscut = {word: cut for word, cut in parts.items() if len(cut) > 1}
+    lacking = set()
+    if any("O" in tags for tags in columns["tags"]) and finder.words("a?") == ["a", "?"]:
+        marks = set(_CLOSING_MARKS + _INNER_MARKS).union(*_PAIRED_MARKS)
+        lacking = {mark for mark in marks if counts[mark] < _RARE_MARK * len(train)}
+
+    changed: dict[int, Sentence] = {}
+    for row, original in enumerate(zip(columns["tokens"], columns["tags"], strict=True)):
+        words, tags = original
+        for_case, for_cut = random.random(2)
+        if for_case < LOWER_SHARE + UPPER_SHARE:
+            words = list(map(str.lower if for_case < LOWER_SHARE else str.upper, words))
+        elif for_cut < RECUT_SHARE:
+            words, tags = recut(words, tags, lambda word: miscut.get(word, [word]))
+        if lacking and words:
+            words, tags = _punctuated(words, tags, lacking, random)
+        if words != original[0]:
+            changed[row] = words, tags
+    new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
+    return list(changed), Dataset.from_dict(new_columns)
+
+
+def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) -> Sentence:
+    """The words in the parts that `cut` gives. The later parts of a word continue its span."""
+    new_words, new_tags = [], []
+    for word, tag in zip(words, tags, strict=True):
+        parts = cut(word)
+        later_tag = f"I{tag[1:]}" if split_tag(tag)[0] == "B" else tag
+        new_words += parts
+        new_tags += [tag] + [later_tag] * (len(parts) - 1)
+    return new_words, new_tags
+
+
+def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np.random.Generator) -> Sentence:
+    """Maybe with marks that the data lacks, tagged O: at the end, beside an entity, and around one."""
+    closing, inner, pair = (each[random.integers(len(each))] for each in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
+    at_end, inside, around = random.random(3) < MARKED_SHARE
+    borders = [place for place in range(len(words)) if split_tag(tags[place])[0] != "I"] + [len(words)]
+    entities = [(start, end) for start, end in pairwise(borders) if tags[start] != "O"]
+    insertions = []
+    if entities:
+        start, end = entities[random.integers(len(entities))]
+        if around and pair[0] in lacking:
+            insertions += [(start, pair[0]), (end, pair[1])]
+        if inside and inner in lacking:
+            insertions.append((end if end < len(words) else start, inner))
+    if at_end and closing in lacking:
+        if words[-1] == "." and tags[-1] == "O":
+            words, tags = words[:-1], tags[:-1]
+        insertions.append((len(words), closing))
+    insertions.sort(key=lambda insertion: insertion[0])
+    for place, mark in reversed(insertions):
+        words, tags = [*words[:place], mark, *words[place:]], [*tags[:place], "O", *tags[place:]]
+    return words, tags
+
+
+def choose_facets(splits: Splits) -> list[str]:  # until its users have moved
+    return default_facets(splits)[0]
+
+
+def choose_pattern(splits: Splits, pattern: str) -> str:  # until its users have moved
+    return default_pattern(splits, pattern)[0]
