@@ -16,7 +16,7 @@ import numpy as np
 from ..core.errors import InputError, check_choice
 from ..core.tables import Table, WordTable
 from .facet import Facet
-from .readers.options import FacetOptions
+from .rows import FacetOptions
 
 WORD_CLUSTERS = "word-clusters"
 _PACKAGE = "spacy-lookups-data"

@@ -25,8 +25,8 @@ from ...data.language import (
 from ...data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
 from ...data.splits import Splits
 from ...facets.clusters import WORD_CLUSTERS
+from ...facets.coverage import has_only_shapes
 from ...facets.facet import Facet
-from ...facets.knowing import has_only_shapes
 from ...facets.loading import load_facet
 from ...facets.shapes import WORD_SHAPES
 
