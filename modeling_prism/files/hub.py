@@ -13,6 +13,7 @@ from ..core.checksums import CHECKSUMS_FILE
 from ..core.errors import InputError
 from ..core.tables import PIECES_FILE, WEIGHT_FILES
 from .names import FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
+from .streams import local_path
 
 _REMEDIES = {
     401: "Use a valid token. Run: hf auth login",
@@ -68,11 +69,6 @@ def list_hub_files(repo_id: str, commit: str) -> list[str]:
         return [file.path for file in get_cached_repo_tree(repo_id, revision=commit)]
     with _explaining_failure(repo_id, commit):
         return HfApi().list_repo_files(repo_id, revision=commit)
-
-
-def local_path(source: str | os.PathLike[str]) -> Path:
-    """The path with `~` expanded, which the shell leaves alone in `--flag=~/file`."""
-    return Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 def _suggestion(path: Path) -> str:

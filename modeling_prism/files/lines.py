@@ -18,8 +18,8 @@ def marked_encoding(head: bytes) -> str | None:
     head = head[:_SAMPLE_BYTES]
     if head[:1].isascii() and b"\0" not in head:
         return None  # the usual case, which is spared the import of chardet
-    found = detect_encoding(head)
-    return None if found in ("utf-8", "cp1252") else found.removesuffix("-sig")
+    found = detect_encoding(head) or ""
+    return found.removesuffix("-sig") if found.startswith(("utf-8-sig", "utf-16", "utf-32")) else None
 
 
 def read_lines(stream: Stream, encoding: str | None) -> tuple[Iterator[tuple[int, bytes]], str]:
@@ -30,7 +30,7 @@ def read_lines(stream: Stream, encoding: str | None) -> tuple[Iterator[tuple[int
     encoding = (marked_encoding(stream.peek(_SAMPLE_BYTES)) or encoding or "utf-8").removesuffix("-sig")
     blocks: Iterator[bytes] = iter(stream.read, b"")
     if " 0.\n".encode(encoding) != b" 0.\n":
-        texts = decode_blocks(blocks, stream.label, encoding, option=_OPTION, detect=False)
+        texts = decode_blocks(blocks, stream.label, encoding, option=_OPTION)
         blocks, encoding = (text.encode() for text in texts), "utf-8"
     return _split(blocks, stream.label), encoding
 

@@ -1,44 +1,85 @@
-"""Bytes to text, for whole files and for streams. An ONNX export carries this file too."""
+"""Bytes to text, and text to lines, for files and pipes alike. An ONNX export carries this file too."""
 
 import codecs
-import io
-import re
-import warnings
+import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
+from .messages import warn
+from .streams import Stream, open_input
 
-if TYPE_CHECKING:
-    from .streams import Stream
-
-# Among all the encodings that chardet knows, it often takes a short Western file for another script's.
-_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for a file that starts with a byte-order mark
-# UTF-8's byte-order mark, or as far as the second line beyond ASCII: one line of cp1252 may be valid UTF-8 by chance.
-_SAMPLE = re.compile(rb"\xef\xbb\xbf|(?:[\x00-\x7f]*[^\r\n]*[\r\n]?){2}")
-_LONGEST_CHARACTER = 4  # bytes, in UTF-8
+IN_EXPORT = not __name__.startswith("modeling_prism.")  # where there is no chardet, and text is UTF-8 by default
 _OPTION = "--encoding"
+_LONGEST_CHARACTER = 4  # bytes, in UTF-8
 
 
-def detect_encoding(data: bytes, given: str | None = None) -> str:
-    """One of the UTFs or cp1252. Only a byte-order mark overrules `given`, which may be meant for several files.
+def read_lines(
+    path: str | os.PathLike[str], encoding: str | None = None, *, option: str | None = _OPTION, errors: str = "strict"
+) -> Iterator[str]:
+    """The lines of a file, or of standard input for "-", without their ends. See `decode_blocks` for the arguments."""
+    for batch in read_line_batches(path, encoding, option=option, errors=errors):
+        yield from batch
 
-    The start of the data decides, so a stray byte later on is the fault of its own line.
-    """
-    import chardet
 
-    sample = data if b"\0" in data else next(_SAMPLE.finditer(data))[0]  # UTF-16 can't be cut at any byte
-    verdict = chardet.detect(
-        sample, include_encodings=_CANDIDATES, no_match_encoding="cp1252", compat_names=False, max_bytes=len(data) + 1
-    )
-    found = verdict["encoding"] or "cp1252"  # it has none for text with control characters
-    return found if found in _MARKED or given is None else given
+def read_line_batches(
+    path: str | os.PathLike[str], encoding: str | None = None, *, option: str | None = _OPTION, errors: str = "strict"
+) -> Iterator[list[str]]:
+    """As `read_lines`, in batches: the whole lines that each read brings, so that a pipe never waits for more."""
+    with open_input(path) as stream:
+        if stream.is_binary_table():
+            raise InputError(f"{stream.label} is a table, and not lines of text. Name its texts with --text-column.")
+        yield from _line_batches(decoded(stream, encoding, option, errors))
+
+
+def lines(blocks: Iterable[str]) -> Iterator[str]:
+    """The lines in the blocks that `decoded` gives."""
+    return chain.from_iterable(_line_batches(blocks))
+
+
+def _line_batches(blocks: Iterable[str]) -> Iterator[list[str]]:
+    unfinished: list[str] = []
+    for block in blocks:
+        *whole, rest = block.split("\n")  # not `splitlines`, since U+0085 and U+2028 are words in real files
+        if whole:
+            whole[0] = "".join([*unfinished, whole[0]])
+            unfinished = []
+            yield whole
+        unfinished.append(rest)
+    last = "".join(unfinished).removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
+    if last:
+        yield [last]
+
+
+def decoded(
+    stream: Stream, encoding: str | None = None, option: str | None = _OPTION, errors: str = "strict"
+) -> Iterator[str]:
+    """A stream's text in blocks, in which every line ends in a line feed alone. If strict, a zero byte is refused."""
+    line = 1
+    returns = ""  # at the end of the last block. They end its line at once, whether or not a line feed follows
+    for block in decode_blocks(iter(stream.read1, b""), stream.label, encoding, option=option, errors=errors):
+        whole = returns + block
+        body = whole.rstrip("\r")
+        text = body.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")  # the first is csv.writer's
+        if len(body) < len(whole):
+            text += "\n"
+        if returns:
+            text = text[1:]
+        returns = whole[len(body) :]
+        text = text.replace("\n\ufeff", "\n")  # from files that were joined end to end
+
+        text, zero, _ = text.partition("\0") if errors == "strict" else (text, "", "")
+        line += text.count("\n")
+        yield text
+        if zero:
+            raise InputError(
+                f"{stream.label}, line {line}: a zero byte, so this is damaged or not text. "
+                f"If it is text, {_remedy(option)}."
+            )
 
 
 def decode(data: bytes, label: str, encoding: str | None = None, *, option: str | None = _OPTION) -> str:
-    """A whole file's text, with its own line ends. The arguments are those of `decode_blocks`."""
+    """A whole file's text, with its own line ends. See `decode_blocks` for the arguments."""
     return "".join(decode_blocks([data], label, encoding, option=option))
 
 
@@ -48,79 +89,66 @@ def decode_blocks(
     encoding: str | None = None,
     *,
     option: str | None = _OPTION,
-    detect: bool = True,
     errors: str = "strict",
 ) -> Iterator[str]:
     """Text as its bytes arrive, without a byte-order mark. The text before a fault is yielded before the error.
 
-    An encoding that is not Unicode gets a warning.
-
     Args:
         label: names the bytes in messages.
-        encoding: the one that the user gave, if any.
-        option: how the user gives one, for messages. None if there is no way.
-        detect: if false, chardet is not needed, and the default is UTF-8.
+        encoding: if None, it is detected, and a warning names it unless it is Unicode.
+        option: how the user gives an encoding, for messages. None if there is no way.
         errors: as for `bytes.decode`.
     """
     check_encoding(encoding)
     blocks, head, line = iter(blocks), b"", 1
-    for block in blocks:
-        head += block
-        if encoding is None and head.isascii() and b"\0" not in head:
-            line += head.count(b"\n")
-            yield head.decode("ascii")
-            head = b""
-        elif head[-1:].isascii() or not head[: 1 - _LONGEST_CHARACTER].isascii():
-            break  # otherwise the block may end within its only character beyond ASCII
-    if not head and encoding is None:
-        return
+    if encoding is None and not IN_EXPORT:
+        # ASCII says nothing of the encoding, and is passed on. UTF-16 looks like it, but for its zero bytes.
+        for block in blocks:
+            head += block
+            if head.isascii() and b"\0" not in head[:64]:
+                line += head.count(b"\n")
+                yield head.decode("ascii")
+                head = b""
+            elif head[-1:].isascii() or not head[:-_LONGEST_CHARACTER].isascii():
+                break  # otherwise the block may end within its only character beyond ASCII
+        if not head:
+            return
+        encoding = detect_encoding(head)
+        if encoding is not None and not encoding.startswith("utf"):
+            valid = head.decode("utf-8", "replace").partition("\ufffd")[0]
+            warn(
+                f"{label}, line {line + _count_line_ends(valid)}: this is not UTF-8, so the text was read as "
+                f"{encoding}. If that is wrong, fix that line, or {_remedy(option)}."
+            )
 
-    chosen = detect_encoding(head, encoding) if detect else encoding or "utf-8"
-    if chosen == "cp1252" and encoding is None and head.isascii():  # but for a zero byte
-        chosen = "utf-8"
-    elif chosen == "cp1252" and encoding is None:
-        before = head.decode("utf-8", "replace").partition("\ufffd")[0]
-        warnings.warn(
-            f"{label}, line {line + _line_ends(before)}: this is not UTF-8, so the text was read as Windows-1252 "
-            f"(cp1252). If that is wrong, fix that line, or {_remedy(option)}.",
-            stacklevel=2,
-        )
-    yield from _decode_as(chosen, chain([head], blocks), label, line, option, errors)
-
-
-def _decode_as(
-    encoding: str, blocks: Iterable[bytes], label: str, line: int, option: str | None, errors: str
-) -> Iterator[str]:
+    encoding = encoding or "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     at_start = line == 1
-    for block in chain(filter(None, blocks), [b""]):
-        failure = None
+    for block in chain(filter(None, chain([head], blocks)), [b""]):
+        failure: UnicodeError | None = None
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeDecodeError as error:
-            failure = error
-            text = error.object[: error.start].decode(encoding, "ignore")
+            failure, text = error, error.object[: error.start].decode(encoding, "ignore")
         except UnicodeError as error:  # UTF-16 that lacks its byte-order mark
-            raise InputError(f"{label} is not {encoding} text ({error}). To read it, {_remedy(option)}.") from error
+            failure, text = error, ""
         if text:
             yield text.removeprefix("\ufeff") if at_start else text
             at_start = False
-        line += _line_ends(text)
+        line += _count_line_ends(text)
         if failure is not None:
-            raise InputError(
-                f"{label}, line {line}: this is not {encoding.removesuffix('-sig')} text. "
-                f"Fix that line, or {_remedy(option)}."
-            ) from failure
+            name = encoding.removesuffix("-sig")
+            message = f"{label}, line {line}: this is not {name} text. Fix that line, or {_remedy(option)}."
+            raise InputError(message) from failure
 
 
-def _remedy(option: str | None) -> str:
-    if option is None:
-        return "save the file as UTF-8"
-    return f"name the file's encoding, such as cp1251 or gbk, with {option}"
+def detect_encoding(data: bytes) -> str | None:
+    """The likeliest of the web's encodings, or None for what is not text."""
+    import chardet
 
-
-def _line_ends(text: str) -> int:
-    return text.count("\n") or text.count("\r")
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, prefer_superset=True, compat_names=False, max_bytes=len(data) + 1)
+    return found["encoding"]
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -131,34 +159,9 @@ def check_encoding(encoding: str | None) -> None:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or latin-1.") from error
 
 
-def decoded(
-    stream: "Stream", encoding: str | None = None, option: str | None = _OPTION, errors: str = "strict"
-) -> Iterator[str]:
-    """A file's text in blocks, in which every line ends in a line feed alone. If strict, a zero byte is refused."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    line = 1
-    for block in decode_blocks(iter(stream.read, b""), stream.label, encoding, option=option, errors=errors):
-        text = newlines.decode(block)
-        if errors == "strict" and "\0" in text:
-            yield text[: text.index("\0")]
-            line += text.count("\n", 0, text.index("\0"))
-            raise InputError(
-                f"{stream.label}, line {line}: a zero byte, so this is damaged or not text. "
-                f"If it is text, {_remedy(option)}."
-            )
-        line += text.count("\n")
-        yield text
-    yield newlines.decode("", final=True)
+def _remedy(option: str | None) -> str:
+    return "save the file as UTF-8" if option is None else f"name the file's encoding with {option}"
 
 
-def lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Whole lines, without their line feeds."""
-    pending: list[str] = []
-    for block in blocks:
-        *whole, rest = block.split("\n")
-        for line in whole:
-            yield "".join([*pending, line]) if pending else line
-            pending = []
-        pending.append(rest)
-    if any(pending):
-        yield "".join(pending)
+def _count_line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")

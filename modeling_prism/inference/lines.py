@@ -20,7 +20,7 @@ def arrived_lines(
     blocks = _blocks(source, name)
     unfinished: list[str] = []
     after_return = False
-    for text in decode_blocks(blocks, name, encoding, detect=not IN_EXPORT, errors=errors):
+    for text in decode_blocks(blocks, name, encoding, errors=errors):
         # A CR ends its line at once: to see whether an LF follows, as io's decoder does, would hold the answer back.
         if after_return:
             text = text.removeprefix("\n")
