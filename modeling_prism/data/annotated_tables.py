@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from ..files.messages import count, listing, quote, warn
+from .base import NoLabelsError, ReadOptions, Records
 from .cells import is_absent, parse_list
 from .columns import INPUT_NAMES, LABEL_NAMES, first_filled, named, plain_name
-from .examples import NoLabelsError, ReadOptions, Records, count, listing, quote, warn
 from .span_fields import holds_spans
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")

@@ -9,7 +9,8 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from .examples import Origin, quote
+from ..files.messages import quote
+from .base import Origin
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""")
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")

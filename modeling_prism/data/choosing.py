@@ -6,6 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from ..core.errors import InputError
+from ..files.messages import listing, quote, warn
+from .base import MAJORITY, MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records
 from .cells import are_meant_as_switches
 from .columns import (
     LABEL_NAMES,
@@ -27,7 +29,6 @@ from .columns import (
     span_columns,
     warn_of_other_labels,
 )
-from .examples import MAJORITY, MULTI_LABEL, REGRESSION, NoLabelsError, ReadOptions, Records, listing, quote, warn
 from .span_fields import holds_spans
 
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")

@@ -7,7 +7,8 @@ from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError
-from .examples import NoLabelsError, ReadOptions, listing, quote, warn
+from ..files.messages import listing, quote, warn
+from .base import NoLabelsError, ReadOptions
 from .schemes import are_chunks, marks_spans
 
 # Names as `plain_name` spells them, the most telling first.

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..files.hub import local_path
+from ..files.messages import listing
 from ..files.streams import BLOCK_BYTES, Stream, is_documentation, is_hidden, is_zip, open_stream, reporting_damage
 from ..files.text import decode_blocks
-from .examples import listing
 
 MAX_LINE_LENGTH = 10_000_000
 MAX_ROWS = 100_000_000

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from .examples import Origin, count, quote
+from ..files.messages import count, quote
+from .base import Origin
 
 Word = tuple[str, tuple[int, int]]
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")

@@ -4,7 +4,8 @@ from bisect import bisect
 from dataclasses import replace
 
 from ..core.words import LINE_BREAK
-from .examples import Examples, warn
+from ..files.messages import warn
+from .base import Examples
 from .sentences import DOCUMENT_START
 
 MOST_WORDS = 2000  # a longer document goes on as a new one, so that a training step stays small

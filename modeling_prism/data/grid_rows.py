@@ -8,9 +8,10 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
+from ..files.messages import quote, warn
+from .base import ReadOptions
 from .columns import INPUT_NAMES, SAMPLE_ROWS, plain_name
 from .content import Content
-from .examples import ReadOptions, quote, warn
 from .formats import delimited, xlsx
 from .formats.grid import Layout, filled_width, find_layout, fits, is_filled, ragged_message
 from .formats.quoting import csv_reader, is_quoted, lenient_rows, open_quote_message, quotes_are_text

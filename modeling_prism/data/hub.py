@@ -10,7 +10,8 @@ import datasets
 
 from ..core.errors import InputError
 from ..files.hub import hub_failure
-from .examples import Examples, NoLabelsError, ReadOptions, listing, quote, warn
+from ..files.messages import listing, quote, warn
+from .base import Examples, NoLabelsError, ReadOptions
 from .formats.parquet import table_records
 from .records import examples_from
 

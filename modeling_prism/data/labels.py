@@ -8,20 +8,10 @@ from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError, check_choice
+from ..files.messages import count, listing, quote, warn
+from .base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, Examples, NoLabelsError
 from .cells import NEARLY_ALL, NO_NUMBER, as_number
 from .columns import CLASS_NAMES, SCORE_NAMES, leaf_name, plain_name
-from .examples import (
-    MULTI_LABEL,
-    REGRESSION,
-    SINGLE_LABEL,
-    TOKEN_CLASSIFICATION,
-    Examples,
-    NoLabelsError,
-    count,
-    listing,
-    quote,
-    warn,
-)
 from .joined_labels import find_separator, may_be_joined, split_labels
 from .spellings import find_twins, with_one_spelling
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError
+from ..files.messages import listing
+from .base import ReadOptions, Records
 from .cells import are_shares
 from .columns import INPUT_NAMES, LABEL_NAMES, TOKEN_NAMES, find_column, first_filled, leaf_name, named
-from .examples import ReadOptions, Records, listing
 from .span_fields import holds_spans, with_span_lists
 
 MOST_KEYS = 1000

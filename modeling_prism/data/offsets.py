@@ -6,10 +6,10 @@ from itertools import takewhile
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.patterns import TOKEN_PATTERN
-from ..core.words import LINE_BREAK, WordFinder
+from ..core.words import LINE_BREAK, TOKEN_PATTERN, WordFinder
+from ..files.messages import count, quote
+from .base import Examples, Origin
 from .counting import Span, Word, recount
-from .examples import Examples, Origin, count, quote
 from .span_fields import read_span
 
 # In CoNLL-2003 a fifth of the sentences have no entity. A few texts say nothing either way.

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 from datasets import Dataset
 
+from ..files.messages import quote
+from .base import Examples, NoLabelsError, ReadOptions, collector_paused
 from .content import Content, read_content
-from .examples import Examples, NoLabelsError, ReadOptions, collector_paused, quote
 from .formats import (
     conll,
     conllu,

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError
+from ..files.messages import count, quote, warn
 from .annotated_tables import keep_annotated
+from .base import MULTI_LABEL, Examples, Origin, ReadOptions, Records
 from .cells import APPLIES, are_shares, are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
 from .choosing import Choice, choose_columns
 from .columns import SAMPLE_ROWS, SENTENCE_ID_NAMES, TOKEN_NAMES, leaf_name, named, plain_name
-from .examples import MULTI_LABEL, Examples, Origin, ReadOptions, Records, count, quote, warn
 from .labels import check_labelled
 from .nested import with_nested_columns
 from .offsets import tag_by_offsets

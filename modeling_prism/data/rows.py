@@ -18,9 +18,9 @@ from ..core.errors import InputError
 from ..files.hub import local_path
 from ..files.streams import Stream
 from ..files.text import decoded, lines
+from .base import Origin, ReadOptions
 from .columns import asked_columns
 from .content import Content, first_lines, open_data, refuse_other_files
-from .examples import Origin, ReadOptions
 from .formats import json_records
 from .grid_rows import Row, RowStream, delimited_table, sheet_table
 from .nested import leaves

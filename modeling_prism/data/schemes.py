@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from ..core.errors import InputError
-from .examples import Examples, collector_paused, count, quote, warn
+from ..files.messages import count, quote, warn
+from .base import Examples, collector_paused
 from .spellings import find_twins, with_one_spelling
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone

@@ -6,7 +6,8 @@ from itertools import chain, pairwise
 from statistics import median
 
 from ..core.errors import InputError
-from .examples import Examples, NoLabelsError, Origin, count, quote, warn
+from ..files.messages import count, quote, warn
+from .base import Examples, NoLabelsError, Origin
 
 DOCUMENT_START = "-DOCSTART-"
 _LONG_SENTENCE = 1000  # tokens: a file of one such sentence has lost its empty lines

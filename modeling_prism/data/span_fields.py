@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..files.messages import quote
 from .counting import Span
-from .examples import quote
 
 # The keys of a span's fields, in lower case and without underscores.
 _KEYS = {

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .examples import Examples
+from .base import Examples
 
 
 def with_one_spelling(splits: Sequence[Examples], column: str, known: Collection[str] = ()) -> Sequence[Examples]:

@@ -12,22 +12,11 @@ from typing import Any
 from datasets import Dataset
 
 from ..core.errors import InputError
+from ..files.messages import count, quote, warn
+from .base import KIND_NAMES, MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, Examples, Kind, ReadOptions
 from .columns import flag
 from .content import read_content
 from .documents import join_documents
-from .examples import (
-    KIND_NAMES,
-    MULTI_LABEL,
-    REGRESSION,
-    SINGLE_LABEL,
-    TOKEN_CLASSIFICATION,
-    Examples,
-    Kind,
-    ReadOptions,
-    count,
-    quote,
-    warn,
-)
 from .hub import read_hub
 from .labels import PROBLEM_TYPES, check_tags_wanted, settle_labels
 from .reading import read_examples, to_dataset

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..core.errors import InputError
+from ..files.messages import warn
+from .base import ReadOptions
 from .columns import SAMPLE_ROWS, TEXT_NAMES, TOKEN_NAMES, asked_token_columns, named, named_labels
-from .examples import ReadOptions, warn
 from .schemes import are_chunks, are_parts_of_speech, marks_spans
 from .sentences import starts_by_id
 

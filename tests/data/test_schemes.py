@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from seqeval import scheme as reference
 
 from modeling_prism.core.spans import tags_to_spans
-from modeling_prism.data.examples import Examples, Origin
+from modeling_prism.data.base import Examples, Origin
 from modeling_prism.data.schemes import to_iob2
 
 # A sentence as stretches of (type, length), where None is outside any span.

@@ -1,4 +1,4 @@
-from modeling_prism.files.text_tables import format_table
+from modeling_prism.files.messages import format_table
 
 
 def test_columns_line_up_and_cells_stay_text(monkeypatch):

@@ -7,9 +7,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ...files.messages import count, quote, warn
+from ..base import Examples, Origin, ReadOptions
 from ..columns import TOKEN_NAMES, header_column, named
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, count, quote, warn
 from ..schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
 from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
 from ..token_columns import choose_token_columns

@@ -6,9 +6,10 @@ from array import array
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ...files.messages import count, quote, warn
+from ..base import MAJORITY, Examples, NoLabelsError, Origin, ReadOptions
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import MAJORITY, Examples, NoLabelsError, Origin, ReadOptions, count, quote, warn
 from ..sentences import group_tokens, token_lines
 
 _NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]

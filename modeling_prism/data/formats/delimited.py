@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ..base import MAJORITY, Examples, Origin, ReadOptions
 from ..content import Content
-from ..examples import MAJORITY, Examples, Origin, ReadOptions
 from ..records import examples_from
 from .grid import MOST_TITLE_ROWS, find_header, is_filled, records_from
 from .quoting import lenient_rows, split_rows

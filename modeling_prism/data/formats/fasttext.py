@@ -3,8 +3,8 @@
 import re
 
 from ...core.errors import InputError
+from ..base import Examples, Origin, ReadOptions
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions
 from ..records import labelled_texts
 from . import delimited
 

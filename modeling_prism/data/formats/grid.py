@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...core.errors import InputError
+from ...files.messages import count, listing, quote
+from ..base import Origin, ReadOptions, Records
 from ..columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, TOKEN_NAMES, header_column, named
-from ..examples import Origin, ReadOptions, Records, count, listing, quote
 from ..schemes import SPAN_TAG
 
 MOST_TITLE_ROWS = 30

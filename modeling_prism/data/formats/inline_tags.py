@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.errors import InputError
+from ...files.messages import quote
+from ..base import Examples, Origin, ReadOptions
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, quote
 from ..schemes import are_parts_of_speech, marks_spans
 from ..sentences import group_tokens
 from ..token_columns import choose_token_columns

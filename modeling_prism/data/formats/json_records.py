@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.errors import InputError
+from ...files.messages import count, quote
+from ..base import Examples, NoLabelsError, Origin, ReadOptions, Records
 from ..content import Content
-from ..examples import Examples, NoLabelsError, Origin, ReadOptions, Records, count, quote
 from ..nested import MOST_KEYS, find_examples, nested_columns
 from ..records import examples_from
 from ..span_fields import holds_spans

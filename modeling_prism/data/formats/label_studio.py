@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from ...files.messages import count, listing, quote, warn
+from ..base import Origin, ReadOptions
 from ..columns import find_column
-from ..examples import Origin, ReadOptions, count, listing, quote, warn
 
 Answers = dict[str, list[Any]]  # an annotator's spans or choices, by the name of the control
 

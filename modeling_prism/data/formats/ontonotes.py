@@ -5,9 +5,10 @@ import sys
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ...files.messages import quote
+from ..base import Examples, Origin, ReadOptions
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, quote
 from ..sentences import group_tokens, token_lines
 
 _NAMES = ["document", "part", "number", "word", "pos", "parse", "lemma", "frameset", "sense", "speaker", "ner"]

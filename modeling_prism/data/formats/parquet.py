@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from ...core.errors import InputError
 from ...files.streams import check_expansion
+from ..base import Examples, Origin, ReadOptions, Records
 from ..content import MAX_ROWS, Content
-from ..examples import Examples, Origin, ReadOptions, Records
 from ..records import examples_from
 
 # What pyarrow and `datasets` raise on damaged bytes or metadata.

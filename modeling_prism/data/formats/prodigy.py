@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from ..examples import Origin, ReadOptions, count
+from ...files.messages import count
+from ..base import Origin, ReadOptions
 
 Record = dict[str, Any]
 

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ...files.messages import listing, warn
+from ..base import MAJORITY, Examples, Origin, ReadOptions
 from ..columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, plain_name
 from ..content import Content
-from ..examples import MAJORITY, Examples, Origin, ReadOptions, listing, warn
 from ..records import labelled_texts
 from . import delimited
 

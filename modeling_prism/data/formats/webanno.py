@@ -10,9 +10,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...core.errors import InputError
+from ...files.messages import count, listing, quote, warn
+from ..base import Examples, NoLabelsError, Origin, ReadOptions
 from ..columns import asked_token_columns
 from ..content import Content
-from ..examples import Examples, NoLabelsError, Origin, ReadOptions, count, listing, quote, warn
 from ..offsets import SpanRepairs, place_span
 from ..schemes import SPAN_TAG
 

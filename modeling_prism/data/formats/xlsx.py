@@ -6,9 +6,10 @@ import zipfile
 from typing import Any
 
 from ...core.errors import InputError, import_extra
+from ...files.messages import listing, quote, warn
 from ...files.streams import check_expansion
+from ..base import Examples, Origin, ReadOptions
 from ..content import Content
-from ..examples import Examples, Origin, ReadOptions, listing, quote, warn
 from ..records import examples_from
 from .grid import filled_width, find_header, records_from
 

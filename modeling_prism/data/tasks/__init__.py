@@ -7,7 +7,8 @@ from functools import partial
 
 from ...core.errors import check_choice
 from ...files.hub import local_path
-from ..examples import Examples, count, warn
+from ...files.messages import count, warn
+from ..base import Examples
 from . import corpora, published
 from .sources import CorpusFiles, download_nltk
 

@@ -10,8 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from ...core.errors import InputError
+from ...files.messages import quote
+from ..base import Examples, Origin
 from ..content import Content
-from ..examples import Examples, Origin, quote
 from .sources import CorpusFiles
 
 Sentence = list[tuple[str, str]]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..examples import Examples, NoLabelsError, ReadOptions, quote, warn
+from ...files.messages import quote, warn
+from ..base import Examples, NoLabelsError, ReadOptions
 from ..hub import PARQUET_COPY, read_hub
 from ..labels import as_classes
 from ..reading import read_examples
