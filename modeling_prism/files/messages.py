@@ -6,18 +6,18 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
 
-from ..core.errors import for_caller, printable
+from ..core.errors import printable
 
 _UNLIMITED = 1_000_000  # columns of the terminal: a row is never wrapped or cut, so that it can be piped to grep
 
 
 def say(message: str) -> None:
     """Print a note to standard error."""
-    print(for_caller(message), file=sys.stderr)
+    print(message, file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    warnings.warn(for_caller(message), UserWarning, stacklevel=2)
+    warnings.warn(message, UserWarning, stacklevel=2)
 
 
 def flag(option: str) -> str:

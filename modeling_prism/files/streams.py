@@ -81,7 +81,7 @@ class Stream:
 
     def read1(self, size: int = BLOCK_BYTES) -> bytes:
         """What has arrived, and at most `size` bytes. Only at the end is that nothing."""
-        if self._packed_bytes is not None:
+        if self._packed_bytes is not None or self._failure is not None:
             return self.read(size)
         return self._ahead.read(size) or self._read_source(size)
 
@@ -214,7 +214,9 @@ def open_input(path: str | os.PathLike[str]) -> Iterator[Stream]:
         except FileNotFoundError as error:
             raise InputError(f"{label} does not exist. Check the path.") from error
         except OSError as error:
-            raise InputError(f"{label} can't be read ({error.strerror}). Check the path and its permissions.") from error
+            raise InputError(
+                f"{label} can't be read ({error.strerror}). Check the path and its permissions."
+            ) from error
         for magic, description in _NOT_TEXT.items():
             if re.match(magic, stream.start()):
                 raise InputError(f"{label} is {description}.")

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -11,6 +12,7 @@ from .streams import Stream, open_input
 
 IN_EXPORT = not __name__.startswith("modeling_prism.")  # where there is no chardet, and text is UTF-8 by default
 _OPTION = "--encoding"
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
 
 
@@ -30,6 +32,16 @@ def read_line_batches(
         if stream.is_binary_table():
             raise InputError(f"{stream.label} is a table, and not lines of text. Name its texts with --text-column.")
         yield from _line_batches(decoded(stream, encoding, option, errors))
+
+
+def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+    """A whole file's text, with its own line ends, so that offsets into it hold for the file."""
+    with open_input(path) as stream:
+        is_table = stream.is_binary_table()
+        text = "" if is_table else "".join(decode_blocks(iter(stream.read, b""), stream.label, encoding))
+    if is_table or "\0" in text:
+        raise InputError(f"{stream.label} is not a text file. Save its text, or move it away.")
+    return text
 
 
 def lines(blocks: Iterable[str]) -> Iterator[str]:
@@ -102,14 +114,18 @@ def decode_blocks(
     check_encoding(encoding)
     blocks, head, line = iter(blocks), b"", 1
     if encoding is None and not IN_EXPORT:
-        # ASCII says nothing of the encoding, and is passed on. UTF-16 looks like it, but for its zero bytes.
+        # Lines of ASCII read alike in any encoding, and are passed on. UTF-16 looks like them, but for its zero bytes.
         for block in blocks:
             head += block
-            if head.isascii() and b"\0" not in head[:64]:
-                line += head.count(b"\n")
-                yield head.decode("ascii")
-                head = b""
-            elif head[-1:].isascii() or not head[:-_LONGEST_CHARACTER].isascii():
+            if b"\0" in head[:64]:
+                break
+            beyond = None if head.isascii() else _BEYOND_ASCII.search(head)
+            end = len(head) if beyond is None else head.rfind(b"\n", 0, beyond.start()) + 1
+            if end:
+                line += head.count(b"\n", 0, end)
+                yield head[:end].decode("ascii")
+                head = head[end:]
+            if head and (head[-1:].isascii() or not head[:-_LONGEST_CHARACTER].isascii()):
                 break  # otherwise the block may end within its only character beyond ASCII
         if not head:
             return
@@ -123,7 +139,7 @@ def decode_blocks(
 
     encoding = encoding or "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
-    at_start = line == 1
+    at_start = True
     for block in chain(filter(None, chain([head], blocks)), [b""]):
         failure: UnicodeError | None = None
         try:

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from .rows import open_table
