@@ -18,7 +18,7 @@ def digest(*parts):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """`server.repos` maps each repository of the user "me" to its files' bytes.
+    """`server.repos` maps each repository of the user "me" to its files' bytes. `server.private` names some.
 
     A request whose method and path match a pattern in `server.failures` gets that pattern's status.
     """
@@ -44,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         if action == "tree" and not name:
             return self.reply([{"type": "file", "path": p, "size": len(d), "oid": digest(d)} for p, d in files.items()])
         if action in (None, "revision"):
-            return self.reply({"id": repo, "sha": commit, "siblings": [{"rfilename": path} for path in files]})
+            about = {"id": repo, "sha": commit, "private": repo in self.server.private}
+            return self.reply(about | {"siblings": [{"rfilename": path} for path in files]})
         if name not in files:
             return self.reply({}, 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         return self.reply(files[name], headers={"ETag": digest(files[name]), "X-Repo-Commit": commit})
@@ -63,8 +64,13 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.reply({"error": "Invalid token"}, 401)
         if self.path == "/api/repos/create":
-            self.server.repos.setdefault(f"me/{asked['name']}", {})
-            return self.reply({"url": f"{address}/me/{asked['name']}"})
+            repo = f"me/{asked['name']}"
+            if repo in self.server.repos:
+                return self.reply({"error": "You already created this model repo", "url": f"{address}/{repo}"}, 409)
+            self.server.repos[repo] = {}
+            if asked.get("private") or asked.get("visibility") == "private":
+                self.server.private.add(repo)
+            return self.reply({"url": f"{address}/{repo}"})
         if "/preupload/" in self.path:
             modes = {
                 file["path"]: "lfs" if file["path"].endswith(".safetensors") else "regular" for file in asked["files"]
@@ -105,6 +111,7 @@ def serving(handler, folder, monkeypatch):
     """Run a server, and point the Hub client at it, here and in child processes, with its files under `folder`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.address = f"http://127.0.0.1:{server.server_port}"
+        server.repos, server.private, server.blobs, server.failures, server.commits = {}, set(), {}, {}, 0
         settings = {"HF_HUB_CACHE": str(folder / "downloads"), "HF_TOKEN_PATH": str(folder / "token")}
         for name, value in {**settings, "HF_ENDPOINT": server.address, "HF_HUB_DISABLE_XET": "1"}.items():
             monkeypatch.setenv(name, value)

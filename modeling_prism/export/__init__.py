@@ -1,1 +1,1 @@
-"""Other formats, and smaller models."""
+"""Sharing a model: its card, the Hub, other formats and smaller tables."""

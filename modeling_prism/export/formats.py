@@ -1,4 +1,4 @@
-"""`prism export`. To add a format, write a function that fills a folder from an `_Export`, and list it in `FORMATS`."""
+"""`prism export`: shrinking a model, and writing it in one of the `FORMATS`."""
 
 import json
 import os
@@ -7,97 +7,41 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from tokenizers import Tokenizer, models
+
 from ..core.coded_table import PQ
 from ..core.errors import InputError, check_choice
-from ..core.pretrained import PrismPreTrainedModel, collapses
+from ..core.lookup import UNK
+from ..core.pretrained import collapses
 from ..core.saving import staged_folder
-from ..core.tables import TABLE_DTYPES
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.tables import TABLE_DTYPES, Table, chunks
+from ..core.words import word_splitter
 from ..facets.facet import Facet, words_among_pieces
+from ..facets.storage import save_arrays
 from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
 from ..inference.predictor import Predictor, predictor_for
 from ..inference.torch_engine import TorchEngine, load_model
-from ..publishing.cards import write_facet_card, write_model_card
-from ..publishing.commands import command_line
-from ..publishing.model_folder import save_model
-from .onnx_folder import write_onnx
+from .cards import command_line, save_model, write_facet_card, write_model_card
+from .onnx_export import write_onnx
 from .shrinking import shrink
-from .static_tables import write_static_model, write_word2vec
+
+# Each format, and the types that its tables may have.
+FORMATS = {
+    **dict.fromkeys(("transformers", "onnx", "facet"), (*TABLE_DTYPES, PQ)),
+    "word2vec": ("float32",),
+    "sentence-transformers": ("float32", "float16"),
+}
+_WORD_LISTS = ("word2vec", "sentence-transformers")  # they approximate unlisted words, so no score holds for them
 
 # Gives a predictor's metrics, as all_results.json has them, and what a card says of the data.
 Scorer = Callable[[Predictor], tuple[dict[str, float], dict[str, Any]]]
 
 
-class _Export(NamedTuple):
-    model: PrismPreTrainedModel
-    tokenizer: PrismTokenizer
-    name: str
-    max_vocab: int | None
-    dtype: str | None
-
-    def facet(self) -> Facet:
-        facet: Facet = self.model.to_facet(self.tokenizer)
-        facet.name = self.name
-        return facet
-
-    def listed_words(self, facet: Facet) -> list[str]:
-        """Pruning has cut a word table already, but not the whole words among a model's pieces."""
-        in_table = [] if facet.word_table is None else facet.word_table.words
-        return list(dict.fromkeys(in_table + words_among_pieces(facet)[: self.max_vocab]))
-
-    def write_facet_card(self, facet: Facet, folder: Path, form: str) -> None:
-        commands = (self.model.config.provenance or {}).get("commands", ())
-        write_facet_card(folder, facet, name=self.name, size=folder_size(folder), commands=commands, form=form)
-
-
-def _transformers(export: _Export, folder: Path) -> None:
-    save_model(export.model, export.tokenizer, folder, name=export.name)
-
-
-def _onnx(export: _Export, folder: Path) -> None:
-    write_onnx(export.model, export.tokenizer, folder)
-    write_model_card(folder, export.model.config.to_dict(), name=export.name, size=folder_size(folder), onnx=True)
-
-
-def _facet(export: _Export, folder: Path) -> None:
-    facet = export.facet()
-    facet.save(folder)
-    export.write_facet_card(facet, folder, "facet")
-
-
-def _word2vec(export: _Export, folder: Path) -> None:
-    facet = export.facet()
-    write_word2vec(facet, export.listed_words(facet), folder)
-    export.write_facet_card(facet, folder, "word2vec")
-
-
-def _sentence_transformers(export: _Export, folder: Path) -> None:
-    facet, pattern = export.facet(), export.tokenizer.token_pattern
-    write_static_model(
-        facet, export.listed_words(facet), folder, token_pattern=pattern, dtype=export.dtype or "float32"
-    )
-    export.write_facet_card(facet, folder, "sentence-transformers")
-
-
-class _Format(NamedTuple):
-    write: Callable[[_Export, Path], None]
-    dtypes: tuple[str, ...] = (*TABLE_DTYPES, PQ)
-    exact: bool = True  # whether it gives every word the vector that the model does, so that a score holds for it
-
-
-FORMATS = {
-    "transformers": _Format(_transformers),
-    "onnx": _Format(_onnx),
-    "facet": _Format(_facet),
-    "word2vec": _Format(_word2vec, ("float32",), exact=False),
-    "sentence-transformers": _Format(_sentence_transformers, ("float32", "float16"), exact=False),
-}
-
-
 class Measures(NamedTuple):
-    size: int
+    size: int  # in bytes
     metrics: dict[str, float]
 
 
@@ -111,54 +55,109 @@ def export_model(
     overwrite: bool = False,
     scorer: Scorer | None = None,
 ) -> tuple[Measures, Measures]:
-    """Write the model in the format `form`, and return its size in bytes and its scores, before and after."""
+    """Write the model in the format `form`, and return its size and its scores, before and after."""
     check_choice("format", form, FORMATS)
-    write, dtypes, exact = FORMATS[form]
     if dtype is not None:
-        check_choice(f"dtype for {form}:", dtype, dtypes)
+        check_choice(f"dtype for {form}:", dtype, FORMATS[form])
     if max_vocab is not None and max_vocab < 1:
         raise InputError(f"--max-vocab must be 1 or more, not {max_vocab}.")
-    if scorer is not None and not exact:
+    if scorer is not None and form in _WORD_LISTS:
         warnings.warn(f"The {form} format cannot tag or classify, so the data is not scored.", stacklevel=2)
         scorer = None
+
+    def score(model: Any, tokenizer: Any) -> tuple[dict[str, float], dict[str, Any]]:
+        return scorer(predictor_for(TorchEngine(model, tokenizer))) if scorer else ({}, {})
+
     saved = fetch_model(source)
-    also_writes = [VECTORS_FILE] if write is _word2vec else []
+    also_writes = [VECTORS_FILE] if form == "word2vec" else []
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
-        metrics_before, _ = _scored(model, tokenizer, scorer)
+        metrics_before, _ = score(model, tokenizer)
         if collapses(model.config) or form != "transformers":
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
-        if write in (_onnx, _facet) and _has_narrow_codes(model):
+        # A facet pads each table to its own width, which would turn codes into float32.
+        width = model.get_input_embeddings().output_dim
+        if form in ("onnx", "facet") and any(t["dtype"] == PQ and t["dim"] < width for t in model.config.tables):
             raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
-        metrics, about_data = _scored(model, tokenizer, scorer)
+        metrics, about_data = score(model, tokenizer)
 
         record: dict[str, Any] = model.config.provenance or {}
         command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
         record["commands"] = [*record.get("commands", ()), command]
         if metrics:
-            record.pop("baseline", None)  # it was scored on the earlier data
             record |= {"metrics": metrics, **about_data, "scored_before_shrinking": False}
         elif max_vocab is not None or dtype is not None:
             record["scored_before_shrinking"] = True
         model.config.provenance = record
 
         with staged_folder(folder, stale=own_files(folder)) as staging:
-            write(_Export(model, tokenizer, folder.resolve().name, max_vocab, dtype), staging)
+            _write(model, tokenizer, staging, form=form, name=folder.resolve().name, max_vocab=max_vocab, dtype=dtype)
             if metrics and form != "facet":
-                (staging / RESULTS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+                _write_json(staging / RESULTS_FILE, metrics)
         return Measures(folder_size(saved), metrics_before), Measures(folder_size(folder), metrics)
 
 
-def _has_narrow_codes(model: PrismPreTrainedModel) -> bool:
-    """A facet pads each table to its own width, which would turn codes into float32."""
-    width = model.get_input_embeddings().output_dim
-    return any(spec["dtype"] == PQ and spec["dim"] < width for spec in model.config.tables)
+def _write(
+    model: Any, tokenizer: Any, folder: Path, *, form: str, name: str, max_vocab: int | None, dtype: str | None
+) -> None:
+    """Fill an empty folder with the export and its card."""
+    if form == "transformers":
+        save_model(model, tokenizer, folder, name=name)
+        return
+    if form == "onnx":
+        write_onnx(model, tokenizer, folder)
+        write_model_card(folder, model.config.to_dict(), name=name, size=folder_size(folder), onnx=True)
+        return
+
+    facet = model.to_facet(tokenizer)
+    facet.name = name
+    if form == "facet":
+        facet.save(folder)
+    else:
+        # Pruning has cut the word table already, but not the whole words among the pieces.
+        words = list(dict.fromkeys(facet.word_table.words + words_among_pieces(facet)[:max_vocab]))
+        if form == "word2vec":
+            _write_word2vec(facet, words, folder)
+        else:
+            _write_static_model(facet, words, folder, token_pattern=tokenizer.token_pattern, dtype=dtype or "float32")
+    commands = model.config.provenance["commands"]
+    write_facet_card(folder, facet, name=name, size=folder_size(folder), commands=commands, form=form)
 
 
-def _scored(
-    model: PrismPreTrainedModel, tokenizer: PrismTokenizer, scorer: Scorer | None
-) -> tuple[dict[str, float], dict[str, Any]]:
-    if scorer is None:
-        return {}, {}
-    return scorer(predictor_for(TorchEngine(model, tokenizer)))
+def _write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def _write_word2vec(facet: Facet, words: list[str], folder: Path) -> None:
+    """Write vectors.txt, for gensim and `spacy init vectors`. Both take white space as the end of the word."""
+    plain = [word for word in words if word.split() == [word]]
+    if len(plain) < len(words):
+        warnings.warn(
+            f"{len(words) - len(plain):,} words hold white space, and are left out of vectors.txt.", stacklevel=2
+        )
+    numbers = " %.7g" * facet.dim
+    with (folder / VECTORS_FILE).open("w", encoding="utf-8", newline="\n") as file:
+        file.write(f"{len(plain)} {facet.dim}\n")
+        for part in chunks(len(plain), 4096):
+            rows = zip(plain[part], facet.embed(plain[part]).tolist(), strict=True)
+            file.writelines(f"{word}{numbers % tuple(row)}\n" for word, row in rows)
+
+
+def _write_static_model(facet: Facet, words: list[str], folder: Path, *, token_pattern: str, dtype: str) -> None:
+    """Write one folder for both sentence-transformers and model2vec.
+
+    The first averages unknown words in and the second drops them. With zeros for them, both give one direction.
+    """
+    words = [word for word in words if word != UNK]
+    vectors = np.zeros((len(words) + 1, facet.dim), dtype=dtype)
+    for part in chunks(len(words)):
+        vectors[1:][part] = Table(facet.embed(words[part])).astype(dtype).values
+    save_arrays({"embeddings": vectors}, folder / "model.safetensors")
+    tokenizer = Tokenizer(models.WordLevel({word: row for row, word in enumerate([UNK, *words])}, unk_token=UNK))
+    tokenizer.pre_tokenizer = word_splitter(token_pattern)
+    module = {"idx": 0, "name": "0", "path": ".", "type": "sentence_transformers.models.StaticEmbedding"}
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
+    _write_json(folder / "modules.json", [module])
+    config = {"model_type": "model2vec", "hidden_dim": facet.dim, "normalize": False, "embedding_dtype": dtype}
+    _write_json(folder / "config.json", config)

@@ -6,7 +6,7 @@ import pytest
 import tiny
 import torch
 from huggingface_hub import ModelCard
-from transformers import AutoModelForTokenClassification, AutoTokenizer
+from transformers import AutoModelForTokenClassification, AutoTokenizer, Trainer, TrainingArguments
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, load_facet
 
@@ -14,7 +14,6 @@ from modeling_prism import InputError, Predictor, PrismForTokenClassification, l
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with hub_server.serving(hub_server.Handler, tmp_path, monkeypatch) as server:
-        server.repos, server.blobs, server.failures, server.commits = {}, {}, {}, 0
         monkeypatch.setenv("HF_TOKEN", hub_server.TOKEN)
         yield server
 
@@ -38,7 +37,7 @@ def test_training_pushes_what_loads_with_and_without_the_package(hub, training, 
     expected = Predictor(tmp_path / "ner")(tiny.TEXTS)
     assert Predictor("me/ner")(tiny.TEXTS) == expected
 
-    snippet = files["README.md"].decode().split("```python\n")[1].split("```")[0]
+    snippet = files["README.md"].decode().split("```python\n")[2].split("```")[0]
     assert '"me/ner"' in snippet
     program = f"""import json, sys; sys.modules["modeling_prism"] = None\n{snippet}
 from huggingface_hub import ModelCard
@@ -193,3 +192,42 @@ def test_a_model_loads_offline_once_fetched_and_shows_damage_on_the_hub(hub, mon
     for load in (AutoModelForTokenClassification.from_pretrained, Predictor):
         with pytest.raises(InputError, match="is damaged"):
             load("me/r")
+
+
+def test_a_private_push_never_goes_to_a_public_repository(hub, training, tmp_path, capsys):
+    hub.repos["me/ner"] = {}
+    for command in ([*training, "--hub-private-repo"], ["push", tmp_path / "words", "me/ner", "--private"]):
+        assert tiny.prism(*command) == 2
+        errors = capsys.readouterr().err
+        assert "is public" in errors and "Training" not in errors
+    model, _ = tiny.build()
+    with pytest.raises(InputError, match="is public"):
+        model.push_to_hub("me/ner", private=True)
+    with pytest.raises(InputError, match="is public"):
+        model.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id="me/ner", private=True)
+    assert hub.repos["me/ner"] == {} and not hub.blobs
+
+    for _ in range(2):
+        assert tiny.prism("push", tmp_path / "words", "me/secret", "--private") == 0
+    assert hub.private == {"me/secret"} and "facet.json" in hub.repos["me/secret"]
+
+
+def test_the_text_of_somebodys_own_readme_outlasts_every_push(hub):
+    hub.repos["me/r"] = {"README.md": b"---\nlicense: mit\n---\n# Plans\n\nMy own words.\n"}
+    for kind in ("tagging", "text"):
+        tiny.build(kind)[0].push_to_hub("me/r")
+    card = ModelCard(hub.repos["me/r"]["README.md"].decode())
+    assert card.data.license == "mit" and card.text.count("# Plans\n\nMy own words.") == 1
+    assert "text-classification" in card.text and "token-classification" not in card.text
+
+
+def test_the_stock_trainers_card_is_pushed_with_the_licences(hub, tmp_path):
+    facet = tiny.word_facet()
+    facet.origin = {"license": "cc-by-nc-4.0"}
+    model, tokenizer = tiny.build(given=[facet])
+    trainer = Trainer(model, TrainingArguments(tmp_path / "out", use_cpu=True), processing_class=tokenizer)
+    trainer.save_model()
+    trainer.create_model_card()
+    assert tiny.prism("push", tmp_path / "out", "me/r") == 0
+    assert b"Training hyperparameters" in hub.repos["me/r"]["README.md"]
+    assert b"words is under cc-by-nc-4.0" in hub.repos["me/r"]["README.md"]

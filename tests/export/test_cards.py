@@ -2,11 +2,12 @@ import json
 
 import pytest
 import tiny
+import transformers
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from modeling_prism import PrismForTokenClassification, PrismTokenizer, train
-from modeling_prism.publishing.cards import write_model_card
+from modeling_prism import PrismForTokenClassification, PrismModel, PrismTokenizer, train
+from modeling_prism.export.cards import write_model_card
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_the_card_has_the_scores_the_facets_and_their_licences(trained, tmp_path
     names = {each.dataset_split: each.dataset_name for each in card.data.eval_results}
     assert names == {"validation": "held out of no", "test": "later"} and "| test | later |" in card.text
     row = f"| numberbatch | numberbatch-en.txt.gz | 12 | {config['facets'][0]['weight']:.3f} | cc-by-sa-4.0 |"
-    assert row in card.text and "under cc-by-sa-4.0, which binds" in card.text and "## Limits" in card.text
+    assert row in card.text and "numberbatch is under cc-by-sa-4.0" in card.text and "## Limits" in card.text
 
 
 def test_scores_are_never_carried_over_to_other_weights(trained, tmp_path):
@@ -59,8 +60,9 @@ def test_labels_and_names_stay_text(tmp_path):
     assert tiny.prism("export", model, "--output-dir", folder) == 0
     card = ModelCard.load(folder / "README.md")
     inline = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
-    plain = ["".join(part.content for part in parts) for parts in inline if {part.type for part in parts} == {"text"}]
-    assert {"null: [x]", f"Labels: {', '.join(labels)}", "<b>|# ---"} <= set(plain)
+    plain = [part.content for parts in inline for part in parts if part.type == "text"]
+    assert {"null: [x]", "<b>|# ---"} <= set(plain)
+    assert f"as one of: {', '.join(labels)}." in [text[text.find("as one of") :] for text in plain]
 
 
 def test_a_teacher_and_a_baseline_stand_beside_the_scores(tmp_path):
@@ -101,7 +103,66 @@ def test_a_teacher_and_a_baseline_stand_beside_the_scores(tmp_path):
 def test_the_snippet_runs(tmp_path, monkeypatch, capsys, kind, settings, answers):
     monkeypatch.chdir(tmp_path)
     assert tiny.prism("export", tiny.save(tmp_path / "model", kind, **settings), "--output-dir", "mine") == 0
-    snippet = (tmp_path / "mine" / "README.md").read_text().split("```python\n")[1].split("```")[0]
-    exec(snippet.replace(", trust_remote_code=True", ""), {})  # test_hub.py runs it as it is, without the package
+    _, with_predictor, with_pipeline = (tmp_path / "mine" / "README.md").read_text().split("```python\n")
+    exec(with_predictor.split("```")[0], {})
+    assert capsys.readouterr().out.startswith("[{")
+    # test_hub.py runs it as it is, without the package.
+    exec(with_pipeline.split("```")[0].replace(", trust_remote_code=True", ""), {})
     printed = capsys.readouterr().out
     assert "'score'" in printed and answers in (None, printed.count("'score'"))
+
+
+def card_of(folder, kind="text", given=None, provenance=None, **settings):
+    model, _ = tiny.build(kind, given, **settings)
+    config = model.config.to_dict() | {"architectures": [type(model).__name__], "provenance": provenance}
+    write_model_card(folder, config, name="m", size=1)
+    return ModelCard.load(folder / "README.md")
+
+
+def test_a_card_opens_with_the_task_and_the_speed_and_states_its_language_version_and_plan(tmp_path):
+    card = card_of(tmp_path, "tagging", provenance={"language": "de", "plan": {"num_train_epochs": 7}})
+    order = ["in German text: LOC, PER", "words a second", "pip install", "Predictor(name)", "pipeline("]
+    assert sorted(order, key=card.text.index) == order and "flog für" in card.text and card.data.language == "de"
+    assert f"transformers {transformers.__version__}" in card.text and "| num_train_epochs | 7 |" in card.text
+    assert "runs on torch" in card.text  # it is not collapsed
+
+
+@pytest.mark.parametrize(
+    ("licence", "is_permissive"),
+    [
+        *((each, True) for each in ("MIT", "apache-2.0", "cc0-1.0", "bsd-3-clause", "cc-by-4.0", "mit, apache-2.0")),
+        *((each, False) for each in (None, "other", "llama3", "openrail", "cc-by-nc-4.0", "odbl", "mit, gpl-3.0")),
+    ],
+)
+def test_every_licence_that_is_not_plainly_permissive_gets_a_warning(tmp_path, licence, is_permissive):
+    facet = tiny.word_facet()
+    facet.origin = {"license": licence}
+    assert ("**Warning" not in card_of(tmp_path, given=[facet]).text) == is_permissive
+    made_from_it = tiny.word_facet("merged")
+    made_from_it.origin = {"facets": [{"name": "words", "dim": 12, "origin": facet.origin}]}
+    assert ("**Warning" not in card_of(tmp_path, given=[made_from_it]).text) == is_permissive
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "language", "example"),
+    [
+        ("text", ["negative", "positive"], "en", "much better than"),
+        ("text", ["card_arrival", "exchange_rate"], "en", "about card arrival"),
+        ("text", ["OTHER", "OFFENSE"], "de", "your German text"),
+        ("tagging", ["O", "B-Disease", "I-Disease"], "en", "migraine"),
+        ("tagging", tiny.TAGS, None, "your own text"),
+    ],
+)
+def test_the_example_suits_the_model(tmp_path, kind, labels, language, example):
+    assert example in card_of(tmp_path, kind, provenance={"language": language}, id2label=labels).text
+
+
+def test_a_base_checkpoints_card_shows_how_to_give_it_a_head(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tokenizer = PrismTokenizer.from_facets(tiny.facets())
+    PrismModel.from_facets(tiny.facets(), tokenizer, **tiny.SMALL).save_pretrained("base")
+    tokenizer.save_pretrained("base")
+    assert tiny.prism("export", "base", "--output-dir", "mine") == 0
+    names = {}
+    exec((tmp_path / "mine" / "README.md").read_text().split("```python\n")[1].split("```")[0], names)
+    assert names["model"].config.num_labels == 3

@@ -1,4 +1,6 @@
-"""The encoder and the head as an ONNX graph. The tables stay outside it, where they can be mapped and pruned.
+"""The ONNX export: a facet, a graph, and the part of this package that runs them without torch.
+
+The graph has the encoder and the head. The tables stay outside it, where they can be mapped and pruned.
 
 Inputs: `vectors` (distinct words, dim), `index` (positions, sequences) into them, `lengths` (sequences), and for the
 bag encoder or `documents`, `hashes` (distinct words). For pairs, the sequences are all first texts and then all second
@@ -6,9 +8,12 @@ texts. The output, `scores`, is (positions, sequences, labels) for a tagger and 
 a CRF, the last axis has the tags of `decoding.Chain`.
 """
 
+import json
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,14 +23,61 @@ from torch import Tensor, nn
 from ..core.errors import import_extra
 from ..core.heads import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
 from ..core.modeling_prism import PrismForSequenceClassification
-from ..core.pretrained import head_outputs
-from ..inference.torch_engine import HeadModel
+from ..core.pretrained import PrismPreTrainedModel, head_outputs
+from ..core.tokenization_prism import PrismTokenizer
+from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
+from ..inference.onnx_engine import FORMAT_VERSION
+from ..inference.torch_engine import HeadModel, task_spec, with_head
+from .runtime_code import PACKAGE, runtime_files
 
 _OPSET, _IR_VERSION = 18, 8
 _LOWEST = -1e30  # for padding under a maximum. It is finite, so that an empty text's times 0 is 0
 
+_PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers<1 and numpy.
+
+From a shell, `python predict.py [FILE]` reads one text a line. In Python, call `Predictor(folder)(texts)`.
+"""
+
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).absolute().parent
+sys.path.insert(0, str(HERE))
+
+from {RUNTIME_FOLDER}.cli.predict import main  # noqa: E402
+from {RUNTIME_FOLDER}.inference import predictor  # noqa: E402
+
+
+class Predictor(predictor.Predictor):
+    def __init__(self, model=HERE, **options):
+        super().__init__(model, **options)
+
+
+if __name__ == "__main__":
+    sys.exit(main(HERE))
+'''
+
+
+def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: Path) -> None:
+    """Write the graph, the tables, predictor.json, predict.py and the code that it runs."""
+    model = with_head(model)
+    (folder / GRAPH_FILE).write_bytes(_onnx_graph(model))
+    model.to_facet(tokenizer).save(folder)
+    task = {"format_version": FORMAT_VERSION, **task_spec(model, tokenizer)._asdict()}
+    (folder / TASK_FILE).write_text(json.dumps(task, indent=2) + "\n", encoding="utf-8")
+
+    (folder / "predict.py").write_text(_PREDICT, encoding="utf-8")
+    runtime = folder / RUNTIME_FOLDER
+    for file in runtime_files():
+        (runtime / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(PACKAGE / file, runtime / file)
+    for package in (runtime, *runtime.iterdir()):
+        (package / "__init__.py").write_text('"""A part of word-prisms, under the Apache License 2.0."""\n')
+
 
 class _Graph:
+    """Collects the nodes and the constants of an ONNX graph."""
+
     def __init__(self) -> None:
         self.onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
         self.nodes: list[Any] = []
@@ -213,7 +265,7 @@ def _text_features(graph: _Graph, model: PrismForSequenceClassification, states:
     return graph("Concat", _hidden_layer(graph, model, pooled), _similarity(graph, model.similarity), axis=1)
 
 
-def onnx_graph(model: HeadModel) -> bytes:
+def _onnx_graph(model: HeadModel) -> bytes:
     graph = _Graph()
     states = _ENCODERS[model.config.encoder](graph, model.prism.encoder)
     rows: list[str | int]

@@ -1,0 +1,243 @@
+"""Uploading a model, an export or a facet to the Hub, in one commit."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard, errors, get_token
+from huggingface_hub.repocard import REGEX_YAML_BLOCK
+
+from ..core.checksums import check_saved
+from ..core.errors import InputError
+from ..core.saving import code_files
+from ..facets.facet import Facet
+from ..facets.storage import read_facet
+from ..files.folders import folder_size, is_our_card, own_names, own_paths
+from ..files.hub import card_metadata, hub_failure, local_path, read_settings
+from ..files.names import CARD_FILE, FACET_FILE, MODEL_TYPE, RESULTS_FILE, VECTORS_FILE
+from ..files.text import decode
+from .cards import FACET_TAGS, MODEL_TAGS, NAME_LINE, name_line, render, save_model, write_facet_card
+
+Token = str | bool | None
+
+_MODEL_ENDINGS = (
+    *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".tflite"),
+    *(".pkl", ".pickle", ".joblib", ".skops", ".ftz", "config.cfg"),  # of scikit-learn, fastText and spaCy
+)
+_END_OF_OWN_TEXT = "<!-- A push keeps the text above this line, and replaces the text below it. -->"
+
+
+class _Published(NamedTuple):
+    """What a repository holds now."""
+
+    names: list[str]
+    card: str = ""
+    config: Mapping[str, Any] = {}
+
+    @property
+    def is_ours(self) -> bool:
+        if "config.json" not in self.names:
+            return bool(own_names(self.names, self.card))
+        model_type = self.config.get("model_type")
+        return model_type == MODEL_TYPE or (model_type == "model2vec" and is_our_card(self.card))
+
+
+@contextmanager
+def _explaining_failure(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HFValidationError as error:
+        raise InputError(f"{repo_id!r} is no name for a repository: {error}") from error
+    # The client reports a failed upload of a large file as a RuntimeError.
+    except (errors.HTTPError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled, RuntimeError) as error:
+        cause, remedy = hub_failure(error)
+        remedy = remedy or "Check your connection, and push again."
+        raise InputError(f"The Hub did not take {repo_id} ({cause}). {remedy}") from error
+
+
+def open_repository(
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    token: Token = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+) -> str:
+    """Create the repository if it is new, make sure that a push to it would be taken, and return its full id."""
+    if not isinstance(token, str) and get_token() is None:
+        raise InputError("Pushing to the Hub needs a token, and none was found. Run `hf auth login`, or set HF_TOKEN.")
+    api = HfApi(token=token)
+    with _explaining_failure(repo_id):
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        if private and api.model_info(repo_id).private is False:  # `create_repo` leaves an existing one as it is
+            raise InputError(
+                f"{repo_id} exists and is public, and a private push was asked for, so nothing was uploaded. "
+                "Make it private in its settings on the Hub, or push to a new repository."
+            )
+        # `create_repo` succeeds with a read-only token if the repository exists. An upload's first step doesn't,
+        # and a file as small as this one is only announced by it.
+        api.preupload_lfs_files(repo_id, [CommitOperationAdd(CARD_FILE, b"\n")], create_pr=create_pr)
+        _refuse_another_model(repo_id, _published(api, repo_id, revision))
+    return repo_id
+
+
+def _refuse_another_model(repo_id: str, published: _Published) -> None:
+    """A push would replace or delete its files, or at the least its card."""
+    ours_would_replace = {"config.json", "tokenizer.json", "tokenizer_config.json", VECTORS_FILE, *code_files()}
+    if "tokenization_prism.py" in published.names:  # our tokenizer, pushed before its model
+        ours_would_replace = {"config.json"}
+    found = [name for name in published.names if name in ours_would_replace or name.endswith(_MODEL_ENDINGS)]
+    if found and not published.is_ours:
+        raise InputError(
+            f"{repo_id} holds another kind of model ({', '.join(found[:3])}), which a push would destroy. "
+            "Push to another repository, or delete those files on the Hub first."
+        )
+
+
+def push_folder(
+    source: str | os.PathLike[str], repo_id: str, *, private: bool | None = None, token: Token = None, **commit: Any
+) -> str:
+    """Upload what is ours in a folder, and return the commit's address. A model is collapsed first, if it can be."""
+    folder = local_path(source)
+    files = _files_of(folder)
+    if not files:
+        raise InputError(f"{source} holds no model or facet. Give the output folder of a prism command.")
+    check_saved(folder)
+    with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
+        files = _completed(folder, files, Path(temporary), repo_id)
+        repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
+        return _commit(files, repo_id, token=token, **commit)
+
+
+def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -> dict[str, Path]:
+    """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
+    if "config.json" in files and "modules.json" not in files:
+        from ..core.pretrained import collapses
+        from ..inference.torch_engine import load_model
+
+        model, tokenizer = load_model(folder)  # which also shows that it is whole
+        is_uncollapsed = collapses(model.config) and not model.config.collapsed
+        if is_uncollapsed or not {CARD_FILE, *code_files()} <= set(files):
+            save_model(model.collapse() if is_uncollapsed else model, tokenizer, scratch, name=name)
+            kept = {each: files[each] for each in (CARD_FILE, RESULTS_FILE) if each in files}
+            return _files_of(scratch) | kept
+    elif CARD_FILE not in files and FACET_FILE in files:
+        write_facet_card(scratch, Facet(**read_facet(folder)._asdict()), name=name, size=folder_size(folder))
+        return files | {CARD_FILE: scratch / CARD_FILE}
+    return files
+
+
+def push_model(
+    model: Any,
+    tokenizer: Any,
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    token: Token = None,
+    max_shard_size: object = None,  # the tables are never sharded
+    **commit: Any,
+) -> str:
+    """Upload a model from memory, collapsed if it can be, and return the commit's address."""
+    from ..core.pretrained import collapses
+
+    repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
+    tags = [tag for tag in model.model_tags or () if not tag.startswith("facet:")]  # our card has a table of those
+    commit["tags"] = [*tags, *(commit.get("tags") or ())]
+    with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
+        save_model(model.collapse() if collapses(model.config) else model, tokenizer, Path(temporary), name=repo_id)
+        return _commit(_files_of(Path(temporary)), repo_id, token=token, **commit)
+
+
+def _destination(commit: Mapping[str, Any]) -> dict[str, Any]:
+    return {"revision": commit.get("revision"), "create_pr": bool(commit.get("create_pr"))}
+
+
+def _files_of(folder: Path) -> dict[str, Path]:
+    return {file.relative_to(folder).as_posix(): file for file in own_paths(folder)}
+
+
+def _published(api: HfApi, repo_id: str, revision: str | None) -> _Published:
+    try:
+        names = api.list_repo_files(repo_id, revision=revision)
+    except (errors.EntryNotFoundError, errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
+        # A new branch starts as the main one is, and a new repository has no commit yet.
+        return _Published([]) if revision is None else _published(api, repo_id, None)
+
+    def download(name: str) -> Path:
+        return Path(api.hf_hub_download(repo_id, name, revision=revision))
+
+    card = download(CARD_FILE).read_text("utf-8-sig", "replace") if CARD_FILE in names else ""
+    return _Published(names, card, read_settings(download("config.json")) if "config.json" in names else {})
+
+
+def _commit(
+    files: dict[str, Path],
+    repo_id: str,
+    *,
+    token: Token,
+    commit_message: str | None = None,
+    revision: str | None = None,
+    tags: Sequence[str] = (),
+    **options: Any,
+) -> str:
+    """Replace what was ours in the repository. An earlier export's files would otherwise be loaded instead."""
+    api, message = HfApi(token=token), commit_message or "Upload with word-prisms"
+    with _explaining_failure(repo_id):
+        if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
+            api.create_branch(repo_id, branch=str(revision), exist_ok=True)
+        earlier = _published(api, repo_id, revision)
+        contents: dict[str, Path | bytes] = dict(files)
+        if CARD_FILE in files:
+            card = decode(files[CARD_FILE].read_bytes(), str(files[CARD_FILE]), option=None).replace("\r\n", "\n")
+            facets = read_settings(files["config.json"]).get("facets") if "config.json" in files else None
+            if facets and "generated_from_trainer" in _as_list(card_metadata(card).get("tags")):
+                card += f"\n## Facets and their licences\n\n{render('facets.md.jinja', facets=facets)}"
+            card = NAME_LINE.sub(lambda _: name_line(repo_id), card)
+            contents[CARD_FILE] = _merge_cards(card, earlier, tags).encode()
+        outdated = [name for name in own_names(earlier.names, earlier.card) if name not in {*files, CARD_FILE}]
+        operations: list[Any] = [CommitOperationAdd(name, content) for name, content in contents.items()]
+        operations += [CommitOperationDelete(name) for name in outdated]
+        try:
+            return api.create_commit(
+                repo_id, operations, commit_message=message, revision=revision, **options
+            ).commit_url
+        except ValueError as error:
+            raise InputError(f"The Hub did not take {repo_id}: {error}") from error
+
+
+def _merge_cards(card: str, earlier: _Published, tags: Sequence[str]) -> str:
+    """Add `tags` to the new card, and what people wrote on the earlier one: its metadata, and text that isn't ours."""
+    if not (earlier.card or tags):
+        return card
+    try:
+        new = RepoCard(card)
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"The metadata in {CARD_FILE} is not valid YAML ({error}). Correct it.") from error
+
+    # Our tags, our scores and the data set that we named describe the earlier model.
+    old = card_metadata(earlier.card)
+    earlier_data = (earlier.config.get("provenance") or {}).get("hub_id")
+    old_tags = [tag for tag in _as_list(old.pop("tags", None)) if tag not in (*MODEL_TAGS, *FACET_TAGS)]
+    old_datasets = [name for name in _as_list(old.pop("datasets", None)) if name != earlier_data]
+    for key, value in old.items():
+        if key != "model-index" and new.data.get(key) is None:
+            new.data[key] = value
+    for key, added in (("tags", [*old_tags, *tags]), ("datasets", old_datasets)):
+        new.data[key] = list(dict.fromkeys(map(str, [*_as_list(new.data.get(key)), *added]))) or None
+
+    own_text, marker, _ = REGEX_YAML_BLOCK.sub("", earlier.card).partition(_END_OF_OWN_TEXT)
+    is_users = bool(marker) or not is_our_card(earlier.card)
+    if is_users and own_text.strip() and is_our_card(card) and _END_OF_OWN_TEXT not in card:
+        new.text = f"\n{own_text.strip()}\n\n{_END_OF_OWN_TEXT}\n{new.text}"
+    return new.content
+
+
+def _as_list(value: Any) -> list[Any]:
+    """The Hub takes one name in place of a list of them."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
