@@ -22,8 +22,8 @@ from ..facets.storage import save_arrays
 from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
-from ..inference.predictor import Predictor, predictor_for
-from ..inference.torch_engine import TorchEngine, load_model
+from ..inference.predictor import Predictor
+from ..inference.torch_engine import load_model
 from .cards import command_line, save_model, write_facet_card, write_model_card
 from .onnx_export import write_onnx
 from .shrinking import shrink
@@ -66,7 +66,7 @@ def export_model(
         scorer = None
 
     def score(model: Any, tokenizer: Any) -> tuple[dict[str, float], dict[str, Any]]:
-        return scorer(predictor_for(TorchEngine(model, tokenizer))) if scorer else ({}, {})
+        return scorer(Predictor.from_model(model, tokenizer)) if scorer else ({}, {})
 
     saved = fetch_model(source)
     also_writes = [VECTORS_FILE] if form == "word2vec" else []
