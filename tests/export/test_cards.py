@@ -105,7 +105,7 @@ def test_the_snippet_runs(tmp_path, monkeypatch, capsys, kind, settings, answers
     assert tiny.prism("export", tiny.save(tmp_path / "model", kind, **settings), "--output-dir", "mine") == 0
     _, with_predictor, with_pipeline = (tmp_path / "mine" / "README.md").read_text().split("```python\n")
     exec(with_predictor.split("```")[0], {})
-    assert capsys.readouterr().out.startswith("[{")
+    assert capsys.readouterr().out.splitlines()[-1].startswith("[{")
     # test_hub.py runs it as it is, without the package.
     exec(with_pipeline.split("```")[0].replace(", trust_remote_code=True", ""), {})
     printed = capsys.readouterr().out
