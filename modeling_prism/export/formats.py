@@ -12,11 +12,10 @@ from tokenizers import Tokenizer, models
 
 from ..core.coded_table import PQ
 from ..core.errors import InputError, check_choice
-from ..core.lookup import UNK
 from ..core.pretrained import collapses
 from ..core.saving import staged_folder
 from ..core.tables import TABLE_DTYPES, Table, chunks
-from ..core.words import word_splitter
+from ..core.words import UNK, word_splitter
 from ..facets.facet import Facet, words_among_pieces
 from ..facets.storage import save_arrays
 from ..files.folders import folder_size, output_folder, own_files

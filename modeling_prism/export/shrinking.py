@@ -8,11 +8,10 @@ import torch
 from scipy.cluster.vq import kmeans2, vq
 
 from ..core.coded_table import CODES, CORRECTIONS, GROUP, PQ, CodedTable, decoded, group_count
-from ..core.lookup import UNK_ID
 from ..core.pretrained import PrismPreTrainedModel, with_tables
-from ..core.splitters import keep_first
 from ..core.tables import Table, TableData, chunks, lengths
 from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_of
+from ..core.words import UNK_ID, keep_first
 
 _SPECIAL = UNK_ID + 1  # the vocabulary starts with [PAD] and [UNK]
 _SAMPLED_GROUPS = 100_000  # for k-means: about 400 for each code
