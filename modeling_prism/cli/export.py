@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..export.formats import export_model
-    from ..files.text_tables import format_table
+    from ..files.messages import format_table
 
     scorer: Any = None
     if any(value is not None for value in data_keywords(args).values()):
