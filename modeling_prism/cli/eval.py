@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--predictions", metavar="F", help="save the predictions as JSON Lines")
     add("--report", metavar="F", help="write an HTML report of the errors; with --train-file it shows what is unseen")
     add("--rules", metavar="F", help="phrases and the entity types that a tagger must give them, as in prism predict")
+    add("--min-score", type=float, metavar="P", help="leave out labels and entities that score less")
     add("--threads", type=int, metavar="N", help="default: all cores")
     add_data_arguments(parser)
 
@@ -25,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         args.model,
         DataSource(**data_keywords(args)),
         rules=args.rules,
+        min_score=args.min_score,
         threads=args.threads,
         predictions=args.predictions,
         report=args.report,

@@ -2,35 +2,53 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, printable
-from ..core.task_kind import Scores
 from ..data.examples import listing, warn
 from ..data.splits import DataSource
 from ..files.folders import own_files
 from ..files.hub import local_path
 from ..files.text_tables import format_table
-from ..inference.predictor import Predictor, runner_of
-from .error_analysis.findings import ScoredSplit
-from .error_analysis.report import error_report
-from .pages import write_page
-from .scoring import gold_labels, labels_in, load_held_out, score_dataset
-from .trivial_baseline import TrivialBaseline, trivial_baseline
+from ..inference.predictor import Predictor
+from ..tasks import MultiLabel, Regression, Scores, SingleLabel, Tagging
+from .baselines import TrivialBaseline, trivial_baseline
+from .findings import Findings, ScoredSplit, analyse_multi_label, analyse_regression, analyse_single_label
+from .pages import TEMPLATES, render_page, write_page
+from .scoring import calibration_error, gold_labels, inputs_of, labels_in, load_held_out, predictions_of
+from .tagger_findings import analyse_tagger
 
 Source = str | os.PathLike[str]
 
+_ANALYSES: dict[str, Callable[[ScoredSplit], Findings]] = {
+    Tagging.problem_type: analyse_tagger,
+    SingleLabel.problem_type: analyse_single_label,
+    MultiLabel.problem_type: analyse_multi_label,
+    Regression.problem_type: analyse_regression,
+}
+_MOST_CONFUSIONS = 15
+_MOST_MATRIX_LABELS = 20  # a wider matrix would not fit a desktop's page
+
 
 class EvalResult(NamedTuple):
+    """`data` names the file, or the data set, of the `split` that was scored."""
+
     data: str
     split: str
     scores: Scores
     baseline: TrivialBaseline
+    min_score: float | None = None
+    answered: float | None = None  # the share of texts that a classifier still labels under `min_score`
 
     def to_json(self) -> dict[str, Any]:
-        others = {"baseline": self.baseline.to_json(), "data": self.data, "split": self.split}
+        others: dict[str, Any] = {"baseline": self.baseline.to_json(), "data": self.data, "split": self.split}
+        if self.min_score is not None:
+            others["min_score"] = self.min_score
+        if self.answered is not None:
+            others["answered"] = self.answered
         return {**self.scores.metrics, "classes": self.scores.classes, **others}
 
     def to_text(self) -> str:
@@ -46,6 +64,12 @@ class EvalResult(NamedTuple):
             baseline = self.baseline.metrics.get(name)
             rows.append([name, _number(value), "" if baseline is None else _number(baseline)])
         sections.append(f"{format_table(rows)}\nThe baseline is {self.baseline.name}.")
+        if self.answered:
+            precision = self.scores.metrics["accuracy"] / self.answered
+            sections.append(
+                f"{self.answered:.1%} of the texts reach --min-score {self.min_score}, and {precision:.1%} of those "
+                "get the right label. The others count as wrong."
+            )
         return "\n\n".join(sections)
 
 
@@ -59,6 +83,7 @@ def evaluate_model(
     source: DataSource,
     *,
     rules: Source | None = None,
+    min_score: float | None = None,
     threads: int | None = None,
     predictions: Source | None = None,
     report: Source | None = None,
@@ -66,32 +91,66 @@ def evaluate_model(
     """Score the test split, or the validation split if there is none.
 
     Args:
+        min_score: score the answers that `prism predict` gives with it.
         predictions: a file that gets a JSON object for each example, with the right answer under `gold`.
         report: a file that gets the error report, as HTML.
     """
     model_files = [local_path(model) / name for name in own_files(local_path(model))]
-    inputs = [source.train_file, source.validation_file, source.test_file, rules, *model_files]
-    _check_output("--predictions", predictions, inputs)
-    _check_output("--report", report, [*inputs, predictions])
+    read = [source.train_file, source.validation_file, source.test_file, rules, *model_files]
+    _check_output("--predictions", predictions, read)
+    _check_output("--report", report, [*read, predictions])
 
     predictor = Predictor(model, rules=rules, threads=threads)
+    predictor([], min_score=min_score)  # refuses a bad one before the data is read
     splits, split = load_held_out(predictor, source)
     dataset = splits.present()[split]
     unknown = sorted(labels_in(dataset).difference(predictor.labels))
     if unknown:
         warn(f"The model lacks the labels {listing(unknown, 20)}. They count as wrong.")
-    scores, answers = score_dataset(predictor, dataset)
-    result = EvalResult(splits.name, split, scores, trivial_baseline(splits, split))
 
-    predicted = [runner_of(predictor).kind.prediction(answer) for answer in answers]
-    scored = ScoredSplit(predictor, dataset, gold_labels(dataset), answers, predicted, splits.train)
+    task, inputs, gold = predictor.task, inputs_of(dataset), gold_labels(dataset)
+    all_answers = predictor(inputs)
+    answers = all_answers if min_score is None else predictor(inputs, min_score=min_score)
+    predicted = predictions_of(predictor, answers)
+    answered = None
+    if min_score is not None and task.problem_type == SingleLabel.problem_type:
+        answered = 1 - predicted.count(None) / len(predicted)
+    file = getattr(source, f"{split}_file")
+    name = splits.name if file is None else _name_of(file)
+    result = EvalResult(name, split, task.score(predicted, gold), trivial_baseline(splits, split), min_score, answered)
+
+    claims = [claim for pair in zip(all_answers, gold, strict=True) for claim in task.claims(*pair)]
+    scored = ScoredSplit(predictor, dataset, gold, answers, predicted, claims, splits.train)
     if predictions is not None:
         _write_predictions(_with_folder(predictions), scored)
     if report is not None:
-        rules_name = None if rules is None else _name_of(rules)
-        html = error_report(scored, model=_name_of(model), rules=rules_name, evaluation=result)
-        write_page(_with_folder(report), html)
+        heading = {"model": _name_of(model), "rules": None if rules is None else _name_of(rules), "evaluation": result}
+        write_page(_with_folder(report), _error_report(scored, lambda row: f"example {row + 1:,}", heading))
     return result
+
+
+def _error_report(scored: ScoredSplit, place_of: Callable[[int], str], heading: dict[str, Any]) -> str:
+    """The page. `place_of` says where a row of the data set stands in the user's file."""
+    problem_type = scored.predictor.problem_type
+    findings = _ANALYSES[problem_type](scored)
+    totals: Counter[str | None] = Counter()  # how often each label is the labelled one
+    for (gold, predicted), times in findings.confusions.items():
+        totals[gold] += times
+        totals[predicted] += 0
+    # An example with several labels is in several cells of a row, so its rows would not add up.
+    has_matrix = problem_type != MultiLabel.problem_type and len(totals) <= _MOST_MATRIX_LABELS
+    wrong = [(*pair, times) for pair, times in findings.confusions.most_common() if pair[0] != pair[1]]
+    values = {
+        "findings": findings,
+        "place_of": place_of,
+        "examples": len(scored.dataset),
+        "training_examples": None if scored.train is None else len(scored.train),
+        "calibration_error": calibration_error(scored.claims),
+        "confusions": wrong[:_MOST_CONFUSIONS],
+        "other_confusions": len(wrong[_MOST_CONFUSIONS:]),
+        "matrix_labels": sorted(totals, key=lambda label: (label is None, -totals[label])) if has_matrix else [],
+    }
+    return render_page(TEMPLATES / "errors.html.jinja", values | heading, {})
 
 
 def _check_output(flag: str, output: Source | None, others: Sequence[Source | None]) -> None:

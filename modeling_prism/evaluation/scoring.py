@@ -1,21 +1,61 @@
 """Scoring a model on labelled data: for `prism eval`, `compare` and `export`, and after training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from datasets import Dataset
 
 from ..core.errors import InputError
-from ..core.task_kind import Answer
-from ..core.task_kinds import kind_for
 from ..data.examples import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
-from ..inference.predictor import Predictor, runner_of, task_of
-from .metrics import Scores, score
+from ..inference.predictor import Predictor
+from ..tasks import Answer, Scores, task_for
 
 PREFIXES = {"validation": "eval_", "test": "test_"}
+_CONFIDENCE_BINS = 15  # as in Guo et al. (2017), On Calibration of Modern Neural Networks
+
+
+class Measure(NamedTuple):
+    """How a metric is named and shown, and which way it points. `in_percent` is false for an error."""
+
+    title: str
+    in_percent: bool = True
+    lower_is_better: bool = False
+
+    @property
+    def heading(self) -> str:
+        return self.title[0].upper() + self.title[1:]
+
+    def scaled(self, value: float) -> float:
+        return 100 * value if self.in_percent else value
+
+    def text(self, value: float, *, signed: bool = False) -> str:
+        sign = "+" if signed else ""
+        digits = ".2f" if self.in_percent else ".4g"
+        return format(self.scaled(value), sign + digits)
+
+    def merit(self, value: float) -> float:
+        """Higher for a better score."""
+        return -value if self.lower_is_better else value
+
+
+_MEASURES = {
+    "f1": Measure("span F1"),
+    "token_f1": Measure("token F1"),
+    "macro_f1": Measure("macro F1"),
+    "micro_f1": Measure("micro F1"),
+    "pearson": Measure("Pearson correlation"),
+    "spearman": Measure("Spearman correlation"),
+    "loss": Measure("loss", in_percent=False, lower_is_better=True),
+    "mse": Measure("mean squared error", in_percent=False, lower_is_better=True),
+}
+
+
+def measure_of(metric: str) -> Measure:
+    return _MEASURES.get(metric, Measure(metric))
 
 
 def gold_labels(dataset: Dataset) -> list[Any]:
@@ -41,17 +81,30 @@ def inputs_of(dataset: Dataset) -> list[Any]:
 
 def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[Answer]]:
     """The scores, and the objects of `prism predict` that they come from."""
-    kind = runner_of(predictor).kind
     answers = predictor(inputs_of(dataset))
-    predictions = [kind.prediction(answer) for answer in answers]
-    return score(kind.problem_type, kind.labels, predictions, gold_labels(dataset)), answers
+    return predictor.task.score(predictions_of(predictor, answers), gold_labels(dataset)), answers
+
+
+def predictions_of(predictor: Predictor, answers: Sequence[Answer]) -> list[Any]:
+    """The answers in the form of the gold labels."""
+    return [predictor.task.prediction(answer) for answer in answers]
+
+
+def calibration_error(claims: Sequence[tuple[float, bool]]) -> float | None:
+    """The expected calibration error of `Task.claims`: how far scores are from the share of them that is right."""
+    if not claims:
+        return None
+    scores, is_right = np.array(claims, dtype=np.float64).T
+    bins = np.minimum(scores * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+    gaps = np.bincount(bins, weights=scores - is_right)
+    return float(np.abs(gaps).sum() / len(claims))
 
 
 def baseline_scores(train: Dataset, dataset: Dataset, problem_type: str) -> tuple[str, dict[str, float]]:
     """What answering without a model scores on `dataset`: the baseline's name in words, and its metrics."""
-    kind = kind_for(problem_type, sorted(labels_in(train)))
-    name, predictions = kind.baseline(inputs_of(train), gold_labels(train), inputs_of(dataset))
-    return name, kind.score(predictions, gold_labels(dataset)).metrics
+    task = task_for(problem_type, sorted(labels_in(train)))
+    name, predictions = task.baseline(inputs_of(train), gold_labels(train), inputs_of(dataset))
+    return name, task.score(predictions, gold_labels(dataset)).metrics
 
 
 def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
@@ -67,7 +120,7 @@ def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
 
 def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str]:
     """The data, and the split to score: test, or validation where there is no labelled test split."""
-    spec = task_of(predictor)
+    spec = predictor.spec
     splits = load_splits(
         source,
         token_pattern=spec.token_pattern,
@@ -96,7 +149,7 @@ def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, floa
 
 
 def _check_kind(predictor: Predictor, splits: Splits) -> None:
-    inputs = task_of(predictor).kind
+    inputs = predictor.spec.kind
     if splits.kind != inputs:
         names: dict[Any, str] = KIND_NAMES
         raise InputError(

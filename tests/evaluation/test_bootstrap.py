@@ -9,7 +9,14 @@ from seqeval import metrics as seqeval
 from sklearn.metrics import accuracy_score, f1_score, mean_squared_error
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from modeling_prism.evaluation.bootstrap import Difference, resample_examples, resample_seeds, seed_margin, tally
+from modeling_prism.evaluation.bootstrap import (
+    Difference,
+    interval,
+    resample_examples,
+    resample_seeds,
+    seed_margin,
+    tally,
+)
 
 
 def noisy(gold, labels, share, seed):
@@ -80,6 +87,12 @@ def test_several_labels_and_numbers_score_as_in_scikit_learn_and_scipy(metric, g
 @pytest.mark.parametrize("metric", ["pearson", "spearman"])
 def test_a_constant_answer_has_no_correlation(metric):
     assert not resample_examples([tally(metric, [0.1] * 40, VALUES)], 50).any()
+
+
+def test_one_scores_interval_is_near_the_binomial_one():
+    gold = ["a", "b"] * 200
+    found = [label if row % 5 else "c" for row, label in enumerate(gold)]
+    assert interval("accuracy", found, gold) == pytest.approx(stats.binomtest(320, 400).proportion_ci(), abs=0.01)
 
 
 def test_a_lower_error_is_better():

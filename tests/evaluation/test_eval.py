@@ -87,10 +87,45 @@ def test_a_thresholds_row_is_what_min_score_gives(evaluate, tmp_path):
     for threshold in (0, 0.3, 0.5):
         answers = predictor([words for words, _ in sentences], min_score=threshold)
         kept.append(sum(len(answer["entities"]) for answer in answers))
-        assert row_of(page, f"{threshold:.2f}")[0] == str(kept[-1])
+        cut, _ = evaluate("--test-file", "test.conll", "--min-score", threshold)
+        shown_kept, _, recall, _ = row_of(page, f"{threshold:.2f}")
+        assert (shown_kept, recall) == (str(kept[-1]), f"{100 * cut['recall']:.1f}")
     assert kept[0] > kept[-1]
     scores = [float(re.search(r"score ([\d.]+)", each)[1]) for each in mistakes_in(page) if "missed" not in each]
     assert scores == sorted(scores, reverse=True) and len(set(scores)) > 5
+
+
+def test_the_report_names_the_scored_file_and_links_to_its_sections(evaluate, tmp_path):
+    tiny.save("model")
+    files = [tiny.write_conll(tmp_path / name, 20) for name in ("first.conll", "second.conll")]
+    result, page = evaluate("--train-file", files[0], "--test-file", files[1])
+    assert result["data"] == "second.conll" and "second.conll" in page.text and "first.conll" not in page.text
+    html = Path("new/errors.html").read_text(encoding="utf-8")
+    links = re.findall(r'href="#([^"]+)"', html)
+    assert links == re.findall(r'<h2 id="([^"]+)"', html) and len(links) == page.tags["h2"]
+
+
+def test_the_threshold_for_a_precision_gives_it_under_min_score(evaluate):
+    tiny.save("model", "text")
+    texts = list(dict.fromkeys(" ".join(words) for words, _ in tiny.sentences(60)))
+    answers = Predictor("model")(texts)
+    surest_first = sorted(zip(texts, answers, strict=True), key=lambda pair: -pair[1]["score"])
+    wrong_places = {10, 25, *range(30, len(texts))}
+    other = {"a": "b", "b": "a", "c": "a"}
+    write_rows(
+        "test.jsonl",
+        [
+            {"text": text, "label": other[answer["label"]] if place in wrong_places else answer["label"]}
+            for place, (text, answer) in enumerate(surest_first)
+        ],
+    )
+    _, page = evaluate("--test-file", "test.jsonl")
+    for wanted, kept in (("90%", 31), ("95%", 25), ("99%", 10)):
+        threshold, shown_kept, precision, *_ = row_of(page, wanted)
+        result, cut_page = evaluate("--test-file", "test.jsonl", "--min-score", threshold)
+        assert int(shown_kept) == kept == round(result["answered"] * len(texts))
+        assert precision == f"{100 * result['accuracy'] / result['answered']:.1f}"
+        assert row_of(cut_page, "90%") == row_of(page, "90%")
 
 
 def test_plain_tags_are_counted_by_word_and_a_long_text_is_cut(evaluate):
@@ -161,6 +196,7 @@ def test_a_regressor_has_its_largest_error_first(evaluate):
         (["--report", "both", "--predictions", "./both"], "would overwrite"),
         (["--report", "model"], "is a folder"),
         (["--threads", "0"], "above 0"),
+        (["--min-score", "80"], "from 0 to 1"),
     ],
 )
 def test_a_mistake_is_one_message(tmp_path, monkeypatch, capsys, words, message):

@@ -4,7 +4,7 @@ import pytest
 import tiny
 from datasets import Dataset
 
-from modeling_prism.evaluation.tfidf import fit_tfidf
+from modeling_prism.evaluation.baselines import fit_tfidf
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES]
 

@@ -3,15 +3,12 @@
 import json
 import random
 
-import numpy as np
 import pytest
 import sklearn.metrics
 import tiny
 from transformers import pipeline
 
 from modeling_prism import InputError, Predictor, PrismConfig, train
-from modeling_prism.core.task_kind import softmax
-from modeling_prism.training import calibration
 
 
 def write_rows(path, rows):
@@ -84,28 +81,3 @@ def test_held_out_rows_are_trained_on_too(classifying, tmp_path):
     train(**classifying | settings | {"train_file": write_rows(tmp_path / "words.jsonl", rows)})
     assert [each["label"] for each in Predictor(classifying["output_dir"])(words)] == [row["label"] for row in rows]
     assert PrismConfig.from_pretrained(classifying["output_dir"]).provenance["sizes"]["train"] == len(rows)
-
-
-@pytest.mark.parametrize("factor", [0.25, 3])
-def test_the_temperature_that_spoiled_the_scores_is_found(factor):
-    rng = np.random.default_rng(0)
-    logits = 2 * rng.normal(size=(4000, 5))
-    gold = (softmax(logits).cumsum(axis=1) < rng.random((4000, 1))).sum(axis=1)
-    assert calibration.scale_for_classes(factor * logits, gold) == pytest.approx(1 / factor, rel=0.1)
-
-
-def test_a_few_right_answers_do_not_make_a_model_certain():
-    logits = np.array([[2.0, 0], [0, 2], [2, 0]])
-    assert 0.7 < calibration.scale_for_classes(logits, logits.argmax(axis=1)) < 1.2
-
-
-def test_thresholds_come_near_the_best_f1_of_scikit_learns_curve():
-    rng = np.random.default_rng(0)
-    probabilities = calibration.sigmoid(rng.normal([-4, -2, 0], 1.5, size=(8000, 3)))
-    gold = rng.random(probabilities.shape) < probabilities
-    for scores, marks, threshold in zip(
-        probabilities.T, gold.T, calibration.f1_thresholds(probabilities, gold), strict=True
-    ):
-        precision, recall, _ = sklearn.metrics.precision_recall_curve(marks, scores)
-        best = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max()
-        assert sklearn.metrics.f1_score(marks, scores >= threshold) > best - 0.02

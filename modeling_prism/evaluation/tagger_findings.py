@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
 from datasets import Dataset
 
-from ...core.spans import is_span_scheme, tags_to_spans
-from ...inference.predictor import Predictor, answer_options, runner_of
+from ..core.spans import tags_to_spans
+from ..tasks.metrics import Counts
 from .findings import (
     CHECK_THE_LABELS,
     Breakdown,
@@ -60,7 +60,7 @@ class Match(NamedTuple):
 
 
 def analyse_tagger(scored: ScoredSplit) -> Findings:
-    if is_span_scheme(scored.predictor.labels):
+    if scored.predictor.task.has_spans:
         return _analyse_mentions(scored)
     return _analyse_words(scored)
 
@@ -87,7 +87,8 @@ def _analyse_mentions(scored: ScoredSplit) -> Findings:
     predicted_matches = list(_matches(predicted, gold))
     scores = [entity["score"] for answer in scored.answers for entity in answer["entities"]]
 
-    def describe(score: float, row: int, outcome: str, labelled: Mention | None, found: Mention | None) -> Mistake:
+    def describe(candidate: tuple[float, int, str, Mention | None, Mention | None]) -> Mistake:
+        score, row, outcome, labelled, found = candidate
         both = [mention for mention in (labelled, found) if mention is not None]
         focus = Mention("", min(mention.start for mention in both), max(mention.end for mention in both))
         lines = {
@@ -95,43 +96,31 @@ def _analyse_mentions(scored: ScoredSplit) -> Findings:
             "Predicted": _in_context(sentences[row], focus, predicted[row]),
         }
         labels = [None if mention is None else mention.label for mention in (labelled, found)]
-        return Mistake(row + 1, labels[0], labels[1], f"{outcome}, score {score:.3f}", lines)
+        return Mistake(row, labels[0], labels[1], f"{outcome}, score {score:.3f}", lines)
 
     wrong = [
         (score, match.row, match.outcome(SPURIOUS), match.counterpart, match.mention)
         for score, match in zip(scores, predicted_matches, strict=True)
         if not match.is_right
     ]
-    word_scores = _word_scores(scored.predictor, sentences)
+    outside = np.array(scored.predictor.labels) == "O"
+    word_scores = [words @ outside for words in scored.predictor.probabilities(sentences)]
     missed = [
-        (fmean(word_scores[row][mention.start : mention.end]), row, MISSED, mention, None)
+        (word_scores[row][mention.start : mention.end].mean(), row, MISSED, mention, None)
         for row, mention, counterpart in gold_matches
         if counterpart is None
     ]
+    kept_note = "The entities that prism predict would keep with this --min-score."
+    missed_note = "The score is the model's confidence that these words are no mention."
     return Findings(
         kinds=_kinds_of_mistake(gold_matches, predicted_matches),
         familiarity=_seen_mentions(scored.train, sentences, gold_matches, predicted_matches),
         confusions=_confused_types(gold_matches, predicted_matches),
         confusions_note="The types of mentions that overlap, whether or not their borders agree.",
-        figure=threshold_figure(
-            scores,
-            [match.is_right for match in predicted_matches],
-            len(gold_matches),
-            "The entities that prism predict would keep with this --min-score.",
-        ),
+        figure=threshold_figure(scored.claims, len(gold_matches), kept_note),
         mistakes=[
-            worst_mistakes(
-                "The most confident mistakes",
-                CHECK_THE_LABELS,
-                wrong,
-                lambda candidate: describe(*candidate),
-            ),
-            worst_mistakes(
-                "Missed mentions",
-                "The score is the model's confidence that these words are no mention.",
-                missed,
-                lambda candidate: describe(*candidate),
-            ),
+            worst_mistakes("The most confident mistakes", CHECK_THE_LABELS, wrong, describe),
+            worst_mistakes("Missed mentions", missed_note, missed, describe),
         ],
     )
 
@@ -199,15 +188,16 @@ def _seen_mentions(
     gold = Counter(map(familiarity, gold_matches))
     predicted = Counter(map(familiarity, predicted_matches))
     right = Counter(familiarity(match) for match in gold_matches if match.is_right)
+    rows = []
+    for name in _FAMILIARITIES:
+        counts = Counts(*np.array([predicted[name], gold[name], right[name]]))
+        rows.append([name, f"{gold[name]:,}", *precision_recall_f1(counts)])
     return Breakdown(
         "Seen against unseen mentions",
         "A mention is seen if the same words, in the same case, are a mention in the training data. "
         "The unseen ones say most about new text.",
         ["Mentions", "Labelled", "Precision", "Recall", "F1"],
-        [
-            [name, f"{gold[name]:,}", *precision_recall_f1(right[name], predicted[name], gold[name])]
-            for name in _FAMILIARITIES
-        ],
+        rows,
     )
 
 
@@ -222,7 +212,7 @@ class _TaggedWord(NamedTuple):
 
 def _analyse_words(scored: ScoredSplit) -> Findings:
     sentences = scored.dataset["tokens"][:]
-    word_scores = _word_scores(scored.predictor, sentences)
+    word_scores = [words.max(axis=1).tolist() for words in scored.predictor.probabilities(sentences)]
     words = [
         _TaggedWord(word_scores[row][place], row, place, text, scored.gold[row][place], scored.predictions[row][place])
         for row, sentence in enumerate(sentences)
@@ -232,26 +222,16 @@ def _analyse_words(scored: ScoredSplit) -> Findings:
     def describe(word: _TaggedWord) -> Mistake:
         focus = Mention("", word.place, word.place + 1)
         lines = {"": _in_context(sentences[word.row], focus, [focus])}
-        return Mistake(word.row + 1, word.gold, word.predicted, f"score {word.score:.3f}", lines)
+        return Mistake(word.row, word.gold, word.predicted, f"score {word.score:.3f}", lines)
 
+    claims = [(word.score, word.gold == word.predicted) for word in words]
+    wrong = [word for word in words if word.gold != word.predicted]
     return Findings(
         familiarity=_seen_words(scored.train, words),
         confusions=Counter((word.gold, word.predicted) for word in words),
         confusions_note="Counted in words.",
-        figure=threshold_figure(
-            [word.score for word in words],
-            [word.gold == word.predicted for word in words],
-            len(words),
-            "Only the tags whose score reaches the threshold are kept.",
-        ),
-        mistakes=[
-            worst_mistakes(
-                "The most confident mistakes",
-                CHECK_THE_LABELS,
-                [word for word in words if word.gold != word.predicted],
-                describe,
-            )
-        ],
+        figure=threshold_figure(claims, len(words), "Only the tags whose score reaches the threshold are kept."),
+        mistakes=[worst_mistakes("The most confident mistakes", CHECK_THE_LABELS, wrong, describe)],
     )
 
 
@@ -269,22 +249,11 @@ def _seen_words(train: Dataset | None, words: Sequence[_TaggedWord]) -> Breakdow
         "Seen against unseen words",
         "A word is seen if it is in the training data, in the same case. The unseen ones say most about new text.",
         ["Words", "Count", "Accuracy"],
-        [[name, f"{total[name]:,}", percent(right[name], total[name])] for name in _FAMILIARITIES],
+        [
+            [name, f"{total[name]:,}", percent(right[name] / max(1, total[name]), total[name])]
+            for name in _FAMILIARITIES
+        ],
     )
-
-
-def _word_scores(predictor: Predictor, sentences: Sequence[list[str]]) -> list[list[float]]:
-    """The confidence in each word's tag, after any rules. An answer holds only those of its entities."""
-    runner, options = runner_of(predictor), answer_options(predictor)
-    found = []
-
-    def record(words: list[str], tags: list[str], confidences: list[float]) -> None:
-        if options.correct is not None:
-            options.correct(words, tags, confidences)
-        found.append(list(confidences))
-
-    runner.answers(map(runner.split, sentences), options._replace(correct=record))
-    return found
 
 
 def _in_context(words: Sequence[str], focus: Mention, mentions: Iterable[Mention]) -> list[Stretch]:
