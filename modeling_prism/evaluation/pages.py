@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from ..data.examples import count
+from ..files.messages import count
 from .scoring import measure_of
 
 TEMPLATES = Path(__file__).with_name("templates")

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, printable
-from ..data.examples import listing, warn
 from ..data.splits import DataSource
 from ..files.folders import own_files
 from ..files.hub import local_path
-from ..files.text_tables import format_table
+from ..files.messages import format_table, listing, warn
 from ..inference.predictor import Predictor
 from ..tasks import MultiLabel, Regression, Scores, SingleLabel, Tagging
 from .baselines import TrivialBaseline, trivial_baseline

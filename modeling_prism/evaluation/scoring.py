@@ -9,7 +9,7 @@ import numpy as np
 from datasets import Dataset
 
 from ..core.errors import InputError
-from ..data.examples import KIND_NAMES
+from ..data.base import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
 from ..inference.predictor import Predictor
 from ..tasks import Answer, Scores, task_for

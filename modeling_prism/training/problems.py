@@ -22,8 +22,9 @@ from ..core.task_kind import softmax
 from ..core.task_kinds import kind_for
 from ..core.task_multi_label import DEFAULT_THRESHOLD
 from ..core.tokenization_prism import PrismTokenizer
-from ..data.examples import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, quote
+from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..evaluation.scoring import gold_labels, labels_in
+from ..files.messages import quote
 from . import calibration
 from .calibration import Calibration
 
