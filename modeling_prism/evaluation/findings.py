@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from datasets import Dataset
 
-from ..core.words import WordFinder
+from ..data.patterns import WordFinder
 from ..inference.predictor import Predictor
 from ..tasks import Answer
 from ..tasks.metrics import Counts
