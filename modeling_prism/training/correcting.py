@@ -1,49 +1,199 @@
-"""Fine-tuning a saved model: what the new data is to it, and the schedule for a correction."""
+"""Keeping what a model knows while it is corrected.
 
-from enum import Enum, auto
+The data that it was trained on is gone, but it records which words it met. So texts are made up of those words, and
+are trained on beside the corrections, with the model's present answers as targets: pseudo-rehearsal (Robins 1995).
+"""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from ..core.batches import WordBatch
+from ..core.lookup import UNK_ID
+from ..core.modeling_prism import raw_scores
+from ..core.tables import chunks
+from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, vocabulary_of
+from ..core.words import WordFinder
+from ..data.splits import example_keys
 from ..core.configuration_prism import label_names
-from ..data.splits import Splits
 from ..evaluation.scoring import gold_labels
-from .building import problem_type_of
-from .presets import Preset
-from .problems import PROBLEMS
-from .recipe import Recipe
+from .batching import EncodedRows, Taught, collate
+from .fitting import Learner
+from .plan import Data, Plan
+from .problems import Problem
 
-_FEW_ROWS = 200  # below this, plain fine-tuning makes a model forget more than it learns
-ROWS_AN_EPOCH = 100  # fewer rows are repeated, or most batches would have none of them
-_SCHEDULE = {"learning_rate": 5e-4, "num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
+ScoresOf = Callable[[Dataset], list[np.ndarray]]
 
-
-class Kinship(Enum):
-    """What the data is to the model that a run starts from."""
-
-    OTHER_TASK = auto()  # or there is no saved model
-    SAME_TASK = auto()
-    CORRECTION = auto()  # the same task, but with too few rows or classes to keep what the model knows
-
-
-def kinship(recipe: Recipe, splits: Splits) -> Kinship:
-    if recipe.saved is None:
-        return Kinship.OTHER_TASK
-    model = recipe.saved[0]
-    if problem_type_of(model) != splits.problem_type:
-        return Kinship.OTHER_TASK
-    if not splits.per_word and bool(model.config.text_pair) != (splits.kind == "pair"):
-        return Kinship.OTHER_TASK
-
-    gold = gold_labels(splits.present()["train"])
-    problem = PROBLEMS[splits.problem_type](label_names(model.config), gold)
-    old = {problem.class_of(label) for label in problem.labels} - {None}
-    new = set(problem.classes_in(gold))
-    can_stand_alone = problem.per_word or len(new) > 1  # the examples of one class can only be meant as an addition
-    if new and can_stand_alone and old.isdisjoint(new):
-        return Kinship.OTHER_TASK
-    if recipe.taught is None and (len(gold) < _FEW_ROWS or not old <= new):
-        return Kinship.CORRECTION
-    return Kinship.SAME_TASK
+_FEWEST_TEXTS, _MOST_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
+_MOST_WORDS = 20_000  # the commonest of those that the model met
+_TYPICAL_WORDS = 20  # for each label
+# Where each word of a made-up text comes from: the example that it is modelled on, a label's typical words, or any.
+_SHARES = (0.5, 0.25, 0.25)
+_BATCH = 256
+# The examples' weight beside that of all made-up texts. More finds more of a new label. With one label a text, it also
+# takes more from the old ones.
+_WEIGHT_WITH_ONE_LABEL, _WEIGHT_WITH_SEVERAL = 0.1, 1 / 3
+_CERTAIN = 10.0  # the logit of an example's own label, and minus that of the others
+_MOST_ITERATIONS = 60
 
 
-def for_correction(preset: Preset, rows: int) -> Preset:
-    arguments = preset.arguments | _SCHEDULE if rows < _FEW_ROWS else preset.arguments
-    return preset._replace(arguments=arguments, min_steps=0, recase=False)
+def rehearse(learner: Learner, data: Data, plan: Plan) -> Taught:
+    """Give a classifier's new labels their start. Returns made-up texts, and what `model` then makes of them."""
+    model, tokenizer, problem = learner
+    rows, seed, old_labels = data.present()["train"], plan.seed, len(label_names(plan.saved.model.config))
+    scores_of = partial(_scores, model, tokenizer, problem)
+    adds_to_classifier = not problem.per_word and len(problem.labels) > old_labels
+    disputed: set[str] = set()
+    if problem.per_word:
+        disputed = _disputed_words(rows, scores_of(rows), problem)
+    elif adds_to_classifier:
+        disputed = _unmet_words(model, tokenizer, rows)
+    texts = _made_up_texts(model, tokenizer, problem, rows, disputed, seed)
+    if adds_to_classifier:
+        fit_new_labels(model.classifier, old_labels, scores_of, problem, rows, texts)
+    return Taught(texts, problem.labels, scores_of(texts), problem.drift)
+
+
+def _made_up_texts(
+    model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, disputed: set[str], seed: int
+) -> Dataset:
+    """In the shape of `rows`, and without the `disputed` words."""
+    random = np.random.default_rng(seed)
+    words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
+    typical = _typical_words(np.vstack(_scores(model, tokenizer, problem, _one_word_texts(words, rows))))
+
+    def made_up(example: Sequence[str], label: int) -> list[str]:
+        of_label = words[random.choice(typical[label], len(example))]
+        at_random = random.choice(words, len(example))
+        sources = random.choice(len(_SHARES), len(example), p=_SHARES)
+        choices = zip(example, of_label, at_random, strict=True)
+        picked = [choice[source] for choice, source in zip(choices, sources, strict=True)]
+        return [other if word in disputed else word for word, other in zip(picked, at_random, strict=True)]
+
+    size = max(len(rows), _FEWEST_TEXTS, min(len(words), _MOST_TEXTS))
+    # The examples' labels stay in place to fill the column. They are not trained on.
+    columns = rows.select(np.resize(np.arange(len(rows)), size)).to_dict()
+    labels = random.integers(len(typical), size=size)
+    if problem.per_word:
+        columns["tokens"] = list(map(made_up, columns["tokens"], labels))
+    finder = WordFinder(tokenizer.token_pattern)
+    for name in sorted(columns.keys() & {"text", "text_pair"}):
+        made = map(made_up, map(finder.words, columns[name]), labels)
+        columns[name] = list(map(" ".join, made))
+    return Dataset.from_dict(columns, features=rows.features)
+
+
+def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
+    """Those whose ids were all met in training."""
+    seen = model.get_input_embeddings().seen.cpu().numpy()
+    vocabulary = vocabulary_of(tokenizer)
+    words = [vocabulary[number] for number in np.flatnonzero(seen[: len(vocabulary)]) if number > UNK_ID]
+    if not words:  # there are only subword facets
+        listed = next((splitter.words for splitter in splitters_of(tokenizer) if splitter.words), [])
+        words = _met(model, tokenizer, listed)
+    return words[:_MOST_WORDS]
+
+
+def _met(model: Any, tokenizer: PrismTokenizer, words: list[str]) -> list[str]:
+    seen = model.get_input_embeddings().seen.cpu().numpy()
+    all_ids = ([word_id, *bag] for word_id, bag in lookup_of(tokenizer).entries(words))
+    return [word for word, ids in zip(words, all_ids, strict=True) if all(seen[n] for n in ids if n > UNK_ID)]
+
+
+def _unmet_words(model: Any, tokenizer: PrismTokenizer, rows: Dataset) -> set[str]:
+    """The model knows nothing of these that is worth keeping, and they may be what marks a new class."""
+    finder = WordFinder(tokenizer.token_pattern)
+    words = {word for texts in example_keys(rows) for text in texts for word in finder.words(text)}
+    return words.difference(_met(model, tokenizer, list(words)))
+
+
+def _disputed_words(rows: Dataset, scores: list[np.ndarray], problem: Problem) -> set[str]:
+    """The words whose tags are being corrected. Rehearsing those would teach the mistake again."""
+    disputed = set()
+    for words, tags, own in zip(rows["tokens"][:], rows["tags"][:], scores, strict=True):
+        for word, tag, best in zip(words, tags, own.argmax(axis=1), strict=True):
+            if problem.class_of(tag) != problem.class_of(problem.labels[best]):
+                disputed.add(word)
+    return disputed
+
+
+def _one_word_texts(words: np.ndarray, like: Dataset) -> Dataset:
+    first = like[0]
+    if "tokens" in first:
+        tag = next(tag for tags in like["tags"][:] for tag in tags)
+        return Dataset.from_dict({"tokens": [[word] for word in words], "tags": [[tag]] * len(words)})
+    columns = dict.fromkeys(first.keys() & {"text", "text_pair"}, words.tolist())
+    return Dataset.from_dict(columns | {"label": [first["label"]] * len(words)}, features=like.features)
+
+
+def _typical_words(scores: np.ndarray) -> np.ndarray:
+    """From (words, labels), the numbers (labels, few) of the words that speak most for each label."""
+    if scores.shape[1] > 1:
+        scores = scores - scores.mean(axis=1, keepdims=True)
+    return np.argsort(-scores, axis=0)[:_TYPICAL_WORDS].T
+
+
+@torch.no_grad()
+def _scores(model: Any, tokenizer: PrismTokenizer, problem: Problem, dataset: Dataset) -> list[np.ndarray]:
+    """Each example's logits as they are in training, before any decoding, but without dropout."""
+    model.eval()
+    rows = EncodedRows(dataset, partial(problem.encode, tokenizer=tokenizer))
+    parts: list[Tensor] = []
+    for part in chunks(len(rows), _BATCH):
+        inputs = collate([rows[row] for row in range(part.start, part.stop)], per_word=problem.per_word)
+        others = (inputs[name] for name in ("token_type_ids", "piece_ids", "piece_counts"))
+        scores = raw_scores(model, WordBatch.from_inputs(inputs["input_ids"], inputs["attention_mask"].bool(), *others))
+        crf = getattr(model, "crf", None)
+        parts.append(scores if crf is None else crf.by_label(scores))
+    every = torch.cat(parts).float().numpy()
+    return np.split(every, np.cumsum(rows.lengths)[:-1]) if problem.per_word else list(every)
+
+
+def fit_new_labels(
+    head: torch.nn.Linear, old_labels: int, scores_of: ScoresOf, problem: Problem, rows: Dataset, made_up: Dataset
+) -> None:
+    """Change the head's rows after the first `old_labels`, in place. `scores_of` runs the model that has this head."""
+    row_features, row_scores = _features_and_scores(head, scores_of, rows)
+    made_up_features, made_up_scores = _features_and_scores(head, scores_of, made_up)
+    marks = [[label in problem.labels_of(answer) for label in problem.labels] for answer in gold_labels(rows)]
+    row_targets = torch.where(torch.tensor(marks), _CERTAIN, -_CERTAIN)
+    share = _WEIGHT_WITH_ONE_LABEL if problem.has_one_label else _WEIGHT_WITH_SEVERAL
+    row_weight = max(1.0, share * len(made_up) / len(rows))
+    losses_a_row = 1 if problem.has_one_label else len(problem.labels)  # of which `drift` takes the mean
+
+    # The prior lets a new row differ from the old ones as much as those differ from each other.
+    spread = head.weight[:old_labels].detach().var(dim=0, correction=0).mean().sqrt()
+    centre = made_up_features.mean(dim=0)
+    weight = torch.zeros(head.out_features - old_labels, head.in_features, requires_grad=True)
+    bias = torch.zeros(len(weight), requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=_MOST_ITERATIONS, line_search_fn="strong_wolfe")
+
+    def moved(features: Tensor, scores: Tensor) -> Tensor:
+        new = scores[:, old_labels:] + (features - centre) @ (spread * weight).T + bias
+        return torch.cat([scores[:, :old_labels], new], dim=1)
+
+    def evaluate() -> Tensor:
+        optimizer.zero_grad()
+        on_rows = problem.drift(moved(row_features, row_scores), row_targets)
+        on_made_up = problem.drift(moved(made_up_features, made_up_scores), made_up_scores)
+        loss = losses_a_row * (row_weight * on_rows + on_made_up) + weight.square().sum() / 2
+        loss.backward()
+        return loss
+
+    optimizer.step(evaluate)
+    with torch.no_grad():
+        head.weight[old_labels:] += spread * weight
+        head.bias[old_labels:] += bias - spread * weight @ centre
+
+
+def _features_and_scores(head: torch.nn.Linear, scores_of: ScoresOf, texts: Dataset) -> tuple[Tensor, Tensor]:
+    """What the head reads for each text, and what it gives."""
+    features: list[Any] = []
+    with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0])):
+        scores = scores_of(texts)
+    return torch.cat(features).float(), torch.from_numpy(np.stack(scores))

@@ -1,223 +1,157 @@
-"""One training run: from data and facets, or a saved model, to a calibrated model at its best epoch."""
+"""Carrying out a `Plan` in memory: building the model, training it from its last checkpoint, and calibrating it."""
 
 import copy
+import hashlib
 import json
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets
-from transformers import IntervalStrategy, SchedulerType, TrainingArguments, set_seed
+from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
-from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
-from ..core.errors import InputError, printable
-from ..core.pretrained import PrismPreTrainedModel
-from ..core.tables import Table
+from ..core.configuration_prism import PrismConfig, label_names
+from ..core.errors import InputError
+from ..core.head_weights import copy_head, with_labels
+from ..core.pretrained import PrismPreTrainedModel, model_from_tables
 from ..core.tokenization_prism import PrismTokenizer
-from ..data.examples import SINGLE_LABEL, count, listing, warn
-from ..data.splits import Splits, hold_out
-from ..evaluation.metrics import metric_names
-from ..evaluation.scoring import gold_labels
-from ..facets.facet import tables_of
-from . import checkpoints, correcting, defaults
-from .arguments import INCIDENTAL, training_arguments
-from .batching import Taught, Vary
-from .building import continued_model, model_with_new_head, new_model, problem_type_of
+from ..data.examples import SINGLE_LABEL, count
+from ..facets.facet import Facet
+from ..facets.loading import load_spec
+from ..files.workspace import RUN_FILE, read_json, resume
+from . import defaults
+from .batching import Hints, Taught
 from .calibration import Calibration
-from .correcting import Kinship
 from .hint_head import with_hint_head
-from .presets import Preset
-from .problems import PROBLEMS, Problem, Verdict
-from .progress import metric_name, say
-from .recipe import Recipe
-from .rehearsal import start_correction
-from .trainer import PrismTrainer
+from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
+from .problems import PROBLEMS, Problem
+from .progress import say
+from .trainer import STATE_FILE, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
-_LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a stage
-# Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
-_LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
-_RULED_OUT = -100.0  # a logit. Among log-probabilities, 0 would mean certainty
+_HASHED_ROWS = 256  # of each table, as tables may be gigabytes
 
 
-@dataclass
-class HeldOutSplits(Splits):
-    """Splits whose validation rows were taken from the training data."""
+class Learner(NamedTuple):
+    """A model that is ready to be trained, its tokenizer, and its task."""
+
+    model: PrismPreTrainedModel
+    tokenizer: PrismTokenizer
+    task: Problem
 
 
 @dataclass(frozen=True)
 class Fitted:
-    model: PrismPreTrainedModel  # on the CPU, and not collapsed unless it started so
-    tokenizer: PrismTokenizer
-    splits: Splits  # with a validation split, held out if there was none
-    arguments: TrainingArguments
-    history: list[dict[str, float]]  # Trainer's log
-    problem: Problem
-    verdict: Verdict  # on the validation split, before any of it was trained on
-    trained_on_held_out: bool
-    kinship: Kinship
+    """
+    Attributes:
+        model: calibrated, on the CPU, and not collapsed unless it started so.
+        history: `Trainer`'s log.
+        answers, metrics: on the validation split, before any of it was trained on.
+    """
 
-
-class _Start(NamedTuple):
     model: PrismPreTrainedModel
     tokenizer: PrismTokenizer
-    tables: list[Table]  # the arrays that the model was made from
+    task: Problem
+    history: list[dict[str, float]]
+    answers: list[Any]
+    metrics: dict[str, float]
 
 
-def with_validation(splits: Splits, data_seed: int) -> Splits:
-    if splits.train is None:
-        raise InputError(f"{splits.name} has no training split. Give --train-file.")
-    if splits.validation is not None:
-        return splits
-    train, validation = hold_out(splits.train, seed=data_seed)
-    say(f"{splits.name} has no validation data, so {len(validation):,} training examples are held out for it.")
-    return HeldOutSplits(**vars(splits) | {"train": train, "validation": validation})
+def build_model(plan: Plan, data: Data, teacher_facets: Sequence[Facet] = ()) -> Learner:
+    """The model that the plan starts from: a new one on its facets, or the saved one with the plan's labels."""
+    set_seed(plan.seed)
+    task = PROBLEMS[data.problem_type](plan.labels, data.gold, plan.metric)
+    head: dict[str, Any] = {"id2label": dict(enumerate(plan.labels)), "text_pair": None, "problem_type": None}
+    if not data.per_word:
+        head["text_pair"] = data.kind == "pair"
+        if data.problem_type != SINGLE_LABEL:  # which transformers takes when none is named
+            head["problem_type"] = data.problem_type
 
-
-def metrics_for(splits: Splits, recipe: Recipe, labels: list[str] | None = None) -> list[str]:
-    """The names of the run's metrics, with the one that picks the best epoch by default first."""
-    if labels is None:
-        labels = PROBLEMS[splits.problem_type].labels_for(gold_labels(splits.present()["train"]))
-    first = splits.metric
-    if first is None and recipe.preset_for(splits).adapts and splits.problem_type == SINGLE_LABEL:
-        first = "macro_f1"  # accuracy is blind to a rare class
-    names = metric_names(splits.problem_type, labels)
-    return sorted(names, key=lambda name: name != first)
-
-
-def resolved_settings(splits: Splits, recipe: Recipe) -> dict[str, Any]:
-    """As JSON, the settings that a new model's run would have. Naming a default is then no change."""
-    preset = recipe.preset_for(splits)
-    config = PrismConfig(**preset.config | recipe.config)
-    examples, metrics = len(splits.present()["train"]), metrics_for(splits, recipe)
-    arguments = training_arguments(recipe.arguments, preset, output_dir=".", examples=examples, metrics=metrics)
-    given = preset.arguments | preset.optimizer_record | recipe.arguments
-    given |= {name: getattr(arguments, name) for name in ("num_train_epochs", "per_device_train_batch_size")}
-    given["metric_for_best_model"] = metric_name(arguments)
-    settings: dict[str, Any] = {"preset": recipe.preset, "token_pattern": recipe.pattern_for(splits)}
-    settings |= {name: getattr(config, name) for name in SETTINGS}
-    settings |= {name: value for name, value in given.items() if not name.startswith(INCIDENTAL)}
-    return dict(json.loads(json.dumps(settings, default=str)))
-
-
-def fit(splits: Splits, recipe: Recipe, folder: Path, *, overwrite: bool = False) -> Fitted:
-    """Train with checkpoints in `folder`, from the last one there if it is this run's. They are left in place."""
-    if splits.train is None:
-        raise InputError(f"{splits.name} has no training split. Give --train-file.")
-    _check_settings(splits, recipe)
-    recipe = recipe.for_data(splits)
-    kinship = correcting.kinship(recipe, splits)
-    labels = _labels(splits, recipe, kinship)
-    if recipe.saved is not None and kinship is Kinship.OTHER_TASK and problem_type_of(recipe.saved[0]) is not None:
-        dropped = printable(listing(label_names(recipe.saved[0].config)))
-        say(f"The data is for another task or has only new labels, so the model loses its own: {dropped}.")
-    try:
-        splits = with_validation(splits, recipe.data_seed)
-    except InputError:  # too few rows
-        if kinship is not Kinship.CORRECTION:
-            raise
-        say("There are too few examples to hold some out, so the validation scores are those of the training data.")
-        splits = replace(splits, validation=splits.train)
-    train, validation = splits.train, splits.validation
-    assert train is not None and validation is not None
-
-    preset = recipe.preset_for(splits)
-    seed = recipe.arguments.get("seed", TrainingArguments.seed)
-    set_seed(seed)
-    problem = PROBLEMS[splits.problem_type](labels, gold_labels(train))
-    if not preset.adapts:
-        problem.kept = Calibration()
-    model, tokenizer, tables = _start(recipe, preset, splits, problem, kinship)
-    taught, rows = _in_model_order(recipe.taught, labels), train
-    if taught is not None and taught.dataset is train:  # there are no labels but the teacher's
-        rows = train.select([])
-    elif taught is not None:
-        rows = _repeated(train, min(_LABELLED_SHARE * len(taught.dataset), _MOST_REPEATS * len(train)))
-    if kinship is Kinship.CORRECTION:
-        problem.kept = Calibration(thresholds=model.config.thresholds)
-        preset = correcting.for_correction(preset, len(train))
-        say("Correcting the model: it keeps its labels, and rehearses what it knows beside the new examples.")
-        assert recipe.saved is not None
-        old_labels = len(label_names(recipe.saved[0].config))
-        taught = start_correction(model, tokenizer, problem, train, old_labels=old_labels, seed=seed)
-        rows = _repeated(train, correcting.ROWS_AN_EPOCH)
-
-    examples = len(rows) + (0 if taught is None else len(taught.dataset))
-    metrics = metrics_for(splits, recipe, labels)
-    arguments = training_arguments(recipe.arguments, preset, output_dir=str(folder), examples=examples, metrics=metrics)
-    problem.metric = metric_name(arguments)
-    datasets = [rows, validation] if taught is None else [rows, validation, taught.dataset]
-    checkpoint = _checkpoint(folder, recipe, preset, arguments, datasets, tables, overwrite=overwrite)
-
-    vary = _varying(recipe.pattern, seed) if preset.recase else None
-    trainer_with = partial(
-        PrismTrainer, model, tokenizer, problem=problem, hints=recipe.hints, vary=vary, muon=preset.muon
-    )
-    with with_hint_head(model, recipe.hints):
-        trainer = trainer_with(arguments, train=rows, validation=validation, taught=taught, patience=preset.patience)
-        trainer.train(checkpoint)
-        _check_finite(model)
-        verdict = trainer.verdict()
-
-        has_last_stage = _has_last_stage(splits, recipe, preset)
-        if has_last_stage:
-            epochs = trainer.state.epoch or 0.0
-            weight = len(rows) / len(train)
-            last_rows, last_taught = _last_stage_rows(rows, validation, taught, epochs=epochs, weight=weight, seed=seed)
-            say(f"Now training on the {count(len(validation), 'held-out example')} too.")
-            last_arguments = _last_stage_arguments(arguments)
-            trainer_with(last_arguments, train=last_rows, taught=last_taught, title="All rows").train()
-            _check_finite(model)
-    trainer.accelerator.wait_for_everyone()
-    verdict.calibration.fold_into(model)
-    problem.finish(model)
-    history = trainer.state.log_history
-    return Fitted(model.cpu().eval(), tokenizer, splits, arguments, history, problem, verdict, has_last_stage, kinship)
-
-
-def _check_settings(splits: Splits, recipe: Recipe) -> None:
-    for name in ("crf", "documents"):
-        if recipe.config.get(name) and not splits.per_word:
-            warn(f"--{name} is for taggers, and does not help a text classifier.")
-
-
-def _labels(splits: Splits, recipe: Recipe, kinship: Kinship) -> list[str]:
-    """The model's labels. A saved model's keep their numbers."""
-    problem = PROBLEMS[splits.problem_type]
-    gold = list(gold_labels(splits.present()["train"]))
-    if recipe.taught is not None:
-        gold += gold_labels(recipe.taught.dataset)
-    if recipe.saved is None or kinship is Kinship.OTHER_TASK:
-        return problem.labels_for(gold)
-    old = label_names(recipe.saved[0].config)
-    found = {label for answer in gold for label in problem.labels_of(answer)}
-    return old + problem.ordered(found.difference(old))
-
-
-def _start(recipe: Recipe, preset: Preset, splits: Splits, problem: Problem, kinship: Kinship) -> _Start:
-    kind, train = splits.kind, splits.present()["train"]
-    if recipe.saved is None:
-        facets = recipe.loaded_facets()
-        tokenizer = PrismTokenizer.from_facets(facets, token_pattern=recipe.pattern, **preset.tokenizer)
-        task: dict[str, Any] = {"kind": kind, "labels": problem.labels, "problem_type": problem.problem_type}
-        model = new_model(facets, tokenizer, settings=preset.config | recipe.config, **task)
-        problem.start(model, train, new_head=True)
-        return _Start(model, tokenizer, [source.table for facet in facets for source in tables_of(facet)])
-
-    saved, tokenizer = recipe.saved
-    new_head = kinship is Kinship.OTHER_TASK
-    if new_head:
-        model = model_with_new_head(saved, problem, kind=kind, preset=preset.config, settings=recipe.config)
+    if plan.saved is None:
+        facets = [load_spec(spec) for spec in plan.facets]
+        if plan.reasons["facets"] == "given" and plan.preset != "paper":
+            defaults.warn_of_coverage(facets, data)
+        facets += teacher_facets
+        tokenizer = PrismTokenizer.from_facets(facets, token_pattern=plan.token_pattern, **plan.tokenizer)
+        model = task.model_class.from_facets(facets, tokenizer, **plan.config | head)
+    elif plan.mode is Mode.NEW_HEAD:
+        saved, tokenizer = plan.saved
+        model = _with_encoder_of(saved, task.model_class, plan.config | head)
     else:
-        model = continued_model(saved, problem, settings=recipe.config)
-    problem.start(model, train, new_head=new_head)
-    tables = [table.data().table for table in saved.get_input_embeddings().frozen_tables()]
-    weights = [Table(weight.detach().float().numpy()) for weight in saved.parameters()]
-    return _Start(model, tokenizer, tables + weights)
+        saved, tokenizer = plan.saved
+        relabelled = with_labels(saved, plan.labels)
+        model = _with_encoder_of(relabelled, task.model_class, plan.config)
+        copy_head(relabelled, model)
+    task.start(model, data.present()["train"], new_head=plan.mode in (Mode.NEW, Mode.NEW_HEAD))
+    return Learner(model, tokenizer, task)
+
+
+def _with_encoder_of(
+    saved: PrismPreTrainedModel, model_class: type[PrismPreTrainedModel], changes: dict[str, Any]
+) -> PrismPreTrainedModel:
+    tables = [table.data() for table in saved.get_input_embeddings().frozen_tables()]
+    model = model_from_tables(model_class, PrismConfig(**saved.config.to_dict() | changes), tables)
+    model.base_model.load_state_dict(saved.base_model.state_dict())
+    return model
+
+
+def fit(
+    data: Data,
+    plan: Plan,
+    folder: Path | None = None,
+    *,
+    learner: Learner | None = None,
+    soft: Taught | None = None,
+    hints: Hints | None = None,
+    overwrite: bool = False,
+    callbacks: Sequence[TrainerCallback] = (),
+) -> Fitted:
+    """Train and calibrate a model: `learner`, or else the one that `build_model` gives.
+
+    Args:
+        folder: for checkpoints, which are left there. The run goes on from the last one, if it has the same plan.
+        soft: further examples, with another model's scores as their targets.
+        overwrite: start again if the checkpoints are another run's.
+    """
+    model, tokenizer, task = learner or build_model(plan, data)
+    train, validation = data.present()["train"], data.present()["validation"]
+    rows = train.select(list(range(len(train))) * plan.repeats)
+    soft = _in_model_order(soft, plan.labels)
+    if not plan.calibrate:
+        task.kept = Calibration(thresholds=model.config.thresholds)
+    vary = None
+    if plan.augment:
+        vary = lambda rows, epoch: defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch])  # noqa: E731
+    trainer_with = partial(PrismTrainer, model, tokenizer, problem=task, hints=hints, vary=vary, muon=plan.muon)
+
+    place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
+    with place as output_dir, with_hint_head(model, hints):
+        arguments = _training_arguments(plan, output_dir)
+        datasets = [rows, validation] if soft is None else [rows, validation, soft.dataset]
+        key = plan.settings() | {"hints": hints is not None} | _digests(model, plan, datasets)
+        with arguments.main_process_first():
+            checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
+        trainer = trainer_with(arguments, train=rows, validation=validation, taught=soft, patience=plan.patience)
+        for callback in callbacks:
+            trainer.add_callback(callback)
+        trainer.train(checkpoint)
+        result = trainer.verdict()
+
+        if plan.train_on_held_out:
+            say(f"Now training on the {count(len(validation), 'held-out example')} too.")
+            last_rows, last_soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
+            trainer_with(_last_stage_arguments(arguments), train=last_rows, taught=last_soft, title="All rows").train()
+        trainer.accelerator.wait_for_everyone()
+    result.calibration.fold_into(model)
+    task.finish(model)
+    return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.answers, result.metrics)
 
 
 def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
@@ -225,76 +159,69 @@ def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
     if taught is None or taught.labels == labels or len(taught.labels) == len(labels) == 1:
         return taught
     mapping = (np.array(taught.labels)[:, None] == np.array(labels)).astype(np.float32)
-    lacking = np.where(mapping.any(axis=0), 0, _RULED_OUT).astype(np.float32)
+    lacking = np.where(mapping.any(axis=0), 0, -100.0).astype(np.float32)
     return taught._replace(labels=labels, targets=[target @ mapping + lacking for target in taught.targets])
 
 
-def _repeated(rows: Dataset, wanted: float) -> Dataset:
-    """Whole copies of the rows, to about the wanted number."""
-    times = max(1, round(wanted / len(rows)))
-    return rows.select(list(range(len(rows))) * times)
+def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:
+    fixed: dict[str, Any] = {"output_dir": output_dir, "push_to_hub": False}  # `train` pushes, at the end
+    if plan.arguments["use_cpu"]:
+        fixed["dataloader_pin_memory"] = False
+    with argument_errors():
+        arguments = TrainingArguments(**plan.arguments | fixed)
+    if arguments.n_gpu > 1:  # Trainer would use DataParallel, which copies every table to every GPU at each step
+        say("Training on one GPU. To use several, start the command with torchrun.")
+        arguments._n_gpu = 1
+    return arguments
 
 
-def _varying(pattern: str, seed: int) -> Vary:
-    return lambda dataset, epoch: defaults.varied(dataset, pattern=pattern, seed=[seed, epoch])
+def _digests(model: PrismPreTrainedModel, plan: Plan, datasets: Sequence[Dataset]) -> dict[str, str]:
+    """Hashes of the data, and of the facets with a saved model's weights."""
+    data = hashlib.sha256(json.dumps([dataset.to_dict() for dataset in datasets]).encode())
+    arrays = [table.data().table.values for table in model.get_input_embeddings().frozen_tables()]
+    if plan.saved is not None:
+        arrays += [weight.detach().float().numpy().ravel() for weight in plan.saved.model.parameters()]
+    facets = hashlib.sha256()
+    for array in arrays:
+        facets.update(array[:: max(1, len(array) // _HASHED_ROWS)].tobytes())
+    return {"data": data.hexdigest(), "facets": facets.hexdigest()}
 
 
-def _checkpoint(
-    folder: Path,
-    recipe: Recipe,
-    preset: Preset,
-    arguments: TrainingArguments,
-    datasets: list[Dataset],
-    tables: list[Table],
-    *,
-    overwrite: bool,
-) -> str | None:
-    """The one to go on from, if there is one."""
-    checkpoint: str | Path | None = arguments.resume_from_checkpoint
-    if isinstance(checkpoint, str) and checkpoint.lower() != "true":
-        if not Path(checkpoint, checkpoints.STATE_FILE).is_file():
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Those that a run of ours left, the earliest first."""
+    if not (folder / RUN_FILE).exists():
+        return []
+    steps = {entry: entry.name.removeprefix("checkpoint-") for entry in folder.glob("checkpoint-*") if entry.is_dir()}
+    return sorted((entry for entry in steps if steps[entry].isdecimal()), key=lambda entry: int(steps[entry]))
+
+
+def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: bool) -> str | None:
+    """Mark `folder` as the run's with this key, and return the checkpoint to go on from: the named one or its last."""
+    checkpoints = checkpoints_in(folder)
+    if foreign := sorted(set(folder.glob("checkpoint-*")) - set(checkpoints)):  # Trainer would delete them
+        raise InputError(f"{foreign[0]} is not from a run of prism train. Choose another --output-dir.")
+    if isinstance(named, str) and named.lower() != "true":
+        if not Path(named, STATE_FILE).is_file():
             raise InputError(
-                f"{checkpoint} is not a checkpoint. Leave --resume-from-checkpoint out: a killed run resumes by itself."
+                f"{named} is not a checkpoint. Leave --resume-from-checkpoint out: a killed run resumes by itself."
             )
+        resume(folder, key, if_changed="restart", work=[])
+        whole = [Path(named)]
+    elif resume(folder, key, if_changed="restart" if overwrite else "refuse", work=checkpoints):
+        whole = [checkpoint for checkpoint in checkpoints if read_json(checkpoint / STATE_FILE)]
     else:
-        settings = {name: value for name, value in recipe.arguments.items() if not name.startswith(INCIDENTAL)}
-        settings |= {"preset": recipe.preset, "token_pattern": recipe.pattern, **recipe.config}
-        settings |= preset.optimizer_record
-        if recipe.hints is not None:
-            settings["hints"] = True  # other checkpoints lack the layer for them
-        run = checkpoints.fingerprint(settings, datasets, tables)
-        with arguments.main_process_first():
-            checkpoint = checkpoints.begin(folder, run, overwrite=overwrite)
-    if checkpoint is None:
+        whole = []
+    if not whole:
         return None
-    say(f"Resuming from {checkpoint}.")
-    return str(checkpoint)
-
-
-def _check_finite(model: PrismPreTrainedModel) -> None:
-    if not all(parameter.isfinite().all() for parameter in model.parameters()):
-        raise InputError("Training diverged: the weights are not finite. Lower --learning-rate.")
-
-
-def _has_last_stage(splits: Splits, recipe: Recipe, preset: Preset) -> bool:
-    if not (isinstance(splits, HeldOutSplits) and recipe.train_on_held_out and preset.adapts):
-        return False
-    if recipe.arguments.get("max_steps", -1) > 0:  # the user has fixed the number of steps
-        return False
-    sizes = {split: len(dataset) for split, dataset in splits.present().items()}
-    return sizes["validation"] >= _LEAST_HELD_OUT_SHARE * (sizes["train"] + sizes["validation"])
+    say(f"Resuming from {whole[-1]}.")
+    return str(whole[-1])
 
 
 def _last_stage_rows(
-    train: Dataset, held_out: Dataset, taught: Taught | None, *, epochs: float, weight: float, seed: int
+    train: Dataset, held_out: Dataset, soft: Taught | None, plan: Plan, *, epochs: float
 ) -> tuple[Dataset, Taught | None]:
-    """One pass over these is the last stage. Held-out rows come twice as often as the others, to catch up.
-
-    Args:
-        epochs: those of the main run.
-        weight: how often each labelled row occurs in `train`.
-    """
-    random = np.random.default_rng(seed)
+    """One pass over these is the last stage. Held-out rows come twice as often as the others, to catch up."""
+    random = np.random.default_rng(plan.seed)
     passes = _LAST_STAGE_LENGTH * epochs
 
     def drawn(dataset: Dataset, times: float) -> list[int]:
@@ -302,10 +229,9 @@ def _last_stage_rows(
         wanted = max(1, round(times * len(dataset)))
         return np.resize(random.permutation(len(dataset)), wanted).tolist()
 
-    parts = [train.select(drawn(train, passes)), held_out.select(drawn(held_out, max(1.0, 2 * passes * weight)))]
-    if taught is None or taught.fades:
-        return concatenate_datasets(parts), None
-    return concatenate_datasets(parts), taught.select(drawn(taught.dataset, passes))
+    held_out_passes = max(1.0, 2 * passes * plan.repeats)
+    rows = concatenate_datasets([train.select(drawn(train, passes)), held_out.select(drawn(held_out, held_out_passes))])
+    return rows, None if soft is None or soft.fades else soft.select(drawn(soft.dataset, passes))
 
 
 def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
@@ -318,3 +244,11 @@ def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
     last.eval_strategy, last.save_strategy = IntervalStrategy.NO, SaveStrategy.NO
     last.load_best_model_at_end = last.eval_on_start = last.dataloader_drop_last = False
     return last
+
+
+def with_validation(splits: Any, data_seed: int) -> Any:  # for callers that have not moved to prepare_data
+    return prepare_data(splits, Flags(token_pattern=r"\S+", arguments={"data_seed": data_seed}))
+
+
+def resolved_settings(splits: Any, flags: Flags) -> dict[str, Any]:  # likewise, to Plan.settings
+    return make_plan(prepare_data(splits, flags), flags).settings()

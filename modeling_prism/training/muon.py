@@ -41,17 +41,17 @@ class MuonWithAdam(torch.optim.AdamW):
         state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
         nesterov = matrix.grad.lerp(state["momentum"], _MOMENTUM)
         matrix.mul_(1 - rate * weight_decay)
-        # Each gate's rows are evened by themselves, where that makes the products smaller.
+        # Each gate's rows are orthogonalized by themselves, where that makes the products smaller.
         rows, columns = matrix.shape
         blocks = nesterov.view(_GATES if rows < _GATES * columns else 1, -1, columns)
-        matrix.sub_(evened(blocks).reshape_as(matrix), alpha=rate * _ADAM_SIZE * max(blocks.shape[1:]) ** 0.5)
+        matrix.sub_(orthogonalize(blocks).reshape_as(matrix), alpha=rate * _ADAM_SIZE * max(blocks.shape[1:]) ** 0.5)
 
 
-def evened(matrices: Tensor) -> Tensor:
+def orthogonalize(matrices: Tensor) -> Tensor:
     """(matrices, rows, columns): each with the same singular vectors, and singular values of roughly 1."""
     _, rows, columns = matrices.shape
     if rows > columns:
-        return evened(matrices.mT).mT
+        return orthogonalize(matrices.mT).mT
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(_NEWTON_SCHULZ_STEPS):

@@ -3,6 +3,9 @@
 import logging
 import math
 import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,7 @@ from datasets import Dataset
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
+from tqdm.auto import tqdm
 from transformers import (
     EarlyStoppingCallback,
     EvalPrediction,
@@ -20,6 +24,7 @@ from transformers import (
     ProgressCallback,
     Trainer,
     TrainerCallback,
+    TrainerControl,
     TrainerState,
     TrainingArguments,
 )
@@ -27,20 +32,30 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..core.errors import InputError
 from ..core.modeling_prism import IGNORED_LABEL
-from ..core.orthogonal import unwatched
+from ..core.orthogonal import EXACT_BETA, retract, unwatched
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tokenization_prism import PrismTokenizer
 from ..evaluation.scoring import gold_labels
-from . import checkpoints
-from .arguments import argument_errors
+from ..files.workspace import read_json
 from .batching import EncodedRows, Hints, LengthBatches, Taught, Vary, collate
 from .hint_head import HINT_HEAD, hint_loss
 from .muon import muon_optimizer
 from .problems import Problem, Verdict
-from .progress import Progress, metric_name
-from .retraction import Retraction
 
+STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
 _STEPS_BETWEEN_LOSS_CHECKS = 50  # reading the loss makes a GPU wait
+_SECONDS_BETWEEN_LOG_LINES = 10  # where the bar cannot redraw itself
+_STEPS_BETWEEN_EXACT_RETRACTIONS = 8
+_MOST_STEPS, _MOST_BETA = 16, 0.016  # this far, n steps of Equation 2 are much the same as one at n times its beta
+
+
+@contextmanager
+def argument_errors() -> Iterator[None]:
+    """For the steps in which transformers first uses the user's arguments, and refuses them in its own ways."""
+    try:
+        yield
+    except (ValueError, TypeError, ImportError, RuntimeError) as error:
+        raise InputError(f"The training arguments do not work: {' '.join(str(error).split())}") from error
 
 
 class PrismTrainer(Trainer):
@@ -110,14 +125,19 @@ class PrismTrainer(Trainer):
         with unwatched(self.model) as taken:
             for matrices, beta in taken:
                 self.add_callback(Retraction(matrices, beta))
-            return super().train(resume_from_checkpoint, *args, **kwargs)
+            output = super().train(resume_from_checkpoint, *args, **kwargs)
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise InputError("Training diverged: the weights are not finite. Lower --learning-rate.")
+        return output
 
     def _has_ended(self, checkpoint: Path) -> bool:
-        """If so, load the run's result. The stock loop would take a step before it looked."""
+        """Whether training ended at this checkpoint. If so, load its result: the stock loop would take a step."""
+        control = (read_json(checkpoint / STATE_FILE) or {}).get("stateful_callbacks", {}).get("TrainerControl", {})
+        is_last = control.get("args", {}).get("should_training_stop")
         is_ours = checkpoint.resolve().parent == Path(str(self.args.output_dir)).resolve()
-        if self.args.resume_from_checkpoint == str(checkpoint) or not (is_ours and checkpoints.is_last(checkpoint)):
+        if self.args.resume_from_checkpoint == str(checkpoint) or not (is_ours and is_last):
             return False  # a checkpoint that the user names may be meant to go on for longer
-        self.state = TrainerState.load_from_json(str(checkpoint / checkpoints.STATE_FILE))
+        self.state = TrainerState.load_from_json(str(checkpoint / STATE_FILE))
         if self.args.load_best_model_at_end and self.state.best_global_step:
             checkpoint = checkpoint.with_name(f"checkpoint-{self.state.best_global_step}")
         self._load_from_checkpoint(str(checkpoint))
@@ -290,6 +310,59 @@ class _LaterOfEquals(TrainerCallback):
     """Of equal scores, the later one counts as the best. A small validation set is often solved by the first epoch."""
 
     def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: Any, **given: Any) -> None:
-        value = given["metrics"].get(f"eval_{metric_name(args)}", math.nan)
+        value = given["metrics"].get(f"eval_{args.metric_for_best_model}", math.nan)
         if control.should_save and value == state.best_metric:
             state.best_global_step = state.global_step
+
+
+class Retraction(TrainerCallback):
+    """Retracts the projections every few steps, as doing so after each can cost as much as the rest of the step.
+
+    It stands in for the optimiser's hook, and catches up before each evaluation, each checkpoint and the end.
+    """
+
+    def __init__(self, matrices: Tensor, beta: float) -> None:
+        self._matrices, self._beta, self._due = matrices, beta, 0
+        loose_steps = max((steps for steps in range(1, _MOST_STEPS + 1) if steps * beta <= _MOST_BETA), default=1)
+        self._every = _STEPS_BETWEEN_EXACT_RETRACTIONS if beta == EXACT_BETA else loose_steps
+
+    def on_step_end(self, args: Any, state: Any, control: TrainerControl, **_: Any) -> None:
+        self._due += 1
+        if self._due == self._every or control.should_evaluate or control.should_save or control.should_training_stop:
+            self.on_epoch_end()
+
+    def on_epoch_end(self, *_: Any, **__: Any) -> None:
+        if self._due:
+            retract(self._matrices, min(self._due * self._beta, EXACT_BETA))
+            self._due = 0
+
+
+class Progress(TrainerCallback):
+    """One bar, and a line for each evaluation. The stock callbacks print to standard output."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+        self._bar = tqdm(
+            desc=self._title,
+            total=state.max_steps,
+            initial=state.global_step,
+            unit="step",
+            disable=args.disable_tqdm or not state.is_world_process_zero,
+            mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES,
+        )
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self._bar.update()
+
+    def on_log(self, args: TrainingArguments, state: TrainerState, *_: Any, logs: dict[str, float], **__: Any) -> None:  # type: ignore[override]
+        if "loss" in logs:
+            self._bar.set_postfix(loss=f"{logs['loss']:.4f}", refresh=False)
+        elif "eval_loss" in logs and state.is_world_process_zero:
+            name = args.metric_for_best_model
+            value = logs.get(f"eval_{name}", math.nan)
+            tqdm.write(f"Epoch {state.epoch or 0:.3g}: validation {name} {value:.4f}", file=sys.stderr)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._bar.close()

@@ -1,0 +1,483 @@
+"""From a user's flags and data to the `Plan`: every setting of a run, decided once."""
+
+import difflib
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from numbers import Real
+from typing import Any, Literal, NamedTuple, Self
+
+import torch
+from datasets import Dataset
+from transformers import TrainingArguments
+
+from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
+from ..core.errors import InputError, check_choice
+from ..core.patterns import DOCUMENT_PATTERN, FIRST_PATTERNS, TOKEN_PATTERN
+from ..core.pretrained import PrismPreTrainedModel
+from ..core.task_kind import check_label_count
+from ..core.tokenization_prism import PrismTokenizer
+from ..core.words import WordFinder, check_pattern_finds_words
+from ..data.examples import SINGLE_LABEL, TOKEN_CLASSIFICATION, count, warn
+from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
+from ..evaluation.metrics import metric_names
+from ..evaluation.scoring import gold_labels
+from ..facets.facet import Facet
+from . import defaults
+from .batching import Taught
+from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings
+from .problems import PROBLEMS
+from .progress import say
+
+FacetSpec = str | os.PathLike[str] | Facet
+
+DEFAULT_FACETS = "default"  # among the facets, it stands for those that would have been chosen
+# Arguments that say where results go or how progress shows. A run resumes, and is reproduced, whatever they are.
+INCIDENTAL = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "log", "report_to", "run_name")
+
+_ARGUMENT_DEFAULTS = {
+    "eval_strategy": "epoch",
+    "logging_steps": 50,
+    "max_grad_norm": 5.0,
+    "per_device_eval_batch_size": 256,
+    "report_to": "none",
+    "restore_callback_states_from_checkpoint": True,
+    "save_total_limit": 2,
+    "disable_tqdm": False,
+}
+_UNSUPPORTED = (
+    "batch_eval_metrics",
+    "eval_do_concat_batches",
+    "gradient_checkpointing",
+    "neftune_noise_alpha",
+    "prediction_loss_only",
+)
+_POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
+_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys((*_POSITIVE, "num_train_epochs"), ("a number above 0", lambda value: 0 < value < math.inf)),
+    **dict.fromkeys(("seed", "data_seed"), ("a whole number from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32)),
+    "learning_rate": ("a number from 0 up", lambda value: 0 <= value < math.inf),
+}
+_ERROR_METRICS = ("loss", "mse")
+_DROPOUTS = ("dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
+_NO_HEAD = {"crf": False, "classifier_head": "hidden", "thresholds": None}
+_HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size")
+
+_USUAL_REPEATS = 0.05  # of the validation examples. Any two samples of real text share a few, such as datelines
+_LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a last stage
+# Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
+_LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
+_FEW_ROWS = 200
+_CORRECTION_ROWS = 100  # an epoch. Fewer are repeated, or most batches would have none of them
+_CORRECTION = {"learning_rate": 5e-4, "num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
+
+
+class Saved(NamedTuple):
+    model: PrismPreTrainedModel
+    tokenizer: PrismTokenizer
+
+    @property
+    def problem_type(self) -> str | None:
+        """None for a model without a head."""
+        if isinstance(self.model, PROBLEMS[TOKEN_CLASSIFICATION].model_class):
+            return TOKEN_CLASSIFICATION
+        if isinstance(self.model, PROBLEMS[SINGLE_LABEL].model_class):
+            return self.model.config.problem_type or SINGLE_LABEL
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """What the user asked for. `make_plan` decides the rest.
+
+    Attributes:
+        saved: a model to fine-tune, instead of `facets`.
+        config: fields of `PrismConfig`.
+        arguments: fields of `TrainingArguments`.
+        train_on_held_out: whether rows that were held out for validation may be trained on at the end.
+    """
+
+    facets: Sequence[FacetSpec] | None = None
+    saved: Saved | None = None
+    preset: str = "fast"
+    token_pattern: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    train_on_held_out: bool = False
+
+    @classmethod
+    def from_keywords(cls, *, other_names: Sequence[str] = (), **keywords: Any) -> Self:
+        """Sort keywords into this class's fields, `config` and `arguments`. `other_names` are suggested for typos."""
+        own = [each.name for each in fields(cls) if each.name not in ("config", "arguments")]
+        groups = own, SETTINGS, [each.name for each in fields(TrainingArguments) if each.init]
+        known = [name for group in groups for name in group]
+        for name in keywords:
+            if name not in known:
+                close = difflib.get_close_matches(name, [*known, *other_names], n=1)
+                advice = f"Did you mean {close[0]}?" if close else "See `prism train --help`."
+                raise InputError(f"There is no setting {name}. {advice}")
+        named, config, arguments = ({name: keywords[name] for name in group if name in keywords} for group in groups)
+        if isinstance(named.get("facets"), str | os.PathLike | Facet):
+            named["facets"] = [named["facets"]]
+        return cls(**named, config=config, arguments=arguments)
+
+    def __post_init__(self) -> None:
+        check_choice("preset", self.preset, PRESETS)
+        PrismConfig(**self.config)
+        WordFinder(self.first_pattern)
+        if self.saved is not None and self.token_pattern not in (None, self.first_pattern):
+            raise InputError("A saved model keeps its token pattern. Leave --token-pattern out.")
+        for name, value in self.arguments.items():
+            if name in _UNSUPPORTED and value != getattr(TrainingArguments, name):
+                raise InputError(f"{name} does not apply to a prism. Leave it out.")
+            if name in _RANGES and value is not None:
+                wanted, holds = _RANGES[name]
+                if not (isinstance(value, Real) and holds(value)):
+                    raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the run fits its facets, token pattern and calibration to the data. The paper's does not."""
+        return self.preset != "paper"
+
+    @property
+    def documents(self) -> bool:
+        return bool(self.config.get("documents")) if self.saved is None else self.saved.model.config.documents
+
+    @property
+    def first_pattern(self) -> str:
+        """The token pattern before the data is seen."""
+        if self.saved is not None:
+            return self.saved.tokenizer.token_pattern
+        of_sentences, of_documents = (TOKEN_PATTERN, DOCUMENT_PATTERN) if self.adapts else FIRST_PATTERNS
+        return self.token_pattern or (of_documents if self.documents else of_sentences)
+
+    @property
+    def data_seed(self) -> int:
+        """For the held-out rows, which are the same for every `seed`."""
+        return self.arguments.get("data_seed") or 0
+
+    @property
+    def use_cpu(self) -> bool:
+        """Of the accelerators, only CUDA is taken unasked."""
+        return bool(self.arguments.get("use_cpu", not torch.cuda.is_available()))
+
+
+@dataclass(kw_only=True)
+class Data(Splits):
+    """Splits that are ready for a run: with a validation split, and with the pattern that cuts text as they are cut.
+
+    Attributes:
+        validation_source: "training" if the rows are too few to hold some out, and "teacher" if it labelled them.
+    """
+
+    token_pattern: str
+    pattern_reason: str
+    validation_source: Literal["given", "held out", "training", "teacher"] = "given"
+
+    @property
+    def gold(self) -> list[Any]:
+        """The labels of the training examples."""
+        return gold_labels(self.present()["train"])
+
+
+class Mode(Enum):
+    """What a run starts from."""
+
+    NEW = "a new model"
+    NEW_HEAD = "the saved model with a new head"
+    FINE_TUNE = "the saved model"
+    CORRECT = "the saved model, rehearsing what it knows"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Every setting of a run. It is printed, saved with the model, and must be the same for a run to resume.
+
+    Attributes:
+        facets: those given, else those for the data's language. A saved model has its own.
+        token_pattern: the one given or a saved model's, else the one that cuts text as the training data is cut.
+        labels: the model's, in its order. A saved model's keep their numbers.
+        config: fields of `PrismConfig`: the flags over the preset's. For a saved model, only what changes.
+        arguments: fields of `TrainingArguments`: the flags over the preset's, whose epochs follow the data's size.
+        tokenizer: keywords of `PrismTokenizer.from_facets`.
+        repeats: how often each labelled example occurs in an epoch. It is 0 if all labels are a teacher's.
+        muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
+        augment: whether some examples are replaced by variants in each epoch.
+        patience: training stops after this many evaluations without a better score.
+        calibrate: whether scores are calibrated on the validation data.
+        train_on_held_out: whether a short last stage trains on the held-out rows too.
+        reasons: why the run got its facets, its token pattern and its epochs.
+    """
+
+    mode: Mode
+    preset: str
+    saved: Saved | None
+    facets: Sequence[FacetSpec]
+    token_pattern: str
+    labels: list[str]
+    config: dict[str, Any]
+    arguments: dict[str, Any]
+    tokenizer: dict[str, Any]
+    repeats: int
+    muon: bool
+    augment: bool
+    patience: int | None
+    calibrate: bool
+    train_on_held_out: bool
+    reasons: dict[str, str]
+
+    @property
+    def metric(self) -> str:
+        """The one that picks the best epoch."""
+        return str(self.arguments["metric_for_best_model"]).removeprefix("eval_")
+
+    @property
+    def seed(self) -> int:
+        return int(self.arguments.get("seed", TrainingArguments.seed))
+
+    def settings(self) -> dict[str, Any]:
+        """As flat JSON, all that decides the result but the data, the facets and the device."""
+        start = PrismConfig if self.saved is None else self.saved.model.config
+        settings = {"preset": self.preset, "token_pattern": self.token_pattern}
+        settings |= {name: getattr(start, name) for name in SETTINGS} | self.config
+        settings |= {name: value for name, value in self.arguments.items() if not name.startswith(INCIDENTAL)}
+        settings |= {"optim": "muon"} if self.muon else {}
+        del settings["use_cpu"]
+        return dict(json.loads(json.dumps(settings, default=str)))
+
+
+def load_data(source: DataSource, flags: Flags) -> Data:
+    """Read a run's data. Texts with character offsets are cut as the model will cut them, which the data tells."""
+    options: dict[str, Any] = {"documents": flags.documents}
+    if flags.saved is not None:
+        options["model_problem_type"] = flags.saved.problem_type
+        options["model_labels"] = label_names(flags.saved.model.config)
+    with warnings.catch_warnings(record=True) as doubts:
+        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
+    pattern = _choose_pattern(splits, flags)
+    if splits.cut_by_pattern and pattern[0] != flags.first_pattern:
+        splits = load_splits(source, token_pattern=pattern[0], **options)  # which has its own warnings
+    else:
+        for doubt in doubts:
+            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    return prepare_data(splits, flags, pattern)
+
+
+def prepare_data(splits: Splits, flags: Flags, pattern: tuple[str, str] | None = None) -> Data:
+    """Choose the token pattern, unless it is given with its reason, and find validation rows that are not trained on."""
+    token_pattern, reason = pattern or _choose_pattern(splits, flags)
+    data = Data(**vars(splits) | {"token_pattern": token_pattern, "pattern_reason": reason})
+    if data.train is None:  # a teacher may yet label some
+        return data
+    if data.validation is not None:
+        data.validation = _without_repeats(data.validation, data.train)
+    if data.validation is not None:
+        return data
+    try:
+        data.train, data.validation = hold_out(data.train, seed=flags.data_seed)
+    except InputError:  # too few rows
+        if flags.saved is None and splits.validation is None:
+            raise
+        say("There are too few examples to hold some out, so there is no validation score.")
+        data.validation, data.validation_source = data.train, "training"
+    else:
+        say(f"{count(len(data.validation), 'training example')} of {data.name} are held out for validation.")
+        data.validation_source = "held out"
+    return data
+
+
+def _without_repeats(validation: Dataset, train: Dataset) -> Dataset | None:
+    """The validation examples that are not trained on, or None if the file is little more than a copy."""
+    trained_on = set(example_keys(train))
+    fresh = [row for row, key in enumerate(example_keys(validation)) if key not in trained_on]
+    repeats = len(validation) - len(fresh)
+    if repeats <= _USUAL_REPEATS * len(validation):
+        return validation
+    say(f"The training data has {repeats:,} of the {count(len(validation), 'validation example')}, so they are left out.")
+    if len(fresh) < min(repeats, HELD_OUT_SHARE * len(train)):
+        return None
+    return validation.select(fresh)
+
+
+def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
+    """The token pattern, and the reason for it."""
+    if flags.saved is not None:
+        return flags.first_pattern, "the saved model's"
+    if flags.token_pattern and splits.train is not None:
+        texts = map(" ".join, splits.train["tokens"]) if splits.per_word else splits.train["text"]
+        check_pattern_finds_words(flags.token_pattern, texts)
+    if flags.token_pattern:
+        return flags.token_pattern, "given"
+    if not flags.adapts or splits.train is None:
+        return flags.first_pattern, "the preset's"
+    return defaults.choose_pattern(splits, flags.first_pattern), "fitted to the data"
+
+
+def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
+    """The facets, not yet loaded, and the reason for them."""
+    if flags.saved is not None:
+        return [], "the saved model's"
+    given = [DEFAULT_FACETS] if flags.facets is None else list(flags.facets)
+    if DEFAULT_FACETS not in given:
+        return given, "given"
+    chosen, reason = (defaults.choose_facets(data), "chosen") if flags.adapts else (PAPER_FACETS, "the preset's")
+    place = given.index(DEFAULT_FACETS)
+    facets = [*given[:place], *(spec for spec in chosen if spec not in given), *given[place + 1 :]]
+    return facets, reason if len(given) == 1 else f"{reason}; the others are given"
+
+
+def make_plan(data: Data, flags: Flags, soft: Taught | None = None, *, has_hints: bool = False) -> Plan:
+    """Decide all that `flags` leave open. `soft` are the examples that a teacher labelled."""
+    if data.train is None or data.validation is None:
+        raise InputError(f"{data.name} has no training split. Give --train-file.")
+    for name in ("crf", "documents"):
+        if flags.config.get(name) and not data.per_word:
+            warn(f"--{name} is for taggers, and does not help a text classifier.")
+
+    mode = _choose_mode(data, flags.saved, has_teacher=soft is not None)
+    labels = _choose_labels(data, flags.saved, mode, soft)
+    facets, facets_reason = choose_facets(data, flags)
+
+    rows = len(data.train)
+    if mode is Mode.CORRECT:
+        repeats = max(1, round(_CORRECTION_ROWS / rows))
+    elif soft is None:
+        repeats = 1
+    elif soft.dataset is data.train:
+        repeats = 0
+    else:
+        repeats = max(1, round(min(_LABELLED_SHARE * len(soft.dataset) / rows, _MOST_REPEATS)))
+
+    soft_lengths = [] if soft is None else _lengths(soft.dataset)
+    size = DataSize(
+        data.kind,
+        data.problem_type,
+        labels=len(labels),
+        lengths=_lengths(data.train),
+        soft_lengths=soft_lengths,
+        examples=repeats * rows + len(soft_lengths),
+        has_hints=has_hints,
+        documents=flags.documents,
+        is_new_model=mode is Mode.NEW,
+    )
+    preset = preset_settings(flags.preset, size, flags.config | flags.arguments)
+    if mode is Mode.CORRECT:
+        preset.arguments |= _CORRECTION
+        preset.augment, preset.why = False, "for a correction"
+    has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
+
+    held_out_share = len(data.validation) / (rows + len(data.validation))
+    has_last_stage = data.validation_source == "held out" and held_out_share >= _LEAST_HELD_OUT_SHARE
+    has_fixed_steps = flags.arguments.get("max_steps", -1) > 0
+    return Plan(
+        mode=mode,
+        preset=flags.preset,
+        saved=flags.saved,
+        facets=facets,
+        token_pattern=data.token_pattern,
+        labels=labels,
+        config=_model_settings(preset.config, flags, mode),
+        arguments=_trainer_settings(preset.arguments, flags, _metrics(data, flags, labels)),
+        tokenizer=preset.tokenizer,
+        repeats=repeats,
+        muon=preset.muon,
+        augment=preset.augment,
+        patience=preset.patience,
+        calibrate=flags.adapts and mode is not Mode.CORRECT and data.validation_source != "training",
+        train_on_held_out=flags.train_on_held_out and flags.adapts and has_last_stage and not has_fixed_steps,
+        reasons={
+            "facets": facets_reason,
+            "token pattern": data.pattern_reason,
+            "epochs": "given" if has_given_length else preset.why,
+        },
+    )
+
+
+def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
+    if saved is None:
+        return Mode.NEW
+    config = saved.model.config
+    if saved.problem_type != data.problem_type or bool(config.text_pair) != (data.kind == "pair"):
+        return Mode.NEW_HEAD
+    problem = PROBLEMS[data.problem_type](label_names(config), data.gold)
+    old = {problem.class_of(label) for label in problem.labels} - {None}
+    new = set(problem.classes_in(data.gold))
+    can_stand_alone = problem.per_word or len(new) > 1  # the examples of one class can only be meant as an addition
+    if new and can_stand_alone and old.isdisjoint(new):
+        return Mode.NEW_HEAD
+    if not has_teacher and (len(data.gold) < _FEW_ROWS or not old <= new):
+        return Mode.CORRECT
+    return Mode.FINE_TUNE
+
+
+def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: Taught | None) -> list[str]:
+    problem = PROBLEMS[data.problem_type]
+    gold = data.gold if soft is None else [*data.gold, *gold_labels(soft.dataset)]
+    if saved is None or mode in (Mode.NEW, Mode.NEW_HEAD):
+        labels = problem.labels_for(gold)
+    else:
+        old = label_names(saved.model.config)
+        labels = old + problem.ordered({label for answer in gold for label in problem.labels_of(answer)} - set(old))
+    check_label_count(len(labels))  # before the facets are read
+    return labels
+
+
+def _lengths(dataset: Dataset) -> list[int]:
+    """Each example's number of words."""
+    if "tokens" in dataset.column_names:
+        return list(map(len, dataset["tokens"][:]))
+    return [len(" ".join(texts).split()) for texts in example_keys(dataset)]
+
+
+def _metrics(data: Data, flags: Flags, labels: list[str]) -> list[str]:
+    """The names of the run's metrics, with the one that picks the best epoch by default first."""
+    first = data.metric
+    if first is None and flags.adapts and data.problem_type == SINGLE_LABEL:
+        first = "macro_f1"  # accuracy is blind to a rare class
+    return sorted(metric_names(data.problem_type, labels), key=lambda name: name != first)
+
+
+def _model_settings(preset: dict[str, Any], flags: Flags, mode: Mode) -> dict[str, Any]:
+    """A saved model keeps its shape, and takes from the preset only a new head."""
+    if flags.saved is None or mode is Mode.NEW:
+        return preset | flags.config
+    model, new_head = flags.saved.model, mode is Mode.NEW_HEAD
+    changeable = ("beta", *_DROPOUTS, *(_HEAD_SETTINGS if new_head else ()))
+    for name, value in flags.config.items():
+        if name not in changeable and value != getattr(model.config, name):
+            raise InputError(
+                f"{model.name_or_path} has {name}={getattr(model.config, name)!r}, which fine-tuning cannot change. "
+                "Leave that setting out, or train a new model with --facets."
+            )
+    head = _NO_HEAD | {name: preset[name] for name in _HEAD_SETTINGS if name in preset}
+    return (head if new_head else {}) | flags.config
+
+
+def _trainer_settings(preset: dict[str, Any], flags: Flags, metrics: list[str]) -> dict[str, Any]:
+    """The user's arguments over the preset's, and those that follow from them."""
+    given = flags.arguments
+    settings: dict[str, Any] = _ARGUMENT_DEFAULTS | {"metric_for_best_model": metrics[0]} | preset
+    if "lr_scheduler_type" in given:
+        settings.pop("lr_scheduler_kwargs", None)
+    if "eval_steps" in given or "save_steps" in given:
+        every = given.get("eval_steps") or given.get("save_steps")
+        settings |= {"eval_strategy": "steps", "eval_steps": every, "save_steps": every}
+    if given.get("save_strategy") == "steps":
+        settings |= {"eval_strategy": "steps", "eval_steps": settings.get("eval_steps", 500)}
+    settings |= given | {"use_cpu": flags.use_cpu}  # without use_cpu, torchrun would start separate runs
+    settings.setdefault("save_strategy", "epoch" if settings["eval_strategy"] == "no" else settings["eval_strategy"])
+    settings.setdefault("load_best_model_at_end", "no" not in (settings["eval_strategy"], settings["save_strategy"]))
+    metric = settings["metric_for_best_model"] = str(settings["metric_for_best_model"]).removeprefix("eval_")
+    check_choice("metric", metric, [*metrics, "loss"])
+    settings.setdefault("greater_is_better", metric not in _ERROR_METRICS)
+    return settings
+
+
+def default_arguments() -> dict[str, Any]:
+    """What each field of `TrainingArguments` is when neither a preset nor the user sets it."""
+    return {each.name: each.default for each in fields(TrainingArguments)} | _ARGUMENT_DEFAULTS

@@ -1,0 +1,145 @@
+"""What a run says: its plan, its scores beside the alternatives', and how a saved model's answers moved."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from ..core.configuration_prism import label_names
+from ..core.errors import printable
+from ..data.examples import REGRESSION, count, listing, warn
+from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
+from ..files.text_tables import format_table
+from ..inference.predictor import Predictor
+from ..publishing.commands import without_folders
+from .fitting import Fitted
+from .plan import Data, Mode, Plan
+from .problems import Problem
+from .progress import say
+
+_TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
+_CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all
+_SHOWN_MOVES = 5
+_COMPARED_EXAMPLES = 5000
+
+
+def say_plan(plan: Plan, data: Data) -> None:
+    settings, reasons = plan.settings(), plan.reasons
+    length = f"{settings['max_steps']:,} steps" if settings.get("max_steps", -1) > 0 else settings["num_train_epochs"]
+    optimizer = settings.get("optim", "adamw")
+    shown = [name for name in plan.config if name in settings and name != "thresholds"]
+    rows = {
+        "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})" if plan.facets else "its own",
+        "token pattern": reasons["token pattern"],
+        "epochs": f"{length} ({reasons['epochs']})",
+        "steps": f"{optimizer} at {settings['learning_rate']:g}, in batches of {settings['per_device_train_batch_size']}",
+        "model": ", ".join(f"{name}={settings[name]}" for name in shown) or "as saved",
+    }
+    say(f"Training {plan.mode.value} on {count(len(data.gold), 'example')}, with the preset {plan.preset}.")
+    say("\n".join(f"  {name:15}{printable(value)}" for name, value in rows.items()))
+    if plan.mode is Mode.NEW_HEAD and plan.saved is not None and plan.saved.problem_type is not None:
+        dropped = printable(listing(label_names(plan.saved.model.config)))
+        say(f"The data is for another task or has only new labels, so the model loses its own: {dropped}.")
+
+
+def evaluate(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any]) -> dict[str, Any]:
+    """Score the model and say how it did. Returns the card's record of that; `teacher` is the teacher's, or empty."""
+    answers = {"validation": fitted.answers}
+    if data.test is not None:
+        answers["test"] = _answers(predictor, data.test)
+    if data.validation_source == "training":
+        del answers["validation"]
+    gold = {split: gold_labels(data.present()[split]) for split in answers}
+    metrics: dict[str, float] = {}
+    baseline: dict[str, Any] = {"name": "none", "metrics": {}}
+    for split in answers:
+        metrics |= _named(split, fitted.task.metrics(answers[split], gold[split]))
+        baseline["name"], found = baseline_scores(data.present()["train"], data.present()[split], data.problem_type)
+        baseline["metrics"] |= _named(split, found)
+
+    shown = sorted(fitted.metrics, key=lambda name: name != plan.metric)[:2]
+    if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
+        _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, answers, data, fitted.task, shown[0])
+    _warn_of_unpredicted(predictor, fitted, data, plan)
+    rows = {"this model": metrics, "its teacher": teacher.get("metrics"), f"baseline: {baseline['name']}": baseline["metrics"]}
+    _say_scores({title: scores for title, scores in rows.items() if scores}, shown)
+    return {"metrics": metrics, "baseline": baseline}
+
+
+def _named(split: str, metrics: dict[str, float]) -> dict[str, float]:
+    """As all_results.json names them."""
+    return {PREFIXES[split] + name: value for name, value in metrics.items()}
+
+
+def _answers(predictor: Predictor, dataset: Dataset) -> list[Any]:
+    """In the form of the gold labels."""
+    return list(map(predictor.task.prediction, predictor(inputs_of(dataset))))
+
+
+def _say_scores(rows: dict[str, dict[str, float]], metrics: list[str]) -> None:
+    """A table of these metrics, with a row for each model."""
+    known = rows.get("this model", {})
+    names = [prefix + name for prefix in PREFIXES.values() for name in metrics if prefix + name in known]
+    table = [["", *names]]
+    for title, scores in rows.items():
+        table.append([title, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)])
+    if names:
+        say(format_table(table, left=1))
+
+
+def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan) -> None:
+    task, splits = fitted.task, data.present()
+    unpredicted = task.classes_in(data.gold).keys() - task.classes_in(fitted.answers).keys()
+    in_validation = task.classes_in(gold_labels(splits["validation"]))
+    in_doubt = {name for name in unpredicted if in_validation[name] < _TELLING_EXAMPLES}
+    if in_doubt:
+        rows, taken = [], Counter[str]()
+        for row, answer in enumerate(data.gold):
+            names = [name for name in task.classes_in([answer]) if name in in_doubt]
+            if any(taken[name] < _CHECKED_EXAMPLES for name in names):
+                rows.append(row)
+                taken.update(names)
+        unpredicted -= in_doubt & task.classes_in(_answers(predictor, splits["train"].select(rows))).keys()
+    if not unpredicted:
+        return
+    names = listing(sorted(unpredicted))
+    if plan.mode is Mode.CORRECT:  # it may well predict them on other texts
+        warn(f"The model did not learn the examples of {names}. Add more of them, or raise --learning-rate.")
+    else:
+        warn(f"The model never predicts {names}. Add examples of such a class, or merge it with another.")
+
+
+def _say_how_answers_moved(
+    before: Predictor, after: Predictor, held_out: dict[str, list[Any]], data: Data, task: Problem, metric: str
+) -> None:
+    """Compare the saved model with the result. `held_out` are the result's answers for rows that it had not met."""
+    splits = {name: data.present()[name] for name in ("train", *held_out)}
+    for split, dataset in splits.items():
+        dataset = dataset.select(range(min(len(dataset), _COMPARED_EXAMPLES)))
+        old, gold = _answers(before, dataset), gold_labels(dataset)
+        new = held_out[split][: len(dataset)] if split in held_out else _answers(after, dataset)
+        scores = [task.metrics(answers, gold)[metric] for answers in (old, new)]
+        rows = count(len(dataset), "example") + " that it was trained on"
+        say(
+            f"On {rows if split == 'train' else count(len(dataset), f'{split} example')}, {metric} went from "
+            f"{scores[0]:.4f} to {scores[1]:.4f}, and {_moves(task, old, new)}."
+        )
+
+
+def _moves(task: Problem, old: list[Any], new: list[Any]) -> str:
+    if task.problem_type == REGRESSION:
+        return f"the answers moved by {np.abs(np.subtract(new, old)).mean():.3g} on average"
+    moves = Counter[tuple[str, str]]()
+    changed = 0
+    for pair in zip(old, new, strict=True):
+        if task.per_word:
+            found = [tags for tags in zip(*pair, strict=True) if tags[0] != tags[1]]
+        else:
+            first, second = (", ".join(sorted(task.labels_of(answer))) or "no label" for answer in pair)
+            found = [(first, second)] if first != second else []
+        moves.update(found)
+        changed += bool(found)
+    commonest = [f"{first} to {second}: {number:,}" for (first, second), number in moves.most_common(_SHOWN_MOVES)]
+    details = f" ({printable('; '.join(commonest))})" if moves else ""
+    return f"{count(changed, 'answer')} changed{details}"
