@@ -1,9 +1,15 @@
-"""`prism demo`."""
+"""`prism demo`: a small tagger from the sample in the package, which is model-written and model-labelled."""
 
 import argparse
 import shlex
 import tempfile
 from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+SAMPLE = Path(__file__).parents[1] / "data" / "sample"
+FACETS = ("sentence-transformers/all-MiniLM-L6-v2",)
+SENTENCE = "Ana Moreno flew from Lisbon to Oslo for a meeting with Siemens."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,10 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..training.demo import SENTENCE, run_demo
+    from ..inference.predictor import Predictor
+    from ..training.run import train
 
+    settings: dict[str, Any] = {f"{split}_file": SAMPLE / f"{split}.conll" for split in ("train", "validation", "test")}
+    settings |= {"facets": FACETS, "num_train_epochs": 15, "overwrite_output_dir": args.overwrite_output_dir}
     with nullcontext(args.output_dir) if args.output_dir else tempfile.TemporaryDirectory(prefix="prism-") as folder:
-        metrics, prediction = run_demo(folder, overwrite=args.overwrite_output_dir)
+        metrics = train(output_dir=folder, **settings)
+        prediction = Predictor(folder)([SENTENCE])[0]
     print("Trained and collapsed a tagger on a small sample, which is model-written and model-labelled.")
     print(f"Its f1 on the sample's test sentences: {metrics['test_f1']:.3f}\n\n{SENTENCE}")
     for entity in prediction["entities"]:

@@ -43,6 +43,7 @@ _OWN = (
     "model_name_or_path",
     "teacher",
     "unlabeled_file",
+    "classes",
     "no_collapse",
     "overwrite_output_dir",
     "threads",
@@ -61,7 +62,7 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
         nargs="+",
         action="extend",
         metavar="SPEC",
-        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value (default: chosen for the data)",
+        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value; `default` is those chosen for the data",
     )
     parser.add_argument("--preset", help="fast (default), accurate or paper")
     parser.add_argument("--token-pattern", metavar="REGEX", help="matches one word (default: Treebank-style tokens)")
@@ -78,13 +79,18 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
     add_training_arguments(parser)
-    parser.add_argument("--model-name-or-path", metavar="MODEL", help="fine-tune this saved prism, instead of --facets")
+    parser.add_argument("--model-name-or-path", metavar="MODEL", help="a prism to correct, or a base, instead of --facets")
     parser.add_argument(
         "--teacher",
         metavar="MODEL",
         help="a model to learn from: auto, an encoder to fit to the labelled data, or a ready tagger or classifier",
     )
     parser.add_argument("--unlabeled-file", metavar="F", help="raw text for the teacher to label, one text a line")
+    parser.add_argument(
+        "--classes",
+        metavar="FILE",
+        help="class names, one a line, each with an optional description after a tab: in place of labelled data",
+    )
     parser.add_argument("--no-collapse", action="store_true", help="keep the facets and their projections apart")
     parser.add_argument("--threads", type=int, metavar="N", help="the most CPU threads to use (default: all cores)")
     parser.epilog = (

@@ -120,6 +120,9 @@ def fit(
         soft: further examples, with another model's scores as their targets.
         overwrite: start again if the checkpoints are another run's.
     """
+    if isinstance(plan, Flags):  # a caller that has not moved to make_plan
+        data = prepare_data(data, plan)
+        plan = make_plan(data, plan)
     model, tokenizer, task = learner or build_model(plan, data)
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
@@ -247,7 +250,7 @@ def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
 
 
 def with_validation(splits: Any, data_seed: int) -> Any:  # for callers that have not moved to prepare_data
-    return prepare_data(splits, Flags(token_pattern=r"\S+", arguments={"data_seed": data_seed}))
+    return prepare_data(splits, Flags(arguments={"data_seed": data_seed}), ("", ""))
 
 
 def resolved_settings(splits: Any, flags: Flags) -> dict[str, Any]:  # likewise, to Plan.settings

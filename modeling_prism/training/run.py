@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -17,23 +17,22 @@ from ..core.pretrained import collapses
 from ..core.saving import staged_folder
 from ..data.examples import REGRESSION
 from ..data.splits import DataSource
-from ..evaluation.scoring import PREFIXES, score_splits
-from ..facets.facet import Facet
+from ..facets.loading import load_spec
 from ..files.folders import output_folder, own_files
 from ..files.names import RESULTS_FILE
-from ..inference.predictor import predictor_for
-from ..inference.torch_engine import TorchEngine, load_model
-from ..publishing.commands import command_line
+from ..files.workspace import RUN_FILE, is_main_process
+from ..inference.predictor import Predictor
+from ..inference.torch_engine import load_model
+from ..publishing.commands import command_line, without_folders
 from ..publishing.hub import open_repository, push_folder
 from ..publishing.model_folder import save_model
-from . import checkpoints, outcome
-from .arguments import INCIDENTAL, sort_keywords
-from .correcting import Kinship
-from .fitting import Fitted, fit
-from .progress import metric_name, say
-from .reading import data_and_pattern
-from .recipe import FacetSpec, Recipe
-from .teachers import teach
+from .correcting import rehearse
+from .fitting import Fitted, build_model, checkpoints_in, fit
+from .plan import INCIDENTAL, Data, FacetSpec, Flags, Mode, Plan, Saved, choose_facets, load_data, make_plan
+from .progress import say
+from .report import evaluate, say_plan
+
+_DATA_KEYWORDS = [each.name for each in fields(DataSource)]
 
 
 def train(
@@ -44,6 +43,7 @@ def train(
     model_name_or_path: str | os.PathLike[str] | None = None,
     teacher: str | os.PathLike[str] | None = None,
     unlabeled_file: str | os.PathLike[str] | None = None,
+    classes: str | os.PathLike[str] | None = None,
     token_pattern: str | None = None,
     no_collapse: bool = False,
     overwrite_output_dir: bool = False,
@@ -55,11 +55,12 @@ def train(
     Called again after a kill, it goes on from its last checkpoint.
 
     Args:
-        facets: each a `Facet` or `SOURCE[,key=value...]`. By default they are chosen for the data.
+        facets: each a `Facet` or `SOURCE[,key=value...]`. By default, and for "default", they are chosen for the data.
         preset: "fast", "accurate" or "paper".
-        model_name_or_path: a saved prism to fine-tune or to correct, instead of `facets`.
+        model_name_or_path: a saved prism to correct, or a base checkpoint, instead of `facets`.
         teacher: a model to learn from: "auto", an encoder to fit to the labelled data, or a tagger or classifier.
         unlabeled_file: raw text for the teacher to label, one text a line.
+        classes: a file of class names, one a line, for the teacher to label that text with, in place of labelled data.
         token_pattern: a regular expression that matches one word.
         no_collapse: keep the facets and their projections apart, so that they can be trained further.
         overwrite_output_dir: replace an earlier result.
@@ -67,77 +68,101 @@ def train(
         settings: the data (`train_file`, `validation_file`, `test_file`, or `dataset_name`, or `task`), `PrismConfig`'s
             settings and the fields of `TrainingArguments`. With `push_to_hub`, the result is uploaded.
     """
-    source, config, given = sort_keywords(settings, list(train.__kwdefaults__ or ()))
-    if isinstance(facets, str | os.PathLike | Facet):
-        facets = [facets]
-    if model_name_or_path is not None and facets is not None:
-        raise InputError("A saved model brings its own facets. Give --model-name-or-path or --facets, not both.")
-    if teacher is None and unlabeled_file is not None:
-        raise InputError("A teacher labels the texts of --unlabeled-file. Give --teacher too: auto chooses one.")
-    flags = {
-        "facets": facets,
-        "model_name_or_path": model_name_or_path,
-        "teacher": teacher,
-        "unlabeled_file": unlabeled_file,
-        "preset": preset,
-        "token_pattern": token_pattern,
-        **{name: value for name, value in settings.items() if not name.startswith(INCIDENTAL)},
-        "no_collapse": no_collapse,
-    }
-    inputs = [*(facets or ()), teacher]
+    given = {name: value for name, value in locals().items() if name != "settings"} | settings
+    source, flags = _sort_keywords(given)
+    inputs = [*(flags.facets or ()), teacher]
     with _limited_threads(threads), output_folder(output_dir, overwrite=overwrite_output_dir, inputs=inputs) as folder:
-        recipe = Recipe(
-            facets=facets,
-            saved=None if model_name_or_path is None else load_model(model_name_or_path),
-            preset=preset,
-            token_pattern=token_pattern,
-            config=config,
-            arguments=given,
-            train_on_held_out=True,
-        )
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
-        splits, recipe = data_and_pattern(source, recipe) if has_data else (None, recipe)
-        repo_id = _repository(given, folder)  # now, so that a token which cannot write costs no training
-        if splits is not None and splits.train is not None:
-            recipe = recipe.for_data(splits)
-        provenance: dict[str, Any] = {}
+        data = load_data(source, flags) if has_data else None
+        repo_id = _repository(flags.arguments, folder)  # now, so that a token which cannot write costs no training
+        soft, hints, teacher_facets, teacher_record = None, None, [], {}
         if teacher is not None:
-            splits, recipe, provenance["teacher"] = teach(
-                teacher, unlabeled_file, splits, recipe, folder, encoding=source.encoding
-            )
-        assert splits is not None
+            data, soft, hints, teacher_facets, teacher_record = _distill(given, data, flags, folder)
+        assert data is not None
 
-        fitted = fit(splits, recipe, folder, overwrite=overwrite_output_dir)
+        plan = make_plan(data, flags, soft, has_hints=hints is not None)
+        say_plan(plan, data)
+        learner = build_model(plan, data, teacher_facets)
+        if plan.mode is Mode.CORRECT:
+            soft = rehearse(learner, data, plan)
+        fitted = fit(data, plan, folder, learner=learner, soft=soft, hints=hints, overwrite=overwrite_output_dir)
         if collapses(fitted.model.config) and not no_collapse:
             fitted = replace(fitted, model=fitted.model.collapse())
-        predictor = predictor_for(TorchEngine(fitted.model, fitted.tokenizer))
-        results = {PREFIXES["validation"] + name: value for name, value in fitted.verdict.metrics.items()}
-        results |= score_splits(predictor, replace(fitted.splits, validation=None))
-        if not fitted.arguments.should_save:  # another process of this run saves
-            return results
 
-        shown = sorted(fitted.verdict.metrics, key=lambda name: name != metric_name(fitted.arguments))
-        if recipe.saved is not None and fitted.kinship is not Kinship.OTHER_TASK:
-            before = predictor_for(TorchEngine(*recipe.saved))
-            outcome.say_how_answers_moved(before, predictor, fitted, shown[0])
-        outcome.warn_of_unpredicted(predictor, fitted)
-        rows = {"this model": results}
-        if teacher is not None and provenance["teacher"]["metrics"]:
-            rows["its teacher"] = provenance["teacher"]["metrics"]
-        baseline = provenance["baseline"] = outcome.baseline(fitted.splits)
-        rows[f"baseline: {baseline['name']}"] = baseline["metrics"]
-        outcome.say_scores(rows, shown[:2])
+        predictor = Predictor.from_model(fitted.model, fitted.tokenizer)
+        record = evaluate(predictor, fitted, data, plan, teacher_record)
+        if is_main_process():
+            record |= _run_record(given, data, plan) | ({"teacher": teacher_record} if teacher_record else {})
+            _save(fitted, record, folder)
+            if repo_id is not None:
+                hub = {"token": settings.get("hub_token"), "revision": settings.get("hub_revision")}
+                say(f"Pushed: {push_folder(folder, repo_id, **hub)}")
+    return dict(record["metrics"])
 
-        provenance |= _data_record(source, fitted)
-        provenance |= {"metrics": results, "commands": [command_line("train", **flags, output_dir=folder)]}
-        fitted.model.config.provenance = provenance
-        with staged_folder(folder, stale=[*own_files(folder), *checkpoints.entries(folder)]) as staging:
-            save_model(fitted.model, fitted.tokenizer, staging, name=folder.resolve().name)
-            (staging / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        if repo_id is not None:
-            address = push_folder(folder, repo_id, token=given.get("hub_token"), revision=given.get("hub_revision"))
-            say(f"Pushed: {address}")
-    return results
+
+def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:
+    """`train`'s keywords as the data's source and the run's flags. Mistakes in them show here."""
+    if given["model_name_or_path"] is not None and given["facets"] is not None:
+        raise InputError("A saved model brings its own facets. Give --model-name-or-path or --facets, not both.")
+    for name in ("unlabeled_file", "classes"):
+        if given["teacher"] is None and given[name] is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for a teacher. Give --teacher too: auto chooses one.")
+    source = DataSource(**{name: given[name] for name in _DATA_KEYWORDS if name in given})
+    own = {"output_dir", *(train.__kwdefaults__ or ()), *_DATA_KEYWORDS} - {"facets", "preset", "token_pattern"}
+    keywords = {name: value for name, value in given.items() if name not in own}
+    flags = Flags.from_keywords(**keywords, other_names=sorted(own))
+    saved = None if given["model_name_or_path"] is None else Saved(*load_model(given["model_name_or_path"]))
+    return source, replace(flags, saved=saved, train_on_held_out=True)
+
+
+def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> Any:
+    from .recipe import Recipe
+    from .teachers import teach
+
+    has_labels = data is not None and data.train is not None
+    facets = [load_spec(spec) for spec in choose_facets(data, flags)[0]] if has_labels else None
+    pattern = flags.first_pattern if data is None else data.token_pattern
+    recipe = Recipe(**vars(flags) | {"facets": facets, "token_pattern": pattern})
+    splits, recipe, record = teach(
+        given["teacher"], given["unlabeled_file"], data, recipe, folder, encoding=given.get("encoding")
+    )
+    if not has_labels:
+        source = "teacher" if record["validation"] else "given"
+        data = Data(**vars(splits) | {"token_pattern": pattern, "pattern_reason": "", "validation_source": source})
+    return data, recipe.taught, recipe.hints, (recipe.facets or [])[len(facets or ()) :], record
+
+
+def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]:
+    """What the card says of the data, the plan and the command, without this computer's paths."""
+    sizes = {split: len(dataset) for split, dataset in data.present().items()}
+    if plan.train_on_held_out:
+        sizes["train"] += sizes["validation"]
+    files = {split: given.get(f"{split}_file") for split in sizes}
+    if data.validation_source != "given":
+        files["validation"] = None
+    settings = plan.settings()
+    paths = [name for name in settings if name.endswith(("deepspeed", "_config", "_dir")) and settings[name]]
+    incidental = (*INCIDENTAL, "overwrite_output_dir", "threads", "output_dir")
+    flags = {name: value for name, value in given.items() if not name.startswith(incidental)}
+    return {
+        "data": data.name,
+        "files": {split: None if file is None else Path(file).name for split, file in files.items()},
+        "hub_id": data.hub_id,
+        "sizes": sizes,
+        "calibrated": plan.calibrate and data.problem_type != REGRESSION,
+        "trained_on_held_out": plan.train_on_held_out,
+        "plan": settings | {name: without_folders(settings[name]) for name in paths},
+        "commands": [command_line("train", **flags, output_dir=Path(given["output_dir"]))],
+    }
+
+
+def _save(fitted: Fitted, record: dict[str, Any], folder: Path) -> None:
+    """Put the result in the place of the checkpoints and of an earlier result."""
+    fitted.model.config.provenance = record
+    stale = [*own_files(folder), *(checkpoint.name for checkpoint in checkpoints_in(folder)), RUN_FILE]
+    with staged_folder(folder, stale=stale) as staging:
+        save_model(fitted.model, fitted.tokenizer, staging, name=folder.resolve().name)
+        (staging / RESULTS_FILE).write_text(json.dumps(record["metrics"], indent=2) + "\n", encoding="utf-8")
 
 
 @contextmanager
@@ -167,20 +192,3 @@ def _repository(arguments: dict[str, Any], folder: Path) -> str | None:
         token=arguments.get("hub_token"),
         revision=arguments.get("hub_revision"),
     )
-
-
-def _data_record(source: DataSource, fitted: Fitted) -> dict[str, Any]:
-    """What the card says of the data."""
-    splits = fitted.splits
-    sizes = {split: len(dataset) for split, dataset in splits.present().items()}
-    if fitted.trained_on_held_out:
-        sizes["train"] += sizes["validation"]
-    files = {split: getattr(source, f"{split}_file") for split in sizes}
-    return {
-        "data": splits.name,
-        "files": {split: None if file is None else Path(file).name for split, file in files.items()},
-        "calibrated": fitted.problem.kept is None and splits.problem_type != REGRESSION,
-        "hub_id": splits.hub_id,
-        "sizes": sizes,
-        "trained_on_held_out": fitted.trained_on_held_out,
-    }
