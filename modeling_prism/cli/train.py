@@ -79,7 +79,9 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
     add_training_arguments(parser)
-    parser.add_argument("--model-name-or-path", metavar="MODEL", help="a prism to correct, or a base, instead of --facets")
+    parser.add_argument(
+        "--model-name-or-path", metavar="MODEL", help="a prism to correct, or a base, instead of --facets"
+    )
     parser.add_argument(
         "--teacher",
         metavar="MODEL",

@@ -16,7 +16,7 @@ from datasets import Dataset, concatenate_datasets
 from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
-from ..core.configuration_prism import PrismConfig, label_names
+from ..core.configuration_prism import PrismConfig
 from ..core.errors import InputError
 from ..core.head_weights import copy_head, with_labels
 from ..core.pretrained import PrismPreTrainedModel, model_from_tables

@@ -269,7 +269,7 @@ def load_data(source: DataSource, flags: Flags) -> Data:
 
 
 def prepare_data(splits: Splits, flags: Flags, pattern: tuple[str, str] | None = None) -> Data:
-    """Choose the token pattern, unless it is given with its reason, and find validation rows that are not trained on."""
+    """Choose the token pattern, unless it is given with its reason, and validation rows that are not trained on."""
     token_pattern, reason = pattern or _choose_pattern(splits, flags)
     data = Data(**vars(splits) | {"token_pattern": token_pattern, "pattern_reason": reason})
     if data.train is None:  # a teacher may yet label some
@@ -298,7 +298,7 @@ def _without_repeats(validation: Dataset, train: Dataset) -> Dataset | None:
     repeats = len(validation) - len(fresh)
     if repeats <= _USUAL_REPEATS * len(validation):
         return validation
-    say(f"The training data has {repeats:,} of the {count(len(validation), 'validation example')}, so they are left out.")
+    say(f"Left out {repeats:,} of {count(len(validation), 'validation example')}, as the training data has them too.")
     if len(fresh) < min(repeats, HELD_OUT_SHARE * len(train)):
         return None
     return validation.select(fresh)

@@ -33,7 +33,7 @@ def say_plan(plan: Plan, data: Data) -> None:
         "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})" if plan.facets else "its own",
         "token pattern": reasons["token pattern"],
         "epochs": f"{length} ({reasons['epochs']})",
-        "steps": f"{optimizer} at {settings['learning_rate']:g}, in batches of {settings['per_device_train_batch_size']}",
+        "steps": f"{optimizer} at {settings['learning_rate']:g}, batches of {settings['per_device_train_batch_size']}",
         "model": ", ".join(f"{name}={settings[name]}" for name in shown) or "as saved",
     }
     say(f"Training {plan.mode.value} on {count(len(data.gold), 'example')}, with the preset {plan.preset}.")
@@ -62,7 +62,11 @@ def evaluate(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan, teach
     if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
         _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, answers, data, fitted.task, shown[0])
     _warn_of_unpredicted(predictor, fitted, data, plan)
-    rows = {"this model": metrics, "its teacher": teacher.get("metrics"), f"baseline: {baseline['name']}": baseline["metrics"]}
+    rows = {
+        "this model": metrics,
+        "its teacher": teacher.get("metrics"),
+        f"baseline: {baseline['name']}": baseline["metrics"],
+    }
     _say_scores({title: scores for title, scores in rows.items() if scores}, shown)
     return {"metrics": metrics, "baseline": baseline}
 

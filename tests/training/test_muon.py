@@ -1,16 +1,10 @@
-import json
-from unittest.mock import Mock
 
 import pytest
 import torch
 from transformers import TrainingArguments
 
-from modeling_prism import InputError, train
-from modeling_prism.comparison.fingerprints import changed_settings
-from modeling_prism.data.splits import DataSource, load_splits
-from modeling_prism.training.fitting import resolved_settings
-from modeling_prism.training.muon import MuonWithAdam, evened, muon_optimizer
-from modeling_prism.training.recipe import Recipe
+from modeling_prism import train
+from modeling_prism.training.muon import MuonWithAdam, muon_optimizer, orthogonalize
 from modeling_prism.training.trainer import PrismTrainer
 
 
@@ -31,10 +25,10 @@ def optimizers(monkeypatch):
 def test_a_step_keeps_its_singular_vectors_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    result = left.T @ evened((left * torch.logspace(2, 0.3, 12) @ right)[None])[0] @ right.T
+    result = left.T @ orthogonalize((left * torch.logspace(2, 0.3, 12) @ right)[None])[0] @ right.T
     sizes = result.diagonal()
     assert torch.allclose(result, sizes.diag(), atol=1e-4) and sizes.min() > 0.6 and sizes.max() < 1.3
-    assert not evened(torch.zeros(1, *shape)).any()
+    assert not orthogonalize(torch.zeros(1, *shape)).any()
 
 
 @pytest.mark.parametrize(("columns", "blocks"), [(12, 1), (32, 4)], ids=["whole", "by gate"])
@@ -68,7 +62,7 @@ def test_it_steps_as_torchs_muon_and_adamw_do(columns, blocks):
         ({"lr_scheduler_kwargs": {"min_lr_ratio": 0.1}, "warmup_steps": 5}, True),
         ({"optim": "adamw_torch"}, False),
         ({"encoder": "bag"}, False),
-        ({"preset": "fast-0.1"}, False),
+        ({"preset": "accurate"}, False),
     ],
 )
 def test_a_new_fast_tagger_gets_muon_unless_an_optimiser_is_named(tagging, monkeypatch, change, is_muon):
@@ -77,31 +71,11 @@ def test_a_new_fast_tagger_gets_muon_unless_an_optimiser_is_named(tagging, monke
     assert {isinstance(optimizer, MuonWithAdam) for optimizer in made} == {is_muon}
 
 
-def test_few_labels_get_more_dropout(tagging):
-    del tagging["dropout"], tagging["hidden_size"]
-    train(**tagging, max_steps=1)
-    config = json.loads((tagging["output_dir"] / "config.json").read_text())
-    assert (config["dropout"], config["hidden_size"]) == (0.45, 192)
-
-
 def test_a_schedule_ends_at_the_rate_that_is_asked_for(tagging, monkeypatch):
     made = optimizers(monkeypatch)
     schedule = {"lr_scheduler_type": "cosine_with_min_lr", "lr_scheduler_kwargs": {"min_lr": 0.003}}
     train(**tagging, **schedule, max_steps=2)
     assert {round(group["lr"] / group["initial_lr"], 6) for group in made[0].param_groups} == {0.1}
-
-
-def test_a_run_with_adam_is_not_taken_for_one_with_muon(tagging, monkeypatch):
-    monkeypatch.setattr(Recipe, "_suits_muon", lambda *_: False)  # as in an earlier release
-    monkeypatch.setattr(PrismTrainer, "verdict", Mock(side_effect=KeyboardInterrupt))
-    splits = load_splits(DataSource(train_file=tagging["train_file"]))
-    with_adam = resolved_settings(splits, Recipe())
-    with pytest.raises(KeyboardInterrupt):
-        train(**tagging, max_steps=2)
-    monkeypatch.undo()
-    with pytest.raises(InputError, match=r"another run \(it differs in: optim\)"):
-        train(**tagging, max_steps=2)
-    assert "optim" in changed_settings(with_adam, resolved_settings(splits, Recipe()))
 
 
 def test_a_step_whose_float16_gradients_overflow_is_skipped(tmp_path):

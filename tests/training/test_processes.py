@@ -10,7 +10,7 @@ import torch
 SCRIPT = """
 import os, sys, torch
 from modeling_prism.cli import main
-from modeling_prism.training.progress import Progress
+from modeling_prism.training.trainer import Progress
 
 def keep(self, *_, model, **__):  # before the best checkpoint is loaded, which would hide a difference
     torch.save(model.projections(), f"rank-{os.environ['RANK']}.pt")

@@ -6,8 +6,7 @@ from transformers import TrainerCallback, TrainerControl, TrainingArguments
 
 from modeling_prism.core.orthogonal import retract
 from modeling_prism.training.problems import TaggingProblem
-from modeling_prism.training.retraction import Retraction
-from modeling_prism.training.trainer import PrismTrainer
+from modeling_prism.training.trainer import PrismTrainer, Retraction
 
 
 @pytest.mark.parametrize("beta", [0.001, 0.004, 0.1])
