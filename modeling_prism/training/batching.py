@@ -11,8 +11,8 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from ..core.lookup import PAD_ID
 from ..core.modeling_prism import IGNORED_LABEL
+from ..core.words import PAD_ID
 
 Encode = Callable[[Dataset], Dataset]
 Vary = Callable[[Dataset, int], tuple[list[int], Dataset]]  # for an epoch: some row numbers, and rows to use instead

@@ -21,9 +21,10 @@ from ..core.errors import InputError
 from ..core.head_weights import copy_head, with_labels
 from ..core.pretrained import PrismPreTrainedModel, model_from_tables
 from ..core.tokenization_prism import PrismTokenizer
-from ..data.examples import SINGLE_LABEL, count
+from ..data.base import SINGLE_LABEL
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
+from ..files.messages import count
 from ..files.workspace import RUN_FILE, read_json, resume
 from . import defaults
 from .batching import Hints, Taught

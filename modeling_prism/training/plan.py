@@ -17,16 +17,16 @@ from transformers import TrainingArguments
 
 from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
 from ..core.errors import InputError, check_choice
-from ..core.patterns import DOCUMENT_PATTERN, FIRST_PATTERNS, TOKEN_PATTERN
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.task_kind import check_label_count
 from ..core.tokenization_prism import PrismTokenizer
-from ..core.words import WordFinder, check_pattern_finds_words
-from ..data.examples import SINGLE_LABEL, TOKEN_CLASSIFICATION, count, warn
+from ..core.words import DOCUMENT_PATTERN, FIRST_PATTERNS, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
+from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
 from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
+from ..files.messages import count, warn
 from . import defaults
 from .batching import Taught
 from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..data.examples import SINGLE_LABEL
+from ..data.base import SINGLE_LABEL
 
 PRESETS = ("fast", "accurate", "paper")
 PAPER_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")

@@ -8,9 +8,9 @@ from datasets import Dataset
 
 from ..core.configuration_prism import label_names
 from ..core.errors import printable
-from ..data.examples import REGRESSION, count, listing, warn
+from ..data.base import REGRESSION
 from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
-from ..files.text_tables import format_table
+from ..files.messages import count, format_table, listing, warn
 from ..inference.predictor import Predictor
 from ..publishing.commands import without_folders
 from .fitting import Fitted

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ..core.errors import InputError
 from ..core.pretrained import collapses
 from ..core.saving import staged_folder
-from ..data.examples import REGRESSION
+from ..data.base import REGRESSION
 from ..data.splits import DataSource
 from ..facets.loading import load_spec
 from ..files.folders import output_folder, own_files
