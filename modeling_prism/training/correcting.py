@@ -18,7 +18,8 @@ from ..core.configuration_prism import label_names
 from ..core.modeling_prism import raw_scores
 from ..core.tables import chunks
 from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, vocabulary_of
-from ..core.words import UNK_ID, WordFinder
+from ..core.words import UNK_ID
+from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
 from .batching import EncodedRows, Taught, collate

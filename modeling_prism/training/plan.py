@@ -20,8 +20,8 @@ from ..core.errors import InputError, check_choice
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.task_kind import check_label_count
 from ..core.tokenization_prism import PrismTokenizer
-from ..core.words import DOCUMENT_PATTERN, FIRST_PATTERNS, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
+from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
 from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
@@ -153,8 +153,7 @@ class Flags:
         """The token pattern before the data is seen."""
         if self.saved is not None:
             return self.saved.tokenizer.token_pattern
-        of_sentences, of_documents = (TOKEN_PATTERN, DOCUMENT_PATTERN) if self.adapts else FIRST_PATTERNS
-        return self.token_pattern or (of_documents if self.documents else of_sentences)
+        return self.token_pattern or (DOCUMENT_PATTERN if self.documents else TOKEN_PATTERN)
 
     @property
     def data_seed(self) -> int:
@@ -315,20 +314,26 @@ def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
         return flags.token_pattern, "given"
     if not flags.adapts or splits.train is None:
         return flags.first_pattern, "the preset's"
-    return defaults.choose_pattern(splits, flags.first_pattern), "fitted to the data"
+    return defaults.default_pattern(splits, flags.first_pattern)
 
 
 def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
     """The facets, not yet loaded, and the reason for them."""
     if flags.saved is not None:
         return [], "the saved model's"
-    given = [DEFAULT_FACETS] if flags.facets is None else list(flags.facets)
-    if DEFAULT_FACETS not in given:
-        return given, "given"
-    chosen, reason = (defaults.choose_facets(data), "chosen") if flags.adapts else (PAPER_FACETS, "the preset's")
-    place = given.index(DEFAULT_FACETS)
-    facets = [*given[:place], *(spec for spec in chosen if spec not in given), *given[place + 1 :]]
-    return facets, reason if len(given) == 1 else f"{reason}; the others are given"
+    if flags.facets is not None and DEFAULT_FACETS not in flags.facets:
+        return list(flags.facets), "given"
+    chosen, reason = defaults.default_facets(data) if flags.adapts else (PAPER_FACETS, "the preset's")
+    facets = with_default_facets(flags.facets, chosen)
+    return facets, reason if len(facets) == len(chosen) else f"{reason}; the others are given"
+
+
+def with_default_facets(given: Sequence[FacetSpec] | None, chosen: Sequence[str]) -> list[FacetSpec]:
+    """The given facets, with the chosen ones in the place of `default`."""
+    facets: list[FacetSpec] = []
+    for spec in [DEFAULT_FACETS] if given is None else given:
+        facets += [each for each in chosen if each not in (given or ())] if spec == DEFAULT_FACETS else [spec]
+    return facets
 
 
 def make_plan(data: Data, flags: Flags, soft: Taught | None = None, *, has_hints: bool = False) -> Plan:

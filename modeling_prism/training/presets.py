@@ -79,13 +79,13 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
         _BATCH: 64 if size.kind == "text" else 32,
     }
     epochs, min_steps, most_epochs = {"tagging": 5, "text": 3, "pair": 4}[size.kind], 1000, 30 if is_tagger else 20
-    config: dict[str, Any] = {}
+    config: dict[str, Any] = {"hidden_size": 256, "dropout": 0.3, "facet_dropout": 0.0}
     if is_tagger:
         config |= {"dropout": 0.25, "facet_dropout": 0.1}
-        if size.labels <= _MOST_TAGS_FOR_A_CRF and not given.get("label_smoothing_factor"):
-            config["crf"] = True
-    elif size.kind == "pair" or not given.keys() & {"classifier_hidden_size", "classifier_dropout"}:
-        config["classifier_head"] = "pooled"  # for single texts it has no hidden layer
+        config["crf"] = size.labels <= _MOST_TAGS_FOR_A_CRF and not given.get("label_smoothing_factor")
+    else:  # for single texts, the pooled head has no hidden layer
+        wants_hidden_layer = size.kind == "text" and given.keys() & {"classifier_hidden_size", "classifier_dropout"}
+        config["classifier_head"] = "hidden" if wants_hidden_layer else "pooled"
     if size.problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = 0.1
 
@@ -125,6 +125,9 @@ def _paper(is_tagger: bool) -> Settings:
     """He et al. (2020). Their rate falls tenfold after 2 epochs without a better score."""
     config = {
         "beta": 0.001,
+        "crf": False,
+        "classifier_head": "hidden",
+        "facet_dropout": 0.0,
         "facet_norm": None,
         "hidden_size": 512 if is_tagger else 1024,
         "num_hidden_layers": 2 if is_tagger else 1,

@@ -11,10 +11,13 @@ from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
+from transformers import TrainingArguments, set_seed
 
 from ..core.errors import InputError
+from ..core.modeling_prism import PrismModel
 from ..core.pretrained import collapses
 from ..core.saving import staged_folder
+from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION
 from ..data.splits import DataSource
 from ..facets.loading import load_spec
@@ -27,8 +30,22 @@ from ..publishing.commands import command_line, without_folders
 from ..publishing.hub import open_repository, push_folder
 from ..publishing.model_folder import save_model
 from .correcting import rehearse
+from .defaults import BASE_FACETS
 from .fitting import Fitted, build_model, checkpoints_in, fit
-from .plan import INCIDENTAL, Data, FacetSpec, Flags, Mode, Plan, Saved, choose_facets, load_data, make_plan
+from .plan import (
+    DEFAULT_FACETS,
+    INCIDENTAL,
+    Data,
+    FacetSpec,
+    Flags,
+    Mode,
+    Plan,
+    Saved,
+    choose_facets,
+    load_data,
+    make_plan,
+    with_default_facets,
+)
 from .progress import say
 from .report import evaluate, say_plan
 
@@ -98,6 +115,22 @@ def train(
                 hub = {"token": settings.get("hub_token"), "revision": settings.get("hub_revision")}
                 say(f"Pushed: {push_folder(folder, repo_id, **hub)}")
     return dict(record["metrics"])
+
+
+def save_base(output_dir: str | os.PathLike[str], *, facets: Sequence[FacetSpec] | None, overwrite: bool) -> None:
+    """Save facets under an untrained encoder, with no head: `prism init`."""
+    specs = with_default_facets(facets, BASE_FACETS)
+    with output_folder(output_dir, overwrite=overwrite, inputs=specs) as folder:
+        loaded = [load_spec(spec) for spec in specs]
+        tokenizer = PrismTokenizer.from_facets(loaded)
+        set_seed(TrainingArguments.seed)
+        model = PrismModel.from_facets(loaded, tokenizer)
+        model.config.provenance = {
+            "language": "en" if facets is None or DEFAULT_FACETS in facets else None,
+            "commands": [command_line("init", facets=facets, output_dir=folder)],
+        }
+        with staged_folder(folder, stale=own_files(folder)) as staging:
+            save_model(model, tokenizer, staging, name=folder.resolve().name)
 
 
 def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:

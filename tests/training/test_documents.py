@@ -6,8 +6,8 @@ import tiny
 import torch
 
 from modeling_prism import Predictor, PrismForTokenClassification, train
-from modeling_prism.core.words import DOCUMENT_PATTERN
 from modeling_prism.data import documents
+from modeling_prism.data.patterns import DOCUMENT_PATTERN
 from modeling_prism.data.splits import DataSource, load_splits
 
 MARK = "-DOCSTART- O\n\n"
