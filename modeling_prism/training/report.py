@@ -10,9 +10,9 @@ from ..core.configuration_prism import label_names
 from ..core.errors import printable
 from ..data.base import REGRESSION
 from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
+from ..export.cards import without_folders
 from ..files.messages import count, format_table, listing, warn
 from ..inference.predictor import Predictor
-from ..publishing.commands import without_folders
 from .fitting import Fitted
 from .plan import Data, Mode, Plan
 from .problems import Problem

@@ -20,15 +20,14 @@ from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION
 from ..data.splits import DataSource
+from ..export.cards import command_line, save_model, without_folders
+from ..export.pushing import open_repository, push_folder
 from ..facets.loading import load_spec
 from ..files.folders import output_folder, own_files
 from ..files.names import RESULTS_FILE
 from ..files.workspace import RUN_FILE, is_main_process
 from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model
-from ..publishing.commands import command_line, without_folders
-from ..publishing.hub import open_repository, push_folder
-from ..publishing.model_folder import save_model
 from .correcting import rehearse
 from .defaults import BASE_FACETS
 from .fitting import Fitted, build_model, checkpoints_in, fit
