@@ -1,1 +1,3 @@
 """Moved."""
+
+from ..files.messages import say
