@@ -24,7 +24,7 @@ from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import SINGLE_LABEL
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
-from ..files.messages import count
+from ..files.messages import count, say
 from ..files.workspace import RUN_FILE, read_json, resume
 from . import defaults
 from .batching import Hints, Taught
@@ -32,7 +32,6 @@ from .calibration import Calibration
 from .hint_head import with_hint_head
 from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
 from .problems import PROBLEMS, Problem
-from .progress import say
 from .trainer import STATE_FILE, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.

@@ -26,12 +26,11 @@ from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold
 from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
-from ..files.messages import count, warn
+from ..files.messages import count, say, warn
 from . import defaults
 from .batching import Taught
 from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings
 from .problems import PROBLEMS
-from .progress import say
 
 FacetSpec = str | os.PathLike[str] | Facet
 

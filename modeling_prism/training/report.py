@@ -11,12 +11,11 @@ from ..core.errors import printable
 from ..data.base import REGRESSION
 from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
 from ..export.cards import without_folders
-from ..files.messages import count, format_table, listing, warn
+from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor
 from .fitting import Fitted
 from .plan import Data, Mode, Plan
 from .problems import Problem
-from .progress import say
 
 _TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
 _CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all

@@ -24,6 +24,7 @@ from ..export.cards import command_line, save_model, without_folders
 from ..export.pushing import open_repository, push_folder
 from ..facets.loading import load_spec
 from ..files.folders import output_folder, own_files
+from ..files.messages import say
 from ..files.names import RESULTS_FILE
 from ..files.workspace import RUN_FILE, is_main_process
 from ..inference.predictor import Predictor
@@ -45,7 +46,6 @@ from .plan import (
     make_plan,
     with_default_facets,
 )
-from .progress import say
 from .report import evaluate, say_plan
 
 _DATA_KEYWORDS = [each.name for each in fields(DataSource)]
