@@ -11,7 +11,6 @@ from datasets import Dataset
 
 from ...core.spans import split_tag
 from ...core.words import SPACE_PATTERN
-from ...data.examples import listing, warn
 from ...data.language import (
     RECUT_SHARE,
     SENTENCE_ENCODER,
@@ -29,6 +28,7 @@ from ...facets.coverage import has_only_shapes
 from ...facets.facet import Facet
 from ...facets.loading import load_facet
 from ...facets.shapes import WORD_SHAPES
+from ...files.messages import listing, warn
 
 # The facets.
 
