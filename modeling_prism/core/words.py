@@ -282,8 +282,7 @@ def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
 
 LINE_BREAK = "\n"
 LINE_BREAK_MODES = ("lines", "paragraphs", "whole")
-# In characters: the narrowest wrapped prose, the width from which it needs no other sign, and the widest.
-_NARROWEST_WRAP, _USUAL_WRAP, _WIDEST_WRAP = 25, 55, 160
+_NARROWEST_WRAP, _WIDEST_WRAP = 25, 160  # characters in the longest line of hard-wrapped prose
 _FULL_LINE = 0.9  # of the longest line, since in a proportional font full lines differ in length
 _PARAGRAPH = re.compile(r"^[^\S\n]*+\S.*(?:\n[^\S\n]*+\S.*)*", re.MULTILINE)
 _FIRST_WORD = re.compile("[^\\s\u2e80-\U0003ffff]*")  # Chinese and Japanese are wrapped at any character
@@ -317,14 +316,14 @@ def _wrapped_lines(paragraph: list[str]) -> list[bool]:
     lines = [line.rstrip() for line in paragraph]
     openings = [_FIRST_WORD.findall(line.lstrip()[:_NARROWEST_WRAP])[0] or line.lstrip()[0] for line in lines[1:]]
     width = max((len(line) for line in lines if not _FIRST_WORD.fullmatch(line)), default=0)  # a link may stick out
-    goes_on = [word[0].isalpha() and not word[0].isupper() for word in openings]
     is_full = [len(line) + 1 + len(word) > _FULL_LINE * width for line, word in zip(lines, openings, strict=False)]
-    # Most of the long lines of wrapped prose are full. Short ones, such as a greeting, say nothing either way.
+    # In wrapped prose most long lines are full. Short ones, such as a greeting, say nothing either way.
     long_lines = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
-    narrowest = _NARROWEST_WRAP if any(goes_on) else _USUAL_WRAP
-    if not narrowest <= width <= _WIDEST_WRAP or 3 * sum(long_lines) < 2 * len(long_lines):
-        return [False] * len(openings)
-    return [full and not _ends_sentence(line) for line, full in zip(lines, is_full, strict=False)]
+    is_wrapped = _NARROWEST_WRAP <= width <= _WIDEST_WRAP and 3 * sum(long_lines) >= 2 * len(long_lines)
+    # And unlike a list's item, some full line is followed by a small letter, or by the end of a sentence.
+    goes_on = [word[0].isalpha() and not word[0].isupper() for word in openings]
+    is_wrapped &= any(goes_on[row] or _ends_sentence(lines[row + 1]) for row, full in enumerate(is_full) if full)
+    return [is_wrapped and full and not _ends_sentence(line) for line, full in zip(lines, is_full, strict=False)]
 
 
 def _ends_sentence(line: str) -> bool:

@@ -32,6 +32,15 @@ def test_words_of_one_shape_and_no_others_share_a_vector(tmp_path):
     assert not facet.embed([""]).any()
 
 
+def test_words_of_alike_spellings_have_near_vectors(tmp_path):
+    load_facet("word-spellings").save(tmp_path / "saved")
+    groups = [["ana@mail.org", "O.Li7@x.com"], ["12/03/1999", "1/2/03"], ["Émile", "Москва"], ["10:30", "9:15:00"]]
+    vectors = load_facet(tmp_path / "saved").embed([word for group in groups for word in group])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = (vectors @ vectors.T).argsort(axis=1)[:, -2]
+    assert nearest.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
+
+
 def test_a_file_of_that_name_wins(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "word-shapes").write_text("round 1 2\nsquare 3 4\n")
@@ -40,7 +49,9 @@ def test_a_file_of_that_name_wins(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["auto", "onnx"])
 def test_every_engine_reads_the_shapes(tmp_path, engine):
-    folder = model = tiny.save(tmp_path / "model", given=[tiny.piece_facet(), load_facet("word-shapes")])
+    folder = model = tiny.save(
+        tmp_path / "model", given=[tiny.piece_facet(), load_facet("word-shapes"), load_facet("word-spellings")]
+    )
     if engine == "onnx":
         folder = tmp_path / "export"
         main(["export", str(model), "--format", "onnx", "--output-dir", str(folder)])

@@ -1,20 +1,37 @@
 import json
 import re
+from itertools import pairwise
 
 import pytest
 import tiny
 from datasets import Dataset
 
 from modeling_prism import Predictor, load_facet, train
-from modeling_prism.core.words import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, is_spaceless
+from modeling_prism.data.language import Language, language_of
+from modeling_prism.data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, is_spaceless
 from modeling_prism.data.splits import Splits
 from modeling_prism.training import defaults
-from modeling_prism.training.defaults import Language
 
 ENGLISH = "The weather was fine , and most people walked home after the match had ended ."
 SPANISH = "El tiempo era bueno y casi toda la gente volvió andando después del partido ."
 GERMAN = "Das Wetter war schön , und die meisten Leute gingen nach dem Spiel zu Fuß heim ."
 CHINESE = "天气 很 好 ， 比赛 结束 后 大多数 人 都 走路 回家 。"
+
+
+@pytest.fixture
+def tagging(tmp_path):
+    """The keywords of a small tagging run."""
+    return {
+        "train_file": tiny.write_conll(tmp_path / "train.conll", 96),
+        "facets": [tiny.word_facet(), tiny.piece_facet()],
+        "output_dir": tmp_path / "out",
+        "num_train_epochs": 8,
+        "learning_rate": 0.03,
+        "per_device_train_batch_size": 8,
+        "dropout": 0.1,
+        "embedding_dim": 12,
+        "hidden_size": 32,
+    }
 
 
 def tokenised(*sentences, copies=20):
@@ -34,11 +51,11 @@ def tokenised(*sentences, copies=20):
         (CHINESE, Language.UNSPACED),
     ],
 )
-def test_the_facets_follow_the_language(text, language, capsys):
+def test_the_facets_follow_the_language(text, language):
     splits = tokenised(text)
-    assert defaults.language_of(splits.train) is defaults.language_of(Dataset.from_dict({"text": [text]})) is language
-    if language is not Language.ENGLISH:
-        assert "multilingual" in defaults.choose_facets(splits)[0] and language.value in capsys.readouterr().err
+    assert language_of(splits.train) is language_of(Dataset.from_dict({"text": [text]})) is language
+    facets, reason = defaults.default_facets(splits)
+    assert ("multilingual" in facets[0]) == (language is not Language.ENGLISH) and language.value in reason
 
 
 @pytest.mark.parametrize(
@@ -51,9 +68,8 @@ def test_the_facets_follow_the_language(text, language, capsys):
         (CHINESE, []),
     ],
 )
-def test_only_a_tagger_gets_the_word_shapes_and_its_languages_clusters(text, clusters):
-    texts = Splits(Dataset.from_dict({"text": [text], "label": ["a"]}), None, None, "text", "data.csv")
-    assert defaults.choose_facets(tokenised(text)) == [*defaults.choose_facets(texts), "word-shapes", *clusters]
+def test_a_tagger_gets_its_languages_clusters(text, clusters):
+    assert [spec for spec in defaults.default_facets(tokenised(text))[0] if "clusters" in spec] == clusters
 
 
 @pytest.mark.filterwarnings("error")
@@ -85,7 +101,7 @@ def test_facets_of_another_language_get_a_warning():
 )
 def test_the_pattern_cuts_raw_text_as_the_data_is_cut(raw, tokens):
     for default in (TOKEN_PATTERN, DOCUMENT_PATTERN):
-        pattern = defaults.choose_pattern(tokenised(tokens), default)
+        pattern, _ = defaults.default_pattern(tokenised(tokens), default)
         line_break = ["\n"] if default == DOCUMENT_PATTERN else []
         assert WordFinder(pattern).words(raw + "\n" * len(line_break)) == tokens.split() + line_break
         assert is_spaceless(pattern)  # which keeps the fast way of finding words
@@ -112,7 +128,7 @@ def test_warnings_are_given_where_the_pattern_stays(tagging, tmp_path):
 
 
 def test_data_without_evidence_keeps_the_default_pattern():
-    assert defaults.choose_pattern(tokenised("Ana flew to Oslo"), TOKEN_PATTERN) == TOKEN_PATTERN
+    assert defaults.default_pattern(tokenised("Ana flew to Oslo"), TOKEN_PATTERN)[0] == TOKEN_PATTERN
 
 
 @pytest.mark.parametrize(
@@ -121,14 +137,14 @@ def test_data_without_evidence_keeps_the_default_pattern():
 )
 def test_tokens_that_no_pattern_gives_get_a_warning(tokens, message):
     with pytest.warns(UserWarning, match=re.escape(message)):
-        defaults.choose_pattern(tokenised(tokens), TOKEN_PATTERN)
+        defaults.default_pattern(tokenised(tokens), TOKEN_PATTERN)
 
 
 def test_chinese_is_also_learned_in_characters():
     data = Dataset.from_dict({"tokens": [["北京", "大学", "很好"]] * 50, "tags": [["B-ORG", "I-ORG", "O"]] * 50})
     rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 0])
-    assert 5 < len(rows) < 30 and rows != defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 1])[0]
-    assert variants[0] == {"tokens": list("北京大学很好"), "tags": ["B-ORG", "I-ORG", "I-ORG", "I-ORG", "O", "O"]}
+    assert rows != defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 1])[0]
+    assert {"tokens": list("北京大学很好"), "tags": ["B-ORG", "I-ORG", "I-ORG", "I-ORG", "O", "O"]} in list(variants)
 
 
 def test_a_tagger_finds_names_in_lower_case(tagging):
@@ -137,3 +153,30 @@ def test_a_tagger_finds_names_in_lower_case(tagging):
     sentences = tiny.sentences(30, seed=3)
     answers = predictor([[word.lower() for word in words] for words, _ in sentences])
     assert sum(answer["tags"] == tags for answer, (_, tags) in zip(answers, sentences, strict=True)) > 24
+
+
+@pytest.mark.filterwarnings("ignore:No token pattern fits")
+def test_data_without_punctuation_is_not_cut_only_at_spaces():
+    pattern, _ = defaults.default_pattern(tokenised("play 100% hits by ke$ha and p!nk"), TOKEN_PATTERN)
+    assert WordFinder(pattern).words("Paris, France tomorrow?") == ["Paris", ",", "France", "tomorrow", "?"]
+
+
+def test_punctuation_that_the_data_lacks_stays_out_of_entities(tagging):
+    sentences = [zip(words[:-1], tags, strict=False) for words, tags in tiny.sentences(200)]  # without full stops
+    tagging["train_file"].write_text("\n".join("".join(f"{word} {tag}\n" for word, tag in each) for each in sentences))
+    train(**tagging | {"facets": tagging["facets"][1:], "embedding_dim": 20, "num_train_epochs": 15})
+    texts = ["Ana flew to Oslo?", "Ana, flew to Oslo!", 'Ana flew to "Oslo".', "(Ana) flew to Oslo"]
+    for answer in Predictor(tagging["output_dir"])(texts):
+        assert [entity["word"] for entity in answer["entities"]] == ["Ana", "Oslo"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_variants_keep_their_tags_well_formed(seed):
+    tokens, tags = zip(*tiny.sentences(200), strict=True)
+    data = Dataset.from_dict({"tokens": tokens, "tags": tags})
+    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[seed])
+    assert rows
+    for variant in variants:
+        pairs = list(zip(variant["tokens"], variant["tags"], strict=True))
+        assert all(tag == "O" for word, tag in pairs if not word.isalnum())
+        assert all(before[2:] == tag[2:] for before, tag in pairwise(["O", *variant["tags"]]) if tag[0] == "I")

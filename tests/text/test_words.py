@@ -17,20 +17,16 @@ from tokenizers import Regex, pre_tokenizers
 from transformers import pipeline
 
 from modeling_prism import InputError, Predictor, PrismTokenizer
-from modeling_prism.core import lookup, patterns, words
-from modeling_prism.core.words import (
-    FIRST_PATTERNS,
-    TOKEN_PATTERN,
-    WordFinder,
-    build_pattern,
-    check_pattern_finds_words,
-)
+from modeling_prism.core import words
+from modeling_prism.data import patterns
+from modeling_prism.data.patterns import TOKEN_PATTERN, WordFinder, build_pattern, check_pattern_finds_words
 
+STORED = Path(__file__).parents[1] / "stored"
+FORMAT_1_PATTERN = json.loads(min(STORED.glob("v1/*/tokenizer_config.json")).read_bytes())["token_pattern"]
 OURS = [
-    *FIRST_PATTERNS,
     TOKEN_PATTERN,
     patterns.DOCUMENT_PATTERN,
-    patterns.SPACE_PATTERN,
+    words.SPACE_PATTERN,
     patterns.DOCUMENT_SPACE_PATTERN,
     patterns.CHARACTER_PATTERN,
     build_pattern(initials=True, elisions=True, handles=True, documents=True),
@@ -46,8 +42,8 @@ def nfd(text):
 
 @pytest.fixture(scope="module")
 def finders():
-    plain = [pre_tokenizers.Split(Regex(each), "removed", invert=True) for each in [*OURS, r"\w+ \w+|\d"]]
-    return list(zip(map(WordFinder, [*OURS, r"\w+ \w+|\d"]), plain, strict=True))
+    every = [*OURS, FORMAT_1_PATTERN, r"\w+ \w+|\d"]
+    return [(WordFinder(each), pre_tokenizers.Split(Regex(each), "removed", invert=True)) for each in every]
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -64,11 +60,14 @@ def test_a_word_between_marks_is_cut_as_the_pattern_cuts_it(finders):
         assert finder.spans(text) == plain.pre_tokenize_str(text)
 
 
-def test_released_patterns_and_every_variant_keep_the_fast_path():
-    stored = Path(__file__).parents[1].glob("stored/v1/*/tokenizer_config.json")
-    assert {json.loads(path.read_bytes())["token_pattern"] for path in stored} <= set(FIRST_PATTERNS)
+def test_every_variant_keeps_the_fast_path():
     assert all(map(patterns.is_spaceless, OURS))
     assert not patterns.is_spaceless(f"New York|{TOKEN_PATTERN}")
+
+
+@pytest.mark.parametrize("pattern", [words.SPACE_PATTERN, r"[^ \t]+"], ids=["today's", "as saved in format 2"])
+def test_cutting_at_spaces_also_cuts_at_line_breaks(pattern):
+    assert WordFinder(pattern).words("Ana,\r\nOmar\n\nLi") == ["Ana,", "Omar", "Li"]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_a_very_long_stretch_without_spaces_is_kept_whole(unit):
     assert "".join(WordFinder().words(unit * 10_000)) == unit * 10_000
 
 
-@pytest.mark.parametrize("pattern", [TOKEN_PATTERN, FIRST_PATTERNS[0]], ids=["default", "released"])
+@pytest.mark.parametrize("pattern", [TOKEN_PATTERN, FORMAT_1_PATTERN], ids=["default", "released"])
 def test_a_long_run_of_flags(pattern):
     """In quadratic time, this would outlast the suite's timeout."""
     assert WordFinder(pattern).words("🇫🇷" * 200_000) == ["🇫🇷"] * 200_000
@@ -136,14 +135,14 @@ def test_a_long_run_of_combining_marks():
 
 
 def test_the_caches_are_bounded_in_bytes_and_safe_under_threads(monkeypatch):
-    monkeypatch.setattr(words, "_CACHE_BYTES", 20_000)
-    monkeypatch.setattr(lookup, "_CACHE_BYTES", 20_000)
+    monkeypatch.setattr(patterns, "_CHUNK_CACHE_BYTES", 20_000)
+    monkeypatch.setattr(words, "_WORD_CACHE_BYTES", 20_000)
     finder, tokenizer = pickle.loads(pickle.dumps(WordFinder())), PrismTokenizer.from_facets([tiny.ngram_facet()])
     texts = [f"{'東' * (number % 60)}{number} {'x' * number}" for number in range(100)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(finder.words, texts)) == list(map(WordFinder().words, texts))
     tokenizer(texts)
-    held = [[key, *value] for key, value in finder._stretches.items()]
+    held = [[key, *value] for key, value in finder._chunks.items()]
     looked_up = [[key, *bag] for key, (_, bag) in tokenizer._word_cache.items()]
     for cache in (held, looked_up):
         assert 0 < sum(sys.getsizeof(each) for entry in cache for each in entry) < 30_000
