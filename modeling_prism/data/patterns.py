@@ -6,7 +6,7 @@ carries its pattern as a string, and needs none of this. Needs no torch.
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import chain, groupby, islice, product
 
@@ -145,6 +145,23 @@ _ABBREVIATIONS = frozenset(ABBREVIATIONS.split("|"))
 _MARKED_WORD = re.compile(r'([("]*)([A-Za-z0-9]+)([,;:!?)"]*+\.?[,;:!?)"]*)')  # two full stops would be one word
 
 
+class _ChunkCache(dict[str, tuple[str, ...]]):
+    """The words of any text without spaces. It forgets them all when it is full."""
+
+    def __init__(self, cut: Callable[[str], tuple[str, ...]]) -> None:
+        self._cut, self._bytes = cut, 0
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        words = self._cut(chunk)
+        if len(chunk) <= _LONGEST_CACHED:
+            if self._bytes > _CHUNK_CACHE_BYTES:
+                self._bytes = 0
+                self.clear()
+            self._bytes += 120 + 90 * len(words) + 8 * len(chunk)  # the objects' own sizes, and two copies in UTF-32
+            self[chunk] = words
+        return words
+
+
 class WordFinder:
     """Cuts text into the matches of a pattern, as `word_splitter` does. Threads may share one.
 
@@ -155,8 +172,7 @@ class WordFinder:
         self.pattern = token_pattern
         self._split = word_splitter(token_pattern).pre_tokenize_str
         self._is_treebank, self._is_spaceless = is_treebank(token_pattern), is_spaceless(token_pattern)
-        self._chunks: dict[str, tuple[str, ...]] = {}
-        self._cached_bytes = 0
+        self._chunks = self._stretches = _ChunkCache(self._cut)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return WordFinder, (self.pattern,)
@@ -164,8 +180,7 @@ class WordFinder:
     def words(self, text: str) -> list[str]:
         if not self._is_spaceless:
             return [word for word, _ in self._matches(text)]
-        known = self._chunks.get
-        return list(chain.from_iterable([known(chunk) or self._remember(chunk) for chunk in text.split(" ")]))
+        return list(chain.from_iterable(map(self._chunks.__getitem__, text.split(" "))))
 
     def cut(self, chunks: Iterable[str]) -> list[tuple[str, ...]]:
         """The words of each text between two spaces, without the cache. The pattern must be `is_spaceless`."""
@@ -193,17 +208,6 @@ class WordFinder:
         with explaining_backtracking(self.pattern):
             return self._split(text)
 
-    def _remember(self, chunk: str) -> tuple[str, ...]:
-        """Cut a chunk and cache its words. A full cache is emptied."""
-        words = self._cut(chunk)
-        if words and len(chunk) <= _LONGEST_CACHED:
-            if self._cached_bytes > _CHUNK_CACHE_BYTES:
-                self._cached_bytes = 0
-                self._chunks.clear()
-            self._cached_bytes += 120 + 90 * len(words) + 8 * len(chunk)  # the objects, and two copies in UTF-32
-            self._chunks[chunk] = words
-        return words
-
     def _cut(self, chunk: str) -> tuple[str, ...]:
         if self._is_treebank and chunk.isascii():  # most are a word, or one between marks, and need no matching
             if chunk.isalnum():
@@ -212,7 +216,7 @@ class WordFinder:
                 opening, word, closing = marked.groups()
                 if len(word) > 1 and word not in _ABBREVIATIONS:  # initials and these may keep a full stop
                     return (*opening, word, *closing)
-        return tuple([word for word, _ in self._split(chunk)]) if chunk else ()
+        return tuple([word for word, _ in self._split(chunk)])
 
 
 def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
