@@ -286,7 +286,7 @@ def check_pattern_finds_words(token_pattern: str, texts: Iterable[str]) -> None:
 
 LINE_BREAK = "\n"
 LINE_BREAK_MODES = ("lines", "paragraphs", "whole")
-_NARROWEST_WRAP, _WIDEST_WRAP = 25, 160  # characters in the longest line of hard-wrapped prose
+_NARROWEST_WRAP, _WIDEST_WRAP = 25, 160  # characters in the longest line. Without a full stop, twice the first
 _FULL_LINE = 0.9  # of the longest line, since in a proportional font full lines differ in length
 _PARAGRAPH = re.compile(r"^[^\S\n]*+\S.*(?:\n[^\S\n]*+\S.*)*", re.MULTILINE)
 _FIRST_WORD = re.compile("[^\\s\u2e80-\U0003ffff]*")  # Chinese and Japanese are wrapped at any character
@@ -320,14 +320,18 @@ def _wrapped_lines(paragraph: list[str]) -> list[bool]:
     lines = [line.rstrip() for line in paragraph]
     openings = [_FIRST_WORD.findall(line.lstrip()[:_NARROWEST_WRAP])[0] or line.lstrip()[0] for line in lines[1:]]
     width = max((len(line) for line in lines if not _FIRST_WORD.fullmatch(line)), default=0)  # a link may stick out
-    is_full = [len(line) + 1 + len(word) > _FULL_LINE * width for line, word in zip(lines, openings, strict=False)]
+    is_full = [
+        _FULL_LINE * width - len(word) <= len(line) <= width for line, word in zip(lines, openings, strict=False)
+    ]
+    is_closed = list(map(_ends_sentence, lines))
     # In wrapped prose most long lines are full. Short ones, such as a greeting, say nothing either way.
-    long_lines = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
-    is_wrapped = _NARROWEST_WRAP <= width <= _WIDEST_WRAP and 3 * sum(long_lines) >= 2 * len(long_lines)
+    votes = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
+    narrowest, least_share = (_NARROWEST_WRAP, 2 / 3) if any(is_closed) else (2 * _NARROWEST_WRAP, 1)
+    is_wrapped = narrowest <= width <= _WIDEST_WRAP and sum(votes) >= least_share * len(votes)
     # And unlike a list's item, some full line is followed by a small letter, or by the end of a sentence.
     goes_on = [word[0].isalpha() and not word[0].isupper() for word in openings]
-    is_wrapped &= any(goes_on[row] or _ends_sentence(lines[row + 1]) for row, full in enumerate(is_full) if full)
-    return [is_wrapped and full and not _ends_sentence(line) for line, full in zip(lines, is_full, strict=False)]
+    is_wrapped &= any(goes_on[row] or is_closed[row + 1] for row, full in enumerate(is_full) if full)
+    return [is_wrapped and full and not closed for full, closed in zip(is_full, is_closed, strict=False)]
 
 
 def _ends_sentence(line: str) -> bool:

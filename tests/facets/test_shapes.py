@@ -4,7 +4,7 @@ import tiny
 
 from modeling_prism import InputError, Predictor, load_facet
 from modeling_prism.cli import main
-from modeling_prism.training import rehearsal
+from modeling_prism.training import correcting
 
 ALIKE = [
     ["the", "naïve", "мир"],
@@ -76,4 +76,4 @@ def test_shapes_take_no_options():
 def test_a_correction_rehearses_words_though_shapes_come_first():
     model, tokenizer = tiny.build(given=[load_facet("word-shapes"), tiny.piece_facet()])
     model.get_input_embeddings().seen.fill_(True)
-    assert rehearsal._known_words(model, tokenizer) == tiny.piece_facet().words
+    assert correcting._known_words(model, tokenizer) == tiny.piece_facet().words
