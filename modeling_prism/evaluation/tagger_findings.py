@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from datasets import Dataset
 
-from ..core.spans import tags_to_spans
+from ..tasks import tags_to_spans
 from ..tasks.metrics import Counts
 from .findings import (
     CHECK_THE_LABELS,

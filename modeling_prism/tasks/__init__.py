@@ -19,7 +19,7 @@ from .kinds import (
     task_for,
     task_from_spec,
 )
-from .metrics import Scores
+from .metrics import Scores, tags_to_spans
 
 __all__ = [
     "SCORE_DIGITS",
@@ -40,6 +40,7 @@ __all__ = [
     "ValidationResult",
     "sigmoid",
     "softmax",
+    "tags_to_spans",
     "task_for",
     "task_from_spec",
 ]

@@ -15,10 +15,9 @@ import numpy as np
 
 from ..core.decoding import Chain
 from ..core.errors import InputError, check_choice
-from ..core.spans import is_span_scheme, split_tag, tags_to_spans
-from ..core.words import WordFinder
+from ..core.spans import is_span_scheme, split_tag
 from .calibration import Calibration, f1_thresholds, fit_scale, rare_class_bias, sigmoid, softmax
-from .metrics import Scores, count_scores, regression_metric
+from .metrics import Scores, count_scores, regression_metric, tags_to_spans
 
 Answer = dict[str, Any]
 Tensor = Any  # torch's
@@ -42,6 +41,7 @@ class TaskSpec(NamedTuple):
     problem_type: str | None = None  # None for a tagger, or a classifier with one label a text
     thresholds: list[float] | None = None  # those of a multi-label model
     label_offset: float = 0.0  # added to a regressor's score
+    line_breaks: str = "paragraphs"  # as in `PrismConfig`
 
     @property
     def takes_pairs(self) -> bool:
@@ -54,7 +54,7 @@ class SplitText(NamedTuple):
     text: str
     words: list[str]
     second: list[str]  # the words of a pair's second text
-    finder: WordFinder | None  # None if the words were given, and `text` is those with spaces between
+    finder: Any  # the `WordFinder` that cut it. None if the words were given, and `text` is those with spaces between
 
 
 class AnswerOptions(NamedTuple):

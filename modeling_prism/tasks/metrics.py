@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.spans import tags_to_spans
+from ..core.spans import split_tag
 
 Items = set[tuple[Any, ...]]  # each is a class, and then its place in the text
 
@@ -40,6 +40,20 @@ class Counts(NamedTuple):
 
     def total(self) -> "Counts":
         return Counts(*(each.sum(axis=0) for each in self))
+
+
+def tags_to_spans(tags: Sequence[str]) -> list[tuple[str, int, int]]:
+    """(type, first word, last word + 1) of each span. As in conlleval, an I tag that continues nothing opens one."""
+    spans: list[tuple[str, int, int]] = []
+    for position, tag in enumerate(tags):
+        if tag == "O":
+            continue
+        prefix, kind = split_tag(tag)
+        if prefix == "I" and spans and spans[-1][0] == kind and spans[-1][2] == position:
+            spans[-1] = (kind, spans[-1][1], position + 1)
+        elif prefix != "O":
+            spans.append((kind, position, position + 1))
+    return spans
 
 
 def _spans(tags: Sequence[str]) -> Items:
