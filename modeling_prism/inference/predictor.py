@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from multiprocessing.reduction import ForkingPickler
 from numbers import Integral, Real
 from typing import Any, overload
@@ -12,6 +13,7 @@ from ..core.errors import InputError
 from ..core.task_kind import Answer, AnswerOptions, TaskSpec
 from ..core.words import WordFinder
 from ..files.hub import fetch_model
+from ..tasks import kinds as tasks
 from .engine import Engine
 from .loading import load_engine
 from .pickling import ModelOrigin
@@ -61,13 +63,13 @@ class Predictor:
 
         return predictor_for(TorchEngine(model, tokenizer, threads=threads))
 
-    @property
+    @cached_property
     def task(self) -> Any:
-        return self._runner.kind
+        return tasks.task_from_spec(self.spec)
 
-    @property
-    def spec(self) -> TaskSpec:
-        return self._runner.spec
+    @cached_property
+    def spec(self) -> Any:
+        return tasks.TaskSpec(*self._runner.spec)
 
     @property
     def rules(self) -> Rules | None:
