@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.patterns import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN
 from ..core.spans import SplitText
 from ..core.task_kind import Answer, AnswerOptions
-from ..core.words import WordFinder, valid_unicode
+from ..core.words import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, WordFinder, valid_unicode
 from .engine import Engine
 
 BATCH_SIZE = 4096

@@ -11,20 +11,23 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from modeling_prism.core.patterns import (
+from modeling_prism.core.spans import SplitText
+from modeling_prism.core.task_kind import AnswerOptions, TaskSpec
+from modeling_prism.core.task_tagging import BestTags, Tagging
+from modeling_prism.core.words import (
     CHARACTER_PATTERN,
     DOCUMENT_PATTERN,
     DOCUMENT_SPACE_PATTERN,
     FIRST_PATTERNS,
     SPACE_PATTERN,
     TOKEN_PATTERN,
+    ShapeSplitter,
+    TokenizerSplitter,
+    WordFinder,
     build_pattern,
+    splitter_to_dict,
+    word_splitter,
 )
-from modeling_prism.core.spans import SplitText
-from modeling_prism.core.splitters import ShapeSplitter, TokenizerSplitter, splitter_to_dict
-from modeling_prism.core.task_kind import AnswerOptions, TaskSpec
-from modeling_prism.core.task_tagging import BestTags, Tagging
-from modeling_prism.core.words import WordFinder, word_splitter
 from modeling_prism.inference.rules import Rules
 
 compiled = pytest.importorskip("modeling_prism.inference.native.compiled", reason="built without a C compiler")

@@ -7,7 +7,7 @@ import string
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from modeling_prism.core.splitters import TokenizerSplitter
+from modeling_prism.core.words import TokenizerSplitter
 
 
 def random_words(seed):

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.coded_table import CodedTable
-from ...core.lookup import UNK_ID, Lookup
 from ...core.tables import Table
-from ...core.words import check_fallbacks, plain_spelling
+from ...core.words import UNK_ID, Lookup, check_fallbacks, plain_spelling
 from ...files.saved_model import SavedModel
 from . import compiled
 from .pieces import NativeSplitter, PieceRows

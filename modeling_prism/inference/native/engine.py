@@ -10,11 +10,10 @@ import numpy as np
 
 from ...core.decoding import Chain, Step
 from ...core.errors import InputError
-from ...core.patterns import is_spaceless, is_treebank
 from ...core.spans import SplitText
 from ...core.task_kind import Answer, AnswerOptions, TaskSpec
 from ...core.task_tagging import BestTags, Tagging
-from ...core.words import WordFinder, plain_spelling, word_hash
+from ...core.words import WordFinder, is_spaceless, is_treebank, plain_spelling, word_hash
 from ...files.saved_model import SavedModel
 from ..engine import Engine
 from . import compiled

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.splitters import ShapeSplitter, Splitter, TokenizerSplitter
+from ...core.words import ShapeSplitter, Splitter, TokenizerSplitter
 from . import compiled
 
 _LONGEST_WORD = 64  # as in c/pieces.h
