@@ -1,0 +1,277 @@
+"""`distill`: fit a teacher, score it, let it label the raw text, and make a facet from its states."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from datasets import Dataset
+
+from ..core.errors import InputError
+from ..core.words import WordFinder
+from ..data.examples import KIND_NAMES, REGRESSION, SINGLE_LABEL, Examples, Kind, Origin, say
+from ..data.reading import to_dataset
+from ..data.splits import Splits, example_keys, hold_out
+from ..evaluation.scoring import PREFIXES, gold_labels, labels_in
+from ..facets.facet import Facet
+from ..facets.loading import load_facet
+from ..facets.readers.folder import Folder
+from ..files.hub import fetch_folder
+from ..files.names import CARD_FILE
+from ..publishing.commands import without_folders
+from ..tasks import TASKS, task_for
+from ..training.defaults.language import language_of
+from . import states, teachers
+from .encoder import Text
+from .raw_text import RawFile, RawText, read_classes, read_raw_text
+from .soft_labels import LabelMap, Predictions, SoftLabels, smooth_logits
+from .states import Hints
+from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Teacher, TransformerTeacher
+
+SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words of raw text, which take either kind of teacher about as long
+MANY_WORDS = 150_000  # labelled ones, from which a tagger needs less of a teacher's tags
+_KNOWABLE = (
+    "The teacher's facet lists only words that the other facets have. Which of them it lists shows that some "
+    "occurred twice or more in the training text or the raw text, but not where or how often."
+)
+
+
+class Distillation(NamedTuple):
+    """What a teacher adds to a run.
+
+    Attributes:
+        splits: the labelled data. If that had no training split, it is now the dataset of the soft labels.
+        facets: to add to the run's own.
+        record: for the model's card.
+    """
+
+    splits: Splits
+    soft_labels: SoftLabels | None
+    hints: Hints | None
+    facets: list[Facet]
+    record: dict[str, Any]
+
+
+def distill(
+    source: Source,
+    unlabeled_file: Source | None,
+    splits: Splits | None,
+    folder: Path,
+    *,
+    facets: Sequence[Facet] | None,
+    token_pattern: str,
+    documents: bool = False,
+    is_new_model: bool = True,
+    classes: Source | None = None,
+    encoding: str | None = None,
+    use_cpu: bool = False,
+    data_seed: int = 0,
+) -> Distillation:
+    """Run the teacher `source`. Its work is kept in `folder`, and a later run repeats none of it.
+
+    Args:
+        splits: the labelled data, if any, with its validation split already held out.
+        facets: those of a new model that has training data.
+        classes: a file of class names, in place of training data.
+        use_cpu: if false, the teacher takes the machine's accelerator.
+    """
+    labelled = {} if splits is None else splits.present()
+    file = None if unlabeled_file is None else RawFile(unlabeled_file, encoding)
+    device = (None if use_cpu else torch.accelerator.current_accelerator(check_available=True)) or torch.device("cpu")
+    if classes is None:
+        train = labelled.get("train")
+        source, teacher = _load_teacher(source, splits, folder, device)
+    else:
+        train = read_classes(classes, encoding)
+        source, teacher = _load_for_classes(source, train, file, splits, folder, device)
+    kind = _input_kind(teacher, splits, file if classes is None else None)
+    gives_facet = train is not None and is_new_model and not isinstance(teacher, PrismTeacher)
+    if file is None and not gives_facet:
+        raise InputError("The teacher has nothing to label. Give --unlabeled-file, with one text a line.")
+    # A fitted teacher has the training data's labels. One that only held-out data has cannot be learned anyway.
+    wanted = set(teacher.task.labels) if teacher.fitting else set().union(*map(labels_in, labelled.values()))
+    label_map = LabelMap(teacher.task, wanted)
+
+    raw, budget = RawText([], words=0, is_sample=False), SLOW_BUDGET if teacher.is_slow else FAST_BUDGET
+    if file is None:
+        say("Without raw text, the teacher only gives a facet. Most of its gain needs --unlabeled-file.")
+    else:
+        budget = file.limit or budget
+        raw = read_raw_text(file, labelled, kind=kind, token_pattern=token_pattern, documents=documents, budget=budget)
+
+    if train is not None:
+        teacher.fit(train)
+    metrics = _score(teacher, label_map, labelled)
+
+    soft_labels, hints = None, None
+    if file is not None:
+        has_many_labels = kind == "tagging" and train is not None and sum(map(len, train["tokens"][:])) >= MANY_WORDS
+        also_hinted = _even_sample(labelled["train"], budget) if has_many_labels else {}
+        predictions, hints = _label(teacher, label_map, raw.texts, also_hinted, with_hints=is_new_model)
+        # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
+        may_choose = "train" in labelled and is_new_model
+        soft_labels = _soft_labels(teacher, raw.texts, predictions, kind, has_many_labels, may_choose)
+        if "train" not in labelled:
+            splits, soft_labels = _splits_from_teacher(soft_labels, splits, teacher, kind, file, data_seed)
+    assert splits is not None
+
+    origin = {"source": without_folders(source), "teacher": True, **_licence(source)}
+    new_facets = []
+    if gives_facet:
+        assert train is not None
+        seen = chain.from_iterable(example_keys(train) + raw.texts)
+        if kind != "tagging":
+            seen = chain.from_iterable(map(WordFinder(token_pattern).words, seen))
+        words = states.facet_words(seen, facets or [load_facet(source)], train)
+        new_facets = [states.make_facet("teacher", words, states.word_states(teacher, words), origin)] if words else []
+
+    record = {
+        "name": origin["source"],
+        "license": origin.get("license"),
+        "fitting": teacher.fitting,
+        "classes": classes is not None,
+        "examples": 0 if soft_labels is None else len(soft_labels.dataset),
+        "words": raw.words,
+        "hints": hints is not None,
+        "facet": bool(new_facets),
+        "knowable": _KNOWABLE if new_facets else None,
+        "validation": "validation" not in labelled,
+        "metrics": metrics,
+    }
+    return Distillation(splits, soft_labels, hints, new_facets, record)
+
+
+def _load_teacher(source: Source, splits: Splits | None, folder: Path, device: torch.device) -> tuple[Source, Teacher]:
+    """Return the teacher's name, which `auto` leaves open, and the teacher. A bare encoder is not yet fitted."""
+    if not teachers.is_auto(source) and (teacher := teachers.load_with_head(source, folder, device)):
+        return source, teacher
+    if splits is None or splits.train is None:
+        raise InputError(
+            f"The teacher {source} is neither a tagger nor a text classifier, so it must first learn from labelled "
+            "data. Give --train-file or --classes, or a fine-tuned teacher such as dslim/bert-base-NER."
+        )
+    gold = gold_labels(splits.train)
+    task = task_for(splits.problem_type, TASKS[splits.problem_type].labels_for(gold), gold)
+    is_few_shot = teachers.is_few_shot(task, splits.train)
+    if teachers.is_auto(source):
+        source = (teachers.SENTENCE_ENCODERS if is_few_shot else teachers.ENCODERS)[language_of(splits.train)]
+    if is_few_shot and teachers.is_sentence_encoder(source):
+        teacher = FrozenTeacher(source, folder, device, task)
+    else:
+        teacher = FineTunedTeacher(source, folder, device, task, splits.train)
+    say(f"The teacher is {source}, {teacher.fitting}.")
+    return source, teacher
+
+
+def _load_for_classes(
+    source: Source, names: Dataset, file: RawFile | None, splits: Splits | None, folder: Path, device: torch.device
+) -> tuple[Source, Teacher]:
+    """The same for `--classes`, where only a sentence encoder can tell which name a text is close to."""
+    if file is None:
+        raise InputError("--classes needs texts for the teacher to sort into them. Give --unlabeled-file.")
+    if splits is not None and splits.train is not None:
+        raise InputError("--classes stands in for labelled data. Give it or the training data, not both.")
+    if splits is not None and splits.kind == "pair":
+        raise InputError(f"{splits.name} holds pairs of texts, and --classes is for single texts.")
+    if teachers.is_auto(source):
+        source = teachers.SENTENCE_ENCODERS[language_of(Dataset.from_dict({"text": file.head}))]
+    elif not teachers.is_sentence_encoder(source):
+        raise InputError(f"--classes needs a sentence-transformers model, which {source} is not. Give one, or auto.")
+    say(f"The teacher is {source}, which compares each text with the classes' names.")
+    return source, FrozenTeacher(source, folder, device, task_for(SINGLE_LABEL, sorted(labels_in(names))))
+
+
+def _input_kind(teacher: Teacher, splits: Splits | None, file: RawFile | None) -> Kind:
+    task = teacher.task
+    if splits is None and task.per_word:
+        return "tagging"
+    if splits is None:
+        return "pair" if file is not None and file.has_pairs else "text"
+    if task.problem_type != splits.problem_type:
+        raise InputError(
+            f"{splits.name} holds {KIND_NAMES[splits.kind]} for {TASKS[splits.problem_type].noun}, but the "
+            f"teacher is {task.noun}. Give a teacher for the same task, or auto."
+        )
+    return splits.kind
+
+
+def _score(teacher: Teacher, label_map: LabelMap, labelled: dict[str, Dataset]) -> dict[str, float]:
+    """Return the teacher's metrics on the test split, or else on the validation split, if there is either."""
+    for split in ("test", "validation"):
+        if split in labelled:
+            predictions = label_map(teacher.logits(example_keys(labelled[split]), "Scoring the teacher"))
+            task = task_for(teacher.task.problem_type, predictions.labels)
+            metrics = task.score(predictions.best, gold_labels(labelled[split])).metrics
+            return {PREFIXES[split] + name: value for name, value in metrics.items()}
+    return {}
+
+
+def _even_sample(train: Dataset, budget: int) -> dict[Text, list[str]]:
+    """Return a tagger's sentences with their tags, or an even sample of them if they have more words than that."""
+    tagged = list(zip(example_keys(train), train["tags"][:], strict=True))
+    words = sum(len(text) for text, _ in tagged)
+    kept = len(tagged) * min(words, budget) // words
+    return dict(tagged[row * len(tagged) // kept] for row in range(kept))
+
+
+def _label(
+    teacher: Teacher, label_map: LabelMap, texts: list[Text], also_hinted: dict[Text, list[str]], *, with_hints: bool
+) -> tuple[Predictions, Hints | None]:
+    """Label the raw texts. A transformer that tags gives hints too, for them and for some labelled sentences."""
+    if with_hints and isinstance(teacher, TransformerTeacher) and teacher.task.per_word:
+        hinted = [*texts, *also_hinted]
+        logits, vectors = states.tag_with_hints(teacher, hinted)
+        predictions = label_map(logits[: len(texts)])
+        return predictions, states.weighted_hints(hinted, vectors, [*predictions.best, *also_hinted.values()])
+    logits = teacher.logits(texts, "Labelling")
+    if isinstance(teacher, FrozenTeacher) and teacher.task.problem_type == SINGLE_LABEL:
+        logits = smooth_logits(logits)
+    return label_map(logits), None
+
+
+def _soft_labels(
+    teacher: Teacher, texts: list[Text], predictions: Predictions, kind: Kind, has_many_labels: bool, may_choose: bool
+) -> SoftLabels:
+    """Put the predictions into the columns of labelled data, and choose how the prism learns them."""
+    task = teacher.task
+    if task.per_word:
+        columns = {"tokens": list(map(list, texts)), "tags": predictions.best}
+    else:
+        sides = map(list, zip(*texts, strict=True))
+        columns = {**dict(zip(("text", "text_pair"), sides, strict=False)), "label": predictions.best}
+    dataset = to_dataset(Examples(columns, Origin("The raw text", range(len(texts)))))
+    soft_labels = SoftLabels(dataset, predictions.labels, predictions.logits, task.distillation_loss)
+
+    if task.problem_type == REGRESSION:  # its value is all that it says
+        return soft_labels._replace(loss=lambda logits, _: 0 * logits.sum(), hard_weight=1)
+    if has_many_labels:  # they teach nearly as much, without the teacher's mistakes or another kind of text
+        return soft_labels._replace(fades=True)
+    if task.per_word:  # a CRF may choose among the tags that the teacher finds likely, and not learn its doubts
+        return soft_labels._replace(hard_weight=1, is_evidence=may_choose)
+    return soft_labels._replace(loss=partial(task.distillation_loss, temperature=teacher.temperature))
+
+
+def _splits_from_teacher(
+    soft_labels: SoftLabels, held_out: Splits | None, teacher: Teacher, kind: Kind, file: RawFile, data_seed: int
+) -> tuple[Splits, SoftLabels]:
+    """Make the teacher's labels the training split, and the validation split too if there is none."""
+    splits = held_out or Splits(None, None, None, kind, "", problem_type=teacher.task.problem_type)
+    if splits.validation is None:
+        row_of = {text: row for row, text in enumerate(example_keys(soft_labels.dataset))}
+        train, validation = hold_out(soft_labels.dataset, seed=data_seed)
+        soft_labels = soft_labels.select([row_of[text] for text in example_keys(train)])
+        splits = replace(splits, validation=validation)
+        say("The teacher labels the validation texts too, so their scores show only how often the prism agrees with it.")
+    return replace(splits, train=soft_labels.dataset, name=Path(file.source).name, hub_id=None), soft_labels
+
+
+def _licence(source: Source) -> dict[str, str]:
+    """Read it from the teacher's card, for the origin of its facet."""
+    try:
+        path = fetch_folder(source, patterns=[CARD_FILE, "config.json"])
+    except InputError:  # offline, where transformers has not kept the card
+        return {}
+    return Folder(path, str(source), path.name).card_license()
