@@ -21,7 +21,7 @@ from common import GLOVE, ROOT, arguments, machine, saved_rows, trained, update_
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import read_dataset
-from modeling_prism.training.defaults.facets import ENGLISH_FACETS
+from modeling_prism.training.defaults import ENGLISH_FACETS
 
 CONLL = Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz")
 NCBI = Files("ncbi/train.tsv.gz", "ncbi/dev.tsv.gz", "ncbi/test.tsv.gz")

@@ -17,12 +17,11 @@ from datasets import Dataset
 from ..core.errors import InputError
 from ..core.words import LINE_BREAK, WordFinder
 from ..data.examples import Kind, count, quote, say
+from ..data.language import RECUT_SHARE, UNSPACED_LETTER, segmented_words
 from ..data.reading import labelled_format
 from ..data.splits import example_keys
 from ..files.hub import local_path
 from ..files.text import read_lines
-from ..training.defaults.language import UNSPACED_LETTER, segmented_words
-from ..training.defaults.variants import RECUT_SHARE
 from .encoder import Text
 
 _HEAD_LINES = 1000

@@ -13,17 +13,17 @@ from datasets import Dataset
 from ..core.errors import InputError
 from ..core.words import WordFinder
 from ..data.examples import KIND_NAMES, REGRESSION, SINGLE_LABEL, Examples, Kind, Origin, say
+from ..data.language import language_of
 from ..data.reading import to_dataset
 from ..data.splits import Splits, example_keys, hold_out
 from ..evaluation.scoring import PREFIXES, gold_labels, labels_in
 from ..facets.facet import Facet
+from ..facets.folder import Folder
 from ..facets.loading import load_facet
-from ..facets.readers.folder import Folder
 from ..files.hub import fetch_folder
 from ..files.names import CARD_FILE
 from ..publishing.commands import without_folders
 from ..tasks import TASKS, task_for
-from ..training.defaults.language import language_of
 from . import states, teachers
 from .encoder import Text
 from .raw_text import RawFile, RawText, read_classes, read_raw_text
@@ -264,7 +264,9 @@ def _splits_from_teacher(
         train, validation = hold_out(soft_labels.dataset, seed=data_seed)
         soft_labels = soft_labels.select([row_of[text] for text in example_keys(train)])
         splits = replace(splits, validation=validation)
-        say("The teacher labels the validation texts too, so their scores show only how often the prism agrees with it.")
+        say(
+            "The teacher labels the validation texts too, so their scores show only how often the prism agrees with it."
+        )
     return replace(splits, train=soft_labels.dataset, name=Path(file.source).name, hub_id=None), soft_labels
 
 

@@ -20,13 +20,13 @@ from ..core.errors import InputError
 from ..core.modeling_prism import IGNORED_LABEL
 from ..core.tables import chunks
 from ..data.examples import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
+from ..data.language import Language
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
 from ..files.hub import fetch_folder
 from ..files.workspace import read_json, replacing
 from ..inference.torch_engine import load_model, task_spec, with_head
 from ..tasks import Task, task_for, task_from_spec
-from ..training.defaults.language import Language
 from .encoder import Cache, Encoder, Text, Window, loading, mixed_precision, progress_bar, without_all_caps
 
 Source = str | os.PathLike[str]

@@ -16,12 +16,11 @@ from ...core.errors import InputError
 from ...core.task_kinds import kind_for
 from ...core.words import LINE_BREAK, WordFinder, plain_spelling
 from ...data.examples import Kind
+from ...data.language import RECUT_SHARE, UNSPACED_LETTER
 from ...data.splits import example_keys
 from ...files.hub import local_path
 from ...files.streams import open_stream
 from ...files.text import decoded, lines
-from ..defaults.language import UNSPACED_LETTER
-from ..defaults.variants import RECUT_SHARE
 from .pieces import Text
 
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words: a quarter of an hour of one core, for either kind of teacher

@@ -16,11 +16,11 @@ from ...core.task_kind import TaskKind, TaskSpec
 from ...core.task_kinds import TASK_KINDS, task_kind
 from ...core.words import WordFinder
 from ...data.examples import KIND_NAMES, MULTI_LABEL, REGRESSION, Kind, count
+from ...data.language import segmented_words
 from ...data.splits import Splits, example_keys
 from ...evaluation.metrics import score
 from ...evaluation.scoring import PREFIXES, gold_labels, labels_in
 from ...publishing.commands import without_folders
-from ..defaults.language import segmented_words
 from ..fitting import with_validation
 from ..presets import MANY_WORDS
 from ..problems import PROBLEMS

@@ -21,13 +21,13 @@ from transformers import AutoModel
 from ...core.errors import InputError
 from ...core.spans import is_span_scheme
 from ...core.tables import Table, WordTable, chunks
+from ...data.language import SENTENCE_ENCODER
 from ...evaluation.scoring import labels_in
 from ...facets.facet import Facet
+from ...facets.folder import Folder
 from ...facets.loading import load_facet
-from ...facets.readers.folder import Folder
 from ...files.hub import fetch_folder
 from ...files.names import CARD_FILE, FACET_FILES
-from ..defaults.facets import SENTENCE_ENCODER
 from ..progress import say
 from .encoder import TeacherEncoder
 from .pieces import PieceWindow, Text, is_shouted, word_windows
