@@ -25,7 +25,13 @@ def bare_encoder(folder, *, for_sentences=False):
     torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     if for_sentences:
-        (folder / "modules.json").write_text("[]")
+        modules = [
+            {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.models.Transformer"},
+            {"idx": 1, "name": "1", "path": "1_Pooling", "type": "sentence_transformers.models.Pooling"},
+        ]
+        (folder / "modules.json").write_text(json.dumps(modules))
+        (folder / "1_Pooling").mkdir(exist_ok=True)
+        (folder / "1_Pooling" / "config.json").write_text(json.dumps({"word_embedding_dimension": 32}))
     return folder
 
 
