@@ -16,11 +16,12 @@ from datasets import Dataset
 
 from ..core.errors import InputError
 from ..core.words import LINE_BREAK, WordFinder
-from ..data.examples import Kind, count, quote, say
+from ..data.base import Kind
 from ..data.language import RECUT_SHARE, UNSPACED_LETTER, segmented_words
 from ..data.reading import labelled_format
 from ..data.splits import example_keys
 from ..files.hub import local_path
+from ..files.messages import count, quote, say
 from ..files.text import read_lines
 from .encoder import Text
 

@@ -12,17 +12,18 @@ from datasets import Dataset
 
 from ..core.errors import InputError
 from ..core.words import WordFinder
-from ..data.examples import KIND_NAMES, REGRESSION, SINGLE_LABEL, Examples, Kind, Origin, say
+from ..data.base import KIND_NAMES, REGRESSION, SINGLE_LABEL, Examples, Kind, Origin
 from ..data.language import language_of
 from ..data.reading import to_dataset
 from ..data.splits import Splits, example_keys, hold_out
 from ..evaluation.scoring import PREFIXES, gold_labels, labels_in
+from ..export.cards import without_folders
 from ..facets.facet import Facet
 from ..facets.folder import Folder
 from ..facets.loading import load_facet
 from ..files.hub import fetch_folder
+from ..files.messages import say
 from ..files.names import CARD_FILE
-from ..publishing.commands import without_folders
 from ..tasks import TASKS, task_for
 from . import states, teachers
 from .encoder import Text

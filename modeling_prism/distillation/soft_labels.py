@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ..core.errors import InputError, printable
 from ..core.spans import is_span_scheme, split_tag
-from ..data.examples import REGRESSION, Examples, Origin, listing, say, warn
+from ..data.base import REGRESSION, Examples, Origin
 from ..data.schemes import marks_spans, to_iob2
+from ..files.messages import listing, say, warn
 from ..tasks import Task, softmax
 
 _IMPOSSIBLE = -100.0  # a logit. Among log-probabilities, 0 would mean certainty

@@ -19,7 +19,7 @@ from transformers.trainer_pt_utils import LengthGroupedSampler
 from ..core.errors import InputError
 from ..core.modeling_prism import IGNORED_LABEL
 from ..core.tables import chunks
-from ..data.examples import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
+from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.language import Language
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from ..progress import say
+from ...files.messages import say
 from .pieces import Text, by_text, without_capitals
 
 _PASSAGE_WORDS = 120  # a passage ends with the line that takes it over this

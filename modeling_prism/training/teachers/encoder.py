@@ -13,8 +13,8 @@ from transformers import AutoTokenizer
 
 from ...core.errors import InputError
 from ...core.tables import chunks
+from ...files.messages import say
 from ...inference.torch_engine import quiet_transformers
-from ..progress import say
 from .int8 import has_int8, in_int8
 from .pieces import PieceWindow
 

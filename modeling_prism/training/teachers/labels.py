@@ -10,9 +10,9 @@ from ...core.errors import InputError, printable
 from ...core.spans import is_span_scheme, split_tag
 from ...core.task_kind import AnswerOptions, TaskKind, softmax
 from ...core.task_regression import Regression
-from ...data.examples import Examples, Origin, listing, warn
+from ...data.base import Examples, Origin
 from ...data.schemes import marks_spans, to_iob2
-from ..progress import say
+from ...files.messages import listing, say, warn
 from .pieces import by_text
 
 _NEVER = 1e-12  # the probability of a tag that the teacher's answer rules out

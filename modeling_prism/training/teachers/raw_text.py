@@ -15,7 +15,7 @@ from datasets import Dataset
 from ...core.errors import InputError
 from ...core.task_kinds import kind_for
 from ...core.words import LINE_BREAK, WordFinder, plain_spelling
-from ...data.examples import Kind
+from ...data.base import Kind
 from ...data.language import RECUT_SHARE, UNSPACED_LETTER
 from ...data.splits import example_keys
 from ...files.hub import local_path

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from datasets import Dataset
 
-from ...data.examples import count
 from ...data.splits import example_keys
+from ...files.messages import count
 from ..batching import Hints
 from ..recipe import Recipe
 from . import context

@@ -15,16 +15,16 @@ from ...core.errors import InputError
 from ...core.task_kind import TaskKind, TaskSpec
 from ...core.task_kinds import TASK_KINDS, task_kind
 from ...core.words import WordFinder
-from ...data.examples import KIND_NAMES, MULTI_LABEL, REGRESSION, Kind, count
+from ...data.base import KIND_NAMES, MULTI_LABEL, REGRESSION, Kind
 from ...data.language import segmented_words
 from ...data.splits import Splits, example_keys
 from ...evaluation.metrics import score
 from ...evaluation.scoring import PREFIXES, gold_labels, labels_in
-from ...publishing.commands import without_folders
+from ...export.cards import without_folders
+from ...files.messages import count, say
 from ..fitting import with_validation
 from ..presets import MANY_WORDS
 from ..problems import PROBLEMS
-from ..progress import say
 from ..recipe import Recipe, tagged_words
 from . import word_facet
 from .answers import ask, unanswered

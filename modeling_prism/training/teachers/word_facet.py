@@ -27,8 +27,8 @@ from ...facets.facet import Facet
 from ...facets.folder import Folder
 from ...facets.loading import load_facet
 from ...files.hub import fetch_folder
+from ...files.messages import say
 from ...files.names import CARD_FILE, FACET_FILES
-from ..progress import say
 from .encoder import TeacherEncoder
 from .pieces import PieceWindow, Text, is_shouted, word_windows
 
