@@ -15,10 +15,10 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from ..core.errors import InputError
-from ..core.words import LINE_BREAK, WordFinder
+from ..core.words import LINE_BREAK
 from ..data.base import Kind
 from ..data.language import RECUT_SHARE, UNSPACED_LETTER, segmented_words
-from ..data.reading import labelled_format
+from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..files.hub import local_path
 from ..files.messages import count, quote, say
@@ -51,7 +51,7 @@ class RawFile:
 
         lines = read_lines(self.source, encoding)
         first = list(islice(lines, _HEAD_LINES))
-        if found := labelled_format(first):
+        if found := "JSON" * "".join(first[:1]).startswith(('{"', '[{"')):
             raise InputError(
                 f"{self.source} is {found}, and --unlabeled-file takes plain text. Give its texts alone, one a line."
             )

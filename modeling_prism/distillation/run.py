@@ -11,9 +11,9 @@ import torch
 from datasets import Dataset
 
 from ..core.errors import InputError
-from ..core.words import WordFinder
 from ..data.base import KIND_NAMES, REGRESSION, SINGLE_LABEL, Examples, Kind, Origin
 from ..data.language import language_of
+from ..data.patterns import WordFinder
 from ..data.reading import to_dataset
 from ..data.splits import Splits, example_keys, hold_out
 from ..evaluation.scoring import PREFIXES, gold_labels, labels_in

@@ -1,7 +1,6 @@
 """Each kind of teacher against its own library, and what is kept of its work. No prism is trained here."""
 
 import json
-
 import signal
 from contextlib import contextmanager
 
@@ -223,7 +222,9 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_later(tmp_path, free_bytes
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    np.testing.assert_array_equal(logits_of(fitted(tmp_path, teacher)), logits_of(fitted(tmp_path, teacher, output="b")))
+    np.testing.assert_array_equal(
+        logits_of(fitted(tmp_path, teacher)), logits_of(fitted(tmp_path, teacher, output="b"))
+    )
 
 
 @pytest.mark.parametrize("for_sentences", [False, True])

@@ -153,7 +153,9 @@ def write_task(path, problem, count, seed):
 
 
 @pytest.mark.parametrize("fitting", ["frozen", "fine-tuned"])
-@pytest.mark.parametrize(("problem", "metric"), [("classes", "accuracy"), ("labels", "micro_f1"), ("scores", "pearson")])
+@pytest.mark.parametrize(
+    ("problem", "metric"), [("classes", "accuracy"), ("labels", "micro_f1"), ("scores", "pearson")]
+)
 def test_every_kind_of_task_is_taught(lesson, tmp_path, problem, fitting, metric):
     write_task(tmp_path / "train.jsonl", problem, 100, seed=0)
     write_task(tmp_path / "test.jsonl", problem, 30, seed=1)

@@ -14,9 +14,10 @@ from datasets import Dataset
 
 from ...core.errors import InputError
 from ...core.task_kinds import kind_for
-from ...core.words import LINE_BREAK, WordFinder, plain_spelling
+from ...core.words import LINE_BREAK, plain_spelling
 from ...data.base import Kind
 from ...data.language import RECUT_SHARE, UNSPACED_LETTER
+from ...data.patterns import WordFinder
 from ...data.splits import example_keys
 from ...files.hub import local_path
 from ...files.streams import open_stream

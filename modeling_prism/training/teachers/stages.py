@@ -14,9 +14,9 @@ from datasets import Dataset, Features, List, Value
 from ...core.errors import InputError
 from ...core.task_kind import TaskKind, TaskSpec
 from ...core.task_kinds import TASK_KINDS, task_kind
-from ...core.words import WordFinder
 from ...data.base import KIND_NAMES, MULTI_LABEL, REGRESSION, Kind
 from ...data.language import segmented_words
+from ...data.patterns import WordFinder
 from ...data.splits import Splits, example_keys
 from ...evaluation.metrics import score
 from ...evaluation.scoring import PREFIXES, gold_labels, labels_in
