@@ -222,7 +222,7 @@ def _label(
     teacher: Teacher, label_map: LabelMap, texts: list[Text], also_hinted: dict[Text, list[str]], *, with_hints: bool
 ) -> tuple[Predictions, Hints | None]:
     """Label the raw texts. A transformer that tags gives hints too, for them and for some labelled sentences."""
-    if with_hints and isinstance(teacher, TransformerTeacher) and teacher.task.per_word:
+    if with_hints and isinstance(teacher, TransformerTeacher) and teacher.gives_hints:
         hinted = [*texts, *also_hinted]
         logits, vectors = states.tag_with_hints(teacher, hinted)
         predictions = label_map(logits[: len(texts)])

@@ -167,7 +167,7 @@ def make_facet(name: str, words: list[str], states: np.ndarray, origin: dict[str
 
 
 def _principal_axes(rows: np.ndarray, width: int, whitening: float, weights: np.ndarray | None = None) -> np.ndarray:
-    """Return the first axes as columns. They hold the teacher's answer, so the later ones are scaled up to count too."""
+    """Return the first axes as columns. The very first hold the teacher's answer, so the others are scaled up."""
     variances, axes = np.linalg.eigh(np.cov(rows, rowvar=False, aweights=weights, bias=True))  # in rising order
     shares = np.maximum(variances / max(variances[-1], _TINY**2), _TINY**2)
     return np.asarray((axes * shares ** (-whitening / 2))[:, ::-1][:, :width], dtype=np.float32)

@@ -26,7 +26,7 @@ from ..evaluation.scoring import gold_labels
 from ..files.hub import fetch_folder
 from ..files.workspace import read_json, replacing
 from ..inference.torch_engine import load_model, task_spec, with_head
-from ..tasks import Task, task_for, task_from_spec
+from ..tasks import Task, task_for
 from .encoder import Cache, Encoder, Text, Window, loading, mixed_precision, progress_bar, without_all_caps
 
 Source = str | os.PathLike[str]
@@ -55,12 +55,13 @@ class Teacher(ABC):
         fitting: how it is fitted to the labelled data: "fine-tuned", "frozen", or None if it comes with a head.
         temperature: softens a classifier's probabilities (Hinton et al. 2015). A trained network is overconfident.
         is_slow: whether it has BERT's size and runs on a CPU.
+        gives_hints: whether it is a transformer that tags.
     """
 
     task: Task
     fitting: str | None = None
     temperature = 2.0
-    is_slow = False
+    is_slow = gives_hints = False
 
     def fit(self, train: Dataset) -> None:  # noqa: B027 - one that comes with a head has nothing to learn
         """Learn from the labelled data, or load what an earlier run learned."""
@@ -91,6 +92,7 @@ class TransformerTeacher(Teacher):
         self.encoder = Encoder(source, getattr(transformers, f"AutoModelFor{head}Classification"), device, **settings)
         parameters = self.encoder.model.num_parameters(exclude_embeddings=True)
         self.is_slow = device.type == "cpu" and parameters > _SMALL_PARAMETERS
+        self.gives_hints = per_word and getattr(self.encoder.model.config, "num_hidden_layers", 1) > 0
 
     def _windows(self, texts: Sequence[Text]) -> list[Window]:
         return self.encoder.word_windows(texts) if self.task.per_word else self.encoder.text_windows(texts)
@@ -331,7 +333,8 @@ class PrismTeacher(Teacher):
         model, self._tokenizer = load_model(source)
         self._model = with_head(model).eval()
         spec = task_spec(self._model, self._tokenizer)
-        self.task = task_from_spec(spec._replace(transitions=None, label_offset=0.0))  # its logits have both already
+        problem_type = TOKEN_CLASSIFICATION if spec.kind == "tagging" else spec.problem_type or SINGLE_LABEL
+        self.task = task_for(problem_type, spec.labels, thresholds=spec.thresholds)  # its logits have the CRF in them
 
     @torch.inference_mode()
     def logits(self, texts: Sequence[Text], title: str | None = None) -> list[np.ndarray]:
