@@ -26,7 +26,7 @@ CONNECTIONS = (1, 16)
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
-def fastapi_app() -> Any:
+def fastapi_app(**_: Any) -> Any:
     """The baseline: it neither reads nor checks the body."""
     from fastapi import FastAPI
 
@@ -39,7 +39,7 @@ def fastapi_app() -> Any:
     return app
 
 
-def asgi_app() -> Any:
+def asgi_app(**_: Any) -> Any:
     """uvicorn alone. Our endpoint also goes around FastAPI's routing, so this shows what the model itself costs."""
 
     async def nothing(scope: Any, receive: Any, send: Any) -> None:
@@ -147,7 +147,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[-1] in IDLE_APPS and len(sys.argv) == 2:
-        from modeling_prism.integrations.server_process import serve
+        from modeling_prism.integrations.server import serve
 
         serve(IDLE_APPS[sys.argv[1]], host="127.0.0.1", port=0)
     else:

@@ -27,10 +27,9 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--port must be from 0 to {_LAST_PORT}, not {args.port}.")
     if args.workers < 1:
         raise InputError(f"--workers must be 1 or more, not {args.workers}.")
-    for module in ("fastapi", "fastapi_offline", "jinja2", "uvicorn"):
+    for module in ("fastapi", "fastapi_offline", "httptools", "uvicorn"):
         import_extra(module, "serve", "`prism serve`")
-    from ..integrations.server import create_app
-    from ..integrations.server_process import serve
+    from ..integrations.server import create_app, serve
 
     if args.threads is None and args.workers > 1:
         args.threads = max(1, (os.cpu_count() or 1) // args.workers)

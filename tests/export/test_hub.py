@@ -196,7 +196,7 @@ def test_a_model_loads_offline_once_fetched_and_shows_damage_on_the_hub(hub, mon
 
 def test_a_private_push_never_goes_to_a_public_repository(hub, training, tmp_path, capsys):
     hub.repos["me/ner"] = {}
-    for command in ([*training, "--hub-private-repo"], ["push", tmp_path / "words", "me/ner", "--private"]):
+    for command in ([*training, "--hub-private-repo", "true"], ["push", tmp_path / "words", "me/ner", "--private"]):
         assert tiny.prism(*command) == 2
         errors = capsys.readouterr().err
         assert "is public" in errors and "Training" not in errors

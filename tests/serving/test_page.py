@@ -2,7 +2,13 @@
 
 import os
 import shutil
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from operator import methodcaller
 
+import httpx
+import hub_server
 import pytest
 import tiny
 
@@ -44,7 +50,9 @@ def ask(browser, url, *texts):
         browser.execute_cdp_cmd("Input.insertText", {"text": text})  # send_keys can't type an emoji
         ActionChains(browser).send_keys(Keys.TAB).perform()
     ActionChains(browser).send_keys(Keys.ENTER).perform()
-    status = WebDriverWait(browser, 30).until(lambda _: read(browser, "#status")[0])
+    status = WebDriverWait(browser, 30).until(
+        lambda _: read(browser, "#status:not(.working)") and read(browser, "#status")[0]
+    )
     assert browser.execute_script("return document.documentElement.scrollWidth") <= PHONE["width"]
     assert read(browser, "img") == []
     assert_loads_only_from(browser, url)
@@ -58,7 +66,7 @@ def read(browser, selector, expression="node.textContent"):
 
 def assert_loads_only_from(browser, url):
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
-    assert loaded and all(name.startswith(f"{url}/") for name in loaded)
+    assert loaded and all(name.startswith(f"{url.rstrip('/')}/") for name in loaded)
 
 
 def test_entities_are_marked_in_the_text_as_it_was_typed(browser, models, serving, tmp_path):
@@ -71,15 +79,52 @@ def test_entities_are_marked_in_the_text_as_it_was_typed(browser, models, servin
         marked = read(browser, "mark", "[node.textContent, node.dataset.label]")
         assert marked == [[each["word"], each["entity_group"]] for each in entities] and [MARKUP, "LOC"] in marked
         assert browser.get_log("browser") == []
+        assert ["Rules" in each for each in read(browser, ".setting")] == [True]
+
+        browser.execute_script("fetch = () => new Promise(() => {})")  # a request that lasts
+        browser.find_element("tag name", "button").click()
+        assert read(browser, "#status") == ["Working…"] and read(browser, "#result") == [""]
 
         assert ask(browser, url, " ") == "Enter a text."
         browser.execute_script("document.querySelector('textarea').value = 'a '.repeat(600000)")
         browser.find_element("id", "text").send_keys(Keys.CONTROL, Keys.ENTER)
         WebDriverWait(browser, 30).until(lambda _: "over the limit" in read(browser, "#status")[0])
 
-        browser.get(f"{url}/docs")
-        WebDriverWait(browser, 30).until(lambda _: "/predict" in read(browser, ".opblock-summary-path"))
-        assert_loads_only_from(browser, url)
+
+def test_both_pages_work_behind_a_proxy_with_a_path_prefix(browser, models, serving):
+    with serving(models["tagging"], "--min-score", 0.9) as (_, url), proxy_to(url) as prefixed:
+        assert ask(browser, f"{prefixed}/", "Ana").endswith(("entity", "entities"))
+        assert "under 0.9" in read(browser, ".setting")[0]
+        browser.get(f"{prefixed}/docs")
+        wait = WebDriverWait(browser, 30)
+        wait.until(lambda _: "/predict" in read(browser, ".opblock-summary-path"))
+        for button in ("[id$=predict] .opblock-summary-control", ".try-out__btn", ".execute"):
+            browser.execute_script(
+                "arguments[0].click()", wait.until(methodcaller("find_element", "css selector", button))
+            )
+        assert "tokens" in wait.until(lambda _: read(browser, ".live-responses-table .microlight"))[0]
+        assert_loads_only_from(browser, prefixed)
+
+
+@contextmanager
+def proxy_to(url):
+    """Serve `url` under the path /ner of another port, as nginx does by default."""
+
+    class Proxy(hub_server.Handler):
+        def do_GET(self):
+            if not self.path.startswith("/ner/"):
+                return self.reply({}, 404)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            headers = {name: value for name, value in self.headers.items() if name != "Host"}
+            answer = httpx.request(self.command, url + self.path[4:], content=body, headers=headers, trust_env=False)
+            return self.reply(answer.content, answer.status_code, {"Content-Type": answer.headers["content-type"]})
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/ner"
+        server.shutdown()
 
 
 def test_classes_are_shown_with_their_scores(browser, serving, tmp_path):

@@ -97,15 +97,21 @@ async function predict(texts) {
   return { summary, nodes: [...nodes, element("details", {}, [element("summary", {}, ["JSON"]), json])] };
 }
 
+function show({ summary, nodes, state = "" }) {
+  statusLine.textContent = summary;
+  statusLine.className = state;
+  result.ariaBusy = String(state === "working");
+  result.replaceChildren(...nodes);
+}
+
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const request = ++latestRequest;
   const texts = Array.from(form.querySelectorAll("textarea"), (area) => area.value);
-  const shown = await predict(texts).catch((error) => ({ summary: error.message, nodes: [], failed: true }));
+  show({ summary: "Working…", nodes: [], state: "working" });
+  const shown = await predict(texts).catch((error) => ({ summary: error.message, nodes: [], state: "error" }));
   if (request !== latestRequest) return; // a slow answer must not replace a newer one
-  statusLine.textContent = shown.summary;
-  statusLine.className = shown.failed ? "error" : "";
-  result.replaceChildren(...shown.nodes);
+  show(shown);
 });
 
 form.addEventListener("keydown", (event) => {
