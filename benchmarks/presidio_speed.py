@@ -39,12 +39,7 @@ def people_scores(analyzer: Any, rows: list[dict[str, Any]]) -> dict[str, float]
     """Precision and recall over exact spans."""
     results = analyze(analyzer, [row["text"] for row in rows], ["PERSON"])
     found = {(number, each.start, each.end) for number, result in enumerate(results) for each in result}
-    gold = {
-        (number, span["start"], span["end"])
-        for number, row in enumerate(rows)
-        for span in row["spans"]
-        if span["label"] == "PERSON"
-    }
+    gold = {(number, *span[:2]) for number, row in enumerate(rows) for span in row["label"] if span[2] == "PERSON"}
     right = len(found & gold)
     return {"precision": round(right / len(found), 3), "recall": round(right / len(gold), 3)}
 
