@@ -59,8 +59,8 @@ def main() -> None:
         rows = list(map(json.loads, file))
 
     nlp = spacy.blank("en")
-    nlp.add_pipe("lemmatizer", config={"mode": "lookup"}).initialize()
     nlp.add_pipe("prism", config={"model": args.model, "threads": 1})
+    nlp.add_pipe("lemmatizer", config={"mode": "lookup"}).initialize()
     with tempfile.TemporaryDirectory() as folder:
         nlp.to_disk(folder)
         analyzers = {"prism": analyzer_for(folder), "en_core_web_lg": analyzer_for("en_core_web_lg")}

@@ -167,7 +167,8 @@ class InferenceApiEndpoint(_Endpoint):
 
         labels, min_score, ranked = predictor.labels, self.options["min_score"] or 0, []
         for scores in predictor.probabilities(texts, pretokenized=pretokenized):
-            best = [number for number in (-scores).argsort(kind="stable")[:top_k] if scores[number] >= min_score]
+            order = (-scores).argsort(kind="stable") if scores.any() else []  # an empty text has only zeros
+            best = [number for number in order[:top_k] if scores[number] >= min_score]
             ranked.append([{"label": labels[number], "score": round(float(scores[number]), 6)} for number in best])
         return ranked
 

@@ -122,11 +122,17 @@ def test_presidio_redacts_what_the_component_and_its_own_patterns_find(models, r
     from presidio_analyzer.nlp_engine import SpacyNlpEngine
     from presidio_anonymizer import AnonymizerEngine
 
-    pipeline(models["tagging"], rules=rules, min_score=1.0).to_disk(tmp_path / "saved")
-    engine = SpacyNlpEngine([{"lang_code": "en", "model_name": str(tmp_path / "saved")}])
+    nlp = pipeline(models["tagging"], rules=rules, min_score=1.0)
+    nlp.add_pipe("lemmatizer", config={"mode": "lookup"}).initialize()
+    nlp.to_disk(tmp_path / "saved")
+    analyzer = AnalyzerEngine(nlp_engine=SpacyNlpEngine([{"lang_code": "en", "model_name": str(tmp_path / "saved")}]))
     text = "Anna Berg;Oslo;paid with 4012 8888 8888 1881"  # no e-mail address, for which Presidio downloads a list
-    found = AnalyzerEngine(nlp_engine=engine).analyze(text, language="en")
+    found = analyzer.analyze(text, language="en")
     assert AnonymizerEngine().anonymize(text, found).text == "<PERSON>;<LOCATION>;paid with <CREDIT_CARD>"
+    with_context, without = (
+        analyzer.analyze(f"{word} 212-555-0142", "en", ["PHONE_NUMBER"]) for word in ("phones", "at")
+    )
+    assert with_context[0].score > without[0].score  # its context words need the lemmas
 
 
 def test_plain_tags_go_to_spacys_own_tokens(models):
