@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> None:
 
     if args.threads is None and args.workers > 1:
         args.threads = max(1, (os.cpu_count() or 1) // args.workers)
-    predictor, _ = load_predictor(args)
+    predictor = load_predictor(args)
+    predictor = predictor[0] if isinstance(predictor, tuple) else predictor
     make_app = partial(
         create_app,
         predictor,
