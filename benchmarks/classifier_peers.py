@@ -11,9 +11,9 @@ from datasets import Dataset
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from modeling_prism.data.examples import MULTI_LABEL, REGRESSION
+from modeling_prism.data.base import MULTI_LABEL, REGRESSION
 from modeling_prism.data.splits import Splits
-from modeling_prism.evaluation.tfidf import fit_head, fit_tfidf
+from modeling_prism.evaluation.baselines import fit_head, fit_tfidf
 
 Classifier = Callable[[Dataset], list[Any]]
 

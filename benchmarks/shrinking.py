@@ -18,7 +18,7 @@ from modeling_prism.data.splits import DataSource
 from modeling_prism.evaluation.scoring import inputs_of, load_held_out, score_dataset
 from modeling_prism.export.formats import export_model
 from modeling_prism.files.folders import folder_size
-from modeling_prism.training.defaults.facets import ENGLISH_FACETS
+from modeling_prism.training.defaults import ENGLISH_FACETS
 
 SEEDS, ROUNDS = 3, 7
 WITH_SPACY = [*ENGLISH_FACETS, "word-shapes", "word-clusters", "en_core_web_lg"]

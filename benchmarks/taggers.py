@@ -20,7 +20,7 @@ from modeling_prism.data.splits import DataSource
 from modeling_prism.evaluation.metrics import calibration_error
 from modeling_prism.evaluation.scoring import gold_labels, load_held_out, score_dataset
 from modeling_prism.inference.predictor import runner_of
-from modeling_prism.training.defaults.facets import ENGLISH_FACETS
+from modeling_prism.training.defaults import ENGLISH_FACETS
 
 DATA_SETS = {
     "conll2003": Files("conll2003/eng.train.gz", "conll2003/eng.testa.gz", "conll2003/eng.testb.gz"),

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..facets.cache import cache_entries, cache_folder, clear_cache
-    from ..files.text_tables import format_table
+    from ..files.messages import format_table
 
     if args.clear:
         print(f"Freed {_megabytes(clear_cache())}")

@@ -8,11 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from .. import __version__
-from ..data.examples import KIND_NAMES
+from ..data.base import KIND_NAMES
 from ..evaluation.bootstrap import CONFIDENCE, RESAMPLES
-from ..evaluation.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Curve, Scale
-from ..evaluation.measures import measure_of
-from ..evaluation.pages import render_page
+from ..evaluation.pages import BOTTOM, LEFT, RIGHT, TOP, Chart, Curve, Scale, render_page
+from ..evaluation.scoring import measure_of
 from .geometry import Geometry
 from .results import Comparison, ModelRow, TaskSummary, best_of, interval_text, size_text, speed_text
 

@@ -20,10 +20,9 @@ from ..evaluation.bootstrap import (
     seed_margin,
     tally,
 )
-from ..evaluation.measures import Measure
-from ..evaluation.scoring import PREFIXES, gold_labels
+from ..evaluation.scoring import PREFIXES, Measure, gold_labels
 from ..facets.facet import Facet
-from ..files.text_tables import format_table
+from ..files.messages import format_table
 from ..files.workspace import read_json
 from .experiment import SINGLE, Variant
 from .trials import PREDICTIONS_FILE, ComparedTask, RunRecord, Trial

@@ -12,11 +12,10 @@ from ..core.errors import InputError, printable
 from ..core.saving import staged_folder
 from ..core.words import valid_unicode
 from ..data.columns import flag
-from ..data.examples import count
 from ..data.splits import DataSource
 from ..evaluation.pages import write_page
+from ..files.messages import count, say
 from ..files.workspace import locked, write_json
-from ..training.progress import say
 from .experiment import Experiment, MethodEntry, PlannedFacet, TaskEntry, read_config, recipe_of
 from .geometry import NO_SCIKIT_LEARN, Geometry, describe_geometry
 from .report import report_html

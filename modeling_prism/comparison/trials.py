@@ -21,10 +21,8 @@ from ..core.task_kind import TaskKind
 from ..core.task_kinds import kind_for
 from ..core.words import splitter_to_dict
 from ..data.splits import Splits
-from ..evaluation.measures import Measure, measure_of
-from ..evaluation.scoring import labels_in
-from ..evaluation.tfidf import require_scikit_learn
-from ..evaluation.trivial_baseline import TrivialBaseline, trivial_baseline
+from ..evaluation.baselines import TrivialBaseline, require_scikit_learn, trivial_baseline
+from ..evaluation.scoring import Measure, labels_in, measure_of
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.facet import Facet, tables_of
 from ..facets.loading import load_spec

@@ -28,16 +28,16 @@ from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer, lookup_of
 from ..core.words import TOKEN_PATTERN, WordFinder
+from ..evaluation.baselines import TfidfModel, fit_tfidf
 from ..evaluation.metrics import score
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
-from ..evaluation.tfidf import TfidfModel, fit_tfidf
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
+from ..files.messages import say
 from ..files.workspace import write_json
 from ..inference.predictor import predictor_for
 from ..inference.torch_engine import TorchEngine
 from ..training.fitting import fit
-from ..training.progress import say
 from .trials import CHECKPOINTS_FOLDER, LOG_FILE, METHOD_FILE, PREDICTIONS_FILE, RECORD_FILE, RunRecord, Trial
 
 # One run: train, score and measure a model, and keep what the report needs instead of the model.

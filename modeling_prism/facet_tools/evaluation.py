@@ -15,7 +15,7 @@ from ..facets.coverage import knows
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.hub import local_path
-from ..files.text_tables import format_table
+from ..files.messages import format_table
 from .word_lists import read_lines
 
 # Files of word pairs, analogies and multiple choices, told apart by what they hold.

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..core.errors import printable
+from ..data.base import KIND_NAMES, MULTI_LABEL, REGRESSION, TOKEN_CLASSIFICATION
 from ..data.columns import flag
-from ..data.examples import KIND_NAMES, MULTI_LABEL, REGRESSION, TOKEN_CLASSIFICATION, count
-from ..files.text_tables import format_table
+from ..files.messages import count, format_table
 from .report import DataSummary, FacetSummary, Inspection, ModelSummary, MultiLabelSplitSummary, RegressionSplitSummary
 
 _MOST_LABELS = 30  # so that a report fits on a screen or two

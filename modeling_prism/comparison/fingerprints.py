@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .trials import changed_settings

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..rows import FacetOptions
