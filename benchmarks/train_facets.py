@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_prism.core.words import WordFinder
+from modeling_prism.data.patterns import WordFinder
 
 PAIRS = {"ws_sim": "EN-WS-353-SIM", "ws_rel": "EN-WS-353-REL", "simlex": "EN-SIMLEX-999", "men": "EN-MEN-TR-3k"}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")

@@ -27,7 +27,7 @@ from ..core.errors import InputError, naming_flags
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer, lookup_of
-from ..core.words import TOKEN_PATTERN, WordFinder
+from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..evaluation.baselines import TfidfModel, fit_tfidf
 from ..evaluation.metrics import score
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of

@@ -14,7 +14,8 @@ from torch.nn.functional import softplus
 from tqdm import tqdm
 
 from ..core.errors import InputError
-from ..core.words import WordFinder, plain_spelling
+from ..core.words import plain_spelling
+from ..data.patterns import WordFinder
 from ..files.workspace import replacing
 from .counts import Counts
 from .settings import CheckpointTimer, Job, Settings

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..core.errors import InputError
 from ..core.facet_lstm import FacetLstm
 from ..core.tables import Table, WordTable, chunks
-from ..core.words import WordFinder
+from ..data.patterns import WordFinder
 from ..facets.facet import Facet
 from .contexts import CONTEXTS
 from .counts import count

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError, for_caller, printable
-from ..core.words import TOKEN_PATTERN, WordFinder
+from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..files.text import check_encoding
 
 if TYPE_CHECKING:

@@ -16,10 +16,11 @@ from typing import Any
 from ..core.errors import InputError, check_format_version
 from ..core.spans import is_span_scheme, tags_to_spans
 from ..core.tables import FORMAT_VERSION
-from ..core.words import TOKEN_PATTERN, WordFinder, valid_unicode
+from ..core.words import valid_unicode
 from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.columns import flag
 from ..data.content import read_content
+from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..data.splits import SPLITS, DataSource, Splits, example_keys, load_splits
 from ..facets.binary_vectors import is_fasttext, is_word2vec
 from ..facets.coverage import Coverage, has_only_shapes, measure_coverage, nearest_words
