@@ -5,22 +5,43 @@ only those that do best on the validation data get a second and a third seed. Fi
 """
 
 import json
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from common import RESULTS, ROOT, WINDOWS, arguments, machine, trained
+from common import RESULTS, ROOT, WINDOWS, arguments, machine
 
 from modeling_prism.comparison.experiment import SINGLE, Experiment
 from modeling_prism.comparison.geometry import describe_geometry
 from modeling_prism.comparison.results import Comparison, ModelRow, TaskSummary, results_json, summarise
-from modeling_prism.comparison.run import claim_runs, make_plan, run_missing
+from modeling_prism.comparison.run import claim_runs, make_experiment, run_missing
 from modeling_prism.comparison.trials import Inputs, Trial
 from modeling_prism.files.workspace import locked
 
-EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset", "cards")
+EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset")
+EPOCHS = {"semcor": 6, "brown": 6, "conll2003": 6, "wsj": 13, "sst2": 3, "snli": 4}  # the WSJ sample needs more
+
+
+def table_settings(task: str) -> dict[str, Any]:
+    """The model and the schedule of the published tables. They change the `paper` preset, which ignores the data."""
+    return {
+        "preset": "paper",
+        "beta": 0.5,
+        "facet_norm": 10.0,
+        "hidden_size": 256,
+        "num_hidden_layers": 1,
+        "dropout": 0.3,
+        "word_dropout": 0.5,
+        "facet_dropout": 0.0 if task in ("sst2", "snli") else 0.1,
+        "classifier_hidden_size": 256,
+        "classifier_dropout": 0.1,
+        "learning_rate": 2e-3,
+        "lr_scheduler_type": "warmup_stable_decay",
+        "num_train_epochs": EPOCHS[task],
+        "per_device_train_batch_size": 64 if task == "sst2" else 32,
+        "train_sampling_strategy": "group_by_length",
+    }
 
 
 def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> TaskSummary:
@@ -50,11 +71,14 @@ def describe(row: ModelRow) -> dict[str, Any]:
     return scores | {"width": row.cost["width"], "bytes": row.cost["bytes"], "runs": runs}
 
 
-def experiment(name: str, plan: Experiment, folder: Path, jobs: int | None) -> dict[str, Any]:
-    """`plan` has one task."""
+def run_experiment(name: str, experiment: Experiment, folder: Path, jobs: int | None) -> dict[str, Any]:
+    """`experiment` has one task."""
     with locked(folder):
-        inputs = claim_runs(plan, folder, overwrite=False)
-        singles, best = screen_singles(inputs, plan.seeds[0], jobs)
+        inputs = claim_runs(experiment, folder, overwrite=False)
+        if name != "preset":  # unlike the paper's model, the tables' look unknown words up in other spellings
+            trials = [replace(each, plan=replace(each.plan, tokenizer={})) for each in inputs.trials]
+            inputs = inputs._replace(trials=trials)
+        singles, best = screen_singles(inputs, experiment.seeds[0], jobs)
         wanted = [each for each in inputs.trials if each.variant.method != SINGLE or each.variant.facets[0] in best]
         summary = finish(inputs, wanted, jobs)
     (task,) = results_json(Comparison([summary], {}, inputs.facets))["tasks"]
@@ -67,24 +91,10 @@ def experiment(name: str, plan: Experiment, folder: Path, jobs: int | None) -> d
     if singles:
         results["validation_of_single_facets"] = singles
     if name == "figure3":
-        (geometry,) = describe_geometry(summary, inputs.facets, plan.words)
+        (geometry,) = describe_geometry(summary, inputs.facets, experiment.words)
         results["k_means"] = {panel["title"]: panel["score"] for panel in geometry.panels}
         results["k_means"]["After: untrained prism"] = geometry.untrained
     return results
-
-
-def write_card(plan: Experiment, runs: Path, *, bf16: bool) -> None:
-    """A comparison keeps no models, so the card comes from training Table 1's first prism with `prism train`."""
-    source = plan.tasks[0].source
-    (specs,) = plan.facet_sets.values()
-    folder = runs / "paper" / "models" / f"prism-{source.task}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    flags = ["--task", source.task, "--data-dir", source.data_dir, "--facets", *(spec.text for spec in specs)]
-    flags += ["--preset", plan.tasks[0].settings["preset"], "--seed", plan.seeds[0]]
-    if bf16:
-        flags.append("--bf16")
-    trained(folder, *flags)
-    shutil.copyfile(folder / "README.md", ROOT / "model_cards" / f"{source.task}.md")
 
 
 def rounded(value: Any) -> Any:
@@ -100,18 +110,17 @@ def main() -> None:
     flags = parser.parse_args()
     (RESULTS / "paper").mkdir(exist_ok=True)
     for name in flags.experiments:
-        config = ROOT / "benchmarks" / "paper" / f"{'table1' if name == 'cards' else name}.yaml"
-        plan = make_plan(config=config, data_dir=flags.data, bf16=flags.bf16)
-        for entry in plan.tasks:
+        config = ROOT / "benchmarks" / "paper" / f"{name}.yaml"
+        experiment = make_experiment(config=config, data_dir=flags.data, bf16=flags.bf16)
+        for entry in experiment.tasks:
             if flags.tasks is not None and entry.source.task not in flags.tasks:
                 continue
-            if name == "cards":
-                write_card(replace(plan, tasks=[entry]), flags.runs, bf16=flags.bf16)
-            else:
-                folder = flags.runs / "paper" / (entry.source.task if name.startswith("table") else name)
-                results = experiment(name, replace(plan, tasks=[entry]), folder, flags.jobs)
-                text = json.dumps({"machine": machine(), "bf16": flags.bf16, **rounded(results)}, indent=1)
-                (RESULTS / "paper" / f"{name}-{entry.source.task}.json").write_text(text + "\n")
+            if name != "preset":
+                entry = replace(entry, settings=table_settings(str(entry.source.task)) | entry.settings)
+            folder = flags.runs / "paper" / (entry.source.task if name.startswith("table") else name)
+            results = run_experiment(name, replace(experiment, tasks=[entry]), folder, flags.jobs)
+            text = json.dumps({"machine": machine(), "bf16": flags.bf16, **rounded(results)}, indent=1)
+            (RESULTS / "paper" / f"{name}-{entry.source.task}.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Print the tables of docs/paper.md from the results of paper.py, with the figures of He et al. (2020) beside them."""
+"""Print the tables of paper/README.md from paper.py's results, with the figures of He et al. (2020) beside them."""
 
 import json
 from collections.abc import Iterable, Sequence

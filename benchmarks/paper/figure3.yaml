@@ -1,5 +1,5 @@
 # Figure 3 of He et al. (2020): how DME and the prism move the nine facets of one corpus.
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
 facet_sets:
@@ -9,4 +9,4 @@ facet_sets:
 methods: [dme, prism]
 seeds: [1]
 words: [apple]
-settings: {preset: fast-0.1, facet_norm: null}  # not centred, as in the paper
+settings: {facet_norm: null}  # not centred, as in the paper

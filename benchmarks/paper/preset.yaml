@@ -1,5 +1,5 @@
 # One prism with the model and the training schedule of He et al. (2020).
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: conll2003, data_dir: conll2003}
 facet_sets:

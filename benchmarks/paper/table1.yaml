@@ -1,5 +1,5 @@
 # Table 1 of He et al. (2020): the ways to combine all facets, on the six tasks.
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
   - {task: wsj, data_dir: wsj}
@@ -18,4 +18,3 @@ facet_sets:
 methods: [average, concat, dme, prism]
 seeds: [1, 2, 3]
 words: [apple]
-settings: {preset: fast-0.1}  # which stays as it is when the defaults change

@@ -1,5 +1,5 @@
 # A control for Table 1: concat, whose input is 15 times as wide as the prism's, at a quarter of the preset's rate.
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: conll2003, data_dir: conll2003}
   - {task: sst2, data_dir: sst2}
@@ -17,4 +17,3 @@ methods:
   - prism
 seeds: [1, 2, 3]
 words: [apple]
-settings: {preset: fast-0.1}  # which stays as it is when the defaults change

@@ -1,5 +1,5 @@
 # Table 2 of He et al. (2020): the prism's projections, on the nine facets of one corpus.
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
   - {task: conll2003, data_dir: conll2003}
@@ -15,4 +15,3 @@ methods:
   - {method: prism, projection: orthogonal, name: "prism (kept orthogonal)", settings: {beta: 0.5}}
 seeds: [1, 2, 3]
 words: [apple]
-settings: {preset: fast-0.1}  # which stays as it is when the defaults change

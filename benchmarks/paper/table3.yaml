@@ -1,5 +1,5 @@
 # Table 3 of He et al. (2020): prisms of more and more facets, and each facet alone.
-# Paths start at --data-dir. docs/paper.md says what that folder holds.
+# Paths start at --data-dir. README.md says what that folder holds.
 tasks:
   - {task: semcor, data_dir: semcor}
   - {task: conll2003, data_dir: conll2003}
@@ -16,4 +16,3 @@ facet_sets:
 methods: [single, prism]
 seeds: [1, 2, 3]
 words: [apple]
-settings: {preset: fast-0.1}  # which stays as it is when the defaults change

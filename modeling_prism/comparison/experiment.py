@@ -19,18 +19,19 @@ from ..core.methods import METHODS, PROJECTIONS
 from ..data.splits import DataSource
 from ..files.hub import local_path
 from ..files.text import decode
-from ..training.arguments import sort_keywords
-from ..training.recipe import Recipe
+from ..training.plan import Flags
 
 SINGLE = "single"  # each facet alone
 TFIDF = "tfidf"  # no facet and no network
 
 _LARGEST_SEED = 2**32 - 1  # NumPy takes no larger
-_RECIPE_SETTINGS = ("preset", "token_pattern")
+_RUN_SETTINGS = ("preset", "token_pattern")
 _REFUSED = {
     "method": "List the methods with --methods, or under `methods`.",
     "projection": "List the projections with --projections, or under `projections`.",
     "seed": "List the seeds with --seeds, or under `seeds`.",
+    "facets": "List the facets with --facets, or under `facet_sets`.",
+    **dict.fromkeys(("saved", "train_on_held_out"), "See `prism compare --help`."),
     "output_dir": "Give it as --output-dir.",
     "push_to_hub": "A comparison keeps no models. Train the best one with `prism train`, and push that.",
     "resume_from_checkpoint": "Killed runs resume by themselves.",
@@ -51,21 +52,18 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from error
 
 
-def recipe_of(settings: Mapping[str, Any], **fixed: Any) -> Recipe:
-    """The recipe, without facets, for a user's settings and those that the comparison sets itself."""
+def flags_of(settings: Mapping[str, Any], **fixed: Any) -> Flags:
+    """The flags, without facets, for a user's settings and those that the comparison sets itself."""
     for name in settings:
         if name in _REFUSED:
             raise InputError(f"{name} is not a setting of a comparison. {_REFUSED[name]}")
     _check_types(settings)
-    rest = {name: value for name, value in settings.items() if name not in _RECIPE_SETTINGS}
-    _, config, arguments = sort_keywords(rest | fixed, list(_RECIPE_SETTINGS))
-    own = {name: settings[name] for name in _RECIPE_SETTINGS if name in settings}
-    return Recipe(**own, config=config, arguments=arguments)
+    return Flags.from_keywords(**settings, **fixed)
 
 
 def _check_types(settings: Mapping[str, Any]) -> None:
     """Flags are converted by their parser, but a configuration file may hold anything."""
-    usual = {each.name: each.default for each in fields(TrainingArguments)} | dict.fromkeys(_RECIPE_SETTINGS, "")
+    usual = {each.name: each.default for each in fields(TrainingArguments)} | dict.fromkeys(_RUN_SETTINGS, "")
     kinds: dict[type, tuple[Any, str]] = {
         bool: (bool, "true or false"),
         int: (int | float, "a number"),
@@ -78,7 +76,7 @@ def _check_types(settings: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
 
-class PlannedFacet(NamedTuple):
+class FacetEntry(NamedTuple):
     """A facet as `SOURCE[,key=value...]`, and where a configuration file names it."""
 
     text: str
@@ -95,7 +93,7 @@ class TaskEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class MethodEntry:
-    """A method, perhaps with settings of its own. A prism without a `projection` is run with each of the plan's."""
+    """A method, perhaps with settings of its own. A prism without a `projection` is run with all that are listed."""
 
     method: str
     projection: str | None = None
@@ -128,12 +126,12 @@ class Variant:
     def is_neural(self) -> bool:
         return self.method != TFIDF
 
-    def recipe(self, task_settings: Mapping[str, Any], seed: int) -> Recipe:
+    def flags(self, task_settings: Mapping[str, Any], seed: int) -> Flags:
         """A single facet is a concatenation of one, so that it keeps its own width."""
         fixed = {"method": "concat" if self.method == SINGLE else self.method, "seed": seed}
         if self.projection is not None:
             fixed["projection"] = self.projection
-        return recipe_of({**task_settings, **self.settings}, **fixed)
+        return flags_of({**task_settings, **self.settings}, **fixed)
 
 
 def check_seeds(seeds: Sequence[Any]) -> None:
@@ -152,7 +150,7 @@ class Experiment:
     """
 
     tasks: Sequence[TaskEntry]
-    facet_sets: Mapping[str, Sequence[PlannedFacet]] = field(default_factory=dict)
+    facet_sets: Mapping[str, Sequence[FacetEntry]] = field(default_factory=dict)
     methods: Sequence[MethodEntry] = tuple(
         MethodEntry(method=method) for method in (SINGLE, "average", "concat", "dme", "prism")
     )
@@ -329,7 +327,7 @@ class _ConfigReader:
             settings[name] = value
             with located(self._place(node)):
                 try:
-                    recipe_of({name: value})
+                    flags_of({name: value})
                     json.dumps(value, sort_keys=True, default=str)  # as a run's settings are stored
                 except InputError:
                     raise
@@ -375,13 +373,13 @@ class _ConfigReader:
         name = data.pop("name", None)
         return TaskEntry(source=DataSource(**data), name=name, settings=settings, place=self._place(node))
 
-    def _facet_sets(self, node: yaml.Node) -> dict[str, list[PlannedFacet]]:
+    def _facet_sets(self, node: yaml.Node) -> dict[str, list[FacetEntry]]:
         return {name: list(map(self._spec, self._items(specs))) for name, specs in self._mapping(node).items()}
 
-    def _spec(self, node: yaml.Node) -> PlannedFacet:
+    def _spec(self, node: yaml.Node) -> FacetEntry:
         text = self._text(node)
         source = _OPTIONS.sub("", text, count=1)
-        return PlannedFacet(self._source(source) + text[len(source) :], self._place(node))
+        return FacetEntry(self._source(source) + text[len(source) :], self._place(node))
 
     def _source(self, source: str) -> str:
         """A path from the base folder if it is written as one or is there, and otherwise a Hub id or spacy:NAME."""

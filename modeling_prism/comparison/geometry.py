@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
 from statistics import fmean
@@ -27,8 +26,6 @@ from ..facets.facet import Facet
 from ..files.workspace import read_json, write_json
 from .results import TaskSummary, best_of
 from .trials import METHOD_FILE, Trial, digest_of
-
-NO_SCIKIT_LEARN = "This figure needs scikit-learn. Run `pip install scikit-learn`, then the same command again."
 
 _NEIGHBOURS = 6
 _CLUSTERED_WORDS, _CLUSTERINGS = 1000, 5
@@ -70,7 +67,7 @@ def describe_geometry(summary: TaskSummary, facets: Mapping[str, Facet], words: 
         if not trials:
             continue
         models = [(trial.variant.name, trial.fingerprint) for trial in trials]
-        key = digest_of([models, words, _has_scikit_learn(), _REVISION])
+        key = digest_of([models, words, _REVISION])
         cache = trials[-1].folder / f"figures-{key[:10]}.json"
         geometry = _cached(cache)
         if geometry is None:
@@ -78,10 +75,6 @@ def describe_geometry(summary: TaskSummary, facets: Mapping[str, Facet], words: 
             write_json(cache, asdict(geometry))
         found.append(geometry)
     return found
-
-
-def _has_scikit_learn() -> bool:
-    return find_spec("sklearn") is not None
 
 
 def _cached(cache: Path) -> Geometry | None:
@@ -113,8 +106,6 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
         geometry.missing = "A contextual facet has no single vector for a word."
     elif len(shared) < _LEAST_WORDS:
         geometry.missing = f"Fewer than {_LEAST_WORDS} words of the training data are known to every facet."
-    elif not _has_scikit_learn():
-        geometry.missing = NO_SCIKIT_LEARN
     else:
         stacks = {trial: facet_vectors(*models[trial], shared) for trial in trials}
         shown = {"Before projection": stacks[last][0][has_words]}
@@ -135,8 +126,8 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
 
 def _rebuild(trial: Trial, facets: Sequence[Facet]) -> tuple[PrismModel, PrismTokenizer]:
     """A model with the run's meta-embeddings. Its encoder is untrained."""
-    preset = trial.recipe.preset_for(trial.task.splits)
-    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.fingerprint["token_pattern"], **preset.tokenizer)
+    assert trial.plan is not None
+    tokenizer = PrismTokenizer.from_facets(facets, token_pattern=trial.plan.token_pattern, **trial.plan.tokenizer)
     model = PrismModel.from_facets(facets, tokenizer, **{name: trial.fingerprint[name] for name in SETTINGS})
     model.get_submodule("embeddings.method").load_state_dict(load_file(trial.folder / METHOD_FILE))
     return model.eval(), tokenizer

@@ -48,7 +48,6 @@ def _task_view(summary: TaskSummary, figures: Sequence[Geometry]) -> dict[str, A
         "name": task.name,
         "kind": KIND_NAMES[task.splits.kind],
         "sizes": {split: len(dataset) for split, dataset in task.splits.present().items()},
-        "split": task.split,
         "measure": task.measure,
         "trivial": task.trivial_baseline,
         "seeds": sorted({trial.seed for row in rows for trial in row.runs if trial.seed is not None}),
@@ -104,7 +103,7 @@ def _shared_settings(rows: Sequence[ModelRow]) -> dict[str, str]:
         return {}
     trial = min(trials, key=lambda trial: len(trial.variant.settings))
     hidden = {"data", "method", "projection", "seed"}
-    if trial.recipe.token_pattern is None:
+    if "token_pattern" not in trial.task.settings | trial.variant.settings:
         hidden.add("token_pattern")
     shown = [name for name in trial.fingerprint if name not in hidden and not name.startswith("facet ")]
     return {name: str(trial.fingerprint[name]) for name in shown}

@@ -143,7 +143,7 @@ def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, R
     finished = [trial for trial in trials if trial in records]
     if not finished:
         return []
-    gold = gold_labels(task.dataset(task.split))
+    gold = gold_labels(task.dataset("test"))
     tallies = [tally(task.metric, read_json(trial.folder / PREDICTIONS_FILE), gold) for trial in finished]
     resampled = dict(zip(finished, resample_examples(tallies), strict=True))
     finished.sort(key=lambda trial: trial.seed or 0)
@@ -156,7 +156,7 @@ def _rows(task: ComparedTask, trials: Sequence[Trial], records: Mapping[Trial, R
             variant=next(iter(runs)).variant,
             runs=runs,
             measure=task.measure,
-            scores=[record.metrics[PREFIXES[task.split] + task.metric] for record in runs.values()],
+            scores=[record.metrics[PREFIXES["test"] + task.metric] for record in runs.values()],
             validation=fmean(record.metrics[PREFIXES["validation"] + task.metric] for record in runs.values()),
             resampled=resample_seeds(np.stack([resampled[trial] for trial in runs]), name),
         )
@@ -179,7 +179,7 @@ def _verdict(
     sizes = [size_text(row.cost["bytes"]) for row in (model, against)]
     speeds = [speed_text(row.cost["words_per_second"]) for row in (model, against)]
     evidence = (
-        f"In {task.split} {task.metric}, {model.name} has {measure.text(model.mean)} and {against.name} has "
+        f"In test {task.metric}, {model.name} has {measure.text(model.mean)} and {against.name} has "
         f"{measure.text(against.mean)}: {gap}, with a {CONFIDENCE:.0%} interval of {interval}. "
         f"It takes {sizes[0]} against {sizes[1]}, and reads {speeds[0]} words a second against {speeds[1]}."
     )
@@ -191,14 +191,9 @@ def _cautions(
 ) -> Iterator[str]:
     if task.splits.stand_in:
         yield "This data is a stand-in for the benchmark. Its scores can't be compared with published ones."
-    if task.split != "test":
-        yield (
-            "There is no test split, so these are the validation scores that also picked each epoch and the baseline. "
-            "They are too high, and the verdicts too sure. Give --test-file."
-        )
-    examples = len(task.dataset(task.split))
+    examples = len(task.dataset("test"))
     if examples < _FEW_EXAMPLES:
-        yield f"The {task.split} split has only {examples} examples, so the intervals themselves are rough."
+        yield f"The test split has only {examples} examples, so the intervals themselves are rough."
     trivial = task.measure.merit(task.trivial_baseline.metrics[task.metric])
     if rows and all(task.measure.merit(row.mean) <= trivial for row in rows):
         yield f"No model does better than {task.trivial_baseline.name}."
@@ -279,7 +274,7 @@ def _task(summary: TaskSummary) -> dict[str, Any]:
         "task": task.name,
         "stand_in": task.splits.stand_in,
         "metric": task.metric,
-        "split": task.split,
+        "split": "test",
         "trivial_baseline": task.trivial_baseline.to_json(),
         "models": [_model(row, summary.baseline) for row in summary.rows],
         "verdicts": verdicts,
@@ -309,7 +304,7 @@ def _cells(summary: TaskSummary, row: ModelRow) -> list[str]:
 def _lines(summary: TaskSummary) -> Iterator[str]:
     task = summary.task
     unit = "in percent" if task.measure.in_percent else "(lower is better)"
-    yield f"{task.name}: {task.metric} {unit} on {len(task.dataset(task.split)):,} {task.split} examples"
+    yield f"{task.name}: {task.metric} {unit} on {len(task.dataset('test')):,} test examples"
     if summary.rows:
         header = ["model", "mean", "sd", "validation", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
         header += ["width", "size", "words/s"]

@@ -16,8 +16,8 @@ from ..data.splits import DataSource
 from ..evaluation.pages import write_page
 from ..files.messages import count, say
 from ..files.workspace import locked, write_json
-from .experiment import Experiment, MethodEntry, PlannedFacet, TaskEntry, read_config, recipe_of
-from .geometry import NO_SCIKIT_LEARN, Geometry, describe_geometry
+from .experiment import Experiment, FacetEntry, MethodEntry, TaskEntry, flags_of, read_config
+from .geometry import Geometry, describe_geometry
 from .report import report_html
 from .results import Comparison, results_json, summarise
 from .trials import (
@@ -39,7 +39,7 @@ from .workers import run_trials
 def compare(
     *, output_dir: str | os.PathLike[str], jobs: int | None = None, overwrite_output_dir: bool = False, **asked: Any
 ) -> Comparison:
-    """Do the runs that `output_dir` lacks, and write the results there. `asked` are the keywords of `make_plan`.
+    """Do the runs that `output_dir` lacks, and write the results there. `asked` are the keywords of `make_experiment`.
 
     Args:
         jobs: how many runs at once.
@@ -49,11 +49,11 @@ def compare(
         raise InputError(f"--jobs must be a whole number above 0, not {jobs}.")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("A comparison starts its own processes. Run it without torchrun, and set --jobs.")
-    plan = make_plan(**asked)
-    if asked.get("words") and not any(entry.method == "prism" for entry in plan.methods):
+    experiment = make_experiment(**asked)
+    if asked.get("words") and not any(entry.method == "prism" for entry in experiment.methods):
         warnings.warn("--word shows neighbours beside a prism's, and the methods have no prism.", stacklevel=2)
     with locked(output_dir) as folder:
-        inputs = claim_runs(plan, folder, overwrite=overwrite_output_dir)
+        inputs = claim_runs(experiment, folder, overwrite=overwrite_output_dir)
         records, failures = run_missing(inputs, jobs)
         others = other_finished_runs(folder, inputs.trials)
         if others:
@@ -63,28 +63,25 @@ def compare(
             summaries.append(summarise(task, [trial for trial in inputs.trials if trial.task is task], records))
         comparison = Comparison(summaries, failures, inputs.facets)
         _write(folder, comparison, {})  # first without the slow figures, which a kill may cut short
-        _write(folder, comparison, _figures(comparison, plan.words))
+        _write(folder, comparison, _figures(comparison, experiment.words))
     say(f"Wrote {folder / REPORT_FILE} and {folder / RESULTS_FILE}.")
     return comparison
 
 
-def claim_runs(plan: Experiment, folder: Path, *, overwrite: bool) -> Inputs:
-    """Read the plan's inputs, and give each of its runs a place in `folder`, which the caller has locked."""
+def claim_runs(experiment: Experiment, folder: Path, *, overwrite: bool) -> Inputs:
+    """Read the experiment's inputs, and give each of its runs a place in `folder`, which the caller has locked."""
     check_folder(folder, overwrite=overwrite)
-    inputs = prepare(plan, folder / RUNS_FOLDER)
+    inputs = prepare(experiment, folder / RUNS_FOLDER)
     claim(folder, inputs.trials, overwrite=overwrite)
     return inputs
 
 
 def _figures(comparison: Comparison, words: Sequence[str]) -> dict[str, list[Geometry]]:
     say("Drawing the figures.")
-    figures = {each.task.name: describe_geometry(each, comparison.facets, words) for each in comparison.summaries}
-    if any(geometry.missing == NO_SCIKIT_LEARN for own in figures.values() for geometry in own):
-        warnings.warn("The report lacks t-SNE and its k-means score. Run: pip install scikit-learn", stacklevel=3)
-    return figures
+    return {each.task.name: describe_geometry(each, comparison.facets, words) for each in comparison.summaries}
 
 
-def make_plan(
+def make_experiment(
     *,
     config: str | os.PathLike[str] | None = None,
     facets: Sequence[str | os.PathLike[str]] | None = None,
@@ -94,52 +91,52 @@ def make_plan(
     words: Sequence[str] | None = None,
     **settings: Any,
 ) -> Experiment:
-    """The plan of a configuration file, if there is one, with the flags over it.
+    """The experiment of a configuration file, if there is one, with the flags over it.
 
     Args:
         settings: the data, `preset`, `token_pattern`, and fields of `PrismConfig` and `TrainingArguments`.
     """
     data = {each.name: settings.pop(each.name, None) for each in fields(DataSource)}
     data = {name: value for name, value in data.items() if value is not None}
-    recipe_of(settings)  # a mistake in the flags shows without a line of the file before it
-    plan = {} if config is None else _read_plan(config, data)
-    if not data and "tasks" not in plan:
+    flags_of(settings)  # a mistake in the flags shows without a line of the file before it
+    experiment = {} if config is None else _read_experiment(config, data)
+    if not data and "tasks" not in experiment:
         raise InputError("No data was named. Give --train-file, --dataset-name, --task, or a --config with `tasks`.")
 
-    shared_settings = plan.pop("settings", {})
-    tasks = plan.get("tasks") or [TaskEntry(source=DataSource(**data))]
-    plan["tasks"] = [replace(task, settings=shared_settings | task.settings | settings) for task in tasks]
+    shared_settings = experiment.pop("settings", {})
+    tasks = experiment.get("tasks") or [TaskEntry(source=DataSource(**data))]
+    experiment["tasks"] = [replace(task, settings=shared_settings | task.settings | settings) for task in tasks]
     if facets:
-        plan["facet_sets"] = {"": [PlannedFacet(os.fspath(spec)) for spec in facets]}
+        experiment["facet_sets"] = {"": [FacetEntry(os.fspath(spec)) for spec in facets]}
     if methods:
-        plan["methods"] = [MethodEntry(method=method) for method in methods]
+        experiment["methods"] = [MethodEntry(method=method) for method in methods]
         if "prism" not in methods:
-            plan.pop("projections", None)
+            experiment.pop("projections", None)
     if projections:
-        plan["projections"] = projections
+        experiment["projections"] = projections
     if seeds:
-        plan["seeds"] = seeds
+        experiment["seeds"] = seeds
     if words:
-        plan["words"] = [valid_unicode(word) for word in words]
-    return Experiment(**plan)
+        experiment["words"] = [valid_unicode(word) for word in words]
+    return Experiment(**experiment)
 
 
-def _read_plan(config: str | os.PathLike[str], data: dict[str, Any]) -> dict[str, Any]:
+def _read_experiment(config: str | os.PathLike[str], data: dict[str, Any]) -> dict[str, Any]:
     """Unless it goes with --task, --data-dir says where the file's paths start, and is taken out of `data`."""
     base = None if "task" in data else data.pop("data_dir", None)
-    plan = read_config(config, base)
-    if data and "tasks" in plan:
+    experiment = read_config(config, base)
+    if data and "tasks" in experiment:
         raise InputError(
             f"{config} lists its own tasks. Leave {flag(next(iter(data)))} out, or put it in a task there."
         )
-    for entry in plan.get("tasks", ()):
+    for entry in experiment.get("tasks", ()):
         if base is not None and entry.source.task is not None and entry.source.data_dir is None:
             warnings.warn(
                 f"{entry.place}: {entry.source.task} is downloaded, since --data-dir only says where the file's paths "
                 "start. To read it from there, give the task a `data_dir`.",
                 stacklevel=3,
             )
-    return plan
+    return experiment
 
 
 def run_missing(inputs: Inputs, jobs: int | None) -> tuple[dict[Trial, RunRecord], dict[Trial, str]]:

@@ -1,11 +1,11 @@
-"""Reading a plan's data and facets, and turning it into trials. Most mistakes show here, before any training."""
+"""Reading an experiment's data and facets, and turning it into trials. Most mistakes show here, before any training."""
 
 import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,22 +17,19 @@ from ..core.configuration_prism import SETTINGS, PrismConfig
 from ..core.errors import InputError, printable
 from ..core.methods import METHODS
 from ..core.tables import WordTable, chunks
-from ..core.task_kind import TaskKind
-from ..core.task_kinds import kind_for
 from ..core.words import splitter_to_dict
-from ..data.splits import Splits
-from ..evaluation.baselines import TrivialBaseline, require_scikit_learn, trivial_baseline
+from ..data.splits import hold_out
+from ..evaluation.baselines import TrivialBaseline, trivial_baseline
 from ..evaluation.scoring import Measure, labels_in, measure_of
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.facet import Facet, tables_of
 from ..facets.loading import load_spec
-from ..facets.shapes import WORD_SHAPES
+from ..facets.shapes import WORD_SHAPES, WORD_SPELLINGS
+from ..files.messages import count, say
 from ..files.workspace import differences, read_json, resume, write_json
-from ..training.arguments import default_arguments
-from ..training.fitting import resolved_settings, with_validation
-from ..training.reading import data_and_pattern
-from ..training.recipe import Recipe
-from .experiment import TFIDF, Experiment, PlannedFacet, TaskEntry, Variant, located, recipe_of
+from ..tasks import Task, task_for
+from ..training.plan import Data, Plan, choose_facets, default_arguments, load_data, make_plan
+from .experiment import TFIDF, Experiment, FacetEntry, TaskEntry, Variant, flags_of, located
 
 _LONGEST_NAME_PART = 30
 
@@ -42,13 +39,13 @@ class ComparedTask:
     """
     Attributes:
         name: says so if the data is a stand-in.
-        splits: always with a training and a validation split.
+        splits: always with all three splits.
         metrics: those of the task, with the one that is compared first.
     """
 
     name: str
-    splits: Splits
-    kind: TaskKind
+    splits: Data
+    kind: Task
     metrics: list[str]
     settings: dict[str, Any]
     digest: str
@@ -61,14 +58,9 @@ class ComparedTask:
     def measure(self) -> Measure:
         return measure_of(self.metric)
 
-    @property
-    def split(self) -> str:
-        """The split that models are compared on."""
-        return "validation" if self.splits.test is None else "test"
-
     @cached_property
     def trivial_baseline(self) -> TrivialBaseline:
-        return trivial_baseline(self.splits, self.split)
+        return trivial_baseline(self.splits, "test")
 
     def dataset(self, split: str) -> Dataset:
         return self.splits.present()[split]
@@ -80,14 +72,14 @@ class Trial:
 
     Attributes:
         seed: None for TF-IDF, which has no luck in it.
-        recipe: without its facets, which are in `specs` by name.
+        plan: None for TF-IDF. Its facets are in `specs`, by name.
         fingerprint: all that its result depends on.
     """
 
     task: ComparedTask
     variant: Variant
     seed: int | None
-    recipe: Recipe
+    plan: Plan | None
     specs: dict[str, str]
     fingerprint: dict[str, Any]
     folder: Path
@@ -103,47 +95,50 @@ class Inputs(NamedTuple):
     trials: list[Trial]
 
 
-def prepare(plan: Experiment, runs_folder: Path) -> Inputs:
+def prepare(experiment: Experiment, runs_folder: Path) -> Inputs:
     """Read the experiment's data and facets, and list its runs."""
-    preparation = _Preparation(plan, runs_folder)
+    preparation = _Preparation(experiment, runs_folder)
     tasks: list[ComparedTask] = []
-    for entry in plan.tasks:
+    for entry in experiment.tasks:
         with located(entry.place):
             task = preparation.load_task(entry)
             if any(task.name == other.name for other in tasks):
                 raise InputError(f"Two tasks are called {task.name}. Give each its own `name`.")
         tasks.append(task)
-    _check_tfidf(plan, tasks)
+    _check_tfidf(experiment, tasks)
     trials = [trial for task in tasks for trial in preparation.trials(task)]
     return Inputs(tasks, preparation.facets, trials)
 
 
-def _check_tfidf(plan: Experiment, tasks: Sequence[ComparedTask]) -> None:
-    """Beside other methods, TF-IDF passes over the tagging tasks of a plan that has others too."""
-    methods = {entry.method for entry in plan.methods}
+def _check_tfidf(experiment: Experiment, tasks: Sequence[ComparedTask]) -> None:
+    """Beside other methods, TF-IDF passes over the tagging tasks of an experiment that has others too."""
+    methods = {entry.method for entry in experiment.methods}
     if TFIDF not in methods:
         return
     tagging = [task for task in tasks if task.kind.per_word]
     if tagging and (methods == {TFIDF} or len(tagging) == len(tasks)):
         raise InputError(f"{tagging[0].name} holds tagged tokens, and {TFIDF} is for texts. Leave that method out.")
-    require_scikit_learn()
 
 
 class _Preparation:
     """Loads each facet once, for all tasks. `facets` has them by name."""
 
-    def __init__(self, plan: Experiment, runs_folder: Path) -> None:
-        self._plan, self._runs_folder = plan, runs_folder
+    def __init__(self, experiment: Experiment, runs_folder: Path) -> None:
+        self._experiment, self._runs_folder = experiment, runs_folder
         self.facets: dict[str, Facet] = {}
         self._specs: dict[str, str] = {}
         self._digests: dict[str, str] = {}
 
     def load_task(self, entry: TaskEntry) -> ComparedTask:
-        recipe = recipe_of(entry.settings)
-        splits, _ = data_and_pattern(entry.source, recipe)
-        splits = with_validation(splits, recipe.data_seed)
-        kind = kind_for(splits.problem_type, sorted(labels_in(splits.present()["train"])))
-        asked = str(recipe.arguments.get("metric_for_best_model")).removeprefix("eval_")
+        flags = flags_of(entry.settings)
+        splits = load_data(entry.source, flags)
+        if splits.train is None:
+            raise InputError(f"{splits.name} has no training split. Give --train-file.")
+        if splits.test is None:  # the validation rows choose the models, and so cannot judge them
+            splits.train, splits.test = hold_out(splits.train, seed=flags.data_seed)
+            say(f"{count(len(splits.test), 'training example')} of {splits.name} are held out as test data.")
+        kind = task_for(splits.problem_type, sorted(labels_in(splits.present()["train"])))
+        asked = str(flags.arguments.get("metric_for_best_model")).removeprefix("eval_")
         metrics = sorted(kind.metric_names, key=lambda name: (name != asked, name != splits.metric))
         name = entry.name or splits.name
         if entry.name is not None and splits.stand_in:
@@ -155,29 +150,30 @@ class _Preparation:
 
     def trials(self, task: ComparedTask) -> Iterator[Trial]:
         """All models with one seed and then with the next, so that a run that is cut short has compared them all."""
-        variants = self._plan.variants(self._facet_sets(task))
-        if not self._plan.facet_sets:  # of the default facets, these two are no rivals to the others
-            variants = [variant for variant in variants if variant.facets not in ((WORD_SHAPES,), (WORD_CLUSTERS,))]
+        variants = self._experiment.variants(self._facet_sets(task))
+        if not self._experiment.facet_sets:  # of the default facets, these are no rivals to the others
+            helpers = [(WORD_SHAPES,), (WORD_SPELLINGS,), (WORD_CLUSTERS,)]
+            variants = [variant for variant in variants if variant.facets not in helpers]
         for variant in variants:
             if not variant.is_neural and not task.kind.per_word:
                 fingerprint = {"method": TFIDF, "metric_for_best_model": task.metric}
-                yield self._trial(task, variant, None, recipe_of({}), fingerprint)
-        for seed in self._plan.seeds:
+                yield self._trial(task, variant, None, None, fingerprint)
+        for seed in self._experiment.seeds:
             for variant in variants:
                 if variant.is_neural:
-                    recipe = variant.recipe(task.settings, seed)
-                    fingerprint = resolved_settings(task.splits, recipe)
-                    yield self._trial(task, variant, seed, recipe, fingerprint)
+                    flags = replace(variant.flags(task.settings, seed), facets=variant.facets)
+                    plan = make_plan(task.splits, flags)
+                    yield self._trial(task, variant, seed, plan, plan.settings())
 
     def _trial(
-        self, task: ComparedTask, variant: Variant, seed: int | None, recipe: Recipe, settings: dict[str, Any]
+        self, task: ComparedTask, variant: Variant, seed: int | None, plan: Plan | None, settings: dict[str, Any]
     ) -> Trial:
         facet_digests = {f"facet {name}": self._digests[name] for name in variant.facets}
         return Trial(
             task=task,
             variant=variant,
             seed=seed,
-            recipe=recipe,
+            plan=plan,
             specs={name: self._specs[name] for name in variant.facets},
             fingerprint={**settings, "data": task.digest, **facet_digests},
             folder=self._runs_folder / _folder_name(task, variant, seed),
@@ -185,17 +181,17 @@ class _Preparation:
 
     def _facet_sets(self, task: ComparedTask) -> dict[str, list[str]]:
         """The names of each set's facets."""
-        if all(entry.method == TFIDF for entry in self._plan.methods):
+        if all(entry.method == TFIDF for entry in self._experiment.methods):
             return {"": []}
-        facet_sets = self._plan.facet_sets
+        facet_sets = self._experiment.facet_sets
         if not facet_sets:
-            defaults = recipe_of(task.settings).facets_for(task.splits)
-            facet_sets = {"": [PlannedFacet(os.fspath(spec)) for spec in defaults]}  # type: ignore[arg-type]
-        return {name: self._load_set(planned) for name, planned in facet_sets.items()}
+            defaults = choose_facets(task.splits, flags_of(task.settings))[0]
+            facet_sets = {"": [FacetEntry(os.fspath(spec)) for spec in defaults]}  # type: ignore[arg-type]
+        return {name: self._load_set(entries) for name, entries in facet_sets.items()}
 
-    def _load_set(self, planned: Sequence[PlannedFacet]) -> list[str]:
+    def _load_set(self, entries: Sequence[FacetEntry]) -> list[str]:
         names = []
-        for spec, place in planned:
+        for spec, place in entries:
             with located(place):
                 name = self._load_facet(spec)
                 if name in names:
@@ -220,7 +216,7 @@ class _Preparation:
 
 
 def _folder_name(task: ComparedTask, variant: Variant, seed: int | None) -> str:
-    """Readable, and the same when other runs join the plan."""
+    """Readable, and the same when other runs join the experiment."""
     parts = [task.name.split(" (")[0], variant.method]
     if len(variant.facets) == 1:
         parts.append(variant.facets[0])

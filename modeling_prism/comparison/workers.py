@@ -23,20 +23,18 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from ..core.collapse import word_kinds
-from ..core.errors import InputError, naming_flags
+from ..core.errors import InputError
 from ..core.pretrained import PrismPreTrainedModel, collapses
 from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer, lookup_of
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..evaluation.baselines import TfidfModel, fit_tfidf
-from ..evaluation.metrics import score
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.messages import say
 from ..files.workspace import write_json
-from ..inference.predictor import predictor_for
-from ..inference.torch_engine import TorchEngine
+from ..inference.predictor import Predictor
 from ..training.fitting import fit
 from .trials import CHECKPOINTS_FOLDER, LOG_FILE, METHOD_FILE, PREDICTIONS_FILE, RECORD_FILE, RunRecord, Trial
 
@@ -62,14 +60,14 @@ def perform(trial: Trial, loaded: dict[str, Facet]) -> None:
     for split, dataset in task.splits.present().items():
         if split in PREFIXES:
             predictions[split] = trained.predict(dataset)
-            scores = score(task.kind.problem_type, task.kind.labels, predictions[split], gold_labels(dataset))
+            scores = task.kind.score(predictions[split], gold_labels(dataset))
             metrics |= {PREFIXES[split] + name: value for name, value in scores.metrics.items()}
             classes[split] = scores.classes
-    record = RunRecord(metrics, classes[task.split], trained.curve, trained.facet_weights, trained.cost)
+    record = RunRecord(metrics, classes["test"], trained.curve, trained.facet_weights, trained.cost)
     with staged_folder(trial.folder, stale=[CHECKPOINTS_FOLDER]) as staging:
         if trained.method is not None:
             save_file(trained.method, staging / METHOD_FILE)
-        write_json(staging / PREDICTIONS_FILE, predictions[task.split])
+        write_json(staging / PREDICTIONS_FILE, predictions["test"])
         write_json(staging / RECORD_FILE, record._asdict())
 
 
@@ -79,15 +77,16 @@ def _train_network(trial: Trial, loaded: dict[str, Facet]) -> _Trained:
             loaded[name] = load_spec(spec)
             loaded[name].name = name
     task = trial.task
-    recipe = replace(trial.recipe, facets=[loaded[name] for name in trial.specs])
-    fitted = fit(task.splits, recipe, trial.folder / CHECKPOINTS_FOLDER, overwrite=True)
+    assert trial.plan is not None
+    plan = replace(trial.plan, facets=[loaded[name] for name in trial.specs])
+    fitted = fit(task.splits, plan, trial.folder / CHECKPOINTS_FOLDER, overwrite=True)
     model, tokenizer = fitted.model, fitted.tokenizer
-    predictor = predictor_for(TorchEngine(model, tokenizer))  # not collapsed, which predicts the same
+    predictor = Predictor.from_model(model, tokenizer)  # not collapsed, which predicts the same
     method = model.get_input_embeddings().method
     assert method is not None
     return _Trained(
         predict=lambda dataset: [task.kind.prediction(answer) for answer in predictor(inputs_of(dataset))],
-        cost=measure_cost(model, tokenizer, task.dataset(task.split)),
+        cost=measure_cost(model, tokenizer, task.dataset("test")),
         curve=[entry for entry in fitted.history if "eval_loss" in entry],
         facet_weights=model.facet_weights() if trial.variant.method == "prism" else None,
         method={name: tensor.contiguous() for name, tensor in method.state_dict().items()},
@@ -98,7 +97,7 @@ def _train_tfidf(trial: Trial) -> _Trained:
     task = trial.task
     train, validation = task.dataset("train"), task.dataset("validation")
     model = fit_tfidf(train, validation, problem_type=task.kind.problem_type, metric=task.metric)
-    return _Trained(model.predict, measure_tfidf_cost(model, task.dataset(task.split)), curve=[])
+    return _Trained(model.predict, measure_tfidf_cost(model, task.dataset("test")), curve=[])
 
 
 # What a model costs to serve: its size, and its speed by CPU time, which waiting for a core does not add to.
@@ -115,7 +114,7 @@ def measure_cost(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, dataset
     served, left_out = model, 0
     if collapses(model.config):
         served, left_out = collapsed_for(words, model, tokenizer)
-    predictor = predictor_for(TorchEngine(served, tokenizer, threads=1))
+    predictor = Predictor.from_model(served, tokenizer, threads=1)
 
     def predict() -> None:
         lookup_of(tokenizer).cache.clear()  # or only the first pass would pay for cutting words into pieces
@@ -277,7 +276,7 @@ def _start_worker(threads: int) -> None:
 
 
 def _attempt_in_worker(trial: Trial) -> str | None:
-    with _open_log(trial) as log, redirect_stderr(log), naming_flags():
+    with _open_log(trial) as log, redirect_stderr(log):
         return _attempt(trial, _WORKERS_FACETS)
 
 

@@ -13,7 +13,7 @@ from enum import IntEnum
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Protocol
 
-from ..core.errors import InputError, for_caller
+from ..core.errors import InputError
 from ..core.words import valid_unicode
 from ..files.hub import local_path
 from ..files.names import FACET_FILES
@@ -241,7 +241,7 @@ class Files:
         suffixes = {_suffix(path.name) for path in self.paths}
         if settings.text_column != Settings.text_column and suffixes.isdisjoint({*FORMATS, ".parquet", ".zip"}):
             warnings.warn(
-                for_caller(
+                (
                     f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
                     "To read one field, save it as .csv, .jsonl or .parquet."
                 ),

@@ -11,7 +11,7 @@ from scipy.linalg import solve_continuous_lyapunov
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ..core.errors import InputError, for_caller
+from ..core.errors import InputError
 from ..core.tables import PieceTable, Table, WordTable, chunks, lengths
 from ..core.words import find_row
 from ..facets.coverage import knows
@@ -169,7 +169,7 @@ def _known(facet: Facet, groups: Groups, flag: str) -> Groups:
         if len(lacking) > _SHOWN_PAIRS:
             shown += ", ..."
         warnings.warn(
-            for_caller(
+            (
                 f"{facet.name} lacks a word of {len(lacking):,} of the {len(groups):,} pairs in {flag}, "
                 f"which are left out: {shown}"
             ),

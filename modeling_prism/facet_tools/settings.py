@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.errors import InputError, for_caller, printable
+from ..core.errors import InputError, printable
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..files.text import check_encoding
 
@@ -92,7 +92,7 @@ class Budget:
                 f"With {words:,} words this step needs about {(held + _LEAST_ROOM) / 1e9:.1f} GB, and will exceed "
                 f"--memory-gb {self.gigabytes:g}. Raise that, or lower --max-vocab or --dim."
             )
-            warnings.warn(for_caller(message), stacklevel=2)
+            warnings.warn((message), stacklevel=2)
         return max(left, _LEAST_ROOM)
 
 

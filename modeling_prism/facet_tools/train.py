@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from ..core.errors import InputError, check_choice, for_caller
+from ..core.errors import InputError, check_choice
 from ..core.saving import staged_folder, visible_entries
 from ..core.tables import PieceTable
 from ..facets.facet import Facet, save_arrays
@@ -118,7 +118,7 @@ class _Run:
             problem += " It is left out."
             if (self.output / name / FACET_FILE).exists():
                 problem += f" {self.output / name} still holds the facet of an earlier run."
-            warnings.warn(for_caller(problem), stacklevel=2)
+            warnings.warn((problem), stacklevel=2)
         names = [name for name in counted if name not in too_rare]
         for name in names:
             context, counts = contexts[name], counted[name]

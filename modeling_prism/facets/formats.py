@@ -129,14 +129,15 @@ def _parse(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> Par
     try:
         return _parse_as(path, label, options, sink)
     except UndecodableWordsError as error:
-        if options.encoding is not None or not path.is_file() or detect_encoding(error.words) != "cp1252":
+        encoding = detect_encoding(error.words)
+        if options.encoding is not None or encoding is None or not path.is_file():
             raise
         place = error.place
     sink.seek(0)
     sink.truncate()
-    parsed = _parse_as(path, label, replace(options, encoding="cp1252"), sink)
+    parsed = _parse_as(path, label, replace(options, encoding=encoding), sink)
     parsed.warnings.append(
-        f"{place} is not UTF-8, so the words were read as Windows-1252 (cp1252). "
+        f"{place} is not UTF-8, so the words were read as {encoding}. "
         "If that is wrong, name the encoding with encoding=."
     )
     return parsed

@@ -12,9 +12,10 @@ from .facet import Facet
 from .folder import Folder
 from .formats import MARKER_FILES, read_file, read_folder
 from .rows import FacetOptions, check_text
-from .shapes import WORD_SHAPES, shape_facet
+from .shapes import WORD_SHAPES, WORD_SPELLINGS, shape_facet, spelling_facet
 from .spacy_vectors import installed_pipeline
 
+_BUILT_IN = {WORD_SHAPES: shape_facet, WORD_SPELLINGS: spelling_facet}
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
 _LAST_OPTION = re.compile(r"(.*),\s*(\w+)\s*=\s*(.*)", re.DOTALL)
 
@@ -32,8 +33,8 @@ def load_facet(
     """Read word vectors, recognised by their content. Nothing is unpickled. docs/facets.md lists the formats.
 
     Args:
-        source: a file, a folder, a Hub id, `spacy:NAME` for an installed spaCy pipeline, `word-shapes` or
-            `word-clusters`.
+        source: a file, a folder, a Hub id, `spacy:NAME` for an installed spaCy pipeline, `word-shapes`,
+            `word-spellings` or `word-clusters`.
         name: the facet's name. By default the source's, without its owner, folder and file type.
         limit: read only the first so many words, which in most files are the most frequent.
         member: the file to read in a zip, a folder or a Hub repository that holds several.
@@ -52,9 +53,9 @@ def load_facet(
     label = os.fsdecode(source)
     try:
         path = _find_locally(label)
-        if path is None and label == WORD_SHAPES and revision is None:
-            options.allow_only((), label, "a table of shapes")
-            facet = shape_facet()
+        if path is None and label in _BUILT_IN and revision is None:
+            options.allow_only((), label, "a built-in table")
+            facet = _BUILT_IN[label]()
         elif path is None and label == WORD_CLUSTERS and revision is None:
             facet = cluster_facet(options)
         elif path is None:

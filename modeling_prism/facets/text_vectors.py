@@ -3,16 +3,18 @@
 The last fields of a line are its vector and the rest is its word, which may hold spaces.
 """
 
+import codecs
+import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice, takewhile
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..files.lines import marked_encoding, read_lines
-from ..files.streams import Stream
+from ..files.streams import BLOCK_BYTES, Stream
+from ..files.text import decode_blocks, detect_encoding
 from .rows import MAX_WIDTH, Parsed, VectorRows, check_width, show
 
 HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
@@ -25,25 +27,26 @@ _COLUMN_NAME = re.compile(rb'"?([A-Za-z_.]*)(\d{1,5})"?')
 _WORD_COLUMN = re.compile(rb'"?(?:words?|tokens?|terms?|index|vocab|)"?', re.IGNORECASE)
 _QUOTED = re.compile(rb'"(?:[^"]|"")++"')
 _SAMPLE_LINES = 25
+MAX_LINE_BYTES = 4 << 20
 _LONGEST_VALUE = 64  # bytes, with the spaces around it
 
 
 def has_text_rows(head: bytes) -> bool:
     """Whether most lines end in a number. The last may be cut short by the end of `head`."""
-    lines = [line for line in head.splitlines() if line.strip()][:_SAMPLE_LINES]
-    lines = lines[:-1] or [line.rstrip(b"-+.eE") for line in lines]
-    with_numbers = [line for line in lines if _LAST_VALUE.search(line[-_LONGEST_VALUE:])]
-    return len(with_numbers) > len(lines) / 2
+    first = [line for line in head.splitlines() if line.strip()][:_SAMPLE_LINES]
+    first = first[:-1] or [line.rstrip(b"-+.eE") for line in first]
+    with_numbers = [line for line in first if _LAST_VALUE.search(line[-_LONGEST_VALUE:])]
+    return len(with_numbers) > len(first) / 2
 
 
 def is_text_vectors(head: bytes) -> bool:
-    return bool(marked_encoding(head)) or not CONTROL_BYTE.search(head[:1024]) or has_text_rows(head)
+    return bool(_wide_encoding(head)) or not CONTROL_BYTE.search(head[:1024]) or has_text_rows(head)
 
 
 def read_text_vectors(stream: Stream, rows: VectorRows) -> Parsed:
-    lines, rows.encoding = read_lines(stream, rows.options.encoding)
-    rows.unit = "line"
-    sample = list(islice(lines, min(_SAMPLE_LINES, (rows.options.limit or _SAMPLE_LINES) + 1)))
+    numbered = _numbered_lines(stream, rows.options.encoding)
+    rows.encoding, rows.unit = "utf-8", "line"
+    sample = list(islice(numbered, min(_SAMPLE_LINES, (rows.options.limit or _SAMPLE_LINES) + 1)))
     header = HEADER.fullmatch(sample[0][1]) if sample else None
     if header:
         check_width(int(header[2]), rows.where(sample.pop(0)[0]))
@@ -54,12 +57,40 @@ def read_text_vectors(stream: Stream, rows: VectorRows) -> Parsed:
         rows.warn(f"line {sample.pop(0)[0]} names the columns, so it was skipped.")
     parser = _RowParser(rows, sample, _find_width(rows, sample, int(header[2]) if header else None))
     quoting = from_table or (len(sample) > 1 and all(_QUOTED.match(line) for _, line in sample))
-    wanted = (entry for entry in chain(sample, lines) if rows.wants(entry[1]))
+    wanted = (entry for entry in chain(sample, numbered) if rows.wants(entry[1]))
     for batch in rows.batches(wanted, parser.dim):
         words, values, places = parser.parse(batch)
         rows.add(list(map(_unquoted, words)) if quoting else words, values, places)
     parser.warn()
     return rows.finish(int(header[1]) if header else None)
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    """UTF-16 or UTF-32, if the file is in one. In any other encoding, digits have no zero bytes."""
+    found = detect_encoding(head[:256]) if b"\0" in head[:256] else None
+    return found if found and found.startswith(("utf-16", "utf-32")) else None
+
+
+def _numbered_lines(stream: Stream, encoding: str | None) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, in UTF-8 and with their ends. Broken bytes stay, to be judged word by word."""
+    head = stream.peek(BLOCK_BYTES)
+    encoding = _wide_encoding(head) or ("utf-8" if head.startswith(codecs.BOM_UTF8) else encoding or "utf-8")
+    line_end = "\n" if b"\n" in head or b"\r" not in head[:-1] else "\r"  # otherwise a word may hold a return
+    blocks = decode_blocks(iter(stream.read, b""), stream.label, encoding, option="encoding=", errors="surrogateescape")
+    number, unfinished = 1, b""
+    for block in blocks:
+        data = block.replace(line_end, "\n").encode(errors="surrogateescape")
+        whole = io.BytesIO(unfinished + data).readlines() or [b""]
+        if len(whole[0]) > MAX_LINE_BYTES:  # no other line can be, since a block is shorter than the limit
+            raise InputError(
+                f"{stream.label}, line {number}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+                "A vector file has one word and its numbers on each line; download it again."
+            )
+        unfinished = b"" if whole[-1].endswith(b"\n") else whole.pop()
+        yield from ((place, line) for place, line in enumerate(whole, number) if not line.isspace())
+        number += len(whole)
+    if unfinished.strip(b" \t\r\x1a"):  # DOS tools end a file with Ctrl-Z
+        yield number, unfinished
 
 
 def _names_columns(line: bytes, below: bytes) -> bool:

@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from modeling_prism import InputError
-from modeling_prism.comparison.run import make_plan
+from modeling_prism.comparison.run import make_experiment
 from modeling_prism.comparison.trials import prepare
 
 ROOT = Path(__file__).parents[2]
@@ -36,8 +36,8 @@ def config(lab):
             f"{who} {verb} Oslo\t{label}\n" for who in tiny.PEOPLE for label, verb in enumerate(["hates", "likes"])
         )
         (lab.folder / "sst2" / f"sentiment-{split}").write_text("".join(lines))
-    (lab.folder / "plan.yaml").write_text(CONFIG)
-    return lab.folder / "plan.yaml"
+    (lab.folder / "experiment.yaml").write_text(CONFIG)
+    return lab.folder / "experiment.yaml"
 
 
 def test_a_file_runs_several_tasks_and_facet_sets_and_a_stand_in_is_always_named(lab, config):
@@ -57,7 +57,7 @@ def test_a_file_runs_several_tasks_and_facet_sets_and_a_stand_in_is_always_named
 @pytest.mark.filterwarnings("ignore:This is a stand-in")
 def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, config):
     def settings(**flags):
-        trials = prepare(make_plan(config=config, **flags), lab.out).trials
+        trials = prepare(make_experiment(config=config, **flags), lab.out).trials
         return [tuple(trials[row].fingerprint[name] for name in ("learning_rate", "beta", "seed")) for row in (0, -1)]
 
     assert settings() == [(0.01, 0.5, 7), (0.02, 0.001, 7)]
@@ -67,24 +67,26 @@ def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, co
 def test_a_benchmark_that_ignores_the_data_dir_is_a_warning(lab, config):
     config.write_text(CONFIG.replace("    data_dir: sst2\n", ""))
     with pytest.warns(UserWarning, match="line 3: sst2 is downloaded"):
-        make_plan(config=config, data_dir=lab.folder)
+        make_experiment(config=config, data_dir=lab.folder)
 
 
 def test_one_model_under_two_names_is_a_warning(config):
     config.write_text(CONFIG.replace('[*one, "./pieces,name=letters"]', "*one"))
-    plan = make_plan(config=config)
+    experiment = make_experiment(config=config)
     with pytest.warns(UserWarning, match="'loose on two' is left out: it is the same as 'loose on one'"):
-        variants = plan.variants({"one": ["words"], "two": ["words"]})
+        variants = experiment.variants({"one": ["words"], "two": ["words"]})
     assert [variant.name for variant in variants] == ["words alone", "loose on one"]
 
 
 def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apart(lab):
     tiny.word_facet(seed=5).save(lab.folder / "other")
     lab.settings["facets"] = [lab.folder / "words", lab.folder / "other"]
-    plan = make_plan(**lab.settings, methods=["single", "dme", "prism", "dme"], projections=["none", "orthogonal"])
-    trials = prepare(plan, lab.out).trials
+    experiment = make_experiment(
+        **lab.settings, methods=["single", "dme", "prism", "dme"], projections=["none", "orthogonal"]
+    )
+    trials = prepare(experiment, lab.out).trials
     assert len({trial.folder for trial in trials}) == 15
-    assert [(trial.variant.name, trial.recipe.config.get("projection")) for trial in trials[:5]] == [
+    assert [(trial.variant.name, trial.variant.flags({}, 1).config.get("projection")) for trial in trials[:5]] == [
         ("words alone", None),
         ("words-2 alone", None),
         ("dme", None),
@@ -129,7 +131,7 @@ def test_a_mistake_in_the_file_is_named_with_its_line(lab, config, old, new, mes
     assert old in CONFIG
     config.write_text(CONFIG.replace(old, new))
     with pytest.raises(InputError, match=f"^{re.escape(str(config))}, {message}"):
-        prepare(make_plan(config=config), lab.out)
+        prepare(make_experiment(config=config), lab.out)
 
 
 @pytest.mark.parametrize(
@@ -162,11 +164,13 @@ def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, mes
     [("table1", 72), ("table1_rate", 18), ("table2", 30), ("table3", 108), ("figure3", 2), ("preset", 1)],
 )
 def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
-    plan = make_plan(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
-    names = {name: [spec.text for spec in specs] for name, specs in plan.facet_sets.items()}
-    assert len(plan.tasks) * len(plan.variants(names)) * len(plan.seeds) == runs
-    assert all(Path(task.source.data_dir).parent == tmp_path for task in plan.tasks)
-    assert re.search(rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "docs/paper.md").read_text(encoding="utf-8"))
+    experiment = make_experiment(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
+    names = {name: [spec.text for spec in specs] for name, specs in experiment.facet_sets.items()}
+    assert len(experiment.tasks) * len(experiment.variants(names)) * len(experiment.seeds) == runs
+    assert all(Path(task.source.data_dir).parent == tmp_path for task in experiment.tasks)
+    assert re.search(
+        rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "benchmarks/paper/README.md").read_text(encoding="utf-8")
+    )
 
 
 def test_raw_test_texts_are_cut_with_the_pattern_that_fits_the_training_data(lab):
@@ -174,6 +178,6 @@ def test_raw_test_texts_are_cut_with_the_pattern_that_fits_the_training_data(lab
         file.write("\nOslo B-LOC\n- O\nbased O\n" * 40)
     raw = lab.folder / "raw.jsonl"
     raw.write_text('{"text": "Oslo-based", "label": [[0, 4, "LOC"]]}\n')
-    plan = make_plan(**lab.settings | {"test_file": raw})
-    (task,) = prepare(plan, lab.out).tasks
+    experiment = make_experiment(**lab.settings | {"test_file": raw})
+    (task,) = prepare(experiment, lab.out).tasks
     assert task.dataset("test")[0] == {"tokens": ["Oslo", "-", "based"], "tags": ["B-LOC", "O", "O"]}

@@ -2,7 +2,6 @@ import json
 import math
 import re
 import statistics
-import sys
 from collections import Counter
 
 import numpy as np
@@ -114,17 +113,9 @@ def test_words_labels_and_names_stay_text(lab):
     assert "\x1b" not in printed.out + printed.err
 
     (task,) = lab.results["tasks"]
-    assert (task["split"], task["metric"], task["models"][0]["deviation"]) == ("validation", "macro_f1", None)
-    assert "There is no test split" in printed.out
+    assert (task["split"], task["metric"], task["models"][0]["deviation"]) == ("test", "macro_f1", None)
+    assert "are held out as test data" in printed.err
     assert "With one seed" in page.text
-
-
-def test_without_scikit_learn_the_report_says_what_is_missing(again, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.warns(UserWarning, match="pip install scikit-learn"):
-        assert again.compare(seeds=[1, 2]).status == 0
-    assert "This figure needs scikit-learn" in again.report
-    assert "Neighbours" in again.report
 
 
 @pytest.mark.parametrize(("method", "encoder"), [("prism", "lstm"), ("concat", "bag"), ("dme", "lstm")])
@@ -183,14 +174,14 @@ def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):
 
 def test_the_default_clusters_are_no_rival(lab, monkeypatch):
     chosen = [*lab.settings["facets"], "word-clusters,limit=100"]
-    monkeypatch.setattr("modeling_prism.training.defaults.choose_facets", lambda _: chosen)
+    monkeypatch.setattr("modeling_prism.training.defaults.default_facets", lambda _: (chosen, ""))
     assert lab.compare(facets=None, methods=["single", "prism"], seeds=1).status == 0
     assert {run["model"] for run in lab.results["runs"]} == {"words alone", "pieces alone", "prism"}
 
 
 def test_the_default_shapes_are_in_the_prism_but_are_no_rival_and_are_not_drawn(lab, monkeypatch):
     chosen = [*lab.settings["facets"], "word-shapes"]
-    monkeypatch.setattr("modeling_prism.training.defaults.choose_facets", lambda _: chosen)
+    monkeypatch.setattr("modeling_prism.training.defaults.default_facets", lambda _: (chosen, ""))
     assert lab.compare(facets=None, methods=["single", "prism"], seeds=1, word="Oslo").status == 0
     assert {run["model"] for run in lab.results["runs"]} == {"words alone", "pieces alone", "prism"}
     (figures,) = (json.loads(path.read_text()) for path in lab.out.rglob("figures-*.json"))

@@ -13,8 +13,8 @@ import tiny
 import torch
 import transformers
 
-from modeling_prism.training.defaults import language
-from modeling_prism.training.presets import PRESETS, with_muon
+from modeling_prism.data import language
+from modeling_prism.training import plan
 
 WORDS = ["the", ",", *(word for word in (*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS) if word != "the"), "he", "she"]
 RAW_TEXT = "".join(
@@ -98,12 +98,13 @@ def originals(tmp_path_factory):
     return files, packages, repositories
 
 
-def for_one_epoch(make_preset):
-    def make(*arguments, **keywords):
-        preset = make_preset(*arguments, **keywords)
-        return preset._replace(min_steps=0, arguments=preset.arguments | {"num_train_epochs": 1})
+def for_one_epoch(preset_settings):
+    def shortened(*arguments):
+        settings = preset_settings(*arguments)
+        settings.arguments["num_train_epochs"] = 1
+        return settings
 
-    return make
+    return shortened
 
 
 @pytest.fixture
@@ -128,9 +129,7 @@ def stand_ins(originals, only_loopback, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     monkeypatch.syspath_prepend(packages)
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    for name, make_preset in PRESETS.items():
-        monkeypatch.setitem(PRESETS, name, for_one_epoch(make_preset))
-    monkeypatch.setattr("modeling_prism.training.recipe.with_muon", for_one_epoch(with_muon))
+    monkeypatch.setattr(plan, "preset_settings", for_one_epoch(plan.preset_settings))
     with hub_server.serving(AnyModelHandler, tmp_path, monkeypatch) as hub:
         hub.repos, hub.blobs, hub.commits = dict(repositories), {}, 0
         monkeypatch.setenv("HF_TOKEN", hub_server.TOKEN)

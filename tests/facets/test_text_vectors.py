@@ -7,7 +7,7 @@ from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write
 
 from modeling_prism import InputError, load_facet
 from modeling_prism.facets.rows import MAX_WIDTH, MAX_WORD_BYTES
-from modeling_prism.files.lines import MAX_LINE_BYTES
+from modeling_prism.facets.text_vectors import MAX_LINE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -109,16 +109,25 @@ def test_a_header_that_claims_a_trillion_rows_allocates_nothing(tmp_path):
         assert load_facet(write(tmp_path, f"{10**12} 3\n{GOOD}")).words == ["a", "b"]
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("latin-1", "café"), ("cp1251", "выдра"), ("gbk", "中国")])
-def test_another_encoding_is_told_until_it_is_named(tmp_path, encoding, word):
-    path = write(tmp_path, f"3 3\n{GOOD}{word} 1 2 3\n".encode(encoding))
+LEGACY_WORDS = {
+    "latin-1": "café été déjà français très après être même",
+    "cp1251": "выдра река вода рыба берег который может время человек только",
+    "gbk": "中国 我们 他们 时间 工作 问题 国家 发展 社会 经济 可以 没有",
+}
+
+
+@pytest.mark.parametrize(("encoding", "text"), LEGACY_WORDS.items())
+def test_another_encoding_is_read_and_named(tmp_path, encoding, text):
+    words = text.split()
+    rows = "".join(f"{word} 1 2 3\n" for word in words)
+    path = write(tmp_path, f"{2 + len(words)} 3\n{GOOD}{rows}".encode(encoding))
     with pytest.warns(UserWarning, match=r"line 4 is not UTF-8.*encoding="):
         facet = load_facet(path)
-    assert facet.words == ["a", "b", word.encode(encoding).decode("cp1252")]
-    assert facet.embed(facet.words[2:]).tolist() == [[1, 2, 3]]
+    assert facet.words == ["a", "b", *words]
+    assert facet.embed(words[:1]).tolist() == [[1, 2, 3]]
     with pytest.raises(InputError, match=r"line 4: .*encoding="):
         load_facet(path, encoding="utf-8")
-    assert load_facet(path, encoding=encoding).words == ["a", "b", word]
+    assert load_facet(path, encoding=encoding).words == ["a", "b", *words]
 
 
 def test_rows_stay_aligned_across_blocks_and_batches(tmp_path):
