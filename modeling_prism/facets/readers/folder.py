@@ -1,4 +1,0 @@
-"""Moved."""
-
-from ..folder import Folder
-from ..folder import first_words
