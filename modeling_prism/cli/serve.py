@@ -35,12 +35,7 @@ def run(args: argparse.Namespace) -> None:
         args.threads = max(1, (os.cpu_count() or 1) // args.workers)
     predictor = load_predictor(args)
     predictor = predictor[0] if isinstance(predictor, tuple) else predictor
-    make_app = partial(
-        create_app,
-        predictor,
-        Path(args.model).absolute().name,
-        pretokenized=args.pretokenized,
-        top_k=args.top_k,
-        min_score=args.min_score,
-    )
+    options = {"pretokenized": args.pretokenized, "top_k": args.top_k, "min_score": args.min_score}
+    predictor("A text\tor a pair", **options)  # checks the options, and compiles the engine before a request waits
+    make_app = partial(create_app, predictor, Path(args.model).absolute().name, **options)
     serve(make_app, host=args.host, port=args.port, workers=args.workers)

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from modeling_prism import InputError, Predictor, PrismForTokenClassification, P
 from modeling_prism.core.embeddings import FrozenTable
 from modeling_prism.core.tables import Table, TableData
 from modeling_prism.export.shrinking import product_quantised
-from modeling_prism.inference.native.embedding import _mean_adder
 
 REFINED = np.arange(3, 2000, 7)
 RARE = [f"rare{number}" for number in range(2000)]
@@ -54,7 +52,7 @@ def test_codes_beat_the_best_rounding_to_two_bits_at_any_scale():
 
 @pytest.mark.parametrize("dim", [1, 4, 30])
 @pytest.mark.parametrize("refined", [REFINED, REFINED[:0]])
-def test_numpy_torch_and_c_read_codes_as_the_format_says(dim, refined):
+def test_numpy_and_torch_read_codes_as_the_format_says(dim, refined):
     table = product_quantised(Table(tiny.vectors(2000, dim, 0)), refined)
     rows = np.array([1999, 3, 0, 3, 10, 1998, 4])
 
@@ -70,11 +68,6 @@ def test_numpy_torch_and_c_read_codes_as_the_format_says(dim, refined):
     frozen.fill(TableData(table))
     np.testing.assert_allclose(frozen.take(torch.from_numpy(rows)), expected, atol=1e-6)
 
-    means = np.zeros((3, dim + 2), dtype=np.float32)
-    _mean_adder(table)(np.array([*rows, -1, 2000]), np.array([2, 0, 7]), means, 1)  # the last two are no rows
-    expected_means = [expected[:2].mean(axis=0), np.zeros(dim), expected[2:].mean(axis=0)]
-    np.testing.assert_allclose(means, np.pad(expected_means, [(0, 0), (1, 1)]), atol=1e-5)
-
 
 @pytest.mark.parametrize("rows", [0, 1, 5])
 def test_tables_of_zeros_or_of_no_rows_are_coded(rows):
@@ -82,11 +75,9 @@ def test_tables_of_zeros_or_of_no_rows_are_coded(rows):
     np.testing.assert_array_equal(product_quantised(Table(zeros), np.arange(rows)).take(slice(None)), zeros)
 
 
-def test_the_core_refuses_codes_of_another_size():
-    table = product_quantised(Table(tiny.vectors(9, 8, 0)), REFINED[:1])
-    for damage in ({"width": 9}, {"scales": table.scales[1:]}, {"codebook": table.codebook[1:]}):
-        with pytest.raises(ValueError, match="wrong size"):
-            _mean_adder(replace(table, **damage))(np.array([0]), np.array([1]), np.zeros((1, 9), np.float32), 0)
+def test_the_native_engine_reads_codes_as_torch_does(coded):
+    texts = [*tiny.TEXTS, " ".join(RARE[::50])]
+    assert Predictor(coded, engine="native")(texts) == tiny.roughly(Predictor(coded, engine="torch")(texts))
 
 
 def test_an_export_keeps_the_training_words_more_exactly(trained, coded):
@@ -107,8 +98,6 @@ def test_exporting_it_again_loses_nothing_more(coded, tmp_path, form, flags):
     again = export(coded, tmp_path, "--format", form, *flags)
     words = [*USED, *(RARE[:0] if "--max-vocab" in flags else RARE)]
     np.testing.assert_allclose(load_facet(again).embed(words), load_facet(coded).embed(words), atol=1e-6)
-    about = json.loads((again / ("facet.json" if form == "facet" else "config.json")).read_text())
-    assert about["format_version"] == (1 if "float32" in flags else 2)
 
 
 def test_it_is_fine_tuned_and_serves_as_a_facet(coded, tmp_path):

@@ -230,6 +230,11 @@ def test_the_root_explains_a_bad_request_and_gives_an_empty_text_nothing(models,
         assert response.status_code == 422 and response.json()["error"]
 
 
+def test_an_option_that_does_not_apply_is_refused_before_listening(models, capsys):
+    assert tiny.prism("serve", models["tagging"], "--port", 0, "--top-k", 2) == 2
+    assert "does not apply" in capsys.readouterr().err
+
+
 def test_a_port_in_use_is_explained(models, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert tiny.prism("serve", models["text"], "--port", taken.getsockname()[1]) == 2
