@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..export.cards import write_facet_card

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..export.cards import command_line, without_folders
