@@ -4,6 +4,7 @@ The stock collators give the same tensors, but by way of Python lists, which cos
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from datasets import Dataset
 from torch import Tensor
 
 from ..core.modeling_prism import IGNORED_LABEL
+from ..core.tokenization_prism import PrismTokenizer
 from ..core.words import PAD_ID
+from ..evaluation.scoring import gold_labels
+from ..tasks import Task
 
-Encode = Callable[[Dataset], Dataset]
+Labels = Callable[[Dataset], list[Any]]  # `hard_labels` or `class_probabilities`, for one task
 Vary = Callable[[Dataset, int], tuple[list[int], Dataset]]  # for an epoch: some row numbers, and rows to use instead
 # For each text, a row a word: the vector that a tagger's state must predict and, in the last column, the word's weight.
 Hints = Mapping[tuple[str, ...], np.ndarray]
@@ -57,23 +61,34 @@ class EncodedRow(NamedTuple):
     hint: np.ndarray | None = None
 
 
-class _Column:
-    """A column of numbers, or of lists of numbers."""
+class _Encoded:
+    """A data set's ids, each column in one flat array, and its labels as transformers has them."""
 
-    def __init__(self, encoded: Dataset, name: str) -> None:
-        array = encoded.with_format("arrow")[:][name].combine_chunks()
-        has_lists = hasattr(array, "offsets")
-        self._values = (array.values if has_lists else array).to_numpy()
-        self._offsets = array.offsets.to_numpy() if has_lists else None
+    def __init__(self, dataset: Dataset, tokenizer: PrismTokenizer, labels: Labels) -> None:
+        table = tokenizer.encode_dataset(dataset).with_format("arrow")[:]
+        arrays = [table[name].combine_chunks() for name in EncodedRow._fields[:4]]
+        self._columns = [(array.values.to_numpy(), array.offsets.to_numpy()) for array in arrays]
+        self._labels = labels(dataset)
+        self.lengths = np.diff(self._columns[0][1])
 
-    def __getitem__(self, row: int) -> np.ndarray:
-        if self._offsets is None:
-            return self._values[row]
-        return self._values[self._offsets[row] : self._offsets[row + 1]]
+    def __getitem__(self, row: int) -> list[Any]:
+        return [*(values[starts[row] : starts[row + 1]] for values, starts in self._columns), self._labels[row]]
 
 
-def _columns(encoded: Dataset) -> list[_Column]:
-    return [_Column(encoded, name) for name in EncodedRow._fields if name not in EncodedRow._field_defaults]
+def hard_labels(task: Task, dataset: Dataset) -> list[Any]:
+    return task.targets(gold_labels(dataset))
+
+
+def class_probabilities(task: Task, dataset: Dataset) -> list[np.ndarray]:
+    """For each text, a number for each of the task's labels: the data's probabilities, or else ones and zeros."""
+    if "probabilities" in dataset.column_names:
+        rows = dataset["probabilities"][:]
+    else:
+        rows = [dict.fromkeys(task.labels_of(reference), 1.0) for reference in gold_labels(dataset)]
+    vectors = np.array([[row.get(label) or 0 for label in task.labels] for row in rows], dtype=np.float32)
+    if task.has_one_label:  # a class that never wins is not among the labels
+        vectors /= vectors.sum(axis=1, keepdims=True)
+    return list(vectors)
 
 
 def hint_width(hints: Hints) -> int:
@@ -88,50 +103,56 @@ def _hints_by_row(dataset: Dataset, hints: Hints) -> list[np.ndarray]:
 
 
 class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
-    """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch."""
+    """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch.
+
+    Attributes:
+        lengths: each row's number of words, in this epoch.
+    """
 
     def __init__(
         self,
         dataset: Dataset,
-        encode: Encode,
+        tokenizer: PrismTokenizer,
+        labels: Labels,
         *,
         targets: Sequence[np.ndarray] | None = None,
         hints: Hints | None = None,
         vary: Vary | None = None,
     ) -> None:
-        self._dataset, self._encode, self._vary = dataset, encode, vary
-        self._targets = targets
+        self._dataset, self._targets, self._vary = dataset, targets, vary
+        self._encode = partial(_Encoded, tokenizer=tokenizer, labels=labels)
         self._hints = None if hints is None else _hints_by_row(dataset, hints)
-        self._columns = _columns(encode(dataset))
-        self._varied_columns: list[_Column] = []
-        self._varied_row: dict[int, int] = {}
-        input_ids = self._columns[0]
-        self.lengths = np.array([len(input_ids[row]) for row in range(len(dataset))])
+        self._original = self._variants = self._encode(dataset)
+        self._variant_of: dict[int, int] = {}
+        self.lengths = self._original.lengths
 
     def begin_epoch(self, epoch: int) -> None:
-        if self._vary is not None:
-            rows, varied = self._vary(self._dataset, epoch)
-            self._varied_row = {row: place for place, row in enumerate(rows)}
-            self._varied_columns = _columns(self._encode(varied)) if rows else []
+        if self._vary is None:
+            return
+        rows, variants = self._vary(self._dataset, epoch)
+        self._variant_of, self.lengths = {}, self._original.lengths.copy()
+        if rows:
+            self._variants = self._encode(variants)
+        for place, row in enumerate(rows):
+            length = self._variants.lengths[place]
+            has_word_targets = self._targets is not None and self._targets[row].ndim == 2
+            if length == self.lengths[row] or not has_word_targets:  # a teacher's targets fit only the words it read
+                self._variant_of[row], self.lengths[row] = place, length
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __getitem__(self, row: int) -> EncodedRow:
+        values = self._variants[self._variant_of[row]] if row in self._variant_of else self._original[row]
         target = None if self._targets is None else self._targets[row]
-        values = [column[row] for column in self._columns]
-        if row in self._varied_row:
-            varied = [column[self._varied_row[row]] for column in self._varied_columns]
-            if target is None or len(varied[0]) == len(values[0]):  # a teacher's targets fit only the words it read
-                values = varied
         hint = None if self._hints is None else self._hints[row]
-        if hint is not None and len(hint) != len(values[0]):  # the row has been cut into other words
-            hint = np.zeros((len(values[0]), hint.shape[1]), dtype=hint.dtype)
+        if hint is not None and len(hint) != self.lengths[row]:  # the row has been cut into other words
+            hint = np.zeros((self.lengths[row], hint.shape[1]), dtype=hint.dtype)
         return EncodedRow._make([*values, target, hint])
 
 
 def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
-    """The model's inputs. Where a teacher labelled some rows, `taught` marks them and `targets` is (units, labels)."""
+    """The model's inputs. Where a teacher labelled some rows, `is_soft` marks them and `targets` is (units, labels)."""
     input_ids, token_type_ids, piece_ids, piece_counts, labels, targets, hints = zip(*rows, strict=True)
     lengths = np.array([len(ids) for ids in input_ids])
     batch = {
@@ -142,9 +163,9 @@ def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
         "piece_counts": _padded(piece_counts, 0),
         "labels": _padded(labels, IGNORED_LABEL) if per_word else np.stack(labels),
     }
-    taught = np.array([target is not None for target in targets])
-    if taught.any():
-        batch["taught"] = taught
+    is_soft = np.array([target is not None for target in targets])
+    if is_soft.any():
+        batch["is_soft"] = is_soft
         batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
     if hints[0] is not None:
         batch["hints"] = np.vstack(hints, dtype=np.float32)
@@ -161,19 +182,20 @@ def _padded(rows: Sequence[np.ndarray], padding: int) -> np.ndarray:
 class LengthBatches(torch.utils.data.Sampler[int]):
     """Batches of texts of about one length, in random order. The stock sampler runs from long to short."""
 
-    def __init__(self, lengths: np.ndarray, batch_size: int, seed: int) -> None:
-        self._lengths, self._batch_size, self._seed, self._epoch = lengths, batch_size, seed, 0
+    def __init__(self, parts: Sequence[EncodedRows], batch_size: int, seed: int) -> None:
+        self._parts, self._batch_size, self._seed, self._epoch = parts, batch_size, seed, 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 
     def __len__(self) -> int:
-        return len(self._lengths)
+        return sum(map(len, self._parts))
 
     def __iter__(self) -> Iterator[Any]:
         random = np.random.default_rng([self._seed, self._epoch])
         in_full_batches = len(self) - len(self) % self._batch_size
         order, rest = np.split(random.permutation(len(self)), [in_full_batches])
-        blurred = self._lengths[order] * random.uniform(*_LENGTH_BLUR, in_full_batches)
+        lengths = np.concatenate([part.lengths for part in self._parts])
+        blurred = lengths[order] * random.uniform(*_LENGTH_BLUR, in_full_batches)
         batches = order[np.argsort(blurred, kind="stable")].reshape(-1, self._batch_size)
         return iter([*random.permutation(batches).ravel().tolist(), *rest.tolist()])

@@ -22,10 +22,10 @@ from ..core.words import UNK_ID
 from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
-from .batching import EncodedRows, Taught, collate
+from ..tasks import Task
+from .batching import EncodedRows, Taught, collate, hard_labels
 from .fitting import Learner
 from .plan import Data, Plan
-from .problems import Problem
 
 ScoresOf = Callable[[Dataset], list[np.ndarray]]
 
@@ -44,28 +44,28 @@ _MOST_ITERATIONS = 60
 
 def rehearse(learner: Learner, data: Data, plan: Plan) -> Taught:
     """Give a classifier's new labels their start. Returns made-up texts, and what `model` then makes of them."""
-    model, tokenizer, problem = learner
+    model, tokenizer, task = learner
     rows, seed, old_labels = data.present()["train"], plan.seed, len(label_names(plan.saved.model.config))
-    scores_of = partial(_scores, model, tokenizer, problem)
-    adds_to_classifier = not problem.per_word and len(problem.labels) > old_labels
+    scores_of = partial(_scores, model, tokenizer, task)
+    adds_to_classifier = not task.per_word and len(task.labels) > old_labels
     disputed: set[str] = set()
-    if problem.per_word:
-        disputed = _disputed_words(rows, scores_of(rows), problem)
+    if task.per_word:
+        disputed = _disputed_words(rows, scores_of(rows), task)
     elif adds_to_classifier:
         disputed = _unmet_words(model, tokenizer, rows)
-    texts = _made_up_texts(model, tokenizer, problem, rows, disputed, seed)
+    texts = _made_up_texts(model, tokenizer, task, rows, disputed, seed)
     if adds_to_classifier:
-        fit_new_labels(model.classifier, old_labels, scores_of, problem, rows, texts)
-    return Taught(texts, problem.labels, scores_of(texts), problem.drift)
+        fit_new_labels(model.classifier, old_labels, scores_of, task, rows, texts)
+    return Taught(texts, task.labels, scores_of(texts), task.distillation_loss)
 
 
 def _made_up_texts(
-    model: Any, tokenizer: PrismTokenizer, problem: Problem, rows: Dataset, disputed: set[str], seed: int
+    model: Any, tokenizer: PrismTokenizer, task: Task, rows: Dataset, disputed: set[str], seed: int
 ) -> Dataset:
     """In the shape of `rows`, and without the `disputed` words."""
     random = np.random.default_rng(seed)
     words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
-    typical = _typical_words(np.vstack(_scores(model, tokenizer, problem, _one_word_texts(words, rows))))
+    typical = _typical_words(np.vstack(_scores(model, tokenizer, task, _one_word_texts(words, rows))))
 
     def made_up(example: Sequence[str], label: int) -> list[str]:
         of_label = words[random.choice(typical[label], len(example))]
@@ -79,7 +79,7 @@ def _made_up_texts(
     # The examples' labels stay in place to fill the column. They are not trained on.
     columns = rows.select(np.resize(np.arange(len(rows)), size)).to_dict()
     labels = random.integers(len(typical), size=size)
-    if problem.per_word:
+    if task.per_word:
         columns["tokens"] = list(map(made_up, columns["tokens"], labels))
     finder = WordFinder(tokenizer.token_pattern)
     for name in sorted(columns.keys() & {"text", "text_pair"}):
@@ -112,12 +112,12 @@ def _unmet_words(model: Any, tokenizer: PrismTokenizer, rows: Dataset) -> set[st
     return words.difference(_met(model, tokenizer, list(words)))
 
 
-def _disputed_words(rows: Dataset, scores: list[np.ndarray], problem: Problem) -> set[str]:
+def _disputed_words(rows: Dataset, scores: list[np.ndarray], task: Task) -> set[str]:
     """The words whose tags are being corrected. Rehearsing those would teach the mistake again."""
     disputed = set()
     for words, tags, own in zip(rows["tokens"][:], rows["tags"][:], scores, strict=True):
         for word, tag, best in zip(words, tags, own.argmax(axis=1), strict=True):
-            if problem.class_of(tag) != problem.class_of(problem.labels[best]):
+            if task.class_of(tag) != task.class_of(task.labels[best]):
                 disputed.add(word)
     return disputed
 
@@ -139,32 +139,32 @@ def _typical_words(scores: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
-def _scores(model: Any, tokenizer: PrismTokenizer, problem: Problem, dataset: Dataset) -> list[np.ndarray]:
+def _scores(model: Any, tokenizer: PrismTokenizer, task: Task, dataset: Dataset) -> list[np.ndarray]:
     """Each example's logits as they are in training, before any decoding, but without dropout."""
     model.eval()
-    rows = EncodedRows(dataset, partial(problem.encode, tokenizer=tokenizer))
+    rows = EncodedRows(dataset, tokenizer, partial(hard_labels, task))
     parts: list[Tensor] = []
     for part in chunks(len(rows), _BATCH):
-        inputs = collate([rows[row] for row in range(part.start, part.stop)], per_word=problem.per_word)
+        inputs = collate([rows[row] for row in range(part.start, part.stop)], per_word=task.per_word)
         others = (inputs[name] for name in ("token_type_ids", "piece_ids", "piece_counts"))
         scores = raw_scores(model, WordBatch.from_inputs(inputs["input_ids"], inputs["attention_mask"].bool(), *others))
         crf = getattr(model, "crf", None)
         parts.append(scores if crf is None else crf.by_label(scores))
     every = torch.cat(parts).float().numpy()
-    return np.split(every, np.cumsum(rows.lengths)[:-1]) if problem.per_word else list(every)
+    return np.split(every, np.cumsum(rows.lengths)[:-1]) if task.per_word else list(every)
 
 
 def fit_new_labels(
-    head: torch.nn.Linear, old_labels: int, scores_of: ScoresOf, problem: Problem, rows: Dataset, made_up: Dataset
+    head: torch.nn.Linear, old_labels: int, scores_of: ScoresOf, task: Task, rows: Dataset, made_up: Dataset
 ) -> None:
     """Change the head's rows after the first `old_labels`, in place. `scores_of` runs the model that has this head."""
     row_features, row_scores = _features_and_scores(head, scores_of, rows)
     made_up_features, made_up_scores = _features_and_scores(head, scores_of, made_up)
-    marks = [[label in problem.labels_of(answer) for label in problem.labels] for answer in gold_labels(rows)]
+    marks = [[label in task.labels_of(answer) for label in task.labels] for answer in gold_labels(rows)]
     row_targets = torch.where(torch.tensor(marks), _CERTAIN, -_CERTAIN)
-    share = _WEIGHT_WITH_ONE_LABEL if problem.has_one_label else _WEIGHT_WITH_SEVERAL
+    share = _WEIGHT_WITH_ONE_LABEL if task.has_one_label else _WEIGHT_WITH_SEVERAL
     row_weight = max(1.0, share * len(made_up) / len(rows))
-    losses_a_row = 1 if problem.has_one_label else len(problem.labels)  # of which `drift` takes the mean
+    losses_a_row = 1 if task.has_one_label else len(task.labels)  # of which the loss takes the mean
 
     # The prior lets a new row differ from the old ones as much as those differ from each other.
     spread = head.weight[:old_labels].detach().var(dim=0, correction=0).mean().sqrt()
@@ -179,8 +179,8 @@ def fit_new_labels(
 
     def evaluate() -> Tensor:
         optimizer.zero_grad()
-        on_rows = problem.drift(moved(row_features, row_scores), row_targets)
-        on_made_up = problem.drift(moved(made_up_features, made_up_scores), made_up_scores)
+        on_rows = task.distillation_loss(moved(row_features, row_scores), row_targets)
+        on_made_up = task.distillation_loss(moved(made_up_features, made_up_scores), made_up_scores)
         loss = losses_a_row * (row_weight * on_rows + on_made_up) + weight.square().sum() / 2
         loss.backward()
         return loss

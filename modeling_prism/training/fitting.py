@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,24 +19,26 @@ from transformers.trainer_utils import SaveStrategy
 
 from ..core.configuration_prism import PrismConfig
 from ..core.errors import InputError
-from ..core.head_weights import copy_head, with_labels
+from ..core.head_weights import copy_head, fold_calibration, with_labels
+from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
 from ..core.pretrained import PrismPreTrainedModel, model_from_tables
 from ..core.tokenization_prism import PrismTokenizer
-from ..data.base import SINGLE_LABEL
+from ..data.base import REGRESSION, SINGLE_LABEL
+from ..data.splits import example_keys
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.messages import count, say
 from ..files.workspace import RUN_FILE, read_json, resume
+from ..tasks import Calibration, Task, task_for
 from . import defaults
 from .batching import Hints, Taught
-from .calibration import Calibration
 from .hint_head import with_hint_head
 from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
-from .problems import PROBLEMS, Problem
 from .trainer import STATE_FILE, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
+_COSINE_WEIGHT = 0.25  # where a pair regressor's weight on its cosine ends up, for a correlation of 1
 _HASHED_ROWS = 256  # of each table, as tables may be gigabytes
 
 
@@ -44,7 +47,7 @@ class Learner(NamedTuple):
 
     model: PrismPreTrainedModel
     tokenizer: PrismTokenizer
-    task: Problem
+    task: Task
 
 
 @dataclass(frozen=True)
@@ -53,21 +56,21 @@ class Fitted:
     Attributes:
         model: calibrated, on the CPU, and not collapsed unless it started so.
         history: `Trainer`'s log.
-        answers, metrics: on the validation split, before any of it was trained on.
+        predictions, metrics: on the validation split, before any of it was trained on.
     """
 
     model: PrismPreTrainedModel
     tokenizer: PrismTokenizer
-    task: Problem
+    task: Task
     history: list[dict[str, float]]
-    answers: list[Any]
+    predictions: list[Any]
     metrics: dict[str, float]
 
 
 def build_model(plan: Plan, data: Data, teacher_facets: Sequence[Facet] = ()) -> Learner:
     """The model that the plan starts from: a new one on its facets, or the saved one with the plan's labels."""
     set_seed(plan.seed)
-    task = PROBLEMS[data.problem_type](plan.labels, data.gold, plan.metric)
+    model_class = PrismForTokenClassification if data.per_word else PrismForSequenceClassification
     head: dict[str, Any] = {"id2label": dict(enumerate(plan.labels)), "text_pair": None, "problem_type": None}
     if not data.per_word:
         head["text_pair"] = data.kind == "pair"
@@ -80,17 +83,43 @@ def build_model(plan: Plan, data: Data, teacher_facets: Sequence[Facet] = ()) ->
             defaults.warn_of_coverage(facets, data)
         facets += teacher_facets
         tokenizer = PrismTokenizer.from_facets(facets, token_pattern=plan.token_pattern, **plan.tokenizer)
-        model = task.model_class.from_facets(facets, tokenizer, **plan.config | head)
+        model = model_class.from_facets(facets, tokenizer, **plan.config | head)
     elif plan.mode is Mode.NEW_HEAD:
         saved, tokenizer = plan.saved
-        model = _with_encoder_of(saved, task.model_class, plan.config | head)
+        model = _with_encoder_of(saved, model_class, plan.config | head)
     else:
         saved, tokenizer = plan.saved
         relabelled = with_labels(saved, plan.labels)
-        model = _with_encoder_of(relabelled, task.model_class, plan.config)
+        model = _with_encoder_of(relabelled, model_class, plan.config)
         copy_head(relabelled, model)
-    task.start(model, data.present()["train"], new_head=plan.mode in (Mode.NEW, Mode.NEW_HEAD))
+
+    task = task_for(data.problem_type, plan.labels, data.gold, model.config.thresholds)
+    if plan.mode in (Mode.NEW, Mode.NEW_HEAD):
+        _fold(model, Calibration(bias=task.initial_bias()))
+        if data.problem_type == REGRESSION and getattr(model, "similarity", None) is not None:
+            model.get_parameter("classifier.weight").data[0, -1] = _cosine_weight(data)
+    else:
+        _fold(model, task.standardizing(getattr(model.config, "label_offset", 0.0)))
     return Learner(model, tokenizer, task)
+
+
+def _fold(model: PrismPreTrainedModel, calibration: Calibration) -> None:
+    fold_calibration(model, scale=calibration.scale, bias=calibration.bias)
+    model.config.label_offset = calibration.offset
+    if calibration.thresholds is not None:
+        model.config.thresholds = calibration.thresholds
+
+
+def _cosine_weight(data: Data) -> float:
+    """A start for a pair regressor's weight on its cosine. From 0, the first epoch would be lost.
+
+    The share of their pairs of letters that two texts have in common shows which way the labels go.
+    """
+    overlaps = []
+    for texts in example_keys(data.present()["train"]):
+        first, second = (set(pairwise(text.lower())) for text in texts)
+        overlaps.append(len(first & second) / max(1, len(first | second)))
+    return _COSINE_WEIGHT * float(np.corrcoef(overlaps, data.gold)[0, 1]) if np.std(overlaps) else 0.0
 
 
 def _with_encoder_of(
@@ -127,12 +156,12 @@ def fit(
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
     soft = _in_model_order(soft, plan.labels)
-    if not plan.calibrate:
-        task.kept = Calibration(thresholds=model.config.thresholds)
     vary = None
     if plan.augment:
         vary = lambda rows, epoch: defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch])  # noqa: E731
-    trainer_with = partial(PrismTrainer, model, tokenizer, problem=task, hints=hints, vary=vary, muon=plan.muon)
+    trainer_with = partial(
+        PrismTrainer, model, tokenizer, task=task, calibrate=plan.calibrate, hints=hints, vary=vary, muon=plan.muon
+    )
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
     with place as output_dir, with_hint_head(model, hints):
@@ -141,20 +170,19 @@ def fit(
         key = plan.settings() | {"hints": hints is not None} | _digests(model, plan, datasets)
         with arguments.main_process_first():
             checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
-        trainer = trainer_with(arguments, train=rows, validation=validation, taught=soft, patience=plan.patience)
+        trainer = trainer_with(arguments, train=rows, validation=validation, soft=soft, patience=plan.patience)
         for callback in callbacks:
             trainer.add_callback(callback)
         trainer.train(checkpoint)
-        result = trainer.verdict()
+        result = trainer.validate()
 
         if plan.train_on_held_out:
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
             last_rows, last_soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
-            trainer_with(_last_stage_arguments(arguments), train=last_rows, taught=last_soft, title="All rows").train()
+            trainer_with(_last_stage_arguments(arguments), train=last_rows, soft=last_soft, title="All rows").train()
         trainer.accelerator.wait_for_everyone()
-    result.calibration.fold_into(model)
-    task.finish(model)
-    return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.answers, result.metrics)
+    _fold(model, result.calibration)
+    return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
 
 
 def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:

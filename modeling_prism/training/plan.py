@@ -17,20 +17,20 @@ from transformers import TrainingArguments
 
 from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
 from ..core.errors import InputError, check_choice
+from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.task_kind import check_label_count
 from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
-from ..evaluation.metrics import metric_names
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
 from ..files.messages import count, say, warn
+from ..tasks import TASKS, task_for
 from . import defaults
 from .batching import Taught
 from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings
-from .problems import PROBLEMS
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -82,9 +82,9 @@ class Saved(NamedTuple):
     @property
     def problem_type(self) -> str | None:
         """None for a model without a head."""
-        if isinstance(self.model, PROBLEMS[TOKEN_CLASSIFICATION].model_class):
+        if isinstance(self.model, PrismForTokenClassification):
             return TOKEN_CLASSIFICATION
-        if isinstance(self.model, PROBLEMS[SINGLE_LABEL].model_class):
+        if isinstance(self.model, PrismForSequenceClassification):
             return self.model.config.problem_type or SINGLE_LABEL
         return None
 
@@ -408,10 +408,10 @@ def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
     config = saved.model.config
     if saved.problem_type != data.problem_type or bool(config.text_pair) != (data.kind == "pair"):
         return Mode.NEW_HEAD
-    problem = PROBLEMS[data.problem_type](label_names(config), data.gold)
-    old = {problem.class_of(label) for label in problem.labels} - {None}
-    new = set(problem.classes_in(data.gold))
-    can_stand_alone = problem.per_word or len(new) > 1  # the examples of one class can only be meant as an addition
+    task = task_for(data.problem_type, label_names(config))
+    old = {task.class_of(label) for label in task.labels} - {None}
+    new = set(task.classes_in(data.gold))
+    can_stand_alone = task.per_word or len(new) > 1  # the examples of one class can only be meant as an addition
     if new and can_stand_alone and old.isdisjoint(new):
         return Mode.NEW_HEAD
     if not has_teacher and (len(data.gold) < _FEW_ROWS or not old <= new):
@@ -420,13 +420,13 @@ def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
 
 
 def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: Taught | None) -> list[str]:
-    problem = PROBLEMS[data.problem_type]
+    task = TASKS[data.problem_type]
     gold = data.gold if soft is None else [*data.gold, *gold_labels(soft.dataset)]
     if saved is None or mode in (Mode.NEW, Mode.NEW_HEAD):
-        labels = problem.labels_for(gold)
+        labels = task.labels_for(gold)
     else:
         old = label_names(saved.model.config)
-        labels = old + problem.ordered({label for answer in gold for label in problem.labels_of(answer)} - set(old))
+        labels = old + task.ordered({label for answer in gold for label in task.labels_of(answer)} - set(old))
     check_label_count(len(labels))  # before the facets are read
     return labels
 
@@ -443,7 +443,7 @@ def _metrics(data: Data, flags: Flags, labels: list[str]) -> list[str]:
     first = data.metric
     if first is None and flags.adapts and data.problem_type == SINGLE_LABEL:
         first = "macro_f1"  # accuracy is blind to a rare class
-    return sorted(metric_names(data.problem_type, labels), key=lambda name: name != first)
+    return sorted(task_for(data.problem_type, labels).metric_names, key=lambda name: name != first)
 
 
 def _model_settings(preset: dict[str, Any], flags: Flags, mode: Mode) -> dict[str, Any]:

@@ -9,13 +9,15 @@ from datasets import Dataset
 from ..core.configuration_prism import label_names
 from ..core.errors import printable
 from ..data.base import REGRESSION
-from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of
+from ..evaluation.baselines import tfidf_scores
+from ..evaluation.bootstrap import CONFIDENCE, interval
+from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of, predictions_of
 from ..export.cards import without_folders
 from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor
+from ..tasks import Task
 from .fitting import Fitted
 from .plan import Data, Mode, Plan
-from .problems import Problem
 
 _TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
 _CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all
@@ -43,31 +45,44 @@ def say_plan(plan: Plan, data: Data) -> None:
 
 
 def evaluate(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any]) -> dict[str, Any]:
-    """Score the model and say how it did. Returns the card's record of that; `teacher` is the teacher's, or empty."""
-    answers = {"validation": fitted.answers}
+    """Score the model, say how it did, and return the card's record of that. `teacher` is the teacher's, or empty."""
+    task, splits = fitted.task, data.present()
+    shown = sorted(task.metric_names, key=lambda name: name != plan.metric)[:2]
+    predictions = {"validation": fitted.predictions} if data.validation_source != "training" else {}
     if data.test is not None:
-        answers["test"] = _answers(predictor, data.test)
-    if data.validation_source == "training":
-        del answers["validation"]
-    gold = {split: gold_labels(data.present()[split]) for split in answers}
-    metrics: dict[str, float] = {}
-    baseline: dict[str, Any] = {"name": "none", "metrics": {}}
-    for split in answers:
-        metrics |= _named(split, fitted.task.metrics(answers[split], gold[split]))
-        baseline["name"], found = baseline_scores(data.present()["train"], data.present()[split], data.problem_type)
-        baseline["metrics"] |= _named(split, found)
+        predictions["test"] = _predict(predictor, data.test)
 
-    shown = sorted(fitted.metrics, key=lambda name: name != plan.metric)[:2]
+    metrics: dict[str, float] = {}
+    intervals: dict[str, tuple[float, float]] = {}
+    baseline: dict[str, Any] = {"metrics": {}}
+    for split, predicted in predictions.items():
+        gold = gold_labels(splits[split])
+        scores = task.score(predicted, gold).metrics
+        if split == "validation" and data.validation_source == "teacher":
+            say(
+                f"On {count(len(gold), 'held-out text')}, its {shown[0]} against the teacher is {scores[shown[0]]:.4f}."
+            )
+            say("That shows how well it copies the teacher. To know how often it is right, give a --test-file.")
+            metrics |= {} if teacher.get("classes") else _named(split, scores)
+            continue
+        metrics |= _named(split, scores)
+        intervals[PREFIXES[split] + shown[0]] = interval(shown[0], predicted, gold)
+        baseline["name"], scores = baseline_scores(splits["train"], splits[split], data.problem_type)
+        baseline["metrics"] |= _named(split, scores)
+    record: dict[str, Any] = {"metrics": metrics, "intervals": intervals}
+
     if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
-        _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, answers, data, fitted.task, shown[0])
+        _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, predictions, data, task, shown[0])
     _warn_of_unpredicted(predictor, fitted, data, plan)
-    rows = {
-        "this model": metrics,
-        "its teacher": teacher.get("metrics"),
-        f"baseline: {baseline['name']}": baseline["metrics"],
-    }
-    _say_scores({title: scores for title, scores in rows.items() if scores}, shown)
-    return {"metrics": metrics, "baseline": baseline}
+    if not intervals:
+        return record
+    others = {"its teacher": teacher.get("metrics"), f"baseline: {baseline['name']}": baseline["metrics"]}
+    # A correction's few rows, or a teacher's labels, are no fair training data for TF-IDF.
+    if plan.mode is not Mode.CORRECT and plan.repeats and (tfidf := tfidf_scores(data, plan.metric)):
+        others = {"TF-IDF": tfidf} | others
+        record["other_baselines"] = [{"name": "TF-IDF", "metrics": tfidf}]
+    _say_scores(metrics, intervals, others, shown)
+    return record | {"baseline": baseline}
 
 
 def _named(split: str, metrics: dict[str, float]) -> dict[str, float]:
@@ -75,25 +90,32 @@ def _named(split: str, metrics: dict[str, float]) -> dict[str, float]:
     return {PREFIXES[split] + name: value for name, value in metrics.items()}
 
 
-def _answers(predictor: Predictor, dataset: Dataset) -> list[Any]:
-    """In the form of the gold labels."""
-    return list(map(predictor.task.prediction, predictor(inputs_of(dataset))))
+def _predict(predictor: Predictor, dataset: Dataset) -> list[Any]:
+    """The model's answers, in the form of the gold labels."""
+    return predictions_of(predictor, predictor(inputs_of(dataset)))
 
 
-def _say_scores(rows: dict[str, dict[str, float]], metrics: list[str]) -> None:
-    """A table of these metrics, with a row for each model."""
-    known = rows.get("this model", {})
-    names = [prefix + name for prefix in PREFIXES.values() for name in metrics if prefix + name in known]
-    table = [["", *names]]
-    for title, scores in rows.items():
-        table.append([title, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)])
-    if names:
-        say(format_table(table, left=1))
+def _say_scores(
+    metrics: dict[str, float], intervals: dict[str, tuple[float, float]], others: dict[str, Any], shown: list[str]
+) -> None:
+    """A table of the `shown` metrics, with a row for this model, for its intervals and for each of the others."""
+    prefixes = [prefix for prefix in PREFIXES.values() if prefix + shown[0] in intervals]
+    names = [prefix + name for prefix in prefixes for name in shown]
+    ranges = {name: f"{low:.3f} to {high:.3f}" for name, (low, high) in intervals.items()}
+    table = [
+        ["", *names],
+        ["this model", *(f"{metrics[name]:.4f}" for name in names)],
+        [f"  {CONFIDENCE:.0%} interval", *(ranges.get(name, "") for name in names)],
+    ]
+    for title, scores in others.items():
+        if scores:
+            table.append([title, *(f"{scores[name]:.4f}" if name in scores else "" for name in names)])
+    say(format_table(table, left=1))
 
 
 def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan) -> None:
     task, splits = fitted.task, data.present()
-    unpredicted = task.classes_in(data.gold).keys() - task.classes_in(fitted.answers).keys()
+    unpredicted = task.classes_in(data.gold).keys() - task.classes_in(fitted.predictions).keys()
     in_validation = task.classes_in(gold_labels(splits["validation"]))
     in_doubt = {name for name in unpredicted if in_validation[name] < _TELLING_EXAMPLES}
     if in_doubt:
@@ -103,7 +125,7 @@ def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan:
             if any(taken[name] < _CHECKED_EXAMPLES for name in names):
                 rows.append(row)
                 taken.update(names)
-        unpredicted -= in_doubt & task.classes_in(_answers(predictor, splits["train"].select(rows))).keys()
+        unpredicted -= in_doubt & task.classes_in(_predict(predictor, splits["train"].select(rows))).keys()
     if not unpredicted:
         return
     names = listing(sorted(unpredicted))
@@ -114,15 +136,15 @@ def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan:
 
 
 def _say_how_answers_moved(
-    before: Predictor, after: Predictor, held_out: dict[str, list[Any]], data: Data, task: Problem, metric: str
+    before: Predictor, after: Predictor, held_out: dict[str, list[Any]], data: Data, task: Task, metric: str
 ) -> None:
     """Compare the saved model with the result. `held_out` are the result's answers for rows that it had not met."""
     splits = {name: data.present()[name] for name in ("train", *held_out)}
     for split, dataset in splits.items():
         dataset = dataset.select(range(min(len(dataset), _COMPARED_EXAMPLES)))
-        old, gold = _answers(before, dataset), gold_labels(dataset)
-        new = held_out[split][: len(dataset)] if split in held_out else _answers(after, dataset)
-        scores = [task.metrics(answers, gold)[metric] for answers in (old, new)]
+        old, gold = _predict(before, dataset), gold_labels(dataset)
+        new = held_out[split][: len(dataset)] if split in held_out else _predict(after, dataset)
+        scores = [task.score(answers, gold).metrics[metric] for answers in (old, new)]
         rows = count(len(dataset), "example") + " that it was trained on"
         say(
             f"On {rows if split == 'train' else count(len(dataset), f'{split} example')}, {metric} went from "
@@ -130,7 +152,7 @@ def _say_how_answers_moved(
         )
 
 
-def _moves(task: Problem, old: list[Any], new: list[Any]) -> str:
+def _moves(task: Task, old: list[Any], new: list[Any]) -> str:
     if task.problem_type == REGRESSION:
         return f"the answers moved by {np.abs(np.subtract(new, old)).mean():.3g} on average"
     moves = Counter[tuple[str, str]]()

@@ -16,6 +16,7 @@ from datasets import Dataset
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from tqdm.auto import tqdm
 from transformers import (
     EarlyStoppingCallback,
@@ -37,10 +38,10 @@ from ..core.pretrained import PrismPreTrainedModel
 from ..core.tokenization_prism import PrismTokenizer
 from ..evaluation.scoring import gold_labels
 from ..files.workspace import read_json
-from .batching import EncodedRows, Hints, LengthBatches, Taught, Vary, collate
+from ..tasks import Task, ValidationResult
+from .batching import EncodedRows, Hints, LengthBatches, Taught, Vary, class_probabilities, collate, hard_labels
 from .hint_head import HINT_HEAD, hint_loss
 from .muon import muon_optimizer
-from .problems import Problem, Verdict
 
 STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
 _STEPS_BETWEEN_LOSS_CHECKS = 50  # reading the loss makes a GPU wait
@@ -62,7 +63,7 @@ class PrismTrainer(Trainer):
     """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints.
 
     Args:
-        taught: more examples, whose targets have a column for each of the problem's labels.
+        soft: more examples, whose targets have a column for each of the task's labels.
         hints: what a model within `with_hint_head` learns to predict for the examples of either kind.
         vary: gives the rows that stand in for some of the training rows in an epoch.
         muon: use muon.py's optimiser, and not the one that the arguments name.
@@ -73,47 +74,51 @@ class PrismTrainer(Trainer):
         model: PrismPreTrainedModel,
         tokenizer: PrismTokenizer,
         arguments: TrainingArguments,
-        problem: Problem,
+        task: Task,
         *,
         train: Dataset,
         validation: Dataset | None = None,
-        taught: Taught | None = None,
+        soft: Taught | None = None,
         hints: Hints | None = None,
         vary: Vary | None = None,
         patience: int | None = None,
         muon: bool = False,
+        calibrate: bool = True,
         title: str = "Training",
     ) -> None:
-        if arguments.label_smoothing_factor and not problem.has_one_label:
-            raise InputError(f"--label-smoothing-factor does not apply to {problem.problem_type}. Leave it out.")
-        if arguments.label_smoothing_factor and problem.per_word and model.config.crf:
+        if arguments.label_smoothing_factor and not task.has_one_label:
+            raise InputError(f"--label-smoothing-factor does not apply to {task.problem_type}. Leave it out.")
+        if arguments.label_smoothing_factor and task.per_word and model.config.crf:
             raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
-        encode = partial(problem.encode, tokenizer=tokenizer)
-        parts = [EncodedRows(train, encode, hints=hints, vary=vary)] if len(train) else []
-        if taught is not None:
-            parts.append(EncodedRows(taught.dataset, encode, targets=taught.targets, hints=hints, vary=vary))
-        self._problem, self._taught, self._muon = problem, taught, muon
-        self._takes_evidence = taught is not None and taught.is_evidence and model.config.crf
-        self._lengths = np.concatenate([part.lengths for part in parts])
-        self._mean_length = max(1.0, float(self._lengths.mean()))
+        labels = partial(class_probabilities if "probabilities" in train.column_names else hard_labels, task)
+        rows = partial(EncodedRows, tokenizer=tokenizer, labels=labels, hints=hints, vary=vary)
+        self._parts = [rows(train)] if len(train) else []
+        if soft is not None:
+            self._parts.append(rows(soft.dataset, targets=soft.targets))
+        self._task, self._soft, self._muon, self._calibrate = task, soft, muon, calibrate
+        self._takes_evidence = soft is not None and soft.is_evidence and model.config.crf
+        self._mean_length = max(1.0, float(np.concatenate([part.lengths for part in self._parts]).mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
-        self._gold = [] if validation is None else gold_labels(validation)
-        self._verdicts: dict[int, Verdict] = {}  # by the step, for the last evaluation and the best
+        self._gold, eval_rows = [], None
+        if validation is not None:
+            self._gold = gold_labels(validation)
+            eval_rows = EncodedRows(validation, tokenizer, partial(hard_labels, task))
+        self._results: dict[int, ValidationResult] = {}  # by the step, for the last evaluation and the best
 
         with argument_errors():
             super().__init__(
                 model,
                 arguments,
-                data_collator=partial(collate, per_word=problem.per_word),
-                train_dataset=torch.utils.data.ConcatDataset(parts),
-                eval_dataset=None if validation is None else EncodedRows(validation, encode),
+                data_collator=partial(collate, per_word=task.per_word),
+                train_dataset=torch.utils.data.ConcatDataset(self._parts),
+                eval_dataset=eval_rows,
                 compute_metrics=self._metrics,
-                preprocess_logits_for_metrics=lambda logits, _: problem.condense(logits),
+                preprocess_logits_for_metrics=lambda logits, _: task.condense(logits),
             )
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(Progress(title))
-        self.add_callback(_NewEpoch(parts))
+        self.add_callback(_NewEpoch(self._parts))
         self.add_callback(_LaterOfEquals())
         if patience is not None and arguments.load_best_model_at_end:
             self.add_callback(EarlyStoppingCallback(patience))
@@ -143,25 +148,26 @@ class PrismTrainer(Trainer):
         self._load_from_checkpoint(str(checkpoint))
         return True
 
-    def verdict(self) -> Verdict:
-        """On the model that training ended with."""
+    def validate(self) -> ValidationResult:
+        """The validation result of the model that training ended with."""
         kept_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint is not None
-        if kept_best and self.state.best_global_step in self._verdicts:
-            return self._verdicts[self.state.best_global_step]
+        if kept_best and self.state.best_global_step in self._results:
+            return self._results[self.state.best_global_step]
         self.predict(self.eval_dataset)  # type: ignore[arg-type]
-        return self._verdicts[self.state.global_step]
+        return self._results[self.state.global_step]
 
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
-        verdict = self._problem.judge(np.asarray(output.predictions), self._gold)
-        self._verdicts = {step: each for step, each in self._verdicts.items() if step == self.state.best_global_step}
-        self._verdicts[self.state.global_step] = verdict
-        return dict(verdict.metrics)
+        metric = self.args.metric_for_best_model
+        result = self._task.evaluate(np.asarray(output.predictions), self._gold, metric, self._calibrate)
+        self._results = {step: each for step, each in self._results.items() if step == self.state.best_global_step}
+        self._results[self.state.global_step] = result
+        return dict(result.metrics)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         if self.args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(train_dataset)
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthBatches(self._lengths, self.args.train_batch_size, seed)
+        return LengthBatches(self._parts, self.args.train_batch_size, seed)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
         return None  # in order: grouping by length would separate the predictions from their gold labels
@@ -202,7 +208,7 @@ class PrismTrainer(Trainer):
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not model.training:
             return super().compute_loss(model, inputs, *args, **kwargs)
-        if self._problem.per_word:
+        if self._task.per_word:
             # Every word counts the same. A batch's mean would favour the words of short texts, which are batched apart.
             return self._tagger_loss(model, inputs) / (self._mean_length * self.args.train_batch_size)
         return self._classifier_loss(model, inputs) / len(inputs["input_ids"])
@@ -210,21 +216,21 @@ class PrismTrainer(Trainer):
     def _classifier_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """The sum over the batch's texts."""
         labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
-        is_taught, is_labelled = self._kinds_of_rows(inputs.pop("taught", None), labels)
+        is_soft, is_labelled = self._kinds_of_rows(inputs.pop("is_soft", None), labels)
         logits = model(**inputs).logits
         total = self._text_loss(logits[is_labelled].float(), labels[is_labelled])
-        return total + self._taught_loss(logits[is_taught], targets)
+        return total + self._soft_loss(logits[is_soft], targets)
 
     def _tagger_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """The sum over the batch's words."""
         labels, targets, hints = inputs.pop("labels"), inputs.pop("targets", None), inputs.pop("hints", None)
-        is_taught, is_labelled = self._kinds_of_rows(inputs.pop("taught", None), labels)
+        is_soft, is_labelled = self._kinds_of_rows(inputs.pop("is_soft", None), labels)
         is_word = inputs["attention_mask"].bool()
-        is_taught_word = is_taught[:, None] & is_word
+        is_soft_word = is_soft[:, None] & is_word
         evidence = None
         if self._takes_evidence and targets is not None:  # the teacher's probabilities stand in for its labels
-            evidence = _as_evidence(targets, is_taught_word[is_word])
-            is_labelled = ~is_taught
+            evidence = _as_evidence(targets, is_soft_word[is_word])
+            is_labelled = ~is_soft
         labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
 
         output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
@@ -235,27 +241,27 @@ class PrismTrainer(Trainer):
         if hints is not None:
             total = total + hint_loss(output.hidden_states[-1][is_word], hints)
         if evidence is None:
-            total = total + self._taught_loss(output.logits[is_taught_word], targets)
+            total = total + self._soft_loss(output.logits[is_soft_word], targets)
         return total
 
-    def _kinds_of_rows(self, is_taught: Tensor | None, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def _kinds_of_rows(self, is_soft: Tensor | None, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The rows that have a teacher's targets, and those whose labels count. A row can be of both kinds."""
-        if is_taught is None:
-            is_taught = labels.new_zeros(len(labels), dtype=torch.bool)
-        return is_taught, ~is_taught | bool(self._taught is None or self._taught.hard_weight)
+        if is_soft is None:
+            is_soft = labels.new_zeros(len(labels), dtype=torch.bool)
+        return is_soft, ~is_soft | bool(self._soft is None or self._soft.hard_weight)
 
-    def _taught_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:
-        if self._taught is None or targets is None:
+    def _soft_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:
+        if self._soft is None or targets is None:
             return 0.0
-        weight = 1 - self.state.global_step / self.state.max_steps if self._taught.fades else 1
-        return weight * self._taught.loss(logits.float(), targets)
+        weight = 1 - self.state.global_step / self.state.max_steps if self._soft.fades else 1
+        return weight * self._soft.loss(logits.float(), targets)
 
     def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not len(labels):
             return logits.sum()
-        if self.label_smoother is not None:
-            return len(labels) * self.label_smoother({"logits": logits}, labels)
-        return len(labels) * self._problem.kind.loss(logits, labels)
+        if smoothing := self.args.label_smoothing_factor:
+            return cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")
+        return len(labels) * self._task.loss(logits, labels)
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(*args, **kwargs)
@@ -290,10 +296,10 @@ class PrismTrainer(Trainer):
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
 
-def _as_evidence(targets: Tensor, is_taught: Tensor) -> Tensor:
-    """(words, labels) for `Crf.loss`. A word that is not taught gets zeros, which favour no label."""
-    evidence = targets.new_zeros(len(is_taught), targets.shape[1])
-    evidence[is_taught] = targets.log_softmax(dim=1)
+def _as_evidence(targets: Tensor, is_soft: Tensor) -> Tensor:
+    """(words, labels) for `Crf.loss`. A word without a teacher's targets gets zeros, which favour no label."""
+    evidence = targets.new_zeros(len(is_soft), targets.shape[1])
+    evidence[is_soft] = targets.log_softmax(dim=1)
     return evidence
 
 

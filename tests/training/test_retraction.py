@@ -5,7 +5,7 @@ from datasets import Dataset
 from transformers import TrainerCallback, TrainerControl, TrainingArguments
 
 from modeling_prism.core.orthogonal import retract
-from modeling_prism.training.problems import TaggingProblem
+from modeling_prism.tasks import task_for
 from modeling_prism.training.trainer import PrismTrainer, Retraction
 
 
@@ -33,7 +33,9 @@ def test_the_projections_are_orthogonal_at_each_evaluation_and_in_later_loops(tm
 
     options = {"eval_strategy": strategy, "eval_steps": 3, "learning_rate": 0.05, "save_strategy": "no"}
     arguments = TrainingArguments(tmp_path, use_cpu=True, max_steps=13, **options)
-    trainer = PrismTrainer(model, tokenizer, arguments, TaggingProblem(tiny.TAGS, []), train=data, validation=data)
+    trainer = PrismTrainer(
+        model, tokenizer, arguments, task_for("token_classification", tiny.TAGS), train=data, validation=data
+    )
     trainer.add_callback(type("Record", (TrainerCallback,), {"on_evaluate": record, "on_train_end": record}))
     trainer.train()
     model(**tokenizer("Ana", return_tensors="pt"), labels=torch.tensor([[3]])).loss.backward()

@@ -230,7 +230,7 @@ def test_a_run_killed_after_its_last_checkpoint_takes_no_more_steps(tagging, tmp
     tagging |= {"max_steps": 5, "lr_scheduler_type": "constant", "load_best_model_at_end": False}
     train(**tagging | {"output_dir": tmp_path / "whole"})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(PrismTrainer, "verdict", killed)
+        patch.setattr(PrismTrainer, "validate", killed)
         train(**tagging)
     train(**tagging)
     assert weights(tagging["output_dir"]) == weights(tmp_path / "whole")
