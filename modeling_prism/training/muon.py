@@ -5,6 +5,7 @@ as soon as the others. torch's own Muon computes in bfloat16, which most process
 """
 
 from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import torch
@@ -48,17 +49,24 @@ class MuonWithAdam(torch.optim.AdamW):
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """(matrices, rows, columns): each with the same singular vectors, and singular values of roughly 1."""
+    """(matrices, rows, columns): each with the same singular vectors, and singular values of roughly 1.
+
+    A Newton-Schulz step multiplies X by a polynomial in X X^T. That small square is all that the steps need to follow,
+    so X itself is multiplied only once, by the product of the polynomials.
+    """
     _, rows, columns = matrices.shape
     if rows > columns:
         return orthogonalize(matrices.mT).mT
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    gram = matrices @ matrices.mT
+    polynomials: list[Tensor] = []
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrices @ matrices.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
-    return matrices
+        if polynomials:
+            gram = polynomials[-1] @ gram @ polynomials[-1]
+        polynomials.append(torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic))
+        polynomials[-1].diagonal(dim1=1, dim2=2).add_(linear)
+    return reduce(torch.bmm, reversed(polynomials)) @ matrices
 
 
 def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArguments) -> MuonWithAdam:
