@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..files.messages import say
