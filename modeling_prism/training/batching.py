@@ -3,7 +3,7 @@
 The stock collators give the same tensors, but by way of Python lists, which costs a tenth of a small model's step.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,40 +15,14 @@ from torch import Tensor
 from ..core.modeling_prism import IGNORED_LABEL
 from ..core.tokenization_prism import PrismTokenizer
 from ..core.words import PAD_ID
+from ..distillation import Hints
 from ..evaluation.scoring import gold_labels
 from ..tasks import Task
 
 Labels = Callable[[Dataset], list[Any]]  # `hard_labels` or `class_probabilities`, for one task
 Vary = Callable[[Dataset, int], tuple[list[int], Dataset]]  # for an epoch: some row numbers, and rows to use instead
-# For each text, a row a word: the vector that a tagger's state must predict and, in the last column, the word's weight.
-Hints = Mapping[tuple[str, ...], np.ndarray]
 
 _LENGTH_BLUR = (0.9, 1.11)  # lengths are sorted after such a random factor, so that batches differ between epochs
-
-
-class Taught(NamedTuple):
-    """Examples that another model has labelled.
-
-    Attributes:
-        dataset: with the columns of the labelled data, and that model's answers as the labels.
-        labels: what the columns of the `targets` stand for.
-        targets: for each example, an array (words, labels) or (labels,).
-        loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
-        hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
-        fades: whether the weight of `loss` falls to 0 over the run.
-        is_evidence: whether a CRF takes the targets as the evidence of `Crf.loss`, in place of `loss` and the labels.
-    """
-
-    dataset: Dataset
-    labels: list[str]
-    targets: Sequence[np.ndarray]
-    loss: Callable[[Tensor, Tensor], Tensor]
-    hard_weight: float = 0
-    fades: bool = False
-    is_evidence: bool = False
-
-    def select(self, rows: Sequence[int]) -> "Taught":
-        return self._replace(dataset=self.dataset.select(rows), targets=[self.targets[row] for row in rows])
 
 
 class EncodedRow(NamedTuple):
@@ -91,14 +65,11 @@ def class_probabilities(task: Task, dataset: Dataset) -> list[np.ndarray]:
     return list(vectors)
 
 
-def hint_width(hints: Hints) -> int:
-    return int(next(iter(hints.values())).shape[1]) - 1
-
-
 def _hints_by_row(dataset: Dataset, hints: Hints) -> list[np.ndarray]:
     """A text that has none gets rows of weight 0."""
     texts = list(map(tuple, dataset["tokens"][:]))
-    blank = np.zeros((max(map(len, texts), default=0), hint_width(hints) + 1), dtype=np.float16)
+    width = next(iter(hints.values())).shape[1]
+    blank = np.zeros((max(map(len, texts), default=0), width), dtype=np.float16)
     return [hints.get(text, blank[: len(text)]) for text in texts]
 
 

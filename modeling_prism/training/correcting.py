@@ -21,9 +21,10 @@ from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, v
 from ..core.words import UNK_ID
 from ..data.patterns import WordFinder
 from ..data.splits import example_keys
+from ..distillation import SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..tasks import Task
-from .batching import EncodedRows, Taught, collate, hard_labels
+from .batching import EncodedRows, collate, hard_labels
 from .fitting import Learner
 from .plan import Data, Plan
 
@@ -42,7 +43,7 @@ _CERTAIN = 10.0  # the logit of an example's own label, and minus that of the ot
 _MOST_ITERATIONS = 60
 
 
-def rehearse(learner: Learner, data: Data, plan: Plan) -> Taught:
+def rehearse(learner: Learner, data: Data, plan: Plan) -> SoftLabels:
     """Give a classifier's new labels their start. Returns made-up texts, and what `model` then makes of them."""
     model, tokenizer, task = learner
     rows, seed, old_labels = data.present()["train"], plan.seed, len(label_names(plan.saved.model.config))
@@ -56,7 +57,7 @@ def rehearse(learner: Learner, data: Data, plan: Plan) -> Taught:
     texts = _made_up_texts(model, tokenizer, task, rows, disputed, seed)
     if adds_to_classifier:
         fit_new_labels(model.classifier, old_labels, scores_of, task, rows, texts)
-    return Taught(texts, task.labels, scores_of(texts), task.distillation_loss)
+    return SoftLabels(texts, task.labels, scores_of(texts), task.distillation_loss)
 
 
 def _made_up_texts(

@@ -25,14 +25,12 @@ from ..core.pretrained import PrismPreTrainedModel, model_from_tables
 from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
-from ..facets.facet import Facet
+from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.messages import count, say
 from ..files.workspace import RUN_FILE, read_json, resume
 from ..tasks import Calibration, Task, task_for
 from . import defaults
-from .batching import Hints, Taught
-from .hint_head import with_hint_head
 from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
 from .trainer import STATE_FILE, PrismTrainer, argument_errors
 
@@ -67,7 +65,7 @@ class Fitted:
     metrics: dict[str, float]
 
 
-def build_model(plan: Plan, data: Data, teacher_facets: Sequence[Facet] = ()) -> Learner:
+def build_model(plan: Plan, data: Data) -> Learner:
     """The model that the plan starts from: a new one on its facets, or the saved one with the plan's labels."""
     set_seed(plan.seed)
     model_class = PrismForTokenClassification if data.per_word else PrismForSequenceClassification
@@ -79,9 +77,8 @@ def build_model(plan: Plan, data: Data, teacher_facets: Sequence[Facet] = ()) ->
 
     if plan.saved is None:
         facets = [load_spec(spec) for spec in plan.facets]
-        if plan.reasons["facets"] == "given" and plan.preset != "paper":
+        if plan.reasons["facets"].startswith("given") and plan.preset != "paper":
             defaults.warn_of_coverage(facets, data)
-        facets += teacher_facets
         tokenizer = PrismTokenizer.from_facets(facets, token_pattern=plan.token_pattern, **plan.tokenizer)
         model = model_class.from_facets(facets, tokenizer, **plan.config | head)
     elif plan.mode is Mode.NEW_HEAD:
@@ -137,7 +134,7 @@ def fit(
     folder: Path | None = None,
     *,
     learner: Learner | None = None,
-    soft: Taught | None = None,
+    soft: SoftLabels | None = None,
     hints: Hints | None = None,
     overwrite: bool = False,
     callbacks: Sequence[TrainerCallback] = (),
@@ -155,13 +152,10 @@ def fit(
     model, tokenizer, task = learner or build_model(plan, data)
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
-    soft = _in_model_order(soft, plan.labels)
-    vary = None
-    if plan.augment:
-        vary = lambda rows, epoch: defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch])  # noqa: E731
-    trainer_with = partial(
-        PrismTrainer, model, tokenizer, task=task, calibrate=plan.calibrate, hints=hints, vary=vary, muon=plan.muon
-    )
+    soft = None if soft is None else soft.with_labels(plan.labels)
+    vary = partial(_variants, plan) if plan.augment else None
+    options = {"task": task, "hints": hints, "vary": vary, "muon": plan.muon, "calibrate": plan.calibrate}
+    trainer_with = partial(PrismTrainer, model, tokenizer, **options)
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
     with place as output_dir, with_hint_head(model, hints):
@@ -185,13 +179,8 @@ def fit(
     return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
 
 
-def _in_model_order(taught: Taught | None, labels: list[str]) -> Taught | None:
-    """With a column of the targets for each of the model's labels. One that the teacher lacks is ruled out."""
-    if taught is None or taught.labels == labels or len(taught.labels) == len(labels) == 1:
-        return taught
-    mapping = (np.array(taught.labels)[:, None] == np.array(labels)).astype(np.float32)
-    lacking = np.where(mapping.any(axis=0), 0, -100.0).astype(np.float32)
-    return taught._replace(labels=labels, targets=[target @ mapping + lacking for target in taught.targets])
+def _variants(plan: Plan, rows: Dataset, epoch: int) -> tuple[list[int], Dataset]:
+    return defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch])
 
 
 def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:
@@ -249,8 +238,8 @@ def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: b
 
 
 def _last_stage_rows(
-    train: Dataset, held_out: Dataset, soft: Taught | None, plan: Plan, *, epochs: float
-) -> tuple[Dataset, Taught | None]:
+    train: Dataset, held_out: Dataset, soft: SoftLabels | None, plan: Plan, *, epochs: float
+) -> tuple[Dataset, SoftLabels | None]:
     """One pass over these is the last stage. Held-out rows come twice as often as the others, to catch up."""
     random = np.random.default_rng(plan.seed)
     passes = _LAST_STAGE_LENGTH * epochs

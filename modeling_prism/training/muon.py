@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from transformers import TrainingArguments
 
-from .hint_head import HINT_HEAD
+from ..distillation import HINT_HEAD
 
 _GATES = 4  # an LSTM's matrix has a block of rows for each
 _MOMENTUM = 0.9

@@ -24,12 +24,12 @@ from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
+from ..distillation import Distillation, SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
 from ..files.messages import count, say, warn
 from ..tasks import TASKS, task_for
 from . import defaults
-from .batching import Taught
 from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings
 
 FacetSpec = str | os.PathLike[str] | Facet
@@ -94,6 +94,7 @@ class Flags:
     """What the user asked for. `make_plan` decides the rest.
 
     Attributes:
+        facets_reason: why these facets, if they have been chosen and loaded for a teacher already.
         saved: a model to fine-tune, instead of `facets`.
         config: fields of `PrismConfig`.
         arguments: fields of `TrainingArguments`.
@@ -101,6 +102,7 @@ class Flags:
     """
 
     facets: Sequence[FacetSpec] | None = None
+    facets_reason: str = "given"
     saved: Saved | None = None
     preset: str = "fast"
     token_pattern: str | None = None
@@ -111,7 +113,7 @@ class Flags:
     @classmethod
     def from_keywords(cls, *, other_names: Sequence[str] = (), **keywords: Any) -> Self:
         """Sort keywords into this class's fields, `config` and `arguments`. `other_names` are suggested for typos."""
-        own = [each.name for each in fields(cls) if each.name not in ("config", "arguments")]
+        own = ["facets", "preset", "token_pattern"]
         groups = own, SETTINGS, [each.name for each in fields(TrainingArguments) if each.init]
         known = [name for group in groups for name in group]
         for name in keywords:
@@ -321,7 +323,7 @@ def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
     if flags.saved is not None:
         return [], "the saved model's"
     if flags.facets is not None and DEFAULT_FACETS not in flags.facets:
-        return list(flags.facets), "given"
+        return list(flags.facets), flags.facets_reason
     chosen, reason = defaults.default_facets(data) if flags.adapts else (PAPER_FACETS, "the preset's")
     facets = with_default_facets(flags.facets, chosen)
     return facets, reason if len(facets) == len(chosen) else f"{reason}; the others are given"
@@ -335,17 +337,20 @@ def with_default_facets(given: Sequence[FacetSpec] | None, chosen: Sequence[str]
     return facets
 
 
-def make_plan(data: Data, flags: Flags, soft: Taught | None = None, *, has_hints: bool = False) -> Plan:
-    """Decide all that `flags` leave open. `soft` are the examples that a teacher labelled."""
+def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -> Plan:
+    """Decide all that `flags` leave open, from the data and from what a teacher added to it."""
     if data.train is None or data.validation is None:
         raise InputError(f"{data.name} has no training split. Give --train-file.")
     for name in ("crf", "documents"):
         if flags.config.get(name) and not data.per_word:
             warn(f"--{name} is for taggers, and does not help a text classifier.")
 
+    soft = None if distilled is None else distilled.soft_labels
     mode = _choose_mode(data, flags.saved, has_teacher=soft is not None)
     labels = _choose_labels(data, flags.saved, mode, soft)
     facets, facets_reason = choose_facets(data, flags)
+    if distilled is not None and distilled.facets:
+        facets, facets_reason = [*facets, *distilled.facets], f"{facets_reason}; the teacher adds its own"
 
     rows = len(data.train)
     if mode is Mode.CORRECT:
@@ -365,7 +370,7 @@ def make_plan(data: Data, flags: Flags, soft: Taught | None = None, *, has_hints
         lengths=_lengths(data.train),
         soft_lengths=soft_lengths,
         examples=repeats * rows + len(soft_lengths),
-        has_hints=has_hints,
+        has_hints=distilled is not None and distilled.hints is not None,
         documents=flags.documents,
         is_new_model=mode is Mode.NEW,
     )
@@ -419,7 +424,7 @@ def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
     return Mode.FINE_TUNE
 
 
-def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: Taught | None) -> list[str]:
+def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: SoftLabels | None) -> list[str]:
     task = TASKS[data.problem_type]
     gold = data.gold if soft is None else [*data.gold, *gold_labels(soft.dataset)]
     if saved is None or mode in (Mode.NEW, Mode.NEW_HEAD):

@@ -15,9 +15,6 @@ def tagged_words(splits: Any) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Flags):
-    taught: Any = None
-    hints: Any = None
-
     @property
     def pattern(self) -> str:
         return self.first_pattern

@@ -44,8 +44,9 @@ def say_plan(plan: Plan, data: Data) -> None:
         say(f"The data is for another task or has only new labels, so the model loses its own: {dropped}.")
 
 
-def evaluate(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any]) -> dict[str, Any]:
-    """Score the model, say how it did, and return the card's record of that. `teacher` is the teacher's, or empty."""
+def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | None) -> dict[str, Any]:
+    """Score the model, say how it did, and return the card's record of that, with the `teacher`'s."""
+    predictor = Predictor.from_model(fitted.model, fitted.tokenizer)
     task, splits = fitted.task, data.present()
     shown = sorted(task.metric_names, key=lambda name: name != plan.metric)[:2]
     predictions = {"validation": fitted.predictions} if data.validation_source != "training" else {}
@@ -59,24 +60,22 @@ def evaluate(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan, teach
         gold = gold_labels(splits[split])
         scores = task.score(predicted, gold).metrics
         if split == "validation" and data.validation_source == "teacher":
-            say(
-                f"On {count(len(gold), 'held-out text')}, its {shown[0]} against the teacher is {scores[shown[0]]:.4f}."
-            )
-            say("That shows how well it copies the teacher. To know how often it is right, give a --test-file.")
-            metrics |= {} if teacher.get("classes") else _named(split, scores)
+            say(f"Agreement with the teacher on {count(len(gold), 'held-out text')}: {scores[shown[0]]:.4f}.")
+            say("How often it is right, only labelled data can show: give some as --test-file.")
+            metrics |= {} if teacher and teacher["classes"] else _named(split, scores)
             continue
         metrics |= _named(split, scores)
         intervals[PREFIXES[split] + shown[0]] = interval(shown[0], predicted, gold)
         baseline["name"], scores = baseline_scores(splits["train"], splits[split], data.problem_type)
         baseline["metrics"] |= _named(split, scores)
-    record: dict[str, Any] = {"metrics": metrics, "intervals": intervals}
+    record: dict[str, Any] = {"metrics": metrics, "intervals": intervals} | ({"teacher": teacher} if teacher else {})
 
     if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
         _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, predictions, data, task, shown[0])
     _warn_of_unpredicted(predictor, fitted, data, plan)
     if not intervals:
         return record
-    others = {"its teacher": teacher.get("metrics"), f"baseline: {baseline['name']}": baseline["metrics"]}
+    others = {"its teacher": teacher and teacher["metrics"], f"baseline: {baseline['name']}": baseline["metrics"]}
     # A correction's few rows, or a teacher's labels, are no fair training data for TF-IDF.
     if plan.mode is not Mode.CORRECT and plan.repeats and (tfidf := tfidf_scores(data, plan.metric)):
         others = {"TF-IDF": tfidf} | others

@@ -20,6 +20,7 @@ from ..core.saving import staged_folder
 from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION
 from ..data.splits import DataSource
+from ..distillation import Distillation, distill
 from ..export.cards import command_line, save_model, without_folders
 from ..export.pushing import open_repository, push_folder
 from ..facets.loading import load_spec
@@ -27,10 +28,9 @@ from ..files.folders import output_folder, own_files
 from ..files.messages import say
 from ..files.names import RESULTS_FILE
 from ..files.workspace import RUN_FILE, is_main_process
-from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model
 from .correcting import rehearse
-from .defaults import BASE_FACETS
+from .defaults import BASE_FACETS, language_code
 from .fitting import Fitted, build_model, checkpoints_in, fit
 from .plan import (
     DEFAULT_FACETS,
@@ -91,25 +91,24 @@ def train(
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
         data = load_data(source, flags) if has_data else None
         repo_id = _repository(flags.arguments, folder)  # now, so that a token which cannot write costs no training
-        soft, hints, teacher_facets, teacher_record = None, None, [], {}
+        distilled = None
         if teacher is not None:
-            data, soft, hints, teacher_facets, teacher_record = _distill(given, data, flags, folder)
+            data, flags, distilled = _distill(given, data, flags, folder)
         assert data is not None
 
-        plan = make_plan(data, flags, soft, has_hints=hints is not None)
+        plan = make_plan(data, flags, distilled)
         say_plan(plan, data)
-        learner = build_model(plan, data, teacher_facets)
+        learner = build_model(plan, data)
+        soft, hints = (None, None) if distilled is None else (distilled.soft_labels, distilled.hints)
         if plan.mode is Mode.CORRECT:
             soft = rehearse(learner, data, plan)
         fitted = fit(data, plan, folder, learner=learner, soft=soft, hints=hints, overwrite=overwrite_output_dir)
         if collapses(fitted.model.config) and not no_collapse:
             fitted = replace(fitted, model=fitted.model.collapse())
 
-        predictor = Predictor.from_model(fitted.model, fitted.tokenizer)
-        record = evaluate(predictor, fitted, data, plan, teacher_record)
+        record = evaluate(fitted, data, plan, None if distilled is None else distilled.record)
         if is_main_process():
-            record |= _run_record(given, data, plan) | ({"teacher": teacher_record} if teacher_record else {})
-            _save(fitted, record, folder)
+            _save(fitted, record | _run_record(given, data, plan), folder)
             if repo_id is not None:
                 hub = {"token": settings.get("hub_token"), "revision": settings.get("hub_revision")}
                 say(f"Pushed: {push_folder(folder, repo_id, **hub)}")
@@ -147,21 +146,36 @@ def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:
     return source, replace(flags, saved=saved, train_on_held_out=True)
 
 
-def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> Any:
-    from .recipe import Recipe
-    from .teachers import teach
-
+def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> tuple[Data, Flags, Distillation]:
+    """Run the teacher. The flags come back with their facets loaded, and the data with its labels if it had none."""
     has_labels = data is not None and data.train is not None
-    facets = [load_spec(spec) for spec in choose_facets(data, flags)[0]] if has_labels else None
+    facets = None
+    if flags.saved is None and data is not None and has_labels:
+        specs, reason = choose_facets(data, flags)
+        facets = [load_spec(spec) for spec in specs]
+        flags = replace(flags, facets=facets, facets_reason=reason)
+    elif flags.facets is not None:  # so that a mistake in them shows before the long wait
+        flags = replace(flags, facets=[spec if spec == DEFAULT_FACETS else load_spec(spec) for spec in flags.facets])
     pattern = flags.first_pattern if data is None else data.token_pattern
-    recipe = Recipe(**vars(flags) | {"facets": facets, "token_pattern": pattern})
-    splits, recipe, record = teach(
-        given["teacher"], given["unlabeled_file"], data, recipe, folder, encoding=given.get("encoding")
+    distilled = distill(
+        given["teacher"],
+        given["unlabeled_file"],
+        data,
+        folder,
+        facets=facets,
+        token_pattern=pattern,
+        documents=flags.documents,
+        is_new_model=flags.saved is None,
+        classes=given["classes"],
+        encoding=given.get("encoding"),
+        use_cpu=flags.use_cpu,
+        data_seed=flags.data_seed,
     )
-    if not has_labels:
-        source = "teacher" if record["validation"] else "given"
-        data = Data(**vars(splits) | {"token_pattern": pattern, "pattern_reason": "", "validation_source": source})
-    return data, recipe.taught, recipe.hints, (recipe.facets or [])[len(facets or ()) :], record
+    if data is None or not has_labels:
+        source = "teacher" if distilled.record["validation"] else "given"
+        ready = {"token_pattern": pattern, "pattern_reason": "as for the raw text", "validation_source": source}
+        data = Data(**vars(distilled.splits) | ready)
+    return data, flags, distilled
 
 
 def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]:
@@ -180,6 +194,7 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
         "data": data.name,
         "files": {split: None if file is None else Path(file).name for split, file in files.items()},
         "hub_id": data.hub_id,
+        "language": language_code(data) if plan.reasons["facets"].startswith("the data") else None,
         "sizes": sizes,
         "calibrated": plan.calibrate and data.problem_type != REGRESSION,
         "trained_on_held_out": plan.train_on_held_out,

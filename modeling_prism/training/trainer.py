@@ -36,11 +36,11 @@ from ..core.modeling_prism import IGNORED_LABEL
 from ..core.orthogonal import EXACT_BETA, retract, unwatched
 from ..core.pretrained import PrismPreTrainedModel
 from ..core.tokenization_prism import PrismTokenizer
+from ..distillation import HINT_HEAD, Hints, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
 from ..files.workspace import read_json
 from ..tasks import Task, ValidationResult
-from .batching import EncodedRows, Hints, LengthBatches, Taught, Vary, class_probabilities, collate, hard_labels
-from .hint_head import HINT_HEAD, hint_loss
+from .batching import EncodedRows, LengthBatches, Vary, class_probabilities, collate, hard_labels
 from .muon import muon_optimizer
 
 STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
@@ -78,7 +78,7 @@ class PrismTrainer(Trainer):
         *,
         train: Dataset,
         validation: Dataset | None = None,
-        soft: Taught | None = None,
+        soft: SoftLabels | None = None,
         hints: Hints | None = None,
         vary: Vary | None = None,
         patience: int | None = None,
