@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .lookup import PAD_ID, UNK_ID
+from .words import PAD_ID, UNK_ID
 
 
 class WordBatch(NamedTuple):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .embeddings import FrozenTable
-from .lookup import UNK_ID
 from .methods import LinearMethod
 from .tables import Table, TableData, chunks
+from .words import UNK_ID
 
 
 @torch.no_grad()

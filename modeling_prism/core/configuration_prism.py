@@ -10,7 +10,6 @@ from transformers import PreTrainedConfig
 from .coded_table import PQ
 from .encoders import ENCODERS
 from .errors import InputError, check_choice, check_format_version
-from .lookup import PAD_ID
 from .methods import METHODS, PROJECTIONS
 from .orthogonal import EXACT_BETA
 from .tables import FORMAT_VERSION, TableSpec
@@ -18,6 +17,7 @@ from .task_kind import check_label_count
 from .task_kinds import TASK_KINDS
 from .task_regression import Regression
 from .task_single_label import SingleLabel
+from .words import PAD_ID
 
 _COUNT = ("a whole number above 0", lambda value: isinstance(value, int) and value > 0)
 _SHARE = ("at least 0 and below 1", lambda value: 0 <= value < 1)

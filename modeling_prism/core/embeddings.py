@@ -14,9 +14,9 @@ from .coded_table import CODES, CORRECTIONS, GROUP, PQ, group_count, table_from_
 from .configuration_prism import PrismConfig
 from .contextual import FrozenLstm
 from .errors import InputError
-from .lookup import PAD_ID, UNK_ID
 from .methods import METHODS, Method
 from .tables import TableData, TableSpec
+from .words import PAD_ID, UNK_ID
 
 
 class FrozenTable(nn.Module):

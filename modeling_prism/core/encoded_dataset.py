@@ -6,9 +6,8 @@ from importlib import import_module
 from typing import Any
 
 from .errors import InputError
-from .lookup import PAD_ID, Lookup
 from .tables import chunks
-from .words import WordFinder, valid_unicode
+from .words import PAD_ID, Lookup, WordFinder, valid_unicode
 
 
 def encode_dataset(dataset: Any, label2id: Mapping[str, int] | None, *, lookup: Lookup, finder: WordFinder) -> Any:

@@ -19,13 +19,13 @@ from .embeddings import PrismEmbeddings
 from .encoders import ENCODERS
 from .errors import InputError
 from .heads import Crf, Mentions, Similarity, pool
-from .lookup import PAD_ID
 from .pretrained import PrismPreTrainedModel, head_outputs, note_learned
 from .task_kind import IGNORED_LABEL as IGNORED_LABEL
 from .task_kinds import TASK_KINDS
 from .task_multi_label import MultiLabel
 from .task_single_label import SingleLabel
 from .task_tagging import Tagging
+from .words import PAD_ID
 
 
 class Encoded(NamedTuple):

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .lookup import UNK_ID
 from .tables import FacetLike, PieceTable, Table, TableData, WordTable, chunks
-from .words import FALLBACKS, plain_spelling
+from .words import FALLBACKS, UNK_ID, plain_spelling
 
 _SAMPLE_WORDS = 30_000  # a facet's mean, scale and axes are those of its first words; later ones are mostly noise
 _UNLISTED = -2  # a table may list a word with the row -1

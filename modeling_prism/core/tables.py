@@ -12,8 +12,7 @@ import numpy as np
 
 from .errors import InputError
 from .facet_lstm import FacetLstm
-from .splitters import Splitter
-from .words import DEFAULT_FALLBACKS, find_row, plain_spelling
+from .words import DEFAULT_FALLBACKS, Splitter, find_row, plain_spelling
 
 TABLE_DTYPES = ("float32", "float16", "int8")
 _CHUNK_ROWS = 16384  # 20 MB of vectors that are 300 wide

@@ -14,14 +14,25 @@ from transformers import BatchEncoding, TokenizersBackend
 from .checksums import CHECKSUMS_FILE
 from .encoded_dataset import encode_dataset
 from .errors import InputError
-from .lookup import PAD, PAD_ID, UNK, Lookup, WordCache
-from .patterns import TOKEN_PATTERN
 from .saving import refuse_foreign_code, staged_folder
 from .spacing import PipelineTexts
-from .splitters import Splitter
 from .tables import PIECES_FILE, FacetLike, check_facets
 from .tokenizer_files import read_tokenizer_files, whole_word_backend, write_tokenizer_files
-from .words import DEFAULT_FALLBACKS, WordFinder, check_fallbacks, explaining_backtracking, valid_unicode, word_splitter
+from .words import (
+    DEFAULT_FALLBACKS,
+    PAD,
+    PAD_ID,
+    TOKEN_PATTERN,
+    UNK,
+    Lookup,
+    Splitter,
+    WordCache,
+    WordFinder,
+    check_fallbacks,
+    explaining_backtracking,
+    valid_unicode,
+    word_splitter,
+)
 
 _WORDS_FILE = "tokenizer.json"
 _pipeline_texts = PipelineTexts()

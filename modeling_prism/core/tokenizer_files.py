@@ -9,10 +9,17 @@ from tokenizers import Tokenizer, models
 
 from .checksums import check_saved
 from .errors import InputError, check_format_version
-from .lookup import PAD, UNK, UNK_ID
-from .splitters import Splitter, lowest_format_version, splitter_from_dict, splitter_to_dict
 from .tables import PIECES_FILE
-from .words import valid_unicode
+from .words import (
+    PAD,
+    UNK,
+    UNK_ID,
+    Splitter,
+    lowest_format_version,
+    splitter_from_dict,
+    splitter_to_dict,
+    valid_unicode,
+)
 
 FORMAT_VERSION = 2  # the newest pieces' file that this release reads
 

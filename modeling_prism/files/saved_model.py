@@ -12,8 +12,8 @@ import numpy as np
 from ..core.checksums import check_saved
 from ..core.coded_table import PQ, table_from_arrays
 from ..core.errors import InputError, check_format_version
-from ..core.splitters import Splitter, splitter_from_dict
 from ..core.tables import FORMAT_VERSION, PIECES_FILE, TableData, TableSpec, arrays_under, map_safetensors
+from ..core.words import Splitter, splitter_from_dict
 
 
 class SavedModel:
