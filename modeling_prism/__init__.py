@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from .registration import register_with_transformers
 
 if TYPE_CHECKING:
-    from .core.configuration_prism import PrismConfig
+    from .core.configuration_word_prism import PrismConfig
     from .core.errors import InputError
-    from .core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
-    from .core.tokenization_prism import PrismTokenizer
     from .data.reading import read_dataset
     from .facets.facet import Facet
     from .facets.loading import load_facet
     from .inference.predictor import Predictor
+    from .model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+    from .model.tokenizer import PrismTokenizer
     from .training.run import train
 
 __version__ = "0.1.0"
@@ -38,11 +38,11 @@ _HOMES = {
     "Facet": "facets.facet",
     "InputError": "core.errors",
     "Predictor": "inference.predictor",
-    "PrismConfig": "core.configuration_prism",
-    "PrismForSequenceClassification": "core.modeling_prism",
-    "PrismForTokenClassification": "core.modeling_prism",
-    "PrismModel": "core.modeling_prism",
-    "PrismTokenizer": "core.tokenization_prism",
+    "PrismConfig": "core.configuration_word_prism",
+    "PrismForSequenceClassification": "model.models",
+    "PrismForTokenClassification": "model.models",
+    "PrismModel": "model.models",
+    "PrismTokenizer": "model.tokenizer",
     "load_facet": "facets.loading",
     "read_dataset": "data.reading",
     "train": "training.run",

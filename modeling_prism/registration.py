@@ -17,9 +17,9 @@ def register_with_transformers() -> None:
 def _register() -> None:
     import transformers
 
-    from .core.configuration_prism import PrismConfig
-    from .core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
-    from .core.tokenization_prism import PrismTokenizer
+    from .core.configuration_word_prism import PrismConfig
+    from .model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismModel
+    from .model.tokenizer import PrismTokenizer
 
     transformers.AutoConfig.register(PrismConfig.model_type, PrismConfig, exist_ok=True)
     transformers.AutoTokenizer.register(PrismConfig, tokenizer_class=PrismTokenizer, exist_ok=True)
@@ -35,7 +35,7 @@ class _ImportWatcher:
         self._running = 0
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "transformers" and not name.startswith(f"{__package__}.core."):
+        if name != "transformers" and not name.startswith((f"{__package__}.core.", f"{__package__}.model.")):
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))

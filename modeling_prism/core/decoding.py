@@ -1,23 +1,51 @@
-"""Which tag may follow which, and the best well-formed sequence of tags. Needs no torch.
+"""Which tag may follow which, the best well-formed sequence of tags, and how texts are batched. Needs no torch."""
 
-inference/native/c/viterbi.c does the same for the native engine, one text at a time.
-"""
-
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from .packing import time_major
-from .spans import is_span_scheme, split_tag
-from .tables import chunks
+from .errors import InputError
 
+UNTYPED = "ENTITY"  # the type of a span whose tags are a bare B and I
+MOST_LABELS = 100_000  # the scores of a thousand words then take 400 MB
+MOST_CRF_LABELS = 2_000  # a CRF has a weight for each pair of tags, and works through them all at every word
 _ILLEGAL = -1e4  # stands for minus infinity, so that the logits stay finite
 _MARGIN = 1e-5  # keeps ties, and a softmax's rounding, from moving an argmax off the best path
 _LAST_WORD = {"B": "S", "I": "E"}  # BIOES's prefix for a word that ends its span
 _CACHED_SUMS = 2**16  # as many floats as fit in the processor's cache
+_GROUP_TEXTS, _GROUP_WORDS = 256, 16384  # the most in a group, which bounds its memory. The words include padding
+_STEP_COST, _GROUP_COST = 3, 48  # what a position and a group cost beside the work on their words, in words
+_LEAST_SAVING = 1 / 8  # of a group's padded words. The costs are estimates, so a smaller saving may be none
+
+
+def check_label_count(count: int, *, crf: bool = False) -> None:
+    if count > MOST_LABELS:
+        raise InputError(
+            f"There are {count:,} labels, and a model can have at most {MOST_LABELS:,}. "
+            "Check that the labels are read from the right column."
+        )
+    if crf and count > MOST_CRF_LABELS:
+        raise InputError(
+            f"There are {count:,} labels, and a tagger with a CRF can have at most {MOST_CRF_LABELS:,}. "
+            "Check that the tags are read from the right column, or set --crf to false."
+        )
+
+
+@lru_cache(maxsize=4096)
+def split_tag(tag: str) -> tuple[str, str]:
+    """("B", "PER") for "B-PER", and ("O", "") for a tag that is no part of a span."""
+    if tag in ("B", "I"):
+        return tag, UNTYPED
+    return (tag[0], tag[2:]) if tag.startswith(("B-", "I-")) else ("O", "")
+
+
+def is_span_scheme(labels: Iterable[str]) -> bool:
+    """Whether these labels are IOB2 tags, and not plain ones such as parts of speech."""
+    inside = [label for label in labels if label != "O"]
+    return bool(inside) and all(split_tag(label)[0] != "O" for label in inside)
 
 
 class Links(NamedTuple):
@@ -193,8 +221,9 @@ class Step:
         if self.block is None:
             entered = left.max(axis=1, keepdims=True)
         else:
-            parts = chunks(len(paths), max(1, _CACHED_SUMS // self.block.size))
-            entered = np.concatenate([(left[part, :, None] + self.block).max(axis=1) for part in parts])
+            size = max(1, _CACHED_SUMS // self.block.size)
+            parts = (left[start : start + size, :, None] for start in range(0, len(left), size))
+            entered = np.concatenate([(part + self.block).max(axis=1) for part in parts])
         best[:, self.entering] = np.maximum(best[:, self.entering], entered)
         return best
 
@@ -213,3 +242,47 @@ class Step:
 def _peak_at_zero(paths: np.ndarray) -> np.ndarray:
     """Only differences matter, and a long text's sums would lose them to rounding."""
     return paths - paths.max(axis=1, keepdims=True)
+
+
+def time_major(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Order the words by position, the longest text first, and give each position's (start, count) in that order.
+
+    For the lengths [1, 3, 2], the order is [1, 4, 0, 2, 5, 3] and the positions are [(0, 3), (3, 2), (5, 1)].
+    """
+    longest_first = np.argsort(-lengths, kind="stable")
+    text_starts = (np.cumsum(lengths) - lengths)[longest_first]
+    ended = np.cumsum(np.bincount(lengths))[:-1]  # how many texts have no word at each position
+    counts = len(lengths) - ended
+    starts = np.cumsum(counts) - counts
+
+    # For each word of the new order: its position in its text, and that text's rank by length.
+    positions = np.repeat(np.arange(len(counts)), counts)
+    ranks = np.arange(len(positions)) - starts[positions]
+    order = text_starts[ranks] + positions
+    return order, list(zip(starts.tolist(), counts.tolist(), strict=True))
+
+
+def length_groups(lengths: np.ndarray) -> Iterator[np.ndarray]:
+    """The numbers of the texts that are not empty, longest first, in groups that are small once padded."""
+    longest_first = np.argsort(-lengths, kind="stable")
+    texts = longest_first[: np.count_nonzero(lengths)]
+    while len(texts):
+        longest = lengths[texts[0]]
+        count = min(_GROUP_TEXTS, max(1, _GROUP_WORDS // longest))
+        yield from _split_by_length(texts[:count], lengths[texts[:count]])
+        texts = texts[count:]
+
+
+def _split_by_length(texts: np.ndarray, lengths: np.ndarray) -> Iterator[np.ndarray]:
+    """Separate the longest texts from the others, where the padding saved is worth another group."""
+    # With a cut before text i, that text and all after it are padded to lengths[i] instead of lengths[0].
+    texts_after_cut = np.arange(len(texts), 0, -1)
+    padding_saved = (lengths[0] - lengths) * texts_after_cut
+    savings = padding_saved - _STEP_COST * lengths - _GROUP_COST
+    cut = int(savings.argmax())
+    padded_words = lengths[0] * len(texts)
+    if savings[cut] < _LEAST_SAVING * padded_words:
+        yield texts
+    else:
+        yield from _split_by_length(texts[:cut], lengths[:cut])
+        yield from _split_by_length(texts[cut:], lengths[cut:])

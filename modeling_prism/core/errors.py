@@ -1,50 +1,36 @@
-"""The one error that a user's mistake raises, how messages are shown, and the checks that several parts share."""
+"""What all of a model's code shares: the error for bad input, and the constants of the saved format."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import nullcontext
 from importlib import import_module
 from types import ModuleType
 
-_FLAG = re.compile(
-    r"""
-      `[^`\n]*` | (?<!\w)'[^'\n]*' | (?<!\w)"[^"\n]*"            # code and users' text stay as they are,
-    | (?<!\S)(?:Run|run|Train\ one):\ [^\n]* | \bprism\ [a-z]+(?:\ \S+)?\ --[^\n]*  # and so do commands to type
-    | (?<![^\s(])--(?!help\b)(?P<name>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?![\w/-])
-    """,
-    re.VERBOSE,
+FORMAT_VERSION = 3  # of config.json and of the pieces' file. docs/formats.md describes them
+PIECES_FILE, CHECKSUMS_FILE = "pieces.json", "prism_checksums.json"
+CODE_FILES = (
+    *("configuration_word_prism.py", "tokenization_word_prism.py", "modeling_word_prism.py"),
+    *("embeddings.py", "layers.py", "decoding.py", "words.py", "errors.py"),
 )
+CODE_MARK = b"# word-prisms "  # how the saved copy of each begins
+# What a config.json before version 3 means where it lacks the key.
+EARLIER_DEFAULTS = dict(
+    crf=False, documents=False, classifier_head="hidden", line_breaks="paragraphs", label_offset=0.0
+)
+
+# In a product-quantised table, a byte names one of CODES groups of GROUP numbers, and a refined row has CORRECTIONS
+# further rows of codes.
+PQ, CODES, GROUP, CORRECTIONS = "pq", 256, 4, 2
+
 # Control characters, line separators, the marks that reorder a line, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_running_commands: list[object] = []  # not a context variable, which a command's other threads would not see
-
 
 class InputError(ValueError):
-    """Bad input. The message names the file and the line, where there is one, and the remedy.
-
-    Write an option as its flag, --output-dir. A Python caller reads it as the keyword, `output_dir`.
-    """
-
-    def __str__(self) -> str:
-        return for_caller(super().__str__())
+    """Bad input. The message names the file and the line, where there is one, and the remedy."""
 
 
-def for_caller(message: str) -> str:
-    """The message as it is within a command, and otherwise with each flag as its keyword."""
-    if _running_commands:
-        return message
-    return _FLAG.sub(lambda match: f"`{match['name'].replace('-', '_')}`" if match["name"] else match[0], message)
-
-
-@contextmanager
-def naming_flags() -> Iterator[None]:
-    """Within this block, the caller is the command line."""
-    _running_commands.append(None)
-    try:
-        yield
-    finally:
-        _running_commands.pop()
+for_caller, naming_flags = str, nullcontext  # until their users have moved
 
 
 def printable(text: object) -> str:

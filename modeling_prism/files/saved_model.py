@@ -1,45 +1,73 @@
 """The files of a saved model, read without torch or transformers. docs/formats.md describes them."""
 
+import io
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..core.checksums import check_saved
-from ..core.coded_table import PQ, table_from_arrays
-from ..core.errors import InputError, check_format_version
-from ..core.tables import FORMAT_VERSION, PIECES_FILE, TableData, TableSpec, arrays_under, map_safetensors
+from ..core.errors import (
+    CHECKSUMS_FILE,
+    EARLIER_DEFAULTS,
+    FORMAT_VERSION,
+    PIECES_FILE,
+    PQ,
+    InputError,
+    check_format_version,
+)
 from ..core.words import Splitter, splitter_from_dict
+from .names import MODEL_TYPE, TASK_FILE
+from .saving import EXPORT_FILES, MODEL_FILES, check_saved, finish_save, matches, visible_entries
+from .tables import TableData, arrays_under, read_safetensors
+
+
+def read_model_files(folder: Path) -> dict[str, bytes]:
+    """The bytes of a model's or an ONNX export's own files, checked: no code, no card and nothing of the user's."""
+    finish_save(folder)
+    patterns = (*(EXPORT_FILES if (folder / TASK_FILE).exists() else MODEL_FILES), CHECKSUMS_FILE)
+    paths = [path for path in visible_entries(folder) if matches(path.name, patterns) and path.is_file()]
+    files = {path.name: path.read_bytes() for path in paths}
+
+    def open_file(name: str) -> BinaryIO:
+        if name not in files:
+            raise FileNotFoundError(name)
+        return io.BytesIO(files[name])
+
+    check_saved(folder, patterns, open_file=open_file)
+    return files
 
 
 class SavedModel:
-    """Reads each file when it is first needed. Use it inside `explaining_damage`.
+    """A model's files, each parsed when it is first needed. Use it inside `explaining_damage`.
 
     Args:
+        files: a folder, or what `read_model_files` gives for one.
         source: what messages call the model.
     """
 
-    def __init__(self, folder: Path, source: object = None) -> None:
-        self.folder = folder
-        self.source = source or folder
+    def __init__(self, files: Path | Mapping[str, bytes], source: object = None) -> None:
+        self.source = source or (files if isinstance(files, os.PathLike) else "the model's folder")
+        self.folder: Any = files  # until its users have moved
+        self.files = read_model_files(files) if isinstance(files, Path) else files
         try:
-            self.config: dict[str, Any] = self._read("config.json")
-        except (OSError, ValueError) as error:
+            config = self._read("config.json")
+        except (LookupError, ValueError) as error:
             raise InputError(
                 f"{self.source} has no readable config.json. "
                 "Give the output folder of `prism train`, or a prism's Hub id."
             ) from error
-        if not isinstance(self.config, dict) or self.config.get("model_type") != "prism":
+        if not isinstance(config, dict) or config.get("model_type") != MODEL_TYPE:
             raise InputError(f"{self.source} is not a word prism. To train one on its embeddings, pass it to --facets.")
-        check_format_version(f"The model in {self.source}", self.config.get("format_version"), FORMAT_VERSION)
-        check_saved(folder)
+        check_format_version(f"The model in {self.source}", config.get("format_version"), FORMAT_VERSION)
+        self.config: dict[str, Any] = EARLIER_DEFAULTS | config
 
     def _read(self, name: str) -> Any:
-        return json.loads((self.folder / name).read_bytes())
+        return json.loads(self.files[name])
 
     @contextmanager
     def explaining_damage(self) -> Iterator[None]:
@@ -60,11 +88,11 @@ class SavedModel:
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The weights and the tables, memory-mapped."""
-        files = [self.folder / "model.safetensors"]
-        if not files[0].exists():
-            files = sorted(self.folder.glob("model-*-of-*.safetensors")) or files
-        return {name: array for file in files for name, array in map_safetensors(file).items()}
+        """The weights and the tables, as read-only views of the files' bytes."""
+        shards = [name for name in self.files if name.endswith(".safetensors")]
+        if not shards or "model.safetensors" in shards:
+            shards = ["model.safetensors"]
+        return {name: array for shard in shards for name, array in read_safetensors(self.files[shard]).items()}
 
     def weight(self, name: str, *shape: int) -> np.ndarray:
         """A float32 copy of a weight, which must have this shape."""
@@ -85,14 +113,9 @@ class SavedModel:
         arrays = {name.partition("embeddings.tables.")[2]: array for name, array in self.arrays.items()}
         tables = []
         for number, spec in enumerate(self.config["tables"]):
-            own = arrays_under(f"{number}.", arrays)
-            table = table_from_arrays(own, spec["dim"])
-            data = TableData(table, spec["facet"], spec["start"], spec["scale"], own["centre"])
-            if spec["kind"] == "words":
-                data = data._replace(rows=own["rows"], unknown=own["unknown"])
-            if not _fits(data, spec, self.config["vocab_size"]):
+            tables.append(TableData.from_arrays(spec, arrays_under(f"{number}.", arrays)))
+            if not _fits(tables[-1], spec, self.config["vocab_size"]):
                 raise ValueError(f"table {number} does not match config.json")
-            tables.append(data)
         return tables
 
     @cached_property
@@ -122,7 +145,7 @@ class SavedModel:
         return splitters
 
 
-def _fits(data: TableData, spec: TableSpec, vocab_size: int) -> bool:
+def _fits(data: TableData, spec: dict[str, Any], vocab_size: int) -> bool:
     rows, dim = spec["rows"], spec["dim"]
     is_scaled = spec["dtype"] in ("int8", PQ)
     if not data.table.fits(rows, dim) or data.start < 0 or is_scaled != (data.table.scales is not None):
