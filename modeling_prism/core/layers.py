@@ -197,7 +197,7 @@ class LstmEncoder(nn.Module):
 
 
 class BagEncoder(nn.Module):
-    """The bag of tricks (Joulin et al. 2017): beside its meta-embedding, a word gets a learned one, and its bigram's."""
+    """The bag of tricks (Joulin et al. 2017): learned vectors for each word and bigram, beside the meta-embedding."""
 
     pooling, linear_head = "mean", True
     buckets, bigram_dim = 2**20, 4

@@ -203,7 +203,7 @@ class PrismModel(PrismPreTrainedModel):
         return Encoded(batch, vectors, index, self.encoder(self.dropout(vectors), index, batch))
 
     def _read(self, input_ids: Tensor, mask: Any, *others: Any, **kwargs: Any) -> tuple[Encoded, Tensor, Any]:
-        """The encoded batch, the mask of its words, and `hidden_states`, for the arguments of `WordBatch.from_inputs`."""
+        """The encoded batch, the mask of its words, and `hidden_states`, for `WordBatch.from_inputs`' arguments."""
         if kwargs.get("inputs_embeds") is not None:
             raise InputError("A prism takes no inputs_embeds. Pass all that the tokenizer returns.")
         mask = input_ids != PAD_ID if mask is None else mask.bool()

@@ -64,7 +64,7 @@ class SavedModel:
         if not isinstance(config, dict) or config.get("model_type") != MODEL_TYPE:
             raise InputError(f"{self.source} is not a word prism. To train one on its embeddings, pass it to --facets.")
         check_format_version(f"The model in {self.source}", config.get("format_version"), FORMAT_VERSION)
-        self.config: dict[str, Any] = EARLIER_DEFAULTS | config
+        self.config: dict[str, Any] = EARLIER_DEFAULTS | {"label_offset": 0.0} | config
 
     def _read(self, name: str) -> Any:
         return json.loads(self.files[name])

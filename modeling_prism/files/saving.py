@@ -50,7 +50,7 @@ def staged_folder(folder: str | os.PathLike[str], *, stale: Sequence[str] = ()) 
             file.chmod(mode)
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
-        (area / _READY).write_text(json.dumps(dict.fromkeys(dropped - set(os.listdir(staging)))))
+        (area / _READY).write_text(json.dumps(dict.fromkeys(dropped - entry_names(staging))))
         _move_in(target)
 
 
@@ -87,8 +87,8 @@ def _move_in(target: Path) -> None:
         return
     old.mkdir(exist_ok=True)
     # The settings leave first and arrive last, so that no loader can take old and new files for one model.
-    arriving = sorted(os.listdir(new), key=lambda name: (name in _SETTINGS_FILES, name))
-    leaving = [name for name in os.listdir(target) if name in arriving or name in dropped]
+    arriving = sorted(entry_names(new), key=lambda name: (name in _SETTINGS_FILES, name))
+    leaving = [name for name in entry_names(target) if name in arriving or name in dropped]
     leaving.sort(key=lambda name: name not in _SETTINGS_FILES)
     moves = [(target / name, old / name) for name in leaving] + [(new / name, target / name) for name in arriving]
     for number, (source, destination) in enumerate(moves):
@@ -110,6 +110,10 @@ def _move_in(target: Path) -> None:
 def visible_entries(folder: Path) -> list[Path]:
     """What a folder holds, less its locks and what a killed write left there."""
     return sorted(entry for entry in folder.glob("*") if not entry.name.startswith((_STAGING, LOCK_FILE)))
+
+
+def entry_names(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()}
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -162,7 +166,7 @@ def read_object(path: Path) -> dict[str, Any] | None:
 
 def _record_checksums(staging: Path, target: Path, dropped: Collection[str]) -> None:
     """List in `staging` every entry of this save, and those of earlier saves that will stay in `target`."""
-    written = sorted(set(os.listdir(staging)) - {CHECKSUMS_FILE})
+    written = sorted(entry_names(staging) - {CHECKSUMS_FILE})
     fresh: dict[str, str | None] = dict.fromkeys(written)
     for name in written:
         if matches(name, (*MODEL_FILES, *EXPORT_FILES)) and name not in _SETTINGS_FILES:

@@ -163,7 +163,7 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        """Load as any model does, but refuse weights that are not the saved ones, and missing or wrongly sized tables."""
+        """Load as any model does, but refuse damaged weights, and missing or wrongly sized tables."""
         source = pretrained_model_name_or_path
         if source is None:
             return super().from_pretrained(source, *args, **kwargs)

@@ -20,6 +20,7 @@ from ..facets.facet import Facet
 from ..files.saving import (
     TOKENIZER_FILES,
     check_saved,
+    entry_names,
     finish_save,
     matches,
     read_object,
@@ -94,7 +95,7 @@ class PrismTokenizer(core.PrismTokenizer):
         target = "tags" if tagging else "label"
         if not (tagging or "text" in columns) or (label2id is not None and target not in columns):
             raise InputError(
-                f"Expected a datasets.Dataset with the columns tokens and tags, or text and label, but found {columns}. "
+                f"Expected a datasets.Dataset with the columns tokens and tags, or text and label, not {columns}. "
                 "Rename its columns, or read the file with read_dataset."
             )
         types = dict.fromkeys(self.model_input_names, datasets.List(datasets.Value("int32")))
@@ -142,7 +143,7 @@ def staged_with_code(save_directory: str | os.PathLike[str], stale: Sequence[str
         folder, stale=[*saved_code(folder), *(name for name in ours if matches(name, stale))]
     ) as staging:
         yield staging
-        for name in sorted(set(os.listdir(staging)) & set(os.listdir(folder)) - set(ours)):
+        for name in sorted(entry_names(staging) & entry_names(folder) - set(ours)):
             if not name.startswith(("model.", "model-")) or "config.json" not in ours:  # a variant of the weights
                 raise InputError(f"Saving would replace {folder / name}, which is not a prism's. Use another folder.")
         header = CODE_MARK + f"{__version__}. SPDX-License-Identifier: Apache-2.0 (Apache License 2.0)\n".encode()
