@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from modeling_prism import Facet, PrismForSequenceClassification, PrismForTokenClassification, PrismTokenizer
 from modeling_prism.cli import main
-from modeling_prism.core.tables import PieceTable, Table
 from modeling_prism.core.words import NgramSplitter, TokenizerSplitter
+from modeling_prism.files.tables import PieceTable, Table
 
 PEOPLE = ["Ana", "Omar", "Li", "Maria", "Ken"]
 PLACES = ["Oslo", "Cairo", "Lima", "Rome"]

@@ -13,7 +13,8 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer, Trainer
 
 from modeling_prism import InputError, Predictor, load_facet
 from modeling_prism.core import saving
-from modeling_prism.core.checksums import CHECKSUMS_FILE, check_saved
+from modeling_prism.core.errors import CHECKSUMS_FILE
+from modeling_prism.files.saving import check_saved
 
 
 def zero(path, start, end):

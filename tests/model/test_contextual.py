@@ -6,7 +6,7 @@ import torch
 from transformers import pipeline
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.core.facet_lstm import FacetLstm
+from modeling_prism.files.tables import FacetLstm
 
 WORDS = tiny.TEXTS[5].split()
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modeling_prism import InputError, PrismForTokenClassification
-from modeling_prism.core.heads import Crf
+from modeling_prism.core.layers import Crf
 
 LABELS = {"spans": ["O", "B-PER", "I-PER", "B-LOC"], "bare": ["B", "I", "O"], "plain": ["DT", "NN", "VB"]}
 CASES = {

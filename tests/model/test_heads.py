@@ -6,7 +6,7 @@ from torch.nn import functional
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, pipeline
 
 from modeling_prism import InputError
-from modeling_prism.core.head_weights import fold_calibration, with_labels
+from modeling_prism.model.building import fold_calibration, with_labels
 
 MULTI = {"problem_type": "multi_label_classification"}
 VALUE = {"id2label": {0: "score"}}

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modeling_prism import Facet, InputError, PrismConfig, PrismForTokenClassification, PrismModel, PrismTokenizer
-from modeling_prism.core.preparation import Vocabulary
-from modeling_prism.core.tables import Table, WordTable
+from modeling_prism.files.tables import Table, WordTable
+from modeling_prism.model.preparation import Vocabulary
 
 LINEAR = [
     {"method": "prism"},

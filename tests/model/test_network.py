@@ -10,8 +10,7 @@ from transformers import pipeline
 
 from modeling_prism import InputError
 from modeling_prism.core.decoding import Chain
-from modeling_prism.core.dropout import Dropout
-from modeling_prism.core.lstm import BiLstm
+from modeling_prism.core.layers import BiLstm, Dropout
 
 
 def is_legal(tags):

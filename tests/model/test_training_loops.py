@@ -10,7 +10,7 @@ from datasets import Dataset
 from transformers import DataCollatorForTokenClassification, DataCollatorWithPadding, Trainer, TrainingArguments
 
 from modeling_prism import Facet, PrismForTokenClassification
-from modeling_prism.core.orthogonal import retract
+from modeling_prism.core.embeddings import retract
 
 
 def worst_singular_value(model):
