@@ -14,9 +14,7 @@ CODE_FILES = (
 )
 CODE_MARK = b"# word-prisms "  # how the saved copy of each begins
 # What a config.json before version 3 means where it lacks the key.
-EARLIER_DEFAULTS = dict(
-    crf=False, documents=False, classifier_head="hidden", line_breaks="paragraphs", label_offset=0.0
-)
+EARLIER_DEFAULTS = {"crf": False, "documents": False, "classifier_head": "hidden", "line_breaks": "paragraphs"}
 
 # In a product-quantised table, a byte names one of CODES groups of GROUP numbers, and a refined row has CORRECTIONS
 # further rows of codes.

@@ -12,3 +12,4 @@ from ..files.tables import map_safetensors
 from .errors import FORMAT_VERSION
 from .errors import PIECES_FILE
 from ..files.saving import WEIGHT_FILES
+from typing import Any as FacetLike
