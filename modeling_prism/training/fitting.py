@@ -267,7 +267,7 @@ def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
 
 
 def with_validation(splits: Any, data_seed: int) -> Any:  # for callers that have not moved to prepare_data
-    return prepare_data(splits, Flags(arguments={"data_seed": data_seed}), ("", ""))
+    return prepare_data(splits, Flags(arguments={"data_seed": data_seed}, preset="paper"))
 
 
 def resolved_settings(splits: Any, flags: Flags) -> dict[str, Any]:  # likewise, to Plan.settings

@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
@@ -252,43 +252,47 @@ class Plan:
 
 
 def load_data(source: DataSource, flags: Flags) -> Data:
-    """Read a run's data. Texts with character offsets are cut as the model will cut them, which the data tells."""
+    """Read a run's data, and give it validation rows that are not trained on."""
+    return _with_validation(read_data(source, flags), flags)
+
+
+def prepare_data(splits: Splits, flags: Flags) -> Data:
+    """`load_data` for splits that are in memory."""
+    pattern, reason = _choose_pattern(splits, flags)
+    return _with_validation(Data(**vars(splits) | {"token_pattern": pattern, "pattern_reason": reason}), flags)
+
+
+def read_data(source: DataSource, flags: Flags) -> Data:
+    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
     options: dict[str, Any] = {"documents": flags.documents}
     if flags.saved is not None:
         options["model_problem_type"] = flags.saved.problem_type
         options["model_labels"] = label_names(flags.saved.model.config)
     with warnings.catch_warnings(record=True) as doubts:
         splits = load_splits(source, token_pattern=flags.first_pattern, **options)
-    pattern = _choose_pattern(splits, flags)
-    if splits.cut_by_pattern and pattern[0] != flags.first_pattern:
-        splits = load_splits(source, token_pattern=pattern[0], **options)  # which has its own warnings
+    pattern, reason = _choose_pattern(splits, flags)
+    if splits.cut_by_pattern and pattern != flags.first_pattern:
+        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
     else:
         for doubt in doubts:
             warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return prepare_data(splits, flags, pattern)
+    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
 
 
-def prepare_data(splits: Splits, flags: Flags, pattern: tuple[str, str] | None = None) -> Data:
-    """Choose the token pattern, unless it is given with its reason, and validation rows that are not trained on."""
-    token_pattern, reason = pattern or _choose_pattern(splits, flags)
-    data = Data(**vars(splits) | {"token_pattern": token_pattern, "pattern_reason": reason})
+def _with_validation(data: Data, flags: Flags) -> Data:
     if data.train is None:  # a teacher may yet label some
         return data
-    if data.validation is not None:
-        data.validation = _without_repeats(data.validation, data.train)
-    if data.validation is not None:
-        return data
+    if data.validation is not None and (validation := _without_repeats(data.validation, data.train)) is not None:
+        return replace(data, validation=validation)
     try:
-        data.train, data.validation = hold_out(data.train, seed=flags.data_seed)
+        train, validation = hold_out(data.train, seed=flags.data_seed)
     except InputError:  # too few rows
-        if flags.saved is None and splits.validation is None:
+        if flags.saved is None and data.validation is None:
             raise
         say("There are too few examples to hold some out, so there is no validation score.")
-        data.validation, data.validation_source = data.train, "training"
-    else:
-        say(f"{count(len(data.validation), 'training example')} of {data.name} are held out for validation.")
-        data.validation_source = "held out"
-    return data
+        return replace(data, validation=data.train, validation_source="training")
+    say(f"{count(len(validation), 'training example')} of {data.name} are held out for validation.")
+    return replace(data, train=train, validation=validation, validation_source="held out")
 
 
 def _without_repeats(validation: Dataset, train: Dataset) -> Dataset | None:
