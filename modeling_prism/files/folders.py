@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..core.checksums import CHECKSUMS_FILE
-from ..core.errors import InputError
-from ..core.saving import code_files
-from ..core.tables import PIECES_FILE, WEIGHT_FILES
+from ..core.errors import CHECKSUMS_FILE, PIECES_FILE, InputError
 from .hub import card_metadata, local_path
 from .names import CARD_FILE, CARD_TAG, FACET_FILES, GRAPH_FILE, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
+from .saving import WEIGHT_FILES, code_files
 from .workspace import check_writable, locked
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)

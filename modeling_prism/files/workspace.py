@@ -13,8 +13,8 @@ from typing import IO, Any, Literal
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
-from ..core.saving import LOCK_FILE
 from .hub import local_path
+from .saving import LOCK_FILE
 
 WORK_FOLDER = ".prism-work"
 RUN_FILE = "unfinished_run.json"

@@ -12,11 +12,11 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from ..core.modeling_prism import IGNORED_LABEL
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.layers import IGNORED_LABEL
 from ..core.words import PAD_ID
 from ..distillation import Hints
 from ..evaluation.scoring import gold_labels
+from ..model.tokenizer import PrismTokenizer
 from ..tasks import Task
 
 Labels = Callable[[Dataset], list[Any]]  # `hard_labels` or `class_probabilities`, for one task

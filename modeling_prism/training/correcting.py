@@ -13,16 +13,17 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from ..core.batches import WordBatch
-from ..core.configuration_prism import label_names
-from ..core.modeling_prism import raw_scores
-from ..core.tables import chunks
-from ..core.tokenization_prism import PrismTokenizer, lookup_of, splitters_of, vocabulary_of
+from ..core.configuration_word_prism import label_names
+from ..core.layers import WordBatch
+from ..core.tokenization_word_prism import lookup_of
 from ..core.words import UNK_ID
 from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..distillation import SoftLabels
 from ..evaluation.scoring import gold_labels
+from ..files.tables import chunks
+from ..model.models import raw_scores
+from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
 from ..tasks import Task
 from .batching import EncodedRows, collate, hard_labels
 from .fitting import Learner

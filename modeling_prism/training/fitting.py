@@ -17,18 +17,17 @@ from datasets import Dataset, concatenate_datasets
 from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
-from ..core.configuration_prism import PrismConfig
+from ..core.configuration_word_prism import PrismConfig
 from ..core.errors import InputError
-from ..core.head_weights import copy_head, fold_calibration, with_labels
-from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
-from ..core.pretrained import PrismPreTrainedModel, model_from_tables
-from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
 from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.messages import count, say
 from ..files.workspace import RUN_FILE, read_json, resume
+from ..model.building import copy_head, fold_calibration, model_from_tables, with_labels
+from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 from ..tasks import Calibration, Task, task_for
 from . import defaults
 from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data

@@ -15,12 +15,9 @@ import torch
 from datasets import Dataset
 from transformers import TrainingArguments
 
-from ..core.configuration_prism import SETTINGS, PrismConfig, label_names
+from ..core.configuration_word_prism import SETTINGS, PrismConfig, label_names
 from ..core.errors import InputError, check_choice
-from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification
-from ..core.pretrained import PrismPreTrainedModel
 from ..core.task_kind import check_label_count
-from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
@@ -28,6 +25,8 @@ from ..distillation import Distillation, SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
 from ..files.messages import count, say, warn
+from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
 from . import defaults
 from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings

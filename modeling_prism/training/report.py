@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from ..core.configuration_prism import label_names
+from ..core.configuration_word_prism import label_names
 from ..core.errors import printable
 from ..data.base import REGRESSION
 from ..evaluation.baselines import tfidf_scores

@@ -14,10 +14,6 @@ from threadpoolctl import threadpool_limits
 from transformers import TrainingArguments, set_seed
 
 from ..core.errors import InputError
-from ..core.modeling_prism import PrismModel
-from ..core.pretrained import collapses
-from ..core.saving import staged_folder
-from ..core.tokenization_prism import PrismTokenizer
 from ..data.base import REGRESSION
 from ..data.splits import DataSource
 from ..distillation import Distillation, distill
@@ -27,8 +23,12 @@ from ..facets.loading import load_spec
 from ..files.folders import output_folder, own_files
 from ..files.messages import say
 from ..files.names import RESULTS_FILE
+from ..files.saving import staged_folder
 from ..files.workspace import RUN_FILE, is_main_process
 from ..inference.torch_engine import load_model
+from ..model.collapse import collapses
+from ..model.models import PrismModel
+from ..model.tokenizer import PrismTokenizer
 from .correcting import rehearse
 from .defaults import BASE_FACETS, language_code
 from .fitting import Fitted, build_model, checkpoints_in, fit

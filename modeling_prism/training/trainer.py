@@ -31,14 +31,15 @@ from transformers import (
 )
 from transformers.utils import SAFE_WEIGHTS_NAME
 
+from ..core.embeddings import EXACT_BETA, retract
 from ..core.errors import InputError
-from ..core.modeling_prism import IGNORED_LABEL
-from ..core.orthogonal import EXACT_BETA, retract, unwatched
-from ..core.pretrained import PrismPreTrainedModel
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.layers import IGNORED_LABEL
 from ..distillation import HINT_HEAD, Hints, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
 from ..files.workspace import read_json
+from ..model.building import unwatched
+from ..model.models import PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 from ..tasks import Task, ValidationResult
 from .batching import EncodedRows, LengthBatches, Vary, class_probabilities, collate, hard_labels
 from .muon import muon_optimizer

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from modeling_prism import InputError
-from modeling_prism.core.saving import staged_folder
+from modeling_prism.files.saving import staged_folder
 from modeling_prism.files.workspace import locked, resume, work_folder
 
 HOLD = """

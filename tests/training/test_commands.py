@@ -8,7 +8,7 @@ import tiny
 from modeling_prism import Predictor, train
 from modeling_prism.cli import COMMANDS
 from modeling_prism.cli.train import _MODEL_FLAGS
-from modeling_prism.core.configuration_prism import SETTINGS
+from modeling_prism.core.configuration_word_prism import SETTINGS
 
 ROOT = Path(__file__).parents[2]
 

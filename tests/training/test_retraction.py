@@ -4,7 +4,7 @@ import torch
 from datasets import Dataset
 from transformers import TrainerCallback, TrainerControl, TrainingArguments
 
-from modeling_prism.core.orthogonal import retract
+from modeling_prism.core.embeddings import retract
 from modeling_prism.tasks import task_for
 from modeling_prism.training.trainer import PrismTrainer, Retraction
 

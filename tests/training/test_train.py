@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, train
-from modeling_prism.core.pretrained import head_outputs
+from modeling_prism.model.building import head_outputs
 from modeling_prism.training.trainer import PrismTrainer
 
 SPAN_METRICS = ("f1", "precision", "recall", "token_f1", "accuracy")
