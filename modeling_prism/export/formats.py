@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Tokenizer, models
 
-from ..core.coded_table import PQ
-from ..core.errors import InputError, check_choice
-from ..core.pretrained import collapses
-from ..core.saving import staged_folder
-from ..core.tables import TABLE_DTYPES, Table, chunks
+from ..core.errors import PQ, InputError, check_choice
 from ..core.words import UNK, word_splitter
 from ..facets.facet import Facet, words_among_pieces
 from ..facets.storage import save_arrays
 from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
+from ..files.saving import staged_folder
+from ..files.tables import TABLE_DTYPES, Table, chunks
 from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model
+from ..model.collapse import collapses
 from .cards import command_line, save_model, write_facet_card, write_model_card
 from .onnx_export import write_onnx
 from .shrinking import shrink

@@ -21,13 +21,13 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import import_extra
-from ..core.heads import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
-from ..core.modeling_prism import PrismForSequenceClassification
-from ..core.pretrained import PrismPreTrainedModel, head_outputs
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.layers import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
 from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
 from ..inference.onnx_engine import FORMAT_VERSION
 from ..inference.torch_engine import HeadModel, task_spec, with_head
+from ..model.building import head_outputs
+from ..model.models import PrismForSequenceClassification, PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 from .runtime_code import PACKAGE, runtime_files
 
 _OPSET, _IR_VERSION = 18, 8

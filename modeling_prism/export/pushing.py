@@ -11,14 +11,13 @@ import yaml
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard, errors, get_token
 from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
-from ..core.checksums import check_saved
 from ..core.errors import InputError
-from ..core.saving import code_files
 from ..facets.facet import Facet
 from ..facets.storage import read_facet
 from ..files.folders import folder_size, is_our_card, own_names, own_paths
 from ..files.hub import card_metadata, hub_failure, local_path, read_settings
 from ..files.names import CARD_FILE, FACET_FILE, MODEL_TYPE, RESULTS_FILE, VECTORS_FILE
+from ..files.saving import check_saved, code_files
 from ..files.text import decode
 from .cards import FACET_TAGS, MODEL_TAGS, NAME_LINE, name_line, render, save_model, write_facet_card
 
@@ -116,8 +115,8 @@ def push_folder(
 def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -> dict[str, Path]:
     """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
     if "config.json" in files and "modules.json" not in files:
-        from ..core.pretrained import collapses
         from ..inference.torch_engine import load_model
+        from ..model.collapse import collapses
 
         model, tokenizer = load_model(folder)  # which also shows that it is whole
         is_uncollapsed = collapses(model.config) and not model.config.collapsed
@@ -142,7 +141,7 @@ def push_model(
     **commit: Any,
 ) -> str:
     """Upload a model from memory, collapsed if it can be, and return the commit's address."""
-    from ..core.pretrained import collapses
+    from ..model.collapse import collapses
 
     repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
     tags = [tag for tag in model.model_tags or () if not tag.startswith("facet:")]  # our card has a table of those

@@ -6,9 +6,9 @@ Their `to_facet` and `push_to_hub` call this package, and their code may be that
 import tempfile
 from typing import Any
 
-from ..core.pretrained import PrismPreTrainedModel
-from ..core.tokenization_prism import PrismTokenizer
 from ..inference.torch_engine import load_model, quiet_transformers
+from ..model.models import PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 
 
 def with_our_classes(model: Any, tokenizer: Any) -> tuple[PrismPreTrainedModel, PrismTokenizer]:

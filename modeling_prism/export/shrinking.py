@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from scipy.cluster.vq import kmeans2, vq
 
-from ..core.coded_table import CODES, CORRECTIONS, GROUP, PQ, CodedTable, decoded, group_count
-from ..core.pretrained import PrismPreTrainedModel, with_tables
-from ..core.tables import Table, TableData, chunks, lengths
-from ..core.tokenization_prism import PrismTokenizer, splitters_of, vocabulary_of
+from ..core.errors import CODES, CORRECTIONS, GROUP, PQ
 from ..core.words import UNK_ID, keep_first
+from ..files.tables import CodedTable, Table, TableData, chunks, decoded, group_count, lengths
+from ..model.building import with_tables
+from ..model.models import PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
 
 _SPECIAL = UNK_ID + 1  # the vocabulary starts with [PAD] and [UNK]
 _SAMPLED_GROUPS = 100_000  # for k-means: about 400 for each code

@@ -8,8 +8,8 @@ from safetensors.numpy import load_file, save_file
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, PrismTokenizer, load_facet, train
 from modeling_prism.core.embeddings import FrozenTable
-from modeling_prism.core.tables import Table, TableData
 from modeling_prism.export.shrinking import product_quantised
+from modeling_prism.files.tables import Table, TableData
 
 REFINED = np.arange(3, 2000, 7)
 RARE = [f"rare{number}" for number in range(2000)]
