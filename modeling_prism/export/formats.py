@@ -12,8 +12,7 @@ from tokenizers import Tokenizer, models
 
 from ..core.errors import PQ, InputError, check_choice
 from ..core.words import UNK, word_splitter
-from ..facets.facet import Facet, words_among_pieces
-from ..facets.storage import save_arrays
+from ..facets.facet import Facet, save_arrays, words_among_pieces
 from ..files.folders import folder_size, output_folder, own_files
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE

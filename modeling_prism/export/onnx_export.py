@@ -28,11 +28,21 @@ from ..inference.torch_engine import HeadModel, task_spec, with_head
 from ..model.building import head_outputs
 from ..model.models import PrismForSequenceClassification, PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer
-from .runtime_code import PACKAGE, runtime_files
 
 _OPSET, _IR_VERSION = 18, 8
 _LOWEST = -1e30  # for padding under a maximum. It is finite, so that an empty text's times 0 is 0
 
+# The modules that an export carries. They import only numpy, tokenizers, onnxruntime and each other.
+_RUNTIME = {
+    "cli": "predict running",
+    "core": "*",
+    "data": "delimited patterns",
+    "facets": "facet storage",
+    "files": "*",
+    "inference": "*",
+    "tasks": "*",
+}
+_PACKAGE_MARKER = '"""A part of word-prisms, under the Apache License 2.0."""\n'
 _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers<1 and numpy.
 
 From a shell, `python predict.py [FILE]` reads one text a line. In Python, call `Predictor(folder)(texts)`.
@@ -68,11 +78,13 @@ def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: P
 
     (folder / "predict.py").write_text(_PREDICT, encoding="utf-8")
     runtime = folder / RUNTIME_FOLDER
-    for file in runtime_files():
-        (runtime / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(PACKAGE / file, runtime / file)
-    for package in (runtime, *runtime.iterdir()):
-        (package / "__init__.py").write_text('"""A part of word-prisms, under the Apache License 2.0."""\n')
+    for package, modules in _RUNTIME.items():
+        (runtime / package).mkdir(parents=True)
+        (runtime / package / "__init__.py").write_text(_PACKAGE_MARKER)
+        for module in modules.split():
+            for file in (Path(__file__).parents[1] / package).glob(f"{module}.py"):
+                shutil.copyfile(file, runtime / package / file.name)
+    (runtime / "__init__.py").write_text(_PACKAGE_MARKER)
 
 
 class _Graph:

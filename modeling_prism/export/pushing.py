@@ -12,8 +12,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, Re
 from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
 from ..core.errors import InputError
-from ..facets.facet import Facet
-from ..facets.storage import read_facet
+from ..facets.facet import read_facet
 from ..files.folders import folder_size, is_our_card, own_names, own_paths
 from ..files.hub import card_metadata, hub_failure, local_path, read_settings
 from ..files.names import CARD_FILE, FACET_FILE, MODEL_TYPE, RESULTS_FILE, VECTORS_FILE
@@ -125,7 +124,7 @@ def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -
             kept = {each: files[each] for each in (CARD_FILE, RESULTS_FILE) if each in files}
             return _files_of(scratch) | kept
     elif CARD_FILE not in files and FACET_FILE in files:
-        write_facet_card(scratch, Facet(**read_facet(folder)._asdict()), name=name, size=folder_size(folder))
+        write_facet_card(scratch, read_facet(folder), name=name, size=folder_size(folder))
         return files | {CARD_FILE: scratch / CARD_FILE}
     return files
 

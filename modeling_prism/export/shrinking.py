@@ -24,7 +24,7 @@ def shrink(
 ) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A new model and tokenizer. `max_vocab` keeps every training word, and then the most frequent others."""
     embeddings, config = model.get_input_embeddings(), copy.deepcopy(model.config)
-    tables, seen = [table.data() for table in embeddings.frozen_tables()], embeddings.seen.cpu().numpy()
+    tables, seen = model.table_data(), embeddings.seen.cpu().numpy()
     if max_vocab is not None:
         tables, seen, tokenizer = _pruned(tables, seen, tokenizer, max_vocab)
         config.vocab_size = tokenizer.vocab_size

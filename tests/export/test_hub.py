@@ -30,7 +30,9 @@ def test_training_pushes_what_loads_with_and_without_the_package(hub, training, 
     (tmp_path / "ner" / "private_notes.json").write_text("{}")
     assert tiny.prism(*training, "--hub-token", hub_server.TOKEN) == 0
     files = hub.repos["me/ner"]
-    assert {"README.md", "model.safetensors", "tokenizer.json", "modeling_prism.py"} <= set(files) and hub.commits == 1
+    assert {"README.md", "model.safetensors", "tokenizer.json", "modeling_word_prism.py"} <= set(
+        files
+    ) and hub.commits == 1
     assert "private_notes.json" not in files
     for data in files.values():
         assert str(tmp_path).encode() not in data and hub_server.TOKEN.encode() not in data

@@ -10,6 +10,7 @@ from modeling_prism import InputError, Predictor, PrismForTokenClassification, P
 from modeling_prism.core.embeddings import FrozenTable
 from modeling_prism.export.shrinking import product_quantised
 from modeling_prism.files.tables import Table, TableData
+from modeling_prism.model.building import fill_table
 
 REFINED = np.arange(3, 2000, 7)
 RARE = [f"rare{number}" for number in range(2000)]
@@ -65,7 +66,7 @@ def test_numpy_and_torch_read_codes_as_the_format_says(dim, refined):
     np.testing.assert_allclose(table.select(rows).take(slice(None)), expected, atol=1e-6)
 
     frozen = FrozenTable(TableData(table).spec, vocab_size=2)
-    frozen.fill(TableData(table))
+    fill_table(frozen, TableData(table))
     np.testing.assert_allclose(frozen.take(torch.from_numpy(rows)), expected, atol=1e-6)
 
 
