@@ -86,7 +86,7 @@ def open_repository(
 def _refuse_another_model(repo_id: str, published: _Published) -> None:
     """A push would replace or delete its files, or at the least its card."""
     ours_would_replace = {"config.json", "tokenizer.json", "tokenizer_config.json", VECTORS_FILE, *code_files()}
-    if "tokenization_prism.py" in published.names:  # our tokenizer, pushed before its model
+    if "tokenization_word_prism.py" in published.names:  # our tokenizer, pushed before its model
         ours_would_replace = {"config.json"}
     found = [name for name in published.names if name in ours_would_replace or name.endswith(_MODEL_ENDINGS)]
     if found and not published.is_ours:
