@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ...data.language import RECUT_SHARE
