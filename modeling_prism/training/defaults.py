@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 from datasets import Dataset
 
-from ...core.spans import split_tag
-from ...core.words import SPACE_PATTERN
-from ...data.language import (
+from ..core.spans import split_tag
+from ..core.words import SPACE_PATTERN
+from ..data.language import (
     RECUT_SHARE,
     SENTENCE_ENCODER,
     UNSPACED_LETTER,
@@ -21,14 +21,14 @@ from ...data.language import (
     sampled_words,
     segmented_words,
 )
-from ...data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
-from ...data.splits import Splits
-from ...facets.clusters import WORD_CLUSTERS
-from ...facets.coverage import has_only_shapes
-from ...facets.facet import Facet
-from ...facets.loading import load_facet
-from ...facets.shapes import WORD_SHAPES
-from ...files.messages import listing, warn
+from ..data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
+from ..data.splits import Splits
+from ..facets.clusters import WORD_CLUSTERS
+from ..facets.coverage import has_only_shapes
+from ..facets.facet import Facet
+from ..facets.loading import load_facet
+from ..facets.shapes import WORD_SHAPES
+from ..files.messages import listing, warn
 
 # The facets.
 
@@ -283,11 +283,3 @@ def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np
     for place, mark in reversed(insertions):
         words, tags = [*words[:place], mark, *words[place:]], [*tags[:place], "O", *tags[place:]]
     return words, tags
-
-
-def choose_facets(splits: Splits) -> list[str]:  # until its users have moved
-    return default_facets(splits)[0]
-
-
-def choose_pattern(splits: Splits, pattern: str) -> str:  # until its users have moved
-    return default_pattern(splits, pattern)[0]
