@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError, check_choice
-from ..core.tables import Table, WordTable
+from ..files.tables import Table, WordTable
 from .facet import Facet
 from .rows import FacetOptions
 

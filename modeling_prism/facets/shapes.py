@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.tables import PieceTable, Table
 from ..core.words import ShapeSplitter, SpellingSplitter
+from ..files.tables import PieceTable, Table
 from .facet import Facet
 
 WORD_SHAPES, WORD_SPELLINGS = "word-shapes", "word-spellings"
