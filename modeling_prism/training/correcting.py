@@ -1,11 +1,13 @@
-"""Keeping what a model knows while it is corrected.
+"""Correcting a saved model: it learns new examples, and keeps what it knows.
 
 The data that it was trained on is gone, but it records which words it met. So texts are made up of those words, and
-are trained on beside the corrections, with the model's present answers as targets: pseudo-rehearsal (Robins 1995).
+are trained on beside the corrections, with the model's present scores as targets: pseudo-rehearsal (Robins 1995).
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,21 +19,25 @@ from ..core.configuration_word_prism import label_names
 from ..core.layers import WordBatch
 from ..core.tokenization_word_prism import lookup_of
 from ..core.words import UNK_ID
+from ..data.base import MULTI_LABEL
 from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..distillation import SoftLabels
-from ..evaluation.scoring import gold_labels
+from ..evaluation.scoring import gold_labels, inputs_of, predictions_of
+from ..files.messages import listing, say
 from ..files.tables import chunks
+from ..inference.predictor import Predictor
 from ..model.models import raw_scores
 from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
-from ..tasks import Task
+from ..tasks import Task, tags_to_spans
 from .batching import EncodedRows, collate, hard_labels
-from .fitting import Learner
+from .fitting import Fitted, Learner, fit
 from .plan import Data, Plan
 
 ScoresOf = Callable[[Dataset], list[np.ndarray]]
 
-_FEWEST_TEXTS, _MOST_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
+_FEWEST_TEXTS, _USUAL_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
+_TEXTS_A_ROW, _MOST_TEXTS = 5, 5000  # more for many corrections, which would otherwise outweigh them
 _MOST_WORDS = 20_000  # the commonest of those that the model met
 _TYPICAL_WORDS = 20  # for each label
 # Where each word of a made-up text comes from: the example that it is modelled on, a label's typical words, or any.
@@ -44,10 +50,46 @@ _CERTAIN = 10.0  # the logit of an example's own label, and minus that of the ot
 _MOST_ITERATIONS = 60
 
 
-def rehearse(learner: Learner, data: Data, plan: Plan) -> SoftLabels:
-    """Give a classifier's new labels their start. Returns made-up texts, and what `model` then makes of them."""
+def correct(learner: Learner, data: Data, plan: Plan, folder: Path | None, *, overwrite: bool = False) -> Fitted:
+    """`fit` a saved model to the data and to made-up texts that stand for what it knows."""
+    assert plan.saved is not None
+    old_labels = label_names(plan.saved.model.config)
+    if unlabelled := _unlabelled_classes(learner.task, old_labels, data.gold):
+        say(f"The data has a new class and no {listing(sorted(unlabelled))}, so the model's answers for those stand.")
+        predictor = Predictor.from_model(*plan.saved)
+        splits = ["train"] if data.validation_source == "given" else ["train", "validation"]
+        data = replace(data, **{name: _completed(data.present()[name], predictor, unlabelled) for name in splits})
+    rehearsal = _rehearsal(learner, data.present()["train"], len(old_labels), plan.seed)
+    return fit(data, plan, folder, learner=learner, soft=rehearsal, overwrite=overwrite)
+
+
+def _unlabelled_classes(task: Task, old_labels: list[str], gold: list[Any]) -> set[str]:
+    """The model's classes that examples of a new one leave out altogether, though their texts may have them."""
+    old = {name for label in old_labels if (name := task.class_of(label))}
+    given = set(task.classes_in(gold))
+    can_coexist = task.has_spans or task.problem_type == MULTI_LABEL
+    return old - given if can_coexist and given - old else set()
+
+
+def _completed(rows: Dataset, predictor: Predictor, classes: set[str]) -> Dataset:
+    """The rows with the model's own labels or entities of these classes. An entity of the user's goes before them."""
+    predictions = predictions_of(predictor, predictor(inputs_of(rows)))
+    gold = gold_labels(rows)
+    for given, predicted in zip(gold, predictions, strict=True):
+        if "tags" not in rows.column_names:
+            given += classes.intersection(predicted)
+            continue
+        for name, start, stop in tags_to_spans(predicted):
+            if name in classes and set(given[start:stop]) == {"O"}:
+                given[start:stop] = predicted[start:stop]
+    columns = rows.to_dict() | {"tags" if "tags" in rows.column_names else "label": gold}
+    columns.pop("probabilities", None)
+    return Dataset.from_dict(columns)
+
+
+def _rehearsal(learner: Learner, rows: Dataset, old_labels: int, seed: int) -> SoftLabels:
+    """Made-up texts with the model's scores for them. A classifier's new labels get their start first."""
     model, tokenizer, task = learner
-    rows, seed, old_labels = data.present()["train"], plan.seed, len(label_names(plan.saved.model.config))
     scores_of = partial(_scores, model, tokenizer, task)
     adds_to_classifier = not task.per_word and len(task.labels) > old_labels
     disputed: set[str] = set()
@@ -57,7 +99,7 @@ def rehearse(learner: Learner, data: Data, plan: Plan) -> SoftLabels:
         disputed = _unmet_words(model, tokenizer, rows)
     texts = _made_up_texts(model, tokenizer, task, rows, disputed, seed)
     if adds_to_classifier:
-        fit_new_labels(model.classifier, old_labels, scores_of, task, rows, texts)
+        _fit_new_labels(model.classifier, old_labels, scores_of, task, rows, texts)
     return SoftLabels(texts, task.labels, scores_of(texts), task.distillation_loss)
 
 
@@ -77,7 +119,7 @@ def _made_up_texts(
         picked = [choice[source] for choice, source in zip(choices, sources, strict=True)]
         return [other if word in disputed else word for word, other in zip(picked, at_random, strict=True)]
 
-    size = max(len(rows), _FEWEST_TEXTS, min(len(words), _MOST_TEXTS))
+    size = max(_FEWEST_TEXTS, min(len(words), _USUAL_TEXTS), min(_TEXTS_A_ROW * len(rows), _MOST_TEXTS))
     # The examples' labels stay in place to fill the column. They are not trained on.
     columns = rows.select(np.resize(np.arange(len(rows)), size)).to_dict()
     labels = random.integers(len(typical), size=size)
@@ -156,10 +198,14 @@ def _scores(model: Any, tokenizer: PrismTokenizer, task: Task, dataset: Dataset)
     return np.split(every, np.cumsum(rows.lengths)[:-1]) if task.per_word else list(every)
 
 
-def fit_new_labels(
+def _fit_new_labels(
     head: torch.nn.Linear, old_labels: int, scores_of: ScoresOf, task: Task, rows: Dataset, made_up: Dataset
 ) -> None:
-    """Change the head's rows after the first `old_labels`, in place. `scores_of` runs the model that has this head."""
+    """Fit the head's rows after the first `old_labels`, in place, by logistic regression on the model's features.
+
+    A correction's few, gentle steps cannot grow a row from nothing. The examples say where a new label applies, and the
+    made-up texts where it doesn't. A tagger gains nothing from this: its states hold little about a type it never had.
+    """
     row_features, row_scores = _features_and_scores(head, scores_of, rows)
     made_up_features, made_up_scores = _features_and_scores(head, scores_of, made_up)
     marks = [[label in task.labels_of(answer) for label in task.labels] for answer in gold_labels(rows)]

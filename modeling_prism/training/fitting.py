@@ -17,7 +17,6 @@ from datasets import Dataset, concatenate_datasets
 from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
-from ..core.configuration_word_prism import PrismConfig
 from ..core.errors import InputError
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
@@ -25,9 +24,9 @@ from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.messages import count, say
 from ..files.workspace import RUN_FILE, read_json, resume
-from ..model.building import copy_head, fold_calibration, model_from_tables, with_labels
+from ..model.building import copy_head, fold_calibration, rebuilt, with_labels
 from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
-from ..model.tokenizer import PrismTokenizer
+from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
 from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
@@ -74,20 +73,27 @@ def build_model(plan: Plan, data: Data) -> Learner:
         if data.problem_type != SINGLE_LABEL:  # which transformers takes when none is named
             head["problem_type"] = data.problem_type
 
-    if plan.saved is None:
+    if plan.saved is not None:
+        saved, tokenizer = plan.saved
+        if plan.mode is Mode.NEW_HEAD:
+            model = rebuilt(saved, model_class, **plan.config | head)
+        else:
+            relabelled = with_labels(saved, plan.labels)
+            model = rebuilt(relabelled, model_class, **plan.config)
+            copy_head(relabelled, model)
+    elif plan.base is not None:
+        base, parts = plan.base
+        settings = {"token_pattern": plan.token_pattern, "fallbacks": parts.fallbacks}
+        tokenizer = PrismTokenizer(words=vocabulary_of(parts), splitters=splitters_of(parts), **settings)
+        model = rebuilt(base, model_class, **plan.config | head)
+        if model.config.encoder == "bag" or model.config.documents:
+            add_word_hashes(tokenizer)
+    else:
         facets = [load_spec(spec) for spec in plan.facets]
         if plan.reasons["facets"].startswith("given") and plan.preset != "paper":
             defaults.warn_of_coverage(facets, data)
         tokenizer = PrismTokenizer.from_facets(facets, token_pattern=plan.token_pattern, **plan.tokenizer)
         model = model_class.from_facets(facets, tokenizer, **plan.config | head)
-    elif plan.mode is Mode.NEW_HEAD:
-        saved, tokenizer = plan.saved
-        model = _with_encoder_of(saved, model_class, plan.config | head)
-    else:
-        saved, tokenizer = plan.saved
-        relabelled = with_labels(saved, plan.labels)
-        model = _with_encoder_of(relabelled, model_class, plan.config)
-        copy_head(relabelled, model)
 
     task = task_for(data.problem_type, plan.labels, data.gold, model.config.thresholds)
     if plan.mode in (Mode.NEW, Mode.NEW_HEAD):
@@ -95,7 +101,7 @@ def build_model(plan: Plan, data: Data) -> Learner:
         if data.problem_type == REGRESSION and getattr(model, "similarity", None) is not None:
             model.get_parameter("classifier.weight").data[0, -1] = _cosine_weight(data)
     else:
-        _fold(model, task.standardizing(getattr(model.config, "label_offset", 0.0)))
+        _fold(model, task.standardizing(model.config.label_offset))
     return Learner(model, tokenizer, task)
 
 
@@ -116,15 +122,6 @@ def _cosine_weight(data: Data) -> float:
         first, second = (set(pairwise(text.lower())) for text in texts)
         overlaps.append(len(first & second) / max(1, len(first | second)))
     return _COSINE_WEIGHT * float(np.corrcoef(overlaps, data.gold)[0, 1]) if np.std(overlaps) else 0.0
-
-
-def _with_encoder_of(
-    saved: PrismPreTrainedModel, model_class: type[PrismPreTrainedModel], changes: dict[str, Any]
-) -> PrismPreTrainedModel:
-    tables = [table.data() for table in saved.get_input_embeddings().frozen_tables()]
-    model = model_from_tables(model_class, PrismConfig(**saved.config.to_dict() | changes), tables)
-    model.base_model.load_state_dict(saved.base_model.state_dict())
-    return model
 
 
 def fit(
@@ -197,7 +194,7 @@ def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:
 def _digests(model: PrismPreTrainedModel, plan: Plan, datasets: Sequence[Dataset]) -> dict[str, str]:
     """Hashes of the data, and of the facets with a saved model's weights."""
     data = hashlib.sha256(json.dumps([dataset.to_dict() for dataset in datasets]).encode())
-    arrays = [table.data().table.values for table in model.get_input_embeddings().frozen_tables()]
+    arrays = [each.table.values for each in model.table_data()]
     if plan.saved is not None:
         arrays += [weight.detach().float().numpy().ravel() for weight in plan.saved.model.parameters()]
     facets = hashlib.sha256()

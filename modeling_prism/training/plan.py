@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
+from itertools import chain
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
@@ -25,6 +26,7 @@ from ..distillation import Distillation, SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..facets.facet import Facet
 from ..files.messages import count, say, warn
+from ..inference.predictor import Predictor
 from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
@@ -63,13 +65,13 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 _ERROR_METRICS = ("loss", "mse")
 _DROPOUTS = ("dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
 _NO_HEAD = {"crf": False, "classifier_head": "hidden", "thresholds": None}
-_HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size")
+_HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size", "line_breaks")
 
 _USUAL_REPEATS = 0.05  # of the validation examples. Any two samples of real text share a few, such as datelines
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a last stage
 # Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
-_FEW_ROWS = 200
+_COMPARED_ROWS = 500
 _CORRECTION_ROWS = 100  # an epoch. Fewer are repeated, or most batches would have none of them
 _CORRECTION = {"learning_rate": 5e-4, "num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
 
@@ -94,7 +96,8 @@ class Flags:
 
     Attributes:
         facets_reason: why these facets, if they have been chosen and loaded for a teacher already.
-        saved: a model to fine-tune, instead of `facets`.
+        base: a base checkpoint, whose tables a new model takes instead of `facets`.
+        saved: a trained model to start from, instead of either.
         config: fields of `PrismConfig`.
         arguments: fields of `TrainingArguments`.
         train_on_held_out: whether rows that were held out for validation may be trained on at the end.
@@ -102,6 +105,7 @@ class Flags:
 
     facets: Sequence[FacetSpec] | None = None
     facets_reason: str = "given"
+    base: Saved | None = None
     saved: Saved | None = None
     preset: str = "fast"
     token_pattern: str | None = None
@@ -189,7 +193,7 @@ class Mode(Enum):
 
     NEW = "a new model"
     NEW_HEAD = "the saved model with a new head"
-    FINE_TUNE = "the saved model"
+    FINE_TUNE = "the saved model, on a teacher's labels too"
     CORRECT = "the saved model, rehearsing what it knows"
 
 
@@ -198,7 +202,7 @@ class Plan:
     """Every setting of a run. It is printed, saved with the model, and must be the same for a run to resume.
 
     Attributes:
-        facets: those given, else those for the data's language. A saved model has its own.
+        facets: those given, else those for the data's language. A `base` and a `saved` model have their own.
         token_pattern: the one given or a saved model's, else the one that cuts text as the training data is cut.
         labels: the model's, in its order. A saved model's keep their numbers.
         config: fields of `PrismConfig`: the flags over the preset's. For a saved model, only what changes.
@@ -215,6 +219,7 @@ class Plan:
 
     mode: Mode
     preset: str
+    base: Saved | None
     saved: Saved | None
     facets: Sequence[FacetSpec]
     token_pattern: str
@@ -241,9 +246,10 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """As flat JSON, all that decides the result but the data, the facets and the device."""
-        start = PrismConfig if self.saved is None else self.saved.model.config
+        start = self.saved or self.base
+        config = PrismConfig if start is None else start.model.config
         settings = {"preset": self.preset, "token_pattern": self.token_pattern}
-        settings |= {name: getattr(start, name) for name in SETTINGS} | self.config
+        settings |= {name: getattr(config, name) for name in SETTINGS} | self.config
         settings |= {name: value for name, value in self.arguments.items() if not name.startswith(INCIDENTAL)}
         settings |= {"optim": "muon"} if self.muon else {}
         del settings["use_cpu"]
@@ -323,8 +329,8 @@ def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
 
 def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
     """The facets, not yet loaded, and the reason for them."""
-    if flags.saved is not None:
-        return [], "the saved model's"
+    if flags.saved is not None or flags.base is not None:
+        return [], "the saved model's" if flags.base is None else "the base checkpoint's"
     if flags.facets is not None and DEFAULT_FACETS not in flags.facets:
         return list(flags.facets), flags.facets_reason
     chosen, reason = defaults.default_facets(data) if flags.adapts else (PAPER_FACETS, "the preset's")
@@ -381,6 +387,8 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     if mode is Mode.CORRECT:
         preset.arguments |= _CORRECTION
         preset.augment, preset.why = False, "for a correction"
+    if data.per_word and mode in (Mode.NEW, Mode.NEW_HEAD):
+        preset.config["line_breaks"] = defaults.default_line_breaks(data)
     has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
 
     held_out_share = len(data.validation) / (rows + len(data.validation))
@@ -389,6 +397,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     return Plan(
         mode=mode,
         preset=flags.preset,
+        base=flags.base,
         saved=flags.saved,
         facets=facets,
         token_pattern=data.token_pattern,
@@ -419,12 +428,18 @@ def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
     task = task_for(data.problem_type, label_names(config))
     old = {task.class_of(label) for label in task.labels} - {None}
     new = set(task.classes_in(data.gold))
-    can_stand_alone = task.per_word or len(new) > 1  # the examples of one class can only be meant as an addition
-    if new and can_stand_alone and old.isdisjoint(new):
+    # The examples of one class can only be meant as an addition, and so can entities beside the model's own.
+    if len(new) > 1 and old.isdisjoint(new) and (not task.has_spans or _renames_entities(data, saved)):
         return Mode.NEW_HEAD
-    if not has_teacher and (len(data.gold) < _FEW_ROWS or not old <= new):
-        return Mode.CORRECT
-    return Mode.FINE_TUNE
+    return Mode.FINE_TUNE if has_teacher else Mode.CORRECT
+
+
+def _renames_entities(data: Data, saved: Saved) -> bool:
+    """Whether the data has its own tags on most of the words that the saved model takes for entities."""
+    rows = data.present()["train"][:_COMPARED_ROWS]
+    found = chain.from_iterable(answer["tags"] for answer in Predictor.from_model(*saved)(rows["tokens"]))
+    given = [tag for tag, own in zip(chain.from_iterable(rows["tags"]), found, strict=True) if own != "O"]
+    return 2 * given.count("O") < len(given)
 
 
 def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: SoftLabels | None) -> list[str]:

@@ -31,7 +31,9 @@ def say_plan(plan: Plan, data: Data) -> None:
     optimizer = settings.get("optim", "adamw")
     shown = [name for name in plan.config if name in settings and name != "thresholds"]
     rows = {
-        "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})" if plan.facets else "its own",
+        "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})"
+        if plan.facets
+        else reasons["facets"],
         "token pattern": reasons["token pattern"],
         "epochs": f"{length} ({reasons['epochs']})",
         "steps": f"{optimizer} at {settings['learning_rate']:g}, batches of {settings['per_device_train_batch_size']}",

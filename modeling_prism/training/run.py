@@ -20,16 +20,16 @@ from ..distillation import Distillation, distill
 from ..export.cards import command_line, save_model, without_folders
 from ..export.pushing import open_repository, push_folder
 from ..facets.loading import load_spec
-from ..files.folders import output_folder, own_files
+from ..files.folders import MODEL_RESULT, output_folder, staged_result
 from ..files.messages import say
 from ..files.names import RESULTS_FILE
-from ..files.saving import staged_folder
 from ..files.workspace import RUN_FILE, is_main_process
 from ..inference.torch_engine import load_model
+from ..model.building import is_base
 from ..model.collapse import collapses
 from ..model.models import PrismModel
 from ..model.tokenizer import PrismTokenizer
-from .correcting import rehearse
+from .correcting import correct
 from .defaults import BASE_FACETS, language_code
 from .fitting import Fitted, build_model, checkpoints_in, fit
 from .plan import (
@@ -87,7 +87,8 @@ def train(
     given = {name: value for name, value in locals().items() if name != "settings"} | settings
     source, flags = _sort_keywords(given)
     inputs = [*(flags.facets or ()), teacher]
-    with _limited_threads(threads), output_folder(output_dir, overwrite=overwrite_output_dir, inputs=inputs) as folder:
+    output = output_folder(output_dir, overwrite=overwrite_output_dir, inputs=inputs, also_writes=MODEL_RESULT)
+    with _limited_threads(threads), output as folder:
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
         data = load_data(source, flags) if has_data else None
         repo_id = _repository(flags.arguments, folder)  # now, so that a token which cannot write costs no training
@@ -99,10 +100,11 @@ def train(
         plan = make_plan(data, flags, distilled)
         say_plan(plan, data)
         learner = build_model(plan, data)
-        soft, hints = (None, None) if distilled is None else (distilled.soft_labels, distilled.hints)
         if plan.mode is Mode.CORRECT:
-            soft = rehearse(learner, data, plan)
-        fitted = fit(data, plan, folder, learner=learner, soft=soft, hints=hints, overwrite=overwrite_output_dir)
+            fitted = correct(learner, data, plan, folder, overwrite=overwrite_output_dir)
+        else:
+            soft, hints = (None, None) if distilled is None else (distilled.soft_labels, distilled.hints)
+            fitted = fit(data, plan, folder, learner=learner, soft=soft, hints=hints, overwrite=overwrite_output_dir)
         if collapses(fitted.model.config) and not no_collapse:
             fitted = replace(fitted, model=fitted.model.collapse())
 
@@ -118,7 +120,7 @@ def train(
 def save_base(output_dir: str | os.PathLike[str], *, facets: Sequence[FacetSpec] | None, overwrite: bool) -> None:
     """Save facets under an untrained encoder, with no head: `prism init`."""
     specs = with_default_facets(facets, BASE_FACETS)
-    with output_folder(output_dir, overwrite=overwrite, inputs=specs) as folder:
+    with output_folder(output_dir, overwrite=overwrite, inputs=specs, also_writes=MODEL_RESULT) as folder:
         loaded = [load_spec(spec) for spec in specs]
         tokenizer = PrismTokenizer.from_facets(loaded)
         set_seed(TrainingArguments.seed)
@@ -127,7 +129,7 @@ def save_base(output_dir: str | os.PathLike[str], *, facets: Sequence[FacetSpec]
             "language": "en" if facets is None or DEFAULT_FACETS in facets else None,
             "commands": [command_line("init", facets=facets, output_dir=folder)],
         }
-        with staged_folder(folder, stale=own_files(folder)) as staging:
+        with staged_result(folder) as staging:
             save_model(model, tokenizer, staging, name=folder.resolve().name)
 
 
@@ -142,15 +144,18 @@ def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:
     own = {"output_dir", *(train.__kwdefaults__ or ()), *_DATA_KEYWORDS} - {"facets", "preset", "token_pattern"}
     keywords = {name: value for name, value in given.items() if name not in own}
     flags = Flags.from_keywords(**keywords, other_names=sorted(own))
-    saved = None if given["model_name_or_path"] is None else Saved(*load_model(given["model_name_or_path"]))
-    return source, replace(flags, saved=saved, train_on_held_out=True)
+    flags = replace(flags, train_on_held_out=True)
+    if given["model_name_or_path"] is None:
+        return source, flags
+    start = Saved(*load_model(given["model_name_or_path"]))
+    return source, replace(flags, base=start) if is_base(start.model) else replace(flags, saved=start)
 
 
 def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> tuple[Data, Flags, Distillation]:
     """Run the teacher. The flags come back with their facets loaded, and the data with its labels if it had none."""
     has_labels = data is not None and data.train is not None
     facets = None
-    if flags.saved is None and data is not None and has_labels:
+    if given["model_name_or_path"] is None and data is not None and has_labels:
         specs, reason = choose_facets(data, flags)
         facets = [load_spec(spec) for spec in specs]
         flags = replace(flags, facets=facets, facets_reason=reason)
@@ -165,7 +170,7 @@ def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Pat
         facets=facets,
         token_pattern=pattern,
         documents=flags.documents,
-        is_new_model=flags.saved is None,
+        is_new_model=given["model_name_or_path"] is None,
         classes=given["classes"],
         encoding=given.get("encoding"),
         use_cpu=flags.use_cpu,
@@ -206,8 +211,7 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
 def _save(fitted: Fitted, record: dict[str, Any], folder: Path) -> None:
     """Put the result in the place of the checkpoints and of an earlier result."""
     fitted.model.config.provenance = record
-    stale = [*own_files(folder), *(checkpoint.name for checkpoint in checkpoints_in(folder)), RUN_FILE]
-    with staged_folder(folder, stale=stale) as staging:
+    with staged_result(folder, stale=[RUN_FILE, *(each.name for each in checkpoints_in(folder))]) as staging:
         save_model(fitted.model, fitted.tokenizer, staging, name=folder.resolve().name)
         (staging / RESULTS_FILE).write_text(json.dumps(record["metrics"], indent=2) + "\n", encoding="utf-8")
 
