@@ -27,7 +27,7 @@ from ..files.workspace import RUN_FILE, is_main_process
 from ..inference.torch_engine import load_model
 from ..model.building import is_base
 from ..model.collapse import collapses
-from ..model.models import PrismModel
+from ..model.models import PrismModel, held_facets
 from ..model.tokenizer import PrismTokenizer
 from .correcting import correct
 from .defaults import BASE_FACETS, language_code
@@ -148,14 +148,21 @@ def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:
     if given["model_name_or_path"] is None:
         return source, flags
     start = Saved(*load_model(given["model_name_or_path"]))
-    return source, replace(flags, base=start) if is_base(start.model) else replace(flags, saved=start)
+    if not is_base(start.model):
+        return source, replace(flags, saved=start)
+    if given["teacher"] is None:
+        return source, replace(flags, base=start)
+    facets = held_facets(*start)  # the base's tables leave no room for the teacher's facet
+    for facet, entry in zip(facets, start.model.config.facets, strict=True):
+        facet.origin = entry["origin"]
+    return source, replace(flags, facets=facets, facets_reason="the base checkpoint's")
 
 
 def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> tuple[Data, Flags, Distillation]:
     """Run the teacher. The flags come back with their facets loaded, and the data with its labels if it had none."""
     has_labels = data is not None and data.train is not None
     facets = None
-    if given["model_name_or_path"] is None and data is not None and has_labels:
+    if flags.saved is None and data is not None and has_labels:
         specs, reason = choose_facets(data, flags)
         facets = [load_spec(spec) for spec in specs]
         flags = replace(flags, facets=facets, facets_reason=reason)
@@ -170,7 +177,7 @@ def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Pat
         facets=facets,
         token_pattern=pattern,
         documents=flags.documents,
-        is_new_model=given["model_name_or_path"] is None,
+        is_new_model=flags.saved is None,
         classes=given["classes"],
         encoding=given.get("encoding"),
         use_cpu=flags.use_cpu,
