@@ -1,3 +1,2 @@
 """Moved."""
 
-from ..model.models import held_facets

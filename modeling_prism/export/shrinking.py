@@ -2,13 +2,14 @@
 
 import copy
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.cluster.vq import kmeans2, vq
 
 from ..core.errors import CODES, CORRECTIONS, GROUP, PQ
-from ..core.words import UNK_ID, keep_first
+from ..core.words import UNK_ID, NgramSplitter, Splitter
 from ..files.tables import CodedTable, Table, TableData, chunks, decoded, group_count, lengths
 from ..model.building import with_tables
 from ..model.models import PrismPreTrainedModel
@@ -60,7 +61,7 @@ def _pruned(
 ) -> tuple[list[TableData], np.ndarray, PrismTokenizer]:
     seen_words, *seen_pieces = _seen_parts(seen, tokenizer)
     seen_words[:_SPECIAL] = True
-    kept = keep_first(seen_words, max_vocab + _SPECIAL)
+    kept = _keep_first(seen_words, max_vocab + _SPECIAL)
     if len(kept) > max_vocab + _SPECIAL:
         warnings.warn(
             f"The model was trained on {len(kept) - _SPECIAL:,} words, more than {max_vocab:,}. All of them are kept.",
@@ -72,7 +73,7 @@ def _pruned(
     for data in tables:
         if data.rows is None:
             splitter, used = next(piece_parts)
-            splitter, rows = splitter.prune(max_vocab, np.flatnonzero(used))
+            splitter, rows = _prune_splitter(splitter, max_vocab, np.flatnonzero(used))
             splitters.append(splitter)
             seen_parts.append(used[rows])
             pruned.append(data._replace(table=data.table.select(rows)))
@@ -89,6 +90,28 @@ def _pruned(
         word_hashes=tokenizer.word_hashes,
     )
     return pruned, np.concatenate(seen_parts), smaller
+
+
+def _keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
+    """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
+    keep = needed.copy()
+    keep[np.flatnonzero(~needed)[: max(0, limit - int(needed.sum()))]] = True
+    return np.flatnonzero(keep)
+
+
+def _prune_splitter(splitter: Splitter, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
+    """A splitter that keeps the rows `used` and what the first words need, and its rows in the old table."""
+    if not isinstance(splitter, NgramSplitter):  # any of its pieces may be needed to spell an unseen word
+        return splitter, np.arange(splitter.size)
+    keep = np.zeros(splitter.size, dtype=bool)
+    keep[used] = True
+    listed = len(splitter.words)
+    for rows in splitter.split([splitter.words[row] for row in _keep_first(keep[:listed], max_words)]):
+        keep[rows] = True
+    bucket_rows = np.flatnonzero(keep[listed:])
+    kept = bucket_rows if splitter.kept is None else np.asarray(splitter.kept)[bucket_rows]
+    words = [splitter.words[row] for row in np.flatnonzero(keep[:listed])]
+    return replace(splitter, words=words, kept=kept.tolist()), np.flatnonzero(keep)
 
 
 def product_quantised(table: Table, refined: np.ndarray) -> CodedTable:
