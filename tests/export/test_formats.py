@@ -128,7 +128,7 @@ def test_pruning_keeps_the_training_words_and_the_first_others(tmp_path, capsys)
     rare = [f"rare{number}" for number in range(300)]
     facets = [tiny.word_facet(words=[*rare, *tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS]), tiny.ngram_facet()]
     data, model = tiny.write_conll(tmp_path / "data.conll"), tmp_path / "model"
-    metrics = train(train_file=data, validation_file=data, facets=facets, output_dir=model, num_train_epochs=1)
+    metrics = train(train_file=data, test_file=data, facets=facets, output_dir=model, num_train_epochs=1)
     small = export(model, tmp_path / "small", "transformers", "--max-vocab", 20, "--test-file", data)
     used = {word for words, _ in tiny.sentences(60) for word in words}
     assert set(PrismTokenizer.from_pretrained(small).get_vocab()) == {"[PAD]", "[UNK]", *used, *rare[: 20 - len(used)]}
@@ -136,7 +136,7 @@ def test_pruning_keeps_the_training_words_and_the_first_others(tmp_path, capsys)
     np.testing.assert_allclose(after.embed(used), before.embed(used), atol=1e-6)
     assert len(after.piece_tables[0].table) < len(before.piece_tables[0].table) / 2
     rows = {line.split()[0]: line.split()[-2:] for line in capsys.readouterr().out.splitlines() if line}
-    assert rows["test_f1"] == [f"{metrics['eval_f1']:.4f}"] * 2
+    assert rows["test_f1"] == [f"{metrics['test_f1']:.4f}"] * 2
     assert float(rows["size"][0]) > float(rows["size"][1])
     with pytest.warns(UserWarning, match="All of them are kept"):
         smallest = export(small, tmp_path / "smallest", "facet", "--max-vocab", 2)
