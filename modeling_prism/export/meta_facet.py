@@ -1,2 +1,3 @@
 """Moved."""
 
+from ..model.models import held_facets
