@@ -49,9 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..core.saving import staged_folder
     from ..export.cards import command_line, write_facet_card
     from ..files.folders import folder_size, output_folder, own_files
+    from ..files.saving import staged_folder
 
     with output_folder(args.output_dir, overwrite=args.overwrite_output_dir, inputs=args.specs) as folder:
         facet = refine(args.method, args.specs, **{name: getattr(args, name) for name in _FLAGS})

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import yaml
 from transformers import TrainingArguments
 
+from ..core.embeddings import METHODS, PROJECTIONS
 from ..core.errors import InputError, check_choice
-from ..core.methods import METHODS, PROJECTIONS
 from ..data.splits import DataSource
 from ..files.hub import local_path
 from ..files.text import decode

@@ -15,15 +15,15 @@ import torch
 from datasets import Dataset
 from safetensors.torch import load_file
 
-from ..core.batches import WordBatch
-from ..core.configuration_prism import SETTINGS
-from ..core.methods import Dme, Prism
-from ..core.modeling_prism import PrismModel
-from ..core.pretrained import collapses
-from ..core.tokenization_prism import PrismTokenizer
+from ..core.configuration_word_prism import SETTINGS
+from ..core.embeddings import Dme, Prism
+from ..core.layers import WordBatch
 from ..facets.coverage import has_only_shapes, nearest_words, word_sources
 from ..facets.facet import Facet
 from ..files.workspace import read_json, write_json
+from ..model.collapse import collapses
+from ..model.models import PrismModel
+from ..model.tokenizer import PrismTokenizer
 from .results import TaskSummary, best_of
 from .trials import METHOD_FILE, Trial, digest_of
 

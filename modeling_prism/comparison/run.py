@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, printable
-from ..core.saving import staged_folder
 from ..core.words import valid_unicode
 from ..data.columns import flag
 from ..data.splits import DataSource
 from ..evaluation.pages import write_page
 from ..files.messages import count, say
+from ..files.saving import staged_folder
 from ..files.workspace import locked, write_json
 from .experiment import Experiment, FacetEntry, MethodEntry, TaskEntry, flags_of, read_config
 from .geometry import Geometry, describe_geometry

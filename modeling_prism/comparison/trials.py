@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from datasets import Dataset
 
-from ..core.configuration_prism import SETTINGS, PrismConfig
+from ..core.configuration_word_prism import SETTINGS, PrismConfig
+from ..core.embeddings import METHODS
 from ..core.errors import InputError, printable
-from ..core.methods import METHODS
-from ..core.tables import WordTable, chunks
 from ..core.words import splitter_to_dict
 from ..data.splits import hold_out
 from ..evaluation.baselines import TrivialBaseline, trivial_baseline
@@ -26,6 +25,7 @@ from ..facets.facet import Facet, tables_of
 from ..facets.loading import load_spec
 from ..facets.shapes import WORD_SHAPES, WORD_SPELLINGS
 from ..files.messages import count, say
+from ..files.tables import WordTable, chunks
 from ..files.workspace import differences, read_json, resume, write_json
 from ..tasks import Task, task_for
 from ..training.plan import Data, Plan, choose_facets, default_arguments, load_data, make_plan

@@ -22,19 +22,20 @@ from safetensors.torch import save_file
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from ..core.collapse import word_kinds
 from ..core.errors import InputError
-from ..core.pretrained import PrismPreTrainedModel, collapses
-from ..core.saving import staged_folder
-from ..core.tokenization_prism import PrismTokenizer, lookup_of
+from ..core.tokenization_word_prism import lookup_of
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..evaluation.baselines import TfidfModel, fit_tfidf
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.messages import say
+from ..files.saving import staged_folder
 from ..files.workspace import write_json
 from ..inference.predictor import Predictor
+from ..model.collapse import collapses, word_kinds
+from ..model.models import PrismPreTrainedModel
+from ..model.tokenizer import PrismTokenizer
 from ..training.fitting import fit
 from .trials import CHECKPOINTS_FOLDER, LOG_FILE, METHOD_FILE, PREDICTIONS_FILE, RECORD_FILE, RunRecord, Trial
 

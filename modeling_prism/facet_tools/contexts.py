@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, vstack
 from tqdm import tqdm
 
 from ..core.errors import InputError
-from ..core.tables import chunks
+from ..files.tables import chunks
 from .tokens import ABSENT, Segment, Tokens
 
 # Substitute contexts (Yatbaz, Sert and Yuret 2012; Melamud et al. 2016): the words that could stand in a word's place.

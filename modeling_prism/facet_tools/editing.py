@@ -12,10 +12,10 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ..core.errors import InputError
-from ..core.tables import PieceTable, Table, WordTable, chunks, lengths
 from ..core.words import find_row
 from ..facets.coverage import knows
 from ..facets.facet import Facet
+from ..files.tables import PieceTable, Table, WordTable, chunks, lengths
 from .settings import say
 
 # What the methods share: telling which words a facet knows, and making a changed copy of it.

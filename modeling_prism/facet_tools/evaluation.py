@@ -10,12 +10,12 @@ from itertools import chain
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import chunks
 from ..facets.coverage import knows
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.hub import local_path
 from ..files.messages import format_table
+from ..files.tables import chunks
 from .word_lists import read_lines
 
 # Files of word pairs, analogies and multiple choices, told apart by what they hold.

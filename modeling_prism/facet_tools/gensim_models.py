@@ -8,9 +8,9 @@ import numpy as np
 from tqdm import trange
 
 from ..core.errors import InputError, import_extra
-from ..core.tables import PieceTable, Table
 from ..core.words import DEFAULT_FALLBACKS, NgramSplitter, find_row
 from ..facets.facet import Facet
+from ..files.tables import PieceTable, Table
 from .minibatches import batch_size
 from .settings import Job, Settings, say
 from .tokens import Tokens

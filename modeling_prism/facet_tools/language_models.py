@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..core.errors import InputError
-from ..core.facet_lstm import FacetLstm
-from ..core.tables import Table, WordTable, chunks
 from ..data.patterns import WordFinder
 from ..facets.facet import Facet
+from ..files.tables import FacetLstm, Table, WordTable, chunks
 from .contexts import CONTEXTS
 from .counts import count
 from .editing import MOST_FITTED_WORDS

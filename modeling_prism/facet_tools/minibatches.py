@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from tqdm import tqdm
 
 from ..core.errors import InputError
-from ..core.tables import chunks
+from ..files.tables import chunks
 from ..files.workspace import replacing
 from .settings import CheckpointTimer, Job
 from .svd import smoothed

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import PieceTable
 from ..facets.facet import Facet
+from ..files.tables import PieceTable
 from . import gensim_models
 from .contexts import CONTEXTS, PAPER_WINDOWS, Window, find_context, tapered
 from .counts import Counts

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, check_choice
-from ..core.preparation import describe_facets
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
 from ..files.hub import local_path
+from ..model.preparation import describe_facets
 from .editing import cca, debias, retrofit, svd
 from .settings import Settings
 from .unknown_words import backoff, charagram, mimick, nonce, store_text

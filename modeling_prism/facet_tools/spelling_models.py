@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from tqdm import tqdm
 
-from ..core.tables import chunks
+from ..files.tables import chunks
 
 # Mimick's network, which maps a word's characters to its vector.
 

@@ -17,11 +17,11 @@ import torch
 from scipy.sparse import csr_array
 
 from ..core.errors import InputError, check_choice
-from ..core.saving import staged_folder, visible_entries
-from ..core.tables import PieceTable
 from ..facets.facet import Facet, save_arrays
 from ..files.hub import local_path
 from ..files.names import CARD_FILE, FACET_FILE, FACET_FILES
+from ..files.saving import staged_folder, visible_entries
+from ..files.tables import PieceTable
 from ..files.workspace import differences, read_json, resume, work_folder
 from .contexts import CONTEXTS, Relation, Window, find_context
 from .corpus import Source, find_source, read_translations

@@ -15,10 +15,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from ..core.errors import InputError
-from ..core.tables import PieceTable, Table, WordTable, chunks, lengths
 from ..core.words import NgramSplitter
 from ..facets.coverage import knows
 from ..facets.facet import Facet
+from ..files.tables import PieceTable, Table, WordTable, chunks, lengths
 from .corpus import find_source
 from .editing import MOST_FITTED_WORDS, is_uncased, with_vectors, word_table
 from .settings import Settings, say

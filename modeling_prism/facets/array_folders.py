@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import WordTable
+from ..files.tables import WordTable
 from ..files.text import decode
 from .binary_vectors import is_fasttext, is_word2vec
 from .facet import Facet

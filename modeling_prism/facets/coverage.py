@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.tables import FacetLike, chunks
 from ..core.words import ShapeSplitter, Splitter, TokenizerSplitter, find_listed
+from ..files.tables import chunks
 from .facet import Facet, words_among_pieces
 
 # Whether a facet knows a word, or gives it only the vector that every unknown word gets.
@@ -19,7 +19,7 @@ from .facet import Facet, words_among_pieces
 _UNKNOWN_ROWS: WeakKeyDictionary[Splitter, int | None] = WeakKeyDictionary()
 
 
-def knows(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+def knows(facet: Any, words: Sequence[str]) -> np.ndarray:
     """For each word, whether the facet has a row for it, under a fallback spelling if need be, or can spell it."""
     known = has_row(facet, words)
     others = np.flatnonzero(~known)
@@ -27,14 +27,14 @@ def knows(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
     return known
 
 
-def has_row(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+def has_row(facet: Any, words: Sequence[str]) -> np.ndarray:
     """For each word, whether the word table lists it or one of its fallback spellings."""
     if facet.word_table is None:
         return np.zeros(len(words), dtype=bool)
     return facet.word_table.find(words) >= 0
 
 
-def has_pieces(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
+def has_pieces(facet: Any, words: Sequence[str]) -> np.ndarray:
     """For each word, whether it has a piece other than the unknown one, such as BERT's [UNK]."""
     found = np.zeros(len(words), dtype=bool)
     for pieces in facet.piece_tables if words else ():
@@ -45,7 +45,7 @@ def has_pieces(facet: FacetLike, words: Sequence[str]) -> np.ndarray:
     return found
 
 
-def has_only_shapes(facet: FacetLike) -> bool:
+def has_only_shapes(facet: Any) -> bool:
     """Such a facet lists no words, and tells only a few dozen kinds of them apart."""
     return facet.word_table is None and all(isinstance(pieces.splitter, ShapeSplitter) for pieces in facet.piece_tables)
 

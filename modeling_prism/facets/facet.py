@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.checksums import check_saved
-from ..core.coded_table import PQ, table_from_arrays
-from ..core.errors import InputError, check_format_version
-from ..core.saving import staged_folder
-from ..core.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors
+from ..core.errors import PQ, InputError, check_format_version
 from ..core.words import check_fallbacks, lowest_format_version, splitter_from_dict, splitter_to_dict, valid_unicode
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
+from ..files.saving import check_saved, staged_folder
+from ..files.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors, table_from_arrays
 
 if TYPE_CHECKING:
-    from ..core.facet_lstm import FacetLstm
+    from ..files.tables import FacetLstm
 
 
 class Facet:
@@ -227,7 +225,7 @@ def _lstm(arrays: dict[str, np.ndarray], dim: int) -> "FacetLstm | None":
     own = arrays_under(_LSTM_PREFIX, arrays)
     if not own:
         return None
-    from ..core.facet_lstm import FacetLstm  # here, since an ONNX export reads its facet without that file
+    from ..files.tables import FacetLstm
 
     lstm = FacetLstm.from_arrays(own)
     if lstm.input_dim != dim:

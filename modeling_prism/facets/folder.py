@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import Table, WordTable, chunks
 from ..files.hub import card_metadata, fetch_folder
 from ..files.names import CARD_FILE
+from ..files.tables import Table, WordTable, chunks
 from .rows import check_width
 
 

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from ..core.errors import InputError
-from ..core.tables import PieceTable, Table, WordTable
 from ..core.words import NgramSplitter
 from ..files.hub import list_hub_files
 from ..files.streams import Stream, check_expansion, choose_member, is_hidden, is_zip, open_stream, reporting_damage
+from ..files.tables import PieceTable, Table, WordTable
 from ..files.text import detect_encoding
 from . import array_folders, binary_vectors, from_model, model_tables, spacy_vectors, text_vectors
 from .cache import parse_once

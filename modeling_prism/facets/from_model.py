@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checksums import CHECKSUMS_FILE
-from ..core.coded_table import PQ
-from ..core.errors import InputError
-from ..core.tables import PieceTable, Table, TableData, WordTable
+from ..core.errors import CHECKSUMS_FILE, PQ, InputError
 from ..core.words import UNK_ID, Splitter, check_fallbacks
 from ..files.names import FACET_FILE, FACET_FILES
 from ..files.saved_model import SavedModel
+from ..files.tables import PieceTable, Table, TableData, WordTable
 from .facet import Facet, read_facet
 from .folder import Folder, first_words
 from .rows import FacetOptions

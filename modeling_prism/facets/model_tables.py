@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import PieceTable, Table, map_safetensors
 from ..core.words import TokenizerSplitter
+from ..files.tables import PieceTable, Table, map_safetensors
 from .coverage import unknown_piece
 from .facet import Facet
 from .folder import Folder

@@ -9,7 +9,7 @@ import msgpack
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import WordTable
+from ..files.tables import WordTable
 from .facet import Facet
 from .folder import Folder, first_words
 from .rows import FacetOptions

@@ -13,9 +13,8 @@ from pathlib import Path
 from statistics import fmean, median, pstdev
 from typing import Any
 
-from ..core.errors import InputError, check_format_version
+from ..core.errors import FORMAT_VERSION, InputError, check_format_version
 from ..core.spans import is_span_scheme, tags_to_spans
-from ..core.tables import FORMAT_VERSION
 from ..core.words import valid_unicode
 from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.columns import flag
@@ -134,7 +133,7 @@ class InspectedModel:
         """Those that the model holds apart, which a collapsed one does not."""
         if self.config.get("collapsed"):
             return []
-        from ..export.meta_facet import held_facets
+        from ..model.models import held_facets
 
         return held_facets(*self._loaded)
 

@@ -9,7 +9,7 @@ from html_page import Page
 from scipy.stats import spearmanr
 from sklearn.metrics import mean_squared_error
 
-from modeling_prism.core.facet_lstm import FacetLstm
+from modeling_prism.files.tables import FacetLstm
 
 
 def write_rows(lab, answer):

@@ -8,7 +8,7 @@ import torch
 from filelock import FileLock
 
 from modeling_prism.comparison import workers
-from modeling_prism.core.saving import LOCK_FILE
+from modeling_prism.files.saving import LOCK_FILE
 from modeling_prism.training.trainer import PrismTrainer
 
 AVERAGE = {"methods": "average", "seeds": 1}

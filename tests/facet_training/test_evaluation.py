@@ -8,10 +8,10 @@ from scipy.stats import spearmanr
 
 from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
-from modeling_prism.core.tables import PieceTable, Table
 from modeling_prism.core.words import NgramSplitter
 from modeling_prism.facet_tools.evaluation import evaluate_facet, read_questions
 from modeling_prism.facets.facet import Facet
+from modeling_prism.files.tables import PieceTable, Table
 
 ROYAL = {
     "man": [1, 0, 0],

@@ -10,10 +10,9 @@ from gensim.models.fasttext import ft_ngram_hashes
 from safetensors.numpy import load_file, save_file
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.core.checksums import CHECKSUMS_FILE
-from modeling_prism.core.facet_lstm import FacetLstm, lstm_shapes
-from modeling_prism.core.tables import PieceTable, Table, WordTable
+from modeling_prism.core.errors import CHECKSUMS_FILE
 from modeling_prism.core.words import NgramSplitter, TokenizerSplitter
+from modeling_prism.files.tables import FacetLstm, PieceTable, Table, WordTable, lstm_shapes
 
 PROBES = [*WORDS, "Otter", "otters", "Zzyzx", "", "[CLS]", "🦦"]
 

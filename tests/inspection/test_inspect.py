@@ -10,9 +10,9 @@ from tokenizers import Tokenizer, models
 import modeling_prism
 from modeling_prism import Facet
 from modeling_prism.cli import main
-from modeling_prism.core.tables import PieceTable, Table
 from modeling_prism.core.words import TokenizerSplitter
 from modeling_prism.facets.coverage import measure_coverage, nearest_words
+from modeling_prism.files.tables import PieceTable, Table
 from modeling_prism.inspection.report import is_data_file, name_splits
 
 VECTORS = "oslo 1.0 0.0\nrome 0.8 0.6\nin 0.0 1.0\nrain -1.0 0.1\n"

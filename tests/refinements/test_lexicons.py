@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.core.tables import Table, WordTable
 from modeling_prism.facet_tools.editing import bias_subspace, debias, retrofit
 from modeling_prism.facet_tools.evaluation import evaluate_facet, read_questions
 from modeling_prism.facet_tools.refine import refine
+from modeling_prism.files.tables import Table, WordTable
 
 PAIRS = [["she", "he"], ["woman", "man"]]
 
