@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from ..facet_tools.refine import REFINEMENTS, refine
-from ..facet_tools.settings import say
+from ..files.messages import say
 from .train import add_output_arguments
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -29,7 +29,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "min_count": {"metavar": "N", "type": int, "help": "leave out the rarer words of --text (default: 1)"},
     "token_pattern": {"metavar": "REGEX", "help": "matches one word of --text, as in `prism train`"},
     "text_column": {"metavar": "NAME", "help": "the field of --text's records (default: text)"},
-    "encoding": {"metavar": "NAME", "help": "of --text (default: UTF-8, else Windows-1252)"},
+    "encoding": {"metavar": "NAME", "help": "of --text (default: detected)"},
     "dim": {"metavar": "N", "type": int, "help": "svd, cca: the width (default: the widest facet's, up to 300)"},
     "epochs": {"metavar": "N", "type": int, "help": "mimick (default: 8), charagram with --lexicon (default: 1)"},
     "seed": {"metavar": "N", "type": int, "help": "mimick, nonce, charagram (default: 0)"},
@@ -50,14 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..export.cards import command_line, write_facet_card
-    from ..files.folders import folder_size, output_folder, own_files
-    from ..files.saving import staged_folder
+    from ..files.folders import folder_size, output_folder, staged_result
 
     with output_folder(args.output_dir, overwrite=args.overwrite_output_dir, inputs=args.specs) as folder:
         facet = refine(args.method, args.specs, **{name: getattr(args, name) for name in _FLAGS})
         flags = {name: value for name, value in facet.origin["refinement"].items() if name != "method"}
         command = command_line(f"facets refine {args.method}", *args.specs, **flags, output_dir=folder)
-        with staged_folder(folder, stale=own_files(folder)) as staging:
+        with staged_result(folder) as staging:
             facet.save(staging)
             write_facet_card(staging, facet, name=folder.resolve().name, size=folder_size(staging), commands=[command])
     say(f"{facet.name}: {len(facet.words):,} words, {facet.dim} wide")

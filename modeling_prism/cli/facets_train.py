@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the budget for the whole process; counts beyond it stay on disk (default: %(default)g)",
     )
     add("--text-column", default=usual.text_column, metavar="NAME", help="the field of records (default: %(default)s)")
-    add("--encoding", metavar="NAME", help="of the corpus's files (default: UTF-8, else Windows-1252)")
+    add("--encoding", metavar="NAME", help="of the corpus's files (default: detected)")
     add("--parser", default=usual.parser, metavar="NAME", help="spaCy's pipeline, for deps (default: %(default)s)")
     add("--overwrite-output-dir", action="store_true", help="replace facets made from another corpus or other settings")
 

@@ -15,8 +15,8 @@ from ..core.errors import InputError
 from ..core.words import find_row
 from ..facets.coverage import knows
 from ..facets.facet import Facet
+from ..files.messages import say
 from ..files.tables import PieceTable, Table, WordTable, chunks, lengths
-from .settings import say
 
 # What the methods share: telling which words a facet knows, and making a changed copy of it.
 

@@ -10,9 +10,10 @@ from tqdm import trange
 from ..core.errors import InputError, import_extra
 from ..core.words import DEFAULT_FALLBACKS, NgramSplitter, find_row
 from ..facets.facet import Facet
+from ..files.messages import say
 from ..files.tables import PieceTable, Table
 from .minibatches import batch_size
-from .settings import Job, Settings, say
+from .settings import Job, Settings
 from .tokens import Tokens
 from .word_lists import Hierarchy
 

@@ -14,12 +14,13 @@ from torch.nn.utils.rnn import pad_sequence
 from ..core.errors import InputError
 from ..data.patterns import WordFinder
 from ..facets.facet import Facet
+from ..files.messages import say
 from ..files.tables import FacetLstm, Table, WordTable, chunks
 from .contexts import CONTEXTS
 from .counts import count
 from .editing import MOST_FITTED_WORDS
 from .minibatches import SHUFFLED, batch_size, check_lines, minimize, seeded
-from .settings import Job, Settings, say
+from .settings import Job, Settings
 from .svd import ROUNDS, fit_svd
 from .tokens import ABSENT, Tokens
 from .unknown_words import charagram

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import time
 import warnings
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.errors import InputError, printable
+from ..core.errors import InputError
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..files.text import check_encoding
 
@@ -138,7 +137,3 @@ class CheckpointTimer:
             return False
         self._last = time.monotonic()
         return True
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)

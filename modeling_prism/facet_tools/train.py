@@ -18,9 +18,11 @@ from scipy.sparse import csr_array
 
 from ..core.errors import InputError, check_choice
 from ..facets.facet import Facet, save_arrays
+from ..files.folders import staged_result
 from ..files.hub import local_path
-from ..files.names import CARD_FILE, FACET_FILE, FACET_FILES
-from ..files.saving import staged_folder, visible_entries
+from ..files.messages import say
+from ..files.names import FACET_FILE, FACET_FILES
+from ..files.saving import visible_entries
 from ..files.tables import PieceTable
 from ..files.workspace import differences, read_json, resume, work_folder
 from .contexts import CONTEXTS, Relation, Window, find_context
@@ -30,7 +32,7 @@ from .descent import dictionary_pairs
 from .gensim_models import gensim_models
 from .minibatches import check_lines
 from .objectives import OBJECTIVES, CountObjective, ModelObjective, StreamObjective, check_contexts
-from .settings import DEFAULT_MEMORY_GB, Budget, Job, Settings, Vectors, say
+from .settings import DEFAULT_MEMORY_GB, Budget, Job, Settings, Vectors
 from .tokens import Tokens, store_tokens
 from .window_models import GAUSSIANS_FILE
 from .word_lists import StrPath, read_definitions, read_hierarchy
@@ -224,7 +226,7 @@ class _Run:
         if self.sources:
             facet.origin["tokens"] = self.tokens.total
         facet.origin["training"] = self.recipe
-        with staged_folder(self.output / name, stale=[CARD_FILE, GAUSSIANS_FILE]) as staging:
+        with staged_result(self.output / name, stale=[GAUSSIANS_FILE]) as staging:
             facet.save(staging)
             for file, arrays in files.items():
                 save_arrays(arrays, staging / file)

@@ -18,10 +18,11 @@ from ..core.errors import InputError
 from ..core.words import NgramSplitter
 from ..facets.coverage import knows
 from ..facets.facet import Facet
+from ..files.messages import say
 from ..files.tables import PieceTable, Table, WordTable, chunks, lengths
 from .corpus import find_source
 from .editing import MOST_FITTED_WORDS, is_uncased, with_vectors, word_table
-from .settings import Settings, say
+from .settings import Settings
 from .tokens import Tokens, store_tokens
 from .word_lists import StrPath
 

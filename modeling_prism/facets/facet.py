@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import PQ, InputError, check_format_version
-from ..core.words import check_fallbacks, lowest_format_version, splitter_from_dict, splitter_to_dict, valid_unicode
+from ..core.errors import FORMAT_VERSION, InputError, check_format_version
+from ..core.words import check_fallbacks, splitter_from_dict, splitter_to_dict, valid_unicode
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 from ..files.saving import check_saved, staged_folder
 from ..files.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors, table_from_arrays
@@ -129,7 +129,6 @@ def _list_words(name: str, words: Iterable[str]) -> list[str]:
 # The folder that a facet is saved as. docs/formats.md describes it.
 
 
-FORMAT_VERSION = 2  # the newest that this release reads. Only an LSTM, shapes or codes need more than version 1
 _LSTM_PREFIX = "lstm."
 
 
@@ -147,10 +146,7 @@ def _write_facet(facet: Facet, folder: str | os.PathLike[str]) -> None:
     if facet.lstm is not None:
         arrays |= {_LSTM_PREFIX + name: array for name, array in facet.lstm.arrays().items()}
     dim = next(iter(tables.values())).dim
-    splitters = [pieces.splitter for pieces in facet.piece_tables]
-    has_codes = any(table.dtype == PQ for table in tables.values())
-    version = FORMAT_VERSION if has_codes or facet.lstm is not None else lowest_format_version(splitters)
-    about = {"format_version": version, "name": facet.name, "dim": dim, "origin": facet.origin}
+    about = {"format_version": FORMAT_VERSION, "name": facet.name, "dim": dim, "origin": facet.origin}
     with staged_folder(folder) as staging:
         (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
         compact = json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))
