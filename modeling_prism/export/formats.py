@@ -13,13 +13,13 @@ from tokenizers import Tokenizer, models
 from ..core.errors import PQ, InputError, check_choice
 from ..core.words import UNK, word_splitter
 from ..facets.facet import Facet, save_arrays, words_among_pieces
-from ..files.folders import folder_size, output_folder, own_files
+from ..files.folders import folder_size, output_folder, staged_result
 from ..files.hub import fetch_model
 from ..files.names import RESULTS_FILE, VECTORS_FILE
-from ..files.saving import staged_folder
 from ..files.tables import TABLE_DTYPES, Table, chunks
 from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model
+from ..model.building import is_base
 from ..model.collapse import collapses
 from .cards import command_line, save_model, write_facet_card, write_model_card
 from .onnx_export import write_onnx
@@ -70,7 +70,7 @@ def export_model(
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
         metrics_before, _ = score(model, tokenizer)
-        if collapses(model.config) or form != "transformers":
+        if form != "transformers" or (collapses(model.config) and not is_base(model)):
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
         # A facet pads each table to its own width, which would turn codes into float32.
@@ -88,7 +88,7 @@ def export_model(
             record["scored_before_shrinking"] = True
         model.config.provenance = record
 
-        with staged_folder(folder, stale=own_files(folder)) as staging:
+        with staged_result(folder) as staging:
             _write(model, tokenizer, staging, form=form, name=folder.resolve().name, max_vocab=max_vocab, dtype=dtype)
             if metrics and form != "facet":
                 _write_json(staging / RESULTS_FILE, metrics)

@@ -1,3 +1,1 @@
 """Moved."""
-
-from ..model.models import held_facets

@@ -1,8 +1,10 @@
 """Uploading a model, an export or a facet to the Hub, in one commit."""
 
 import os
+import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +13,12 @@ import yaml
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard, errors, get_token
 from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
-from ..core.errors import InputError
+from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
 from ..facets.facet import read_facet
-from ..files.folders import folder_size, is_our_card, own_names, own_paths
-from ..files.hub import card_metadata, hub_failure, local_path, read_settings
-from ..files.names import CARD_FILE, FACET_FILE, MODEL_TYPE, RESULTS_FILE, VECTORS_FILE
-from ..files.saving import check_saved, code_files
+from ..files.folders import MODEL_RESULT, folder_size, is_our_card, own_files, own_paths
+from ..files.hub import card_metadata, hub_failure, local_path
+from ..files.names import CARD_FILE, FACET_FILE, RESULTS_FILE, TASK_FILE
+from ..files.saving import check_saved, read_object, staged_folder
 from ..files.text import decode
 from .cards import FACET_TAGS, MODEL_TAGS, NAME_LINE, name_line, render, save_model, write_facet_card
 
@@ -26,22 +28,18 @@ _MODEL_ENDINGS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".tflite"),
     *(".pkl", ".pickle", ".joblib", ".skops", ".ftz", "config.cfg"),  # of scikit-learn, fastText and spaCy
 )
+_SETTINGS = (CARD_FILE, CHECKSUMS_FILE, "config.json", "tokenizer_config.json", FACET_FILE, TASK_FILE)
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # all of ours are such, and any file system takes them
 _END_OF_OWN_TEXT = "<!-- A push keeps the text above this line, and replaces the text below it. -->"
 
 
 class _Published(NamedTuple):
     """What a repository holds now."""
 
-    names: list[str]
-    card: str = ""
-    config: Mapping[str, Any] = {}
-
-    @property
-    def is_ours(self) -> bool:
-        if "config.json" not in self.names:
-            return bool(own_names(self.names, self.card))
-        model_type = self.config.get("model_type")
-        return model_type == MODEL_TYPE or (model_type == "model2vec" and is_our_card(self.card))
+    ours: list[str]  # the files of the model, export or facet
+    others: list[str]
+    card: str
+    config: Mapping[str, Any]
 
 
 @contextmanager
@@ -64,8 +62,9 @@ def open_repository(
     token: Token = None,
     revision: str | None = None,
     create_pr: bool = False,
+    writes: Collection[str] = MODEL_RESULT,
 ) -> str:
-    """Create the repository if it is new, make sure that a push to it would be taken, and return its full id."""
+    """Create the repository if it is new, make sure that a push of `writes` would be taken, and return its full id."""
     if not isinstance(token, str) and get_token() is None:
         raise InputError("Pushing to the Hub needs a token, and none was found. Run `hf auth login`, or set HF_TOKEN.")
     api = HfApi(token=token)
@@ -79,21 +78,21 @@ def open_repository(
         # `create_repo` succeeds with a read-only token if the repository exists. An upload's first step doesn't,
         # and a file as small as this one is only announced by it.
         api.preupload_lfs_files(repo_id, [CommitOperationAdd(CARD_FILE, b"\n")], create_pr=create_pr)
-        _refuse_another_model(repo_id, _published(api, repo_id, revision))
+        published = _published(api, repo_id, revision)
+    if not any(name.endswith(_MODEL_ENDINGS) for name in published.ours):
+        found = [name for name in published.others if name.endswith(_MODEL_ENDINGS) or name == "config.json"]
+        if found:
+            raise InputError(
+                f"{repo_id} holds another kind of model ({', '.join(found[:3])}), whose card a push would replace. "
+                "Push to another repository, or delete those files on the Hub first."
+            )
+    for name in published.others:
+        if name in writes and name != CARD_FILE:  # cards are merged
+            raise InputError(
+                f"A push would replace {name} in {repo_id}, which no prism command wrote. "
+                "Push to another repository, or rename that file on the Hub first."
+            )
     return repo_id
-
-
-def _refuse_another_model(repo_id: str, published: _Published) -> None:
-    """A push would replace or delete its files, or at the least its card."""
-    ours_would_replace = {"config.json", "tokenizer.json", "tokenizer_config.json", VECTORS_FILE, *code_files()}
-    if "tokenization_word_prism.py" in published.names:  # our tokenizer, pushed before its model
-        ours_would_replace = {"config.json"}
-    found = [name for name in published.names if name in ours_would_replace or name.endswith(_MODEL_ENDINGS)]
-    if found and not published.is_ours:
-        raise InputError(
-            f"{repo_id} holds another kind of model ({', '.join(found[:3])}), which a push would destroy. "
-            "Push to another repository, or delete those files on the Hub first."
-        )
 
 
 def push_folder(
@@ -107,22 +106,22 @@ def push_folder(
     check_saved(folder)
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
         files = _completed(folder, files, Path(temporary), repo_id)
-        repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
-        return _commit(files, repo_id, token=token, **commit)
+        return _push(files, repo_id, private=private, token=token, **commit)
 
 
 def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -> dict[str, Path]:
     """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
     if "config.json" in files and "modules.json" not in files:
         from ..inference.torch_engine import load_model
-        from ..model.collapse import collapses
 
         model, tokenizer = load_model(folder)  # which also shows that it is whole
-        is_uncollapsed = collapses(model.config) and not model.config.collapsed
-        if is_uncollapsed or not {CARD_FILE, *code_files()} <= set(files):
-            save_model(model.collapse() if is_uncollapsed else model, tokenizer, scratch, name=name)
-            kept = {each: files[each] for each in (CARD_FILE, RESULTS_FILE) if each in files}
-            return _files_of(scratch) | kept
+        is_uncollapsed = _should_collapse(model)
+        if is_uncollapsed or not {CARD_FILE, *CODE_FILES} <= set(files):
+            with staged_folder(scratch) as staging:
+                save_model(model.collapse() if is_uncollapsed else model, tokenizer, staging, name=name)
+                for kept in {CARD_FILE, RESULTS_FILE} & set(files):
+                    shutil.copyfile(files[kept], staging / kept)
+            return _files_of(scratch)
     elif CARD_FILE not in files and FACET_FILE in files:
         write_facet_card(scratch, read_facet(folder), name=name, size=folder_size(folder))
         return files | {CARD_FILE: scratch / CARD_FILE}
@@ -140,18 +139,19 @@ def push_model(
     **commit: Any,
 ) -> str:
     """Upload a model from memory, collapsed if it can be, and return the commit's address."""
-    from ..model.collapse import collapses
-
-    repo_id = open_repository(repo_id, private=private, token=token, **_destination(commit))
     tags = [tag for tag in model.model_tags or () if not tag.startswith("facet:")]  # our card has a table of those
     commit["tags"] = [*tags, *(commit.get("tags") or ())]
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        save_model(model.collapse() if collapses(model.config) else model, tokenizer, Path(temporary), name=repo_id)
-        return _commit(_files_of(Path(temporary)), repo_id, token=token, **commit)
+        save_model(model.collapse() if _should_collapse(model) else model, tokenizer, Path(temporary), name=repo_id)
+        return _push(_files_of(Path(temporary)), repo_id, private=private, token=token, **commit)
 
 
-def _destination(commit: Mapping[str, Any]) -> dict[str, Any]:
-    return {"revision": commit.get("revision"), "create_pr": bool(commit.get("create_pr"))}
+def _should_collapse(model: Any) -> bool:
+    """A base checkpoint stays as it is, since its projections are still to be trained."""
+    from ..model.building import is_base
+    from ..model.collapse import collapses
+
+    return collapses(model.config) and not model.config.collapsed and not is_base(model)
 
 
 def _files_of(folder: Path) -> dict[str, Path]:
@@ -159,23 +159,31 @@ def _files_of(folder: Path) -> dict[str, Path]:
 
 
 def _published(api: HfApi, repo_id: str, revision: str | None) -> _Published:
+    """Tell our files from the others as in a folder, with a copy in which only settings and code have content."""
     try:
         names = api.list_repo_files(repo_id, revision=revision)
     except (errors.EntryNotFoundError, errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
         # A new branch starts as the main one is, and a new repository has no commit yet.
-        return _Published([]) if revision is None else _published(api, repo_id, None)
+        return _Published([], [], "", {}) if revision is None else _published(api, repo_id, None)
 
-    def download(name: str) -> Path:
-        return Path(api.hf_hub_download(repo_id, name, revision=revision))
+    with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
+        copy = Path(temporary)
+        for entry in filter(_PLAIN_NAME.fullmatch, {name.partition("/")[0] for name in names}):
+            if entry in names and (entry in _SETTINGS or entry.endswith(".py")):
+                shutil.copyfile(api.hf_hub_download(repo_id, entry, revision=revision), copy / entry)
+            else:
+                (copy / entry).touch()
+        own_entries = set(own_files(copy)) - {CARD_FILE}
+        ours = [name for name in names if name.partition("/")[0] in own_entries]
+        card = (copy / CARD_FILE).read_text("utf-8-sig", "replace") if CARD_FILE in names else ""
+        return _Published(ours, sorted(set(names) - set(ours)), card, read_object(copy / "config.json") or {})
 
-    card = download(CARD_FILE).read_text("utf-8-sig", "replace") if CARD_FILE in names else ""
-    return _Published(names, card, read_settings(download("config.json")) if "config.json" in names else {})
 
-
-def _commit(
+def _push(
     files: dict[str, Path],
     repo_id: str,
     *,
+    private: bool | None,
     token: Token,
     commit_message: str | None = None,
     revision: str | None = None,
@@ -183,6 +191,10 @@ def _commit(
     **options: Any,
 ) -> str:
     """Replace what was ours in the repository. An earlier export's files would otherwise be loaded instead."""
+    create_pr = bool(options.get("create_pr"))
+    repo_id = open_repository(
+        repo_id, private=private, token=token, revision=revision, create_pr=create_pr, writes=files
+    )
     api, message = HfApi(token=token), commit_message or "Upload with word-prisms"
     with _explaining_failure(repo_id):
         if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
@@ -191,14 +203,13 @@ def _commit(
         contents: dict[str, Path | bytes] = dict(files)
         if CARD_FILE in files:
             card = decode(files[CARD_FILE].read_bytes(), str(files[CARD_FILE]), option=None).replace("\r\n", "\n")
-            facets = read_settings(files["config.json"]).get("facets") if "config.json" in files else None
+            facets = (read_object(files["config.json"]) or {}).get("facets") if "config.json" in files else None
             if facets and "generated_from_trainer" in _as_list(card_metadata(card).get("tags")):
                 card += f"\n## Facets and their licences\n\n{render('facets.md.jinja', facets=facets)}"
             card = NAME_LINE.sub(lambda _: name_line(repo_id), card)
             contents[CARD_FILE] = _merge_cards(card, earlier, tags).encode()
-        outdated = [name for name in own_names(earlier.names, earlier.card) if name not in {*files, CARD_FILE}]
         operations: list[Any] = [CommitOperationAdd(name, content) for name, content in contents.items()]
-        operations += [CommitOperationDelete(name) for name in outdated]
+        operations += [CommitOperationDelete(name) for name in earlier.ours if name not in files]
         try:
             return api.create_commit(
                 repo_id, operations, commit_message=message, revision=revision, **options

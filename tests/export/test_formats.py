@@ -81,7 +81,18 @@ def test_onnx_runs_in_an_environment_with_only_its_three_libraries(tmp_path):
     for words in ([], ["--threads", 1, "texts"], [folder, "--batch_size", 2]):
         printed = tiny.python(folder / "predict.py", *words, stdin="\n".join(tiny.TEXTS), **bare)
         assert [json.loads(line) for line in printed.splitlines()] == tiny.roughly(expected)
-    assert "'Oslo'" in tiny.python("-c", snippet(folder), **bare)
+    (tmp_path / "rules.csv").write_text("flew,LOC\n")
+    printed = tiny.python(folder / "predict.py", "--rules", "rules.csv", "--jsonl", stdin='{"text": "flew"}', **bare)
+    assert json.loads(printed)["tags"] == ["B-LOC"]
+    # An audit hook shows the environment as onnxruntime finds it on import.
+    watch = (
+        "import os, sys; sys.addaudithook(lambda event, what: event == 'import' and what[0].startswith('onnxruntime') "
+    )
+    watch += "and print('telemetry off:', os.environ.get('ORT_DISABLE_TELEMETRY')))\n"
+    printed = tiny.python(
+        "-c", watch + snippet(folder), **bare | {"env": {"PYTHONPATH": "", "ORT_DISABLE_TELEMETRY": ""}}
+    )
+    assert "'Oslo'" in printed and printed.startswith("telemetry off: 1")
 
 
 def test_a_facet_export_gives_every_word_its_exact_vector(tmp_path):
@@ -184,3 +195,36 @@ def test_overwriting_with_another_format_leaves_nothing_of_the_first(tmp_path):
     export(model, tmp_path / "out", "onnx")
     export(model, tmp_path / "out", "word2vec", "--overwrite-output-dir")
     assert sorted(entry.name for entry in (tmp_path / "out").iterdir()) == ["README.md", "vectors.txt"]
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        *(("transformers", name) for name in ("README.md", "errors.py", "config.json")),
+        *(("onnx", name) for name in ("predict.py", "model.onnx", "prism_runtime/mine.py")),
+        ("word2vec", "vectors.txt"),
+        ("sentence-transformers", "modules.json"),
+    ],
+)
+def test_an_export_never_replaces_a_file_of_the_users(tmp_path, capsys, form, name):
+    model, mine = tiny.save(tmp_path / "model"), tmp_path / "project" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    assert (
+        tiny.prism("export", model, "--format", form, "--output-dir", tmp_path / "project", "--overwrite-output-dir")
+        == 2
+    )
+    assert "no prism command wrote" in capsys.readouterr().err and mine.read_text() == "mine"
+    assert [file for file in (tmp_path / "project").rglob("*") if file.is_file()] == [mine]
+
+
+def test_an_onnx_export_reads_line_breaks_spellings_and_rules_as_its_model_does(tmp_path):
+    model = tiny.save(tmp_path / "model", given=[*tiny.facets(), load_facet("word-spellings")], line_breaks="lines")
+    (tmp_path / "rules.csv").write_text("met Li,LOC\n")
+    texts = ["Ana\nOmar\nLi\nKen", "\n\nAna flew to\r\n\r\nOslo and met Li\n", "ana.b@example.com, 555-0142"]
+    found, expected = (
+        Predictor(folder, rules=tmp_path / "rules.csv")(texts)
+        for folder in (export(model, tmp_path / "onnx", "onnx"), model)
+    )
+    assert found == tiny.roughly(expected)
+    assert found[0]["tags"] == [Predictor(model)(name)["tags"][0] for name in texts[0].split()]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import hub_server
 import numpy as np
@@ -9,6 +10,8 @@ from huggingface_hub import ModelCard
 from transformers import AutoModelForTokenClassification, AutoTokenizer, Trainer, TrainingArguments
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, load_facet
+
+STORED = Path(__file__).parents[1] / "stored" / "v2-complete"
 
 
 @pytest.fixture
@@ -135,7 +138,7 @@ BERT = {"config.json": b'{"model_type": "bert"}', "model.safetensors": b"weights
 
 @pytest.mark.parametrize(
     "files",
-    [BERT, {"model.gguf": b"weights"}, {"unet/a.safetensors": b"weights"}, {"config.cfg": b""}, {"errors.py": b"mine"}],
+    [BERT, {"model.gguf": b"weights"}, {"unet/a.safetensors": b"weights"}, {"config.cfg": b""}],
     ids=min,
 )
 def test_a_push_never_destroys_another_kind_of_model(hub, training, tmp_path, capsys, files):
@@ -233,3 +236,36 @@ def test_the_stock_trainers_card_is_pushed_with_the_licences(hub, tmp_path):
     assert tiny.prism("push", tmp_path / "out", "me/r") == 0
     assert b"Training hyperparameters" in hub.repos["me/r"]["README.md"]
     assert b"words is under cc-by-nc-4.0" in hub.repos["me/r"]["README.md"]
+
+
+def test_a_push_neither_replaces_nor_deletes_a_file_of_the_users(hub, training, tmp_path, capsys):
+    hub.repos["me/ner"] = {"errors.py": b"mine"}
+    assert tiny.prism(*training) == 2
+    errors = capsys.readouterr().err
+    assert "would replace errors.py" in errors and "Training" not in errors
+
+    model = tiny.save(tmp_path / "model")
+    mine = dict.fromkeys(["crf.py", "predict.py", "vectors.txt", "all_results.json", "data/a.bin"], b"mine")
+    assert tiny.prism("push", model, "me/r") == 0
+    hub.repos["me/r"] |= mine
+    assert tiny.prism("push", model, "me/r") == 0
+    assert tiny.prism("export", model, "--format", "onnx", "--output-dir", tmp_path / "onnx") == 0
+    assert tiny.prism("push", tmp_path / "onnx", "me/r") == 2 and "replace predict.py" in capsys.readouterr().err
+    assert mine.items() <= hub.repos["me/r"].items() and "model.safetensors" in hub.repos["me/r"]
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*/README.md")), ids=lambda card: card.parent.name)
+def test_a_push_leaves_nothing_of_what_an_earlier_release_pushed(hub, tmp_path, stored):
+    files = [file for file in stored.parent.rglob("*.*") if file.suffix != ".pyc" and file.name != "expected.json"]
+    hub.repos["me/r"] = {file.relative_to(stored.parent).as_posix(): file.read_bytes() for file in files}
+    for repository in ("me/r", "me/new"):
+        tiny.build()[0].push_to_hub(repository)
+    assert set(hub.repos["me/r"]) == set(hub.repos["me/new"])
+
+
+def test_a_base_checkpoint_is_pushed_and_exported_uncollapsed(hub, tmp_path):
+    tiny.word_facet().save(tmp_path / "words")
+    assert tiny.prism("init", "--facets", tmp_path / "words", "--output-dir", tmp_path / "base") == 0
+    assert tiny.prism("export", tmp_path / "base", "--dtype", "int8", "--output-dir", tmp_path / "small") == 0
+    assert tiny.prism("push", tmp_path / "small", "me/base") == 0
+    assert not AutoModelForTokenClassification.from_pretrained("me/base", num_labels=3).config.collapsed
