@@ -48,9 +48,11 @@ _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime,
 From a shell, `python predict.py [FILE]` reads one text a line. In Python, call `Predictor(folder)(texts)`.
 """
 
+import os
 import sys
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # also for a program that goes on to import onnxruntime itself
 HERE = Path(__file__).absolute().parent
 sys.path.insert(0, str(HERE))
 
