@@ -12,7 +12,7 @@ import numpy as np
 from datasets import Dataset
 from scipy import sparse
 
-from ..core.errors import InputError, import_extra
+from ..core.errors import InputError
 from ..data.splits import Splits
 from ..tasks import MultiLabel, Regression, SingleLabel, Tagging, task_for
 from ..tasks.metrics import Counts
@@ -65,10 +65,6 @@ def tfidf_scores(splits: Splits, metric: str | None = None) -> dict[str, float] 
         if split in PREFIXES
         for name, value in task.score(model.predict(dataset), gold_labels(dataset)).metrics.items()
     }
-
-
-def require_scikit_learn() -> None:
-    import_extra("sklearn", "compare", "The TF-IDF baseline")
 
 
 class TfidfFeatures:
@@ -143,7 +139,6 @@ def fit_tfidf(train: Dataset, validation: Dataset, *, problem_type: str, metric:
         train: has the columns `text`, perhaps `text_pair`, and `label`, as `validation` does.
         metric: chooses the penalty, and how much rare classes are favoured.
     """
-    require_scikit_learn()
     features = TfidfFeatures(train)
     labelled = (features(train), train["label"][:], features(validation), validation["label"][:])
     return TfidfModel(features, fit_head(*labelled, problem_type=problem_type, metric=metric))

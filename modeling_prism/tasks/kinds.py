@@ -13,9 +13,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..core.decoding import Chain
+from ..core.decoding import Chain, check_label_count, is_span_scheme, split_tag
 from ..core.errors import InputError, check_choice
-from ..core.spans import is_span_scheme, split_tag
 from .calibration import Calibration, f1_thresholds, fit_scale, rare_class_bias, sigmoid, softmax
 from .metrics import Scores, count_scores, regression_metric, tags_to_spans
 
@@ -94,6 +93,7 @@ class Task(ABC):
     has_spans = False
 
     def __init__(self, spec: TaskSpec, gold: Sequence[Any] = ()) -> None:
+        check_label_count(len(spec.labels), crf=spec.transitions is not None)
         self.labels = spec.labels
         self.label2id = {label: number for number, label in enumerate(spec.labels)}
         self.gold = gold

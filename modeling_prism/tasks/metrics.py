@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.spans import split_tag
+from ..core.decoding import split_tag
 
 Items = set[tuple[Any, ...]]  # each is a class, and then its place in the text
 

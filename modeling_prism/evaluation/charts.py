@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .pages import BOTTOM, LEFT, RIGHT, TOP, Chart, Curve, Scale

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .scoring import Measure, measure_of

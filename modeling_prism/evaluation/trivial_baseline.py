@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .baselines import TrivialBaseline, trivial_baseline
