@@ -459,9 +459,6 @@ class Splitter(Protocol):
     def split(self, words: Sequence[str]) -> list[list[int]]:
         """The rows of each word. A word may have none."""
 
-    def prune(self, max_words: int, used: np.ndarray) -> tuple["Splitter", np.ndarray]:
-        """A splitter that keeps the rows `used` and what the first words need, and its rows in the old table."""
-
     def to_dict(self) -> dict[str, Any]:
         """The constructor's keywords, as JSON."""
 
@@ -515,9 +512,6 @@ class TokenizerSplitter:
             if _PRINTABLE_ASCII.fullmatch(word):
                 return [piece.id for chunk in chunk_pattern.findall(marked) for piece in self._model.tokenize(chunk)]
         return self._backend.encode(self.prefix + word, add_special_tokens=False).ids if word else []
-
-    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
-        return self, np.arange(self.size)  # any piece may be needed to spell an unseen word
 
     def to_dict(self) -> dict[str, Any]:
         tokenizer = json.loads(self._backend.to_str())
@@ -597,22 +591,6 @@ class NgramSplitter:
     def split(self, words: Sequence[str]) -> list[list[int]]:
         return [self._rows(word) for word in words]
 
-    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
-        keep = np.zeros(self.size, dtype=bool)
-        keep[used] = True
-        listed = len(self.words)
-        for row in keep_first(keep[:listed], max_words):
-            keep[self._rows(self.words[row])] = True
-        bucket_rows = np.flatnonzero(keep[listed:])
-        pruned = NgramSplitter(
-            words=[self.words[row] for row in np.flatnonzero(keep[:listed])],
-            min_n=self.min_n,
-            max_n=self.max_n,
-            buckets=self.buckets,
-            kept=(bucket_rows if self.kept is None else np.asarray(self.kept)[bucket_rows]).tolist(),
-        )
-        return pruned, np.flatnonzero(keep)
-
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("words", "min_n", "max_n", "buckets", "kept")}
 
@@ -648,9 +626,6 @@ class ShapeSplitter:
             return case
         marks = sum(1 << bit for bit, mark in enumerate(self.MARKS) if mark.search(word))
         return case + len(self.CASES) * marks
-
-    def prune(self, max_words: int, used: np.ndarray) -> tuple[Splitter, np.ndarray]:
-        return self, np.arange(self.size)
 
     def to_dict(self) -> dict[str, Any]:
         return {}
@@ -707,13 +682,6 @@ def _spelling_rows(shape: str) -> tuple[int, ...]:
     features = [f"shape {shape}", f"length {len(shape)}", f"short {short}", *dict.fromkeys(short)]
     features += dict.fromkeys(map("".join, pairwise(f" {short} ")))
     return tuple(zlib.crc32(feature.encode()) % SpellingSplitter.size for feature in features)
-
-
-def keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
-    """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
-    keep = needed.copy()
-    keep[np.flatnonzero(~needed)[: max(0, limit - int(needed.sum()))]] = True
-    return np.flatnonzero(keep)
 
 
 SPLITTERS: dict[str, type[Splitter]] = {

@@ -51,10 +51,15 @@ def indicates_language(word: str) -> bool:
     return len(word) >= _SHORTEST_INDICATIVE or word[0] > "\u052f"  # scripts past Cyrillic have short words
 
 
+def is_unspaced(words: Sequence[str]) -> bool:
+    """Whether these are Chinese or Japanese."""
+    letters = "".join(words)
+    return len(UNSPACED_LETTER.findall(letters)) > _UNSPACED_SHARE * len(letters)
+
+
 def language_of(dataset: Dataset) -> Language:
     words = sampled_words(dataset)
-    letters = "".join(words)
-    if len(UNSPACED_LETTER.findall(letters)) > _UNSPACED_SHARE * len(letters):
+    if is_unspaced(words):
         return Language.UNSPACED
     indicative = [word.lower() for word in words if indicates_language(word)]
     english = _english_words()

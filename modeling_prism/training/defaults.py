@@ -17,6 +17,7 @@ from ..data.language import (
     UNSPACED_LETTER,
     Language,
     indicates_language,
+    is_unspaced,
     language_of,
     sampled_words,
     segmented_words,
@@ -26,7 +27,6 @@ from ..data.splits import Splits
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.coverage import has_only_shapes
 from ..facets.facet import Facet
-from ..facets.loading import load_facet
 from ..facets.shapes import WORD_SHAPES
 from ..files.messages import listing, warn
 
@@ -38,8 +38,14 @@ BASE_FACETS = (*ENGLISH_FACETS, WORD_SHAPES, WORD_CLUSTERS)  # an English tagger
 # Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
 _LEAST_COVERAGE = 0.3
 _FEWEST_WORDS = 100  # a smaller sample says too little
-# The commonest words of a language's clusters cover 0.68 to 0.91 of its text, and Spanish ones 0.36 of Portuguese.
-_COMMONEST_WORDS, _OWN_LANGUAGE_COVERAGE = 20_000, 0.5
+# Of the languages that have word clusters, common words that their neighbours lack. Together they are 0.08 or more.
+_COMMONEST_WORDS = {
+    "en": {"the", "of", "and", "to", "for", "with", "that", "it", "my", "you", "this", "what", "have", "from"},
+    "es": {"el", "los", "las", "y", "del", "con", "muy", "pero"},
+    "de": {"der", "die", "und", "das", "ist", "nicht", "ein", "ich", "mit", "zu"},
+}
+_OWN_LANGUAGE_SHARE = 0.05
+_KANA = re.compile("[\u3040-\u30ff]")
 _MOST_CLUSTERED_WORDS = 200_000  # about as many as English has. Each adds to a model's size and its time to load
 
 
@@ -49,24 +55,20 @@ def default_facets(splits: Splits) -> tuple[list[str], str]:
     chosen = list(ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS)
     if splits.per_word:
         chosen.append(WORD_SHAPES)
-        code = language_code(splits)
-        if code == "en":
+        if language is Language.ENGLISH:
             chosen.append(WORD_CLUSTERS)
-        elif code is not None:
+        elif (code := language_code(splits)) in ("es", "de"):
             chosen.append(f"{WORD_CLUSTERS},language={code},limit={_MOST_CLUSTERED_WORDS}")
     return chosen, f"the data is {language.value}"
 
 
 def language_code(splits: Splits) -> str | None:
-    """The ISO 639-1 code of the data's language, if it is one of those that have word clusters."""
-    if language_of(splits.present()["train"]) is Language.ENGLISH:
-        return "en"
-    words = _indicative_words(splits)
-    if 2 * sum(map(str.isascii, words)) <= len(words):  # another script, so the lists need not be read
-        return None
-    for code in ("es", "de"):
-        commonest = load_facet(WORD_CLUSTERS, language=code, limit=_COMMONEST_WORDS)
-        if coverage([commonest], words) >= _OWN_LANGUAGE_COVERAGE:
+    """The ISO 639-1 code of the data's language, if it is one of the few that are told without a download."""
+    words = [word.lower() for word in sampled_words(splits.present()["train"])]
+    if is_unspaced(words):
+        return "ja" if _KANA.search("".join(words)) else "zh"
+    for code, commonest in _COMMONEST_WORDS.items():
+        if sum(word in commonest for word in words) > _OWN_LANGUAGE_SHARE * len(words):
             return code
     return None
 
@@ -228,8 +230,8 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int]) -> tuple[list[i
     columns = train.select_columns(["tokens", "tags"])[:]
     finder = WordFinder(pattern)
     counts = Counter(word for words in columns["tokens"] for word in words)
-    parts = {word: finder.words(word) for word in counts if not (word.isspace() or _ELIDED.fullmatch(word))}
-    miscut = {word: cut for word, cut in parts.items() if len(cut) > 1}
+    doubtful = (word for word in counts if not (word.isascii() and word.isalnum()) and not _ELIDED.fullmatch(word))
+    miscut = {word: parts for word in doubtful if len(parts := finder.words(word)) > 1}
     lacking = set()
     if any("O" in tags for tags in columns["tags"]) and finder.words("a?") == ["a", "?"]:
         marks = set(_CLOSING_MARKS + _INNER_MARKS).union(*_PAIRED_MARKS)
