@@ -1,13 +1,20 @@
-"""What every reader is asked for and what it returns."""
+"""What every reader is given, and what it returns."""
 
 import gc
-from collections.abc import Iterator, Sequence
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import dropwhile, islice
 from typing import Any, Literal
 
 from ..core.errors import InputError
 from ..files.messages import count, warn
+from ..files.streams import Stream, open_input
+from ..files.text import decoded, lines
+from .delimited import MAX_LINE_LENGTH
 
 SINGLE_LABEL = "single_label_classification"
 MULTI_LABEL = "multi_label_classification"
@@ -15,6 +22,10 @@ REGRESSION = "regression"
 TOKEN_CLASSIFICATION = "token_classification"
 
 MAJORITY = 0.5  # the share of rows over which a guess about a file goes their way
+NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
+SAMPLE_ROWS = 2000  # enough to tell what a column holds
+_HEAD_LINES, _HEAD_CHARACTERS = 1000, 1_000_000  # enough to tell a format by
+_BLOCK_CHARACTERS = 1 << 16  # cut into lines at a time
 _ROWS_SHOWN = 5  # in a warning
 
 Kind = Literal["tagging", "text", "pair"]
@@ -31,16 +42,85 @@ class ReadOptions:
     token_pattern: str | None = None
     problem_type: str | None = None
 
-    def without_labels(self) -> "ReadOptions":
-        return replace(self, label_column=None)
+
+@dataclass(frozen=True)
+class Content:
+    """A file's unpacked bytes. `source` names them in messages."""
+
+    source: str
+    data: bytes
+    encoding: str | None = None
+
+    def stream(self) -> Stream:
+        return Stream(io.BytesIO(self.data), self.source, self.source)
+
+    @cached_property
+    def _blocks(self) -> list[str]:
+        """The text in small pieces, since one emoji makes every character of a Python string take four bytes."""
+        blocks = [
+            block[start : start + _BLOCK_CHARACTERS]
+            for block in decoded(self.stream(), self.encoding)
+            for start in range(0, len(block), _BLOCK_CHARACTERS)
+        ]
+        if blocks and blocks[0].startswith("```"):  # as copied from a chat or a README
+            text = "".join(blocks).rstrip()
+            return [text[text.index("\n") : -len("```")]] if text.endswith("\n```") else blocks
+        return blocks
+
+    @cached_property
+    def text(self) -> str:
+        """The text, with line feeds as line ends and without byte-order marks."""
+        return "".join(self._blocks).removesuffix("\x1a")
+
+    @property
+    def start(self) -> str:
+        """The start of the text, however long its lines are."""
+        return "".join(self._blocks[:2])
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line with its number."""
+        for number, line in enumerate(lines(self._blocks), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                raise InputError(
+                    f"{self.source}, line {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. "
+                    "Put each example or token on a line of its own."
+                )
+            yield number, line
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, from the first that holds something. The format is told from them."""
+        head = first_lines(dropwhile(lambda line: not line.strip(), (line for _, line in self.lines())))
+        if not head:
+            raise InputError(f"{self.source} is empty. Add some examples.")
+        return head
+
+
+def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, size: int | None = None) -> Content:
+    """A file's unpacked bytes, or only the first `size` of them."""
+    with open_input(path) as stream:
+        data = stream.read(size) if size else b"".join(iter(stream.read, b""))
+    return Content(os.fspath(path), data, encoding)
+
+
+def first_lines(lines: Iterable[str]) -> list[str]:
+    """Enough lines to tell a format by."""
+    head: list[str] = []
+    size = 0
+    for line in islice(lines, _HEAD_LINES):
+        head.append(line)
+        size += len(line)
+        if size > _HEAD_CHARACTERS and len(head) > 1:
+            break
+    return head
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where each of some rows came from, for messages."""
+    """Where each of some rows came from: the number of its line, row or record, or the name of its file."""
 
     source: str
-    numbers: Sequence[int]
+    numbers: Sequence[Any]
     unit: str = "line"
 
     def error(self, row: int, message: str) -> InputError:
@@ -91,13 +171,13 @@ class Examples:
     """Labelled examples, with their tags or labels still as written.
 
     Args:
-        columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+        columns: `tokens` and `tags`, or `text`, perhaps `text_pair`, `label` and perhaps `probabilities`.
         chosen: the source's column behind each of the `ReadOptions`.
         token_lines: whether a sentence's tokens stand one a line, from the line that `origin` gives.
         document_lines: the lines that mark the start of a document.
         label_per_column: whether each label was marked 0 or 1, so that a row without any is labelled all the same.
         sample: what these are, if they are known to be only part of a benchmark.
-        cut_by_pattern: whether the tokens are a token pattern's, because the spans came as character offsets.
+        texts: what the tokens were cut from by the token pattern, if the file gave texts and spans.
     """
 
     columns: dict[str, list[Any]]
@@ -108,7 +188,7 @@ class Examples:
     document_lines: Sequence[int] = ()
     label_per_column: bool = False
     sample: str | None = None
-    cut_by_pattern: bool = False
+    texts: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

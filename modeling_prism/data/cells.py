@@ -1,4 +1,4 @@
-"""The values in a table's cells: strings, labels, and lists that were written as strings."""
+"""The values in a table's cells: strings, numbers, labels, and lists or objects that were written as strings."""
 
 import ast
 import json
@@ -10,46 +10,64 @@ from collections import Counter
 from typing import Any
 
 from ..files.messages import quote
-from .base import Origin
+from .base import NEARLY_ALL, Origin
 
+NO_NUMBER = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
+MAX_DEPTH = 100  # of lists and objects. Python's own functions fail at a depth of some hundreds
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""")
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
+_FENCED = re.compile(r"```\w*(.*?)```", re.DOTALL)
 _SWITCHES = {"1": True, "true": True, "0": False, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-NO_NUMBER = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
-APPLIES = 0.5  # a label applies if its number, from 0 to 1, is over this
-NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
 
 
-def parse_lists(values: list[Any], origin: Origin) -> list[Any]:
-    """Lists that a table holds as strings, in JSON or as Python or NumPy print them. Other columns are unchanged."""
-    filled = [row for row, value in enumerate(values) if value not in (None, "")]
-    if not all(isinstance(values[row], str) and values[row].lstrip().startswith("[") for row in filled):
+def parse_column(values: list[Any]) -> list[Any]:
+    """A column's lists or objects, if it mostly holds them as strings. A cell that is broken stays a string."""
+    filled = [value for value in values if not is_blank(value)]
+    opening = sum(not isinstance(value, str) or value.lstrip()[0] in "[{" or "```" in value for value in filled)
+    if not any(isinstance(value, str) for value in filled) or 2 * opening < len(filled):
         return values
-    parsed = [parse_list(value.strip()) if value else None for value in values]
-    failed = [row for row in filled if parsed[row] is None]
-    if len(failed) == len(filled):
+    parsed = [parse_cell(value) if isinstance(value, str) else value for value in values]
+    if not any(isinstance(value, list | dict) for value in parsed):
         return values
-    if failed:
-        raise origin.error(failed[0], f"{quote(values[failed[0]])} is not a whole list, as the others are. Fix it.")
-    return parsed
+    return [value if cell is None and not is_blank(value) else cell for value, cell in zip(values, parsed, strict=True)]
 
 
-def parse_list(written: str) -> list[Any] | None:
+def parse_cell(written: str) -> list[Any] | dict[Any, Any] | None:
+    """A list or an object, in JSON or as Python or NumPy prints it. A language model may have put it in a fence."""
+    fenced = None if written.lstrip().startswith(("[", "{")) else _FENCED.search(written)
+    written = (fenced[1] if fenced else written).strip()
     try:
-        return json.loads(written)
+        value = json.loads(written)
     except (ValueError, RecursionError):
         if written.startswith("[np."):  # NumPy 2 prints a list's items as np.str_('a')
             written = _NUMPY_SCALAR.sub(r"\1", written)
         if _FLAT_LIST.fullmatch(written):  # NumPy leaves out the commas, and Python would then join the strings
             written = f"[{','.join(_ITEM.findall(written))}]"
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(written)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return None
-    return value if isinstance(value, list) else None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                value = ast.literal_eval(written)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return None
+        if isinstance(value, dict):
+            value = {str(key): item for key, item in value.items()}
+    return value if isinstance(value, list | dict) and not is_too_deep(value, written) else None
+
+
+def is_too_deep(value: Any, written: str) -> bool:
+    """Whether a value, which was parsed from `written`, is nested beyond the limit."""
+    if not isinstance(value, list | dict) or written.count("[") + written.count("{") <= MAX_DEPTH:
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in holders for item in items if isinstance(item, list | dict)]
+    return bool(level)
+
+
+def first_filled(values: list[Any]) -> Any:
+    return next((value for value in values if value not in (None, "", [], {})), None)
 
 
 def is_missing(value: Any) -> bool:
@@ -76,17 +94,17 @@ def as_text(value: Any, origin: Origin, row: int) -> str:
     return as_string(value, origin, row).strip()
 
 
-def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | None:
-    """A string, a list of different strings, or None for a value that is missing."""
+def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | dict[str, float] | None:
+    """A string, a list of different strings, each label's probability, or None for a value that is missing."""
     if is_missing(value):
         return None
     if isinstance(value, str) and value.startswith('{"choices":'):  # Label Studio's CSV, for several choices
-        value = (parse_list(f"[{value}]") or [value])[0]
+        value = parse_cell(value) or value
     if isinstance(value, dict) and "choices" in value:
         value = value["choices"]
-    if are_shares(value):
-        value = [name for name, share in value.items() if share and share > APPLIES]
-    elif isinstance(value, dict) and all(key.isdecimal() for key in value):  # the names of the classes, by number
+    if (probabilities := as_probabilities(value)) is not None:
+        return probabilities
+    if isinstance(value, dict) and all(key.isdecimal() for key in value):  # the names of the classes, by number
         value = list(value.values())
     if isinstance(value, list):
         names = (as_string(name, origin, row).strip() for name in value)
@@ -94,9 +112,15 @@ def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | None:
     return as_string(value, origin, row).strip()
 
 
-def are_shares(value: Any) -> bool:
-    """Whether this gives a number from 0 to 1 for each label, as spaCy's `cats` do."""
-    return isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values())
+def as_probabilities(value: Any) -> dict[str, float] | None:
+    """A number for each label, from an object such as spaCy's `cats`, or from a pipeline's list of labels."""
+    if isinstance(value, list) and value and all(isinstance(item, dict) and len(item) == 2 for item in value):
+        pairs = [sorted(item.values(), key=lambda field: not isinstance(field, str)) for item in value]
+        if all(isinstance(label, str) for label, _ in pairs):
+            value = dict(pairs)
+    if not isinstance(value, dict) or not all(isinstance(number, int | float | None) for number in value.values()):
+        return None
+    return {label.strip(): float(number) for label, number in value.items() if not is_missing(number)}
 
 
 def as_number(written: str) -> float | None:
@@ -126,12 +150,12 @@ def is_absent(value: Any) -> bool:
     return is_blank(value) or (isinstance(value, str) and value.strip().casefold() in NO_NUMBER)
 
 
-def are_switches(values: list[Any]) -> bool:
+def is_binary(values: list[Any]) -> bool:
     """Whether a column holds only 0 and 1. A sheet may have a blank for 0."""
     return all(is_blank(value) or as_switch(value) is not None for value in values)
 
 
-def are_meant_as_switches(values: list[Any]) -> bool:
+def is_mostly_binary(values: list[Any]) -> bool:
     """Whether a column holds 0 and 1, but for a few slips such as "n/a". Other numbers would make it one of counts."""
     counts = Counter(str(value).strip() for value in values if not is_blank(value))
     slips = [written for written in counts if as_switch(written) is None]

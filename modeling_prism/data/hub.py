@@ -4,16 +4,19 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import PurePosixPath
-from typing import Any
-
-import datasets
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..files.hub import hub_failure
 from ..files.messages import listing, quote, warn
+from ..files.streams import local_path
 from .base import Examples, NoLabelsError, ReadOptions
-from .formats.parquet import table_records
+from .formats.binary import dataset_records
+from .formats.folders import load_saved
 from .records import examples_from
+
+if TYPE_CHECKING:
+    from datasets import DatasetBuilder
 
 PARQUET_COPY = "refs/convert/parquet"
 _SPLIT_NAMES = {
@@ -41,8 +44,7 @@ def read_hub(
 
     parts: dict[str, Examples] = {}
     for split, hub_split in wanted.items():
-        dataset = loaded[hub_split]
-        records = table_records(dataset.with_format("arrow")[:], dataset.features, f"{name} ({hub_split})")
+        records = dataset_records(loaded[hub_split], f"{name} ({hub_split})")
         try:
             examples = examples_from(records, options)
         except NoLabelsError:
@@ -51,12 +53,17 @@ def read_hub(
             warn(f"{name}: the {hub_split} split has no labels, so it was left out.")
         else:
             parts[split] = replace(examples, format="Hub")
-            if not examples.label_per_column:
+            if not examples.label_per_column and examples.texts is None:
                 options = replace(options, **examples.chosen)
     return parts
 
 
-def _download(name: str, config: str | None, revision: str | None) -> datasets.DatasetDict:
+def _download(name: str, config: str | None, revision: str | None) -> Any:
+    """The splits by their names."""
+    if (local_path(name) / "dataset_dict.json").is_file():
+        return load_saved(local_path(name), name)
+    if (local_path(name) / "state.json").is_file():
+        return {"train": load_saved(local_path(name), name)}
     try:
         if revision == PARQUET_COPY:
             builder = _parquet_copy_builder(name, config)
@@ -76,11 +83,13 @@ def _download(name: str, config: str | None, revision: str | None) -> datasets.D
         raise InputError(f"Can't load the data set {name} ({cause}). {remedy}") from error
 
 
-def _find_builder(path: str, keywords: dict[str, Any]) -> datasets.DatasetBuilder:
+def _find_builder(path: str, keywords: dict[str, Any]) -> "DatasetBuilder":
     """CSV is read with `na_filter=False`, or "NA" and "null" would be missing values.
 
     Offline, `datasets` can't say that a data set is CSV, and finds it in its cache only by that same keyword.
     """
+    import datasets
+
     try:
         builder = datasets.load_dataset_builder(path, **keywords)
     except ValueError as error:
@@ -95,8 +104,10 @@ def _find_builder(path: str, keywords: dict[str, Any]) -> datasets.DatasetBuilde
     return builder
 
 
-def _parquet_copy_builder(name: str, config: str | None) -> datasets.DatasetBuilder:
+def _parquet_copy_builder(name: str, config: str | None) -> "DatasetBuilder":
     """The Hub's copy has its files in CONFIGURATION/SPLIT/, and `datasets` would join all those of one split."""
+    import datasets
+
     whole = datasets.load_dataset_builder(name, revision=PARQUET_COPY)
     files = chain.from_iterable((whole.config.data_files or {}).values())
     folders = sorted({PurePosixPath(file).parent.parent.name for file in files})  # none, if it is offline

@@ -1,49 +1,44 @@
-"""Reading one file of labelled data. To add a format, write a module in `formats` and list it in `FORMATS`."""
+"""Reading one file or folder of labelled data. To add a format, write its two functions and list them in `FORMATS`."""
 
 import hashlib
 import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-from datasets import Dataset
-
-from ..files.messages import quote
-from .base import Examples, NoLabelsError, ReadOptions, collector_paused
-from .content import Content, read_content
-from .formats import (
-    conll,
-    conllu,
-    delimited,
-    fasttext,
-    inline_tags,
-    json_records,
-    ontonotes,
-    parquet,
-    spaced,
-    webanno,
-    xlsx,
+from ..core.errors import InputError
+from ..files.messages import count, listing, quote
+from ..files.streams import PARQUET_START, ZIP_START, local_path
+from .base import (
+    TOKEN_CLASSIFICATION,
+    Content,
+    Examples,
+    NoLabelsError,
+    Origin,
+    ReadOptions,
+    Records,
+    collector_paused,
+    read_content,
 )
-from .labels import check_tags_wanted, settle_labels
+from .columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, named
+from .delimited import evenness, filled_width, is_filled
+from .formats import annotation_tools, binary, conll, folders, lines, webanno
+from .json_values import MAX_KEYS, as_object, is_json, read_values
+from .labels import settle_labels
+from .records import examples_from
 from .schemes import to_iob2
+from .spans import half_character_message
+from .tables import Table, delimited_table, find_separator, header_separator, sheet_table
 
-# Tried in this order, by content.
-FORMATS = {
-    "Parquet": parquet,
-    "xlsx": xlsx,
-    "JSON": json_records,
-    "fastText": fasttext,
-    "WebAnno TSV": webanno,
-    "word/TAG": inline_tags,
-    "CoNLL-U": conllu,
-    "CoNLL-2012": ontonotes,
-    "CoNLL": conll,
-    "label and text": spaced,
-    "CSV": delimited,
-}
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+_WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
-@collector_paused()
 def read_dataset(
     path: str | os.PathLike[str],
     *,
@@ -53,16 +48,17 @@ def read_dataset(
     label_column: str | int | None = None,
     problem_type: str | None = None,
     label_separator: str | None = None,
-) -> Dataset:
-    """Read labelled data: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
+) -> "Dataset":
+    """Read a file or a folder of labelled data: `tokens` and `tags`, or `text`, perhaps `text_pair`, and `label`.
 
     The format is told from the content, and span tags come back as IOB2. A `label` is a string, a list of strings
     (`problem_type="multi_label_classification"`) or a float (`"regression"`), as the data shows if it is not given.
+    Probabilities for the labels come back in a further column, `probabilities`.
     A column is a name or a number from 1, and is found by its usual names if left out. Bad input raises
     `InputError`; a skipped row gives a `UserWarning`.
     """
     options = ReadOptions(text_column, text_pair_column, label_column, problem_type=problem_type)
-    examples = read_examples(read_content(path, encoding), options)
+    examples = read_path(path, encoding, options)
     if examples.per_word:
         check_tags_wanted(examples, problem_type, label_separator)
         (examples,), _ = to_iob2([examples])
@@ -71,13 +67,22 @@ def read_dataset(
     return to_dataset(examples)
 
 
+def read_path(path: str | os.PathLike[str], encoding: str | None, options: ReadOptions) -> Examples:
+    """The examples in a file or a folder, with their tags or labels still as written."""
+    if isinstance(path, str | os.PathLike) and os.fspath(path) and os.path.isdir(local_path(path)):  # noqa: PTH112 - never raises
+        return folders.read_folder(local_path(path), os.fspath(path), encoding, options)
+    return read_examples(read_content(path, encoding), options)
+
+
 @collector_paused()
 def read_examples(content: Content, options: ReadOptions) -> Examples:
-    for name, module in FORMATS.items():
-        if module.recognise(content, options):
-            examples: Examples = module.read(content, options)
+    if _WEB_PAGE.match(content.data):
+        raise InputError(f"{content.source} is a web page. Download the raw file instead.")
+    for name, (recognise, read) in FORMATS.items():
+        if recognise(content, options):
+            examples = read(content, options)
             return replace(examples, format=examples.format or name)
-    line = content.lines.index(content.head[0]) + 1
+    line = next(number for number, line in content.lines() if line == content.head[0])
     raise NoLabelsError(
         f"{content.source}, line {line}: found no labels in lines such as {quote(content.head[0])}. Give a text and "
         f"its label on each line, separated by a tab, or a token and its tag. If each line's first word is its label, "
@@ -85,34 +90,166 @@ def read_examples(content: Content, options: ReadOptions) -> Examples:
     )
 
 
-def to_dataset(examples: Examples) -> Dataset:
+def labelled_format(first_lines: Sequence[str]) -> str | None:
+    """The format of a file that starts with these lines, if it plainly has columns or labels and is not prose."""
+    content, options = (
+        Content("", "\n".join(first_lines).encode(errors="replace").replace(b"\0", b""), "utf-8"),
+        ReadOptions(),
+    )
+    filled = [line for line in first_lines if line.strip()]
+    if not filled:
+        return None
+    if is_json(content.start) and (filled[0].rstrip().endswith(("}", "{", "[", "]", "},")) or len(filled) == 1):
+        return "JSON"
+    for name in ("fastText", "WebAnno TSV", "word/TAG", "CoNLL-U", "CoNLL-2012", "CoNLL"):
+        if FORMATS[name][0](content, options):
+            return name
+    separator = find_separator(content.head, options)
+    if separator is None:
+        return None
+    rows = [[cell.strip(' "') for cell in line.split(separator)] for line in content.head if separator in line]
+    has_header = header_separator(content.head, options) or (
+        all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)
+    )
+    has_classes = any(4 * len({row[side] for row in rows}) <= len(rows) for side in (0, -1))
+    if has_header or (has_classes and evenness(content.head)[separator] > 0.95):
+        return "TSV" if separator == "\t" else "CSV"
+    return None
+
+
+def _read_json(content: Content, options: ReadOptions) -> Examples:
+    values, origin = read_values(content.source, content.text, options)
+    rows, origin = _without_gaps([as_object(value, origin, row) for row, value in enumerate(values)], origin)
+    flatten = None
+    if any(map(annotation_tools.is_label_studio, rows)):
+        flatten = annotation_tools.flatten_label_studio
+    elif any(map(annotation_tools.is_prodigy, rows)):
+        flatten = annotation_tools.flatten_prodigy
+    if flatten is not None:
+        flat, options = flatten(rows, origin, options)
+        rows, origin = _without_gaps(flat, origin)
+
+    keys = dict.fromkeys(key for row in rows for key in row)
+    if len(keys) > MAX_KEYS:
+        raise InputError(f"{content.source} has {len(keys):,} different keys. Give each example the same few keys.")
+    columns = {key: [row.get(key) for row in rows] for key in keys}
+    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys), reviewed=flatten is not None)
+    return replace(examples_from(records, options), format="JSON Lines" if origin.unit == "line" else "JSON")
+
+
+def _without_gaps(rows: list[dict[str, Any] | None], origin: Origin) -> tuple[list[dict[str, Any]], Origin]:
+    """The rows that hold something. There is a warning for those that are None."""
+    skipped = [number for number, row in enumerate(rows) if row is None]
+    if skipped and len(skipped) == len(rows):
+        raise NoLabelsError(f"{origin.source}: no example was annotated and accepted. Export the finished ones.")
+    origin.warn(skipped, f"skipped {count(len(skipped), 'example')} without an accepted annotation.")
+    kept = {number: row for number, row in enumerate(rows) if row}
+    return list(kept.values()), origin.select(list(kept))
+
+
+def _read_delimited(content: Content, options: ReadOptions) -> Examples:
+    separator = find_separator(content.head, options)
+    if separator == "," and content.head[0].rstrip().endswith(";") and header_separator(content.head, options):
+        raise InputError(
+            f"{content.source}, line 1: the columns are separated by commas, but the lines end in semicolons, as when "
+            "a spreadsheet opens a file with the wrong separator and saves it. Give the original, or remove them."
+        )
+    table = delimited_table(content.lines(), content.head, separator, content.source, options)
+    return replace(examples_from(_table_records(table), options), format="TSV" if separator == "\t" else "CSV")
+
+
+def _read_workbook(content: Content, options: ReadOptions) -> Examples:
+    return examples_from(_table_records(sheet_table(content.data, content.source, options)), options)
+
+
+def _table_records(table: Table) -> Records:
+    """The columns of CSV, TSV or a sheet, without its empty rows and a last row of totals."""
+    repeated = [name for name, times in Counter(table.header or ()).items() if times > 1]
+    if needed := named(repeated, TEXT_NAMES + TOKEN_NAMES + LABEL_NAMES):
+        raise InputError(f"{table.source}: more than one column is named {listing(needed)}. Rename all but one.")
+    rows, numbers, breaks = [], [], []
+    following = 0  # the line after the last row
+    for number, values, error in table:
+        if error is not None:
+            raise error
+        cells = tuple(values.values())
+        if is_filled(cells):
+            if rows and number > following:
+                breaks.append(len(rows))
+            rows.append(cells)
+            numbers.append(number)
+            following = number + 1 + "".join(cells).count("\n")
+    if len(table.columns) < 2:
+        remedy = "Give each its own column (in Excel, with Text to Columns)."
+        raise InputError(f"{table.source} has no row with both a text and a label. {remedy}")
+    if len(rows) > 1 and _is_total(rows[-1], rows[:-1]):
+        Origin(table.source, [numbers.pop()], table.unit).warn([0], "skipped as a row of totals.")
+        rows.pop()
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(table.columns)}
+    breaks = [row for row in breaks if row < len(rows)]
+    return Records(columns, Origin(table.source, numbers, table.unit), breaks, named=table.header is not None)
+
+
+def _is_total(last: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    """Whether the last row is "Total" and numbers that no other row ends in."""
+    title, *sums = [cell.strip() for cell in last if cell.strip()]
+    if title.casefold().rstrip(":") != "total" or not sums or not all(map(_NUMBER.fullmatch, sums)):
+        return False
+    return all(row[filled_width(row) - 1].strip() != sums[-1] for row in others)
+
+
+Recogniser = Callable[[Content, ReadOptions], bool]
+Reader = Callable[[Content, ReadOptions], Examples]
+
+# Tried in this order, by content.
+FORMATS: dict[str, tuple[Recogniser, Reader]] = {
+    "Parquet": (
+        lambda content, _: content.data.startswith(PARQUET_START) or content.data[:4] == content.data[-4:] == b"PAR1",
+        lambda content, options: examples_from(binary.read_parquet(content.data, content.source), options),
+    ),
+    "xlsx": (lambda content, _: content.data.startswith(ZIP_START), _read_workbook),
+    "spaCy": (folders.is_docbin, folders.read_docbin),
+    "JSON": (lambda content, _: is_json(content.start), _read_json),
+    "brat": (folders.is_brat, folders.refuse_brat),
+    "Rasa": (folders.is_rasa, folders.read_rasa),
+    "fastText": (lines.is_fasttext, lines.read_fasttext),
+    "WebAnno TSV": (webanno.is_webanno, webanno.read_webanno),
+    "inline entities": (lines.is_inline_entities, lines.read_inline_entities),
+    "word/TAG": (lines.is_tagged_words, lines.read_tagged_words),
+    "CoNLL-U": (conll.is_conllu, conll.read_conllu),
+    "CoNLL-2012": (conll.is_ontonotes, conll.read_ontonotes),
+    "CoNLL": (conll.is_conll, conll.read_conll),
+    "label and text": (lines.is_label_and_text, lines.read_label_and_text),
+    "CSV": (lambda content, options: find_separator(content.head, options) is not None, _read_delimited),
+}
+
+
+def check_tags_wanted(examples: Examples, problem_type: str | None, separator: str | None) -> None:
+    """Refuse the options for labelled texts where tagged tokens were found."""
+    if problem_type not in (None, TOKEN_CLASSIFICATION) or separator is not None:
+        option = "--problem-type" if separator is None else "--label-separator"
+        raise InputError(f"{examples.origin.source} holds tagged tokens, and {option} is for texts. Leave it out.")
+
+
+def to_dataset(examples: Examples) -> "Dataset":
+    import pyarrow as pa
+    from datasets import Dataset
+
+    types = {str: pa.string(), list: pa.list_(pa.string()), float: pa.float64(), dict: None}
     try:
-        table = pa.table({name: _to_array(values) for name, values in examples.columns.items()})
+        table = pa.table({name: pa.array(cells, types[type(cells[0])]) for name, cells in examples.columns.items()})
     except UnicodeEncodeError as error:
         rows = enumerate(zip(*examples.columns.values(), strict=True))
-        row = next(row for row, cells in rows if any(_holds(cell, error.object) for cell in cells))
-        message = f"{quote(error.object[error.start])} is half of a character, cut from its other half. Delete it."
-        raise examples.origin.error(row, message) from error
-    return Dataset(table, fingerprint=_fingerprint(table))
+        row = next(
+            row for row, cells in rows if any(error.object in cell for cell in cells if not isinstance(cell, float))
+        )
+        raise examples.origin.error(row, half_character_message(error)) from error
 
-
-def _holds(cell: Any, text: str) -> bool:
-    return text in cell if isinstance(cell, list) else cell == text
-
-
-def _fingerprint(table: pa.Table) -> str:
-    """A hash of the content, for the cache of `datasets`, whose own would first make several copies of the table."""
+    # A hash of the content, for the cache of `datasets`, whose own would first make several copies of the table.
     digest = hashlib.sha256(str(table.schema).encode())
     for column in table.columns:
         for chunk in column.chunks:
             for buffer in filter(None, chunk.buffers()):
                 digest.update(b"%d:" % buffer.size)
                 digest.update(buffer)
-    return digest.hexdigest()[:16]
-
-
-def _to_array(values: list[Any]) -> pa.Array:
-    first = values[0] if values else ""
-    if isinstance(first, list):
-        return pa.array(values, pa.list_(pa.string()))
-    return pa.array(values, pa.float64() if isinstance(first, float) else pa.string())
+    return Dataset(table, fingerprint=digest.hexdigest()[:16])

@@ -1,19 +1,38 @@
 """From named columns to examples, whatever the file's format was."""
 
+import math
 import re
 from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import count, quote, warn
-from .annotated_tables import keep_annotated
-from .base import MULTI_LABEL, Examples, Origin, ReadOptions, Records
-from .cells import APPLIES, are_shares, are_switches, as_label, as_string, as_switch, as_text, is_blank, parse_lists
-from .choosing import Choice, choose_columns
-from .columns import SAMPLE_ROWS, SENTENCE_ID_NAMES, TOKEN_NAMES, leaf_name, named, plain_name
-from .labels import check_labelled
-from .nested import with_nested_columns
-from .offsets import tag_by_offsets
+from .base import MULTI_LABEL, SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records
+from .cells import (
+    as_label,
+    as_number,
+    as_probabilities,
+    as_string,
+    as_switch,
+    as_text,
+    first_filled,
+    is_binary,
+    is_blank,
+    parse_column,
+)
+from .columns import (
+    PROBABILITY_NAMES,
+    SENTENCE_ID_NAMES,
+    TOKEN_NAMES,
+    Choice,
+    choose_columns,
+    named,
+    plain_name,
+    probability_columns,
+)
+from .entities import entity_columns, holds_entities, inline_column, tag_entities, with_types_grouped
+from .formats.annotation_tools import keep_annotated
+from .json_values import with_nested_columns
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
 
@@ -22,43 +41,27 @@ _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|n
 _MOSTLY_FITTING = 0.9
 # Rows hold texts, not tokens, if more than this share has a space. Some tokens do, as in Vietnamese.
 _MOST_SPACED_TOKENS = 0.4
-_ZERO_OR_ONE = "Write 0 or 1, or list the other columns in --label-column."
+_PROBABILITY_PREFIX = re.compile(r"^(?:p|prob|probability|score)[_ .:]", re.IGNORECASE)
 
 
 def examples_from(records: Records, options: ReadOptions) -> Examples:
+    """Choose the columns, and read them as tagged sentences or as texts with their labels as written."""
     if not records.origin.numbers:
         raise InputError(f"{records.origin.source} has no rows of data. Add some examples.")
     records, options = keep_annotated(with_nested_columns(records, options), options)
-    choice = choose_columns(records, options)
-    records = _without_unannotated(records, choice.labels[0])
-    _warn_of_rejected(records, choice)
-    return replace(_interpret(records, choice, options), chosen=choice.by_option())
-
-
-def _without_unannotated(records: Records, name: str) -> Records:
-    """Less the rows that lack the whole object in which others have their spans, as Ground Truth leaves them."""
-    holder, is_nested, _ = name.partition(".")
-    if not is_nested or not _has_spans(records.columns[name]):
-        return records
-    columns = [column for path, column in records.columns.items() if path.startswith(f"{holder}.")]
-    is_absent = [all(cell is None for cell in cells) for cells in zip(*columns, strict=True)]
-    records.origin.skip([row for row, absent in enumerate(is_absent) if absent], f"no {quote(holder)}")
-    return records.select([row for row, absent in enumerate(is_absent) if not absent])
-
-
-def _has_spans(labels: list[Any]) -> bool:
-    return any(isinstance(value, list) and value and isinstance(value[0], list | tuple | dict) for value in labels)
-
-
-def _warn_of_rejected(records: Records, choice: Choice) -> None:
-    """A table that was made from Prodigy's records has questions in it, whose label may be the wrong one."""
+    records, options = with_types_grouped(records, options)
+    if (name := inline_column(records, options)) is not None:
+        choice = Choice(name, None, [name])
+    else:
+        choice = choose_columns(records, options, entity_columns(records))
     if "answer" in records.columns and "answer" not in choice.labels:
-        rows = [row for row, answer in enumerate(records.columns["answer"]) if answer in ("reject", "ignore")]
+        rejected = [row for row, answer in enumerate(records.columns["answer"]) if answer in ("reject", "ignore")]
         records.origin.warn(
-            rows,
-            f"the label was kept in {count(len(rows), 'row')} whose answer is 'reject' or 'ignore'. "
+            rejected,
+            f"the label was kept in {count(len(rejected), 'row')} whose answer is 'reject' or 'ignore'. "
             "If they are from Prodigy, give its own JSON Lines.",
         )
+    return replace(_interpret(records, choice, options), chosen=choice.by_option())
 
 
 def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Examples:
@@ -66,35 +69,125 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
     inputs = {"text": records.columns[choice.text]}
     if choice.text_pair is not None:
         inputs["text_pair"] = records.columns[choice.text_pair]
+    if len(choice.labels) > 1 and probability_columns(records, choice.labels) == choice.labels:
+        return labelled_texts(inputs, _probabilities_in(records, choice.labels), origin)
     if len(choice.labels) > 1:
         return labelled_texts(inputs, _switched_on(records, choice.labels), origin, label_per_column=True)
+    if choice.text_pair is None and holds_entities(records, choice):
+        return tag_entities(records, choice, options)
 
-    labels = parse_lists(records.columns[choice.labels[0]], origin)
-    if choice.text_pair is None:
-        tagged = _as_tagged(records, choice, labels, options)
-        if tagged is not None:
-            return tagged
-    if _are_multi_hot(labels):
-        warn(f"{origin.source}: each list of 0 and 1 was read as the labels at whose places, from 0, it has a 1.")
-        places = [hot and [place for place, value in enumerate(hot) if as_switch(value)] for hot in labels]
-        return labelled_texts(inputs, places, origin, label_per_column=True)
-    marked = _marked_labels(labels)
-    if len(marked) == 1:  # a question of yes or no
-        return labelled_texts(inputs, [_yes_or_no(marked[0], shares) for shares in labels], origin)
-    return labelled_texts(inputs, labels, origin, label_per_column=bool(marked))
+    labels = _checked_lists(records.columns[choice.labels[0]], origin)
+    if choice.text_pair is None and (tagged := _as_tagged(records, choice, labels, options)) is not None:
+        return tagged
+    lists = [value for value in labels if value is not None]
+    if all(isinstance(value, list) for value in lists) and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
+        if all(map(is_binary, lists)):  # as transformers' models take them
+            warn(f"{origin.source}: each list of 0 and 1 was read as the labels at whose places, from 0, it has a 1.")
+            places = [hot and [place for place, value in enumerate(hot) if as_switch(value)] for hot in labels]
+            return labelled_texts(inputs, places, origin, label_per_column=True)
+        if any(isinstance(number, float) and 0 < number < 1 for number in lists[0]):
+            labels = [numbers and {str(place): number for place, number in enumerate(numbers)} for numbers in labels]
+    return labelled_texts(inputs, _with_probabilities(records, choice, labels), origin)
+
+
+def _checked_lists(column: list[Any], origin: Origin) -> list[Any]:
+    """The column with its lists parsed, none of which may be broken."""
+    column = parse_column(column)
+    if any(isinstance(value, list) for value in column):
+        for row, value in enumerate(column):
+            if isinstance(value, str) and value.lstrip().startswith("["):
+                raise origin.error(row, f"{quote(value)} is not a whole list, as the others are. Fix it.")
+    return column
 
 
 def labelled_texts(
-    inputs: dict[str, list[Any]], labels: list[Any], origin: Origin, *, label_per_column: bool = False
+    inputs: dict[str, list[Any]], written: list[Any], origin: Origin, *, label_per_column: bool = False
 ) -> Examples:
-    """Examples with their labels as written, for `settle_labels`."""
+    """Examples with their labels as written, for `settle_labels`. Raises NoLabelsError if there are none at all."""
     columns: dict[str, list[Any]] = {}
     for name, texts in inputs.items():
         columns[name] = [as_text(text, origin, row) for row, text in enumerate(texts)]
-    columns["label"] = [as_label(label, origin, row) for row, label in enumerate(labels)]
-    examples = Examples(columns, origin, label_per_column=label_per_column)
-    check_labelled(examples)
-    return examples
+    labels: list[Any] = [as_label(label, origin, row) for row, label in enumerate(written)]
+
+    objects = [label for label in labels if isinstance(label, dict)]
+    if objects:
+        names = {name for label in objects for name in label}
+        is_complete = all(len(label) == len(names) for label in objects)
+        is_hard = all(number in (0, 1) for label in objects for number in label.values())
+        for row, label in enumerate(labels):
+            if not isinstance(label, dict):
+                continue
+            label = _as_probabilities(label, origin, row)
+            if len(names) == 1 and is_complete:  # a question of yes or no
+                ((name, probability),) = label.items()
+                label = {name: probability, f"not_{name}": 1 - probability}
+            labels[row] = [name for name in label if label[name]] if is_hard else label
+        label_per_column = is_complete
+
+    if not any(labels) and not (label_per_column and [] in labels):
+        raise NoLabelsError(f"{origin.source}: every row has no label. Give labelled data, or set --label-column.")
+    if all(label in ("-1", "-1.0", ["-1"]) for label in labels):
+        raise NoLabelsError(f"{origin.source}: every label is -1, which marks unlabelled rows. Give labelled data.")
+    return Examples(columns | {"label": labels}, origin, label_per_column=label_per_column)
+
+
+def _as_probabilities(numbers: dict[str, float], origin: Origin, row: int) -> dict[str, float]:
+    """Numbers from 0 to 1, also from percentages and from logarithms."""
+    if all(0 <= number <= 1 for number in numbers.values()):
+        return numbers
+    if min(numbers.values()) >= 0 and math.isclose(sum(numbers.values()), 100, abs_tol=5):
+        return {name: number / 100 for name, number in numbers.items()}
+    if max(numbers.values()) <= 0:
+        return {name: math.exp(number) for name, number in numbers.items()}
+    raise origin.error(row, f"{quote(numbers)} are not probabilities. Give each label a number from 0 to 1.")
+
+
+def _probabilities_in(records: Records, names: list[str]) -> list[dict[str, float] | None]:
+    """Each row's probabilities, from a column for each label."""
+    labels = [_PROBABILITY_PREFIX.sub("", name) for name in names]
+    rows = []
+    for row, cells in enumerate(zip(*(records.columns[name] for name in names), strict=True)):
+        numbers = {
+            label: as_number(str(cell).strip()) for label, cell in zip(labels, cells, strict=True) if not is_blank(cell)
+        }
+        if None in numbers.values():
+            raise records.origin.error(row, f"{quote(cells)} are not all probabilities. Write numbers from 0 to 1.")
+        rows.append({label: number or 0.0 for label, number in numbers.items()} or None)
+    return rows
+
+
+def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> list[Any]:
+    """The labels, or the probabilities that stand beside them. A label that isn't the likeliest was corrected."""
+    columns = records.columns
+    others = [name for name in columns if name not in (choice.text, choice.text_pair, *choice.labels)]
+    beside: list[Any] = []
+    for name in named(others, PROBABILITY_NAMES):
+        first = first_filled(columns[name])
+        if as_probabilities(first):
+            beside = list(map(as_probabilities, columns[name]))
+        elif isinstance(first, list) and isinstance(first[0], float | int):  # as the zero-shot pipeline writes them
+            all_names = columns[(named(columns, ["labels"]) or choice.labels)[0]]
+            beside = [
+                as_probabilities(dict(zip(map(str, names), numbers, strict=True)))
+                if isinstance(names, list) and isinstance(numbers, list) and len(names) == len(numbers)
+                else None
+                for names, numbers in zip(all_names, columns[name], strict=True)
+            ]
+        if any(beside):
+            break
+    else:
+        classes = {label for label in labels if isinstance(label, str)}
+        names = [name for name in others if _PROBABILITY_PREFIX.sub("", name) in classes]
+        beside = _probabilities_in(records, names) if names and probability_columns(records, names) == names else []
+    if not any(beside):
+        return labels
+
+    def agrees(label: Any, probabilities: dict[str, float]) -> bool:
+        if isinstance(label, list):
+            return set(map(str, label)) in (set(probabilities), {name for name, p in probabilities.items() if p > 0.5})
+        return probabilities.get(str(label)) == max(probabilities.values())
+
+    return [each if each and agrees(label, each) else label for label, each in zip(labels, beside, strict=True)]
 
 
 def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
@@ -106,8 +199,9 @@ def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
     for row, values in enumerate(rows):
         cells = dict(zip(names, values, strict=True))
         for name, value in cells.items():
-            if not are_switches([value]):
-                raise records.origin.error(row, f"the label column {quote(name)} holds {quote(value)}. {_ZERO_OR_ONE}")
+            if not is_binary([value]):
+                remedy = "Write 0 or 1, or list the other columns in --label-column."
+                raise records.origin.error(row, f"the label column {quote(name)} holds {quote(value)}. {remedy}")
         if writes_zeros and all(map(is_blank, values)):
             labels.append(None)
         else:
@@ -118,41 +212,16 @@ def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
     return labels
 
 
-def _marked_labels(labels: list[Any]) -> list[str]:
-    """The labels, if every row gives a number from 0 to 1 for each of them."""
-    rows = [value for value in labels if value is not None]
-    if rows and all(are_shares(row) and row.keys() == rows[0].keys() and None not in row.values() for row in rows):
-        return list(rows[0])
-    return []
-
-
-def _yes_or_no(label: str, shares: dict[str, float] | None) -> str | None:
-    if shares is None:
-        return None
-    return label if shares[label] > APPLIES else f"not_{label}"
-
-
-def _are_multi_hot(labels: list[Any]) -> bool:
-    """Whether each row has a list with a 0 or a 1 for every label, as transformers' models take them."""
-    lists = [value for value in labels if value is not None]
-    if not all(isinstance(value, list) and are_switches(value) for value in lists):
-        return False
-    lengths = set(map(len, lists))
-    return len(lengths) == 1 and min(lengths) > 1
-
-
 def _as_tagged(records: Records, choice: Choice, labels: list[Any], options: ReadOptions) -> Examples | None:
-    """The rows as tagged sentences, if their labels are spans or tags."""
+    """The rows as tagged sentences, if their labels are tags."""
     origin, texts = records.origin, records.columns[choice.text]
-    lists = [value for value in labels if isinstance(value, list)]
-    has_room_for_spans = bool(lists) and not any(lists) and leaf_name(choice.labels[0]) in ("spans", "entities")
-    if _has_spans(lists) or has_room_for_spans:
-        return tag_by_offsets(texts, labels, origin, options.token_pattern, reviewed=records.reviewed)
-
+    first = first_filled(labels)
+    if isinstance(first, dict) or (isinstance(first, list) and isinstance(first[0], dict)):
+        return None
     if options.problem_type == MULTI_LABEL and not marks_spans(str(tag) for row in labels for tag in _items(row)):
         return None
-    if lists:
-        texts = parse_lists(texts, origin)
+    if any(isinstance(value, list) for value in labels):
+        texts = _checked_lists(texts, origin)
         if any(isinstance(value, list) for value in texts) or _fit_words(texts, labels):
             return _tagged_lists(texts, labels, origin)
         return None

@@ -1,13 +1,20 @@
-"""Grouping a run of tagged tokens into sentences."""
+"""Formats with a row for each token: choosing their columns, and grouping the tokens into sentences and documents."""
 
+import re
 from array import array
+from bisect import bisect
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 from statistics import median
 
 from ..core.errors import InputError
+from ..core.words import LINE_BREAK
 from ..files.messages import count, quote, warn
-from .base import Examples, NoLabelsError, Origin
+from .base import SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions
+from .columns import TEXT_NAMES, TOKEN_NAMES, asked_columns, named, named_labels
+from .schemes import are_chunks, are_parts_of_speech, marks_spans
 
 DOCUMENT_START = "-DOCSTART-"
 _LONG_SENTENCE = 1000  # tokens: a file of one such sentence has lost its empty lines
@@ -16,6 +23,8 @@ _LONGEST_USUAL_TOKEN = 12
 _LONGEST_USUAL_SENTENCE = 200
 _MOSTLY_UNSPACED = 0.9
 _LONGEST_COUNTER = 18  # digits. A longer number is a key
+_NUMBERING = re.compile(r"\d+(?:-\d+(?:\.\d+)?)?")  # "7", or a sentence and a token, or two offsets: "2-7"
+MAX_DOCUMENT_WORDS = 2000  # a longer document goes on as a new one, so that a training step stays small
 
 
 def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
@@ -26,10 +35,10 @@ def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
     return short and unspaced >= _MOSTLY_UNSPACED * rows and 1 < blocks < rows <= _LONGEST_USUAL_SENTENCE * blocks
 
 
-def token_lines(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
+def token_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
     """The lines that are neither empty nor comments, each with its number and whether it opens a sentence."""
     opens = True
-    for number, line in enumerate(lines, 1):
+    for number, line in lines:
         if not line.strip():
             opens = True
         elif not line.startswith("#"):
@@ -87,3 +96,81 @@ def group_tokens(tokens: list[str], tags: list[str], starts: Sequence[int], orig
     if len(firsts) == 1 and len(tokens) > _LONG_SENTENCE:
         warn(f"{origin.source} is one sentence of {len(tokens):,} tokens. Put an empty line between sentences.")
     return Examples(columns, origin.select(firsts), token_lines=True)
+
+
+def join_documents(examples: Examples, *, spans: bool) -> Examples:
+    """One example for each document, with a line break between its sentences. `spans` says that the tags are IOB2."""
+    if not (spans and examples.document_lines):
+        if not any(LINE_BREAK in words for words in examples.columns["tokens"]):
+            warn(
+                f"{examples.origin.source}: each example counts as a document. Sentences are joined only in a CoNLL "
+                f"file with span tags and {DOCUMENT_START} lines."
+            )
+        return examples
+    numbers = [bisect(examples.document_lines, line) for line in examples.origin.numbers]
+    tokens: list[list[str]] = []
+    tags: list[list[str]] = []
+    firsts: list[int] = []
+    for row, (words, labels) in enumerate(zip(examples.columns["tokens"], examples.columns["tags"], strict=True)):
+        if firsts and numbers[row] == numbers[firsts[-1]] and len(tokens[-1]) + len(words) < MAX_DOCUMENT_WORDS:
+            tokens[-1] += [LINE_BREAK, *words]
+            tags[-1] += ["O", *labels]
+        else:
+            tokens.append(list(words))
+            tags.append(list(labels))
+            firsts.append(row)
+    columns = {"tokens": tokens, "tags": tags}
+    return replace(examples, columns=columns, origin=examples.origin.select(firsts), token_lines=False)
+
+
+def asked_token_columns(source: str, names: Sequence[str], options: ReadOptions) -> dict[str, str]:
+    """The column for each option that the user set."""
+    if options.text_pair_column is not None:
+        raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
+    return asked_columns(source, names, options)
+
+
+def choose_token_columns(
+    source: str, columns: dict[str, list[str]], starts: Sequence[int], options: ReadOptions
+) -> dict[str, str]:
+    """The columns that were asked for or have the usual names. Else the tokens are in the first column of words."""
+    chosen = asked_token_columns(source, list(columns), options)
+    found = named((name for name in columns if name not in chosen.values()), TOKEN_NAMES + TEXT_NAMES)
+    if found:
+        chosen.setdefault("text_column", found[0])
+    if "label_column" not in chosen:
+        free = {name: column for name, column in columns.items() if name not in chosen.values()}
+        chosen["label_column"] = named_labels(source, free) or _tag_column(source, free)
+    if "text_column" not in chosen:
+        others = [name for name in columns if name not in chosen.values()]
+        if not others:
+            raise InputError(f"{source} has no column left for the tokens. Check --label-column.")
+        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[-1])
+    return chosen
+
+
+def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
+    """The fullest column of span tags but for chunks, since others hold nested spans. Else the last that is filled."""
+    counts = {name: Counter(map(str.strip, column)) for name, column in columns.items()}
+    spans = [name for name in columns if set(counts[name]) == {"O"} or marks_spans(counts[name])]
+    spans = [name for name in spans if not are_chunks(counts[name])] or spans
+    filled = [name for name in columns if not set(counts[name]) <= {"_", "-", ""}]
+    if spans:
+        chosen = min(reversed(spans), key=lambda name: counts[name]["O"])
+        others = [name for name in spans if name != chosen and set(counts[name]) != {"O"}]
+    else:
+        *earlier, chosen = filled if len(filled) > 1 else columns
+        others = [name for name in earlier if are_parts_of_speech(counts[name])]
+    if others:
+        passed_over = " or ".join(others)
+        warn(f"{source}: the tags were read from column {chosen}, not {passed_over}. To choose, set --label-column.")
+    return chosen
+
+
+def _is_index(column: list[str], starts: Sequence[int]) -> bool:
+    """Whether a column numbers the tokens, or names their sentence."""
+    if all(map(_NUMBERING.fullmatch, column)):
+        return True
+    has_sentences = len(starts) > 1 and len(column) > 2 * len(starts)
+    # In a column of words nearly every row is a new id, and listing them all would take many times the file's size.
+    return has_sentences and set(starts_by_id(column[:SAMPLE_ROWS])) <= set(starts[:SAMPLE_ROWS])

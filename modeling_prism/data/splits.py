@@ -1,31 +1,43 @@
 """A task's training, validation and test data, from files, the Hub or a benchmark's name."""
 
+from __future__ import annotations
+
 import os
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from pathlib import Path
-from typing import Any
-
-from datasets import Dataset
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..files.messages import count, quote, warn
-from .base import KIND_NAMES, MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, Examples, Kind, ReadOptions
-from .columns import flag
-from .content import read_content
-from .documents import join_documents
+from ..files.messages import count, flag, quote, warn
+from .base import (
+    KIND_NAMES,
+    MULTI_LABEL,
+    REGRESSION,
+    SINGLE_LABEL,
+    TOKEN_CLASSIFICATION,
+    Examples,
+    Kind,
+    Origin,
+    ReadOptions,
+)
+from .benchmarks import TASKS, load_task
 from .hub import read_hub
-from .labels import PROBLEM_TYPES, check_tags_wanted, settle_labels
-from .reading import read_examples, to_dataset
+from .labels import PROBLEM_TYPES, settle_labels
+from .reading import check_tags_wanted, read_path, to_dataset
 from .schemes import to_iob2
-from .stratifying import draw_rows
-from .tasks import TASKS, load_task
+from .sentences import join_documents
+
+if TYPE_CHECKING:
+    from datasets import Dataset
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 5000
+_FEWEST_TO_SPARE_ONE = 4  # a label with fewer examples needs them all for training
+_MOST_OVERDRAWN = 1.5  # labels too rare for a share get one example each, up to this many times the wanted size
 _LABELS_SHOWN = 10  # in a warning
 
 _COLUMN_FIELDS = ("text_column", "text_pair_column", "label_column", "problem_type", "label_separator")
@@ -71,7 +83,8 @@ class Splits:
         formats: the file format of each split.
         columns: for each split, the source's column behind `text_column`, `label_column`, ...
         problem_type: what the labels are. A `label` is a string, a list of strings (multi-label) or a float.
-        cut_by_pattern: whether some split's tokens depend on the token pattern that it was read with.
+        origins: for each split as it was read, its file and each example's line.
+        texts: for each split whose tokens the token pattern cut, the texts that they were cut from.
     """
 
     train: Dataset | None
@@ -86,7 +99,8 @@ class Splits:
     formats: dict[str, str] = field(default_factory=dict)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     problem_type: str = SINGLE_LABEL
-    cut_by_pattern: bool = False
+    origins: dict[str, Origin] = field(default_factory=dict)
+    texts: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.per_word:
@@ -96,6 +110,17 @@ class Splits:
     def per_word(self) -> bool:
         """Whether each word has a label, rather than each text."""
         return self.kind == "tagging"
+
+    @property
+    def cut_by_pattern(self) -> bool:
+        """Whether some split's tokens depend on the token pattern that it was read with."""
+        return bool(self.texts)
+
+    @property
+    def multiline_share(self) -> float:
+        """The share of the training texts that had line breaks before they were cut into tokens."""
+        texts = self.texts.get("train", [])
+        return sum("\n" in text.strip() for text in texts) / max(1, len(texts))
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}
@@ -155,7 +180,8 @@ def load_splits(
         formats={split: examples.format for split, examples in parts.items()},
         columns={split: examples.chosen for split, examples in parts.items()},
         problem_type=problem_type,
-        cut_by_pattern=any(examples.cut_by_pattern for examples in parts.values()),
+        origins={split: examples.origin for split, examples in parts.items()},
+        texts={split: examples.texts for split, examples in parts.items() if examples.texts is not None},
         **description,
     )
 
@@ -175,7 +201,7 @@ def _read_parts(source: DataSource, options: ReadOptions) -> tuple[dict[str, Exa
         return parts, {"name": name, "hub_id": name}
     files = {split: getattr(source, f"{split}_file") for split in SPLITS}
     paths = {split: path for split, path in files.items() if path is not None}
-    parts = {split: read_examples(read_content(path, source.encoding), options) for split, path in paths.items()}
+    parts = {split: read_path(path, source.encoding, options) for split, path in paths.items()}
     return parts, {"name": Path(next(iter(paths.values()))).name}
 
 
@@ -248,7 +274,7 @@ def hold_out(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     random.Random(seed).shuffle(groups)
     wanted = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(dataset))))
 
-    held = draw_rows(groups, _label_sets(dataset), wanted)
+    held = _draw_rows(groups, _label_sets(dataset), wanted)
     if not held:
         raise InputError(
             f"The training data ({count(len(groups), 'distinct example')}) is too small to hold some out for "
@@ -268,3 +294,53 @@ def _label_sets(dataset: Dataset) -> list[set[str]]:
         else:
             sets.append({""})
     return sets
+
+
+class _Draw:
+    """The rows drawn so far, and how many examples of each label they hold."""
+
+    def __init__(self, labels: list[set[str]]) -> None:
+        self.labels = labels
+        self.totals = Counter(chain.from_iterable(labels))
+        self.drawn: Counter[str] = Counter()
+        self.rows: set[int] = set()
+
+    def take(self, group: list[int]) -> None:
+        """Draw a group, unless that would leave one of its labels without an example."""
+        if group[0] in self.rows:
+            return
+        counts = Counter(label for row in group for label in self.labels[row])
+        if all(self.drawn[label] + number < self.totals[label] for label, number in counts.items()):
+            self.drawn.update(counts)
+            self.rows.update(group)
+
+    def fill(self, groups: Iterable[list[int]], label: str, quota: int, most_rows: float) -> None:
+        for group in groups:
+            if self.drawn[label] >= quota or len(self.rows) >= most_rows:
+                return
+            self.take(group)
+
+
+def _draw_rows(groups: list[list[int]], labels: list[set[str]], wanted: int) -> set[int]:
+    """About `wanted` rows in whole `groups`, which are in random order, with a share of each label, rarest first."""
+    draw = _Draw(labels)
+    small = [group for group in groups if len(group) <= wanted]
+    groups_with: defaultdict[str, list[list[int]]] = defaultdict(list)
+    for group in small:
+        for label in {label for row in group for label in labels[row]}:
+            groups_with[label].append(group)
+
+    rarest_first = sorted(draw.totals, key=lambda label: (draw.totals[label], label))
+    for label in rarest_first:
+        share = draw.totals[label] * wanted // len(labels)
+        draw.fill(groups_with[label], label, share, wanted)
+    for label in reversed(rarest_first):
+        if draw.totals[label] >= _FEWEST_TO_SPARE_ONE:
+            draw.fill(groups_with[label], label, 1, _MOST_OVERDRAWN * wanted)
+    for group in small:
+        if len(draw.rows) < wanted:
+            draw.take(group)
+    for group in groups:  # an input that is repeated very often is the last resort
+        if not draw.rows:
+            draw.take(group)
+    return draw.rows

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from modeling_prism import InputError, read_dataset
-from modeling_prism.data.content import MAX_LINE_LENGTH
+from modeling_prism.data.delimited import MAX_LINE_LENGTH
 
 SAMPLES = {
     "río O\nPeñalta B-LOC\n\nya O\n": [("río|Peñalta", "O|B-LOC"), ("ya", "O")],

@@ -16,7 +16,7 @@ from datasets import ClassLabel, Dataset, Features, List, Value
 
 from modeling_prism import InputError
 from modeling_prism.data.splits import DataSource, load_splits
-from modeling_prism.data.tasks import sources
+from modeling_prism.data import benchmarks
 
 pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
 COMMIT = "c" * 40
@@ -69,7 +69,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
     with hub_server.serving(Handler, tmp_path, monkeypatch) as server:
         server.repositories, server.packages, server.requests = {}, {}, []
-        monkeypatch.setattr(sources, "NLTK_URL", f"{server.address}/nltk")
+        monkeypatch.setattr(benchmarks, "NLTK_URL", f"{server.address}/nltk")
         for name, value in {
             "HF_ENDPOINT": server.address,
             "HF_HUB_OFFLINE": False,

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from modeling_prism import InputError
-from modeling_prism.data.rows import open_table
+from modeling_prism.data.tables import open_table
 
 FRAME = pd.DataFrame({"id": ["a", "b", "c"], "Body": ['warm, "good"\ntea', "", "río"]})
 
@@ -117,5 +117,5 @@ def test_memory_does_not_grow_with_the_file(write, line):
 
 
 def test_reading_rows_imports_no_heavy_library():
-    code = "import sys, modeling_prism.data.rows; sys.exit(bool({'torch', 'datasets', 'pandas'} & set(sys.modules)))"
+    code = "import sys, modeling_prism.data.tables; sys.exit(bool({'torch', 'datasets', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,1 +1,1 @@
-"""A module for each file format, with `recognise(content, options)` and `read(content, options)`."""
+"""The named formats. One of text has a function that recognises it, and one that reads it: see `reading.FORMATS`."""

@@ -1,6 +1,7 @@
-"""CoNLL columns: a token a line with its tag, and an empty line between sentences."""
+"""Formats with a token on each line: CoNLL's columns, CoNLL-U and CoNLL-2012."""
 
 import re
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Collection
@@ -8,13 +9,19 @@ from dataclasses import replace
 
 from ...core.errors import InputError
 from ...files.messages import count, quote, warn
-from ..base import Examples, Origin, ReadOptions
+from ..base import MAJORITY, Content, Examples, NoLabelsError, Origin, ReadOptions
 from ..columns import TOKEN_NAMES, header_column, named
-from ..content import Content
 from ..schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
-from ..sentences import DOCUMENT_START, are_sentences, group_tokens, starts_by_id
-from ..token_columns import choose_token_columns
-from . import delimited
+from ..sentences import (
+    DOCUMENT_START,
+    are_sentences,
+    asked_token_columns,
+    choose_token_columns,
+    group_tokens,
+    starts_by_id,
+    token_lines,
+)
+from ..tables import header_separator
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
@@ -23,7 +30,30 @@ _QUOTED = re.compile(r'"(?:[^"]|"")++"')
 _BETWEEN_BLOCKS = re.compile(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)")
 # Rows are tokens if this share of them has no space in a cell. Span tags are the surer sign, so less will do.
 _UNSPACED_BESIDE_SPANS, _UNSPACED_BESIDE_PARTS_OF_SPEECH = 0.5, 0.6
-_WAITING_CELLS = 1 << 15
+_PENDING_CELLS = 1 << 15
+
+_CONLLU_NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_DECLARATION = "# global.columns ="
+_MISC_ENTITY = re.compile(r"(?:^|\|)(?:name|ner?|ner_?tag)=([^|]+)", re.IGNORECASE)
+_ID = re.compile(r"\d+([-.]\d+)?")
+
+_ONTONOTES_NAMES = [
+    "document",
+    "part",
+    "number",
+    "word",
+    "pos",
+    "parse",
+    "lemma",
+    "frameset",
+    "sense",
+    "speaker",
+    "ner",
+]
+_BRACKET = re.compile(r"\([^()*]+(?:\*\)?|\))|\*\)?")
+
+
+# CoNLL: a token a line with its tag, and an empty line between sentences.
 
 
 def _is_tabbed(lines: list[str]) -> bool:
@@ -92,9 +122,9 @@ def _is_separator(mark: str, rows: list[list[str]]) -> bool:
     return all(mark in "".join(row) for row in rows) and not all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
 
 
-def recognise(content: Content, options: ReadOptions) -> bool:
+def is_conll(content: Content, options: ReadOptions) -> bool:
     tabbed, width, rows = _sample(content)
-    if width < 2 or not rows or delimited.has_header(content.head, options):
+    if width < 2 or not rows or header_separator(content.head, options):
         return False
     if not tabbed and any(_is_separator(mark, rows) for mark in ",;|"):
         return False
@@ -117,15 +147,15 @@ class _TokenTable:
         self.lines = array("I")  # of each token
         self.starts = array("I")  # each sentence's first token
         self.document_lines: list[int] = []
-        self.waiting: list[str] = []  # the cells of the latest lines, one after another
+        self.pending: list[str] = []  # the cells of the latest lines, one after another
         self._places = {name: place for place, name in enumerate(names)}
         self._distinct: dict[str, str] = {}
 
-    def file_waiting_cells(self) -> None:
-        cells = list(map(self._distinct.setdefault, self.waiting, self.waiting))
+    def flush(self) -> None:
+        cells = list(map(self._distinct.setdefault, self.pending, self.pending))
         for name, place in self._places.items():
             self.columns[name] += cells[place :: self.width]
-        self.waiting.clear()
+        self.pending.clear()
 
     def remove_quoting(self) -> None:
         unquoted = _unquoted(self._distinct)
@@ -134,7 +164,7 @@ class _TokenTable:
                 column[:] = map(unquoted.get, column, column)
 
 
-def read(content: Content, options: ReadOptions) -> Examples:
+def read_conll(content: Content, options: ReadOptions) -> Examples:
     source, table = content.source, _read_table(content, options)
     columns, starts = table.columns, table.starts
     chosen = choose_token_columns(source, columns, starts, options)
@@ -160,7 +190,7 @@ def _read_table(content: Content, options: ReadOptions) -> _TokenTable:
     table = _TokenTable(header or [str(number) for number in range(1, width + 1)])
 
     between = True  # sentences
-    for number, line in enumerate(content.iter_lines(), 1):
+    for number, line in content.lines():
         if not line or line.isspace():
             between = True
             continue
@@ -182,13 +212,13 @@ def _read_table(content: Content, options: ReadOptions) -> _TokenTable:
             table.starts.append(len(table.lines))
             between = False
         table.lines.append(number)
-        table.waiting += fields
-        if len(table.waiting) > _WAITING_CELLS:
-            table.file_waiting_cells()
+        table.pending += fields
+        if len(table.pending) > _PENDING_CELLS:
+            table.flush()
 
     if not table.lines:
         raise InputError(f"{content.source} has no tokens. Add some tagged sentences.")
-    table.file_waiting_cells()
+    table.flush()
     if tabbed:
         table.remove_quoting()
     return table
@@ -223,3 +253,136 @@ def _is_comment(line: str, fields: list[str], width: int, between: bool, tags_se
     tag = fields[-1]
     ends_in_tag = tag in tags_seen or tag == "#" or tag.isupper() or SPAN_TAG.fullmatch(tag)
     return not ends_in_tag and line.count("\t") != width - 1
+
+
+# CoNLL-U, the format of Universal Dependencies. The tag is UPOS unless another column is asked for.
+
+
+def _conllu_names(content: Content) -> list[str]:
+    first = content.head[0]
+    return first.removeprefix(_DECLARATION).lower().split() if first.startswith(_DECLARATION) else _CONLLU_NAMES
+
+
+def _conllu_separator(content: Content) -> str | None:
+    """A tab, or any white space in a file whose tabs an editor has replaced."""
+    return "\t" if any("\t" in line for line in content.head) else None
+
+
+def is_conllu(content: Content, options: ReadOptions) -> bool:
+    names, separator = _conllu_names(content), _conllu_separator(content)
+    rows = [line.rstrip().split(separator) for line in content.head if line.strip() and not line.startswith("#")]
+    if names is not _CONLLU_NAMES:
+        return names[:2] == ["id", "form"]
+    fitting = list(filter(_is_word_row, rows))
+    return len(fitting) >= MAJORITY * len(rows) and any("_" in row for row in fitting)
+
+
+def _is_word_row(row: list[str]) -> bool:
+    if len(row) != len(_CONLLU_NAMES):
+        return False
+    head = row[_CONLLU_NAMES.index("head")]
+    return bool(_ID.fullmatch(row[0])) and (head == "_" or head.isdigit())
+
+
+def read_conllu(content: Content, options: ReadOptions) -> Examples:
+    source, names = content.source, _conllu_names(content)
+    asked, separator = asked_token_columns(source, names, options), _conllu_separator(content)
+    cells: list[str] = []
+    numbers = array("I")
+    starts: list[int] = []
+    opening = False
+    for number, line, opens in token_lines(content.lines()):
+        fields = line.rstrip().split(separator)
+        if len(fields) != len(names):
+            raise InputError(
+                f"{source}, line {number}: {count(len(fields), 'column')} where {len(names)} are expected. "
+                "CoNLL-U separates them with tabs, and writes an empty one as _."
+            )
+        if not _ID.fullmatch(fields[0]):
+            raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Fix that line.")
+        opening |= opens
+        if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
+            if opening:
+                starts.append(len(numbers))
+                opening = False
+            cells += map(sys.intern, fields)  # equal cells are one object
+            numbers.append(number)
+
+    columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
+    cells.clear()
+    candidates = [asked["label_column"]] if "label_column" in asked else [n for n in ("upos", "xpos") if n in names]
+    filled = [name for name in candidates if set(columns[name]) - {"_"}]
+    if not filled:
+        raise NoLabelsError(f"{source} has no tags in {' or '.join(candidates) or 'upos'}. Set --label-column.")
+    if filled[0] != candidates[0]:
+        warn(f"{source} has no UPOS tags, so its XPOS tags were read. To choose, set --label-column.")
+    chosen = {"text_column": asked.get("text_column", "form"), "label_column": filled[0]}
+    origin, tags = Origin(source, numbers), [tag.strip() for tag in columns[filled[0]]]
+    if filled[0] == "misc":
+        tags = _entity_tags(tags)
+    if filled[0] == "upos":
+        gaps = [row for row, tag in enumerate(tags) if tag == "_"]
+        origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
+    return replace(group_tokens(columns[chosen["text_column"]], tags, starts, origin), chosen=chosen)
+
+
+def _entity_tags(misc: list[str]) -> list[str]:
+    """The entity tags that some treebanks keep among MISC's other attributes, as in "name=B-PER|SpaceAfter=No"."""
+    found = list(map(_MISC_ENTITY.search, misc))
+    return [entity[1] if entity else "O" for entity in found] if any(found) else misc
+
+
+# OntoNotes in the columns of CoNLL-2012, whose entities are in brackets: "(ORG*", "*", "*)".
+
+
+def _is_ontonotes_row(fields: list[str]) -> bool:
+    return (
+        len(fields) >= len(_ONTONOTES_NAMES)
+        and fields[2].isdecimal()
+        and bool(_BRACKET.fullmatch(fields[len(_ONTONOTES_NAMES) - 1]))
+    )
+
+
+def is_ontonotes(content: Content, options: ReadOptions) -> bool:
+    rows = [line.split() for line in content.head if line.strip() and not line.startswith("#")]
+    return 2 * sum(map(_is_ontonotes_row, rows)) > len(rows)
+
+
+def read_ontonotes(content: Content, options: ReadOptions) -> Examples:
+    source = content.source
+    chosen = {"text_column": "word", "label_column": "ner", **asked_token_columns(source, _ONTONOTES_NAMES, options)}
+    rows: list[list[str]] = []
+    numbers, starts = [], []
+    for number, line, opens in token_lines(content.lines()):
+        fields = line.split()
+        if not _is_ontonotes_row(fields):
+            raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Fix it.")
+        if opens:
+            starts.append(len(rows))
+        rows.append(list(map(sys.intern, fields[: len(_ONTONOTES_NAMES)])))  # equal cells are one object
+        numbers.append(number)
+
+    origin = Origin(source, numbers)
+    tokens, tags = (
+        [row[_ONTONOTES_NAMES.index(chosen[role])] for row in rows] for role in ("text_column", "label_column")
+    )
+    if set(tokens) == {"[WORD]"}:
+        raise InputError(f"{source} is a skeleton file, without its words. Give the *_gold_conll file made from it.")
+    if chosen["label_column"] == "ner":
+        tags = _span_tags(tags, {*starts, len(rows)}, origin)
+    return replace(group_tokens(tokens, tags, starts, origin), chosen=chosen)
+
+
+def _span_tags(brackets: list[str], ends: set[int], origin: Origin) -> list[str]:
+    tags, inside = [], ""
+    for row, bracket in enumerate(brackets):
+        opened, closes = bracket.strip("(*)"), bracket.endswith(")")
+        if opened:
+            tags.append(f"B-{opened}")
+        else:
+            tags.append(f"I-{inside}" if inside else "O")
+        unpaired = (opened and inside) or (closes and tags[-1] == "O")
+        inside = "" if closes else opened or inside
+        if unpaired or (inside and row + 1 in ends):
+            raise origin.error(row, f"the brackets don't pair up at {quote(bracket)}. Close each entity once.")
+    return tags

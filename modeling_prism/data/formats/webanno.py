@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 from ...core.errors import InputError
 from ...files.messages import count, listing, quote, warn
-from ..base import Examples, NoLabelsError, Origin, ReadOptions
-from ..columns import asked_token_columns
-from ..content import Content
-from ..offsets import SpanRepairs, place_span
+from ..base import Content, Examples, NoLabelsError, Origin, ReadOptions
 from ..schemes import SPAN_TAG
+from ..sentences import asked_token_columns
+from ..spans import SpanRepairs, place_span
 
 _HEADER = "#FORMAT=WebAnno TSV 3"
 _ROW_IN_A_SPAN = re.compile(r"\d+-\d+\t\d+-\d+\t[^\t]+\t.*\[\d+\]")  # shows a file whose header was cut off
@@ -39,11 +38,11 @@ class _Token(NamedTuple):
     cells: list[str]
 
 
-def recognise(content: Content, options: ReadOptions) -> bool:
+def is_webanno(content: Content, options: ReadOptions) -> bool:
     return content.head[0].startswith(_HEADER) or any(map(_ROW_IN_A_SPAN.match, content.head))
 
 
-def read(content: Content, options: ReadOptions) -> Examples:
+def read_webanno(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     names, likely = _columns(content.head)
     if not names and not content.head[0].startswith(_HEADER):
@@ -97,7 +96,7 @@ def _columns(head: list[str]) -> tuple[list[str], list[str]]:
 
 def _tokens(content: Content, width: int) -> Iterator[_Token]:
     document = 0  # files that were joined end to end each number their sentences from 1
-    for number, line in enumerate(content.iter_lines(), 1):
+    for number, line in content.lines():
         if line.startswith("#FORMAT="):
             document += 1
         if not line.strip() or line.startswith("#"):

@@ -1,0 +1,266 @@
+"""The forms in which an example's entities are written: lists, objects under any tool's keys, and inline tags."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..core.spans import UNTYPED
+from ..files.messages import quote
+from .base import MAJORITY, SAMPLE_ROWS
+from .cells import is_absent
+
+# What the key of each field of a span looks like, in lower case and letters alone. The earlier pattern wins.
+_KEYS = {
+    "start": (r"(?!.*(tok|word)).*(start|begin).*|from", "offset", r".*(start|begin).*"),
+    "end": (r"(?!.*(tok|word))((end|stop).*|.*end(offset|pos|position|index|idx|char)?)|to", r"end.*|.*end"),
+    "length": (r"len|length",),
+    "label": (
+        r"labels?",
+        r"type|tag|entity(type|group|label|class)|category",
+        r"(?!.*id$).*(label|type|tag|class|category|kind).*|displayname|ner",
+        r"entity|name",
+    ),
+    "text": (
+        r"text",
+        r"(?!con|full|source|norm).*(text|mention|surface|string|phrase|quote|value|word|span|term)s?|token",
+        r"entity|name|entities",
+    ),
+}
+_NOT_TYPES = frozenset(
+    {"text", "label", "labels", "choices", "entities", "spans", "ents", "ner", "annotations", "error"}
+)
+_DEEPEST = 3  # objects within a span's own
+
+_TAG = re.compile(
+    r"""<(/?)([^\W\d][\w.:-]*+(?: [\w-]++(?!=))*+)((?:\s++[\w-]++=(?:"[^"<>]*+"|'[^'<>]*+'|[\w-]++))*+)\s*+>"""
+)
+_TYPE_ATTRIBUTE = re.compile(r"""\b(?:type|label|category)=["']?([^"'=]+?)(?:["']|\s+[\w-]+=|$)""", re.IGNORECASE)
+_HTML = frozenset(
+    re.findall(r"\S+", "a b i u p br em strong span div li ul ol td tr table h1 h2 h3 code pre sup sub font")
+)
+_WRAPPERS = frozenset({"answer", "output", "response", "result", "text", "sentence", "s", "doc"})
+
+
+class Span(NamedTuple):
+    """An entity as a file gives it: with its offsets, its own text, or both."""
+
+    label: str
+    extent: tuple[int, int] | None = None
+    text: str | None = None
+
+
+def read_spans(written: Any) -> list[Span]:
+    """An example's entities, from a list of them or an object that groups them. Raises ValueError for other values."""
+    if isinstance(written, list | tuple):
+        return [span for item in written for span in _read_item(item)]
+    if not isinstance(written, dict):
+        raise ValueError(f"{quote(written)} is not a list of entities.")
+    if _is_table(written):
+        return read_spans([dict(zip(written, row, strict=True)) for row in zip(*written.values(), strict=True)])
+
+    spans = []
+    for label, group in written.items():
+        if label.lower() in _NOT_TYPES or not label.strip():
+            raise ValueError(f"{quote(written)} is not a list of entities.")
+        if isinstance(group, dict):  # each mention with its offsets
+            group = [{"text": text, "span": pair} for text, pairs in group.items() for pair in _as_list(pairs)]
+        for item in _as_list(group):
+            spans += _read_item(item, label.strip())
+    return spans
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) and _as_extent(value) is None else [value]
+
+
+def _is_table(written: dict[str, Any]) -> bool:
+    """Whether this is {"start": [0, 18], "end": [9, 22], "label": [...]}, as `datasets` writes a list of objects."""
+    if not all(isinstance(values, list) for values in written.values()):
+        return False
+    keys = _keys_by_field(tuple(written))
+    has_place = bool(keys["start"] and keys["end"]) or "text" in written
+    return len(set(map(len, written.values()))) == 1 and bool(keys["label"]) and has_place
+
+
+def _read_item(item: Any, label: str | None = None) -> list[Span]:
+    """The spans in one entry of a list. `label` is that of its group, if it is in one."""
+    match item:
+        case None | str() if is_absent(item):  # a model's way of saying that a type has none
+            return []
+        case str() | int() | float() if not isinstance(item, bool) and (label is not None or isinstance(item, str)):
+            return [Span(label or UNTYPED, text=str(item))]
+        case dict():
+            return _read_object(item, label)
+        case [_, _] if label is not None and (extent := _as_extent(item)):
+            return [Span(label, extent)]
+        case [start, end, str(name) | int(name) | [str(name)], *_] if extent := _as_extent([start, end]):
+            return [Span(_checked(name, item), extent)]
+        case [str(text), start, end, str(name)] if extent := _as_extent([start, end]):
+            return [Span(_checked(name, item), extent, text)]
+        case [str(name), start, end] | [[start, end], str(name)] | [str(name), [start, end]] if extent := _as_extent(
+            [start, end]
+        ):
+            return [Span(label, extent, name) if label else Span(_checked(name, item), extent)]
+        case [str(text), str(name)] if text.strip():
+            return [Span(_checked(name, item), text=text)]
+    raise ValueError(f"{quote(item)} is not a span. Give each a label, and a start and an end or its text.")
+
+
+def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
+    values = _flattened(written)
+    keys = _keys_by_field(tuple(values))
+    start, end, length = (
+        next((number for key in keys[field] if (number := _as_offset(values[key])) is not None), None)
+        for field in ("start", "end", "length")
+    )
+    if start is not None and end is None and length is not None:
+        end = start + length
+    extent = (
+        (start, end)
+        if start is not None and end is not None
+        else next(filter(None, map(_as_extent, values.values())), None)
+    )
+
+    label_keys = [key for key in keys["label"] if label is None or key.lower() not in ("entity", "name")]
+    label_key = next((key for key in label_keys if isinstance(values[key], str | int | list)), None)
+    if label_key is not None or label is None:
+        if (
+            label_key is None
+            and extent is None
+            and all(isinstance(each, str) for group in written.values() for each in _as_list(group))
+        ):
+            return read_spans(written)  # such as {"person": "Ana"}
+        match values.get(label_key or ""):
+            case [_, _, *_]:
+                raise ValueError(f"the span {quote(written)} has several labels. Keep one.")
+            case [name] | name:
+                label = _checked(name, written)
+
+    if extent is None:
+        for value in values.values():  # a list of places, such as Dataturks' points
+            if isinstance(value, list) and value and isinstance(value[0], dict | list):
+                return [span for item in value for span in _read_item(item, label)]
+    # Beside `entity` and offsets, Rasa's `value` is a synonym, which the text need not hold.
+    text_keys = [
+        key for key in keys["text"] if key != label_key and not (extent and (label_key, key) == ("entity", "value"))
+    ]
+    text = next((values[key] for key in text_keys if isinstance(values[key], str) and values[key].strip()), None)
+    if extent is not None or text is not None:
+        # Label Studio writes a span's line breaks as escapes, and a pipeline marks the rest of a word with ##.
+        return [Span(label, extent, text and text.replace("\\r", "\r").replace("\\n", "\n").removeprefix("##"))]
+    for key in text_keys:
+        if isinstance(values[key], list | int | float):
+            return [span for item in _as_list(values[key]) for span in _read_item(item, label)]
+    raise ValueError(f"{quote(written)} is not a span. Give each a label, and a start and an end or its text.")
+
+
+def _flattened(holder: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """An object's values and those of the objects in it, as in {"label": ..., "location": {"start": ...}}."""
+    values = {str(key): value for key, value in holder.items() if not isinstance(value, dict | None)}
+    for inner in holder.values():
+        if isinstance(inner, dict) and depth < _DEEPEST:
+            values = _flattened(inner, depth + 1) | values
+    return values
+
+
+@lru_cache(maxsize=256)
+def _keys_by_field(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    """The keys that may hold each field, the likeliest first."""
+    plain = {key: re.sub("[^a-z]", "", key.lower()) for key in keys}
+    return {
+        field: list(dict.fromkeys(key for pattern in patterns for key in keys if re.fullmatch(pattern, plain[key])))
+        for field, patterns in _KEYS.items()
+    }
+
+
+def _as_offset(value: Any) -> int | None:
+    """Also 9 for "9", which is how Google's tools write it, and for pandas' 9.0."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 10:
+        return int(value)
+    return int(value) if type(value) is int or (isinstance(value, float) and value.is_integer()) else None
+
+
+def _as_extent(value: Any) -> tuple[int, int] | None:
+    if not isinstance(value, list | tuple) or len(value) != 2 or any(isinstance(each, str) for each in value):
+        return None
+    start, end = map(_as_offset, value)
+    return None if start is None or end is None else (start, end)
+
+
+def _checked(label: Any, span: Any) -> str:
+    if not isinstance(label, str | int) or not str(label).strip():
+        raise ValueError(f"{quote(span)} is not a span. Give it a label.")
+    return str(label).strip()
+
+
+def holds_spans(column: Sequence[Any]) -> bool:
+    """Whether a column holds entities with offsets."""
+    first = next((cell for cell in column if isinstance(cell, list | dict) and cell), None)
+    if isinstance(first, dict) and not _is_table(first):  # any object with a pair of numbers would pass for groups
+        return False
+    with suppress(ValueError):
+        return any(span.extent for span in read_spans(first[:1] if isinstance(first, list) else first))
+    return False
+
+
+def holds_mentions(column: Sequence[Any], texts: Sequence[str]) -> bool:
+    """Whether a column holds entities as strings that mostly occur in their texts."""
+    all_spans: list[list[Span]] = []
+    for cell in column[:SAMPLE_ROWS]:
+        try:
+            all_spans.append(read_spans(cell))
+        except ValueError:
+            all_spans.append([])
+    readings = (all_spans, _swapped(all_spans))
+    return max(_count_found(each, texts) for each in readings) > MAJORITY * sum(map(len, all_spans))
+
+
+def with_labels_second(all_spans: list[list[Span]], texts: Sequence[str]) -> list[list[Span]]:
+    """The spans the right way round. Of two strings in a pair, or a key and its value, either may be the mention."""
+    swapped = _swapped(all_spans)
+    return swapped if _count_found(swapped, texts) > 2 * _count_found(all_spans, texts) else all_spans
+
+
+def _swapped(all_spans: list[list[Span]]) -> list[list[Span]]:
+    return [[Span(span.text, span.extent, span.label) if span.text else span for span in spans] for spans in all_spans]
+
+
+def _count_found(all_spans: list[list[Span]], texts: Sequence[str]) -> int:
+    rows = zip(all_spans, map(str.casefold, texts), strict=False)
+    return sum(span.text is not None and span.text.casefold() in text for spans, text in rows for span in spans)
+
+
+def inline_types(texts: Iterable[Any]) -> set[str]:
+    """The names of the tags that mark entities in these texts, as PER does in <PER>Ana</PER>."""
+    tags = [tag for text in texts if isinstance(text, str) and "<" in text for tag in _TAG.finditer(text)]
+    opened = {tag[2] for tag in tags if not tag[1] and (tag[2].lower() not in _HTML or _TYPE_ATTRIBUTE.search(tag[3]))}
+    names = (opened & {tag[2] for tag in tags if tag[1]}) - _WRAPPERS
+    return names and names | {name for name in opened if name.isupper()}  # one that is never closed is a slip
+
+
+def read_inline(marked: str, types: Collection[str]) -> tuple[str, list[Span]]:
+    """A text without its inline tags, and their spans. Raises ValueError if the tags don't pair up."""
+    text, end = "", 0
+    spans = []
+    unclosed: list[tuple[str, str, int]] = []
+    for tag in _TAG.finditer(marked):
+        is_closing, name, attributes = tag.groups()
+        if name not in types and name not in _WRAPPERS:
+            continue
+        text, end = text + marked[end : tag.start()], tag.end()
+        if name not in types:
+            continue
+        if not is_closing:
+            attribute = _TYPE_ATTRIBUTE.search(attributes)
+            unclosed.append((name, attribute[1] if attribute else name, len(text)))
+        elif unclosed and unclosed[-1][0] == name:
+            _, label, start = unclosed.pop()
+            if text[start:].strip():
+                spans.append(Span(label, (start, len(text)), text[start:]))
+        else:
+            raise ValueError(f"{quote(tag[0])} closes no tag.")
+    if unclosed:
+        raise ValueError(f"<{unclosed[0][0]}> is never closed.")
+    return text + marked[end:], spans
