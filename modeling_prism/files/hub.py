@@ -9,10 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.checksums import CHECKSUMS_FILE
-from ..core.errors import InputError
-from ..core.tables import PIECES_FILE, WEIGHT_FILES
+from ..core.errors import CHECKSUMS_FILE, PIECES_FILE, InputError
 from .names import FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
+from .saving import WEIGHT_FILES
 from .streams import local_path
 
 _REMEDIES = {

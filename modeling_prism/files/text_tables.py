@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .messages import format_table
