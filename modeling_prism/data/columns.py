@@ -174,12 +174,17 @@ def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[
     if "label_column" in chosen:
         labels = [chosen.pop("label_column")]
 
+    # Not the objects whose values have columns of their own, nor the values within a column of entities.
+    objects = [name for name in names if isinstance(first_filled(records.columns[name]), dict)]
+    holders = {
+        name for name in objects if name not in with_spans and any(other.startswith(f"{name}.") for other in names)
+    }
+    within = tuple(f"{name}." for name in with_spans)
+
     def free() -> list[str]:
-        """Not the objects whose values have columns of their own, nor the values within a column of entities."""
-        taken = (*chosen.values(), *labels)
-        within = tuple(f"{name}." for name in with_spans)
-        holders = {name.rpartition(".")[0] for name in names} - set(with_spans)
-        return [name for name in names if name not in taken and name not in holders and not name.startswith(within)]
+        return [
+            name for name in names if name not in (*chosen.values(), *labels, *holders) and not name.startswith(within)
+        ]
 
     if not labels:
         labels = _labels_by_name(records, free(), options, with_spans)
@@ -188,7 +193,11 @@ def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[
 
     guessed: dict[str, str] = {}
     if not labels or "text_column" not in chosen:
-        profiles = _profiles(records, free(), wanted=(not labels) + ("text_column" not in chosen))
+        profiles = _profiles(
+            records,
+            [name for name in free() if name not in with_spans],
+            wanted=(not labels) + ("text_column" not in chosen),
+        )
         if not labels:
             labels = _guess_labels(records, free(), profiles, has_text="text_column" in chosen)
             guessed["label_column"] = ",".join(labels)
@@ -216,7 +225,8 @@ def _labels_by_name(records: Records, names: list[str], options: ReadOptions, wi
         warn_of_other_labels(source, best, others)
         return [best]
 
-    found = named_labels(source, columns)
+    groups = [name for name in spans if isinstance(first_filled(columns[name]), dict)]  # as each tweet has
+    found = named_labels(source, {name: column for name, column in columns.items() if name not in groups})
     if options.problem_type == MULTI_LABEL:
         several = _binary_columns(records, names) or probability_columns(records, names)
         if several and found in (None, *several):

@@ -40,7 +40,10 @@ def _holds_mentions(records: Records, name: str, with_offsets: list[str]) -> boo
     inner = [other for other in records.columns if other.startswith(f"{name}.")]
     if as_probabilities(cells[0]) or not set(inner).isdisjoint(with_offsets):
         return False
-    if leaf_name(name) not in ENTITY_NAMES:
+    if leaf_name(name) in ENTITY_NAMES:
+        if isinstance(cells[0], dict) and not named(inner, ENTITY_NAMES):
+            return True
+    else:
         are_strings = all(isinstance(item, str) for cell in cells if isinstance(cell, list) for item in cell)
         if (isinstance(cells[0], list) and are_strings) or named(inner, LABEL_NAMES):  # labels may occur in their texts
             return False

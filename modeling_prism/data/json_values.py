@@ -125,12 +125,12 @@ def _unwrap(source: str, value: Any, options: ReadOptions) -> list[Any] | None:
     if len(parts) > 1 and _are_columns(value):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
 
-    inner = leaves(value)
+    as_one_row = _nested_columns({key: [item] for key, item in value.items()}, options)
     is_annotated = "annotations" in value and isinstance(value.get("data"), dict)  # a task of Label Studio
     is_chat = isinstance(value.get("messages"), list) and "role" in str(value["messages"][:1])
-    if is_annotated or named(value, TOKEN_NAMES) or is_chat or any(holds_spans([each]) for each in inner.values()):
+    if is_annotated or named(value, TOKEN_NAMES) or is_chat or any(map(holds_spans, as_one_row.values())):
         return None
-    lists = {path: items for path, items in inner.items() if isinstance(items, list) and items}
+    lists = {path: items for path, items in leaves(value).items() if isinstance(items, list) and items}
     paths = [path for path, items in lists.items() if isinstance(items[0], dict | list)]
     if len(paths) > 1:
         with_texts = [path for path in paths if _has_text(lists[path][0])]

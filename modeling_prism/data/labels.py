@@ -373,7 +373,8 @@ def _are_scores(counts: Counter[str], first: Examples) -> bool:
         if not is_doubtful and column in SCORE_NAMES and len(scores) > 2:
             shown = listing(sorted(values, key=values.__getitem__), 5)
             warn(
-                f"{source}: each of the labels {shown} was read as a class. To predict them as numbers, set --problem-type {REGRESSION}."
+                f"{source}: each of the labels {shown} was read as a class. "
+                f"To predict them as numbers, set --problem-type {REGRESSION}."
             )
     else:
         # Codes such as 1.1 and 1.10 start from 1, and recur as classes do. Ratings go by halves or quarters.
@@ -392,7 +393,7 @@ def _are_scores(counts: Counter[str], first: Examples) -> bool:
 
 
 def _as_scores(examples: Examples, everywhere: Collection[str]) -> Examples:
-    """The examples with a float each. The labels `everywhere`, in all splits, may show which mark is the decimal one."""
+    """The examples with a float each. The labels `everywhere`, in all splits, may show the decimal mark."""
     labels, origin = _one_each(examples, REGRESSION), examples.origin
     scores = {label: _parse_score(label) for label in {*labels, *everywhere}}
     own = [score for label in labels if (score := scores[label])]

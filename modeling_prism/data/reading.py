@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..files.messages import count, listing, quote
 from ..files.streams import PARQUET_START, ZIP_START, local_path
 from .base import (
+    SAMPLE_ROWS,
     TOKEN_CLASSIFICATION,
     Content,
     Examples,
@@ -28,7 +30,7 @@ from .formats import annotation_tools, binary, conll, folders, lines, webanno
 from .json_values import MAX_KEYS, as_object, is_json, read_values
 from .labels import settle_labels
 from .records import examples_from
-from .schemes import to_iob2
+from .schemes import are_parts_of_speech, to_iob2
 from .spans import half_character_message
 from .tables import Table, delimited_table, find_separator, header_separator, sheet_table
 
@@ -103,7 +105,9 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
         return "JSON"
     for name in ("fastText", "WebAnno TSV", "word/TAG", "CoNLL-U", "CoNLL-2012", "CoNLL"):
         if FORMATS[name][0](content, options):
-            return name
+            columns = zip_longest(*map(str.split, filled), fillvalue="")  # short lines of prose may pass for CoNLL
+            if name != "CoNLL" or any("O" in column or are_parts_of_speech(column) for column in columns):
+                return name
     separator = find_separator(content.head, options)
     if separator is None:
         return None
@@ -155,7 +159,18 @@ def _read_delimited(content: Content, options: ReadOptions) -> Examples:
             "a spreadsheet opens a file with the wrong separator and saves it. Give the original, or remove them."
         )
     table = delimited_table(content.lines(), content.head, separator, content.source, options)
-    return replace(examples_from(_table_records(table), options), format="TSV" if separator == "\t" else "CSV")
+    records = _table_records(table)
+    # A stray quote at a text's start and another at a later text's end make valid CSV too.
+    *others, last = records.columns.values()
+    row_ends = tuple(f"{separator}{cell}" for cell in set(last[:SAMPLE_ROWS]))
+    merged = [
+        row
+        for column in others
+        for row, cell in enumerate(column)
+        if "\n" in cell and all(line.endswith(row_ends) for line in cell.split("\n")[:-1])
+    ]
+    records.origin.warn(merged, "a quoted text runs over lines that look like rows. If they are, remove its quotes.")
+    return replace(examples_from(records, options), format="TSV" if separator == "\t" else "CSV")
 
 
 def _read_workbook(content: Content, options: ReadOptions) -> Examples:

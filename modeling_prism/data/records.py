@@ -112,7 +112,7 @@ def labelled_texts(
     objects = [label for label in labels if isinstance(label, dict)]
     if objects:
         names = {name for label in objects for name in label}
-        is_complete = all(len(label) == len(names) for label in objects)
+        is_complete = bool(names) and all(len(label) == len(names) for label in objects)
         is_hard = all(number in (0, 1) for label in objects for number in label.values())
         for row, label in enumerate(labels):
             if not isinstance(label, dict):
@@ -177,7 +177,7 @@ def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> 
             break
     else:
         classes = {label for label in labels if isinstance(label, str)}
-        names = [name for name in others if _PROBABILITY_PREFIX.sub("", name) in classes]
+        names = [name for name in others if name in classes or _PROBABILITY_PREFIX.match(name)]
         beside = _probabilities_in(records, names) if names and probability_columns(records, names) == names else []
     if not any(beside):
         return labels

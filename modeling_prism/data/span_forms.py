@@ -228,8 +228,18 @@ def _swapped(all_spans: list[list[Span]]) -> list[list[Span]]:
 
 
 def _count_found(all_spans: list[list[Span]], texts: Sequence[str]) -> int:
-    rows = zip(all_spans, map(str.casefold, texts), strict=False)
-    return sum(span.text is not None and span.text.casefold() in text for spans, text in rows for span in spans)
+    """How many of the spans' own texts occur as words in their rows' texts. Other scripts may have no spaces."""
+    found = 0
+    for spans, text in zip(all_spans[:SAMPLE_ROWS], texts, strict=False):
+        mentions = [_spaced_words(span.text) for span in spans if span.text]
+        words = _spaced_words(text) if mentions else ""
+        found += sum((each if words.isascii() else each.strip()) in words for each in mentions if each.strip())
+    return found
+
+
+def _spaced_words(text: str) -> str:
+    words = " ".join(re.findall(r"\w+", text.casefold()))
+    return f" {words} "
 
 
 def inline_types(texts: Iterable[Any]) -> set[str]:

@@ -258,10 +258,11 @@ def _recount(text: _Text, spans: list[Span], counting: _Counting, origin: Origin
         if span.text is None and span.extent and not 0 <= span.extent[0] <= span.extent[1] <= len(text.text):
             raise origin.error(
                 row,
-                f"the span {list(written.extent or ())} is not within its text of {count(len(text.text), 'character')}. "
-                "Count characters from 0, and end after the span's last one.",
+                f"the span {list(written.extent or ())} is not within its text of "
+                f"{count(len(text.text), 'character')}. Count characters from 0, and end after the span's last one.",
             )
-    return best
+    # Where a span's own text shows its offsets to be wrong, those that were written are the best hint.
+    return [given if span.text and text.misfit(span) else span for given, span in zip(spans, best, strict=True)]
 
 
 def _locate(text: _Text, spans: list[Span]) -> list[tuple[int, int, str, bool]]:

@@ -13,6 +13,7 @@ from .streams import Stream, open_input
 IN_EXPORT = not __name__.startswith("modeling_prism.")  # where there is no chardet, and text is UTF-8 by default
 _OPTION = "--encoding"
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
+_UNDECODED = "\ufffd"
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
 
 
@@ -131,10 +132,14 @@ def decode_blocks(
             return
         encoding = detect_encoding(head)
         if encoding is not None and not encoding.startswith("utf"):
-            valid = head.decode("utf-8", "replace").partition("\ufffd")[0]
+            as_utf8 = head.decode("utf-8", "replace")
+            where = f"{label}, line {line + _count_line_ends(as_utf8.partition(_UNDECODED)[0])}"
+            if 2 * as_utf8.count(_UNDECODED) < len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
+                raise InputError(
+                    f"{where}: this is not UTF-8, though most of the file is. Fix it, or {_remedy(option)}."
+                )
             warn(
-                f"{label}, line {line + _count_line_ends(valid)}: this is not UTF-8, so the text was read as "
-                f"{encoding}. If that is wrong, fix that line, or {_remedy(option)}."
+                f"{where}: this is not UTF-8, so the text was read as {encoding}. If that is wrong, {_remedy(option)}."
             )
 
     encoding = encoding or "utf-8"

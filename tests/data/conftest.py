@@ -3,7 +3,6 @@ import warnings
 import pytest
 
 from modeling_prism import InputError, read_dataset
-from modeling_prism.core.errors import naming_flags
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def read(write):
     """The rows of a file as tuples, with tokens and tags joined by "|". It must warn as told, and of nothing else."""
 
     def read(content, *warned, **options):
-        with warnings.catch_warnings(record=True) as caught, naming_flags():
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             dataset = read_dataset(write(content), **options)
         messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
@@ -43,7 +42,6 @@ def refusal(write):
         with pytest.raises(InputError) as caught, warnings.catch_warnings(action="ignore"):
             read_dataset(path, **options)
         assert str(path) in str(caught.value)
-        with naming_flags():
-            return str(caught.value).replace(str(path), "")
+        return str(caught.value).replace(str(path), "")
 
     return refusal

@@ -40,18 +40,18 @@ def test_compressed_files(read, pack):
         assert read(pack(text.encode())) == rows
 
 
-def test_windows_1252_is_read_with_a_warning(read):
-    for text, rows in SAMPLES.items():
-        assert read(text.encode("cp1252"), "--encoding") == rows
-        assert read(text.encode("cp1252"), encoding="latin-1") == rows
-
-
-@pytest.mark.parametrize(("text", "encoding"), [("тёплый чай", "cp1251"), ("茶很好喝", "gbk"), ("温かいお茶", "cp932")])
-def test_other_scripts_need_their_encoding(read, write, text, encoding):
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("la compañía abrió una fábrica en el río el año pasado", "cp1252"),
+        ("тёплый чай принесли быстро но суп был совсем холодный", "cp1251"),
+        ("这家店的茶很好喝但是汤太冷了我们下次不会再来", "gb18030"),
+        ("温かいお茶はすぐに来ましたがスープは冷たかったです", "cp932"),
+    ],
+)
+def test_windows_code_pages(read, text, encoding):
     content = f"text,label\n{text},1\n".encode(encoding)
-    with pytest.raises((InputError, UserWarning), match="line 2: this is not"), warnings.catch_warnings(action="error"):
-        read_dataset(write(content))
-    assert read(content, encoding=encoding) == [(text, "1")]
+    assert read(content, f"read as {encoding}") == read(content, encoding=encoding) == [(text, "1")]
 
 
 def test_one_bad_byte_does_not_turn_utf_8_into_windows_1252(refusal):
@@ -92,6 +92,6 @@ def test_the_collector_runs_again_after_a_refusal(refusal):
 def test_bad_arguments(tmp_path, write):
     with pytest.raises(InputError, match="'utf-9'"):
         read_dataset(write("a O\n"), encoding="utf-9")
-    for path, message in [(tmp_path, "is a folder"), (tmp_path / "none", "doesn't exist"), ([], "not a list")]:
+    for path, message in [(tmp_path, "is a folder"), (tmp_path / "none", "does not exist"), ([], "not a list")]:
         with pytest.raises(InputError, match=message):
             read_dataset(path)

@@ -129,7 +129,7 @@ def test_the_parquet_copy_keeps_its_configurations_apart(server):
     files = {f"{key}/train/0000.parquet": parquet(features, text=[word], label=["a"]) for key, word in words.items()}
     server.repositories["me/teas"] = files
     source = DataSource(dataset_name="me/teas", dataset_revision="refs/convert/parquet")
-    with pytest.raises(InputError, match=r"several configurations.*`dataset_config_name` to one of: 'de', 'en'"):
+    with pytest.raises(InputError, match=r"several configurations.*--dataset-config-name to one of: 'de', 'en'"):
         load_splits(source)
     for key, word in words.items():
         assert load_splits(replace(source, dataset_config_name=key)).train["text"][:] == [word]
@@ -189,7 +189,7 @@ def test_nltk_data_is_downloaded_once(server, task, tag):
 
 def test_a_failed_download_is_not_kept(server):
     source = DataSource(task="wsj")
-    with pytest.raises(InputError, match=r"Can't download .*`data_dir`"):
+    with pytest.raises(InputError, match=r"Can't download .*--data-dir"):
         load_splits(source)
     server.packages["corpora/treebank.zip"] = b"<html>Please log in</html>"
     with pytest.raises(InputError, match="not a whole zip"):

@@ -233,12 +233,15 @@ def test_label_studios_flat_exports_mark_what_nobody_annotated(read, as_csv):
     assert read(content, "skipped 1 example that nobody annotated", "disagree") == [TAGGED, ("Hi", "O")]
 
 
-def test_many_texts_without_spans_may_never_have_been_annotated(read):
-    done, bare = {"text": TEXT, "label": SPANS}, {"text": "Ida left", "label": []}
-    assert len(read(lines([done] * 4 + [bare] * 4), "4 of 8 texts have no spans")) == 8
-    assert len(read(lines([done] * 80 + [bare] * 20), "lines 81, 82")) == 100
-    assert len(read(lines([done, done, done, done, bare] * 4))) == 20
-    assert len(read(lines([*[done] * 9, bare, bare | {"label": None}]), "line 11: 2 of 11")) == 11
+def test_texts_that_nobody_opened_are_left_out(read):
+    done, bare = {"id": 1, "text": TEXT, "label": [[0, 9, "PER"]]}, {"id": 2, "text": "Ida left", "label": []}
+    opened = [done, done, done, bare, done] * 16
+    assert len(read(lines(opened + [bare] * 19), "lines 81, 82, 83, 84, 85, ...: left out 19 texts")) == 80
+    assert len(read(lines(opened + [bare] * 400), "left out 400 texts")) == 80
+    assert len(read(lines([bare] * 19 + opened + [bare] * 12 + opened), "left out 31 texts")) == 160
+    assert len(read(lines([*opened, bare, bare]))) == 82
+    assert len(read(lines([bare, done] * 4), "4 of 8 texts have no spans")) == 8
+    assert len(read(lines([*opened, bare | {"label": None}]), "line 81: left out 1 example")) == 80
     assert len(read(lines([task({"text": TEXT}, label=STUDIO_SPANS), *[task({"text": "Hi"})] * 4]))) == 5
 
 

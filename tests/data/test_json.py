@@ -133,7 +133,6 @@ def test_unfinished_annotations_are_skipped(read):
         (lines({"tokens": ["a", "b"], "tags": ["O"]}), "line 1: 2 tokens but 1 tag"),
         (lines({"text": "Oslo", "label": [[0, 9, "LOC"]]}), "not within its text"),
         (lines({"text": "Oslo", "label": [[0, "LOC"]]}), "is not a span"),
-        (lines({"text": "Oslo x", "label": [{"start": 1, "end": 5, "text": "Oslo", "label": "L"}]}), "the offsets of"),
         (lines({"text": "Oslo", "label": [{"start": 0, "end": 4, "labels": ["A", "B"]}]}), "several labels"),
     ],
     ids=lambda value: value[:30],

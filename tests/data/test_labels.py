@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -42,18 +43,21 @@ def test_lists_are_plainly_multi_label(read, content):
 
 
 @pytest.mark.parametrize("separator", ["|", ",", ", ", ";", "#", " ", "+"])
-def test_joined_labels_are_cut_aloud(read, separator):
+def test_joined_labels(read, refusal, separator):
     content = table(map(separator.join, SETS))
-    assert read(content, "was read as several labels") == ROWS
     assert read(content, label_separator=separator) == read(content, problem_type=MULTI) == ROWS
     assert read(content, problem_type=SINGLE)[1][1] == f"food{separator}price"
+    if separator in (" ", "+"):
+        assert f"--problem-type {SINGLE} for one class, or --label-separator {separator!r}" in refusal(content)
+    else:
+        assert read(content) == ROWS
 
 
-@pytest.mark.parametrize("separator", [" ", ", "])
-def test_joined_labels_that_never_stand_alone(read, separator):
+@pytest.mark.parametrize(("separator", "alone"), [(" ", ["food", "price", "staff", "view", "noise"]), (", ", [])])
+def test_many_combinations_are_plainly_joined_labels(read, separator, alone):
     pairs = list(itertools.combinations(["food", "price", "staff", "view", "noise"], 2))
-    rows = read(table(map(separator.join, pairs)), "was read as several labels")
-    assert [labels for _, labels in rows] == ["|".join(pair) for pair in pairs]
+    rows = read(table([*map(separator.join, pairs), *alone]))
+    assert [labels for _, labels in rows] == [*map("|".join, pairs), *alone]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +66,6 @@ def test_joined_labels_that_never_stand_alone(read, separator):
         ["New York", "York", "New Jersey", "Jersey", "Ohio"],
         ["card arrival", "card lost", "lost pin", "top up"],
         ["very good", "good", "fair", "bad", "very bad"],
-        ["science", "fiction", "science fiction"],
         [f"{thing} {deed}" for thing in ("bus", "inn", "car", "boat") for deed in ("book", "drop", "move", "find")],
         ["Food|Tea", "Food|Soup", "Travel|Bus"],
         ["Sci/Tech", "World", "A+", "A"],
@@ -72,10 +75,23 @@ def test_names_of_several_words_are_one_class(write, classes):
     assert read_dataset(write(table(classes)))["label"][:] == classes
 
 
-def test_classes_that_may_be_joined_labels_get_a_warning(write):
-    classes = ["billing", "login", "refund", "billing refund", "billing urgent", "login urgent", "refund urgent"]
-    with pytest.warns(UserWarning, match="are each taken as one class"):
-        assert read_dataset(write(table(classes)))["label"][:] == classes
+@pytest.mark.parametrize(
+    ("labels", "other_flag"),
+    [
+        (["pop", "rock", "pop rock"], "--label-separator ' '"),
+        (["pop", "rock", "folk", "pop rock", "folk rock"], "--label-separator ' '"),
+        (["TCP", "IP", "TCP/IP"], "--label-separator '/'"),
+        (["Arts", "Culture", "Arts, Culture"], "--label-separator ','"),
+        (["Food", "Food|Tea", "Travel|Bus"], "--label-separator '|'"),
+        (["1.1", "1.10", "1.5"], "--problem-type regression"),
+        (["1.1", "1.2", "2.1"], "--problem-type regression"),
+        (["$10", "$20"], "--problem-type regression"),
+    ],
+)
+def test_labels_with_two_plausible_readings_stop_the_run(read, refusal, labels, other_flag):
+    message = refusal(table(labels * 3))
+    assert f"--problem-type {SINGLE}" in message and other_flag in message
+    assert [label for _, label in read(table(labels * 3), problem_type=SINGLE)] == labels * 3
 
 
 @pytest.mark.parametrize("values", [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "")])
@@ -136,8 +152,8 @@ def test_scores(read, refusal):
     scores = [4.75, 0.0, -1.5, 1e-05]
     for content in (table(scores, "score"), table(["4,75", "0", "-1,5", "0,00001"], "score")):
         assert [score for _, score in read(content, label_column="score")] == scores
-    assert [score for _, score in read(json_lines(scores), "were read as scores")] == scores
-    assert len(read(table([*scores, "n/a"]), "read as scores", "line 6: 1 row with no score")) == 4
+    assert [score for _, score in read(json_lines(scores))] == scores
+    assert len(read(table([*scores, "n/a"]), "line 6: 1 row with no score")) == 4
     assert "line 7: the label 'high' is not a number" in refusal(table([*scores, 2, "high"]))
     assert read(table(scores), problem_type=SINGLE)[0][1] == "4.75"
 
@@ -148,8 +164,35 @@ def test_scores_that_are_written_oddly(read, refusal):
 
     usual = [0.5, 1.5, 2.5, 3.5, 4.5]
     assert read(pairs(*usual, "\u2212\uff11.5"), "--label-column 'score'")[-1][2] == -1.5
-    for odd in ("inf", "#DIV/0!", "1,250.5", "1,250"):
-        assert f"line 7: the {'score' if odd == '1,250' else 'label'} {odd!r}" in refusal(pairs(*usual, odd))
+    for odd in ("inf", "#DIV/0!", "1,25"):
+        assert re.search(f"line 7: .*{odd!r}", refusal(pairs(*usual, odd)))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ["1,250.50", "42.50", "-3.00"],
+        ["$1,250.50", "$42.50", "-$3"],
+        ["$ 1,250.50", "$ 42.50", "($3.00)"],
+        ["1.250,50 €", "42,50 €", "-3,00 €"],
+        ["1\u202f250,50", "42,5", "\u22123"],
+        ["CHF 1'250.50", "CHF 42.50", "CHF -3.00"],
+        ["1,250.5%", "42.5%", "-3%"],
+    ],
+)
+def test_scores_as_a_spreadsheet_shows_them(read, written):
+    assert [score for _, score in read(table(written))] == [1250.5, 42.5, -3]
+
+
+def test_a_mark_before_three_digits(read, refusal):
+    def scores(*written):
+        return [score for _, score in read(table(written))]
+
+    assert scores("$1,250", "$980", "$12,000") == scores("1.250 €", "980 €", "12.000 €") == [1250, 980, 12000]
+    assert scores("1,250", "980", "1,200,000") == [1250, 980, 1200000]
+    assert scores("1,250", "0,500") == scores("1.250", "0.500") == [1.25, 0.5]
+    assert "may separate thousands or decimals" in refusal(table(["1,250", "3,800"]))
+    assert "line 3: the score '€2.50' is not in $" in refusal(table(["$1.50", "€2.50"]))
 
 
 def test_scores_that_all_differ_are_found(read):
@@ -160,17 +203,15 @@ def test_whole_numbers_and_codes_are_classes_unless_asked(read):
     content = table([1, 3, 5], "stars")
     assert read(content, "was read as a class", label_column="stars")[0][1] == "1"
     assert read(content, problem_type="regression")[0][1] == 1.0
-    assert read(table(["1.1", "1.10", "2.1"], "category"), "was read as a class")[1][1] == "1.10"
-    assert read(table(["3", "6,22", "22", "3,6", "6"]), "several labels")[1][1] == "6|22"
+    assert read(table(["1.1", "1.10", "2.1"], "category"))[1][1] == "1.10"
+    assert read(table(["3", "6,22", "22", "3,6", "6"]))[1][1] == "6|22"
 
 
 def test_all_splits_get_one_problem_type(write):
-    train = write(table(map(" ".join, SETS)), "train")
-    with pytest.warns(UserWarning, match="several labels"):
-        splits = load_splits(DataSource(train, write(table(["food"]), "dev")))
+    train = write(table(map("|".join, SETS)), "train")
+    splits = load_splits(DataSource(train, write(table(["food"]), "dev")))
     assert (splits.kind, splits.problem_type, splits.validation["label"][:]) == ("text", MULTI, [["food"]])
-    with pytest.warns(UserWarning, match="read as scores"):
-        splits = load_splits(DataSource(write(table([1, 2]), "train"), write(table([1.5]), "dev")))
+    splits = load_splits(DataSource(write(table([1, 2]), "train"), write(table([1.5]), "dev")))
     assert (splits.problem_type, splits.train["label"][:]) == ("regression", [1.0, 2.0])
 
 

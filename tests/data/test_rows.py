@@ -8,6 +8,8 @@ import sys
 import tracemalloc
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from modeling_prism import InputError
@@ -90,12 +92,53 @@ def test_a_bad_row_has_its_line_and_spoils_no_other(rows):
     assert rows('an export:\n{"body": "b"}\n{"body": "c"}\n') == [1, "b", "c"]
 
 
-def test_bad_bytes_may_be_left_to_the_caller(write):
+def test_bad_bytes_may_spoil_only_their_row(write):
     path = write("id,body\n1,río\n2,más\n".encode() + b"3,caf\xe9\n")
-    with open_table(path, text_column="body", errors="surrogateescape") as table:
-        assert [row.values["body"] for row in table] == ["río", "más", "caf\udce9"]
+    with open_table(path, text_column="body", encoding="utf-8", errors="surrogateescape") as table:
+        *good, bad = table
+    assert [row.values["body"] for row in good] == ["río", "más"]
+    assert bad.values == {"id": "3"} and "line 4: 'body' holds bytes" in str(bad.error)
     with open_table(write(b"id,body\n1,a\0b\n2,c\n"), text_column="body", errors="surrogateescape") as table:
-        assert [row.values["body"] for row in table] == ["a\0b", "c"]
+        assert [row.error is None for row in table] == [False, True]
+
+
+@pytest.mark.parametrize("separator", ",;|")
+@pytest.mark.parametrize("text", ["I was charged\n2,500 dollars", "a\n1,b\n2,c\n3,d", "1,\n2,"])
+def test_a_valid_quoted_cell_stays_whole(rows, separator, text):
+    text = text.replace(",", separator)
+    assert rows(f'id{separator}body\n1{separator}"{text}"\n2{separator}tea\n') == [text, "tea"]
+
+
+@pytest.mark.parametrize("before", [0, 3000])
+def test_quotes_between_tabs_wherever_the_first_one_comes(rows, before):
+    start = "id\tbody\n" + "0\ttea\n" * before
+    assert rows(start + '1\t"Never\n2\tcalm\n3\tagain"\n4\t"open\n')[before:] == ['"Never', "calm", 'again"', '"open']
+    assert rows(start + '1\t"two\nlines"\n2\t"a\tb"\n')[before:] == ["two\nlines", "a\tb"]
+
+
+@pytest.mark.parametrize("inner", [[{"body": "a"}, {"body": "b"}], {"1": {"text": "a"}, "2": {"text": "b"}}])
+def test_json_lines_of_one_line_are_one_row(rows, inner):
+    assert rows(json.dumps({"body": "tea", "replies": inner}) + "\n") == ["tea"]
+    assert rows(json.dumps({"body": None, "replies": inner})) == [None]
+    assert rows(json.dumps({"version": 1, "rows": [{"body": "a"}, {"body": "b"}]})) == ["a", "b"]
+
+
+@pytest.mark.parametrize("depth", [200, 900, 100_000])
+@pytest.mark.parametrize("nested", ["[", '{"a":'])
+def test_deeply_nested_json_is_a_bad_row(rows, depth, nested):
+    deep = f'{{"body": "a", "more": {nested * depth}1{("]" if nested == "[" else "}") * depth}}}\n'
+    assert rows(deep + '{"body": "b"}\n' + deep) == [1, "b", 3]
+
+
+def test_nanoseconds_need_no_pandas(write):
+    times = pa.array([1_700_000_000_123_456_789, 1_700_000_000_000_000_000], pa.timestamp("ns"))
+    nested = pa.StructArray.from_arrays([pa.ListArray.from_arrays([0, 1, 2], times)], ["at"])
+    others = {"took": pa.array([1, 2], pa.duration("ns")), "clock": pa.array([1, 2], pa.time64("ns"))}
+    pq.write_table(pa.table({"body": ["a", "b"], "at": times, "log": nested, **others}), stream := io.BytesIO())
+    with open_table(write(stream.getvalue())) as table:
+        values = [row.values for row in table]
+    assert [row["at"] for row in values] == ["2023-11-14T22:13:20.123456789", "2023-11-14T22:13:20"]
+    assert "20.123456789" in json.dumps(values[0]["log"])  # which has no Timestamp of pandas in it
 
 
 @pytest.mark.parametrize("name", ["csv", "json lines", "parquet", "xlsx"])

@@ -7,7 +7,6 @@ from datasets import Dataset
 
 from modeling_prism import InputError
 from modeling_prism.cli.data_flags import add_data_arguments, data_keywords
-from modeling_prism.core.errors import naming_flags
 from modeling_prism.data.splits import MOST_HELD_OUT, DataSource, hold_out, load_splits
 
 
@@ -61,7 +60,7 @@ def test_splits_of_different_kinds_are_refused(write):
     ],
 )
 def test_contradictory_flags(flags, message):
-    with naming_flags(), pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=message):
         load_splits(DataSource(**flags))
 
 
@@ -94,5 +93,5 @@ def test_hold_out_of_tagged_sentences():
 
 
 def test_hold_out_of_too_little():
-    with pytest.raises(InputError, match=r"too small.*`validation_file`"):
+    with pytest.raises(InputError, match=r"too small.*--validation-file"):
         hold_out(labelled("ab", "01"), 1)

@@ -51,8 +51,16 @@ def test_unusual_columns_are_guessed_aloud_or_asked_for(read, refusal):
     assert "chosen twice" in refusal(content, text_column="Satz", label_column="Satz")
 
 
-def test_of_two_likely_label_columns_the_choice_is_told(read):
-    assert read("text,category,sentiment\ntea,food,pos\n", "not from 'sentiment'") == [("tea", "food")]
+def test_two_likely_label_columns_stop_the_run(read, refusal):
+    content = "text,category,sentiment\ntea,food,pos\n"
+    assert "--label-column category or --label-column sentiment" in refusal(content)
+    assert read(content, label_column="sentiment") == [("tea", "pos")]
+    assert len(read("text,class,topic\ntea,1,food\nbun,1,food\nbus,2,travel\n", "not from 'topic'")) == 3
+
+
+def test_stray_quotes_that_make_valid_csv_are_told(read):
+    content = 'text,label\n"Never,0\ncalm,1\nagain",0\ngood,1\n'
+    assert read(content, "line 2: a quoted text runs over lines")[0] == ("Never,0\ncalm,1\nagain", "0")
 
 
 def test_a_first_row_of_data_is_not_a_header(read):
@@ -70,7 +78,6 @@ def test_pairs(read, header):
     ("content", "texts"),
     [
         ('text\tlabel\n"Never\t0\ncalm\t1\nagain"\t0\n', ['"Never', "calm", 'again"']),
-        ('text,label\n"Never,0\ncalm,1\nagain",0\n', ['"Never', "calm", 'again"']),
         ('text\tlabel\n"Yes"\t0\nhe said "no"\t1\n', ['"Yes"', 'he said "no"']),
         ('text,label\n"Brisk" is it,0\ncalm,1\n', ['"Brisk" is it', "calm"]),
         ('text,label\n"warm, good\ntea",1\ncalm,0\n', ["warm, good\ntea", "calm"]),
@@ -80,7 +87,7 @@ def test_pairs(read, header):
         ('text\tlabel\n"Yes, sir"\t1\ncalm\t0\n', ["Yes, sir", "calm"]),
         ("text,label\n" + "long " * 40000 + 'text,1\n"a",0\n', ["long " * 40000 + "text", "a"]),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_quotes_are_quoting_only_where_a_writer_would_put_them(read, content, texts):
     assert [text for text, _ in read(content)] == texts
@@ -111,7 +118,7 @@ def test_doubtful_rows_warn(read):
         ("text,label\na,food\nb,price\nc,food|price\n", "line 4: 2 labels on one row"),
         ("text,labels\na,['x']\nb,\"['x', 'y']\"\n", "line 3: 2 labels on one row"),
         ("__label__a x\ny __label__a __label__b\n", "line 2: 2 labels on one row"),
-        ("text,label\na,food\nc,food#price\n", "line 3: 2 labels on one row"),
+        ("text,label\na,food\nc,food#price\n", "may be one class, or several"),
         ('text,label\na,x\nb,"{""choices"":[""x"",""y""]}"\n', "line 3: 2 labels on one row"),
         ("text,label;;\na,x;;\nb,y;;\n", "line 1: the columns are separated by commas, but"),
         ("text,label\na,-1\nb,-1\n", "every label is -1"),

@@ -9,6 +9,7 @@ import tiny
 
 from modeling_prism import InputError, Predictor
 from modeling_prism.core.spans import tags_to_spans
+from modeling_prism.data.patterns import TOKEN_PATTERN, WordFinder
 from modeling_prism.inference.rules import load_rules
 
 RULES = [("Acme, Inc.", "LOC"), ('"Weird Al" Li', "PER"), ("Zoë", "PER"), ("Apple", "")]
@@ -26,6 +27,7 @@ WRITERS = {
     "patterns.json": lambda path: path.write_text(json.dumps(PATTERNS, indent=2)),
     "rules.xlsx": lambda path: FRAME.to_excel(path, index=False),
     "bare.xlsx": lambda path: FRAME.to_excel(path, index=False, header=False),
+    "rules.csv.gz": lambda path: FRAME.to_csv(path, index=False),
     "rules.parquet": lambda path: FRAME.to_parquet(path),
 }
 
@@ -43,7 +45,7 @@ def entities(answer):
     return [(entity["word"], entity["entity_group"]) for entity in answer["entities"]]
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*not UTF-8")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_rules(models, tmp_path, name):
     WRITERS[name](tmp_path / name)
@@ -93,10 +95,55 @@ def test_the_command_takes_rules(models, predict, write):
     assert {"entity_group": "LOC", "word": "flew to", "start": 4, "end": 11, "score": 1} in answer["entities"]
 
 
-def test_compressed_rules_are_explained(models, tmp_path):
-    FRAME.to_csv(tmp_path / "rules.csv.gz")
-    with pytest.raises(InputError, match="Unpack them"):
-        Predictor(models["tagging"], rules=tmp_path / "rules.csv.gz")
+def tagged(path, text, split=None):
+    """The spans that the rules alone give."""
+    split = split or WordFinder(TOKEN_PATTERN).words
+    words = split(text)
+    tags = ["O"] * len(words)
+    load_rules(path, tiny.TAGS, split).apply(words, tags, [0.5] * len(words))
+    return [(" ".join(words[start:end]), kind) for kind, start, end in tags_to_spans(tags)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ana,PER\nNew\tElm,LOC\nLi,PER",
+        "Ana,PER\nNew Elm,\tLOC\nLi,PER\t",
+        "Ana,PER\nNew Elm\tLOC\nLi,PER",
+        "Ana\tPER\nNew Elm,LOC\nLi\tPER",
+        "Names, March 2024\n\nphrase,type\nAna,PER\nNew Elm,LOC\nLi,PER",
+        "Our rules;\nType;Phrase\nPER;Ana\nLOC;New Elm\nPER;Li",
+    ],
+)
+def test_one_odd_row_spoils_no_rule(write, text):
+    assert tagged(write(text), "Ana and Li left New Elm") == [("Ana", "PER"), ("Li", "PER"), ("New Elm", "LOC")]
+
+
+@pytest.mark.parametrize("title", ["Our rules\n", "Our rules,\n,\n", "Our rules, March\n\n"])
+def test_a_title_is_no_rule(write, title):
+    with pytest.warns(UserWarning, match="line 1: skipped as a title") as caught:
+        assert tagged(write(title + "Ana,PER\nLi,PER\n"), "Our rules for Ana") == [("Ana", "PER")]
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("split", [None, str.split])
+@pytest.mark.parametrize("name", ["Harrow Inc", "Harrow Co", "Tam Jr"])
+def test_an_abbreviation_matches_with_or_without_its_full_stop(write, split, name):
+    assert tagged(write(f"{name},LOC"), f"at {name}. today", split) == [(f"{name}.", "LOC")]
+    assert tagged(write(f"{name}.,LOC"), f"at {name} today", split) == [(name, "LOC")]
+
+
+@pytest.mark.parametrize(
+    "phrase", [r"INV-\d+", "[A-Z]+ Ltd", "Acme.*", "^Acme", "(Acme|Apex) Bank", "colou?r", r"\bAcme\b"]
+)
+def test_a_regular_expression_is_refused(write, phrase):
+    with pytest.raises(InputError, match="line 2: .* is a regular expression"):
+        tagged(write(f"Ana\tPER\n{phrase}\tLOC"), "")
+
+
+@pytest.mark.parametrize("phrase", ["C++", "E*Trade", "Acme (UK)", "Yahoo!", "Guess?", "A.P. Moller", "Ke$ha"])
+def test_a_name_with_signs_is_a_phrase(write, phrase):
+    assert len(tagged(write(f"{phrase}\tLOC"), f"at {phrase} today")) == 1
 
 
 def test_a_new_type_and_a_contradiction_get_warnings(models, write):
@@ -112,7 +159,7 @@ def test_a_new_type_and_a_contradiction_get_warnings(models, write):
     [
         ("tagging", "Ana PER", "line 1: expected a phrase and its type"),
         ("tagging", "Ana,PER\nAcme, Inc.,LOC", "line 2: 3 fields"),
-        ("tagging", 'Ana,PER\n"Acme,LOC', "line 2: bad quotes"),
+        ("tagging", '"Ana",PER\n"Acme,LOC', "line 2: a quoted text doesn't end"),
         ("tagging", "Ana,PER\n,LOC", "line 2: the phrase is empty"),
         ("tagging", '{"label": "PER", "pattern": [{"LOWER": "ana"}]}', "token pattern"),
         ("tagging", '{"label": "PER", "pattern": "Ana"}\n{"label": ', "line 2: not valid JSON"),

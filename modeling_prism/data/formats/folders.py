@@ -42,8 +42,8 @@ def read_folder(folder: Path, source: str, encoding: str | None, options: ReadOp
     classes = sorted({name.parts[0] for name in texts})
     if len(classes) < 2 or len(_SPLIT_FOLDERS.intersection(classes)) > 1:
         raise InputError(
-            f"{source} is a folder, with {listing(classes or [name.name for name in files]) or 'nothing'} in it. Give a "
-            "file, or one split's folder: brat's, one from save_to_disk(), or one with a folder of texts for each class."
+            f"{source} is a folder, with {listing(classes or [name.name for name in files]) or 'nothing'} in it. "
+            "Give a file, or the folder of one split: brat's, save_to_disk()'s, or one with a folder for each class."
         )
     columns = {
         "text": [read_text(folder / name, encoding) for name in texts],

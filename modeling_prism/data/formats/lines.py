@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...core.errors import InputError
 from ...files.messages import listing, quote, warn
 from ..base import MAJORITY, SAMPLE_ROWS, Content, Examples, Origin, ReadOptions, Records
-from ..columns import LABEL_NAMES, TEXT_NAMES, plain_name
+from ..columns import LABEL_NAMES, TEXT_NAMES, named, plain_name
 from ..delimited import evenness, split_rows
 from ..records import examples_from, labelled_texts
 from ..schemes import are_parts_of_speech, marks_spans
@@ -243,7 +243,7 @@ def is_inline_entities(content: Content, options: ReadOptions) -> bool:
     for separator in (mark for mark in shares if shares[mark] >= _EVEN_AS_A_TABLE):
         rows = [line.split(separator) for line in lines]
         has_classes = any(2 * len({row[side] for row in rows}) <= len(rows) for side in (0, -1))
-        if separator == "\t" or has_classes:
+        if separator == "\t" or has_classes or named(rows[0], TEXT_NAMES):
             return False
     return True
 
