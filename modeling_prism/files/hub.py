@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.errors import CHECKSUMS_FILE, PIECES_FILE, InputError
 from .names import FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
-from .saving import WEIGHT_FILES
+from .saving import WEIGHT_FILES, finish_save
 from .streams import local_path
 
 _REMEDIES = {
@@ -30,6 +30,7 @@ def fetch_folder(
     name = os.fspath(source)
     path = local_path(name)
     if name and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
+        finish_save(path)
         return path
     if os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{name} is a file. Give the folder that holds the model, or a Hub id.")
