@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..core.spans import UNTYPED
+from ..core.decoding import UNTYPED
 from ..files.messages import quote
 from .base import MAJORITY, SAMPLE_ROWS
 from .cells import is_absent

@@ -9,8 +9,8 @@ from functools import cache
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
+from ..core.decoding import UNTYPED, is_span_scheme, split_tag
 from ..core.errors import InputError
-from ..core.spans import UNTYPED, is_span_scheme, split_tag
 from ..core.words import plain_spelling
 from ..data.delimited import SEPARATORS, Cells, evenness, filled_width, is_filled, split_rows
 from ..files.messages import listing, quote, warn

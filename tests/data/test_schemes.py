@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval import scheme as reference
 
-from modeling_prism.core.spans import tags_to_spans
 from modeling_prism.data.base import Examples, Origin
 from modeling_prism.data.schemes import to_iob2
+from modeling_prism.tasks import tags_to_spans
 
 # A sentence as stretches of (type, length), where None is outside any span.
 STRETCHES = st.lists(st.tuples(st.sampled_from([None, "PER", "LOC", "x-ray"]), st.integers(1, 3)), min_size=1)

@@ -8,9 +8,9 @@ import spacy
 import tiny
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.core.spans import tags_to_spans
 from modeling_prism.data.patterns import TOKEN_PATTERN, WordFinder
 from modeling_prism.inference.rules import load_rules
+from modeling_prism.tasks import tags_to_spans
 
 RULES = [("Acme, Inc.", "LOC"), ('"Weird Al" Li', "PER"), ("Zoë", "PER"), ("Apple", "")]
 TEXT = 'Acme, Inc. "Weird Al" Li Zoë Apple'
