@@ -29,6 +29,7 @@ TEXTS = [
     "the the the Ana and Li and Ken and Maria met in New Rome and flew to Lima",
 ]
 SMALL = {"embedding_dim": 12, "hidden_size": 16, "classifier_hidden_size": 8}
+PLAIN = {"crf": False, "classifier_head": "hidden", "dropout": 0.3, "facet_dropout": 0.0}
 
 
 def vectors(rows, dim, seed):
@@ -64,7 +65,8 @@ def build(kind="tagging", given=None, **settings):
     tokenizer = PrismTokenizer.from_facets(given)
     torch.manual_seed(0)
     model_class = PrismForTokenClassification if kind == "tagging" else PrismForSequenceClassification
-    settings = {"id2label": dict(enumerate(TAGS if kind == "tagging" else ["a", "b", "c"])), **SMALL, **settings}
+    labels = TAGS if kind == "tagging" else ["a", "b", "c"]
+    settings = {"id2label": dict(enumerate(labels)), **SMALL, **PLAIN, **settings}
     model = model_class.from_facets(given, tokenizer, **{"text_pair": True} if kind == "pair" else {}, **settings)
     with torch.no_grad():
         for name, parameter in model.named_parameters():

@@ -12,6 +12,7 @@ from .errors import InputError
 UNTYPED = "ENTITY"  # the type of a span whose tags are a bare B and I
 MOST_LABELS = 100_000  # the scores of a thousand words then take 400 MB
 MOST_CRF_LABELS = 2_000  # a CRF has a weight for each pair of tags, and works through them all at every word
+MOST_LABELS_FOR_DEFAULT_CRF = 100  # from here on, its work outweighs the LSTM's
 _ILLEGAL = -1e4  # stands for minus infinity, so that the logits stay finite
 _MARGIN = 1e-5  # keeps ties, and a softmax's rounding, from moving an argmax off the best path
 _LAST_WORD = {"B": "S", "I": "E"}  # BIOES's prefix for a word that ends its span
@@ -22,16 +23,10 @@ _LEAST_SAVING = 1 / 8  # of a group's padded words. The costs are estimates, so 
 
 
 def check_label_count(count: int, *, crf: bool = False) -> None:
-    if count > MOST_LABELS:
-        raise InputError(
-            f"There are {count:,} labels, and a model can have at most {MOST_LABELS:,}. "
-            "Check that the labels are read from the right column."
-        )
-    if crf and count > MOST_CRF_LABELS:
-        raise InputError(
-            f"There are {count:,} labels, and a tagger with a CRF can have at most {MOST_CRF_LABELS:,}. "
-            "Check that the tags are read from the right column, or set --crf to false."
-        )
+    most, model = (MOST_CRF_LABELS, "a tagger with a CRF") if crf else (MOST_LABELS, "a model")
+    if count > most:
+        advice = "Check that they are read from the right column" + (", or set --crf to false." if crf else ".")
+        raise InputError(f"There are {count:,} labels, and {model} can have at most {most:,}. {advice}")
 
 
 @lru_cache(maxsize=4096)

@@ -1,3 +1,3 @@
 """Moved."""
 
-from .layers import Dropout
+from ..model.fast_layers import FastDropout as Dropout

@@ -1,6 +1,5 @@
 """The meta-embedding: look each word up in every facet's frozen tables, and combine the facets by Equation 1."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -248,14 +247,6 @@ class FrozenTable(nn.Module):
         means[counts == 0] = self.centre.float()
         return means.sub_(self.centre).mul_(self.spec["scale"])
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        """Adopt the loaded tensors. The usual copy would write into a facet's array or a read-only map."""
-        for name, own in list(self.named_buffers()):
-            loaded = state_dict.get(prefix + name)
-            if isinstance(loaded, Tensor) and loaded.shape == own.shape and not own.is_meta:
-                self._buffers[name] = state_dict[prefix + name] = loaded.to(own)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
 
 class FrozenLstm(nn.Module):
     """A contextual facet's BiLSTM. Its weights are buffers: a frozen parameter is trainable again once it is loaded."""
@@ -380,7 +371,3 @@ class PrismEmbeddings(nn.Module):
         ddp = getattr(nn.parallel.DistributedDataParallel, "_active_ddp_module", None)
         if ddp is not None:
             torch.distributed.all_reduce(self.seen.view(torch.uint8), torch.distributed.ReduceOp.MAX, ddp.process_group)
-
-    def _replicate_for_data_parallel(self) -> Any:
-        warnings.warn("DataParallel copies the frozen tables to every GPU at each step. Use torchrun.", stacklevel=2)
-        return super()._replicate_for_data_parallel()

@@ -18,7 +18,7 @@ DAMPING = 0.5  # added to a count, so that one other mention weighs less than ma
 SMALLEST_DIVISOR = 1e-6  # an empty text's sums are zero, and so is its cosine
 MAP_GAIN = 0.2  # the similarity's matrix has many weights, and at full speed would fit a few thousand pairs by heart
 COSINE_GAIN = 20.0  # so that one weight of the head can soon grow to what the best single feature deserves
-_TINY = 1e-20  # the weight of an illegal step. It is not 0, so that gold tags which break the scheme still give a loss
+ILLEGAL_WEIGHT = 1e-20  # of a step. It is not 0, so that gold tags which break the scheme still give a loss
 
 
 class WordBatch(NamedTuple):
@@ -68,8 +68,7 @@ class WordBatch(NamedTuple):
         found = -self.piece_ids[self.piece_ids < 0]  # a hash travels as a word's one negative piece id
         if len(found) != len(self.word_ids):
             raise InputError(
-                "This model needs word hashes. Encode texts with its own tokenizer, after from_facets, or load the "
-                "tokenizer with word_hashes=True."
+                "This model needs word hashes. Load its tokenizer with word_hashes=True, and encode again."
             )
         return found[self.index]
 
@@ -120,27 +119,13 @@ def by_row(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     return function(nn.functional.pad(rows, (0, 0, 0, spare)))[:-spare] if spare else function(rows)
 
 
-class Dropout(nn.Dropout):
-    """Dropout by 16-bit random numbers, drawn four at a time. On a CPU, torch's can cost as much as the LSTM does."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        levels = 2**16
-        dropped = round(self.p * levels)
-        if not (self.training and input.is_cpu and 0 < dropped < levels) or torch.compiler.is_compiling():
-            return super().forward(input)
-        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)  # all 64 are random
-        draws = bits.view(torch.int16)[: input.numel()]  # from -levels / 2 on
-        kept = draws.ge_(dropped - levels // 2).view(input.shape)
-        return input * kept.to(input.dtype).mul_(levels / (levels - dropped))
-
-
 class BiLstm(nn.Module):
     """A bidirectional LSTM, as two that run one way each. Unlike a packed one, these use torch's fused kernel."""
 
     def __init__(self, *, input_dim: int, hidden_size: int, layers: int = 1, layer_dropout: float = 0.0) -> None:
         super().__init__()
         self.hidden_size, self.output_dim = hidden_size, 2 * hidden_size
-        self.layer_dropout = Dropout(layer_dropout)
+        self.layer_dropout = nn.Dropout(layer_dropout)
         widths = [input_dim] + [self.output_dim] * (layers - 1)
         self.layers = nn.ModuleList(nn.ModuleList(nn.LSTM(width, hidden_size) for _ in range(2)) for width in widths)
 
@@ -256,92 +241,21 @@ class Crf(nn.Module):
         by_tag = np.where(self.chain.agreeing(labels.cpu().numpy(), sizes), 0.0, -np.inf)
         if evidence is not None:
             by_tag += evidence.cpu().numpy()[:, self.chain.label_of]
-        total: Tensor = CrfLoss.apply(scores, self.transitions, self.chain.legal, by_tag, sizes)
-        return total / (labels >= 0).sum().clamp(min=1)
+        return self._log_ratio(scores, by_tag, sizes) / (labels >= 0).sum().clamp(min=1)
 
-
-class CrfLoss(torch.autograd.Function):
-    """The log of the summed weight of all tag sequences, less the same with the log-weights `evidence` added.
-
-    Its gradient comes from the forward-backward algorithm, in a tenth of autograd's time.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, scores: Tensor, transitions: Tensor, legal: np.ndarray, evidence: np.ndarray, lengths: np.ndarray
-    ) -> Tensor:
+    def _log_ratio(self, scores: Tensor, evidence: np.ndarray, lengths: np.ndarray) -> Tensor:
+        """The log of the summed weight of all tag sequences, less the same with the log-weights `evidence` added."""
         order, steps = time_major(lengths)
-        all_scores = scores.detach().cpu().double().numpy()[order]
-        legal_weights = np.exp(transitions.detach().cpu().double().numpy()) * legal
-        with np.errstate(all="ignore"):  # weights that have diverged give a loss of NaN, as in torch
-            both = np.stack([all_scores, all_scores + evidence[order]])  # the two sums are worked out together
-            log_sums, marginals, d_weights = _forward_backward(both, legal_weights + _TINY, steps)
-            d_scores = np.empty_like(all_scores)
-            d_scores[order] = marginals[0] - marginals[1]
-            d_transitions = (d_weights[0] - d_weights[1]) * legal_weights
-        d_scores[np.abs(d_scores) < _TINY] = 0  # products of such numbers underflow, which slows a CPU many times over
-        ctx.save_for_backward(torch.from_numpy(d_scores).to(scores), torch.from_numpy(d_transitions).to(transitions))
-        return scores.new_tensor(log_sums[0] - log_sums[1])
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, given: Tensor) -> tuple[Tensor | None, ...]:
-        d_scores, d_transitions = ctx.saved_tensors
-        return given * d_scores, given * d_transitions, None, None, None
-
-
-def _forward_backward(
-    scores: np.ndarray, weights: np.ndarray, steps: list[tuple[int, int]]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For (2, words, tags) in the order of `time_major`: each log of the sum over paths, and its gradients.
-
-    Those are by the scores, which are the tags' marginals, and by the transitions' `weights`.
-    """
-    inner = weights[:-1, :-1]  # from a word to the next
-    opening = weights[-1, :-1]  # from a text's start
-    closing = weights[:-1, -1]  # to its end
-    peaks = scores.max(axis=2, keepdims=True)  # taken out before the exponential, and put back in `log_sums`
-    own = np.exp(scores - peaks)
-
-    # The weight of the paths up to and with each word, rescaled by `totals` so that it sums to 1.
-    before, totals = np.empty_like(own), np.empty_like(peaks)
-    last = 0
-    for start, count in steps:
-        now = slice(start, start + count)
-        incoming = opening if start == 0 else before[:, last : last + count] @ inner
-        paths = own[:, now] * incoming
-        totals[:, now] = paths.sum(axis=2, keepdims=True)
-        before[:, now] = paths / totals[:, now]
-        last = start
-
-    # A step's words follow the first words of the step before it. The others there end their texts.
-    counts = np.array([count for _, count in steps])
-    texts, words = counts[0], counts.sum()
-    distances = np.repeat(counts[:-1], counts[1:])  # back to the word before, for all but the texts' first words
-    previous = np.arange(texts, words) - distances
-    is_end = np.ones(words, dtype=bool)
-    is_end[previous] = False
-    end_totals = before[:, is_end] @ closing[:, None]
-
-    # The weight of the paths from the next word on, on such a scale that `before * after` is the marginal.
-    after = np.empty_like(own)
-    after[:, is_end] = closing / end_totals
-    arriving = own / totals  # and then times `after`
-    for step in reversed(range(len(steps))):
-        start, count = steps[step]
-        now = slice(start, start + count)
-        arriving[:, now] *= after[:, now]
-        if step:
-            last = steps[step - 1][0]
-            after[:, last : last + count] = arriving[:, now] @ inner.T
-
-    d_weights = np.zeros((len(scores), *weights.shape))
-    d_inner = before[:, previous].swapaxes(1, 2) @ arriving[:, texts:]
-    d_weights[:, :-1, :-1] = d_inner
-    d_weights[:, -1, :-1] = arriving[:, :texts].sum(axis=1)
-    d_weights[:, :-1, -1] = (before[:, is_end] / end_totals).sum(axis=1)
-    log_sums = (np.log(totals) + peaks).sum(axis=(1, 2)) + np.log(end_totals).sum(axis=(1, 2))
-    return log_sums, before * after, d_weights
+        both = torch.stack([scores, scores + scores.new_tensor(evidence).clamp(min=-1e4)])[:, order]
+        legal = torch.from_numpy(self.chain.legal).to(scores.device)
+        weights = self.transitions.float().masked_fill(~legal, np.log(ILLEGAL_WEIGHT))
+        first, *others = both.split([count for _, count in steps], dim=1)
+        paths, ended = first + weights[-1, :-1], []  # (2, texts, tags), the longest text first
+        for words in others:
+            ended.append(paths[:, words.shape[1] :])
+            paths = words + (paths[:, : words.shape[1], :, None] + weights[:-1, :-1]).logsumexp(dim=2)
+        log_sums = (torch.cat([*ended, paths], dim=1) + weights[:-1, -1]).logsumexp(dim=2)
+        return (log_sums[0] - log_sums[1]).sum()
 
 
 class Mentions(nn.Module):

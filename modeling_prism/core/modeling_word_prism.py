@@ -7,7 +7,6 @@ from weakref import WeakSet
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers import PreTrainedModel, initialization
@@ -15,7 +14,7 @@ from transformers.modeling_outputs import BaseModelOutput, SequenceClassifierOut
 from transformers.utils import can_return_tuple
 
 from .configuration_word_prism import PrismConfig, label_names, settle_config
-from .decoding import MOST_CRF_LABELS, Chain, is_span_scheme
+from .decoding import MOST_LABELS_FOR_DEFAULT_CRF, Chain, is_span_scheme
 from .embeddings import Prism, PrismEmbeddings, retract
 from .errors import InputError
 from .layers import (
@@ -23,7 +22,6 @@ from .layers import (
     MULTI_LABEL,
     REGRESSION,
     Crf,
-    Dropout,
     Mentions,
     Similarity,
     WordBatch,
@@ -43,6 +41,7 @@ AUTO_MAP = {
     "AutoModelForSequenceClassification": "modeling_word_prism.PrismForSequenceClassification",
     "AutoModelForTokenClassification": "modeling_word_prism.PrismForTokenClassification",
 }
+_DROPOUT = 0.3
 _LOWEST_RATE = 2e-4  # below it, a few hundred steps leave a model nearly as it was
 
 watched: WeakSet["PrismPreTrainedModel"] = WeakSet()  # the models that hear of every optimiser's steps
@@ -60,6 +59,7 @@ class PrismPreTrainedModel(PreTrainedModel):
     config_class = PrismConfig
     base_model_prefix = "prism"
     accepts_loss_kwargs = False
+    _dropout_class, _crf_class = nn.Dropout, Crf  # the package has faster ones
     _no_split_modules: ClassVar[list[str]] = ["PrismModel"]  # type: ignore[misc]
     _keep_in_fp32_modules_strict: ClassVar[list[str]] = ["embeddings.method"]  # type: ignore[misc]
 
@@ -117,11 +117,7 @@ class PrismPreTrainedModel(PreTrainedModel):
         """Load as any model does, but refuse missing or wrongly sized tables, which would be left as garbage."""
         source, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
         kwargs.setdefault("disable_mmap", True)  # a mapped model changes, or crashes, when its file is overwritten
-        try:
-            loaded: Any = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
-        except SafetensorError as error:
-            raise InputError(f"The weights in {source} are damaged ({error}). Download or save them again.") from error
-        model, report = loaded
+        model, report = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)  # type: ignore[misc]
         unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
         if lost := sorted(key for key in unloaded if "embeddings." in key):
             raise InputError(
@@ -171,7 +167,7 @@ class PrismModel(PrismPreTrainedModel):
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)
         self.embeddings = PrismEmbeddings(config)
-        self.dropout = Dropout(config.dropout or 0.0)
+        self.dropout = self._dropout_class(_DROPOUT if config.dropout is None else config.dropout)
         self.encoder = ENCODERS[config.encoder](
             input_dim=self.embeddings.output_dim,
             hidden_size=config.hidden_size // 2,
@@ -239,7 +235,7 @@ class PrismWithHead(PrismPreTrainedModel):
     def __init__(self, config: PrismConfig, **head_defaults: Any) -> None:
         super().__init__(config, **head_defaults)
         self.prism = self._base_class(config)
-        self.dropout = Dropout(config.dropout or 0.0)
+        self.dropout = self._dropout_class(self.prism.dropout.p)
         self._build_head()
         self._labels = dict(enumerate(label_names(config)))
         self.post_init()
@@ -287,10 +283,11 @@ class PrismForTokenClassification(PrismWithHead):
     """A tagger. With IOB2 labels and in evaluation mode, the argmax of `logits` is the best well-formed sequence."""
 
     def __init__(self, config: PrismConfig) -> None:
-        super().__init__(config, crf=(config.num_labels or 0) <= MOST_CRF_LABELS, dropout=0.45, facet_dropout=0.1)
+        has_few_labels = len(label_names(config)) <= MOST_LABELS_FOR_DEFAULT_CRF
+        super().__init__(config, crf=has_few_labels, dropout=0.45, facet_dropout=0.1)
 
     def _build_head(self) -> None:
-        self.crf = Crf(label_names(self.config)) if self.config.crf else None
+        self.crf = self._crf_class(label_names(self.config)) if self.config.crf else None
         self.chain = Chain(label_names(self.config), crf=False) if self.crf is None else self.crf.chain
         width, outputs = self.prism.encoder.output_dim, len(self.chain.tags)
         self.classifier = nn.Linear(width, outputs)
@@ -364,7 +361,7 @@ class PrismForSequenceClassification(PrismWithHead):
     """
 
     def __init__(self, config: PrismConfig) -> None:
-        super().__init__(config, crf=False, dropout=0.3, facet_dropout=0.0)
+        super().__init__(config, dropout=_DROPOUT, facet_dropout=0.0)
 
     def _build_head(self) -> None:
         config = self.config
@@ -381,7 +378,7 @@ class PrismForSequenceClassification(PrismWithHead):
         self.text_layer = nn.Linear(width, hidden) if has_hidden_layer else None
         self.pair_layer = nn.Linear(3 * width, hidden, bias=False) if takes_pairs else None
         self.similarity = Similarity(dim) if config.classifier_head == "pooled" and config.text_pair else None
-        self.classifier_dropout = Dropout(config.classifier_dropout)
+        self.classifier_dropout = self._dropout_class(config.classifier_dropout)
         self.classifier = nn.Linear(features, len(label_names(config)))
 
     def _scores(self, encoded: Encoded) -> Tensor:

@@ -59,7 +59,15 @@ class PrismTokenizer(TokenizersBackend):
         **kwargs: Any,
     ) -> None:
         source = kwargs.get("name_or_path") or "This tokenizer"
-        self._tokenizer, self.splitters = parts or _read_parts(tokenizer_file, pieces_file, source)
+        if parts is None:
+            if tokenizer_file is None or pieces_file is None:
+                raise InputError(
+                    f"{source} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer beside its model."
+                )
+            saved = json.loads(Path(pieces_file).read_bytes())
+            check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
+            parts = Tokenizer.from_file(tokenizer_file), [splitter_from_dict(each) for each in saved["pieces"]]
+        self._tokenizer, self.splitters = parts
         if token_pattern is None:
             raise InputError(f"{source} lacks tokenizer_config.json and its token pattern. Download or save it again.")
         self._tokenizer.pre_tokenizer = word_splitter(token_pattern)
@@ -256,19 +264,6 @@ def lookup_of(tokenizer: PrismTokenizer) -> Lookup:
         hashes=tokenizer.word_hashes,
         cache=tokenizer._word_cache,
     )
-
-
-def _read_parts(words: str | None, pieces: str | None, source: object) -> tuple[Tokenizer, Sequence[Splitter]]:
-    if words is None or pieces is None:
-        raise InputError(f"{source} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer beside its model.")
-    try:
-        saved = json.loads(Path(pieces).read_bytes())
-        check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
-        return Tokenizer.from_file(words), [splitter_from_dict(each) for each in saved["pieces"]]
-    except InputError:
-        raise
-    except Exception as error:  # tokenizers raises a bare Exception
-        raise InputError(f"The tokenizer in {source} is damaged ({error}). Download or save it again.") from error
 
 
 def _cleaned(nested: Any, empty: str) -> Any:

@@ -1,6 +1,7 @@
 """The public models: they are built from facets, collapse, save with checksums, and are shared."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path, PurePath
@@ -24,6 +25,7 @@ from ..files.saving import WEIGHT_FILES, check_saved, finish_save
 from ..files.tables import PieceTable, TableData, WordTable
 from .building import model_from_tables, table_data, with_tables
 from .collapse import collapse_tables, facet_matrix, facet_weight
+from .fast_layers import FastCrf, FastDropout
 from .preparation import Vocabulary, check_facets, describe_facets, prepare_lstm, prepare_tables
 from .tokenizer import OTHER_FACETS, PrismTokenizer, add_word_hashes, check_tokenizer, staged_with_code, vocabulary_of
 
@@ -32,6 +34,7 @@ _HUB_KEYWORDS = ("cache_dir", "local_files_only", "revision", "subfolder")
 
 
 class PrismPreTrainedModel(core.PrismPreTrainedModel):
+    _dropout_class, _crf_class = FastDropout, FastCrf
     # For push_to_hub: the tokenizer, or the keywords that load it from where the model came from.
     _tokenizer_source: PrismTokenizer | dict[str, Any] | None = None
 
@@ -168,7 +171,10 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
         if source is None:
             return super().from_pretrained(source, *args, **kwargs)
         finish_save(source)
-        loaded = super().from_pretrained(source, *args, **kwargs)
+        try:
+            loaded = super().from_pretrained(source, *args, **kwargs)
+        except SafetensorError as error:
+            raise InputError(f"The weights in {source} are damaged ({error}). Download or save them again.") from error
         hub_keywords = {key: kwargs[key] for key in _HUB_KEYWORDS if key in kwargs}
         checksums = cached_file(
             source,
@@ -187,6 +193,14 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
 
 class PrismModel(PrismPreTrainedModel, core.PrismModel):
     __doc__ = core.PrismModel.__doc__
+
+    def _replicate_for_data_parallel(self) -> Any:
+        warnings.warn(
+            "DataParallel copies the frozen tables to every GPU at each step. Start with torchrun, or use one GPU: "
+            "CUDA_VISIBLE_DEVICES=0.",
+            stacklevel=2,
+        )
+        return super()._replicate_for_data_parallel()
 
 
 class PrismForTokenClassification(PrismPreTrainedModel, core.PrismForTokenClassification):

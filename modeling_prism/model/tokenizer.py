@@ -56,7 +56,13 @@ class PrismTokenizer(core.PrismTokenizer):
             kwargs = {"parts": (_whole_word_backend(words), list(splitters)), "token_pattern": TOKEN_PATTERN} | kwargs
         elif checksums is not None:
             check_saved(Path(checksums).parent, TOKENIZER_FILES)
-        super().__init__(**kwargs)
+        try:
+            super().__init__(**kwargs)
+        except Exception as error:  # tokenizers raises a bare Exception
+            if words is not None or isinstance(error, InputError):
+                raise
+            source = kwargs.get("name_or_path")
+            raise InputError(f"The tokenizer in {source} is damaged ({error}). Download or save it again.") from error
 
     @classmethod
     def from_facets(
@@ -74,6 +80,8 @@ class PrismTokenizer(core.PrismTokenizer):
         """
         facets = check_facets(facets)
         lists = [facet.word_table.words for facet in facets if facet.word_table is not None]
+        if not lists:  # no vector then depends on the vocabulary, but `decode` can tell the words from their ids
+            lists = [facet.words for facet in facets]
         by_rank = (word for word in chain.from_iterable(zip_longest(*lists)) if word is not None)
         splitters = [pieces.splitter for facet in facets for pieces in facet.piece_tables]
         return cls(words=by_rank, splitters=splitters, token_pattern=token_pattern, fallbacks=fallbacks)

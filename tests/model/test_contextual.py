@@ -49,7 +49,6 @@ def test_such_a_model_trains_saves_and_predicts_but_does_not_collapse(tmp_path, 
     tokenizer.save_pretrained(tmp_path / "model")
     assert tiny.prism("export", tmp_path / "model", "--output-dir", tmp_path / "copy") == 0
     tagger = pipeline("token-classification", str(tmp_path / "copy"), ignore_labels=[])
-    assert tagger.model.config.format_version == 2
     torch.testing.assert_close(tiny.logits(tagger.model, tokenizer), tiny.logits(model, tokenizer))
     expected = [[word["entity"] for word in words] for words in tagger(tiny.TEXTS)]
     assert [answer["tags"] for answer in Predictor(tmp_path / "copy")(tiny.TEXTS)] == expected

@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 
 from modeling_prism import InputError, PrismForTokenClassification
 from modeling_prism.core.layers import Crf
+from modeling_prism.model.fast_layers import FastCrf
 
 LABELS = {"spans": ["O", "B-PER", "I-PER", "B-LOC"], "bare": ["B", "I", "O"], "plain": ["DT", "NN", "VB"]}
 CASES = {
     "labels": st.sampled_from(list(LABELS.values())),
     "lengths": st.lists(st.integers(0, 3), min_size=1, max_size=4),
     "seed": st.integers(0, 999),
+    "kind": st.sampled_from([Crf, FastCrf]),
 }
 
 
@@ -36,17 +38,17 @@ def paths(crf, scores):
             yield [tags.index(label) for label in shown], steps + scores[range(len(path)), path].sum()
 
 
-def drawn(labels, lengths, seed):
+def drawn(labels, lengths, seed, kind=FastCrf):
     torch.manual_seed(seed)
-    crf = Crf(labels)
+    crf = kind(labels)
     torch.nn.init.normal_(crf.transitions)
     return crf, (2 * torch.randn(sum(lengths), len(crf.chain.tags))).requires_grad_()
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(**CASES)
-def test_the_loss_and_its_gradient(labels, lengths, seed):
-    crf, scores = drawn(labels, lengths, seed)
+def test_the_loss_and_its_gradient(labels, lengths, seed, kind):
+    crf, scores = drawn(labels, lengths, seed, kind)
     rng, gold, total = np.random.default_rng(seed), [], 0 * scores.sum() + 0 * crf.transitions.sum()
     for own in filter(len, scores.split(lengths)):
         shown, values = zip(*paths(crf, own), strict=True)
@@ -63,8 +65,8 @@ def test_the_loss_and_its_gradient(labels, lengths, seed):
 
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(**CASES)
-def test_evidence_weighs_each_sequence_by_its_labels_probabilities(labels, lengths, seed):
-    crf, scores = drawn(labels, lengths, seed)
+def test_evidence_weighs_each_sequence_by_its_labels_probabilities(labels, lengths, seed, kind):
+    crf, scores = drawn(labels, lengths, seed, kind)
     evidence = (3 * torch.randn(len(scores), len(labels))).log_softmax(dim=1)
     expected = 0 * scores.sum() + 0 * crf.transitions.sum()
     for own, its_evidence in zip(scores.split(lengths), evidence.split(lengths), strict=True):

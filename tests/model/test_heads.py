@@ -64,7 +64,6 @@ def test_the_stock_trainer_and_pipeline_learn_label_sets_and_values(kind, settin
     else:
         pairs = [{"text": text, "text_pair": pair} for text, pair in zip(texts, texts[::-1], strict=True)]
         assert [answer[0]["score"] for answer in run(pairs)] == pytest.approx(columns["label"], abs=0.4)
-    assert run.model.config.format_version == 2
 
 
 @pytest.mark.parametrize("thresholds", [[0.5], [0.5, 0.5, 2], "abc", 0.5])

@@ -10,7 +10,8 @@ from transformers import pipeline
 
 from modeling_prism import InputError
 from modeling_prism.core.decoding import Chain
-from modeling_prism.core.layers import BiLstm, Dropout
+from modeling_prism.core.layers import BiLstm
+from modeling_prism.model.fast_layers import FastDropout
 
 
 def is_legal(tags):
@@ -160,7 +161,7 @@ def test_a_text_of_100_000_words_is_tagged_whole():
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
 def test_dropout_drops_its_share_independently_and_follows_torchs_seed(share):
-    ones, dropout = torch.ones(40_001, 5, requires_grad=True), Dropout(share)
+    ones, dropout = torch.ones(40_001, 5, requires_grad=True), FastDropout(share)
     torch.manual_seed(0)
     found = dropout(ones)
     dropped = (found == 0).float()

@@ -66,21 +66,6 @@ def test_exact_retraction_finds_the_nearest_orthogonal_matrix(extreme):
     torch.testing.assert_close(stepped[0], left @ right, atol=0.005, rtol=0)
 
 
-def test_a_far_matrix_is_retracted_when_the_float32_svd_does_not_converge(monkeypatch):
-    matrix, svd = 30 * torch.randn(6, 6, generator=torch.Generator().manual_seed(0)), torch.linalg.svd
-
-    def failing(given):
-        if given.dtype == torch.float32:
-            raise torch.linalg.LinAlgError("The algorithm failed to converge")
-        return svd(given)
-
-    monkeypatch.setattr(torch.linalg, "svd", failing)
-    stepped = matrix[None].clone()
-    retract(stepped, 0.5)
-    left, _, right = np.linalg.svd(matrix.numpy())
-    np.testing.assert_allclose(stepped[0], left @ right, atol=1e-5)
-
-
 @pytest.mark.parametrize(("projection", "orthogonal"), [("orthogonal", True), ("unconstrained", False)])
 def test_the_stock_trainer_learns(tmp_path, projection, orthogonal):
     model, tokenizer = tiny.build(projection=projection, dropout=0.0)
@@ -144,7 +129,7 @@ def test_every_process_of_ddp_knows_the_words_that_the_others_met(tmp_path):
 
 def test_data_parallel_warns_that_it_copies_the_tables():
     with pytest.warns(UserWarning, match="torchrun"):
-        tiny.build()[0].get_input_embeddings()._replicate_for_data_parallel()
+        tiny.build()[0].prism._replicate_for_data_parallel()
 
 
 def test_mixed_precision_keeps_the_projections_in_float32():

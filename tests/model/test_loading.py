@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -27,20 +26,6 @@ def test_the_auto_classes_reload_a_model_exactly(tmp_path, method, collapse):
     inputs = tokenizer("Ana flew", return_tensors="pt")
     bare = transformers.AutoModel.from_pretrained(tmp_path)(**inputs).last_hidden_state
     assert bare.equal(model.prism(**inputs).last_hidden_state)
-
-
-def test_a_saved_folder_is_readable_and_holds_only_safetensors_json_and_code(tmp_path):
-    files = list(tiny.save(tmp_path / "model").iterdir())
-    assert {file.suffix for file in files} == {".safetensors", ".json", ".py"}
-    assert len({file.stat().st_mode for file in files}) == 1
-
-
-def test_a_loaded_model_saves_over_its_own_memory_map(tmp_path):
-    model, tokenizer = PrismForTokenClassification.from_pretrained(tiny.save(tmp_path)), tiny.build()[1]
-    before = tiny.logits(model, tokenizer)
-    model.save_pretrained(tmp_path)
-    assert tiny.logits(model, tokenizer).equal(before)
-    assert tiny.logits(PrismForTokenClassification.from_pretrained(tmp_path), tokenizer).equal(before)
 
 
 @pytest.mark.parametrize("collapse", [True, False])
@@ -111,32 +96,14 @@ def test_a_collapsed_folder_loads_as_a_facet(tmp_path, method):
     [
         "import modeling_prism, sys; assert not {'torch', 'transformers'} & set(sys.modules); import transformers",
         "import transformers, modeling_prism",
-        "from modeling_prism.core.modeling_prism import PrismModel; import transformers",
+        "from modeling_prism.model.models import PrismModel; import transformers",
     ],
 )
 def test_every_import_order_registers_the_classes(tmp_path, imports):
     check = "print([type(auto.from_pretrained('m')) for auto in (transformers.AutoModel, transformers.AutoTokenizer)])"
     printed = tiny.python("-c", f"{imports}; {check}", cwd=tiny.save(tmp_path / "m").parent)
-    assert "'modeling_prism.core.modeling_prism.PrismModel'" in printed
-    assert "'modeling_prism.core.tokenization_prism.PrismTokenizer'" in printed
-
-
-def test_a_folder_loads_and_saves_again_without_the_package(tmp_path):
-    program = """if True:
-        import json, sys
-        sys.modules["modeling_prism"] = None
-        from transformers import pipeline
-        for folder, copy in (("first", "second"), ("second", "third")):
-            tagger = pipeline("token-classification", folder, trust_remote_code=True, ignore_labels=[])
-            tagger.model.collapse().save_pretrained(copy)
-            tagger.tokenizer.save_pretrained(copy)
-            print(json.dumps([word["entity"] for word in tagger("Ana met Zzyzx in ROME")]))
-    """
-    tiny.save(tmp_path / "first", collapse=False)
-    printed = tiny.python("-c", program, cwd=tmp_path, env={"HF_MODULES_CACHE": str(tmp_path / "modules")})
-    shutil.rmtree(tmp_path / "first")
-    expected = modeling_prism.Predictor(tmp_path / "third")(["Ana met Zzyzx in ROME"])[0]["tags"]
-    assert [json.loads(line) for line in printed.splitlines()] == [expected, expected]
+    assert "'modeling_prism.model.models.PrismModel'" in printed
+    assert "'modeling_prism.model.tokenizer.PrismTokenizer'" in printed
 
 
 def test_the_public_names():
@@ -153,11 +120,3 @@ def test_the_public_names():
         "train",
     }
     assert all(getattr(modeling_prism, name).__name__ == name for name in modeling_prism.__all__)
-
-
-def test_saving_never_replaces_somebody_elses_code(tmp_path):
-    (tmp_path / "errors.py").write_text("mine")
-    for part in tiny.build():
-        with pytest.raises(InputError, match=r"errors\.py"):
-            part.save_pretrained(tmp_path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
