@@ -83,8 +83,8 @@ def test_evidence_weighs_each_sequence_by_its_labels_probabilities(labels, lengt
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(**CASES, ties=st.booleans())
 @torch.no_grad()
-def test_max_marginals(labels, lengths, seed, ties):
-    crf, scores = drawn(labels, lengths, seed)
+def test_max_marginals(labels, lengths, seed, kind, ties):
+    crf, scores = drawn(labels, lengths, seed, kind)
     if ties:
         scores, crf.transitions.data = (scores / 3).round(), (crf.transitions / 2).round()
     found = crf.chain.max_marginals(scores.detach().numpy(), np.array(lengths), crf.steps())

@@ -1,4 +1,4 @@
-"""What a user of transformers does with a prism: the example scripts, a base checkpoint, and the stock Trainer's push."""
+"""What a user of transformers does with a prism: the example scripts, a base checkpoint, and pushing."""
 
 import json
 import shutil
