@@ -1,5 +1,7 @@
 """Fine-tuning a saved model on a few rows."""
 
+import json
+
 import pytest
 import tiny
 
@@ -49,3 +51,47 @@ def test_a_wholly_new_set_of_labels_replaces_the_old(saved, tmp_path, capsys):
 def test_a_correction_that_is_not_learned_says_so(saved, tmp_path):
     with pytest.warns(UserWarning, match="did not learn the examples of 'Cairo'"):
         fine_tuned(saved, tmp_path, [("Ana flew to Oslo", "Cairo")], max_steps=1)
+
+
+@pytest.fixture(scope="module")
+def tagger(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tagger")
+    settings = {"embedding_dim": 12, "hidden_size": 32, "num_train_epochs": 6, "per_device_train_batch_size": 8}
+    file = tiny.write_conll(folder / "train.conll", 96)
+    train(
+        train_file=file,
+        **settings,
+        facets=[tiny.word_facet()],
+        learning_rate=0.03,
+        dropout=0.1,
+        output_dir=folder / "model",
+    )
+    return folder / "model"
+
+
+def retagged(tagger, folder, count, retag, **settings):
+    """The tagger, corrected with sentences whose tags `retag` gives for each word and its true tag."""
+    rows = [{"tokens": words, "tags": list(map(retag, words, tags))} for words, tags in tiny.sentences(count, seed=2)]
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    train(model_name_or_path=tagger, train_file=folder / "rows.jsonl", output_dir=folder / "out", **settings)
+    return Predictor(folder / "out")
+
+
+@pytest.mark.parametrize("new", [{"flew": "B-TRIP"}, {"flew": "B-TRIP", "met": "B-MEETING"}], ids=["one", "two"])
+def test_rows_with_only_new_types_add_them_to_the_old(tagger, tmp_path, new):
+    predictor = retagged(tagger, tmp_path, 60, lambda word, _: new.get(word, "O"), learning_rate=0.01)
+    (answer,) = predictor(["Ana flew and met in Oslo ."])
+    assert answer["tags"] == ["B-PER", "B-TRIP", "O", new.get("met", "O"), "O", "B-LOC", "O"]
+
+
+@pytest.mark.filterwarnings("ignore:.*never predicts")
+def test_new_names_for_the_same_entities_replace_the_old(tagger, tmp_path):
+    predictor = retagged(
+        tagger, tmp_path, 30, lambda _, tag: tag.replace("PER", "WHO").replace("LOC", "CITY"), max_steps=1
+    )
+    assert {label[2:] for label in predictor.labels} == {"", "WHO", "CITY"}
+
+
+def test_many_rows_are_a_correction_too(tagger, tmp_path, capsys):
+    retagged(tagger, tmp_path, 400, lambda _, tag: tag, max_steps=1)
+    assert "rehearsing" in capsys.readouterr().err
