@@ -31,15 +31,16 @@ def say_plan(plan: Plan, data: Data) -> None:
     optimizer = settings.get("optim", "adamw")
     shown = [name for name in plan.config if name in settings and name != "thresholds"]
     rows = {
+        "start": plan.mode.value,
         "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})"
         if plan.facets
         else reasons["facets"],
         "token pattern": reasons["token pattern"],
         "epochs": f"{length} ({reasons['epochs']})",
-        "steps": f"{optimizer} at {settings['learning_rate']:g}, batches of {settings['per_device_train_batch_size']}",
+        "optimizer": f"{optimizer} at {settings['learning_rate']:g}, batches of {settings['per_device_train_batch_size']}",
         "model": ", ".join(f"{name}={settings[name]}" for name in shown) or "as saved",
     }
-    say(f"Training {plan.mode.value} on {count(len(data.gold), 'example')}, with the preset {plan.preset}.")
+    say(f"The plan for {count(len(data.gold), 'example')}, by the preset {plan.preset}:")
     say("\n".join(f"  {name:15}{printable(value)}" for name, value in rows.items()))
     if plan.mode is Mode.NEW_HEAD and plan.saved is not None and plan.saved.problem_type is not None:
         dropped = printable(listing(label_names(plan.saved.model.config)))

@@ -200,13 +200,14 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
         files["validation"] = None
     settings = plan.settings()
     paths = [name for name in settings if name.endswith(("deepspeed", "_config", "_dir")) and settings[name]]
+    earlier = {} if plan.saved is None else plan.saved.model.config.provenance or {}
     incidental = (*INCIDENTAL, "overwrite_output_dir", "threads", "output_dir")
     flags = {name: value for name, value in given.items() if not name.startswith(incidental)}
     return {
         "data": data.name,
         "files": {split: None if file is None else Path(file).name for split, file in files.items()},
         "hub_id": data.hub_id,
-        "language": language_code(data) if plan.reasons["facets"].startswith("the data") else None,
+        "language": language_code(data) or earlier.get("language"),
         "sizes": sizes,
         "calibrated": plan.calibrate and data.problem_type != REGRESSION,
         "trained_on_held_out": plan.train_on_held_out,

@@ -65,7 +65,7 @@ def test_a_file_that_appears_during_the_run_is_not_replaced(tagging, monkeypatch
 
 
 def test_an_earlier_releases_model_goes_whole_and_the_users_code_beside_it_stays(tagging, tmp_path):
-    folder = shutil.copytree(STORED, tagging["output_dir"])
+    folder = shutil.copytree(STORED, tagging["output_dir"], ignore=shutil.ignore_patterns("expected.json"))
     (folder / "crf.py").write_text("mine")
     train(**tagging, max_steps=1, overwrite_output_dir=True)
     train(**tagging | {"output_dir": tmp_path / "fresh"}, max_steps=1)

@@ -115,19 +115,20 @@ def test_class_probabilities_are_learned_as_they_are(texts, tmp_path):
     assert [answer["score"] for answer in answers] == pytest.approx([0.9, 0.65], abs=0.06)
 
 
+@pytest.mark.filterwarnings("ignore:.*read as scores")
 def test_large_numbers_are_learned_and_kept_through_a_correction(texts, tmp_path):
     def rows(start):
-        pairs = [(person, place) for person in tiny.PEOPLE for place in tiny.PLACES]
+        pairs = [(f"{person} {verb}", place) for person in tiny.PEOPLE for verb in tiny.OTHERS for place in tiny.PLACES]
         return [
             {"text": f"{person} to {place}", "label": start + 20.5 * tiny.PLACES.index(place)}
             for person, place in pairs
         ]
 
-    file = write_rows(tmp_path / "a.jsonl", rows(1.7e9) * 8)
+    file = write_rows(tmp_path / "a.jsonl", rows(1.7e9))
     train(**texts | {"train_file": file, "learning_rate": 0.01})
     train(model_name_or_path=texts["output_dir"], train_file=file, output_dir=tmp_path / "again", max_steps=2)
     for folder in (texts["output_dir"], tmp_path / "again"):
-        values = [answer["value"] for answer in Predictor(folder)([f"Ana to {place}" for place in tiny.PLACES])]
+        values = [answer["value"] for answer in Predictor(folder)([f"Ana flew to {place}" for place in tiny.PLACES])]
         assert values == pytest.approx([1.7e9 + 20.5 * number for number in range(4)], abs=10)
     too_large = write_rows(tmp_path / "b.jsonl", [row | {"label": row["label"] * 1e39} for row in rows(1.5)])
     with pytest.raises(InputError, match="other units"):
