@@ -154,7 +154,7 @@ def fit(
     trainer_with = partial(PrismTrainer, model, tokenizer, **options)
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
-    with place as output_dir, with_hint_head(model, hints):
+    with place as output_dir, nullcontext() if hints is None else with_hint_head(model, hints):
         arguments = _training_arguments(plan, output_dir)
         datasets = [rows, validation] if soft is None else [rows, validation, soft.dataset]
         key = plan.settings() | {"hints": hints is not None} | _digests(model, plan, datasets)

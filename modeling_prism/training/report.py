@@ -17,7 +17,7 @@ from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor
 from ..tasks import Task
 from .fitting import Fitted
-from .plan import Data, Mode, Plan
+from .plan import Data, Mode, Plan, Saved
 
 _TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
 _CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all
@@ -28,17 +28,14 @@ _COMPARED_EXAMPLES = 5000
 def say_plan(plan: Plan, data: Data) -> None:
     settings, reasons = plan.settings(), plan.reasons
     length = f"{settings['max_steps']:,} steps" if settings.get("max_steps", -1) > 0 else settings["num_train_epochs"]
-    optimizer = settings.get("optim", "adamw")
-    shown = [name for name in plan.config if name in settings and name != "thresholds"]
+    optimizer, batch = settings.get("optim", "adamw"), settings["per_device_train_batch_size"]
     rows = {
         "start": plan.mode.value,
-        "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})"
-        if plan.facets
-        else reasons["facets"],
+        "facets": f"{' '.join(map(without_folders, plan.facets))} ({reasons['facets']})".lstrip(),
         "token pattern": reasons["token pattern"],
         "epochs": f"{length} ({reasons['epochs']})",
-        "optimizer": f"{optimizer} at {settings['learning_rate']:g}, batches of {settings['per_device_train_batch_size']}",
-        "model": ", ".join(f"{name}={settings[name]}" for name in shown) or "as saved",
+        "optimizer": f"{optimizer} at {settings['learning_rate']:g}, in batches of {batch}",
+        "model": ", ".join(f"{name}={value}" for name, value in plan.config.items() if value is not None) or "as saved",
     }
     say(f"The plan for {count(len(data.gold), 'example')}, by the preset {plan.preset}:")
     say("\n".join(f"  {name:15}{printable(value)}" for name, value in rows.items()))
@@ -49,12 +46,12 @@ def say_plan(plan: Plan, data: Data) -> None:
 
 def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | None) -> dict[str, Any]:
     """Score the model, say how it did, and return the card's record of that, with the `teacher`'s."""
-    predictor = Predictor.from_model(fitted.model, fitted.tokenizer)
+    result = Saved(fitted.model, fitted.tokenizer)
     task, splits = fitted.task, data.present()
     shown = sorted(task.metric_names, key=lambda name: name != plan.metric)[:2]
     predictions = {"validation": fitted.predictions} if data.validation_source != "training" else {}
     if data.test is not None:
-        predictions["test"] = _predict(predictor, data.test)
+        predictions["test"] = _predict(result, data.test)
 
     metrics: dict[str, float] = {}
     intervals: dict[str, tuple[float, float]] = {}
@@ -74,13 +71,13 @@ def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | N
     record: dict[str, Any] = {"metrics": metrics, "intervals": intervals} | ({"teacher": teacher} if teacher else {})
 
     if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
-        _say_how_answers_moved(Predictor.from_model(*plan.saved), predictor, predictions, data, task, shown[0])
-    _warn_of_unpredicted(predictor, fitted, data, plan)
+        _say_how_answers_moved(plan.saved, result, predictions, data, task, shown[0])
+    _warn_of_unpredicted(result, fitted, data, plan)
     if not intervals:
         return record
     others = {"its teacher": teacher and teacher["metrics"], f"baseline: {baseline['name']}": baseline["metrics"]}
-    # A correction's few rows, or a teacher's labels, are no fair training data for TF-IDF.
-    if plan.mode is not Mode.CORRECT and plan.repeats and (tfidf := tfidf_scores(data, plan.metric)):
+    has_own_labels = plan.mode is not Mode.CORRECT and plan.repeats > 0  # or TF-IDF would have no fair training data
+    if not data.per_word and has_own_labels and (tfidf := tfidf_scores(data, plan.metric)):
         others = {"TF-IDF": tfidf} | others
         record["other_baselines"] = [{"name": "TF-IDF", "metrics": tfidf}]
     _say_scores(metrics, intervals, others, shown)
@@ -92,8 +89,9 @@ def _named(split: str, metrics: dict[str, float]) -> dict[str, float]:
     return {PREFIXES[split] + name: value for name, value in metrics.items()}
 
 
-def _predict(predictor: Predictor, dataset: Dataset) -> list[Any]:
+def _predict(model: Saved, dataset: Dataset) -> list[Any]:
     """The model's answers, in the form of the gold labels."""
+    predictor = Predictor.from_model(*model)
     return predictions_of(predictor, predictor(inputs_of(dataset)))
 
 
@@ -115,7 +113,7 @@ def _say_scores(
     say(format_table(table, left=1))
 
 
-def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan: Plan) -> None:
+def _warn_of_unpredicted(model: Saved, fitted: Fitted, data: Data, plan: Plan) -> None:
     task, splits = fitted.task, data.present()
     unpredicted = task.classes_in(data.gold).keys() - task.classes_in(fitted.predictions).keys()
     in_validation = task.classes_in(gold_labels(splits["validation"]))
@@ -127,7 +125,7 @@ def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan:
             if any(taken[name] < _CHECKED_EXAMPLES for name in names):
                 rows.append(row)
                 taken.update(names)
-        unpredicted -= in_doubt & task.classes_in(_predict(predictor, splits["train"].select(rows))).keys()
+        unpredicted -= in_doubt & task.classes_in(_predict(model, splits["train"].select(rows))).keys()
     if not unpredicted:
         return
     names = listing(sorted(unpredicted))
@@ -138,7 +136,7 @@ def _warn_of_unpredicted(predictor: Predictor, fitted: Fitted, data: Data, plan:
 
 
 def _say_how_answers_moved(
-    before: Predictor, after: Predictor, held_out: dict[str, list[Any]], data: Data, task: Task, metric: str
+    before: Saved, after: Saved, held_out: dict[str, list[Any]], data: Data, task: Task, metric: str
 ) -> None:
     """Compare the saved model with the result. `held_out` are the result's answers for rows that it had not met."""
     splits = {name: data.present()[name] for name in ("train", *held_out)}

@@ -52,7 +52,7 @@ def test_a_card_that_the_user_has_replaced_is_theirs(tagging):
 
 
 def test_a_file_that_appears_during_the_run_is_not_replaced(tagging, monkeypatch):
-    usual = Predictor.from_model
+    usual = Predictor.from_model  # which scores the test data
 
     def from_model(*arguments):
         (tagging["output_dir"] / "README.md").write_text("mine")

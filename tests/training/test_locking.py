@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from modeling_prism import InputError
+from modeling_prism.files.folders import locked, resume, work_folder
 from modeling_prism.files.saving import staged_folder
-from modeling_prism.files.workspace import locked, resume, work_folder
 
 HOLD = """
 import sys
-from modeling_prism.files.workspace import locked
+from modeling_prism.files.folders import locked
 with locked(sys.argv[1]):
     print(flush=True)
     input()
