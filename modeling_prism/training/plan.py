@@ -17,8 +17,8 @@ from datasets import Dataset
 from transformers import TrainingArguments
 
 from ..core.configuration_word_prism import SETTINGS, PrismConfig, label_names
+from ..core.decoding import check_label_count
 from ..core.errors import InputError, check_choice
-from ..core.task_kind import check_label_count
 from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
