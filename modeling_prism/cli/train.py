@@ -127,7 +127,7 @@ def training_keywords(args: argparse.Namespace, command: str) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     keywords = {name: getattr(args, name) for name in _OWN} | training_keywords(args, "train")
-    from ..files.workspace import is_main_process
+    from ..files.folders import is_main_process
     from ..training.run import train
 
     metrics = train(**keywords)

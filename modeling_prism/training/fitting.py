@@ -22,8 +22,8 @@ from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
 from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
+from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
-from ..files.workspace import RUN_FILE, read_json, resume
 from ..model.building import copy_head, fold_calibration, rebuilt, with_labels
 from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of

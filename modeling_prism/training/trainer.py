@@ -36,7 +36,7 @@ from ..core.errors import InputError
 from ..core.layers import IGNORED_LABEL
 from ..distillation import HINT_HEAD, Hints, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
-from ..files.workspace import read_json
+from ..files.folders import read_json
 from ..model.building import unwatched
 from ..model.models import PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer
