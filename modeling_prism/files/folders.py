@@ -13,7 +13,7 @@ from typing import IO, Any, Literal
 from filelock import FileLock, Timeout
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
-from .hub import card_metadata, local_path
+from .hub import card_metadata
 from .names import CARD_FILE, CARD_TAG, FACET_FILE, FACET_FILES, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
 from .saving import (
     EXPORT_FILES,

@@ -6,7 +6,7 @@ import tiny
 import torch
 
 from modeling_prism import Predictor, PrismForTokenClassification, train
-from modeling_prism.data import documents
+from modeling_prism.data import sentences
 from modeling_prism.data.patterns import DOCUMENT_PATTERN
 from modeling_prism.data.splits import DataSource, load_splits
 
@@ -76,7 +76,7 @@ def test_sentences_are_joined_after_their_tags_are_converted(tmp_path):
 
 
 def test_a_long_document_is_cut_between_sentences(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "MOST_WORDS", 5)
+    monkeypatch.setattr(sentences, "MAX_DOCUMENT_WORDS", 5)
     found = joined(tmp_path, "Ana B-PER\nflew O\n\n" * 5 + f"{MARK}Oslo B-LOC\n")
     assert list(map(len, found["tokens"])) == [5, 5, 2, 1]
 
