@@ -389,10 +389,14 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         preset.augment, preset.why = False, "for a correction"
     if data.per_word and mode in (Mode.NEW, Mode.NEW_HEAD):
         preset.config["line_breaks"] = defaults.default_line_breaks(data)
+    if "probabilities" in data.train.column_names:  # they are as soft as they should be
+        preset.arguments.pop("label_smoothing_factor", None)
     has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
 
     held_out_share = len(data.validation) / (rows + len(data.validation))
     has_last_stage = data.validation_source == "held out" and held_out_share >= _LEAST_HELD_OUT_SHARE
+    # Where labels are probabilities, calibrating would take the likeliest class for certain.
+    can_calibrate = data.validation_source != "training" and "probabilities" not in data.validation.column_names
     has_fixed_steps = flags.arguments.get("max_steps", -1) > 0
     return Plan(
         mode=mode,
@@ -409,7 +413,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         muon=preset.muon,
         augment=preset.augment,
         patience=preset.patience,
-        calibrate=flags.adapts and mode is not Mode.CORRECT and data.validation_source != "training",
+        calibrate=flags.adapts and mode is not Mode.CORRECT and can_calibrate,
         train_on_held_out=flags.train_on_held_out and flags.adapts and has_last_stage and not has_fixed_steps,
         reasons={
             "facets": facets_reason,
