@@ -19,13 +19,13 @@ from common import ONE_THREAD, THREE, arguments, save
 os.environ.update(ONE_THREAD)
 
 from classifier_peers import PEERS, static_model
+from modeling_prism.evaluation.metrics import calibration_error
 
 from modeling_prism import Predictor, train
-from modeling_prism.core.task_kinds import kind_for
 from modeling_prism.data.splits import DataSource, Splits, load_splits
-from modeling_prism.evaluation.metrics import calibration_error
 from modeling_prism.evaluation.scoring import gold_labels, inputs_of, labels_in
 from modeling_prism.inference.predictor import runner_of
+from modeling_prism.tasks import task_for
 
 
 class Job(NamedTuple):
@@ -58,7 +58,7 @@ SPEED_JOB, SPEED_REPEATS = "banking77-10", 3
 
 
 def headline(job: Job, splits: Splits, predictions: list[Any]) -> float:
-    scores = kind_for(splits.problem_type, sorted(labels_in(splits.train))).score(predictions, gold_labels(splits.test))
+    scores = task_for(splits.problem_type, sorted(labels_in(splits.train))).score(predictions, gold_labels(splits.test))
     return scores.metrics[job.metric] if job.one_class is None else scores.classes[job.one_class]["f1"]
 
 

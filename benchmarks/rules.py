@@ -16,7 +16,7 @@ from pathlib import Path
 from common import arguments, save
 
 from modeling_prism import Predictor, read_dataset
-from modeling_prism.core.spans import tags_to_spans
+from modeling_prism.tasks import tags_to_spans
 
 PHRASES = 100_000
 ROUNDS = 7

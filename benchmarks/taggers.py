@@ -12,14 +12,14 @@ from typing import Any
 
 from common import arguments, update_row
 from datasets import Dataset
+from modeling_prism.evaluation.metrics import calibration_error
 from seeds import Files, over_seeds, train_once
 
 from modeling_prism import Predictor
-from modeling_prism.core.spans import tags_to_spans
 from modeling_prism.data.splits import DataSource
-from modeling_prism.evaluation.metrics import calibration_error
 from modeling_prism.evaluation.scoring import gold_labels, load_held_out, score_dataset
 from modeling_prism.inference.predictor import runner_of
+from modeling_prism.tasks import tags_to_spans
 from modeling_prism.training.defaults import ENGLISH_FACETS
 
 DATA_SETS = {

@@ -13,12 +13,11 @@ from pathlib import Path
 from statistics import fmean, median, pstdev
 from typing import Any
 
+from ..core.decoding import is_span_scheme
 from ..core.errors import FORMAT_VERSION, InputError, check_format_version
-from ..core.spans import is_span_scheme, tags_to_spans
 from ..core.words import valid_unicode
-from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
+from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, read_content
 from ..data.columns import flag
-from ..data.content import read_content
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..data.splits import SPLITS, DataSource, Splits, example_keys, load_splits
 from ..facets.binary_vectors import is_fasttext, is_word2vec
@@ -29,6 +28,7 @@ from ..facets.spacy_vectors import installed_pipeline
 from ..facets.text_vectors import NUMBER
 from ..files.hub import fetch_folder, local_path
 from ..files.names import TASK_FILE
+from ..tasks import tags_to_spans
 
 # Telling whether a source is a data file, a model or a facet.
 

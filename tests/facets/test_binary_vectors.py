@@ -7,6 +7,7 @@ from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 
 from modeling_prism import InputError, load_facet
+from modeling_prism.export.shrinking import _prune_splitter
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PROBES = [*WORDS, "otters", "Zzyzx", "x", "naïve🦦"]
@@ -97,7 +98,7 @@ def test_fasttext_under_a_limit_keeps_its_ngrams(fasttext_file):
 def test_fasttext_buckets_can_be_pruned(fasttext_file):
     (pieces,) = load_facet(fasttext_file).piece_tables
     words = [pieces.splitter.words[0], "otters"]
-    pruned, rows = pieces._prune_splitter(splitter, 1, np.array(pieces.splitter.split(["otters"])[0]))
+    pruned, rows = _prune_splitter(pieces.splitter, 1, np.array(pieces.splitter.split(["otters"])[0]))
     assert (pruned.words, pruned.size) == (words[:1], len(rows))
     assert len(rows) < 60
     np.testing.assert_array_equal(pieces.table.select(rows).mean(pruned.split(words)), pieces.embed(words))
