@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from common import arguments, update_row
 from seeds import Files, over_seeds, train_once
-from taggers import DATA_SETS
 
 from modeling_prism import Predictor
 from modeling_prism.data.splits import DataSource
@@ -20,6 +19,8 @@ from modeling_prism.export.formats import export_model
 from modeling_prism.files.folders import folder_size
 from modeling_prism.training.defaults import ENGLISH_FACETS
 
+CONLL = Files(*(f"conll2003/eng.{part}.gz" for part in ("train", "testa", "testb")))
+CHINESE = Files(*(f"uner-chinese/{part}.iob2.gz" for part in ("train", "dev", "test")))
 SEEDS, ROUNDS = 3, 7
 WITH_SPACY = [*ENGLISH_FACETS, "word-shapes", "word-clusters", "en_core_web_lg"]
 
@@ -33,9 +34,9 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "conll2003": Row(DATA_SETS["conll2003"]),
-    "conll2003-spacy": Row(DATA_SETS["conll2003"], WITH_SPACY, max_vocab=350_000),  # about the most that fit 50 MB
-    "chinese": Row(DATA_SETS["chinese"]),
+    "conll2003": Row(CONLL),
+    "conll2003-spacy": Row(CONLL, WITH_SPACY, max_vocab=350_000),  # about the most that fit 50 MB
+    "chinese": Row(CHINESE),
     "spanish": Row(Files(*(f"corpora/conll2002/esp.{part}" for part in ("train", "testa", "testb"))), in_nltk=True),
     "banking77": Row(Files("banking77/train.csv.gz", None, "banking77/test.csv.gz"), metric="accuracy"),
 }

@@ -10,10 +10,9 @@ from typing import Any
 
 from ..core.errors import InputError, printable
 from ..core.words import valid_unicode
-from ..data.columns import flag
 from ..data.splits import DataSource
 from ..evaluation.pages import write_page
-from ..files.messages import count, say
+from ..files.messages import count, flag, say
 from ..files.saving import staged_folder
 from ..files.workspace import locked, write_json
 from .experiment import Experiment, FacetEntry, MethodEntry, TaskEntry, flags_of, read_config

@@ -1,13 +1,11 @@
 """Reading a corpus as a stream of passages, from files, folders and Hub data sets."""
 
-import csv
 import hashlib
-import json
 import os
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
@@ -15,15 +13,14 @@ from typing import Any, NamedTuple, Protocol
 
 from ..core.errors import InputError
 from ..core.words import valid_unicode
+from ..data.base import ReadOptions
+from ..data.tables import read_table
 from ..files.hub import local_path
 from ..files.names import FACET_FILES
-from ..files.streams import is_hidden, is_zip, open_stream, reporting_damage
+from ..files.streams import Stream, is_hidden, is_zip, open_stream, reporting_damage
 from ..files.text import decoded, lines
 from .settings import Settings
 from .word_lists import StrPath, read_lines
-
-# A reader for each format of corpus. To add one, write a function and list it in `FORMATS`.
-
 
 _LONGEST = 8192  # characters in a passage: a longer line comes in several
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
@@ -73,7 +70,7 @@ def _line(text: str) -> Iterator[Passage]:
     yield Passage(last, End.LINE)
 
 
-def read_text(blocks: Iterable[str], label: str, column: str) -> Iterator[Passage]:
+def read_text(blocks: Iterable[str]) -> Iterator[Passage]:
     """An empty line ends a document. No line is ever held whole."""
     rest, in_line, in_document = "", False, False
     for block in blocks:
@@ -117,44 +114,19 @@ def read_records(records: Iterable[tuple[int, Any]], label: str, column: str, un
         warnings.warn(f"{label}: {column!r} is null in {nulls:,} of the records, which are left out.", stacklevel=2)
 
 
-def read_json_lines(blocks: Iterable[str], label: str, column: str) -> Iterator[Passage]:
+def _read_table(stream: Stream, settings: Settings) -> Iterator[Passage]:
+    table = read_table(stream, ReadOptions(settings.text_column), settings.encoding)
+
     def records() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(lines(blocks), 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise InputError(
-                    f"{label}, line {number} is not valid JSON ({getattr(error, 'msg', error)}). "
-                    f'Write one object on each line, as in {{"{column}": "..."}}.'
-                ) from error
-            yield number, record
+        for row in table:
+            if row.error is not None:
+                raise row.error
+            yield row.number, row.values
 
-    return read_records(records(), label, column)
+    return read_records(records(), stream.label, table.text_column or settings.text_column, table.unit)
 
 
-def read_csv(blocks: Iterable[str], label: str, column: str) -> Iterator[Passage]:
-    def records() -> Iterator[tuple[int, Any]]:
-        reader = csv.reader((f"{line}\n" for line in lines(blocks)), strict=True)
-        usual_limit = csv.field_size_limit(2**31 - 1)
-        try:
-            names = next(reader, [])
-            for row in filter(None, reader):
-                if len(row) != len(names):
-                    raise csv.Error(f"{len(row)} fields under a header of {len(names)}")
-                yield reader.line_num, dict(zip(names, row, strict=True))
-        except csv.Error as error:
-            raise InputError(
-                f"{label}, line {reader.line_num} is not valid CSV ({error}). Check its quotes."
-            ) from error
-        finally:
-            csv.field_size_limit(usual_limit)
-
-    return read_records(records(), label, column)
-
-
-def read_conllu(blocks: Iterable[str], label: str, column: str) -> Iterator[Passage]:
+def read_conllu(blocks: Iterable[str], label: str) -> Iterator[Passage]:
     """A sentence is a line, and `# newdoc` starts a document. Multiword ranges and empty nodes are not words."""
     rows: list[tuple[int, list[str]]] = []
     in_document = False
@@ -193,22 +165,13 @@ def _tree(rows: list[tuple[int, list[str]]], label: str) -> Tree:
     return Tree([fields[1] for _, fields in rows], heads, [fields[7] for _, fields in rows])
 
 
-# By the file's suffix. Any other file is plain text.
-FORMATS: dict[str, Callable[[Iterable[str], str, str], Iterator[Passage]]] = {
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".json": read_json_lines,
-    ".csv": read_csv,
-    ".conllu": read_conllu,
-}
-
-
 # Where a corpus comes from: files, folders and Hub data sets.
 
 
 _PACKED = re.compile(r"(\.(gz|bz2|xz))+$", re.IGNORECASE)
 _HUB_SPEC = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?P<options>(,[^,]*)*)", re.ASCII)
-_FILE_SUFFIXES = {*FORMATS, ".txt", ".tsv", ".parquet", ".gz", ".bz2", ".xz", ".zip"}
+_TABLE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".parquet", ".xlsx"}  # a .tsv is read whole, as plain text
+_FILE_SUFFIXES = {*_TABLE_SUFFIXES, ".conllu", ".txt", ".tsv", ".gz", ".bz2", ".xz", ".zip"}
 _LABELLED_SUFFIXES = {".conll", ".iob", ".iob2", ".bio"}
 
 
@@ -239,7 +202,7 @@ class Files:
 
     def passages(self, settings: Settings) -> Iterator[Passage]:
         suffixes = {_suffix(path.name) for path in self.paths}
-        if settings.text_column != Settings.text_column and suffixes.isdisjoint({*FORMATS, ".parquet", ".zip"}):
+        if settings.text_column != Settings.text_column and suffixes.isdisjoint({*_TABLE_SUFFIXES, ".conllu", ".zip"}):
             warnings.warn(
                 (
                     f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
@@ -255,13 +218,14 @@ class Files:
                 stacklevel=2,
             )
         for path in self.paths:
-            if _suffix(path.name) == ".parquet":
-                yield from read_records(enumerate(_parquet(path, settings), 1), str(path), settings.text_column, "row")
-                continue
             for member in _members(path):
                 with open_stream(path, str(path), member) as stream:
-                    blocks = decoded(stream, settings.encoding)
-                    yield from FORMATS.get(_suffix(stream.name), read_text)(blocks, stream.label, settings.text_column)
+                    if _suffix(stream.name) in _TABLE_SUFFIXES:
+                        yield from _read_table(stream, settings)
+                    elif _suffix(stream.name) == ".conllu":
+                        yield from read_conllu(decoded(stream, settings.encoding), stream.label)
+                    else:
+                        yield from read_text(decoded(stream, settings.encoding))
 
 
 def _suffix(name: str) -> str:
@@ -269,19 +233,10 @@ def _suffix(name: str) -> str:
 
 
 def _members(path: Path) -> Sequence[str | None]:
-    if not is_zip(path):
+    if not is_zip(path) or _suffix(path.name) == ".xlsx":
         return [None]
     with reporting_damage(str(path)), zipfile.ZipFile(path) as archive:
         return sorted(name for name in archive.namelist() if not name.endswith("/") and not is_hidden(name))
-
-
-def _parquet(path: Path, settings: Settings) -> Iterator[dict[str, object]]:
-    from pyarrow import parquet
-
-    with reporting_damage(str(path)), parquet.ParquetFile(path) as file:
-        columns = [settings.text_column] if settings.text_column in file.schema_arrow.names else None
-        for batch in file.iter_batches(256, columns=columns):
-            yield from batch.to_pylist()
 
 
 @dataclass(frozen=True)

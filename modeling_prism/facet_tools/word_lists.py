@@ -1,6 +1,5 @@
 """Files that list words: lexicons, pairs and dictionaries, and WordNet's database as either."""
 
-import csv
 import json
 import os
 import re
@@ -11,13 +10,11 @@ from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.words import valid_unicode
+from ..data.delimited import split_rows
+from ..files import text
 from ..files.hub import local_path
-from ..files.streams import open_stream
-from ..files.text import decoded, lines
 
 StrPath = str | os.PathLike[str]
-
-NO_ENCODING_FLAG = "`iconv -f`, to convert the file to UTF-8"  # in messages, how to name such a file's encoding
 
 _HYPERNYM_POINTERS = ("@", "@i")  # to a more general synset, from a kind and from an instance
 _WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
@@ -71,12 +68,8 @@ def read_definitions(source: StrPath) -> list[tuple[str, str]]:
     return [(word, " ".join(definition)) for _, (word, *definition) in rows]
 
 
-def read_lines(source: StrPath, encoding: str | None = None, option: str = NO_ENCODING_FLAG) -> list[str]:
-    path, label = local_path(source), os.fspath(source)
-    if not path.exists() or path.is_dir():
-        raise InputError(f"{label} is not a file. Check the path.")
-    with open_stream(path, label, None) as stream:
-        return list(lines(decoded(stream, encoding, option)))
+def read_lines(source: StrPath, encoding: str | None = None, option: str | None = None) -> list[str]:
+    return list(text.read_lines(source, encoding, option=option))
 
 
 def read_rows(source: StrPath) -> list[tuple[str, list[str]]]:
@@ -96,10 +89,10 @@ def read_rows(source: StrPath) -> list[tuple[str, list[str]]]:
     return rows
 
 
-def _json_rows(text: str, source: StrPath) -> Iterator[tuple[str, list[str]]]:
+def _json_rows(content: str, source: StrPath) -> Iterator[tuple[str, list[str]]]:
     forms = 'Write a list of words, a list of lists of words, or an object such as {"glad": ["happy"]}.'
     try:
-        parsed = json.loads(text)
+        parsed = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid JSON ({error}). {forms}") from error
     if isinstance(parsed, dict):
@@ -208,11 +201,10 @@ def read_hierarchy(source: StrPath) -> Hierarchy:
 def _edge_rows(source: StrPath) -> list[list[str]]:
     """Without comments. In a .csv file, a root's parent may be left empty."""
     if ".csv" in Path(source).suffixes:
-        placed = []
-        for number, line in enumerate(read_lines(source), 1):
-            if line.strip() and not line.startswith("# "):
-                fields = next(csv.reader([line], skipinitialspace=True))
-                placed.append((f"{source}, line {number}", [field.strip() for field in fields]))
+        found = read_lines(source)
+        rows = split_rows(enumerate(found, 1), ",", found[:100])
+        placed = [(f"{source}, line {row.number}", [cell.strip() for cell in row.cells]) for row in rows]
+        placed = [(place, row) for place, row in placed if any(row) and not row[0].startswith("# ")]
     else:
         placed = [(place, row) for place, row in read_rows(source) if row[0] != "#"]
     for place, row in placed:

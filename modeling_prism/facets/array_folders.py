@@ -73,7 +73,7 @@ def is_glove_folder(folder: Folder) -> bool:
 def is_glove_binary(path: Path) -> bool:
     """It has no header, so it is known by the vocabulary beside it. word2vec may save such a vocabulary too."""
     vocabulary = path.with_name(VOCABULARY)
-    if path.suffix != ".bin" or not path.is_file() or not vocabulary.is_file():
+    if not path.is_file() or not vocabulary.is_file():
         return False
     with path.open("rb") as vectors, vocabulary.open("rb") as words:
         head, first_line = vectors.read(_HEAD_BYTES), words.readline(_HEAD_BYTES)

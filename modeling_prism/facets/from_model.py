@@ -1,4 +1,4 @@
-"""Facets from our own folders: a saved facet, and a collapsed model's meta-embeddings. Needs no torch."""
+"""A collapsed model's meta-embeddings as a facet. Needs no torch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,16 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import CHECKSUMS_FILE, PQ, InputError
+from ..core.errors import PQ, InputError
 from ..core.words import UNK_ID, Splitter, check_fallbacks
-from ..files.names import FACET_FILE, FACET_FILES
 from ..files.saved_model import SavedModel
 from ..files.tables import PieceTable, Table, TableData, WordTable
-from .facet import Facet, read_facet
-from .folder import Folder, first_words
-from .rows import FacetOptions
-
-# A collapsed model's meta-embeddings as a facet.
+from .facet import Facet
 
 
 def collapsed_facet(
@@ -76,32 +71,3 @@ def read_model_facet(folder: Path) -> Facet:
             fallbacks=check_fallbacks(saved.tokenizer_settings["fallbacks"]),
             splitters=saved.splitters,
         )
-
-
-# Our own folders: a saved facet, and a collapsed model.
-
-
-def is_facet(folder: Folder) -> bool:
-    return folder.has(FACET_FILE)
-
-
-def is_model(folder: Folder) -> bool:
-    return folder.has("config.json") and folder.json("config.json").get("model_type") == "prism"
-
-
-def read_saved_facet(folder: Folder, options: FacetOptions) -> Facet:
-    return _cut(read_facet(folder.fetch(*FACET_FILES, CHECKSUMS_FILE)), folder, options.limit)
-
-
-def read_model(folder: Folder, options: FacetOptions) -> Facet:
-    facet = read_model_facet(folder.fetch("*.json", "*.safetensors"))
-    facet.name = folder.name
-    return _cut(facet, folder, options.limit)
-
-
-def _cut(facet: Facet, folder: Folder, limit: int | None) -> Facet:
-    if facet.word_table is not None:
-        facet.word_table = first_words(facet.word_table, limit)
-    elif limit is not None:
-        raise InputError(f"limit= does not apply to {folder.label}, which holds only word pieces. Leave it out.")
-    return facet

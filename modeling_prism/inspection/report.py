@@ -17,7 +17,6 @@ from ..core.decoding import is_span_scheme
 from ..core.errors import FORMAT_VERSION, InputError, check_format_version
 from ..core.words import valid_unicode
 from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION, read_content
-from ..data.columns import flag
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..data.splits import SPLITS, DataSource, Splits, example_keys, load_splits
 from ..facets.binary_vectors import is_fasttext, is_word2vec
@@ -27,6 +26,7 @@ from ..facets.loading import load_facet, load_spec
 from ..facets.spacy_vectors import installed_pipeline
 from ..facets.text_vectors import NUMBER
 from ..files.hub import fetch_folder, local_path
+from ..files.messages import flag
 from ..files.names import TASK_FILE
 from ..tasks import tags_to_spans
 

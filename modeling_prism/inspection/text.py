@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..core.errors import printable
 from ..data.base import KIND_NAMES, MULTI_LABEL, REGRESSION, TOKEN_CLASSIFICATION
-from ..data.columns import flag
-from ..files.messages import count, format_table
+from ..files.messages import count, flag, format_table
 from .report import DataSummary, FacetSummary, Inspection, ModelSummary, MultiLabelSplitSummary, RegressionSplitSummary
 
 _MOST_LABELS = 30  # so that a report fits on a screen or two

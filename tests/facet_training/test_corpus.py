@@ -125,7 +125,7 @@ def test_a_corpus_on_one_line_is_read_whole_but_never_held_whole(tmp_path, texts
     words = [f"word{number % 997}" for number in range(150_000)]  # over one block of bytes
     (tmp_path / "c.txt").write_text(" ".join(words))
     assert texts(tmp_path / "c.txt") == [words]
-    endless = read_text(iter(lambda: "東" * 5000, None), "endless", "text")
+    endless = read_text(iter(lambda: "東" * 5000, None))
     assert all(len(next(endless).content) <= 8192 for _ in range(5))
 
 
@@ -142,7 +142,7 @@ def test_other_encodings_and_fields(tmp_path, texts):
 
 def test_windows_1252_is_read_with_a_warning(tmp_path, texts):
     (tmp_path / "c.txt").write_bytes(TEXT.encode("cp1252"))
-    with pytest.warns(UserWarning, match=r"c.txt, line 6: .*Windows-1252"):
+    with pytest.warns(UserWarning, match=r"c.txt, line 6: .*read as cp125"):
         assert texts(tmp_path / "c.txt") == LINES
     with pytest.raises(InputError, match=r"c.txt, line 6: this is not utf-8"):
         texts(tmp_path / "c.txt", encoding="utf-8")
@@ -152,6 +152,11 @@ def test_forms_that_a_model_takes_for_one_word_are_counted_as_one(tmp_path, stor
     (tmp_path / "c.txt").write_text("Cafe\u0301 café l\u2019eau l'eau", encoding="utf-8")
     tokens = stored(tmp_path / "c.txt", lowercase=True)
     assert (tokens.words, tokens.frequencies.tolist()) == (["café", "l'eau"], [2, 2])
+
+
+def test_a_single_column_keeps_its_commas_and_stray_quotes(tmp_path, texts):
+    (tmp_path / "c.csv").write_text('text\na, b\n"open\nc\n')
+    assert texts(tmp_path / "c.csv") == [["a", ",", "b"], ['"', "open"], ["c"]]
 
 
 def test_half_a_surrogate_pair_is_replaced_as_the_model_does(tmp_path, texts):
@@ -176,12 +181,11 @@ WORD = b"%d\ta\t_\t_\t_\t_\t%d\tx\t_\t_\n"
         ("c.txt.gz", gzip.compress(b"a b c " * 99)[:-9], "c.txt.gz is damaged or cut short"),
         ("c.tar.gz", as_tar(), "tar archive"),
         ("c.zst", b"\x28\xb5\x2f\xfd\x04", "Zstandard archive"),
-        ("c.jsonl", b'{"text": "a"}\n{"text": \n', "c.jsonl, line 2 is not valid JSON"),
-        ("c.jsonl", b'\n{"body": "a"}', r"line 2 has no field 'text'. It has: body.*`text_column`"),
+        ("c.jsonl", b'{"text": "a"}\n{"text": \n', "c.jsonl, line 2: not valid JSON"),
+        ("c.jsonl", b'\n{"body": "a"}', "no column 'text'.*--text-column.*body"),
         ("c.jsonl", b'{"text": 3}', "line 1: 'text' holds a int"),
-        ("c.csv", b'text\na\n"open\nb\n', "c.csv, line 4 is not valid CSV"),
-        ("c.csv", b"text\na,b\n", "line 2 is not valid CSV"),
-        ("c.parquet", b"not parquet", "c.parquet is damaged"),
+        ("c.csv", b"id,text\n1,a\n2,a,b\n3,c\n", "c.csv, line 3"),
+        ("c.parquet", as_parquet()[:-20], "c.parquet is damaged"),
         ("c.conllu", b"1\ta\n", "line 1 has 2 fields"),
         ("c.conllu", WORD % (1, 0) + WORD % (2, 3), "line 2: the head '3' is not in a sentence of 2 words"),
         ("c.conllu", WORD % (1, 0) + WORD % (1, 0), "line 2: word '1' stands where word 2 should"),

@@ -210,7 +210,7 @@ def test_a_held_facet_lists_no_words_that_only_fall_back_to_it(inspect, word):
     ("words", "message"),
     [
         ([], "Nothing to inspect"),
-        (["missing.conll"], "doesn't exist"),
+        (["missing.conll"], "does not exist"),
         (["train.conll", "--word", "a"], "--facets"),
         (["train.conll", "--task", "wsj"], "each name the data"),
         (["towns.txt", "--encoding", "gbk"], "SOURCE,key=value"),

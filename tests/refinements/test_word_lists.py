@@ -59,7 +59,7 @@ def test_mistakes_name_their_place(read, name, lines, message, write):
 
 
 def test_a_folder_must_be_wordnet(write, tmp_path):
-    with pytest.raises(InputError, match="is not a file"):
+    with pytest.raises(InputError, match="does not exist"):
         read_lexicon(tmp_path / "missing")
     with pytest.raises(InputError, match="wordnet-base"):
         read_lexicon(tmp_path)
