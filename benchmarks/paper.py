@@ -17,7 +17,7 @@ from modeling_prism.comparison.geometry import describe_geometry
 from modeling_prism.comparison.results import Comparison, ModelRow, TaskSummary, results_json, summarise
 from modeling_prism.comparison.run import claim_runs, make_experiment, run_missing
 from modeling_prism.comparison.trials import Inputs, Trial
-from modeling_prism.files.workspace import locked
+from modeling_prism.files.folders import locked
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset")
 EPOCHS = {"semcor": 6, "brown": 6, "conll2003": 6, "wsj": 13, "sst2": 3, "snli": 4}  # the WSJ sample needs more

@@ -68,9 +68,8 @@ def run(args: argparse.Namespace) -> None:
     from ..export.cards import command_line, write_facet_card
     from ..facet_tools.train import train_facets
     from ..facets.loading import load_facet
-    from ..files.folders import folder_size
+    from ..files.folders import folder_size, locked
     from ..files.names import CARD_FILE
-    from ..files.workspace import locked
 
     settings = {field.name: getattr(args, field.name) for field in fields(Settings)}
     given = {name: value for name, value in settings.items() if value != getattr(Settings(), name)}

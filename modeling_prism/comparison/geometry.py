@@ -20,7 +20,7 @@ from ..core.embeddings import Dme, Prism
 from ..core.layers import WordBatch
 from ..facets.coverage import has_only_shapes, nearest_words, word_sources
 from ..facets.facet import Facet
-from ..files.workspace import read_json, write_json
+from ..files.folders import read_json, write_json
 from ..model.collapse import collapses
 from ..model.models import PrismModel
 from ..model.tokenizer import PrismTokenizer

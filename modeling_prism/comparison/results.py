@@ -22,8 +22,8 @@ from ..evaluation.bootstrap import (
 )
 from ..evaluation.scoring import PREFIXES, Measure, gold_labels
 from ..facets.facet import Facet
+from ..files.folders import read_json
 from ..files.messages import format_table
-from ..files.workspace import read_json
 from .experiment import SINGLE, Variant
 from .trials import PREDICTIONS_FILE, ComparedTask, RunRecord, Trial
 

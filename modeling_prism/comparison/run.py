@@ -12,9 +12,9 @@ from ..core.errors import InputError, printable
 from ..core.words import valid_unicode
 from ..data.splits import DataSource
 from ..evaluation.pages import write_page
+from ..files.folders import locked, write_json
 from ..files.messages import count, flag, say
 from ..files.saving import staged_folder
-from ..files.workspace import locked, write_json
 from .experiment import Experiment, FacetEntry, MethodEntry, TaskEntry, flags_of, read_config
 from .geometry import Geometry, describe_geometry
 from .report import report_html

@@ -24,9 +24,9 @@ from ..facets.clusters import WORD_CLUSTERS
 from ..facets.facet import Facet, tables_of
 from ..facets.loading import load_spec
 from ..facets.shapes import WORD_SHAPES, WORD_SPELLINGS
+from ..files.folders import differences, read_json, resume, write_json
 from ..files.messages import count, say
 from ..files.tables import WordTable, chunks
-from ..files.workspace import differences, read_json, resume, write_json
 from ..tasks import Task, task_for
 from ..training.plan import Data, Plan, choose_facets, default_arguments, load_data, make_plan
 from .experiment import TFIDF, Experiment, FacetEntry, TaskEntry, Variant, flags_of, located

@@ -29,9 +29,9 @@ from ..evaluation.baselines import TfidfModel, fit_tfidf
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
+from ..files.folders import write_json
 from ..files.messages import say
 from ..files.saving import staged_folder
-from ..files.workspace import write_json
 from ..inference.predictor import Predictor
 from ..model.collapse import collapses, word_kinds
 from ..model.models import PrismPreTrainedModel

@@ -18,8 +18,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array, vstack
 from tqdm import tqdm
 
+from ..files.folders import read_json, replacing, write_json
 from ..files.tables import chunks
-from ..files.workspace import read_json, replacing, write_json
 from .contexts import Context, Inferred, Relation, Window
 from .tokens import ABSENT, Segment, Tokens
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from ..core.errors import InputError
 from ..core.words import plain_spelling
 from ..data.patterns import WordFinder
-from ..files.workspace import replacing
+from ..files.folders import replacing
 from .counts import Counts
 from .settings import CheckpointTimer, Job, Settings
 from .svd import Sparse, SparseStore, smoothed

@@ -13,8 +13,8 @@ from torch.nn.functional import pad
 from tqdm import tqdm
 
 from ..core.errors import InputError
+from ..files.folders import replacing
 from ..files.tables import chunks
-from ..files.workspace import replacing
 from .settings import CheckpointTimer, Job
 from .svd import smoothed
 from .tokens import ABSENT, Tokens

@@ -15,8 +15,8 @@ from tqdm import tqdm
 from ..core.errors import InputError, import_extra
 from ..core.words import plain_spelling
 from ..data.patterns import TOKEN_PATTERN, WordFinder, check_pattern_finds_words
+from ..files.folders import flush, write_json
 from ..files.tables import chunks
-from ..files.workspace import flush, write_json
 from .corpus import End, Passage, Tree
 from .settings import CheckpointTimer, Settings
 

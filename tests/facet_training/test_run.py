@@ -17,7 +17,7 @@ from modeling_prism.facet_tools.objectives import OBJECTIVES, ModelObjective, St
 from modeling_prism.facet_tools.tokens import DependencyParser
 from modeling_prism.facet_tools.train import train_facets
 from modeling_prism.facets.loading import load_facet
-from modeling_prism.files.workspace import WORK_FOLDER, locked
+from modeling_prism.files.folders import WORK_FOLDER, locked
 
 SMALL = {"dim": 4, "min_count": 2}
 
