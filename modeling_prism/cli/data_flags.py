@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 _FLAGS = {
-    "train_file": ("FILE", "training data: CoNLL, CoNLL-U, CSV, TSV, JSON, JSON Lines, Parquet, xlsx or fastText"),
+    "train_file": ("FILE", "training data: a table, JSON, CoNLL, an annotation tool's export, or a folder"),
     "validation_file": ("FILE", "validation data"),
     "test_file": ("FILE", "test data"),
     "dataset_name": ("HUB_ID", "a data set on the Hub, instead of files"),
@@ -12,7 +12,7 @@ _FLAGS = {
     "dataset_revision": ("REVISION", "that data set's branch, tag or commit"),
     "task": ("NAME", "a benchmark, instead of files: conll2003, semcor, wsj, brown, sst2 or snli"),
     "data_dir": ("DIR", "read the task from this folder instead of downloading it"),
-    "encoding": ("NAME", "the files' encoding (default: UTF-8, else Windows-1252)"),
+    "encoding": ("NAME", "the files' encoding (default: detected)"),
     "text_column": ("COLUMN", "the column of texts or tokens: its name, or its number from 1 (default: found)"),
     "text_pair_column": ("COLUMN", "the column of second texts, for pairs"),
     "label_column": ("COLUMN", "the column of labels or tags, or several columns of 0 and 1, as in toxic,rude"),
