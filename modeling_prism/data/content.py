@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .base import Content, read_content
