@@ -1,150 +1,138 @@
-"""How a `Predictor` travels to other processes and machines, and is loaded once in each.
+"""Where a `Predictor`'s model came from, and how it travels to other processes and machines.
 
 A model from the Hub travels as its id and commit. A model from a folder travels as its files, since the worker may
 have no such folder. Only `multiprocessing`, whose workers share this machine, is sent the path alone.
 """
 
 import hashlib
-import mmap
 import os
 import pickle
 import tempfile
-import threading
+import uuid
 import weakref
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from ..core.errors import InputError
+from ..files.hub import fetch_model, local_path
+from ..files.saved_model import read_model_files
 
-MODEL_SUFFIXES = (".json", ".safetensors", ".onnx")
-_MOST_LOADED = 4  # more models than one job uses, and few enough that a long-lived worker forgets old jobs
+_MOST_KEPT = 4  # more models than one job uses, and few enough that a long-lived worker forgets old jobs
 
-_loaded: dict[tuple[Any, ...], Any] = {}  # this process's unpickled predictors, the last used last
-_loading: dict[int, threading.Lock] = {}  # by process id, since a fork may copy a lock while it is held
-
-
-class FileStamp(NamedTuple):
-    size: int
-    modified: int
-
-    @classmethod
-    def of(cls, file: Path | int) -> "FileStamp":
-        status = os.stat(file)  # noqa: PTH116 - also takes a descriptor
-        return cls(status.st_size, status.st_mtime_ns)
+_unpickled: dict[tuple[Any, ...], Any] = {}  # this process's unpickled predictors, the last used last
+_originals: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # which a forked worker inherits
 
 
-class ModelOrigin:
-    """Where a predictor's model came from, and how to build the same predictor again.
+@dataclass
+class ModelSource:
+    """A model's files, or in a worker the way to get them again.
 
-    The files are held open, so the model that travels is the one that was loaded, even after its folder has
-    been moved, deleted or saved over.
-
-    Args:
-        build: the predictor's class.
-        model: the folder or the Hub id that it was given.
-        folder: where the files are.
-        options: its other keywords.
+    Attributes:
+        name: for messages, and for a model from the Hub its id.
+        stamps: each file's size and time of change in `folder`, when it was read.
     """
 
-    def __init__(
-        self, build: Callable[..., Any], model: str | os.PathLike[str], folder: Path, options: Mapping[str, Any]
-    ) -> None:
-        self._build = build
-        self._options = dict(options)
-        self._folder = folder.absolute()
-        self._descriptors: dict[str, int] = {}
-        self._hub_id: str | None = None
-        if not os.path.isdir(os.path.expanduser(model)):  # noqa: PTH111, PTH112 - these never raise
-            self._hub_id = os.fspath(model)
-        weakref.finalize(self, _close_all, self._descriptors)
-        for path in sorted(folder.iterdir()):
-            if path.suffix in MODEL_SUFFIXES and path.is_file():
-                self._descriptors[path.name] = os.open(path, os.O_RDONLY)
-        self._stamps = {name: FileStamp.of(descriptor) for name, descriptor in self._descriptors.items()}
+    name: str
+    commit: str | None = None
+    folder: Path | None = None
+    stamps: dict[str, tuple[int, int]] | None = None
+    _files: dict[str, bytes] | None = None
+    _digest: str | None = None
 
-    def reduce(self, *, same_machine: bool = False) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        """The value for `__reduce__`. It is the same for the same model, so `datasets.map` can cache by it."""
-        if self._hub_id is not None:
-            commit = self._folder.name  # the Hub's cache names each snapshot after its commit
-            return from_hub, (self._build, self._pickled_options, self._hub_id, commit)
-        if same_machine and _is_unchanged(self._folder, self._stamps):
-            return from_folder, (self._build, self._pickled_options, self._folder, self._stamps)
-        return from_files, (self._build, self._pickled_options, self.read_files(), self._digest)
+    @classmethod
+    def read(cls, model: str | os.PathLike[str], revision: str | None) -> Self:
+        folder = fetch_model(model, revision=revision)
+        if folder != local_path(model):  # the Hub's cache names each snapshot after its commit
+            return cls(os.fspath(model), commit=folder.name, _files=read_model_files(folder))
+        stamps, files = _stamps(folder), read_model_files(folder)
+        own_stamps = {name: stamps.get(name, (0, 0)) for name in files}
+        return cls(os.fspath(model), folder=folder.absolute(), stamps=own_stamps, _files=files)
 
-    @cached_property
-    def _pickled_options(self) -> bytes:
-        """Kept as bytes, so that a worker which has the predictor already doesn't build the rules again."""
-        return pickle.dumps(self._options)
+    @property
+    def files(self) -> dict[str, bytes]:
+        if self._files is None and self.folder is None:
+            self._files = read_model_files(fetch_model(self.name, revision=self.commit))
+        elif self._files is None and self.folder is not None:
+            files = read_model_files(self.folder) if self.is_unchanged() else {}
+            if _digest(files) != self._digest:
+                raise InputError(f"{self.folder} changed while its Predictor was on its way. Run the job again.")
+            self._files = files
+        return self._files or {}
 
-    @cached_property
-    def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for name, content in self.read_files().items():
-            digest.update(f"{name}\0{len(content)}\0".encode(errors="backslashreplace"))
-            digest.update(content)
-        return digest.hexdigest()
+    @property
+    def digest(self) -> str:
+        self._digest = self._digest or _digest(self.files)
+        return self._digest
 
-    def read_files(self) -> dict[str, bytes]:
-        """The model's files by name, as they were when it was loaded."""
-        files = {}
-        for name, descriptor in self._descriptors.items():
-            if FileStamp.of(descriptor) != self._stamps[name]:
-                raise InputError(f"{self._folder / name} has changed since it was loaded. Make a new Predictor.")
-            files[name] = _read_whole(descriptor) if self._stamps[name].size else b""
-        return files
+    def is_unchanged(self) -> bool:
+        """Whether the model is from a folder that still holds it."""
+        if self.folder is None or self.stamps is None:
+            return False
+        return self.stamps.items() <= _stamps(self.folder).items()
 
+    def for_travel(self, same_machine: bool) -> "ModelSource":
+        if self.commit is not None:
+            return ModelSource(self.name, commit=self.commit, _digest=f"{self.name}@{self.commit}")
+        if same_machine and self.is_unchanged():
+            return ModelSource(self.name, folder=self.folder, stamps=self.stamps, _digest=self.digest)
+        # Without its folder's name, so that equal models give equal bytes, by which `datasets.map` caches.
+        return ModelSource("the pickled model", _files=self.files, _digest=self.digest)
 
-def from_hub(build: Callable[..., Any], options: bytes, hub_id: str, commit: str) -> Any:
-    def load() -> Any:
-        return build(hub_id, revision=commit, **pickle.loads(options))
-
-    return _load_once((build, options, hub_id, commit), load)
-
-
-def from_folder(build: Callable[..., Any], options: bytes, folder: Path, stamps: dict[str, FileStamp]) -> Any:
-    def load() -> Any:
-        if not _is_unchanged(folder, stamps):
-            raise InputError(f"{folder} changed while its Predictor was on its way to this process. Run the job again.")
-        return build(folder, **pickle.loads(options))
-
-    return _load_once((build, options, folder, *stamps.items()), load)
-
-
-def from_files(build: Callable[..., Any], options: bytes, files: dict[str, bytes], digest: str) -> Any:
-    def load() -> Any:
-        # The engines have read or mapped the files by the end of this block, so a killed worker leaves nothing behind.
+    @contextmanager
+    def private_copy(self) -> Iterator[Path]:
+        """A folder for a library that maps its files. The maps outlive it, and no one else can write to them."""
         with tempfile.TemporaryDirectory(prefix="prism-", ignore_cleanup_errors=True) as folder:
-            for name, content in files.items():
+            for name, content in self.files.items():
                 Path(folder, name).write_bytes(content)
-            return build(folder, **pickle.loads(options))
-
-    return _load_once((build, options, digest), load)
+            yield Path(folder)
 
 
-def _load_once(key: tuple[Any, ...], load: Callable[[], Any]) -> Any:
-    with _loading.setdefault(os.getpid(), threading.Lock()):
-        predictor = _loaded.pop(key) if key in _loaded else load()
-        _loaded[key] = predictor
-        if len(_loaded) > _MOST_LOADED:
-            del _loaded[next(iter(_loaded))]
+def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    stamps = {}
+    for path in folder.glob("*"):
+        try:
+            status = path.stat()
+        except OSError:  # a broken link, or a file that has just gone
+            continue
+        stamps[path.name] = status.st_size, status.st_ctime_ns
+    return stamps
+
+
+def _digest(files: dict[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for name, content in sorted(files.items()):
+        digest.update(f"{name}\0{len(content)}\0".encode())
+        digest.update(content)
+    return digest.hexdigest()
+
+
+def share_with_forks(predictor: Any) -> None:
+    """Let a worker that is forked from now on use its own copy of this predictor, and not load the model again."""
+    predictor._key = uuid.uuid4().hex
+    _originals[predictor._key] = predictor
+
+
+def reduce_predictor(predictor: Any, source: ModelSource, settings: dict[str, Any], same_machine: bool) -> Any:
+    """The value for `__reduce__`. The settings go as bytes, so that a worker doesn't build the rules for each task."""
+    key = getattr(predictor, "_key", None) if same_machine else None
+    return restore_predictor, (type(predictor), source.for_travel(same_machine), pickle.dumps(settings), key)
+
+
+def restore_predictor(cls: Any, source: ModelSource, settings: bytes, original_key: str | None) -> Any:
+    """The predictor that this process has for these settings, or one that will load its model when first used."""
+    if original_key is not None and (original := _originals.get(original_key)) is not None:
+        return original
+    key = cls, source.digest, settings
+    predictor = _unpickled.pop(key, None)
+    if predictor is None:
+        predictor = cls.__new__(cls)
+        vars(predictor).update(pickle.loads(settings))
+    if predictor._loaded is None:  # the folder may have changed since an earlier task, and the files come now
+        predictor._source = source
+    _unpickled[key] = predictor
+    for old in list(_unpickled)[:-_MOST_KEPT]:
+        _unpickled.pop(old, None)
     return predictor
-
-
-def _is_unchanged(folder: Path, stamps: Mapping[str, FileStamp]) -> bool:
-    try:
-        return all(FileStamp.of(folder / name) == stamp for name, stamp in stamps.items())
-    except OSError:
-        return False
-
-
-def _read_whole(descriptor: int) -> bytes:
-    """A map has no position in the file, which threads and forked processes would share."""
-    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        return content[:]
-
-
-def _close_all(descriptors: Mapping[str, int]) -> None:
-    for descriptor in descriptors.values():
-        os.close(descriptor)

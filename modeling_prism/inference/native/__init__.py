@@ -1,1 +1,1 @@
-"""The native engine: Python that loads a model and composes the compiled arithmetic in c/."""
+"""The native engine: a collapsed LSTM model in code that Numba compiles. An ONNX export does not carry it."""

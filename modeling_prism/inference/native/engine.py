@@ -1,123 +1,147 @@
-"""Runs a collapsed LSTM model from its saved files, without torch."""
+"""Runs a collapsed LSTM model from its saved files, without torch, and computes what depends on a word alone once."""
 
-import math
 import os
-from collections.abc import Callable
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
 
-from ...core.decoding import Chain, Step
 from ...core.errors import InputError
-from ...core.spans import SplitText
-from ...core.task_kind import Answer, AnswerOptions, TaskSpec
-from ...core.task_tagging import BestTags, Tagging
-from ...core.words import WordFinder, is_spaceless, is_treebank, plain_spelling, word_hash
+from ...core.words import Lookup, WordFinder, check_fallbacks, is_spaceless, word_hash
 from ...files.saved_model import SavedModel
-from ..engine import Engine
-from . import compiled
-from .answers import TaggerAnswers
-from .embedding import NativeEmbedding, TableRows
-from .heads import NativeHead, TaggerHead, text_head
-from .layers import NativeLstm, chosen_kernel, quantised
-from .word_store import Found, WordStores
-from .words import TreebankFinder
+from ...tasks import Tagging
+from ..engine import Batch, Engine, Part, Words, spec_from_config
+from .chunks import LONGEST_TEXT, ChunkTable
+from .network import Classifier, Network, Tagger, embed
+
+CACHE_BYTES = 160 << 20  # about 90,000 words of the default tagger
+_BYTES_BESIDE_ARRAYS = 200  # of a word: its scales, its string and its entry in the dict
+_CHARACTERS_A_WORD = 24  # on average, at most. Long words fill the cache sooner
+
+
+class WordCache:
+    """The words that the engine has met, each in a slot.
+
+    It only grows. A full one is replaced whole, and lives on until the last batch that reads it has ended.
+
+    Attributes:
+        unfilled: the work that some listed slots still wait for. Whichever thread needs them first does it.
+        chunk_tables: for each token pattern.
+    """
+
+    def __init__(self, network: Network, capacity: int) -> None:
+        self.slots: dict[str, int] = {}
+        self.spellings = np.empty(capacity, dtype=object)
+        self.rows = network.empty_rows(capacity)
+        self.unfilled: dict[Callable[[], None], None] = {}
+        self.chunk_tables: dict[str, ChunkTable] = defaultdict(ChunkTable)
+        self.size = self.characters = 0
+
+    def take_slots(self, words: list[str]) -> np.ndarray | None:
+        """None if there is no room for these words."""
+        size, characters = self.size + len(words), self.characters + sum(map(len, words))
+        capacity = len(self.spellings)
+        if size > capacity or (self.size and characters > _CHARACTERS_A_WORD * capacity):
+            return None
+        start, self.size, self.characters = self.size, size, characters
+        self.spellings[start:size] = words
+        return np.arange(start, size)
 
 
 class NativeEngine(Engine):
     name = "native"
 
     def __init__(self, saved: SavedModel, *, threads: int | None = None) -> None:
-        self.kernel = chosen_kernel()
-        self.threads = threads or _usable_cores()
+        self.threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
         self._source = saved.source
         with saved.explaining_damage():
-            super().__init__(_task_spec(saved))
-            self._embedding = NativeEmbedding(saved)
-            dim = self._embedding.dim
-            self._lstm = NativeLstm(self.kernel, saved, dim)
-            self._head: NativeHead
-            self._chain = None
-            self._answers: Callable[..., list[Answer]] = self.kind.answers
-            if isinstance(self.kind, Tagging):
-                self._head = TaggerHead(self.kernel, saved, self._lstm, len(self.kind.chain.tags))
-                self._chain = _chain_arrays(self.kind.chain, self.kind.transitions)
-                if is_spaceless(self.spec.token_pattern):
-                    self._answers = TaggerAnswers(self.kind)
+            config, settings = saved.config, saved.tokenizer_settings
+            is_tagger = saved.class_name == "PrismForTokenClassification"
+            super().__init__(spec_from_config(config, is_tagger, settings["token_pattern"], saved.weight))
+            self._tables = saved.tables
+            if self._tables[0].rows is None:
+                raise ValueError("its first table is not of words")
+            dim = max(data.start + data.table.dim for data in self._tables)
+            self._network: Network
+            if isinstance(self.task, Tagging):
+                self._network = Tagger(config, saved.weight, dim, self.task.chain)
             else:
-                self._head = text_head(self.kernel, saved, self._lstm, dim, len(self.spec.labels))
-        summand_width = dim + dim % 2 if self._head.takes_summands else 0
-        self._stores = WordStores(self._lstm.product_width, summand_width)
+                self._network = Classifier(config, saved.weight, dim, len(self.spec.labels))
+            self._lookup = Lookup(
+                word_id=saved.vocabulary.get,
+                vocab_size=config["vocab_size"],
+                fallbacks=check_fallbacks(settings["fallbacks"]),
+                splitters=saved.splitters,
+                hashes=False,
+            )
+        word_bytes = 2 * (self._network.lstm.product_width + self._network.summand_width) + _BYTES_BESIDE_ARRAYS
+        self._capacity = max(1, CACHE_BYTES // word_bytes)
+        self._cache = WordCache(self._network, self._capacity)
+        self._locks: dict[int, threading.Lock] = {}  # by process id, since a fork may copy a lock while it is held
 
-    def word_finder(self) -> WordFinder:
-        pattern = self.spec.token_pattern
-        return TreebankFinder(pattern) if is_treebank(pattern) else super().word_finder()
+    def prepare(self, parts: Sequence[Part], finder: WordFinder) -> tuple[Batch, Callable[[], Any]]:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            cache, words = self._cache, None
+            if is_spaceless(finder.pattern) and all(isinstance(part, str) for part in parts):
+                words = self._find_by_chunks(cache, " ".join(parts), finder)  # type: ignore[arg-type]
+            if words is None:
+                cache, words = self._find_by_words(cache, Words.cut(parts, finder))
+            unfilled = list(cache.unfilled)
+        batch = self.batch(parts, words)
+        return batch, partial(self._run, cache, unfilled, words.ids, batch.lengths)
 
-    def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
-        return self.prepare(words, lengths)()
+    def _run(self, cache: WordCache, unfilled: list[Callable[[], None]], slots: np.ndarray, lengths: np.ndarray) -> Any:
+        for fill in reversed(unfilled):  # this batch's own first: other threads have begun the earlier ones
+            if fill in cache.unfilled:
+                fill()
+                cache.unfilled.pop(fill, None)
+        outputs = self._network(cache.rows, slots, lengths)
+        return outputs if self.task.per_word else self.task.decode(outputs, lengths)
 
-    def prepare(self, words: list[str], lengths: np.ndarray) -> Callable[[], np.ndarray]:
-        found = self._stores.find(words)
-        new_rows = self._embedding.rows(list(found.new)) if found.new else None
-        return partial(self._scores, found, new_rows, lengths)
+    def _find_by_chunks(self, cache: WordCache, text: str, finder: WordFinder) -> Words | None:
+        """The words, with their slots as ids. None if the text is too long for this way, or the cache is full."""
+        if len(text) > LONGEST_TEXT:
+            return None
+        while True:
+            table = cache.chunk_tables[finder.pattern]
+            found, chunks = table.find(text)
+            if not chunks:
+                return Words(text, cache.spellings, found[0], found[1], found[2])
+            new_text, words = " ".join(chunks), list(chain.from_iterable(finder.cut(chunks)))
+            slots = self._slots_of(cache, words)
+            if slots is None:
+                return None
+            if not table.add(new_text, slots, finder.starts(new_text, words), list(map(len, words))):
+                del cache.chunk_tables[finder.pattern]
 
-    def _scores(self, found: Found, new_rows: TableRows | None, lengths: np.ndarray) -> np.ndarray:
-        if new_rows is not None:
-            self._fill(found, new_rows)
-        store, slots, _ = found
-        states = self._lstm(store.products, slots, lengths.ravel())
-        return self._head(states, store, slots, lengths)
+    def _find_by_words(self, cache: WordCache, words: Words) -> tuple[WordCache, Words]:
+        """The same words with their slots as ids, and the cache that has them, which is a new one if this is full."""
+        distinct = words.spellings.tolist()
+        slots = self._slots_of(cache, distinct)
+        if slots is None:
+            cache = WordCache(self._network, max(self._capacity, len(distinct)))
+            slots = self._slots_of(cache, distinct)
+            if len(distinct) <= self._capacity:  # or it serves this batch alone
+                self._cache = cache
+        return cache, words._replace(spellings=cache.spellings, ids=np.array(slots, dtype=np.int64)[words.ids])
 
-    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> Any:
-        if self._chain is None:
-            return super().decode(scores, lengths)
-        best = BestTags(np.empty(len(scores), dtype=np.int64), np.empty(len(scores), dtype=np.float32))
-        compiled.viterbi(self._chain, scores, np.ascontiguousarray(lengths), *best)
-        return best
-
-    def answers(self, decoded: Any, texts: list[SplitText], options: AnswerOptions) -> list[Answer]:
-        return self._answers(decoded, texts, options)
-
-    def _fill(self, found: Found, new_rows: TableRows) -> None:
-        store, _, new = found
-        slots = np.array(list(new.values()), dtype=np.int64)
-        vectors = self._embedding.vectors(new_rows)
-        rows = quantised(vectors)
-        assert rows.scales is not None and store.summands.scales is not None
-        if not math.isfinite(sum(rows.scales.tolist())):  # the tables are too large to check on loading
-            raise InputError(f"The tables of {self._source} are not finite. Download or save it again.")
-        self._lstm.project(rows, slots, store.products)
-        if self._head.takes_summands:
-            store.summands.values[slots], store.summands.scales[slots] = quantised(self._head.summands(vectors))
-        if self.spec.documents:
-            store.hashes[slots] = [word_hash(plain_spelling(word)) for word in new]
-        store.add(new)
-
-
-def _task_spec(saved: SavedModel) -> TaskSpec:
-    config = saved.config
-    id2label = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}  # transformers leaves its default out
-    labels = [str(id2label[str(number)]) for number in range(len(id2label))]
-    spec = TaskSpec("tagging", labels, saved.tokenizer_settings["token_pattern"])
-    if saved.class_name == "PrismForSequenceClassification":
-        inputs = "pair" if config.get("text_pair") else "text"
-        return spec._replace(kind=inputs, problem_type=config.get("problem_type"), thresholds=config.get("thresholds"))
-    if config.get("crf"):
-        size = len(Chain(labels).tags) + 1
-        spec = spec._replace(transitions=saved.weight("crf.transitions", size, size))
-    return spec._replace(documents=bool(config.get("documents")))
-
-
-def _chain_arrays(chain: Chain, transitions: np.ndarray | None) -> tuple[Any, ...]:
-    forwards, backwards = chain.steps(transitions)
-    return _step_arrays(forwards), _step_arrays(backwards), chain.label_of, chain.labels
-
-
-def _step_arrays(step: Step) -> tuple[np.ndarray | None, ...]:
-    block = None if step.block is None else np.ascontiguousarray(step.block)
-    return step.leaving, step.entering, step.from_edge, block, step.sources, step.weights
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    def _slots_of(self, cache: WordCache, words: list[str]) -> list[int] | None:
+        """Each word's slot, which a new word gets here. None if the cache is full."""
+        new = list(dict.fromkeys(filterfalse(cache.slots.__contains__, words)))
+        if new:
+            slots = cache.take_slots(new)
+            if slots is None:
+                return None
+            try:
+                vectors = embed(self._tables, self._network.dim, *self._lookup.rows(new))
+            except FloatingPointError:
+                raise InputError(f"The tables of {self._source} are not finite. Download or save it again.") from None
+            if self._network.needs_hashes:
+                cache.rows.hashes[slots] = list(map(word_hash, new))
+            cache.unfilled[partial(self._network.fill, cache.rows, slots, vectors)] = None
+            cache.slots.update(zip(new, slots.tolist(), strict=True))
+        return list(map(cache.slots.__getitem__, words))

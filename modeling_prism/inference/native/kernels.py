@@ -19,6 +19,8 @@ from .simd import WIDTH, add_products, compiled, inlined, load, prefetch, reads,
 FULL_SCALE = 32767
 GATES = 4  # input, forget, candidate and output, as in torch
 _LANES = 16  # the texts, or rows, that use a block of weights while it is in the first-level cache
+_ILLEGAL, _MARGIN = -1e4, 1e-5  # as in core/decoding.py
+_NEGLIGIBLE = -17  # a label that falls this far short adds less to a softmax than a float32 holds
 _MATRIX = (reads(int16, 3), reads(float32), reads(float32))
 
 Array = np.ndarray
@@ -168,12 +170,6 @@ def _tanh(x: Any) -> Any:
     return x * above / below
 
 
-@inlined
-def _sigmoid(half: Any) -> Any:
-    """The sigmoid of twice the argument. The weights of the three sigmoid gates come halved."""
-    return _tanh(half) * 0.5 + 0.5
-
-
 @compiled(reads(int16, 3), reads(float32), reads(int16, 2), reads(float32), *[reads(int64)] * 2, writes(int16, 2))
 def bilstm(
     weights: Array, scales: Array, products: Array, product_scales: Array, slots: Array, lengths: Array, states: Array
@@ -292,3 +288,88 @@ def pool_mean(values: Array, scales: Array, slots: Array, lengths: Array, pooled
                 prefetch(values, (later, column))
                 store(pooled, (text, column), load(pooled, (text, column)) + share * load(values, (slot, column)))
         start += lengths[text]
+
+
+@inlined
+def _extend(paths: Array, row: int, steps: Any, direction: int, extended: Array) -> None:
+    """Set `extended[j]` to the maximum over i of `paths[row, i]` plus the score of the step from i to j."""
+    firsts, sources, weights, free_tag = steps
+    # Only differences matter, and a long text's sums would lose them to rounding.
+    shift = -paths[row, free_tag]
+    for block in range(firsts.shape[1] - 1):
+        best = repeated(-math.inf)
+        for step in range(np.uint64(firsts[direction, block]), np.uint64(firsts[direction, block + 1])):
+            best = max(best, paths[row, np.uint64(sources[step])] + load(weights, (np.int64(step), 0)))
+        store(extended, (block * WIDTH,), best + shift)
+
+
+@compiled(
+    *(reads(int64, 2), reads(float32, 2), reads(int64, 2), reads(int64), reads(float32, 2), int64),
+    *(reads(float32, 2), reads(int64), writes(int64), writes(float32), writes(float32, 2)),
+)
+def viterbi(
+    tags: Array,
+    transitions: Array,
+    firsts: Array,
+    sources: Array,
+    weights: Array,
+    free_tag: int,
+    scores: Array,
+    lengths: Array,
+    labels: Array,
+    confidences: Array,
+    marginals: Array,
+) -> None:
+    """Each word's label on the best path, the confidence in it, and what `Chain.max_marginals` gives.
+
+    The first six arguments are `Decoder`'s in network.py.
+    """
+    count, width, label_count = tags.shape[1], (firsts.shape[1] - 1) * WIDTH, marginals.shape[1]
+    _require(len(scores) == len(labels) == len(confidences) == len(marginals))
+    _require(count <= width and len(transitions) == transitions.shape[1] == count + 1)
+    _check_indices(tags[0], scores.shape[1])
+    _check_indices(tags[1], label_count)
+    _check_counts(lengths, len(scores))
+    longest = 0
+    for length in lengths:
+        longest = max(longest, length)
+    steps = (firsts, sources, weights, free_tag)
+    before = np.empty((longest, width), dtype=np.float32)  # the best path up to and with each word
+    onwards = np.empty((1, width), dtype=np.float32)  # the best path from a word on
+    neighbour = np.empty(width, dtype=np.float32)  # the best path that ends just before a word, or starts just after
+    start = 0
+    for length in lengths:
+        for tag in range(count):
+            neighbour[tag] = transitions[count, tag]
+        for word in range(length):
+            for tag in range(count):
+                before[word, tag] = neighbour[tag] + scores[start + word, np.uint64(tags[0, tag])]
+            _extend(before, word, steps, 0, neighbour)
+
+        following = count  # the sequence's end
+        for tag in range(count):
+            neighbour[tag] = transitions[tag, count]
+        for word in range(length - 1, -1, -1):
+            place, chosen, best = start + word, 0, float32(-math.inf)
+            for label in range(label_count):
+                marginals[place, label] = -math.inf
+            for tag in range(count):
+                arrival = before[word, tag] + transitions[tag, following]
+                if arrival > best:
+                    chosen, best = tag, arrival
+                label = np.uint64(tags[1, tag])
+                marginals[place, label] = max(marginals[place, label], before[word, tag] + neighbour[tag])
+                onwards[0, tag] = neighbour[tag] + scores[place, np.uint64(tags[0, tag])]
+
+            peak, total = before[word, chosen] + neighbour[chosen], float32(1)
+            labels[place], following = tags[1, chosen], chosen
+            for label in range(label_count):
+                shortfall = min(max(marginals[place, label] - peak, float32(_ILLEGAL)), float32(-_MARGIN))
+                if label == labels[place]:
+                    shortfall = float32(0)
+                elif shortfall > _NEGLIGIBLE:
+                    total += math.exp(shortfall)
+                marginals[place, label] = shortfall
+            confidences[place] = float32(1) / total
+            _extend(onwards, 0, steps, 1, neighbour)
+        start += length
