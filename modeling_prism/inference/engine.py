@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..core.decoding import Chain
-from ..core.words import LINE_BREAK, WordFinder, sequence_starts
+from ..core.words import LINE_BREAK, sequence_starts
+from ..data.patterns import WordFinder
 from ..tasks import Tagging, TaskSpec, softmax, task_from_spec
 
 Part = str | list[str]  # a text, one half of a pair, or the words of a text

@@ -13,7 +13,8 @@ from typing import Any, Self, overload
 import numpy as np
 
 from ..core.errors import InputError, check_choice
-from ..core.words import DOCUMENT_SPACE_PATTERN, SPACE_PATTERN, WordFinder, valid_unicode
+from ..core.words import SPACE_PATTERN, valid_unicode
+from ..data.patterns import DOCUMENT_SPACE_PATTERN, WordFinder
 from ..files.names import TASK_FILE
 from ..files.saved_model import SavedModel
 from ..tasks import Answer, Task, TaskSpec, softmax

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.words import Lookup, WordFinder, check_fallbacks, is_spaceless, word_hash
+from ...core.words import Lookup, check_fallbacks, word_hash
+from ...data.patterns import WordFinder, is_spaceless
 from ...files.saved_model import SavedModel
 from ...tasks import Tagging
 from ..engine import Batch, Engine, Part, Words, spec_from_config
