@@ -177,7 +177,7 @@ def bilstm(
     """One layer, over sequences of these `lengths`, which lie one after another.
 
     The word at place p has its input products, the bias included, in `products[slots[p]]`. Its states go to `states[p]`,
-    times `state_scale(units)`. The blocks of the recurrent matrix are in the order (direction, WIDTH units, gate).
+    times FULL_SCALE / sqrt(units). The blocks of the recurrent matrix are in the order (direction, WIDTH units, gate).
     """
     units = states.shape[1] // 2
     _require(units % WIDTH == 0 and weights.shape[1] == units // 2 and weights.shape[2] == 2 * WIDTH)
@@ -185,10 +185,10 @@ def bilstm(
     _require(len(states) == len(slots) and len(products) == len(product_scales))
     _check_indices(slots, len(products))
     _check_counts(lengths, len(slots))
-    state_scale = FULL_SCALE / math.sqrt(units)
+    half_scale = float32(FULL_SCALE / math.sqrt(units) / 2)
     groups = units // WIDTH
     cells = np.empty((_LANES, units), dtype=np.float32)
-    gates = np.empty((_LANES, GATES * units), dtype=np.float32)
+    gates = np.empty((_LANES, GATES * WIDTH), dtype=np.float32)
     # A lane reads one sequence, from `firsts` through `places` to `lasts`, and then takes the next.
     firsts, places, lasts = np.empty(_LANES, np.int64), np.empty(_LANES, np.int64), np.empty(_LANES, np.int64)
     for direction in range(2):
@@ -211,7 +211,7 @@ def bilstm(
             for turn in range(groups):
                 # Going up and down in turn, a lone text finds some of the weights still in the first-level cache.
                 group = turn if step % 2 else groups - 1 - turn
-                block = (direction * groups + group) * GATES
+                block, unit = (direction * groups + group) * GATES, group * WIDTH
                 for lane in range(busy):
                     place = places[lane]
                     slot, before = slots[place], place - stride
@@ -221,28 +221,22 @@ def bilstm(
                     blocks, rows = (block, block + 1, block + 2, block + 3), (before, before, before, before)
                     sums = _four_products(weights, blocks, states, rows, own_states, pairs)
                     for gate in range(GATES):
-                        column = (block + gate) * WIDTH
-                        recurrent = sums[gate] * load(scales, (column,))
-                        store(gates, (lane, (group * GATES + gate) * WIDTH), recurrent)
+                        store(gates, (lane, gate * WIDTH), sums[gate] * load(scales, ((block + gate) * WIDTH,)))
 
-            for lane in range(busy):
-                slot = slots[places[lane]]
-                scale, own_products = product_scales[slot], direction * GATES * units
-                for unit in range(0, units, WIDTH):
+                # Short loops over the lanes run faster than one long one.
+                for lane in range(busy):
+                    slot = slots[places[lane]]
                     for gate in range(GATES):
-                        column = unit * GATES + gate * WIDTH
-                        total = load(gates, (lane, column)) + load(products, (slot, own_products + column)) * scale
-                        store(gates, (lane, column), _tanh(total))
-            for lane in range(busy):
-                for unit in range(0, units, WIDTH):
-                    column = unit * GATES
-                    entering = load(gates, (lane, column)) * 0.5 + 0.5
-                    kept = load(gates, (lane, column + WIDTH)) * 0.5 + 0.5
-                    candidate = load(gates, (lane, column + 2 * WIDTH))
-                    shown = load(gates, (lane, column + 3 * WIDTH)) * (0.5 * state_scale) + 0.5 * state_scale
-                    cell = kept * load(cells, (lane, unit)) + entering * candidate
+                        from_word = load(products, (slot, (block + gate) * WIDTH)) * product_scales[slot]
+                        store(gates, (lane, gate * WIDTH), _tanh(load(gates, (lane, gate * WIDTH)) + from_word))
+                # sigmoid(x) = (tanh(x / 2) + 1) / 2, and the weights of the three sigmoid gates come halved.
+                for lane in range(busy):
+                    input_gate = load(gates, (lane, 0)) * 0.5 + 0.5
+                    forget_gate = load(gates, (lane, WIDTH)) * 0.5 + 0.5
+                    output_gate = load(gates, (lane, 3 * WIDTH)) * half_scale + half_scale
+                    cell = forget_gate * load(cells, (lane, unit)) + input_gate * load(gates, (lane, 2 * WIDTH))
                     store(cells, (lane, unit), cell)
-                    store(states, (places[lane], own_states + unit), shown * _tanh(cell))
+                    store(states, (places[lane], own_states + unit), output_gate * _tanh(cell))
 
             for lane in range(busy - 1, -1, -1):
                 if places[lane] != lasts[lane]:

@@ -41,8 +41,8 @@ def compiled(*arguments: types.Type, nogil: bool = True) -> Callable[[Callable[.
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Mark a function that only compiled ones call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Mark a function that only compiled ones call. It makes no arrays, so it need not count references to them."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def reads(dtype: types.Type, dimensions: int = 1) -> types.Array:
