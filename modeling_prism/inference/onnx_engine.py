@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.decoding import length_groups
 from ..core.errors import InputError, check_format_version, import_extra
-from ..core.packing import length_groups
 from ..core.words import word_hash
 from ..facets.facet import read_facet
 from ..files.names import GRAPH_FILE, TASK_FILE

@@ -9,15 +9,21 @@ import numpy as np
 import torch
 from transformers.utils import logging
 
-from ..core.batches import WordBatch
-from ..core.configuration_prism import label_names
+from ..core.configuration_word_prism import label_names
 from ..core.errors import InputError
-from ..core.modeling_prism import PrismForSequenceClassification, PrismForTokenClassification, PrismModel, raw_scores
-from ..core.pretrained import PrismPreTrainedModel, check_tokenizer
+from ..core.layers import WordBatch
 from ..core.task_kind import TaskSpec
-from ..core.tokenization_prism import PrismTokenizer, lookup_of
+from ..core.tokenization_word_prism import lookup_of
 from ..files.hub import fetch_model
 from ..files.saved_model import SavedModel
+from ..model.models import (
+    PrismForSequenceClassification,
+    PrismForTokenClassification,
+    PrismModel,
+    PrismPreTrainedModel,
+    raw_scores,
+)
+from ..model.tokenizer import PrismTokenizer, check_tokenizer
 from .engine import Engine, distinct_words
 
 HeadModel = PrismForTokenClassification | PrismForSequenceClassification

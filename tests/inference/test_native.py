@@ -13,8 +13,8 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.core.checksums import CHECKSUMS_FILE
 from modeling_prism.core.decoding import Chain
+from modeling_prism.core.errors import CHECKSUMS_FILE
 from modeling_prism.core.task_kind import TaskSpec
 from modeling_prism.core.task_tagging import Tagging
 from modeling_prism.inference.predictor import runner_of
