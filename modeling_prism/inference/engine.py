@@ -12,6 +12,8 @@ from ..core.words import LINE_BREAK, sequence_starts
 from ..data.patterns import WordFinder
 from ..tasks import Tagging, TaskSpec, softmax, task_from_spec
 
+SCORE_STEPS = 1e6  # scores have six decimals
+
 Part = str | list[str]  # a text, one half of a pair, or the words of a text
 
 
@@ -56,18 +58,14 @@ class Batch(NamedTuple):
 
     Attributes:
         text_offsets: where each part starts in `words.text`, and where the next would.
-        word_offsets, sequence_offsets: the number of each part's or sequence's first word, and the number of words.
+        word_offsets: the number of each part's first word, and the number of words.
+        lengths: the number of words in each sequence.
     """
 
     words: Words
     text_offsets: np.ndarray
     word_offsets: np.ndarray
-    sequence_offsets: np.ndarray
-
-    @property
-    def lengths(self) -> np.ndarray:
-        """The number of words in each sequence."""
-        return self.sequence_offsets[1:] - self.sequence_offsets[:-1]
+    lengths: np.ndarray
 
 
 class Tags(NamedTuple):
@@ -82,11 +80,63 @@ def best_tags(marginals: np.ndarray) -> Tags:
     return Tags(marginals.argmax(axis=1), softmax(marginals).max(axis=1), marginals)
 
 
+def find_entities(
+    tags: np.ndarray,
+    confidences: np.ndarray,
+    types: np.ndarray,
+    continued: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    text_offsets: np.ndarray,
+    word_offsets: np.ndarray,
+    lengths: np.ndarray,
+    min_score: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The entities that a batch's tags mark. One under `min_score` is left out, and its `tags` are set to 0, for O.
+
+    The arguments are a `TagSet`'s and a `Batch`'s. The native engine compiles this function as it stands.
+
+    Returns:
+        entities: (4, entities) each one's type, where its text starts in the batch's, and its start and end in that.
+        scores: the mean confidence in each one's tags.
+        offsets: the number of each text's first entity, and the number of entities.
+    """
+    entities, scores = np.empty((4, len(tags)), np.int64), np.empty(len(tags), np.float64)
+    offsets = np.zeros(len(word_offsets), np.int64)
+    count = text = word = end = 0
+    for length in lengths:
+        end += length
+        while word < end:
+            first, kind, total = word, types[tags[word]], np.float64(confidences[word])
+            word += 1
+            if kind < 0:
+                continue
+            while word < end and continued[tags[word]] == kind:
+                total += confidences[word]
+                word += 1
+            scores[count] = np.rint(total / (word - first) * SCORE_STEPS) / SCORE_STEPS
+            if scores[count] < min_score:
+                for place in range(first, word):
+                    tags[place] = 0
+                continue
+            while word_offsets[text + 1] <= first:
+                text += 1
+            entities[0, count], entities[1, count] = kind, text_offsets[text]
+            entities[2, count] = starts[first] - text_offsets[text]
+            entities[3, count] = ends[word - 1] - text_offsets[text]
+            offsets[text + 1] += 1
+            count += 1
+    for text in range(1, len(offsets)):
+        offsets[text] += offsets[text - 1]
+    return entities[:, :count], scores[:count], offsets
+
+
 class Engine:
     """A subclass gives `scores`, or does all of `prepare` in its own way."""
 
     name: ClassVar[str]
     threads = 1  # how many batches to run side by side: more than 1 only if the engine has no threads of its own
+    find_entities = staticmethod(find_entities)
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec, self.task = spec, task_from_spec(spec)
@@ -109,7 +159,7 @@ class Engine:
                 for offset in sequence_starts(part, self.spec.line_breaks)
             ]
             sequence_offsets = words.starts.searchsorted(sorted(starts + breaks))
-        return Batch(words, text_offsets, word_offsets, sequence_offsets)
+        return Batch(words, text_offsets, word_offsets, sequence_offsets[1:] - sequence_offsets[:-1])
 
     def _decoded_scores(self, batch: Batch) -> Any:
         lengths = batch.lengths

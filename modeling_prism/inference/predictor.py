@@ -18,7 +18,7 @@ from ..data.patterns import DOCUMENT_SPACE_PATTERN, WordFinder
 from ..files.names import TASK_FILE
 from ..files.saved_model import SavedModel
 from ..tasks import Answer, Task, TaskSpec, softmax
-from .answers import AnswerMaker, Records, texts_with_words
+from .answers import AnswerMaker, texts_with_words
 from .engine import Batch, Engine, Part
 from .onnx_engine import OnnxEngine
 from .pickling import ModelSource, reduce_predictor, share_with_forks
@@ -87,7 +87,7 @@ class Predictor:
     def _use(self, engine: Engine) -> Engine:
         self._finder = WordFinder(engine.spec.token_pattern)
         self._space_finder = WordFinder(DOCUMENT_SPACE_PATTERN if engine.spec.documents else SPACE_PATTERN)
-        self._make_answers = AnswerMaker(engine.task, self.rules)
+        self._make_answers = AnswerMaker(engine, self.rules)
         self._loaded = engine
         return engine
 
@@ -161,7 +161,7 @@ class Predictor:
         is_single = isinstance(texts, str)
         answers = []
         for batch, decoded in self._decode([texts] if is_single else texts, pretokenized):
-            answers += self._make_answers(batch, decoded, top_k, min_score).tolist()
+            answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
         return answers[0] if is_single else answers
 
     def predict_arrow(
@@ -178,18 +178,12 @@ class Predictor:
         _check_is_list(texts)
         if not isinstance(texts, list):
             texts = _arrow_rows(pa, texts)
-        task = self.task
-
-        def to_arrow(answers: Records) -> Any:
-            if task.per_word:
-                key = "entities" if task.has_spans else "tags"
-                answers = Records({key: answers[key]})
-            return pa.RecordBatch.from_struct_array(answers.to_arrow(pa))
-
         # One more empty text gives even an empty table its columns.
         filled = chain(("" if text is None else text for text in texts), [""])
-        batches = [to_arrow(self._make_answers(*each, top_k, min_score)) for each in self._decode(filled, pretokenized)]
-        table = pa.Table.from_batches(batches)
+        table = pa.Table.from_batches(
+            pa.record_batch(self._make_answers(batch, decoded, top_k, min_score).to_arrow(pa))
+            for batch, decoded in self._decode(filled, pretokenized)
+        )
         return table.slice(0, len(table) - 1)
 
     def probabilities(self, texts: Iterable[Text], *, pretokenized: bool = False) -> list[np.ndarray]:
@@ -314,7 +308,7 @@ def _load_engine(source: ModelSource, engine: str, threads: int | None) -> Engin
     from .torch_engine import TorchEngine, load_folder
 
     with source.private_copy() as folder:
-        return TorchEngine(*load_folder(folder, saved.class_name, name), threads=threads)
+        return TorchEngine(*load_folder(folder, name), threads=threads)
 
 
 def _obstacle_to_native(saved: SavedModel) -> str | None:

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
 from transformers.utils import logging
 
-from ..core.configuration_word_prism import label_names
 from ..core.errors import InputError
 from ..core.layers import WordBatch
-from ..core.task_kind import TaskSpec
 from ..core.tokenization_word_prism import lookup_of
 from ..files.hub import fetch_model
 from ..files.saved_model import SavedModel
+from ..files.saving import finish_save
 from ..model.models import (
     PrismForSequenceClassification,
     PrismForTokenClassification,
@@ -24,7 +24,8 @@ from ..model.models import (
     raw_scores,
 )
 from ..model.tokenizer import PrismTokenizer, check_tokenizer
-from .engine import Engine, distinct_words
+from ..tasks import TaskSpec
+from .engine import Engine, spec_from_config
 
 HeadModel = PrismForTokenClassification | PrismForSequenceClassification
 _CLASSES = {each.__name__: each for each in (PrismModel, PrismForTokenClassification, PrismForSequenceClassification)}
@@ -48,11 +49,13 @@ def quiet_transformers() -> Iterator[None]:
 
 def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A saved model, with the head that it was saved with, and its tokenizer."""
-    return load_saved(SavedModel(fetch_model(source), os.fspath(source)))
+    return load_folder(fetch_model(source), os.fspath(source))
 
 
-def load_saved(saved: SavedModel) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
-    folder, source = saved.folder, saved.source
+def load_folder(folder: Path, source: str) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
+    """The same from a local folder, which messages call `source`."""
+    finish_save(folder)
+    saved = SavedModel({path.name: path.read_bytes() for path in folder.glob("config.json")}, source)
     with quiet_transformers():
         try:
             model_class = _CLASSES.get(saved.class_name, PrismModel)
@@ -78,12 +81,11 @@ def with_head(model: PrismPreTrainedModel) -> HeadModel:
 
 
 def task_spec(model: HeadModel, tokenizer: PrismTokenizer) -> TaskSpec:
-    config = model.config
-    spec = TaskSpec("tagging", label_names(config), tokenizer.token_pattern, documents=config.documents)
-    if isinstance(model, PrismForTokenClassification):
-        return spec if model.crf is None else spec._replace(transitions=model.crf.steps().tolist())
-    inputs = "pair" if config.text_pair else "text"
-    return spec._replace(kind=inputs, problem_type=config.problem_type, thresholds=config.thresholds)
+    def weight(name: str, *shape: int) -> np.ndarray:
+        return model.get_parameter(name).detach().float().cpu().numpy()
+
+    is_tagger = isinstance(model, PrismForTokenClassification)
+    return spec_from_config(model.config.to_dict(), is_tagger, tokenizer.token_pattern, weight)
 
 
 class TorchEngine(Engine):
@@ -94,9 +96,8 @@ class TorchEngine(Engine):
         super().__init__(task_spec(self._model, tokenizer))
 
     @torch.inference_mode()
-    def scores(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
-        distinct, index = distinct_words(words)
-        entries = self._lookup(distinct).values()
+    def scores(self, words: list[str], index: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        entries = self._lookup(words).values()
         columns = (
             np.fromiter((number for number, _ in entries), dtype=np.int64),
             np.fromiter(chain.from_iterable(bag for _, bag in entries), dtype=np.int64),

@@ -9,15 +9,18 @@ from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
+from numba import float32, float64, int64
+from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
 from ...core.errors import InputError
 from ...core.words import Lookup, check_fallbacks, word_hash
 from ...data.patterns import WordFinder, is_spaceless
 from ...files.saved_model import SavedModel
 from ...tasks import Tagging
-from ..engine import Batch, Engine, Part, Words, spec_from_config
+from ..engine import Batch, Engine, Part, Words, find_entities, spec_from_config
 from .chunks import LONGEST_TEXT, ChunkTable
 from .network import Classifier, Network, Tagger, embed
+from .simd import compiled, reads, writes
 
 CACHE_BYTES = 160 << 20  # about 90,000 words of the default tagger
 _BYTES_BESIDE_ARRAYS = 200  # of a word: its scales, its string and its entry in the dict
@@ -55,9 +58,10 @@ class WordCache:
 
 class NativeEngine(Engine):
     name = "native"
+    find_entities = staticmethod(compiled(writes(int64), reads(float32), *[reads(int64)] * 7, float64)(find_entities))
 
     def __init__(self, saved: SavedModel, *, threads: int | None = None) -> None:
-        self.threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        self.threads = threads or NUMBA_DEFAULT_NUM_THREADS  # the cores that this process may use
         self._source = saved.source
         with saved.explaining_damage():
             config, settings = saved.config, saved.tokenizer_settings

@@ -248,11 +248,11 @@ def bilstm(
                     store(cells, (lane, unit), load(cells, (busy, unit)))
 
 
-@compiled(reads(int16, 2), reads(int64), writes(float32, 2))
-def pool_max(states: Array, lengths: Array, pooled: Array) -> None:
-    """The largest of each text's states, and zeros for an empty text."""
+@compiled(reads(int16, 2), float32, reads(int64), writes(float32, 2))
+def pool_max(states: Array, scale: float, lengths: Array, pooled: Array) -> None:
+    """Write into the first columns `scale` times the largest of each text's states, or zeros for an empty text."""
     width = states.shape[1]
-    _require(width % WIDTH == 0 and pooled.shape[1] == width and len(pooled) == len(lengths))
+    _require(width % WIDTH == 0 and pooled.shape[1] >= width and len(pooled) == len(lengths))
     _check_counts(lengths, len(states))
     start = 0
     for text in range(len(lengths)):
@@ -260,27 +260,30 @@ def pool_max(states: Array, lengths: Array, pooled: Array) -> None:
             store(pooled, (text, column), repeated(-math.inf if lengths[text] else 0.0))
         for place in range(start, start + lengths[text]):
             for column in range(0, width, WIDTH):
-                store(pooled, (text, column), max(load(pooled, (text, column)), load(states, (place, column))))
+                largest = max(load(pooled, (text, column)), load(states, (place, column)) * scale)
+                store(pooled, (text, column), largest)
         start += lengths[text]
 
 
 @compiled(reads(int16, 2), reads(float32), reads(int64), reads(int64), writes(float32, 2))
 def pool_mean(values: Array, scales: Array, slots: Array, lengths: Array, pooled: Array) -> None:
-    """The mean of each text's rows `slots`, and zeros for an empty text."""
+    """Write into the last columns the mean of each text's rows `slots`, or zeros for an empty text."""
     width = values.shape[1]
-    _require(width % WIDTH == 0 and pooled.shape[1] == width and len(pooled) == len(lengths))
+    first = pooled.shape[1] - width
+    _require(width % WIDTH == 0 and first >= 0 and len(pooled) == len(lengths))
     _check_indices(slots, min(len(values), len(scales)))
     _check_counts(lengths, len(slots))
     start = 0
     for text in range(len(lengths)):
         for column in range(0, width, WIDTH):
-            store(pooled, (text, column), repeated(0))
+            store(pooled, (text, first + column), repeated(0))
         for place in range(start, start + lengths[text]):
             slot, later = slots[place], slots[min(place + 4, len(slots) - 1)]
             share = scales[slot] / float32(lengths[text])
             for column in range(0, width, WIDTH):
                 prefetch(values, (later, column))
-                store(pooled, (text, column), load(pooled, (text, column)) + share * load(values, (slot, column)))
+                target = (text, first + column)
+                store(pooled, target, load(pooled, target) + share * load(values, (slot, column)))
         start += lengths[text]
 
 

@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, vectors: np.ndarray) -> "Rows":
-        vectors = np.ascontiguousarray(_padded(vectors, 1), dtype=np.float32)
+        """From contiguous float32 vectors, padded to a multiple of `WIDTH`."""
         rows = cls(np.empty(vectors.shape, dtype=np.int16), np.empty(len(vectors), dtype=np.float32))
         if not kernels.quantise(vectors, *rows):
             raise FloatingPointError("its weights or tables are not finite")
@@ -68,7 +68,7 @@ class Linear:
 
     def __init__(self, weight: np.ndarray, bias: np.ndarray | None = None, input_scale: float = 1) -> None:
         self.outputs = len(weight)
-        values, scales = Rows.of(_padded(weight, 0, 2 * WIDTH))
+        values, scales = Rows.of(np.ascontiguousarray(_padded(_padded(weight, 1), 0, 2 * WIDTH)))
         blocks = values.reshape(len(values) // WIDTH, WIDTH, -1, 2).swapaxes(1, 2)  # (block, pair, output, 2)
         weights = _aligned_empty(*blocks.shape[:2], 2 * WIDTH)
         weights[:] = blocks.reshape(weights.shape)
@@ -81,7 +81,7 @@ class Linear:
         return outputs
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return self.padded_outputs(*Rows.of(vectors))[:, : self.outputs]
+        return self.padded_outputs(*Rows.of(_padded(vectors, 1)))[:, : self.outputs]
 
 
 def embed(tables: Sequence[TableData], dim: int, word_ids: np.ndarray, pieces: Sequence[Bags]) -> Rows:
@@ -91,8 +91,9 @@ def embed(tables: Sequence[TableData], dim: int, word_ids: np.ndarray, pieces: S
     vectors = np.zeros((len(word_ids), dim + -dim % WIDTH), dtype=np.float32)
     rows = words.rows.take(word_ids)
     is_listed = rows >= 0
-    vectors[~is_listed, words.start : words.start + len(words.unknown)] = words.unknown
-    _add_means(words.table, rows[is_listed].astype(np.int64), is_listed.astype(np.int64), vectors, words.start)
+    np.copyto(vectors[:, words.start : words.start + len(words.unknown)], words.unknown, where=~is_listed[:, None])
+    if len(words.table):
+        _add_means(words.table, rows[is_listed].astype(np.int64), is_listed.astype(np.int64), vectors, words.start)
     for data, (rows, counts) in zip(piece_tables, pieces, strict=True):
         _add_means(data.table, rows, counts, vectors, data.start)
     return Rows.of(vectors)
@@ -135,15 +136,14 @@ class Lstm:
         for layer in range(config["num_hidden_layers"]):
             inputs = gates(layer, "weight_ih", 2 * self.units if layer else input_dim)
             bias = gates(layer, "bias_ih") + gates(layer, "bias_hh")
-            self.inputs.append(self.over_states(inputs, bias) if layer else Linear(inputs, bias))
+            self.inputs.append(Linear(self.for_states(inputs), bias, self.state_scale) if layer else Linear(inputs, bias))
             self.recurrent.append(Linear(gates(layer, "weight_hh", self.units), None, self.state_scale).matrix[:2])
         if not self.inputs:
             raise ValueError("it has no layers")
 
-    def over_states(self, weight: np.ndarray, bias: np.ndarray | None = None) -> Linear:
-        """A linear layer that reads what this LSTM gives."""
-        by_direction = weight.reshape(len(weight), 2, self.units)
-        return Linear(_padded(by_direction, 2).reshape(len(weight), -1), bias, self.state_scale)
+    def for_states(self, weight: np.ndarray) -> np.ndarray:
+        """A weight over one or more states side by side, with zeros for the padding."""
+        return _padded(weight.reshape(len(weight), -1, self.units), 2).reshape(len(weight), -1)
 
     def __call__(self, products: Rows, slots: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """The last layer's states, times `state_scale`, for the words `products[slots]`."""
@@ -154,12 +154,6 @@ class Lstm:
                 kernels.project(*self.inputs[layer].matrix, states, _NO_SCALES, slots, *products)
             kernels.bilstm(*recurrent, *products, slots, lengths, states)
         return states
-
-    def max_pooled(self, states: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """(texts, 2 * units)"""
-        pooled = np.empty((len(lengths), 2, self.padded_units), dtype=np.float32)
-        kernels.pool_max(states, lengths, pooled.reshape(len(lengths), -1))
-        return pooled[:, :, : self.units].reshape(len(lengths), -1) / np.float32(self.state_scale)
 
 
 class Network:
@@ -195,7 +189,8 @@ class Tagger(Network):
         tags = len(chain.tags)
 
         def layer(name: str, bias: np.ndarray | None = None) -> Linear:
-            return self.lstm.over_states(weight(f"{name}.weight", tags, 2 * self.lstm.units), bias)
+            matrix = self.lstm.for_states(weight(f"{name}.weight", tags, 2 * self.lstm.units))
+            return Linear(matrix, bias, self.lstm.state_scale)
 
         self._classifier = layer("classifier", weight("classifier.bias", tags))
         self.needs_hashes = bool(config.get("documents"))
@@ -262,28 +257,28 @@ class Decoder:
 
 
 class Classifier(Network):
+    """Its head is linear over the pooled states and the mean meta-embedding, or has a hidden layer."""
+
     def __init__(self, config: Mapping[str, Any], weight: Weight, dim: int, labels: int) -> None:
         super().__init__(config, weight, dim)
-        self._takes_pairs, is_pooled = bool(config.get("text_pair")), config.get("classifier_head") == "pooled"
-        self._has_hidden_layer = self._takes_pairs or not is_pooled
-        self._has_similarity = self._takes_pairs and is_pooled
+        self.takes_pairs, is_pooled = bool(config.get("text_pair")), config["classifier_head"] == "pooled"
+        self._is_linear, self._has_similarity = is_pooled and not self.takes_pairs, is_pooled and self.takes_pairs
         self.summand_width = dim + -dim % WIDTH if is_pooled else 0
-
-        def layer(name: str, outputs: int, inputs: int) -> Linear:
-            return Linear(weight(f"{name}.weight", outputs, inputs), weight(f"{name}.bias", outputs))
-
-        width = 2 * self.lstm.units
-        features = width + dim
-        if self._has_hidden_layer:
-            features = config["classifier_hidden_size"]
-            self._text_layer = layer("text_layer", features, width)
-        if self._takes_pairs:
-            self._pair_layer = Linear(weight("pair_layer.weight", features, 3 * width))
+        width, for_states = 2 * self.lstm.units, self.lstm.for_states
+        if self._is_linear:
+            of_states, of_means = np.hsplit(weight("classifier.weight", labels, width + dim), [width])
+            self._classifier = Linear(np.hstack([for_states(of_states), of_means]), weight("classifier.bias", labels))
+            return
+        hidden = config["classifier_hidden_size"]
+        text_weight = for_states(weight("text_layer.weight", hidden, width))
+        self._text_layer = Linear(text_weight, weight("text_layer.bias", hidden))
+        if self.takes_pairs:
+            self._pair_layer = Linear(for_states(weight("pair_layer.weight", hidden, 3 * width)))
         if self._has_similarity:
-            features += 1
             self._gate = Linear(weight("similarity.gate", dim)[None])
             self._map = Linear(weight("similarity.matrix", dim, dim))
-        self._classifier = layer("classifier", labels, features)
+        features = hidden + 1 if self._has_similarity else hidden
+        self._classifier = Linear(weight("classifier.weight", labels, features), weight("classifier.bias", labels))
 
     def fill(self, rows: WordRows, slots: np.ndarray, vectors: Rows) -> None:
         super().fill(rows, slots, vectors)
@@ -294,26 +289,25 @@ class Classifier(Network):
             rows.summands.values[slots], rows.summands.scales[slots] = vectors.values, scales
 
     def __call__(self, rows: WordRows, slots: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        pooled = self.lstm.max_pooled(self.lstm(rows.products, slots, lengths), lengths)
-        features = [self._hidden(pooled, lengths) if self._has_hidden_layer else pooled]
+        states = self.lstm(rows.products, slots, lengths)
+        width = states.shape[1]
+        pooled = np.empty((len(lengths), width + self.summand_width), dtype=np.float32)
+        kernels.pool_max(states, 1 / self.lstm.state_scale, lengths, pooled)
         if self.summand_width:
-            means = np.empty((len(lengths), self.summand_width), dtype=np.float32)
-            kernels.pool_mean(*rows.summands, slots, lengths, means)
-            means = means[:, : self.dim]
-            features.append(self._similarity(means, lengths) if self._has_similarity else means)
-        return self._classifier(np.concatenate(features, axis=1))
+            kernels.pool_mean(*rows.summands, slots, lengths, pooled)
+        if self._is_linear:
+            return self._classifier(pooled)
+        if not self.takes_pairs:
+            return self._classifier(np.maximum(self._text_layer(pooled), 0))
 
-    def _hidden(self, pooled: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        if not self._takes_pairs:
-            return np.maximum(self._text_layer(pooled), 0)
-        first, second = pooled[0::2], pooled[1::2]
-        compared = np.concatenate([second, first * second, np.abs(first - second)], axis=1)
+        first, second = pooled[0::2, :width], pooled[1::2, :width]
+        compared = np.hstack([second, first * second, np.abs(first - second)])
         has_second = lengths[1::2, None] > 0
-        return np.maximum(self._text_layer(first) + has_second * self._pair_layer(compared), 0)
-
-    def _similarity(self, means: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        sums = means * lengths[:, None].astype(np.float32)
-        mapped = sums + _MAP_GAIN * self._map(sums)
-        directions = mapped / np.maximum(np.linalg.norm(mapped, axis=1, keepdims=True), 1e-6)
-        cosine = (directions[0::2] * directions[1::2]).sum(axis=1, keepdims=True)
-        return _COSINE_GAIN * (cosine - 0.5)
+        features = np.maximum(self._text_layer(first.copy()) + has_second * self._pair_layer(compared), 0)
+        if self._has_similarity:
+            sums = pooled[:, width : width + self.dim] * lengths[:, None].astype(np.float32)
+            mapped = sums + _MAP_GAIN * self._map(sums)
+            directions = mapped / np.maximum(np.linalg.norm(mapped, axis=1, keepdims=True), 1e-6)
+            cosine = (directions[0::2] * directions[1::2]).sum(axis=1, keepdims=True)
+            features = np.hstack([features, _COSINE_GAIN * (cosine - 0.5)])
+        return self._classifier(features)
