@@ -41,7 +41,13 @@ class TaggedTexts(NamedTuple):
         text, tokens, tags = words.text, words.spellings[words.ids].tolist(), self.tag_set.names[self.tags].tolist()
         rows = zip(*self.entities.tolist(), self.scores.tolist(), strict=True)
         entities = [
-            {"entity_group": types[kind], "word": text[at + start : at + end], "start": start, "end": end, "score": score}
+            {
+                "entity_group": types[kind],
+                "word": text[at + start : at + end],
+                "start": start,
+                "end": end,
+                "score": score,
+            }
             for kind, at, start, end, score in rows
         ]
         ranges = zip(pairwise(self.batch.word_offsets.tolist()), pairwise(self.offsets.tolist()), strict=True)
@@ -110,7 +116,9 @@ class ScoredTexts(NamedTuple):
         }
         if self.ranking is not None:
             offsets, labels, scores = self.ranking
-            columns["labels"] = _lists_of_objects(pa, offsets, {"label": pa.array(labels, pa.string()), "score": scores})
+            columns["labels"] = _lists_of_objects(
+                pa, offsets, {"label": pa.array(labels, pa.string()), "score": scores}
+            )
         return columns
 
 

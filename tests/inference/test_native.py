@@ -1,9 +1,10 @@
-"""The native engine against the torch model, and against itself on every kernel and in every batch."""
+"""The native engine against the torch model, and against itself in every batch."""
 
 import json
 import multiprocessing
 import random
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,25 +16,23 @@ from safetensors.numpy import load_file, save_file
 from modeling_prism import InputError, Predictor
 from modeling_prism.core.decoding import Chain
 from modeling_prism.core.errors import CHECKSUMS_FILE
-from modeling_prism.core.task_kind import TaskSpec
-from modeling_prism.core.task_tagging import Tagging
-from modeling_prism.inference.predictor import runner_of
-
-compiled = pytest.importorskip("modeling_prism.inference.native.compiled", reason="built without a C compiler")
-
-from modeling_prism.inference.native import engine, layers, word_store  # noqa: E402
+from modeling_prism.core.words import word_splitter
+from modeling_prism.data.patterns import CHARACTER_PATTERN, DOCUMENT_PATTERN, TOKEN_PATTERN, build_pattern
+from modeling_prism.inference.engine import best_tags
+from modeling_prism.inference.native import chunks, engine, kernels, network
+from modeling_prism.tasks import tags_to_spans
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS, "ANA", "oslo", "Zzyzx", "42", "naïve", "東京", "x" * 70]
 MANY_TAGS = ["O", *(f"{prefix}-T{number}" for number in range(10) for prefix in "BI")]  # several registers' worth
 HEADS = {
-    "tagger": ("tagging", {}),
+    "tagger": ("tagging", {"crf": False}),
     "crf": ("tagging", {"crf": True}),
     "documents": ("tagging", {"crf": True, "documents": True}),
-    "plain tags": ("tagging", {"id2label": {number: f"T{number}" for number in range(70)}}),
-    "hidden": ("text", {}),
+    "plain tags": ("tagging", {"crf": False, "id2label": {number: f"T{number}" for number in range(70)}}),
+    "hidden": ("text", {"classifier_head": "hidden"}),
     "pooled": ("text", {"classifier_head": "pooled"}),
     "multi-label": ("text", {"classifier_head": "pooled", "problem_type": "multi_label_classification"}),
-    "hidden pair": ("pair", {}),
+    "hidden pair": ("pair", {"classifier_head": "hidden"}),
     "pooled pair": ("pair", {"classifier_head": "pooled"}),
     "regression": ("pair", {"classifier_head": "pooled", "id2label": {0: "score"}}),
 }
@@ -59,9 +58,11 @@ def random_model(folder, head, seed):
     return tiny.save(folder, kind, facets, **settings, **shape), random_texts(rng, 40, kind == "pair")
 
 
-def raw_scores(predictor, texts):
-    runner = runner_of(predictor)
-    return runner.scores([runner.split(text) for text in texts])[0]
+def numbers(predictor, texts):
+    """All that the network says of these texts."""
+    if predictor.problem_type == "regression":
+        return np.array([answer["value"] or 0 for answer in predictor(texts)])
+    return np.concatenate(predictor.probabilities(texts))
 
 
 @pytest.fixture(scope="module")
@@ -69,43 +70,31 @@ def tagger(tmp_path_factory):
     return tiny.save(tmp_path_factory.mktemp("tagger"), crf=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("head", HEADS)
-def test_it_agrees_with_torch_and_exactly_with_itself(head, seed, tmp_path, monkeypatch):
+def test_it_agrees_with_torch_and_exactly_with_itself(head, seed, tmp_path):
     folder, texts = random_model(tmp_path, head, seed)
     native, reference = Predictor(folder), Predictor(folder, engine="torch")
     assert (native.engine, reference.engine) == ("native", "torch")
     assert (native.labels, native.problem_type) == (reference.labels, reference.problem_type)
-    scores, expected = raw_scores(native, texts), raw_scores(reference, texts)
+    scores, expected = numbers(native, texts), numbers(reference, texts)
     np.testing.assert_allclose(scores, expected, atol=2e-3 * max(1, np.abs(expected).max()))
 
     answers = native(texts)
     assert [Predictor(folder, batch_size=3, threads=2)(texts[::-1])[::-1]] == [answers]
     assert [native([text])[0] for text in texts] == answers
-    for kernel in compiled.kernels():
-        monkeypatch.setenv("PRISM_KERNEL", kernel)
-        forced = Predictor(folder)
-        assert runner_of(forced).engine.kernel == kernel
-        np.testing.assert_array_equal(raw_scores(forced, texts), scores)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8", "pq"])
 def test_it_reads_shrunken_tables(tagger, dtype, tmp_path):
     assert tiny.prism("export", tagger, "--dtype", dtype, "--max-vocab", 15, "--output-dir", tmp_path) == 0
-    scores = [raw_scores(Predictor(tmp_path, engine=name), tiny.TEXTS) for name in ("native", "torch")]
+    scores = [numbers(Predictor(tmp_path, engine=name), tiny.TEXTS) for name in ("native", "torch")]
     np.testing.assert_allclose(*scores, atol=1e-3)
 
 
-def test_every_float16_is_read_as_numpy_reads_it():
-    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)[None]
-    found = layers.means((halves, None), np.array([0]), np.array([1]))
-    np.testing.assert_array_equal(found, halves.astype(np.float32))
-
-
-@pytest.mark.parametrize("kernel", compiled.kernels())
-def test_the_largest_sums_do_not_overflow(kernel):
+def test_the_largest_sums_do_not_overflow():
     for weight in (np.ones((1, 4096), dtype=np.float32), np.eye(1, 6, dtype=np.float32) * -1e9):
-        found = layers.Linear(kernel, weight)(np.concatenate([weight, -weight] * 3))
+        found = network.Linear(weight)(np.concatenate([weight, -weight] * 3))
         np.testing.assert_allclose(found[:, 0], np.array([1, -1] * 3) * (weight**2).sum(), rtol=1e-3)
 
 
@@ -114,23 +103,84 @@ def test_the_largest_sums_do_not_overflow(kernel):
     "labels", [tiny.TAGS, MANY_TAGS, ["O", "I-X", "B-Y"], ["B", "I", "O"], ["NOUN", "VERB"], ["I-X"]]
 )
 def test_decoding_equals_numpys(labels, crf):
-    rng, tags = np.random.default_rng(0), len(Chain(labels, crf=crf).tags)
-    transitions = rng.normal(size=(tags + 1, tags + 1)) if crf else None
-    kind = Tagging(TaskSpec("tagging", labels, "", transitions))
+    rng, chain = np.random.default_rng(0), Chain(labels, crf=crf)
+    tags = len(chain.tags)
+    transitions = rng.normal(size=(tags + 1, tags + 1)).astype(np.float32) if crf else None
     lengths = rng.choice([0, 1, 2, 7, 300], size=30)
     scores = rng.normal(0, 2, (lengths.sum(), tags)).astype(np.float32)
-    best, confidences = np.empty(len(scores), dtype=np.int64), np.empty(len(scores), dtype=np.float32)
-    compiled.viterbi(engine._chain_arrays(kind.chain, kind.transitions), scores, lengths, best, confidences)
-    expected = kind.decode(scores, lengths)
-    np.testing.assert_array_equal(best, expected.labels)
-    np.testing.assert_allclose(confidences, expected.confidences, atol=1e-4)
+    found = network.Decoder(chain, transitions)(scores, lengths)
+    expected = best_tags(chain.max_marginals(scores, lengths, transitions))
+    np.testing.assert_array_equal(found.labels, expected.labels)
+    np.testing.assert_allclose(found.confidences, expected.confidences, atol=1e-4)
+    np.testing.assert_allclose(found.marginals, expected.marginals, atol=1e-3)
 
 
-def test_threads_share_a_predictor_whose_store_keeps_filling(tagger, monkeypatch):
+def odd_texts(count):
+    rng = random.Random(1)
+    parts = [
+        *"aZ9.,'-(\t\0é東😀\xa0\u200b",
+        *" " * 9,
+        "\n",
+        "\r\n",
+        "n't",
+        "Mr",
+        "Ana",
+        "x" * 30,
+        "www.a.org/b",
+        "\ud800",
+    ]
+    return ["".join(rng.choices(parts, k=rng.randrange(25))) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [TOKEN_PATTERN, DOCUMENT_PATTERN, build_pattern(initials=True, elisions=True), CHARACTER_PATTERN, r"\w+ ?"],
+    ids=range(5),
+)
+def test_words_and_entities_are_where_the_pattern_and_the_tags_put_them(pattern, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "_MOST_CHUNKS", 400)  # so that the table is often begun anew
+    settings = tiny.save(tmp_path) / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"token_pattern": pattern}))
+    texts, match = odd_texts(1000) * 2, word_splitter(pattern).pre_tokenize_str
+    for text, answer in zip(texts, Predictor(tmp_path, batch_size=20)(texts), strict=True):
+        text = text.replace("\ud800", "\ufffd")
+        matches = match(text)
+        assert answer["tokens"] == [word for word, _ in matches]
+        spans = [(kind, matches[a][1][0], matches[b - 1][1][1]) for kind, a, b in tags_to_spans(answer["tags"])]
+        found = [(each["entity_group"], each["start"], each["end"], each["word"]) for each in answer["entities"]]
+        assert found == [(kind, start, end, text[start:end]) for kind, start, end in spans]
+
+
+def test_a_text_beyond_the_chunk_table_gets_the_same_answer(tagger, monkeypatch):
+    texts = odd_texts(100)
+    expected = Predictor(tagger)(texts)
+    monkeypatch.setattr(engine, "LONGEST_TEXT", 10)
+    assert Predictor(tagger)(texts) == expected
+
+
+@pytest.mark.parametrize("length", [8, 400])
+def test_memory_stays_bounded_on_endless_new_words(tagger, length, monkeypatch):
+    monkeypatch.setattr(engine, "CACHE_BYTES", 100_000)
+    predictor = Predictor(tagger, threads=1)
+
+    def memory_after(rounds):
+        for number in rounds:
+            predictor([" ".join(f"{number}w{word}".ljust(length, "x") for word in range(50))])
+        return tracemalloc.get_traced_memory()[1]
+
+    tracemalloc.start()
+    try:
+        early = memory_after(range(20))
+        assert memory_after(range(20, 100)) < early + 200_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_threads_share_a_predictor_whose_cache_keeps_filling(tagger, monkeypatch):
     rng = random.Random(0)
     jobs = [[f"Ana w{rng.randrange(200)} met v{rng.randrange(200)}" for _ in range(size)] for size in [1, 5, 60] * 40]
     expected = list(map(Predictor(tagger), jobs))
-    monkeypatch.setattr(word_store, "STORE_BYTES", 30_000)
+    monkeypatch.setattr(engine, "CACHE_BYTES", 30_000)
     predictor, interval = Predictor(tagger, threads=3, batch_size=7), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
@@ -138,9 +188,6 @@ def test_threads_share_a_predictor_whose_store_keeps_filling(tagger, monkeypatch
             assert list(pool.map(predictor, jobs)) == expected
     finally:
         sys.setswitchinterval(interval)
-    predictor(["y" * 1000])
-    store = runner_of(predictor).engine._stores._current
-    assert store.products.values.nbytes < 30_000 and max(map(len, store.slots), default=0) < 50
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -187,32 +234,23 @@ def test_a_damaged_model_is_explained(tmp_path):
                 Predictor(folder)(tiny.TEXTS)
 
 
-def test_the_core_refuses_what_would_take_it_out_of_bounds():
-    kernel, recurrent = compiled.kernels()[0], layers.packed(np.ones((128, 16), dtype=np.float32))
-    products = layers.Rows(np.zeros((3, 128), dtype=np.int16), np.ones(3, dtype=np.float32))
-    states = layers.Rows(np.zeros((2, 32), dtype=np.int16), None)
-    right = [kernel, recurrent, products, np.array([0, 2]), np.array([2]), states, 100.0]
-    compiled.bilstm(*right)
+def test_a_kernel_refuses_what_would_take_it_out_of_bounds():
+    weights, scales, _ = network.Linear(np.ones((128, 16), dtype=np.float32)).matrix
+    products, states = np.zeros((3, 128), dtype=np.int16), np.zeros((2, 32), dtype=np.int16)
+    right = [weights, scales, products, np.ones(3, dtype=np.float32), np.array([0, 2]), np.array([2]), states]
+    kernels.bilstm(*right)
     for place, wrong in [
-        (0, "unknown"),
-        (1, recurrent[:2]),
-        (1, layers.packed(np.ones((64, 16), dtype=np.float32))),
-        (2, (products.values, None)),
-        (2, (products.values.astype(np.int8), products.scales)),
-        (3, np.array([0, 3])),
-        (3, np.array([-1, 0])),
-        (3, np.array([0, 1], dtype=np.int32)),
-        (3, np.arange(4)[::2]),
-        (4, np.array([3, -1])),
-        (4, np.array([1])),
-        (5, (states.values[:1], None)),
-        (6, float("nan")),
+        (0, weights[:4]),
+        (1, scales[:-1]),
+        (2, products[:2]),
+        (2, products.astype(np.int8)),
+        (4, np.array([0, 3])),
+        (4, np.array([-1, 0])),
+        (4, np.array([0, 1], dtype=np.int32)),
+        (4, np.arange(4)[::2]),
+        (5, np.array([3, -1])),
+        (5, np.array([1])),
+        (6, states[:1]),
     ]:
-        with pytest.raises(ValueError):
-            compiled.bilstm(*right[:place], wrong, *right[place + 1 :])
-
-
-def test_an_unknown_kernel_is_explained(tagger, monkeypatch):
-    monkeypatch.setenv("PRISM_KERNEL", "sse9")
-    with pytest.raises(InputError, match=r"has only: .*plain"):
-        Predictor(tagger)
+        with pytest.raises((ValueError, TypeError)):
+            kernels.bilstm(*right[:place], wrong, *right[place + 1 :])

@@ -1,7 +1,6 @@
 import json
-import sys
-import warnings
-from importlib.util import find_spec
+import shutil
+import tracemalloc
 from pathlib import Path
 
 import datasets
@@ -15,13 +14,8 @@ import torch
 from transformers import AutoModelForTokenClassification
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.inference import loading
-from modeling_prism.inference.predictor import runner_of
 
 HERE = Path(__file__).parent
-needs_native = pytest.mark.skipif(
-    find_spec("modeling_prism.inference.native.compiled") is None, reason="built without a C compiler"
-)
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +28,10 @@ def classifier(tmp_path_factory):
     return Predictor(tiny.save(tmp_path_factory.mktemp("classifier"), "text"))
 
 
-@needs_native
 def test_predicting_imports_neither_torch_nor_transformers():
     assert "without torch" in tiny.python(HERE / "serving_check.py", HERE.parent / "stored")
 
 
-@needs_native
 def test_a_hub_id_and_a_table_need_no_torch_either(tagger, tmp_path, monkeypatch):
     code = "import sys; from modeling_prism.cli import main; status = main(sys.argv[1:]); "
     code += "assert status == 0 and not {'torch', 'transformers', 'datasets', 'pyarrow'} & set(sys.modules)"
@@ -109,7 +101,6 @@ def test_other_models_go_to_torch(settings, reason, tmp_path):
         Predictor(tmp_path, engine="onnx")
 
 
-@needs_native
 @pytest.mark.parametrize(("dtype", "engine"), [(torch.float16, "native"), (torch.bfloat16, "torch")])
 def test_a_model_saved_in_half_precision_and_in_shards(dtype, engine, tmp_path):
     expected = Predictor(tiny.save(tmp_path))(tiny.TEXTS[0])
@@ -119,20 +110,86 @@ def test_a_model_saved_in_half_precision_and_in_shards(dtype, engine, tmp_path):
     assert (predictor.engine, predictor(tiny.TEXTS[0])["tags"]) == (engine, expected["tags"])
 
 
-def test_without_the_compiled_core_it_falls_back_and_says_so_once(tagger, monkeypatch):
-    monkeypatch.setitem(sys.modules, "modeling_prism.inference.native.engine", None)
-    loading._warn_not_compiled.cache_clear()
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
-        assert [Predictor(tagger).engine for _ in range(2)] == ["torch", "torch"]
-    assert sum("C compiler" in str(each.message) for each in warned) == 1
-    with pytest.raises(InputError, match="C compiler"):
-        Predictor(tagger, engine="native")
-
-
 def test_many_labels_make_smaller_batches(tmp_path):
     labels = ["O", *(f"{prefix}-T{number}" for number in range(5000) for prefix in "BI")]
-    predictor = Predictor(tiny.save(tmp_path, id2label=dict(enumerate(labels))))
-    runner, texts = runner_of(predictor), ["Ana flew to Oslo"] * 300
-    assert max(map(len, runner.batches(map(runner.split, texts)))) * 4 * len(labels) < 5_000_000
-    assert predictor(texts)[-1] == predictor(texts[0])
+    predictor = Predictor(tiny.save(tmp_path, id2label=dict(enumerate(labels)), crf=False), threads=1)
+    texts = ["Ana flew to Oslo"] * 1000
+    tracemalloc.start()
+    try:
+        assert predictor(texts)[-1] == predictor(texts[0])
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * 4 * len(labels) * 4 * len(texts)  # all scores, in float32
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_bad_text_is_named_by_its_place(classifier):
+    with pytest.raises(InputError, match=r"texts\[2\]: A text must be a string"):
+        classifier(["Ana", "flew", 3])
+
+
+def test_probabilities_are_those_behind_the_answers(tagger, classifier):
+    first, empty = classifier.probabilities(["Ana flew", ""])
+    ranked = classifier("Ana flew", top_k=3)["labels"]
+    assert dict(zip(classifier.labels, first, strict=True)) == tiny.roughly({e["label"]: e["score"] for e in ranked})
+    assert not empty.any()
+    predictor = Predictor(tagger)
+    for words, answer in zip(predictor.probabilities(tiny.TEXTS), predictor(tiny.TEXTS), strict=True):
+        assert [predictor.labels[number] for number in words.argmax(axis=1)] == answer["tags"]
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    """For each engine, two taggers of the same size whose answers differ."""
+    root = tmp_path_factory.mktemp("engines")
+    for name, words in (("old", tiny.word_facet()), ("new", tiny.word_facet(seed=9))):
+        tiny.save(root / name, given=[words, tiny.piece_facet()], line_breaks="lines")
+        assert tiny.prism("export", root / name, "--format", "onnx", "--output-dir", root / f"{name}-onnx") == 0
+    saved = root / "old", root / "new"
+    return {"native": saved, "torch": saved, "onnx": (root / "old-onnx", root / "new-onnx")}
+
+
+@pytest.mark.parametrize("engine", ["native", "torch", "onnx"])
+def test_a_loaded_model_keeps_its_answers_when_its_files_are_written_over(folders, engine, tmp_path):
+    old, new = folders[engine]
+    expected = Predictor(old, engine=engine)(tiny.TEXTS)
+    assert expected != Predictor(new, engine=engine)(tiny.TEXTS)
+    live = shutil.copytree(old, tmp_path / "live")
+    during, after = (Predictor(live, engine=engine) for _ in range(2))
+    files = [path for path in new.iterdir() if path.is_file()]
+    for path in files:
+        (live / path.name).write_bytes(b"")  # as `cp` begins
+    assert during(tiny.TEXTS) == expected
+    for path in files:
+        shutil.copyfile(path, live / path.name)
+    assert after(tiny.TEXTS) == expected
+
+
+@pytest.mark.parametrize("engine", ["native", "torch", "onnx"])
+@pytest.mark.parametrize("pretokenized", [False, True])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\n\n"])
+def test_a_tagger_reads_each_line_of_a_list_by_itself(folders, engine, pretokenized, ending):
+    predictor, lines = Predictor(folders[engine][0], engine=engine), ["Ana Li", "Omar", "New Rome", "Ken flew"]
+    text = ending + ending.join(lines) + ending
+    _, whole, _ = predictor(["Ana", text, "Li"], pretokenized=pretokenized)
+    apart = predictor(lines)
+    assert whole["tokens"] == text.split() and whole["tags"] == [tag for each in apart for tag in each["tags"]]
+    expected = [(entity["word"], entity["score"]) for each in apart for entity in each["entities"]]
+    found = [(text[entity["start"] : entity["end"]], entity["score"]) for entity in whole["entities"]]
+    assert expected and found == [(word, pytest.approx(score, abs=1e-4)) for word, score in expected]
+
+
+def test_onnxruntime_is_told_to_send_no_telemetry_before_it_is_imported(folders):
+    code = f"""
+import os, sys
+from modeling_prism import Predictor
+
+class Watcher:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+sys.meta_path.insert(0, Watcher())
+Predictor({str(folders["onnx"][0])!r})
+"""
+    assert set(tiny.python("-c", code).split()) == {"1"}

@@ -4,12 +4,12 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 import tiny
 from transformers import pipeline
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.inference.runner import Runner
 
 
 def test_entities_are_those_of_the_pipeline(models):
@@ -121,13 +121,69 @@ def test_any_label_and_text_reach_a_cp1252_console_as_json(tmp_path, monkeypatch
     assert printed.removesuffix("\n").isprintable()
 
 
-@pytest.mark.parametrize("model", ["text", "pair"])
-def test_the_command_runs_no_empty_text_of_its_own(models, predict, monkeypatch, model):
-    """One crashes ONNX Runtime before 1.28, with a classifier that release 0.1 exported."""
-    batches, prepare = [], Runner._prepare
-    monkeypatch.setattr(Runner, "_prepare", lambda runner, batch: batches.append(batch) or prepare(runner, batch))
-    assert predict(models[model], b"Ana\tflew\n")[0] == 0
-    assert batches and all(text.words and (text.second or model == "text") for batch in batches for text in batch)
+@pytest.mark.parametrize(
+    ("model", "flags", "empty"),
+    [
+        ("tagging", [], {"tokens": [], "tags": [], "entities": []}),
+        ("text", [], {"label": None, "score": None}),
+        ("pair", ["--top-k", 2], {"label": None, "score": None, "labels": []}),
+        ("multi-label", [], {"labels": []}),
+        ("regression", [], {"value": None}),
+    ],
+)
+def test_an_empty_text_gets_the_empty_answer_by_every_way_in(models, predict, model, flags, empty):
+    texts, options = ["", " \t ", "\u200b\t"], {"top_k": 2} if flags else {}
+    for engine in ("native", "torch"):
+        assert Predictor(models[model], engine=engine)(texts, **options) == [empty] * 3
+    rows = Predictor(models[model]).predict_arrow(pa.array([*texts, None]), **options).to_pylist()
+    assert rows == [{"entities": []} if model == "tagging" else empty] * 4
+    assert predict(models[model], "\n".join(texts).encode(), *flags)[1] == [empty] * 3
+    assert predict(models[model], b'{"text": ""}', "--jsonl", *flags)[1] == [{"text": "", **empty}]
+    columns = ["--text-column", "a", *["--text-pair-column", "b"] * (model == "pair")]
+    assert predict(models[model], b"id,a,b\n1,, \n2,Ana,Li\n", *columns, *flags)[1][0].items() >= empty.items()
+
+
+@pytest.mark.parametrize("depth", [101, 600, 960, 5000])
+@pytest.mark.parametrize("flags", [["--jsonl"], ["--text-column", "text"]])
+def test_deeply_nested_json_spoils_only_its_row(models, predict, depth, flags):
+    nested = ["[" * depth + "NaN" + "]" * depth, '{"a": ' * depth + "1" + "}" * depth]
+    data = "".join(f'{{"text": "Ana", "more": {more}}}\n' for more in ["[[1]]", *nested, "2"]).encode()
+    with pytest.warns(UserWarning, match="2 of the rows"):
+        status, results, _ = predict(models["text"], data, *flags, "--skip-errors")
+    assert status == 0 and ["error" in each for each in results] == [False, True, True, False]
+    status, _, errors = predict(models["text"], data, *flags)
+    assert status == 2 and "line 2" in errors
+
+
+def test_a_folder_gives_an_answer_for_each_file(models, predict, tmp_path):
+    texts = {"a.txt": "Ana flew\r\n\r\nto Oslo\r\n", "empty": "", "more/b.md": "Zoë met Li"}
+    for name, text in (texts | {".hidden": "a", ".git/config": "a"}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+    predictor = Predictor(models["tagging"])
+    expected = [{"path": str(tmp_path / name), **predictor(text)} for name, text in texts.items()]
+    assert predict(models["tagging"], b"", tmp_path)[:2] == (0, expected)
+    for _ in range(2):  # the second run must not read the first one's answers
+        assert predict(models["tagging"], b"", tmp_path, "--output-file", tmp_path / "out.jsonl")[:2] == (0, [])
+        assert list(map(json.loads, (tmp_path / "out.jsonl").read_bytes().splitlines())) == expected
+
+    (tmp_path / "out.jsonl").unlink()
+    (tmp_path / "b.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    status, results, errors = predict(models["tagging"], b"", tmp_path)
+    assert (status, results) == (2, expected[:1]) and "b.png" in errors
+    with pytest.warns(UserWarning, match="1 of the rows"):
+        _, results, _ = predict(models["tagging"], b"", tmp_path, "--skip-errors")
+    assert list(results.pop(1)) == ["path", "error"] and results == expected
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.parquet"])
+def test_a_failed_run_leaves_the_output_file_as_it_was(models, predict, tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    status, _, errors = predict(models["text"], b'{"text": "a"}\n{', "--jsonl", "--output-file", tmp_path / name)
+    assert status == 2 and "line 2" in errors
+    status, _, errors = predict(models["text"], b"", tmp_path / name, "--jsonl", "--output-file", tmp_path / name)
+    assert status == 2 and "also an input" in errors
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_the_flags_reach_the_predictor(models, predict):
@@ -144,7 +200,8 @@ def test_the_flags_reach_the_predictor(models, predict):
         (b"", ["--min-score", 80], "from 0 to 1"),
         (b"", ["--encoding", "klingon"], "Unknown encoding"),
         (b"", ["--text-pair-column", "b"], "needs --text-column"),
-        (b"", ["."], "is a folder"),
+        (b"", [".", "--jsonl"], "is a folder"),
+        (b"", ["--output-file", "out.csv"], ".jsonl or .parquet"),
         (gzip.compress(b"Ana flew to Oslo\n", mtime=0), [], "compressed"),
     ],
 )

@@ -4,6 +4,8 @@ import json
 import tracemalloc
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tiny
 
@@ -29,23 +31,11 @@ def test_each_row_gets_its_answer_and_keeps_its_columns(models, predict, tmp_pat
     predictor = Predictor(models["text"])
     for result, key, text in zip(results, "abcde", TEXTS, strict=True):
         assert (result.pop("body") or "").strip() == (text or "").strip()
-        answer = predictor(text) if text and text.strip() else {"label": None, "score": None}
-        assert result == {"id": key, "input_label": "gold", **answer}
+        assert result == {"id": key, "input_label": "gold", **predictor(text or "")}
 
-
-@pytest.mark.parametrize(
-    ("model", "empty"),
-    [
-        ("tagging", {"tokens": [], "tags": [], "entities": []}),
-        ("multi-label", {"labels": []}),
-        ("regression", {"value": None}),
-    ],
-)
-def test_an_empty_cell_gets_an_empty_answer(models, predict, model, empty):
-    _, results, _ = predict(models[model], b'body\nAna\n""\nOmar\n', "--text-column", "body")
-    assert results[1] == {"body": "", **empty}
-    _, omar = Predictor(models[model])(["Ana", "Omar"])  # the same batch, as torch's last digit depends on it
-    assert results[2] == {"body": "Omar", **omar}
+    output = tmp_path / "new" / "out.parquet"
+    assert predict(models["text"], b"", tmp_path / name, "--text-column", "body", "--output-file", output)[0] == 0
+    assert pq.read_table(output).drop_columns("body").to_pylist() == results
 
 
 def test_rows_without_any_column_get_an_error(models, predict):
@@ -126,6 +116,67 @@ def test_a_column_never_passes_for_an_answer_or_an_error(models, predict):
 def test_a_table_without_its_flag_gets_a_warning(models, predict, tmp_path):
     with pytest.warns(UserWarning, match="--text-column"):
         predict(models["text"], b"", tiny.write_csv(tmp_path / "rows.csv", count=2))
+
+
+def test_parquet_keeps_its_types_and_its_order_over_several_row_groups(models, predict, tmp_path, monkeypatch):
+    monkeypatch.setattr("modeling_prism.inference.parquet._GROUP_BYTES", 1)
+    texts = [" ".join(words) if number % 7 else None for number, (words, _) in enumerate(tiny.sentences(50))]
+    table = pa.table(
+        {
+            "data": [{"text": text} for text in texts],
+            "at": pa.array(range(50), pa.timestamp("ns", "UTC")),
+            "price": pa.array([decimal.Decimal("1.10")] * 50),
+            "entities": pa.array(["gold"] * 50).dictionary_encode(),
+        }
+    )
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=20)
+    flags = ["--text-column", "data.text", "--output-file", tmp_path / "out.parquet", "--min-score", 0.3]
+    assert predict(models["tagging"], b"", tmp_path / "in.parquet", *flags) == (0, [], "")
+    expected = table.rename_columns({"entities": "input_entities"})
+    answers = Predictor(models["tagging"]).predict_arrow(texts, min_score=0.3)
+    found = pq.read_table(tmp_path / "out.parquet")
+    assert found.drop_columns("entities").equals(expected) and found.select(["entities"]).equals(answers)
+
+
+def test_rows_of_any_shape_go_into_parquet(models, predict, tmp_path, monkeypatch):
+    monkeypatch.setattr("modeling_prism.inference.streaming._BATCH_ROWS", 1)
+    rows = [
+        {"text": "Ana", "size": None, "mixed": 1, "none": {}},
+        {"text": "Li", "size": 1, "mixed": ["a"], "inner": {"a": 1}},
+        {"text": [], "size": 1.5, "mixed": "\ud800", "inner": {"b": "c"}},
+        {"text": {"a": 1}, "late": True},
+    ]
+    data, output = "\n".join(map(json.dumps, rows)).encode(), tmp_path / "out.parquet"
+    with pytest.warns(UserWarning, match="1 of the rows"):
+        assert predict(models["text"], data, "--text-column", "text", "--skip-errors", "--output-file", output)[0] == 0
+    found = pq.read_table(output).to_pydict()
+    assert found["size"] == [None, 1, 1.5, None] and found["mixed"] == ["1", '["a"]', "\\ud800", None]
+    assert found["inner"][1:3] == [{"a": 1, "b": None}, {"a": None, "b": "c"}] and found["late"][3] is True
+    assert found["label"] == [answer["label"] for answer in Predictor(models["text"])(["Ana", "Li", "", ""])]
+    assert found["error"][:3] == [None] * 3 and "line 4" in found["error"][3]
+
+
+@pytest.mark.parametrize("texts", [[], ["Ana flew\tto Oslo", "Li\tmet"]])
+def test_lines_and_pairs_go_into_parquet(models, predict, tmp_path, texts):
+    expected, flags = Predictor(models["pair"])(texts), ["--output-file", tmp_path / "out.parquet"]
+    assert predict(models["pair"], "\n".join(texts).encode(), *flags)[0] == 0
+    assert pq.read_table(flags[1]).to_pylist() == [{"text": t, **each} for t, each in zip(texts, expected, strict=True)]
+    halves = {name: pa.array([text.split("\t")[side] for text in texts], pa.string()) for side, name in enumerate("ab")}
+    pq.write_table(pa.table(halves), tmp_path / "in.parquet")
+    columns = ["--text-column", "a", "--text-pair-column", "b"]
+    assert predict(models["pair"], b"", tmp_path / "in.parquet", *columns, *flags)[0] == 0
+    assert pq.read_table(flags[1], columns=["label", "score"]).to_pylist() == expected
+
+
+def test_parquet_with_nanoseconds_needs_no_pandas(models, tmp_path):
+    table = pa.table({"body": ["Ana"], "at": pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))})
+    pq.write_table(table, tmp_path / "in.parquet")
+    (tmp_path / "pandas.py").write_text("raise ImportError('not installed')")
+    code = "import sys; from modeling_prism.cli import main; "
+    code += "sys.exit(main(sys.argv[1:]) or main([*sys.argv[1:], '--output-file', 'out.parquet']))"
+    printed = tiny.python("-c", code, "predict", models["text"], "in.parquet", "--text-column", "body", cwd=tmp_path)
+    assert json.loads(printed)["at"].replace(" ", "T") == "2023-11-14T22:13:20.123456789"
+    assert pq.read_table(tmp_path / "out.parquet").select(["body", "at"]).equals(table)
 
 
 @pytest.mark.integration

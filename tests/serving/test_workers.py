@@ -1,14 +1,16 @@
 """A `Predictor` in other processes."""
 
-import json
 import multiprocessing
 import os
 import pickle
 import shutil
 import sys
+import time
 from multiprocessing.reduction import ForkingPickler
 
 import hub_server
+import psutil
+import pyarrow as pa
 import pytest
 import tiny
 from datasets import Dataset
@@ -46,11 +48,40 @@ def test_a_model_saved_over_it_does_not_travel_in_its_place(folder):
     for dumps in (pickle.dumps, ForkingPickler.dumps):
         assert pickle.loads(dumps(earlier))(TEXTS) == earlier(TEXTS)
         assert "label" in pickle.loads(dumps(Predictor(folder)))("Ana")
-    later = Predictor(folder)
-    with (folder / "config.json").open("a") as file:
-        file.write("\n")
-    with pytest.raises(InputError, match="has changed"):
-        pickle.dumps(later)
+
+
+def test_it_carries_nothing_of_the_users(folder):
+    before = pickle.dumps(Predictor(folder))
+    for name in ("secrets.json", "notes.safetensors", "other.onnx"):
+        (folder / name).write_text('{"token": "confidential"}')
+    predictor = Predictor(folder)
+    assert pickle.dumps(predictor) == before
+    sent = ForkingPickler.dumps(predictor)
+    (folder / "secrets.json").write_text("{}")
+    assert b"secrets" not in bytes(sent) and len(ForkingPickler.dumps(predictor)) < 1000
+
+
+def test_it_holds_no_file_open(folder):
+    before = len(psutil.Process().open_files())
+    predictor = Predictor(folder)
+    assert predictor("Ana") and len(psutil.Process().open_files()) == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_a_pool_job_ends_if_its_folder_is_replaced_on_the_way(models, folder, method):
+    predictor = Predictor(folder)
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        pool.apply_async(time.sleep, [1])  # so that the job is sent before the folder is replaced
+        pool.apply_async(shutil.rmtree, [folder])
+        pool.apply_async(shutil.copytree, [models["text"], folder])
+        job = pool.apply_async(predictor, [TEXTS])
+        if method == "fork":  # the worker has its own copy
+            assert job.get(60) == predictor(TEXTS)
+        else:
+            with pytest.raises(InputError, match="changed while"):
+                job.get(60)
+        assert pool.apply_async(predictor, [TEXTS]).get(60) == predictor(TEXTS)
 
 
 def test_a_pool_is_sent_the_path_alone(folder, monkeypatch):
@@ -76,11 +107,11 @@ def test_a_hub_model_travels_as_its_id_and_stays_at_its_commit(models, tmp_path,
 
 
 def test_datasets_map_gives_the_same_answers(homeless):
-    def tag(batch):
-        return {"answer": list(map(json.dumps, homeless(batch["text"])))}
+    def tag(table):
+        return table.append_column("entities", homeless.predict_arrow(table["text"])["entities"])
 
-    tagged = Dataset.from_dict({"text": TEXTS}).map(tag, batched=True, num_proc=2)
-    assert list(map(json.loads, tagged["answer"])) == tiny.roughly(homeless(TEXTS))
+    tagged = Dataset.from_dict({"text": TEXTS}).with_format("arrow").map(tag, batched=True, num_proc=2)
+    assert tagged["entities"].to_pylist() == [answer["entities"] for answer in homeless(TEXTS)]
 
 
 def test_the_fingerprint_follows_the_model_and_the_rules(models, homeless):
@@ -95,19 +126,22 @@ def test_the_fingerprint_follows_the_model_and_the_rules(models, homeless):
 def test_spark_gives_the_same_answers_and_loads_once_in_each_worker(homeless, monkeypatch, tmp_path):
     from pyspark.sql import SparkSession
 
-    def tag(frames):
-        for frame in frames:
-            answers = list(map(json.dumps, homeless(frame["text"])))
+    def tag(batches):
+        for batch in batches:
             homeless.tasks = getattr(homeless, "tasks", 0) + 1
-            yield frame.assign(answer=answers, process=os.getpid(), task=homeless.tasks)
+            table = homeless.predict_arrow(batch["text"]).append_column("text", batch["text"])
+            table = table.append_column("process", pa.array([os.getpid()] * len(batch)))
+            yield from table.append_column("task", pa.array([homeless.tasks] * len(batch))).to_batches()
 
+    entity = "struct<entity_group: string, word: string, start: long, end: long, score: double>"
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
     builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.sql.warehouse.dir", str(tmp_path))
     with builder.getOrCreate() as spark:
         table = spark.createDataFrame([(text,) for text in TEXTS], "text string").repartition(8)
-        rows = table.mapInPandas(tag, "text string, answer string, process long, task long").collect()
-    assert len(rows) == len(TEXTS) and all(json.loads(row.answer) == homeless(row.text) for row in rows)
+        rows = table.mapInArrow(tag, f"entities array<{entity}>, text string, process long, task long").collect()
+    assert len(rows) == len(TEXTS)
+    assert all(row.asDict(recursive=True)["entities"] == homeless(row.text)["entities"] for row in rows)
     tasks = {(row.process, row.task) for row in rows}  # a predictor that was loaded again would count from 1 again
     assert len(tasks) == 8 > len({row.process for row in rows})

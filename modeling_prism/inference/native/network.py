@@ -136,7 +136,9 @@ class Lstm:
         for layer in range(config["num_hidden_layers"]):
             inputs = gates(layer, "weight_ih", 2 * self.units if layer else input_dim)
             bias = gates(layer, "bias_ih") + gates(layer, "bias_hh")
-            self.inputs.append(Linear(self.for_states(inputs), bias, self.state_scale) if layer else Linear(inputs, bias))
+            self.inputs.append(
+                Linear(self.for_states(inputs), bias, self.state_scale) if layer else Linear(inputs, bias)
+            )
             self.recurrent.append(Linear(gates(layer, "weight_hh", self.units), None, self.state_scale).matrix[:2])
         if not self.inputs:
             raise ValueError("it has no layers")

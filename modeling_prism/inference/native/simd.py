@@ -5,6 +5,7 @@ Numba's cache does not notice a change to this file: after editing it, delete th
 """
 
 import operator
+import platform
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +18,7 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -191,13 +193,20 @@ def add_products(
     """`totals[k] + w[2k] * x[0] + w[2k + 1] * x[1]`, for the int16 values w and x from the two indices on."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
         own_weights = builder.load(_pointer(context, builder, weights, *values[1:3], _SHORT_PAIRS), align=1)
         pair = _pointer(context, builder, inputs, *values[3:], ir.VectorType(ir.IntType(16), 2))
         as_one = builder.load(builder.bitcast(pair, ir.VectorType(ir.IntType(32), 1).as_pointer()), align=1)
         pairs = builder.bitcast(_pick(builder, as_one, [0] * WIDTH), _SHORT_PAIRS)
-        products = builder.mul(builder.sext(own_weights, wide), builder.sext(pairs, wide))
-        even, odd = (_pick(builder, products, range(start, 2 * WIDTH, 2)) for start in (0, 1))
-        return builder.add(values[0], builder.add(even, odd))
+        halves = range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2)
+        # The same sums in two orders: x86 multiplies and adds neighbours in one step, and Arm parts them on loading.
+        if IS_X86:
+            wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
+            products = builder.mul(builder.sext(own_weights, wide), builder.sext(pairs, wide))
+            return builder.add(values[0], builder.add(*(_pick(builder, products, half) for half in halves)))
+        totals = values[0]
+        for half in halves:
+            factors = (builder.sext(_pick(builder, each, half), _INTEGERS) for each in (own_weights, pairs))
+            totals = builder.add(totals, builder.mul(*factors))
+        return totals
 
     return sums(sums, weights, _index_of(weights), inputs, _index_of(inputs)), build
