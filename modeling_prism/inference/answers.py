@@ -43,12 +43,12 @@ class TaggedTexts(NamedTuple):
         entities = [
             {
                 "entity_group": types[kind],
-                "word": text[at + start : at + end],
+                "word": text[text_start + start : text_start + end],
                 "start": start,
                 "end": end,
                 "score": score,
             }
-            for kind, at, start, end, score in rows
+            for kind, text_start, start, end, score in rows
         ]
         ranges = zip(pairwise(self.batch.word_offsets.tolist()), pairwise(self.offsets.tolist()), strict=True)
         return [

@@ -53,7 +53,7 @@ class Rows:
 def line_rows(
     predictor: Predictor, path: str, encoding: str | None, *, jsonl: bool, skip_errors: bool, keep_text: bool
 ) -> Iterator[Rows]:
-    """The lines that have arrived, each time that some have. With `keep_text`, a plain line passes through as `text`."""
+    """The lines that have arrived, each time that some have. With `keep_text`, a line passes through as `text`."""
     name, number = "standard input" if path == "-" else path, 0
     for lines in read_line_batches(path, encoding, errors="surrogateescape" if skip_errors else "strict"):
         rows = Rows()
@@ -155,10 +155,8 @@ def table_rows(predictor: Predictor, table: Any, columns: list[str]) -> Iterator
     rows = Rows()
     try:
         for row in table:
-            record: dict[str, Any] = {}
+            record = row.values
             try:
-                _check_depth(row.values)
-                record = row.values
                 if row.error is not None:
                     rows.add(record, error=str(row.error))
                 elif missing := [column for column in columns if column not in record]:

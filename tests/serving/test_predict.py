@@ -65,6 +65,10 @@ def test_the_command_gives_a_line_for_each_line(models, predict, tmp_path):
     assert results[0]["tokens"] == ["Ana", "flew."] and results[2]["tokens"] == ["A\u2028B\x0cC"]
 
 
+def test_compressed_lines_are_read(models, predict):
+    assert predict(models["text"], gzip.compress(b"Ana flew\n"))[1] == Predictor(models["text"])(["Ana flew"])
+
+
 def test_jsonl_passes_other_keys_through_and_loses_none(models, predict):
     _, (result,), _ = predict(models["text"], b'{"id": 7, "text": "Ana \\ud800", "label": "gold"}\n\n', "--jsonl")
     assert result == {
@@ -202,7 +206,7 @@ def test_the_flags_reach_the_predictor(models, predict):
         (b"", ["--text-pair-column", "b"], "needs --text-column"),
         (b"", [".", "--jsonl"], "is a folder"),
         (b"", ["--output-file", "out.csv"], ".jsonl or .parquet"),
-        (gzip.compress(b"Ana flew to Oslo\n", mtime=0), [], "compressed"),
+        (b"PAR1\x15\x04", [], "--text-column"),
     ],
 )
 def test_mistakes_are_explained_before_any_answer(models, predict, data, flags, message):

@@ -76,9 +76,10 @@ class NativeEngine(Engine):
                 self._network = Tagger(config, saved.weight, dim, self.task.chain)
             else:
                 self._network = Classifier(config, saved.weight, dim, len(self.spec.labels))
+            vocabulary = saved.vocabulary if len(self._tables[0].table) else {}  # without word facets, it says nothing
             self._lookup = Lookup(
-                word_id=saved.vocabulary.get,
-                vocab_size=config["vocab_size"],
+                word_id=vocabulary.get,
+                vocab_size=len(vocabulary),
                 fallbacks=check_fallbacks(settings["fallbacks"]),
                 splitters=saved.splitters,
                 hashes=False,

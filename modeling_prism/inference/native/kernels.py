@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numba import float32, int16, int64
 
-from .simd import WIDTH, add_products, compiled, inlined, load, prefetch, reads, repeated, store, writes, zero_sums
+from .simd import WIDTH, add_products, compiled, fma, inlined, load, prefetch, reads, repeated, store, writes, zero_sums
 
 FULL_SCALE = 32767
 GATES = 4  # input, forget, candidate and output, as in torch
@@ -62,7 +62,7 @@ def add_means(table: Array, rows: Array, counts: Array, vectors: Array, start: i
             for column in range(0, whole, WIDTH):
                 prefetch(table, (later, column))
                 target = (bag, start + column)
-                store(vectors, target, load(vectors, target) + share * load(table, (row, column)))
+                store(vectors, target, fma(share, load(table, (row, column)), load(vectors, target)))
             for column in range(whole, dim):
                 vectors[bag, start + column] += share * table[row, column]
             place += 1
@@ -78,7 +78,7 @@ def quantise(vectors: Array, values: Array, scales: Array) -> bool:
         squares = repeated(0)
         for column in range(0, width, WIDTH):
             part = load(vectors, (row, column))
-            squares = squares + part * part
+            squares = fma(part, part, squares)
         store(parts, (0,), squares)
         total = 1e-30  # a vector of zeros has a length too
         for square in parts:
@@ -121,7 +121,7 @@ def linear(weights: Array, scales: Array, bias: Array, values: Array, value_scal
                 for part in range(4):
                     column = blocks[part] * WIDTH
                     scale = value_scales[rows[part]] if len(value_scales) else float32(1)
-                    output = sums[part] * load(scales, (column,)) * scale + load(bias, (column,))
+                    output = fma(sums[part] * scale, load(scales, (column,)), load(bias, (column,)))
                     store(outputs, (rows[part], column), output)
 
 
@@ -165,8 +165,8 @@ def _tanh(x: Any) -> Any:
     """A minimax ratio of polynomials, within 2e-6 of tanh everywhere and never above 1."""
     x = min(max(x, -7), 7)
     square = x * x
-    above = ((3.929926380e-6 * square + 2.276970684e-3) * square + 0.1230216246) * square + 0.9999956865
-    below = ((1.423488623e-4 * square + 2.107209475e-2) * square + 0.4563401067) * square + 1
+    above = fma(fma(fma(3.929926380e-6, square, 2.276970684e-3), square, 0.1230216246), square, 0.9999956865)
+    below = fma(fma(fma(1.423488623e-4, square, 2.107209475e-2), square, 0.4563401067), square, 1)
     return x * above / below
 
 
@@ -176,8 +176,8 @@ def bilstm(
 ) -> None:
     """One layer, over sequences of these `lengths`, which lie one after another.
 
-    The word at place p has its input products, the bias included, in `products[slots[p]]`. Its states go to `states[p]`,
-    times FULL_SCALE / sqrt(units). The blocks of the recurrent matrix are in the order (direction, WIDTH units, gate).
+    The word at place p has its input products, the bias included, in `products[slots[p]]`. Its states, times
+    FULL_SCALE / sqrt(units), go to `states[p]`. The matrix's blocks are in the order (direction, WIDTH units, gate).
     """
     units = states.shape[1] // 2
     _require(units % WIDTH == 0 and weights.shape[1] == units // 2 and weights.shape[2] == 2 * WIDTH)
@@ -227,14 +227,15 @@ def bilstm(
                 for lane in range(busy):
                     slot = slots[places[lane]]
                     for gate in range(GATES):
-                        from_word = load(products, (slot, (block + gate) * WIDTH)) * product_scales[slot]
-                        store(gates, (lane, gate * WIDTH), _tanh(load(gates, (lane, gate * WIDTH)) + from_word))
+                        from_word = load(products, (slot, (block + gate) * WIDTH))
+                        total = fma(from_word, product_scales[slot], load(gates, (lane, gate * WIDTH)))
+                        store(gates, (lane, gate * WIDTH), _tanh(total))
                 # sigmoid(x) = (tanh(x / 2) + 1) / 2, and the weights of the three sigmoid gates come halved.
                 for lane in range(busy):
-                    input_gate = load(gates, (lane, 0)) * 0.5 + 0.5
-                    forget_gate = load(gates, (lane, WIDTH)) * 0.5 + 0.5
-                    output_gate = load(gates, (lane, 3 * WIDTH)) * half_scale + half_scale
-                    cell = forget_gate * load(cells, (lane, unit)) + input_gate * load(gates, (lane, 2 * WIDTH))
+                    input_gate = fma(load(gates, (lane, 0)), 0.5, 0.5)
+                    forget_gate = fma(load(gates, (lane, WIDTH)), 0.5, 0.5)
+                    output_gate = fma(load(gates, (lane, 3 * WIDTH)), half_scale, half_scale)
+                    cell = fma(forget_gate, load(cells, (lane, unit)), input_gate * load(gates, (lane, 2 * WIDTH)))
                     store(cells, (lane, unit), cell)
                     store(states, (places[lane], own_states + unit), output_gate * _tanh(cell))
 
@@ -283,7 +284,7 @@ def pool_mean(values: Array, scales: Array, slots: Array, lengths: Array, pooled
             for column in range(0, width, WIDTH):
                 prefetch(values, (later, column))
                 target = (text, first + column)
-                store(pooled, target, load(pooled, target) + share * load(values, (slot, column)))
+                store(pooled, target, fma(share, load(values, (slot, column)), load(pooled, target)))
         start += lengths[text]
 
 

@@ -115,8 +115,8 @@ def _define(function: Any, build: Callable[[Any, Any, Any], Any]) -> None:
         return build(builder, left, right)
 
 
-_define(operator.add, lambda builder, left, right: builder.fadd(left, right, flags=["contract"]))
-_define(operator.mul, lambda builder, left, right: builder.fmul(left, right, flags=["contract"]))
+_define(operator.add, lambda builder, left, right: builder.fadd(left, right))
+_define(operator.mul, lambda builder, left, right: builder.fmul(left, right))
 _define(operator.truediv, lambda builder, left, right: builder.fdiv(left, right))
 _define(max, lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
 _define(min, lambda builder, left, right: builder.select(builder.fcmp_ordered("<", left, right), left, right))
@@ -140,6 +140,18 @@ def _index_of(array: types.Array) -> types.UniTuple:
 def repeated(_: Any, number: types.Type) -> Any:
     """One number in every element."""
     return floats(number), lambda context, builder, _, values: _as_floats(context, builder, values[0], number)
+
+
+@intrinsic
+def fma(_: Any, first: types.Type, second: types.Type, third: types.Type) -> Any:
+    """`first * second + third`. Left to choose what to fuse, LLVM would round differently in an unrolled loop."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [_as_floats(context, builder, *each) for each in zip(values, signature.args, strict=True)]
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32"), vectors)
+
+    return floats(first, second, third), build
 
 
 @intrinsic
