@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from ..core.errors import InputError, naming_flags, printable
+from ..core.errors import InputError, printable
 
 # At the usual 700, searching the objects of torch and transformers for cycles takes a twentieth of a training run.
 _OBJECTS_A_COLLECTION = 50_000
@@ -41,15 +41,13 @@ def run_command(run: Callable[[argparse.Namespace], None], args: argparse.Namesp
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {_printable_lines(message)}\n"
     _never_fail_to_encode()
     try:
-        with naming_flags():
-            run(args)
+        run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `prism predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        with naming_flags():
-            print(f"prism: error: {_printable_lines(error)}", file=sys.stderr)
+        print(f"prism: error: {_printable_lines(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("prism: interrupted", file=sys.stderr)

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from modeling_prism import Facet, InputError, load_facet
 from modeling_prism.core.errors import CHECKSUMS_FILE
 from modeling_prism.core.words import NgramSplitter, TokenizerSplitter
-from modeling_prism.files.tables import PieceTable, Table, WordTable
+from modeling_prism.files.tables import FacetLstm, PieceTable, Table, WordTable, lstm_shapes
 
 PROBES = [*WORDS, "Otter", "otters", "Zzyzx", "", "[CLS]", "🦦"]
 
@@ -142,6 +142,18 @@ def test_ngrams_hash_as_in_gensim(min_n, max_n):
     splitter = NgramSplitter(words=[], min_n=min_n, max_n=max_n, buckets=2_000_000)
     for word in filter(None, PROBES):
         assert sorted(splitter.split([word])[0]) == sorted(ft_ngram_hashes(word, min_n, max_n, 2_000_000))
+
+
+def test_a_contextual_facet_keeps_its_lstm_when_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(size=shape).astype(np.float32) for name, shape in lstm_shapes(4, 3, 1).items()}
+    facet = Facet.from_vectors("mine", ["a", "b"], rng.normal(size=(2, 4)))
+    facet.save(tmp_path / "static")
+    facet.lstm = FacetLstm.from_states(weights, rng.normal(size=(20, 6)))
+    facet.save(tmp_path / "contextual")
+
+    assert load_facet(tmp_path / "static").lstm is None
+    np.testing.assert_equal(load_facet(tmp_path / "contextual", limit=1).lstm.arrays(), facet.lstm.arrays())
 
 
 def test_any_word_is_saved_as_it_is_written(tmp_path):
