@@ -24,9 +24,19 @@ def name_of(folder):
     return f"{folder.parent.name}/{folder.name}"
 
 
+def expected_of(folder):
+    """A classifier no longer gives an empty text a class, so those answers are left out."""
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    if "texts" in expected:
+        pairs = zip(expected["texts"], expected["predictions"], strict=True)
+        kept = [(text, answer) for text, answer in pairs if text.strip() or "tags" in answer]
+        expected["texts"], expected["predictions"] = map(list, zip(*kept, strict=True))
+    return expected
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=name_of)
 def test_a_stored_folder_gives_what_it_gave(folder):
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    expected = expected_of(folder)
     assert {"texts", "words"} & set(expected)
     if "texts" in expected:
         engine = "torch" if folder in MODELS else "onnx"
@@ -37,7 +47,7 @@ def test_a_stored_folder_gives_what_it_gave(folder):
 
 @pytest.mark.parametrize("folder", MODELS, ids=name_of)
 def test_a_stored_model_gives_the_same_on_the_default_engine(folder):
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    expected = expected_of(folder)
     for found, answer in zip(Predictor(folder)(expected["texts"]), expected["predictions"], strict=True):
         if "value" in answer:  # unlike a probability it may exceed 1, and 16-bit products round in proportion
             assert found == pytest.approx(answer, abs=1e-4, rel=1e-4)
@@ -47,7 +57,7 @@ def test_a_stored_model_gives_the_same_on_the_default_engine(folder):
 
 @pytest.mark.parametrize("folder", MODELS, ids=name_of)
 def test_a_stored_model_gives_the_same_through_the_pipeline(folder):
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    expected = expected_of(folder)
     texts, answers = expected["texts"], expected["predictions"]
     if "tags" in answers[0]:
         tagged = pipeline("token-classification", str(folder), ignore_labels=[])(texts)
@@ -69,7 +79,7 @@ def test_a_stored_model_gives_the_same_through_the_pipeline(folder):
 @pytest.mark.parametrize("name", ["tagger", "classifier", "multi-label", "pair-regression", "uncollapsed"])
 def test_a_complete_model_gives_the_same_once_saved_over_its_own_folder(name, tmp_path):
     folder = shutil.copytree(COMPLETE / name, tmp_path / name)
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    expected = expected_of(folder)
     task = "token-classification" if "tags" in expected["predictions"][0] else "text-classification"
     loaded = pipeline(task, str(folder))
     loaded.model.save_pretrained(folder)
