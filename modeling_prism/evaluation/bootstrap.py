@@ -57,12 +57,14 @@ def plain_score(metric: str, predictions: Sequence[Any], references: Sequence[An
 def interval(metric: str, predictions: Sequence[Any], references: Sequence[Any]) -> tuple[float, float]:
     """The range in which the score on other examples of the same kind is likely to lie, at `CONFIDENCE`."""
     [scores] = resample_examples([tally(metric, predictions, references)], _QUICK_RESAMPLES)
-    low, high = np.quantile(scores, _TAILS)
     # A resample lacks some rare classes, which shifts macro-F1. The interval is put back around the score itself.
     shift = plain_score(metric, predictions, references) - np.median(scores)
-    highest = np.inf if metric == "mse" else 1.0
-    lowest = -1.0 if metric in ("pearson", "spearman") else 0.0
-    return float(max(lowest, low + shift)), float(min(highest, high + shift))
+    low, high = (np.quantile(scores, _TAILS) + shift).tolist()
+    if metric not in COUNTING_METRICS:
+        return (max(low, 0.0), high) if metric == "mse" else (max(low, -1.0), min(high, 1.0))
+    # No resample has a kind of outcome that the data lacks. The rule of three says how common that may still be.
+    unseen = min(1.0, 3 / len(references))
+    return max(0.0, min(low, 1 - unseen)), min(1.0, max(high, unseen))
 
 
 def resample_examples(tallies: Sequence[Tally], resamples: int = RESAMPLES) -> np.ndarray:

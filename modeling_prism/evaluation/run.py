@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, printable
+from ..data.base import Origin
 from ..data.splits import DataSource
 from ..files.folders import own_files
 from ..files.hub import local_path
@@ -124,12 +125,12 @@ def evaluate_model(
         _write_predictions(_with_folder(predictions), scored)
     if report is not None:
         heading = {"model": _name_of(model), "rules": None if rules is None else _name_of(rules), "evaluation": result}
-        write_page(_with_folder(report), _error_report(scored, lambda row: f"example {row + 1:,}", heading))
+        write_page(_with_folder(report), _error_report(scored, splits.origins[split], heading))
     return result
 
 
-def _error_report(scored: ScoredSplit, place_of: Callable[[int], str], heading: dict[str, Any]) -> str:
-    """The page. `place_of` says where a row of the data set stands in the user's file."""
+def _error_report(scored: ScoredSplit, origin: Origin, heading: dict[str, Any]) -> str:
+    """The page. `origin` says where each example begins in the user's file."""
     problem_type = scored.predictor.problem_type
     findings = _ANALYSES[problem_type](scored)
     totals: Counter[str | None] = Counter()  # how often each label is the labelled one
@@ -141,7 +142,7 @@ def _error_report(scored: ScoredSplit, place_of: Callable[[int], str], heading: 
     wrong = [(*pair, times) for pair, times in findings.confusions.most_common() if pair[0] != pair[1]]
     values = {
         "findings": findings,
-        "place_of": place_of,
+        "origin": origin,
         "examples": len(scored.dataset),
         "training_examples": None if scored.train is None else len(scored.train),
         "calibration_error": calibration_error(scored.claims),

@@ -93,6 +93,9 @@ def test_one_scores_interval_is_near_the_binomial_one():
     gold = ["a", "b"] * 200
     found = [label if row % 5 else "c" for row, label in enumerate(gold)]
     assert interval("accuracy", found, gold) == pytest.approx(stats.binomtest(320, 400).proportion_ci(), abs=0.01)
+    assert interval("accuracy", gold[:16], gold[:16]) == pytest.approx(
+        stats.binomtest(16, 16).proportion_ci(), abs=0.02
+    )
 
 
 def test_a_lower_error_is_better():

@@ -105,6 +105,15 @@ def test_the_report_names_the_scored_file_and_links_to_its_sections(evaluate, tm
     assert links == re.findall(r'<h2 id="([^"]+)"', html) and len(links) == page.tags["h2"]
 
 
+@pytest.mark.filterwarnings("ignore:The model lacks", "ignore:.*skipped")
+def test_a_mistake_has_its_line_in_the_file(evaluate):
+    tiny.save("model", "text")
+    Path("test.csv").write_text('text,label\n"Ana flew\nto Oslo",x\nOmar,\nLi met Ken,y\n')
+    _, page = evaluate("--test-file", "test.csv")
+    found = {re.match(r"Labelled (\w).* line (\d+)", each).groups() for each in mistakes_in(page)}
+    assert found == {("x", "2"), ("y", "5")}
+
+
 def test_the_threshold_for_a_precision_gives_it_under_min_score(evaluate):
     tiny.save("model", "text")
     texts = list(dict.fromkeys(" ".join(words) for words, _ in tiny.sentences(60)))
@@ -172,7 +181,7 @@ def test_a_multi_label_model_lists_extra_and_missed_labels(evaluate):
     assert Counter(re.search(r"(\w) has the score", each)[1] for each in mistakes_in(page)) == {"a": 2, "b": 2}
     scores = Predictor(tiny.save("all", "text", problem_type="multi_label_classification", thresholds=[0] * 3))("Ana")
     (score,) = (entry["score"] for entry in scores["labels"] if entry["label"] == "b")
-    assert any(f"b has the score {score:.3f} example 1" in each for each in mistakes_in(page))
+    assert any(f"b has the score {score:.3f} line 1" in each for each in mistakes_in(page))
 
 
 def test_a_regressor_has_its_largest_error_first(evaluate):

@@ -54,6 +54,26 @@ def test_a_regressor_answers_in_the_units_of_its_data(classifying, tmp_path, pai
     assert piped[0]["score"] == pytest.approx(5900, abs=250)
 
 
+@pytest.mark.parametrize(("least", "step"), [(1.7e9, 3.0), (-1e25, 1e21), (0.0, 1e-12)])
+def test_a_regressor_tells_labels_apart_at_any_size(classifying, tmp_path, least, step):
+    rows = [{"text": " ".join(words), "label": least + step * (words[1] == "likes")} for words in trips(160)]
+    classifying |= {"train_file": write_rows(tmp_path / "times.jsonl", rows), "problem_type": "regression"}
+    train(**classifying)
+    further = {"facets": None, "embedding_dim": 12, "model_name_or_path": classifying["output_dir"]}
+    train(**classifying | further | {"output_dir": tmp_path / "further", "num_train_epochs": 1, "learning_rate": 1e-4})
+    for folder in (classifying["output_dir"], tmp_path / "further"):
+        for engine in ("native", "torch"):
+            answers = Predictor(folder, engine=engine)(["Ken hates Lima", "Ken likes Lima"])
+            assert [(answer["value"] - least) / step for answer in answers] == pytest.approx([0, 1], abs=0.3)
+
+
+@pytest.mark.parametrize("size", [1e39, -1e200, 1e-45])
+def test_labels_beyond_float32_are_refused(classifying, tmp_path, size):
+    rows = [{"text": " ".join(words), "label": size * (words[1] == "likes")} for words in trips(40)]
+    with pytest.raises(InputError, match="other units"):
+        train(**classifying | {"train_file": write_rows(tmp_path / "far.jsonl", rows)}, problem_type="regression")
+
+
 def test_a_rare_class_that_is_never_the_likeliest_is_still_found(classifying, tmp_path, capsys):
     rng = random.Random(1)
     is_rare = lambda words: words[0] == "Ana" and rng.random() < 0.35  # noqa: E731

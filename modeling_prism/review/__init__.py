@@ -1,0 +1,1 @@
+"""`prism review`: which labels to check, and which texts to label next."""
