@@ -83,8 +83,9 @@ def save(folder, kind="tagging", given=None, collapse=True, **settings):
 
 
 def logits(model, tokenizer, texts=TEXTS, pairs=None):
-    with torch.no_grad():
-        return model(**tokenizer(texts, pairs, padding=True, return_tensors="pt")).logits
+    """By torch: without a gradient, a collapsed model would ask the native engine."""
+    with torch.enable_grad():
+        return model(**tokenizer(texts, pairs, padding=True, return_tensors="pt")).logits.detach()
 
 
 def sentences(count, seed=0):

@@ -199,9 +199,6 @@ class FrozenTable(nn.Module):
             self.register_buffer("rows", torch.full((vocab_size,), -1, dtype=torch.int32))
             self.register_buffer("unknown", torch.zeros(spec["dim"]))
 
-    def data(self) -> Any:  # until its users have moved
-        return __import__("modeling_prism.model.building", fromlist=["_"]).table_data(self)
-
     def take(self, rows: Tensor) -> Tensor:
         """The vectors (len(rows), dim) of these rows in float32, centred and scaled. Row -1 is `unknown`."""
         if len(self.values):

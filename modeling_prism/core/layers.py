@@ -60,7 +60,7 @@ class WordBatch(NamedTuple):
         # A word's pieces all move by the same distance: from where they end now to where they end in the result.
         moves = (all_counts.cumsum(0)[chosen] - counts.cumsum(0)).repeat_interleave(counts)
         pieces = piece_ids[is_piece].long()[torch.arange(len(moves), device=moves.device) + moves]
-        lengths = sequence_lengths(mask, token_type_ids, break_flag)
+        lengths = torch.from_numpy(sequence_lengths(mask.cpu().numpy(), token_type_ids, break_flag)).to(mask.device)
         return cls(distinct_keys.clamp(min=UNK_ID), pieces, counts, index, lengths)
 
     def hashes(self) -> Tensor:
@@ -91,16 +91,17 @@ class WordBatch(NamedTuple):
         return entries, bags
 
 
-def sequence_lengths(mask: Tensor, token_type_ids: Tensor | None, break_flag: int) -> Tensor:
+def sequence_lengths(mask: np.ndarray, token_type_ids: Tensor | None, break_flag: int) -> np.ndarray:
     """`WordBatch.lengths`. The lowest bit of a word's type says which text of a pair it is in."""
-    types = torch.zeros_like(mask, dtype=torch.long) if token_type_ids is None else token_type_ids * mask
-    second = (types & 1).sum(1)
-    lengths = torch.stack([mask.sum(1) - second, second], dim=1)
-    if not break_flag or not (types & break_flag).any():
+    types = mask * (0 if token_type_ids is None else token_type_ids.cpu().numpy())
+    lengths = np.empty((len(mask), 2), dtype=np.int64)
+    lengths[:, 1] = (types & 1).sum(1)
+    lengths[:, 0] = mask.sum(1) - lengths[:, 1]
+    breaks = np.flatnonzero(types[mask] & break_flag)
+    if not len(breaks):
         return lengths
-    breaks = (types[mask] & break_flag).nonzero().squeeze(1)
-    borders = torch.cat([breaks.new_zeros(1), breaks, lengths.flatten().cumsum(0)]).unique()
-    return nn.functional.pad(borders.diff()[:, None], (0, 1))
+    borders = np.unique(np.concatenate([[0], breaks, lengths.cumsum()]))
+    return np.pad(np.diff(borders)[:, None], [(0, 0), (0, 1)])
 
 
 def padded(values: Tensor, mask: Tensor) -> Tensor:

@@ -130,7 +130,7 @@ class PrismTokenizer(TokenizersBackend):
         if not is_batch and return_tensors is None and "overflow_to_sample_mapping" not in data:
             data = {key: value[0] if isinstance(value[0], list) else value for key, value in data.items()}
         encoded = WordEncoding(data, encodings, tensor_type=return_tensors)
-        if return_tensors is not None and "offset_mapping" in encoded and not rows[0]:
+        if return_tensors is not None and "offset_mapping" in encoded and not any(rows):
             encoded["offset_mapping"] = encoded["offset_mapping"].reshape(len(rows), 0, 2)
         encoded.rows = rows
         return encoded

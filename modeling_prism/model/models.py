@@ -25,7 +25,7 @@ from ..files.saving import WEIGHT_FILES, check_saved, finish_save
 from ..files.tables import PieceTable, TableData, WordTable
 from .building import model_from_tables, table_data, with_tables
 from .collapse import collapse_tables, facet_matrix, facet_weight
-from .fast_layers import FastCrf, FastDropout
+from .fast_layers import FastCrf, FastDropout, with_native_engine
 from .preparation import Vocabulary, check_facets, describe_facets, prepare_lstm, prepare_tables
 from .tokenizer import OTHER_FACETS, PrismTokenizer, add_word_hashes, check_tokenizer, staged_with_code, vocabulary_of
 
@@ -206,11 +206,13 @@ class PrismModel(PrismPreTrainedModel, core.PrismModel):
 class PrismForTokenClassification(PrismPreTrainedModel, core.PrismForTokenClassification):
     __doc__ = core.PrismForTokenClassification.__doc__
     _base_class = PrismModel
+    forward = with_native_engine(core.PrismForTokenClassification.forward)
 
 
 class PrismForSequenceClassification(PrismPreTrainedModel, core.PrismForSequenceClassification):
     __doc__ = core.PrismForSequenceClassification.__doc__
     _base_class = PrismModel
+    forward = with_native_engine(core.PrismForSequenceClassification.forward)
 
 
 def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassification, batch: WordBatch) -> Tensor:

@@ -1,8 +1,8 @@
 """From facets to a model's frozen tables: match their words to the vocabulary, reduce, centre and scale them."""
 
 import copy
-from collections.abc import Iterable, Sequence
-from itertools import repeat
+from collections.abc import Sequence
+from itertools import chain, count, repeat
 from operator import eq
 from typing import Any
 
@@ -22,19 +22,16 @@ class Vocabulary:
 
     def __init__(self, words: Sequence[str], fallbacks: Sequence[str]) -> None:
         self.size = len(words)
-        self._numbers: dict[str, int] = {}  # a number for every spelling
         plain = [plain_spelling(word) for word in words]
-        spellings = [plain, *(map(FALLBACKS[name], plain) for name in fallbacks)]
-        self._tries = [self._numbered(spelled) for spelled in spellings]
-
-    def _numbered(self, spellings: Iterable[str]) -> np.ndarray:
-        numbers = self._numbers
-        return np.fromiter((numbers.setdefault(spelling, len(numbers)) for spelling in spellings), np.int64)
+        spellings = chain(plain, *(map(FALLBACKS[name], plain) for name in fallbacks))
+        self._numbers: dict[str, int] = {}  # for every spelling, the place where it first occurs among them
+        numbers = np.fromiter(map(self._numbers.setdefault, spellings, count()), np.int64)
+        self._tries = numbers.reshape(-1, self.size)  # the words as they are, and then by each fallback
 
     def rows_in(self, table: WordTable) -> np.ndarray:
         """Each word's row in the table, or else that of its first fallback spelling there, or else -1."""
         plain = [plain_spelling(word) for word in table.words]
-        elsewhere = len(self._numbers)  # the number of all spellings that no word of the model reaches
+        elsewhere = self._tries.size  # the number of all spellings that no word of the model reaches
         numbers = np.fromiter(map(self._numbers.get, plain, repeat(elsewhere)), np.int64)
         table_rows = np.arange(len(plain)) if table.rows is None else table.rows
         row_of_spelling = np.full(elsewhere + 1, _UNLISTED, dtype=np.int32)
@@ -97,7 +94,10 @@ def _prepare_facet(
         words = facet.words[:_SAMPLE_WORDS]
         samples = [source.embed(words) if words else source.table.take(slice(_SAMPLE_WORDS)) for source in sources]
         means = [sample.mean(axis=0, dtype=np.float64).astype(np.float32) for sample in samples]
-        centred = np.sum([sample - mean for sample, mean in zip(samples, means, strict=True)], axis=0)
+        centred = samples[0]  # summed in place, as a sample may take 100 MB
+        centred -= means[0]
+        for sample, mean in zip(samples[1:], means[1:], strict=True):
+            centred += sample - mean
         if too_wide and max_dim is not None:
             axes = principal_axes(centred.T @ centred, max_dim)
             centred = centred @ axes
