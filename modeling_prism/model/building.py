@@ -37,16 +37,6 @@ def fill_table(table: FrozenTable, data: TableData) -> None:
         for name, array in arrays.items():
             if array is not None:
                 setattr(table, name, torch.from_numpy(np.ascontiguousarray(array)).to(getattr(table, name).dtype))
-    table.register_load_state_dict_pre_hook(_adopt_loaded)
-
-
-def _adopt_loaded(table: FrozenTable, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Take loaded tensors as they are. The usual copy would write into a facet's array, or a read-only map."""
-    for name, own in list(table.named_buffers()):
-        loaded = state_dict.get(prefix + name)
-        if isinstance(loaded, Tensor) and loaded.shape == own.shape:
-            state_dict[prefix + name] = loaded.to(own)
-            setattr(table, name, state_dict[prefix + name])
 
 
 def model_from_tables(model_class: type[Model], config: PrismConfig, tables: Sequence[TableData]) -> Model:

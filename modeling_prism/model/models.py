@@ -15,7 +15,7 @@ from transformers.utils import cached_file
 
 from ..core import modeling_word_prism as core
 from ..core.configuration_word_prism import PrismConfig
-from ..core.embeddings import METHODS, LinearMethod
+from ..core.embeddings import METHODS, FrozenTable, LinearMethod
 from ..core.errors import CHECKSUMS_FILE, InputError
 from ..core.layers import WordBatch
 from ..core.words import FALLBACKS, valid_unicode
@@ -194,6 +194,11 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
 class PrismModel(PrismPreTrainedModel, core.PrismModel):
     __doc__ = core.PrismModel.__doc__
 
+    def __init__(self, config: PrismConfig) -> None:
+        super().__init__(config)
+        for table in self.embeddings.frozen_tables():
+            table.register_load_state_dict_pre_hook(_adopt_loaded)
+
     def _replicate_for_data_parallel(self) -> Any:
         warnings.warn(
             "DataParallel copies the frozen tables to every GPU at each step. Start with torchrun, or use one GPU: "
@@ -213,6 +218,15 @@ class PrismForSequenceClassification(PrismPreTrainedModel, core.PrismForSequence
     __doc__ = core.PrismForSequenceClassification.__doc__
     _base_class = PrismModel
     forward = with_native_engine(core.PrismForSequenceClassification.forward)
+
+
+def _adopt_loaded(table: FrozenTable, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Take loaded tensors as they are. The usual copy would write into a facet's array, or a read-only map."""
+    for name, own in list(table.named_buffers()):
+        loaded = state_dict.get(prefix + name)
+        if isinstance(loaded, Tensor) and loaded.shape == own.shape and not own.is_meta:
+            state_dict[prefix + name] = loaded.to(own)
+            setattr(table, name, state_dict[prefix + name])
 
 
 def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassification, batch: WordBatch) -> Tensor:

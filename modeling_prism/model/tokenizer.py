@@ -151,9 +151,8 @@ def staged_with_code(save_directory: str | os.PathLike[str], stale: Sequence[str
         folder, stale=[*saved_code(folder), *(name for name in ours if matches(name, stale))]
     ) as staging:
         yield staging
-        for name in sorted(entry_names(staging) & entry_names(folder) - set(ours)):
-            if not name.startswith(("model.", "model-")) or "config.json" not in ours:  # a variant of the weights
-                raise InputError(f"Saving would replace {folder / name}, which is not a prism's. Use another folder.")
+        if taken := entry_names(staging) & entry_names(folder) - set(ours):
+            raise InputError(f"Saving would replace {folder / min(taken)}, which no prism saved. Use another folder.")
         header = CODE_MARK + f"{__version__}. SPDX-License-Identifier: Apache-2.0 (Apache License 2.0)\n".encode()
         for name in CODE_FILES:
             (staging / name).write_bytes(header + (staging / name).read_bytes())

@@ -171,3 +171,38 @@ def test_every_commit_of_the_stock_trainer_loads(models, tmp_path, monkeypatch):
         config = json.loads(files["config.json"])
         assert Predictor(folder).labels == list(config["id2label"].values())
         assert all(f"{target.partition('.')[0]}.py" in files for target in config["auto_map"].values())
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("tagging", {"crf": True}),
+        ("tagging", {"documents": True}),
+        ("pair", {"classifier_head": "pooled"}),
+        ("text", {"id2label": {0: "time"}, "label_offset": 1.7e9}),
+    ],
+)
+def test_without_a_gradient_the_engine_gives_torchs_logits_and_never_stale_ones(kind, settings, side, monkeypatch):
+    model, tokenizer = tiny.build(kind, **settings)
+    model, tokenizer.padding_side = model.collapse(), side
+    texts = [*tiny.TEXTS, "Ana\nOmar\n\nLi"]
+    inputs = tokenizer(texts, texts[::-1] if kind == "pair" else None, padding=True, return_tensors="pt")
+    lstm, table = model.prism.encoder.lstm.layers[0][0], model.get_input_embeddings().tables[1]
+    for changed in (None, model.classifier.bias.data[0], lstm.weight_hh_l0.data, table.values):
+        if changed is not None:
+            changed += 0.3
+        expected = model(**inputs).logits.detach()
+        with torch.no_grad(), monkeypatch.context() as patch:
+            patch.setattr(torch.nn.LSTM, "forward", None)
+            torch.testing.assert_close(model(**inputs).logits, expected, atol=5e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_hooks_and_dropout_are_not_passed_over_without_a_gradient():
+    model, tokenizer = tiny.build("text")
+    model, inputs = model.collapse(), tokenizer("Ana flew to Oslo", return_tensors="pt")
+    with model.classifier.register_forward_hook(lambda module, given, output: 0 * output):
+        assert not model(**inputs).logits.any()
+    model.dropout.train()
+    assert not model(**inputs).logits.equal(model(**inputs).logits)
