@@ -52,7 +52,6 @@ class SavedModel:
 
     def __init__(self, files: Path | Mapping[str, bytes], source: object = None) -> None:
         self.source = source or (files if isinstance(files, os.PathLike) else "the model's folder")
-        self.folder: Any = files  # until its users have moved
         self.files = read_model_files(files) if isinstance(files, Path) else files
         try:
             config = self._read("config.json")

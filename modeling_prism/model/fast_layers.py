@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import ModelOutput, SequenceClassifierOutput, TokenClassifierOutput
 
 from ..core.decoding import time_major
-from ..core.layers import ILLEGAL_WEIGHT, Crf, sequence_lengths
+from ..core.layers import ILLEGAL_WEIGHT, Crf, WordBatch, sequence_lengths
 from ..core.words import PAD_ID
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
+_FEW_WORDS = 200  # in a batch: finding those that repeat would take longer than reading them again
 
 
 def with_native_engine(forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,9 +65,14 @@ def _native_output(model: Any, *tensors: Any) -> ModelOutput | None:
 
     model._follow_labels()
     is_tagger = hasattr(model, "chain")
-    lengths = sequence_lengths(mask, tensors[2], model._break_flag if is_tagger else 0)
-    words = ids[mask]
-    logits = fast_logits(model, words, pieces[is_piece], counts[mask], np.arange(len(words)), lengths)
+    words, break_flag = ids[mask], model._break_flag if is_tagger else 0
+    if len(words) < _FEW_WORDS:
+        lengths = sequence_lengths(mask, tensors[2], break_flag)
+        batch = [words, pieces[is_piece], counts[mask], np.arange(len(words)), lengths]
+    else:
+        distinct = WordBatch.from_inputs(tensors[0], torch.from_numpy(mask), *tensors[2:], break_flag)
+        batch = [tensor.numpy() for tensor in distinct]
+    logits = fast_logits(model, *batch)
     if logits is None:
         return None
     if not is_tagger:
