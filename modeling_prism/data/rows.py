@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .tables import open_table
