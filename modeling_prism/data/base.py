@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,6 +28,11 @@ SAMPLE_ROWS = 2000  # enough to tell what a column holds
 _HEAD_LINES, _HEAD_CHARACTERS = 1000, 1_000_000  # enough to tell a format by
 _BLOCK_CHARACTERS = 1 << 16  # cut into lines at a time
 _ROWS_SHOWN = 5  # in a warning
+
+# A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
+_JSON_START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
+_LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
+_TAGGED_TOKEN = re.compile(r".*[ \t](?:O|[BISU]-[\w-]+)[ \t]*\n")  # no line of JSON ends so
 
 Kind = Literal["tagging", "text", "pair"]
 KIND_NAMES: dict[str, str] = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
@@ -101,6 +107,14 @@ def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, s
     with open_input(path) as stream:
         data = stream.read(size) if size else b"".join(iter(stream.read, b""))
     return Content(os.fspath(path), data, encoding)
+
+
+def is_json(start: str) -> bool:
+    """Whether a text that starts so is meant as JSON."""
+    opening = _JSON_START.match(start)
+    if opening is None or _LIST_IN_A_CELL.match(start):
+        return False
+    return not _TAGGED_TOKEN.match(start, opening.start(1))
 
 
 def first_lines(lines: Iterable[str]) -> list[str]:

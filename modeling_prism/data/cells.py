@@ -47,11 +47,9 @@ def parse_cell(written: str) -> list[Any] | dict[Any, Any] | None:
             written = f"[{','.join(_ITEM.findall(written))}]"
         try:
             with warnings.catch_warnings(action="ignore"):
-                value = ast.literal_eval(written)
+                value = json.loads(json.dumps(ast.literal_eval(written)))  # with JSON's types and keys
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return None
-        if isinstance(value, dict):
-            value = {str(key): item for key, item in value.items()}
     return value if isinstance(value, list | dict) and not is_too_deep(value, written) else None
 
 

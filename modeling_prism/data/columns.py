@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..files.messages import flag, listing, quote, warn
 from .base import MAJORITY, MULTI_LABEL, REGRESSION, SAMPLE_ROWS, NoLabelsError, ReadOptions, Records
 from .cells import as_number, as_probabilities, first_filled, is_blank, is_mostly_binary
+from .delimited import SEPARATORS, plain_rows
 from .schemes import are_chunks, marks_spans
 
 # Names as `plain_name` spells them, the most telling first.
@@ -62,6 +63,7 @@ _GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
 _TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
 _FRACTION = re.compile(r"\W?-?[\d,. ]*[.,]\d+(e-?\d+)? ?\W?")
+MOST_TITLE_ROWS = 30
 _FEW_ROWS = 10  # in fewer, even a column of labels may have no value twice
 _LEAST_VARIETY_OF_PROSE = 0.1  # where fewer of its values differ, a column with spaces holds names of classes
 _LONGEST_USUAL_LABEL = 10  # characters
@@ -86,6 +88,26 @@ def named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
         if ranks:
             return sorted(ranks, key=ranks.__getitem__)
     return []
+
+
+def header_separator(head: list[str], options: ReadOptions) -> str | None:
+    """The separator of a header with the usual names, or with those that the user gave, if there is one."""
+    top = "".join(head[: 2 * MOST_TITLE_ROWS])  # a title's rows may have empty lines between them
+    present = (separator for separator in SEPARATORS if separator in top)
+    return next((each for each in present if find_header(plain_rows(head, each), options) is not None), None)
+
+
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
+    """The row that has the usual column names, or those that the user gave."""
+    for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        place = header_column(row, options)
+        if place is None:
+            continue
+        # In the row "review, pos" of a file without a header, "pos" is a label, which other rows have too.
+        others = (other for other in rows[:SAMPLE_ROWS] if other != row and len(other) > place)
+        if all(other[place] != row[place] for other in others):
+            return number
+    return None
 
 
 def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:

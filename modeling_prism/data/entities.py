@@ -1,12 +1,13 @@
 """Finding a table's column of entities, and what each of its cells says."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..files.messages import quote
 from .base import NEARLY_ALL, SAMPLE_ROWS, Examples, ReadOptions, Records
-from .cells import as_probabilities, as_string, first_filled, is_absent, is_blank, parse_column
+from .cells import as_probabilities, as_string, first_filled, is_absent, is_blank
 from .columns import (
     ENTITY_NAMES,
     INPUT_NAMES,
@@ -19,7 +20,7 @@ from .columns import (
     named,
     plain_name,
 )
-from .span_forms import Span, holds_mentions, holds_spans, inline_types, read_inline, read_spans, with_labels_second
+from .span_forms import Span, fit_to_texts, holds_mentions, holds_spans, inline_types, read_inline, read_spans
 from .spans import leave_out, tag_spans, unopened_rows
 
 _WHOLE_ANSWER = 0.9  # of its text's length. A language model's copy that is shorter than this was cut off
@@ -33,21 +34,21 @@ def entity_columns(records: Records) -> list[str]:
 
 
 def _holds_mentions(records: Records, name: str, with_offsets: list[str]) -> bool:
+    """Whether a column holds entities without offsets."""
     column = records.columns[name][:SAMPLE_ROWS]
-    cells = [cell for cell in column if isinstance(cell, list | dict) and cell]
-    if not cells:
+    first = first_filled([cell for cell in column if isinstance(cell, list | dict)])
+    if first is None:
         return leaf_name(name) not in INPUT_NAMES and bool(inline_types(column))
     inner = [other for other in records.columns if other.startswith(f"{name}.")]
-    if as_probabilities(cells[0]) or not set(inner).isdisjoint(with_offsets):
+    if as_probabilities(first) or not set(inner).isdisjoint(with_offsets):
         return False
-    if leaf_name(name) in ENTITY_NAMES:
-        if isinstance(cells[0], dict) and not named(inner, ENTITY_NAMES):
-            return True
-    else:
-        are_strings = all(isinstance(item, str) for cell in cells if isinstance(cell, list) for item in cell)
-        if (isinstance(cells[0], list) and are_strings) or named(inner, LABEL_NAMES):  # labels may occur in their texts
-            return False
-    others = [column[:SAMPLE_ROWS] for other, column in records.columns.items() if other not in (name, *inner)]
+    has_usual_name = leaf_name(name) in ENTITY_NAMES
+    if has_usual_name and isinstance(first, dict):
+        return not named(inner, ENTITY_NAMES)
+    are_labels = named(inner, LABEL_NAMES) or (isinstance(first, list) and isinstance(first[0], str))
+    if are_labels and not has_usual_name:  # which may well occur in their texts
+        return False
+    others = [cells[:SAMPLE_ROWS] for other, cells in records.columns.items() if other not in (name, *inner)]
     return holds_mentions(column, [" ".join(map(_as_plain_text, row)) for row in zip(*others, strict=True)])
 
 
@@ -58,69 +59,63 @@ def _as_plain_text(cell: Any) -> str:
 
 
 def with_types_grouped(records: Records, options: ReadOptions) -> tuple[Records, ReadOptions]:
-    """The records with a column of entities, if each type of entity has a column of its own, such as `person`."""
+    """The records with one column of entities, if each type has a column of its own, such as `person`."""
     names = [name for name in records.columns if "." not in name]
-    asked = asked_label_columns(names, options)
-    texts = [find_column(names, options.text_column)] if options.text_column else named(names, INPUT_NAMES)
-    if not any(texts) or (not asked and (options.label_column is not None or named(records.columns, LABEL_NAMES))):
+    text = _text_column(names, options)
+    types = asked_label_columns(names, options)
+    if text is None or (not types and (options.label_column is not None or named(records.columns, LABEL_NAMES))):
         return records, options
-    sample = list(map(_as_plain_text, records.columns[str(texts[0])][:SAMPLE_ROWS]))
-    types = []
-    for name in asked or [name for name in names if plain_name(name) not in INPUT_NAMES and name not in texts]:
-        cells = (cell if isinstance(cell, list) else [cell] for cell in records.columns[name])
-        items = [
-            (item, text) for cell, text in zip(cells, sample, strict=False) for item in cell if not is_absent(item)
-        ]
-        found = [
-            item for item, text in items if isinstance(item, str) and not item.isdecimal() and item in text != item
-        ]
-        if len(found) >= NEARLY_ALL * len(items) > 0 and 10 * len(set(found)) > len(found):  # classes would repeat
-            types.append(name)
-    if len(types) < 2 and not any(isinstance(first_filled(records.columns[name]), list) for name in types):
+    candidates = types or [name for name in names if name != text and plain_name(name) not in INPUT_NAMES]
+    found = [name for name in candidates if _are_parts_of(records.columns[name], records.columns[text])]
+    if len(found) < 2 and not any(isinstance(first_filled(records.columns[name]), list) for name in found):
         return records, options
-    types = asked or types
-    groups = [
-        dict(zip(types, row, strict=True)) for row in zip(*(records.columns[name] for name in types), strict=True)
-    ]
+
+    types = types or found
+    rows = zip(*(records.columns[name] for name in types), strict=True)
     columns = {name: column for name, column in records.columns.items() if name not in types}
-    name = ",".join(types)
-    return replace(records, columns=columns | {name: groups}), replace(options, label_column=name)
+    columns[",".join(types)] = [dict(zip(types, row, strict=True)) for row in rows]
+    return replace(records, columns=columns), replace(options, label_column=",".join(types))
+
+
+def _text_column(names: list[str], options: ReadOptions) -> str | None:
+    if options.text_column is not None:
+        return find_column(names, options.text_column)
+    return next(iter(named(names, INPUT_NAMES)), None)
+
+
+def _are_parts_of(column: list[Any], texts: list[Any]) -> bool:
+    """Whether a column's strings are nearly all parts of their texts, and vary more than classes do."""
+    found, missing = [], 0
+    for cell, text in zip(column[:SAMPLE_ROWS], map(_as_plain_text, texts), strict=False):
+        for item in cell if isinstance(cell, list) else [cell]:
+            if isinstance(item, str) and item and item in text and item != text and not item.isdecimal():
+                found.append(item)
+            elif not is_absent(item):
+                missing += 1
+    return len(found) >= NEARLY_ALL * (len(found) + missing) and 10 * len(set(found)) > len(found)
 
 
 def inline_column(records: Records, options: ReadOptions) -> str | None:
     """The column whose texts carry their own entities as inline tags, if the labels are nowhere else."""
-    names = list(records.columns)
-    texts = named(names, INPUT_NAMES)
+    columns = {name: column[:SAMPLE_ROWS] for name, column in records.columns.items()}
+    marked = [name for name, column in columns.items() if inline_types(column)]
+    if not marked:
+        return None
     if options.label_column is not None:
-        name = find_column(names, options.label_column)
-        text = find_column(names, options.text_column) if options.text_column else next(iter(texts), name)
-        is_alone = name == text
-    else:
-        marked = [name for name in names if inline_types(records.columns[name][:SAMPLE_ROWS])]
-        name = next(iter(named(marked, INPUT_NAMES) or marked), None)
-        others = [other for other in names if other != name]
-        has_other_text = any(_is_copy(records, str(name), other) for other in others if name)
-        is_alone = (
-            not has_other_text
-            and not named(others, LABEL_NAMES)
-            and not any(holds_spans(records.columns[other]) for other in others)
-        )
-    return name if name is not None and is_alone and inline_types(records.columns[name]) else None
+        asked = find_column(list(columns), options.label_column)
+        return asked if asked in marked and _text_column(list(columns), options) in (asked, None) else None
 
-
-def _is_copy(records: Records, marked: str, other: str) -> bool:
-    """Whether a column has the same texts as one with inline tags, but without them."""
-    types = inline_types(records.columns[marked][:SAMPLE_ROWS])
-    for text, plain in zip(records.columns[marked][:SAMPLE_ROWS], records.columns[other], strict=False):
-        with suppress(ValueError):
-            if (
-                isinstance(text, str)
-                and isinstance(plain, str)
-                and plain.strip()
-                and plain.strip() in read_inline(text, types)[0]
-            ):
-                return True
-    return False
+    name = (named(marked, INPUT_NAMES) or marked)[0]
+    others = {other: column for other, column in columns.items() if other != name}
+    if named(others, LABEL_NAMES) or any(map(holds_spans, others.values())):
+        return None
+    # The same texts may stand in another column without their tags, and then they are the ones to read.
+    copies = [re.sub("<[^<>]*>", "", _as_plain_text(cell)) for cell in columns[name]]
+    for column in others.values():
+        originals = (_as_plain_text(cell).strip() for cell in column)
+        if any(2 * len(text) > len(copy) and text in copy for text, copy in zip(originals, copies, strict=True)):
+            return None
+    return name
 
 
 def holds_entities(records: Records, choice: Choice) -> bool:
@@ -141,71 +136,82 @@ def holds_entities(records: Records, choice: Choice) -> bool:
 def tag_entities(records: Records, choice: Choice, options: ReadOptions) -> Examples:
     """The rows as tagged sentences. A row whose entities can't be known is left out, and never taken to have none."""
     records = _without_unannotated(records, choice.labels[0])
-    origin, cells = records.origin, records.columns[choice.labels[0]]
-    types = inline_types(cells) if not any(isinstance(cell, list | dict) for cell in cells) else set()
-    texts = records.columns[choice.text]
-    if not types and leaf_name(choice.text) in TOKEN_NAMES:
-        texts = parse_column(texts)
-    has_offsets = holds_spans(cells)
-    # Some tools write nothing for a text without entities. A language model's missing answer is a failure.
-    blank_is_none = records.reviewed or (has_offsets and [] not in cells)
-    holders = records.columns.get(choice.labels[0].rpartition(".")[0], cells)
-
-    found: dict[int, tuple[str | list[str], list[Span]]] = {}
-    left_out: dict[int, str] = {}
-    for row, (written, cell) in enumerate(zip(texts, cells, strict=True)):
-        text = (
-            [as_string(word, origin, row) for word in written]
-            if isinstance(written, list)
-            else as_string(written, origin, row)
-        )
-        try:
-            if is_blank(cell) and not (blank_is_none or holders[row] == {}):
-                raise ValueError("it has no answer.")
-            if types:
-                found[row] = _read_inline(
-                    _as_plain_text(text), str(cell or ""), types, is_alone=choice.text in choice.labels
-                )
-            else:
-                found[row] = text, [] if is_blank(cell) else read_spans(cell)
-        except ValueError as error:
-            left_out[row] = str(error)
-    leave_out(left_out, origin, are_all=not found)
-
+    found = _read_rows(records, choice)
     rows = list(found)
-    if has_offsets and not records.reviewed and all(isinstance(text, str) for text, _ in found.values()):
+    cells = records.columns[choice.labels[0]]
+    if holds_spans(cells) and not records.reviewed and all(isinstance(text, str) for text, _ in found.values()):
         first = first_filled(cells)
-        is_doccano = "id" in records.columns and (
-            "Comments" in records.columns or (isinstance(first, list) and isinstance(first[0], list))
+        has_triples = isinstance(first, list) and isinstance(first[0], list)
+        is_doccano = "id" in records.columns and ("Comments" in records.columns or has_triples)
+        unopened = unopened_rows(
+            [not spans for _, spans in found.values()], records.origin.select(rows), anywhere=is_doccano
         )
-        unopened = unopened_rows([not found[row][1] for row in rows], origin.select(rows), anywhere=is_doccano)
         rows = [row for place, row in enumerate(rows) if place not in unopened]
-    texts, spans = [found[row][0] for row in rows], [found[row][1] for row in rows]
+
+    texts = [found[row][0] for row in rows]
+    spans = fit_to_texts([found[row][1] for row in rows], list(map(_as_plain_text, texts)))
     own_tokens = [records.columns[name] for name in named(records.columns, TOKEN_NAMES)]
     return tag_spans(
         texts,
-        spans if types else with_labels_second(spans, list(map(_as_plain_text, texts))),
-        origin.select(rows),
+        spans,
+        records.origin.select(rows),
         options.token_pattern,
         tokens=[own_tokens[0][row] for row in rows] if own_tokens else None,
         prefers_inclusive=leaf_name(choice.text) == "tokenizedtext",  # GLiNER's
     )
 
 
-def _read_inline(text: str, marked: str, types: set[str], *, is_alone: bool) -> tuple[str, list[Span]]:
-    """A text and its spans, from a copy with inline tags. A language model may have changed it, or cut it off."""
+def _read_rows(records: Records, choice: Choice) -> dict[int, tuple[str | list[str], list[Span]]]:
+    """The text, or the tokens, and the spans of each row whose cell of entities can be read."""
+    origin, name = records.origin, choice.labels[0]
+    cells, holders = records.columns[name], records.columns.get(name.rpartition(".")[0])
+    types = set() if any(isinstance(cell, list | dict) for cell in cells) else inline_types(cells)
+    # Some tools write nothing for a text without entities. A language model's missing answer is a failure.
+    blank_is_none = records.reviewed or (holds_spans(cells) and [] not in cells and not _has_strings(cells))
+
+    found: dict[int, tuple[str | list[str], list[Span]]] = {}
+    left_out: dict[int, str] = {}
+    for row, (written, cell) in enumerate(zip(records.columns[choice.text], cells, strict=True)):
+        text: str | list[str]
+        if isinstance(written, list):
+            text = [as_string(token, origin, row) for token in written]
+        else:
+            text = as_string(written, origin, row)
+        holder = None if holders is None else holders[row]
+        try:
+            if is_blank(cell):
+                if isinstance(holder, str) or not (blank_is_none or holder == {}):
+                    raise ValueError("it has no answer that can be read.")
+                found[row] = text, []
+            elif name == choice.text:
+                found[row] = read_inline(_as_plain_text(text), types)
+            elif types:
+                found[row] = text, _spans_from_copy(_as_plain_text(text), str(cell), types)
+            else:
+                found[row] = text, read_spans(cell)
+        except ValueError as error:
+            left_out[row] = str(error)
+    leave_out(left_out, origin, are_all=not found)
+    return found
+
+
+def _has_strings(cells: list[Any]) -> bool:
+    """Whether the spans have their own text, as a language model's do."""
+    with suppress(ValueError):
+        return any(span.text for span in read_spans(first_filled(cells)))
+    return True
+
+
+def _spans_from_copy(text: str, marked: str, types: set[str]) -> list[Span]:
+    """A text's spans, from a copy with inline tags. A language model may have added to it, changed it or cut it off."""
     copy, spans = read_inline(marked, types)
-    if is_alone:
-        return copy, spans
-    shift = copy.find(text.strip())
-    if shift >= 0:
-        shift = len(text) - len(text.lstrip()) - shift
-        return text, [
-            span._replace(extent=(span.extent[0] + shift, span.extent[1] + shift)) for span in spans if span.extent
-        ]
-    if len(copy) < _WHOLE_ANSWER * len(text) or not (spans or "".join(copy.split()) == "".join(text.split())):
+    if text.strip() in copy:
+        shift = text.index(text.strip()) - copy.index(text.strip())
+        return [Span(label, (extent[0] + shift, extent[1] + shift), own) for label, extent, own in spans if extent]
+    is_same = "".join(copy.split()) == "".join(text.split())
+    if not is_same and (not spans or len(copy) < _WHOLE_ANSWER * len(text)):
         raise ValueError(f"{quote(marked)} is not a copy of its text.")
-    return text, spans
+    return spans
 
 
 def _without_unannotated(records: Records, name: str) -> Records:

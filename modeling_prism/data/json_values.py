@@ -15,10 +15,6 @@ from .span_forms import holds_spans
 
 MAX_KEYS = 1000
 _DEEPEST = 8  # objects within objects that become columns. No tool's export comes near this
-# A comment or a Markdown fence on top is not JSON, but the message should say that rather than find ragged CSV.
-_START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])')
-_LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
-_TAGGED_TOKEN = re.compile(r".*[ \t](?:O|[BISU]-[\w-]+)[ \t]*\n")  # no line of JSON ends so
 _FILLED = re.compile(r"\S")
 _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
 _HEADINGS = ("title", "description")  # texts that a group of examples may have of its own
@@ -26,13 +22,6 @@ _MOST_WORDS_IN_A_NAME = 3
 _PHRASE_LISTS = ("examples", "patterns", "utterances", "phrases", "samples")  # a list of other strings may be tokens
 _WORD_NAMES = (*TOKEN_NAMES, "text", "orth")
 _NUMBER_NAMES = ("label", "class", "score", "id")  # {"label": 1} is a class, where {"spam": 1} is the label spam
-
-
-def is_json(start: str) -> bool:
-    opening = _START.match(start)
-    if opening is None or _LIST_IN_A_CELL.match(start):
-        return False
-    return not _TAGGED_TOKEN.match(start, opening.start(1))
 
 
 def parse_json(text: str, where: str) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,17 +23,18 @@ from .base import (
     ReadOptions,
     Records,
     collector_paused,
+    is_json,
     read_content,
 )
-from .columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, named
+from .columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_separator, named
 from .delimited import evenness, filled_width, is_filled
 from .formats import annotation_tools, binary, conll, folders, lines, webanno
-from .json_values import MAX_KEYS, as_object, is_json, read_values
+from .json_values import MAX_KEYS, as_object, read_values
 from .labels import settle_labels
 from .records import examples_from
 from .schemes import are_parts_of_speech, to_iob2
 from .spans import half_character_message
-from .tables import Table, delimited_table, find_separator, header_separator, sheet_table
+from .tables import Table, delimited_table, find_separator, sheet_table
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -115,8 +117,10 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
     has_header = header_separator(content.head, options) or (
         all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)
     )
-    has_classes = any(4 * len({row[side] for row in rows}) <= len(rows) for side in (0, -1))
-    if has_header or (has_classes and evenness(content.head)[separator] > 0.95):
+    is_prose = separator != "\t" and all(f"{separator} " in line for line in content.head if separator in line)
+    sides = ({row[side] for row in rows} for side in (0, -1))
+    has_classes = any(4 * len(cells) <= len(rows) and all(len(cell.split()) <= 2 for cell in cells) for cells in sides)
+    if has_header or (has_classes and not is_prose and evenness(content.head)[separator] > 0.95):
         return "TSV" if separator == "\t" else "CSV"
     return None
 
@@ -213,6 +217,22 @@ def _is_total(last: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     return all(row[filled_width(row) - 1].strip() != sums[-1] for row in others)
 
 
+def _is_docbin(content: Content, options: ReadOptions) -> bool:
+    """Whether this is a .spacy file: msgpack within zlib."""
+    try:
+        return b"attrs" in zlib.decompressobj().decompress(content.data[:4096], 64)
+    except zlib.error:
+        return False
+
+
+def _is_brat(content: Content, options: ReadOptions) -> bool:
+    return content.source.lower().endswith(".ann") or any(map(folders.BRAT_SPAN.fullmatch, content.head[:5]))
+
+
+def _is_webanno(content: Content, options: ReadOptions) -> bool:
+    return content.head[0].startswith(webanno.HEADER) or any(map(webanno.ROW_IN_A_SPAN.match, content.head))
+
+
 Recogniser = Callable[[Content, ReadOptions], bool]
 Reader = Callable[[Content, ReadOptions], Examples]
 
@@ -223,12 +243,12 @@ FORMATS: dict[str, tuple[Recogniser, Reader]] = {
         lambda content, options: examples_from(binary.read_parquet(content.data, content.source), options),
     ),
     "xlsx": (lambda content, _: content.data.startswith(ZIP_START), _read_workbook),
-    "spaCy": (folders.is_docbin, folders.read_docbin),
+    "spaCy": (_is_docbin, folders.read_docbin),
     "JSON": (lambda content, _: is_json(content.start), _read_json),
-    "brat": (folders.is_brat, folders.refuse_brat),
-    "Rasa": (folders.is_rasa, folders.read_rasa),
+    "brat": (_is_brat, folders.refuse_brat),
+    "Rasa": (lambda content, _: "nlu:" in map(str.rstrip, content.head), folders.read_rasa),
     "fastText": (lines.is_fasttext, lines.read_fasttext),
-    "WebAnno TSV": (webanno.is_webanno, webanno.read_webanno),
+    "WebAnno TSV": (_is_webanno, webanno.read_webanno),
     "inline entities": (lines.is_inline_entities, lines.read_inline_entities),
     "word/TAG": (lines.is_tagged_words, lines.read_tagged_words),
     "CoNLL-U": (conll.is_conllu, conll.read_conllu),

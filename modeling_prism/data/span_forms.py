@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ..core.decoding import UNTYPED
 from ..files.messages import quote
-from .base import MAJORITY, SAMPLE_ROWS
-from .cells import is_absent
+from .base import MAJORITY, NEARLY_ALL, SAMPLE_ROWS
+from .cells import is_absent, is_blank
 
 # What the key of each field of a span looks like, in lower case and letters alone. The earlier pattern wins.
 _KEYS = {
@@ -86,74 +86,75 @@ def _is_table(written: dict[str, Any]) -> bool:
 
 def _read_item(item: Any, label: str | None = None) -> list[Span]:
     """The spans in one entry of a list. `label` is that of its group, if it is in one."""
+    if is_blank(item):
+        return []
+    if isinstance(item, dict):
+        return _read_object(item, label)
+    if isinstance(item, str) or (label is not None and type(item) in (int, float)):
+        return [Span(label or UNTYPED, text=str(item))]
+
+    extent, text, name = None, None, label
     match item:
-        case None | str() if is_absent(item):  # a model's way of saying that a type has none
-            return []
-        case str() | int() | float() if not isinstance(item, bool) and (label is not None or isinstance(item, str)):
-            return [Span(label or UNTYPED, text=str(item))]
-        case dict():
-            return _read_object(item, label)
-        case [_, _] if label is not None and (extent := _as_extent(item)):
-            return [Span(label, extent)]
-        case [start, end, str(name) | int(name) | [str(name)], *_] if extent := _as_extent([start, end]):
-            return [Span(_checked(name, item), extent)]
-        case [str(text), start, end, str(name)] if extent := _as_extent([start, end]):
-            return [Span(_checked(name, item), extent, text)]
-        case [str(name), start, end] | [[start, end], str(name)] | [str(name), [start, end]] if extent := _as_extent(
-            [start, end]
-        ):
-            return [Span(label, extent, name) if label else Span(_checked(name, item), extent)]
         case [str(text), str(name)] if text.strip():
             return [Span(_checked(name, item), text=text)]
-    raise ValueError(f"{quote(item)} is not a span. Give each a label, and a start and an end or its text.")
+        case [[start, end], str(name)] | [str(name), [start, end]]:
+            extent = _as_extent([start, end])
+        case [str(text), start, end, str(name)]:
+            extent = _as_extent([start, end])
+        case [str(first), start, end] if not first.isdecimal():
+            extent, text, name = _as_extent([start, end]), label and first, label or first
+        case [start, end, name, *_]:
+            extent = _as_extent([start, end])
+        case _:
+            extent = _as_extent(item)
+    if extent is None:
+        raise _not_a_span(item)
+    return [Span(_checked(name, item), extent, text)]
 
 
 def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
+    """The spans in an object, which is mostly one. `label` is that of its group, if it is in one."""
     values = _flattened(written)
     keys = _keys_by_field(tuple(values))
-    start, end, length = (
-        next((number for key in keys[field] if (number := _as_offset(values[key])) is not None), None)
-        for field in ("start", "end", "length")
-    )
-    if start is not None and end is None and length is not None:
-        end = start + length
-    extent = (
-        (start, end)
-        if start is not None and end is not None
-        else next(filter(None, map(_as_extent, values.values())), None)
-    )
-
+    extent = _find_extent(values, keys)
+    # Within a group, `name` and `entity` are the mention.
     label_keys = [key for key in keys["label"] if label is None or key.lower() not in ("entity", "name")]
     label_key = next((key for key in label_keys if isinstance(values[key], str | int | list)), None)
-    if label_key is not None or label is None:
-        if (
-            label_key is None
-            and extent is None
-            and all(isinstance(each, str) for group in written.values() for each in _as_list(group))
-        ):
+    if label_key is not None:
+        label = _checked(values[label_key], written)
+    if label is None:
+        if all(isinstance(each, str) for group in written.values() for each in _as_list(group)):
             return read_spans(written)  # such as {"person": "Ana"}
-        match values.get(label_key or ""):
-            case [_, _, *_]:
-                raise ValueError(f"the span {quote(written)} has several labels. Keep one.")
-            case [name] | name:
-                label = _checked(name, written)
+        raise _not_a_span(written)
 
-    if extent is None:
-        for value in values.values():  # a list of places, such as Dataturks' points
-            if isinstance(value, list) and value and isinstance(value[0], dict | list):
-                return [span for item in value for span in _read_item(item, label)]
-    # Beside `entity` and offsets, Rasa's `value` is a synonym, which the text need not hold.
-    text_keys = [
-        key for key in keys["text"] if key != label_key and not (extent and (label_key, key) == ("entity", "value"))
-    ]
+    text_keys = [key for key in keys["text"] if key != label_key]
+    if extent is not None and label_key == "entity":  # Rasa's `value` is a synonym, which the text need not hold
+        text_keys = [key for key in text_keys if key != "value"]
     text = next((values[key] for key in text_keys if isinstance(values[key], str) and values[key].strip()), None)
-    if extent is not None or text is not None:
-        # Label Studio writes a span's line breaks as escapes, and a pipeline marks the rest of a word with ##.
-        return [Span(label, extent, text and text.replace("\\r", "\r").replace("\\n", "\n").removeprefix("##"))]
-    for key in text_keys:
-        if isinstance(values[key], list | int | float):
-            return [span for item in _as_list(values[key]) for span in _read_item(item, label)]
-    raise ValueError(f"{quote(written)} is not a span. Give each a label, and a start and an end or its text.")
+    if extent is not None:
+        return [Span(label, extent, text and text.removeprefix("##"))]  # a pipeline's mark for the rest of a word
+    places = [
+        value for value in values.values() if isinstance(value, list) and value and isinstance(value[0], dict | list)
+    ]
+    mentions = [values[key] for key in text_keys if isinstance(values[key], list | int | float)]
+    found = next(iter(places or ([text] if text else mentions)), None)  # places such as Dataturks' points
+    if found is None:
+        raise _not_a_span(written)
+    return [span for item in _as_list(found) for span in _read_item(item, label)]
+
+
+def _find_extent(values: dict[str, Any], keys: dict[str, list[str]]) -> tuple[int, int] | None:
+    """A span's offsets: a start with an end or a length, or else any pair of numbers."""
+    numbers = {}
+    for field in ("start", "end", "length"):
+        offsets = (_as_offset(values[key]) for key in keys[field])
+        numbers[field] = next((offset for offset in offsets if offset is not None), None)
+    match numbers:
+        case {"start": int(start), "end": int(end)}:
+            return start, end
+        case {"start": int(start), "length": int(length)}:
+            return start, start + length
+    return next(filter(None, map(_as_extent, values.values())), None)
 
 
 def _flattened(holder: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -190,9 +191,17 @@ def _as_extent(value: Any) -> tuple[int, int] | None:
 
 
 def _checked(label: Any, span: Any) -> str:
-    if not isinstance(label, str | int) or not str(label).strip():
-        raise ValueError(f"{quote(span)} is not a span. Give it a label.")
-    return str(label).strip()
+    """A span's label, which some tools put in a list."""
+    match label:
+        case [str(name) | int(name)] | str(name) | int(name) if str(name).strip():
+            return str(name).strip()
+        case [_, _, *_]:
+            raise ValueError(f"the span {quote(span)} has several labels. Keep one.")
+    raise _not_a_span(span)
+
+
+def _not_a_span(written: Any) -> ValueError:
+    return ValueError(f"{quote(written)} is not a span. Give each a label, and a start and an end or its text.")
 
 
 def holds_spans(column: Sequence[Any]) -> bool:
@@ -207,34 +216,42 @@ def holds_spans(column: Sequence[Any]) -> bool:
 
 def holds_mentions(column: Sequence[Any], texts: Sequence[str]) -> bool:
     """Whether a column holds entities as strings that mostly occur in their texts."""
-    all_spans: list[list[Span]] = []
-    for cell in column[:SAMPLE_ROWS]:
-        try:
-            all_spans.append(read_spans(cell))
-        except ValueError:
-            all_spans.append([])
-    readings = (all_spans, _swapped(all_spans))
-    return max(_count_found(each, texts) for each in readings) > MAJORITY * sum(map(len, all_spans))
+    all_spans: list[list[Span]] = [[] for _ in column]
+    for row, cell in enumerate(column):
+        with suppress(ValueError):
+            all_spans[row] = read_spans(cell)
+    return max(_share_found(all_spans, texts), _share_found(_swapped(all_spans), texts)) > MAJORITY
 
 
-def with_labels_second(all_spans: list[list[Span]], texts: Sequence[str]) -> list[list[Span]]:
-    """The spans the right way round. Of two strings in a pair, or a key and its value, either may be the mention."""
+def fit_to_texts(all_spans: list[list[Span]], texts: Sequence[str]) -> list[list[Span]]:
+    """A file's spans as its texts show them to be meant."""
+    found = _share_found(all_spans, texts)
     swapped = _swapped(all_spans)
-    return swapped if _count_found(swapped, texts) > 2 * _count_found(all_spans, texts) else all_spans
+    if _share_found(swapped, texts) > max(MAJORITY, found):  # of two strings, either may be the label
+        all_spans = swapped
+    elif found < 1 - NEARLY_ALL and sum(map(len, all_spans)) > 3:  # a value beside offsets that is not the span's text
+        all_spans = [[span._replace(text=None) if span.extent else span for span in spans] for spans in all_spans]
+
+    def is_placeholder(span: Span, text: str) -> bool:
+        """Whether this is a model's "None" or "N/A" for a type without entities."""
+        return span.extent is None and is_absent(span.text) and span.text not in re.findall(r"\w+", text)
+
+    rows = zip(all_spans, texts, strict=True)
+    return [[span for span in spans if not is_placeholder(span, text)] for spans, text in rows]
 
 
 def _swapped(all_spans: list[list[Span]]) -> list[list[Span]]:
     return [[Span(span.text, span.extent, span.label) if span.text else span for span in spans] for spans in all_spans]
 
 
-def _count_found(all_spans: list[list[Span]], texts: Sequence[str]) -> int:
-    """How many of the spans' own texts occur as words in their rows' texts. Other scripts may have no spaces."""
-    found = 0
+def _share_found(all_spans: list[list[Span]], texts: Sequence[str]) -> float:
+    """The share of the spans' own texts that occur as words in their rows. Other scripts may have no spaces."""
+    found = []
     for spans, text in zip(all_spans[:SAMPLE_ROWS], texts, strict=False):
-        mentions = [_spaced_words(span.text) for span in spans if span.text]
+        mentions = [_spaced_words(span.text) for span in spans if span.text and not is_absent(span.text)]
         words = _spaced_words(text) if mentions else ""
-        found += sum((each if words.isascii() else each.strip()) in words for each in mentions if each.strip())
-    return found
+        found += [(each if words.isascii() else each.strip()) in words for each in mentions if each.strip()]
+    return sum(found) / max(1, len(found))
 
 
 def _spaced_words(text: str) -> str:

@@ -115,7 +115,8 @@ class _Text:
             return _IMPOSSIBLE
         marked = self.text[start:end]
         if span.text is not None:
-            return 0 if marked.split() == span.text.split() else _IMPOSSIBLE
+            unescaped = span.text.replace("\\r", "\r").replace("\\n", "\n")  # as Label Studio writes line breaks
+            return 0 if marked.split() in (span.text.split(), unescaped.split()) else _IMPOSSIBLE
         # Annotators often select a space too, which is half as bad as an end inside a word.
         starts, ends = (start, end - len(marked.lstrip())), (end, start + len(marked.rstrip()))
         return sum(not _holds(self.starts, each) for each in starts) + sum(not _holds(self.ends, each) for each in ends)

@@ -18,27 +18,35 @@ from ..core.errors import InputError
 from ..files.messages import quote, warn
 from ..files.streams import PARQUET_START, Stream, local_path, open_input
 from ..files.text import decoded, lines
-from .base import MAJORITY, SAMPLE_ROWS, Origin, ReadOptions, first_lines
-from .columns import INPUT_NAMES, LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, asked_columns, header_column, named, plain_name
+from .base import MAJORITY, SAMPLE_ROWS, Origin, ReadOptions, first_lines, is_json
+from .columns import (
+    INPUT_NAMES,
+    LABEL_NAMES,
+    MOST_TITLE_ROWS,
+    TEXT_NAMES,
+    TOKEN_NAMES,
+    asked_columns,
+    find_header,
+    header_separator,
+    named,
+    plain_name,
+)
 from .delimited import (
-    SEPARATORS,
     Cells,
     evenness,
     filled_width,
     fits,
     is_filled,
-    plain_rows,
     ragged_message,
     split_rows,
 )
 from .formats import binary
-from .json_values import as_object, is_json, leaves, parse_json, read_values
+from .json_values import as_object, leaves, parse_json, read_values
 from .schemes import SPAN_TAG
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MOST_TITLE_ROWS = 30
 _EXCEL_HINT = re.compile(r'"?sep=([\t;,|])"?[\t;, ]*', re.IGNORECASE)
 _EVEN_ENOUGH_FOR_TABS = 0.8  # texts hold commas but seldom tabs, so tabs win if they cut this share of the rows evenly
 _LONGEST_NAME, _MOST_WORDS_IN_NAME = 40, 4  # beyond these, a first row's cell is a text
@@ -239,13 +247,6 @@ def find_separator(head: list[str], options: ReadOptions) -> str | None:
     return best if shares[best] > MAJORITY else None
 
 
-def header_separator(head: list[str], options: ReadOptions) -> str | None:
-    """The separator of a header with the usual names, or with those that the user gave, if there is one."""
-    top = "".join(head[: 2 * MOST_TITLE_ROWS])  # a title's rows may have empty lines between them
-    present = (separator for separator in SEPARATORS if separator in top)
-    return next((each for each in present if _find_header(plain_rows(head, each), options) is not None), None)
-
-
 def delimited_table(
     numbered_lines: Iterable[tuple[int, str]],
     head: list[str],
@@ -271,7 +272,7 @@ def _choose_sheet(data: bytes, source: str, options: ReadOptions) -> list[list[s
     sheets = binary.read_sheets(data, source)
     if not sheets:
         raise InputError(f"{source} has no sheet with data. Add some rows.")
-    with_header = [name for name, rows in sheets.items() if _find_header(list(filter(None, rows)), options) is not None]
+    with_header = [name for name, rows in sheets.items() if find_header(list(filter(None, rows)), options) is not None]
     name = with_header[0] if with_header else max(sheets, key=lambda name: len(sheets[name]))
     if len(sheets) > 1:
         others = ", ".join(quote(other) for other in sheets if other != name)
@@ -331,7 +332,7 @@ def _find_layout(sample: list[list[str]], options: ReadOptions, *, has_header: b
     first = sample[0]
     if sum(map(bool, first)) == 1 and _names_text_column(first[filled_width(first) - 1], options):
         return _Layout(0, 1, first, [cell.strip() for cell in first])  # the others have no name, as pandas' index
-    top = _find_header(sample, options)
+    top = find_header(sample, options)
     if top is not None:
         has_header = True
     else:
@@ -391,19 +392,6 @@ def _numbers_columns(cells: list[str]) -> bool:
     """Whether this is the row "0,1" that pandas writes above columns without names."""
     numbers = cells[1:] if not cells[0] else cells
     return numbers == [str(place) for place in range(len(numbers))]
-
-
-def _find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
-    """The row that has the usual column names, or those that the user gave."""
-    for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
-        place = header_column(row, options)
-        if place is None:
-            continue
-        # In the row "review, pos" of a file without a header, "pos" is a label, which other rows have too.
-        others = (other for other in rows[:SAMPLE_ROWS] if other != row and len(other) > place)
-        if all(other[place] != row[place] for other in others):
-            return number
-    return None
 
 
 def _names_text_column(cell: str, options: ReadOptions) -> bool:

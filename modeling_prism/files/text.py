@@ -134,10 +134,9 @@ def decode_blocks(
         if encoding is not None and not encoding.startswith("utf"):
             as_utf8 = head.decode("utf-8", "replace")
             where = f"{label}, line {line + _count_line_ends(as_utf8.partition(_UNDECODED)[0])}"
-            if 2 * as_utf8.count(_UNDECODED) < len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-                raise InputError(
-                    f"{where}: this is not UTF-8, though most of the file is. Fix it, or {_remedy(option)}."
-                )
+            beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+            if head.startswith(codecs.BOM_UTF8) or beyond_ascii > 2 * as_utf8.count(_UNDECODED):
+                raise InputError(f"{where}: this is not utf-8 text, as the rest is. Fix it, or {_remedy(option)}.")
             warn(
                 f"{where}: this is not UTF-8, so the text was read as {encoding}. If that is wrong, {_remedy(option)}."
             )

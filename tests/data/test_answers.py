@@ -82,6 +82,7 @@ def test_a_chat_is_a_text_and_its_answer(read):
         (strings("O’Neil's C++ job", PER=["O'Neil"], SKILL=["C++"]), "B-PER|O|B-SKILL|I-SKILL|I-SKILL|O"),
         (strings("王明在北京见了王明", PER=["王明"], LOC=["北京"]), "B-PER|I-PER|O|B-LOC|I-LOC|O|O|B-PER|I-PER"),
         (strings("我在IBM工作", ORG=["IBM"]), "O|O|B-ORG|O|O"),
+        (strings("Nan has none", PER=["Nan"], ORG=["None"]), "B-PER|O|O"),
         (strings("born in 1984", YEAR=[1984]), "O|O|B-YEAR"),
     ],
 )
@@ -107,6 +108,20 @@ def test_an_answer_that_cannot_be_placed_never_becomes_all_outside(read, answer)
     good = strings(TEXT, PER=["Mira Voss"], LOC=["Oslo"])
     content = lines(good, {"text": TEXT, "entities": answer}, good)
     assert read(content, "line 2: left out 1 example") == [TAGGED] * 2
+
+
+@pytest.mark.parametrize("answer", [None, "Sorry", {"error": "rate limit"}])
+def test_a_failed_answer_among_offsets_never_becomes_all_outside(read, answer):
+    good = {"text": TEXT, "output": {"entities": [{"text": "Oslo", "type": "LOC", "start": 18, "end": 22}]}}
+    assert len(read(lines(good, {"text": TEXT, "output": answer}), "line 2")) == 1
+
+
+def test_a_value_that_is_not_the_spans_text_is_passed_over(read):
+    spans = [
+        {"type": "PER", "start": 0, "end": 9, "value": "Q7"},
+        {"type": "LOC", "start": 18, "end": 22, "value": "Q5"},
+    ]
+    assert read(lines({"text": TEXT, "spans": spans}) * 2) == [TAGGED] * 2
 
 
 def test_a_file_in_which_nothing_is_found_is_refused(refusal):
@@ -233,7 +248,7 @@ def test_folders_of_save_to_disk(tmp_path):
     DatasetDict(train=split, test=split).save_to_disk(tmp_path)
     assert read_dataset(tmp_path / "train")["label"][:] == ["yes", "no"]
     assert load_splits(DataSource(dataset_name=str(tmp_path))).test["label"][:] == ["yes", "no"]
-    with pytest.raises(InputError, match="'test', 'train'.*--dataset-name"):
+    with pytest.raises(InputError, match=r"'test', 'train'.*--dataset-name"):
         read_dataset(tmp_path)
 
 
@@ -280,6 +295,7 @@ def test_each_example_knows_its_line_and_its_text(write):
         ("warm tea\tpos\ncold soup\tneg\n" * 9, "TSV"),
         (lines({"text": "a"}), "JSON"),
         ("Well, it rained.\nSo, we left.\nThen, it snowed.\n", None),
+        ("Ana flew to Oslo, and then went home.\n" * 20, None),
         ("hello there\ngood morning\n\nthank you\nsee you\n\nall good\nbye now\n", None),
         ('["Sic"] is what he wrote.\nIt rains.\n', None),
     ],

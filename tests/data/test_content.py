@@ -4,7 +4,6 @@ import gzip
 import io
 import lzma
 import pickle
-import warnings
 import zipfile
 
 import pytest

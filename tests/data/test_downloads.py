@@ -15,8 +15,8 @@ import pytest
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from modeling_prism import InputError
-from modeling_prism.data.splits import DataSource, load_splits
 from modeling_prism.data import benchmarks
+from modeling_prism.data.splits import DataSource, load_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
 COMMIT = "c" * 40

@@ -7,8 +7,8 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from modeling_prism import InputError, read_dataset
-from modeling_prism.data.splits import DataSource, load_splits
 from modeling_prism.data.benchmarks import shuffle_split
+from modeling_prism.data.splits import DataSource, load_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
 

@@ -75,7 +75,7 @@ def test_line_ends_wherever_a_read_stops(monkeypatch, end, size):
 
 def test_a_pipes_line_comes_before_the_next_is_written(monkeypatch):
     reading, writing = os.pipe()
-    with open(reading) as pipe, open(writing, "wb", buffering=0) as sink:
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "wb", buffering=0) as sink:
         monkeypatch.setattr(sys, "stdin", pipe)
         batches = read_line_batches("-")
         for line in ("hi", "río"):
@@ -103,3 +103,9 @@ def test_a_label_can_neither_drive_the_terminal_nor_crash_it(monkeypatch):
     monkeypatch.setattr(sys, "stdout", console)
     assert run_command(lambda _: print("é茶😀"), None) == 0
     assert console.buffer.getvalue().strip() == b"\xe9\\u8336\\ud83d\\ude00"
+
+
+@pytest.mark.parametrize("start", ["río\n" * 9, "\ufeff" + "a\n" * 9])
+def test_one_stray_byte_does_not_turn_utf_8_into_another_encoding(start):
+    with pytest.raises(InputError, match="f, line 10: this is not utf-8"):
+        decode(start.encode() + b"caf\xe9\n", "f")

@@ -137,7 +137,7 @@ def test_an_abbreviation_matches_with_or_without_its_full_stop(write, split, nam
     "phrase", [r"INV-\d+", "[A-Z]+ Ltd", "Acme.*", "^Acme", "(Acme|Apex) Bank", "colou?r", r"\bAcme\b"]
 )
 def test_a_regular_expression_is_refused(write, phrase):
-    with pytest.raises(InputError, match="line 2: .* is a regular expression"):
+    with pytest.raises(InputError, match=r"line 2: .* is a regular expression"):
         tagged(write(f"Ana\tPER\n{phrase}\tLOC"), "")
 
 

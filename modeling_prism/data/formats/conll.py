@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ...files.messages import count, quote, warn
 from ..base import MAJORITY, Content, Examples, NoLabelsError, Origin, ReadOptions
-from ..columns import TOKEN_NAMES, header_column, named
+from ..columns import TOKEN_NAMES, header_column, header_separator, named
 from ..schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
 from ..sentences import (
     DOCUMENT_START,
@@ -21,7 +21,6 @@ from ..sentences import (
     starts_by_id,
     token_lines,
 )
-from ..tables import header_separator
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")

@@ -17,7 +17,7 @@ from ..span_forms import Span
 from ..spans import tag_spans
 from .binary import dataset_records
 
-_BRAT_SPAN = re.compile(r"T\d+\t(?P<label>[^\t]+?) (?P<offsets>\d+ \d+(?:;\d+ \d+)*)\t(?P<text>.*)")
+BRAT_SPAN = re.compile(r"T\d+\t(?P<label>[^\t]+?) (?P<offsets>\d+ \d+(?:;\d+ \d+)*)\t(?P<text>.*)")
 _SPLIT_FOLDERS = frozenset({"train", "training", "test", "dev", "val", "valid", "validation"})
 _UNLABELLED_FOLDER = "unsup"  # IMDb's
 _RASA_ENTITY = re.compile(
@@ -79,7 +79,7 @@ def _read_brat(folder: Path, files: list[Path], source: str, encoding: str | Non
         for number, line in enumerate(read_lines(path, encoding), 1):
             if not re.match(r"T\d", line):
                 continue
-            match = _BRAT_SPAN.fullmatch(line)
+            match = BRAT_SPAN.fullmatch(line)
             if match is None:
                 raise InputError(
                     f"{path}, line {number}: {quote(line)} is not an id, a type with offsets and a text. Fix it."
@@ -96,20 +96,8 @@ def _read_brat(folder: Path, files: list[Path], source: str, encoding: str | Non
     )
 
 
-def is_brat(content: Content, options: ReadOptions) -> bool:
-    return content.source.lower().endswith(".ann") or any(map(_BRAT_SPAN.fullmatch, content.head[:5]))
-
-
 def refuse_brat(content: Content, options: ReadOptions) -> Examples:
     raise InputError(f"{content.source} holds brat's annotations, without their text. Give the folder that has both.")
-
-
-def is_docbin(content: Content, options: ReadOptions) -> bool:
-    """Whether this is a .spacy file: msgpack within zlib."""
-    try:
-        return b"attrs" in zlib.decompressobj().decompress(content.data[:4096], 64)
-    except zlib.error:
-        return False
 
 
 def read_docbin(content: Content, options: ReadOptions) -> Examples:
@@ -153,10 +141,6 @@ def read_docbin(content: Content, options: ReadOptions) -> Examples:
         {"text": inputs} | found, Origin(content.source, range(1, len(docs) + 1), "document"), reviewed=True
     )
     return examples_from(records, replace(options, label_column=name))
-
-
-def is_rasa(content: Content, options: ReadOptions) -> bool:
-    return any(line.rstrip() == "nlu:" for line in content.head)
 
 
 def read_rasa(content: Content, options: ReadOptions) -> Examples:

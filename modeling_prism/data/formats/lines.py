@@ -10,13 +10,12 @@ from typing import NamedTuple
 from ...core.errors import InputError
 from ...files.messages import listing, quote, warn
 from ..base import MAJORITY, SAMPLE_ROWS, Content, Examples, Origin, ReadOptions, Records
-from ..columns import LABEL_NAMES, TEXT_NAMES, named, plain_name
+from ..columns import LABEL_NAMES, TEXT_NAMES, header_separator, named, plain_name
 from ..delimited import evenness, split_rows
 from ..records import examples_from, labelled_texts
 from ..schemes import are_parts_of_speech, marks_spans
 from ..sentences import choose_token_columns, group_tokens
 from ..span_forms import inline_types
-from ..tables import header_separator
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _QUOTED_LINE = re.compile(r'"__label__(?:[^"]|"")*+"')
@@ -237,7 +236,9 @@ def read_tagged_words(content: Content, options: ReadOptions) -> Examples:
 
 def is_inline_entities(content: Content, options: ReadOptions) -> bool:
     lines = [line for line in content.head if line.strip()]
-    if 10 * sum(bool(inline_types([line])) for line in lines) < len(lines) or header_separator(lines, options):
+    if 10 * sum("</" in line and bool(inline_types([line])) for line in lines) < len(lines) or header_separator(
+        lines, options
+    ):
         return False
     shares = evenness(lines)
     for separator in (mark for mark in shares if shares[mark] >= _EVEN_AS_A_TABLE):

@@ -16,8 +16,8 @@ from ..schemes import SPAN_TAG
 from ..sentences import asked_token_columns
 from ..spans import SpanRepairs, place_span
 
-_HEADER = "#FORMAT=WebAnno TSV 3"
-_ROW_IN_A_SPAN = re.compile(r"\d+-\d+\t\d+-\d+\t[^\t]+\t.*\[\d+\]")  # shows a file whose header was cut off
+HEADER = "#FORMAT=WebAnno TSV 3"
+ROW_IN_A_SPAN = re.compile(r"\d+-\d+\t\d+-\d+\t[^\t]+\t.*\[\d+\]")  # shows a file whose header was cut off
 _SPAN_LAYER, _OTHER_LAYERS = "#T_SP=", ("#T_CH=", "#T_RL=")
 _TOKEN_ID = re.compile(r"(?P<sentence>\d+)-\d+(?P<part>\.\d+)?")
 _STACKED = re.compile(r"(?:\\.|[^\\|])+")
@@ -38,14 +38,10 @@ class _Token(NamedTuple):
     cells: list[str]
 
 
-def is_webanno(content: Content, options: ReadOptions) -> bool:
-    return content.head[0].startswith(_HEADER) or any(map(_ROW_IN_A_SPAN.match, content.head))
-
-
 def read_webanno(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     names, likely = _columns(content.head)
-    if not names and not content.head[0].startswith(_HEADER):
+    if not names and not content.head[0].startswith(HEADER):
         raise InputError(
             f"{source} is WebAnno TSV without its first lines, which name the columns. "
             "Copy those that start with #FORMAT and #T_ from the export."
