@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -97,7 +98,8 @@ def write_parquet(
             if errors and not skip_errors:
                 raise InputError(errors[0])
             if errors:
-                answers = answers.take([None if error else row for row, error in enumerate(rows.errors)])
+                is_bad = np.array([error is not None for error in rows.errors])
+                answers = answers.take(pa.array(np.arange(len(is_bad)), mask=is_bad))
                 bad_rows += len(errors)
             if skip_errors:
                 answers = answers.append_column("error", pa.array(rows.errors, pa.string()))
