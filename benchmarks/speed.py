@@ -1,217 +1,334 @@
-"""From raw text to `Predictor`'s objects, beside the systems that a user would run instead. One thread, one run.
+"""Words a second by each way in, beside an earlier release and beside what a user would run instead, in one run.
 
-Run: python benchmarks/speed.py --data DATA    (it trains the models that --runs lacks)
+Run: python benchmarks/speed.py --data DATA --release CHECKOUT [--groups predictor peers]
 
-model2vec needs its `distill` and `train` extras. They bring an older transformers, so install this package after them.
+CHECKOUT is another version of this repository, built in place. Each version trains its own default tagger (the suite's
+conll) and classifier (banking), unless --runs has them. The peers need en_core_web_sm, fasttext-community and model2vec.
 
-The million words are the first of DATA/corpus, cut into sentences. Slow systems get an even sample of each workload.
-Loading is not timed. A prism is loaded anew for each round, so it starts with nothing cached. The systems take turns,
-and each one's best round counts.
+Words are counted between spaces. The work:
+  sentence   CoNLL-2003's test set, one sentence a call, after reading its training set
+  conll      the same sentences in one call
+  short      Wikipedia's first million words, cut into sentences
+  documents  film reviews of about 750 words
+A slow way gets an even sample. Loading is not timed, and but for `sentence` a model starts with no word cached.
+Each group runs in a process of its own, the versions take turns, and the best round counts.
 """
 
 import os
 
-from common import ONE_THREAD, arguments, save, trained
+from common import ONE_THREAD, RESULTS, ROOT, arguments, save, trained
 
-os.environ |= ONE_THREAD
+os.environ |= ONE_THREAD | {"RAYON_NUM_THREADS": "1"}
 
 import gc
 import gzip
+import http.client
+import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import classifier_peers
-import numpy as np
 import peers
-from onnx import TensorProto, helper, numpy_helper
 
-from modeling_prism import Predictor, read_dataset
-from modeling_prism.data.splits import DataSource, load_splits
-from modeling_prism.evaluation.scoring import score_dataset
-from modeling_prism.files.saved_model import SavedModel
-from modeling_prism.inference.native.layers import KERNEL_VARIABLE, chosen_kernel
-from modeling_prism.inference.predictor import runner_of
-
-BANKING = "banking77/train-10-a-class.csv.gz"
-MINILM = "MiniLM-L6, int8 ONNX"
-MINILM_BATCH_SIZES = (4, 16)  # one for each round; larger ones are slower on one thread
-SINGLE_ROUNDS = 6  # each lasts under a second, so one of them says little
-THREAD_ROUNDS = 4
+JOBS = {"tagger": "conll", "classifier": "banking"}
 SENTENCE_END = re.compile(r"(?<=[a-z)][.?!]) (?=[A-Z])")
+PRISM = [sys.executable, "-m", "modeling_prism"]
+
+Figures = Iterator[tuple[str, float]]  # "way/work" and its words a second, or seconds if the name says so
 
 
-class Stopwatch:
-    """Keeps each system's best words a second on each workload."""
+class Texts:
+    def __init__(self, data: Path) -> None:
+        self.data = data
+        self.conll, self.short = self.conll_split("testb"), self.wikipedia(1_000_000)
+        self.documents = [row["text"] for row in self.rows("reviews", "test")]
 
-    def __init__(self) -> None:
-        self.best: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    def conll_split(self, name: str) -> list[str]:
+        blocks = gzip.decompress((self.data / f"conll2003/eng.{name}.gz").read_bytes()).decode().split("\n\n")
+        sentences = [" ".join(line.split()[0] for line in block.strip().splitlines()) for block in blocks]
+        return [sentence for sentence in sentences if sentence and "-DOCSTART-" not in sentence]
 
-    def time(self, workload: str, system: str, run: Callable[[list[str]], Any], texts: list[str]) -> None:
-        gc.collect()
-        started = time.perf_counter()
-        run(texts)
-        speed = count_words(texts) / (time.perf_counter() - started)
-        self.best[workload][system] = max(self.best[workload][system], speed)
+    def wikipedia(self, words: int) -> list[str]:
+        sentences: list[str] = []
+        with gzip.open(self.data / "corpus/wikipedia.txt.gz", "rt", encoding="utf-8") as lines:
+            for line in filter(str.strip, lines):
+                sentences += SENTENCE_END.split(line.strip())
+                words -= len(line.split())
+                if words <= 0:
+                    break
+        return sentences
 
-
-def count_words(texts: list[str]) -> int:
-    return sum(len(text.split()) for text in texts)
-
-
-def one_at_a_time(run: Callable[[list[str]], Any]) -> Callable[[list[str]], Any]:
-    return lambda texts: [run([text]) for text in texts]
-
-
-def million_words(corpus: Path) -> list[str]:
-    sentences: list[str] = []
-    words = 0
-    with gzip.open(corpus, "rt", encoding="utf-8") as lines:
-        for line in filter(str.strip, lines):
-            sentences += SENTENCE_END.split(line.strip())
-            words += len(line.split())
-            if words >= 1_000_000:
-                break
-    return sentences
-
-
-def int8_rate() -> float:
-    """Multiplications a second in a large int8 product under ONNX Runtime."""
-    size = 1024
-    rng = np.random.default_rng(0)
-    weights = numpy_helper.from_array(rng.integers(-60, 60, (size, size), dtype=np.int8), "b")
-    ends = [helper.make_tensor_value_info("a", TensorProto.UINT8, [size, size])]
-    ends += [helper.make_tensor_value_info("c", TensorProto.INT32, [size, size])]
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["a", "b"], ["c"])], "g", ends[:1], ends[1:], [weights]
-    )
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    session, inputs = peers.onnx_session(model.SerializeToString()), rng.integers(0, 255, (size, size), dtype=np.uint8)
-    return size**3 / min(seconds(partial(session.run, None, {"a": inputs})) for _ in range(20))
-
-
-def network_rate(folder: Path, texts: list[str]) -> float:
-    """Multiplications a second in the recurrent steps and the head, on words that the engine has met."""
-    runner = runner_of(Predictor(folder, threads=1))
-    batch = next(runner.batches(map(runner.split, texts)))
-    words, tags = runner.scores(batch)[0].shape
-    units = SavedModel(folder).config["hidden_size"] // 2
-    per_word = 2 * 4 * units * units + 2 * units * tags
-    return words * per_word / min(seconds(partial(runner.scores, batch)) for _ in range(5))
+    def rows(self, job: str, split: str) -> list[dict[str, Any]]:
+        with gzip.open(self.data / f"suite/{job}/{split}.jsonl.gz", "rt", encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
 
 
 def seconds(work: Callable[[], Any]) -> float:
+    gc.collect()
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
 
 
-def gain_of_two_threads(folder: Path, texts: list[str]) -> float:
-    watch = Stopwatch()
-    for _ in range(THREAD_ROUNDS):
-        watch.time("million", "one", Predictor(folder, threads=1), texts)
-        watch.time("million", "two", Predictor(folder, threads=2), texts)
-    return watch.best["million"]["two"] / watch.best["million"]["one"]
+def speed(run: Callable[[Any], Any], texts: list[str], given: Any = None) -> float:
+    """`given` is what `run` takes in place of the list."""
+    return sum(len(text.split()) for text in texts) / seconds(partial(run, texts if given is None else given))
 
 
-def first_answer_seconds(folder: Path) -> float:
-    """Of a whole `prism predict` process."""
-    command = [sys.executable, "-m", "modeling_prism", "predict", folder]
-    run = partial(subprocess.run, command, input=b"Ana flew to Oslo.\n", capture_output=True, check=True)
-    return min(seconds(run) for _ in range(3))
+def one_a_call(run: Callable[[str], Any]) -> Callable[[list[str]], Any]:
+    return lambda texts: [run(text) for text in texts]
 
 
-def agreement(folder: Path, test: Any) -> dict[str, float]:
-    (native_scores, native), (torch_scores, reference) = (
-        score_dataset(Predictor(folder, engine=engine), test) for engine in ("native", "torch")
-    )
-    tags = [np.concatenate([answer["tags"] for answer in answers]) for answers in (native, reference)]
-    return {
-        "tags": len(tags[0]),
-        "different_tags": int((tags[0] != tags[1]).sum()),
-        "native_f1": native_scores.metrics["f1"],
-        "torch_f1": torch_scores.metrics["f1"],
-    }
+def time_predictor(model: Path, texts: Texts) -> Figures:
+    import pyarrow as pa
+
+    from modeling_prism import Predictor
+
+    column, seen = pa.array(texts.short), texts.conll_split("train")
+    for threads, suffix in ((1, ""), (2, ", 2 threads")):
+        yield f"Predictor{suffix}/short", speed(Predictor(model, threads=threads), texts.short)
+        if hasattr(Predictor, "predict_arrow"):
+            yield (
+                f"predict_arrow{suffix}/short",
+                speed(Predictor(model, threads=threads).predict_arrow, texts.short, column),
+            )
+    yield "Predictor/documents", speed(Predictor(model, threads=1), texts.documents)
+    if hasattr(Predictor, "predict_arrow"):
+        arrow = Predictor(model, threads=1).predict_arrow
+        yield "predict_arrow/documents", speed(arrow, texts.documents, pa.array(texts.documents))
+    for _ in range(2):
+        predictor = Predictor(model, threads=1)
+        yield "Predictor/conll", speed(predictor, texts.conll)
+        yield "Predictor, all words known/conll", speed(predictor, texts.conll)
+    predictor = Predictor(model, threads=1)
+    predictor(seen)
+    yield "Predictor/sentence", speed(one_a_call(predictor), texts.conll)
+    yield "Predictor, all words known/sentence", speed(one_a_call(predictor), texts.conll)
 
 
-def models(data: Path, runs: Path) -> dict[str, Path]:
-    """The first and the last are those of taggers.py and classifiers.py, if they have run."""
-    conll = ("--train-file", data / "conll2003/eng.train.gz", "--validation-file", data / "conll2003/eng.testa.gz")
-    flags = {
-        "conll2003-0": (*conll, "--seed", 0),
-        "speed-accurate": (*conll, "--preset", "accurate", "--max-steps", 100),  # only its size matters here
-        "classifiers/banking77-10.prism.0": ("--train-file", data / BANKING, "--seed", 0),
-    }
-    for name, own_flags in flags.items():
-        if not (runs / name / "config.json").exists():
-            trained(runs / name, *own_flags)
-    return {name: runs / name for name in flags}
+def time_command(model: Path, texts: Texts) -> Figures:
+    """Whole processes, their start included."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from modeling_prism import Predictor
+
+    def predict(*words: object, **keywords: Any) -> None:
+        subprocess.run([*PRISM, "predict", model, *map(str, words)], stdout=subprocess.DEVNULL, check=True, **keywords)
+
+    first_answer = partial(predict, input=b"Ana flew to Oslo.\n")
+    yield "first answer/seconds", min(seconds(first_answer) for _ in range(3))
+    with tempfile.TemporaryDirectory() as folder:
+        lines, table, output = (Path(folder, name) for name in ("texts.txt", "texts.parquet", "answers.parquet"))
+        lines.write_text("\n".join(texts.short), encoding="utf-8")
+        yield "prism predict/short", speed(lambda _: predict(lines, "--threads", 1), texts.short)
+        if not hasattr(Predictor, "predict_arrow"):
+            return
+        many = texts.wikipedia(5_000_000)
+        pq.write_table(pa.table({"text": many}), table)
+        for threads, suffix in ((1, ""), (2, ", 2 threads")):
+            flags = (table, "--text-column", "text", "--output-file", output, "--threads", threads)
+            yield f"Parquet to Parquet, 5M words{suffix}/short", speed(lambda flags: predict(*flags), many, flags)
+        if model.name == "tagger":
+            yield (
+                "first answer, compiling/seconds",
+                seconds(partial(first_answer, env=os.environ | {"NUMBA_CACHE_DIR": folder})),
+            )
+
+
+def time_server(model: Path, texts: Texts) -> Figures:
+    """One client on loopback, which waits for each reply."""
+    with subprocess.Popen([*PRISM, "serve", model, "--port", "0", "--threads", "1"], stderr=subprocess.PIPE) as server:
+        try:
+            port = next(found[1] for line in server.stderr or () if (found := re.search(rb"http://\S+:(\d+)", line)))
+            connection = http.client.HTTPConnection("127.0.0.1", int(port))
+
+            def post(inputs: str | list[str]) -> None:
+                connection.request("POST", "/predict", json.dumps({"inputs": inputs}).encode())
+                reply = connection.getresponse()
+                assert reply.read() and reply.status == 200
+
+            def in_requests(size: int) -> Callable[[list[str]], Any]:
+                return lambda texts: [post(texts[start : start + size]) for start in range(0, len(texts), size)]
+
+            yield "prism serve/short", speed(in_requests(500), texts.short[:10_000])
+            yield "prism serve/documents", speed(in_requests(16), texts.documents[:200])
+            in_requests(500)(texts.conll_split("train"))
+            yield "prism serve/sentence", speed(one_a_call(post), texts.conll)
+        finally:
+            server.terminate()
+
+
+def time_transformers(model: Path, texts: Texts) -> Figures:
+    import torch
+    from transformers import pipeline
+
+    import modeling_prism  # noqa: F401
+
+    if model.name == "tagger":
+        pipe = pipeline("token-classification", str(model), aggregation_strategy="simple")
+    else:
+        pipe = pipeline("text-classification", str(model))
+
+    @torch.inference_mode()
+    def forward(texts: list[str]) -> None:
+        for start in range(0, len(texts), 64):
+            pipe.model(**pipe.tokenizer(texts[start : start + 64], padding=True, return_tensors="pt"))
+
+    pipe(texts.conll_split("train")[:50])
+    gc.freeze()  # or each collection before a timing would walk all that the libraries have loaded
+    for start in range(2):
+        yield "pipeline()/sentence", speed(one_a_call(pipe), texts.conll[start::25])
+        yield "pipeline()/short", speed(pipe, texts.short[start::250])
+        yield "pipeline(), batches of 64/short", speed(partial(pipe, batch_size=64), texts.short[2 + start :: 125])
+        yield "model(**batch)/short", speed(forward, texts.short[4 + start :: 50])
+        yield "pipeline()/documents", speed(pipe, texts.documents[start::60])
+
+
+def time_spacy(model: Path, texts: Texts) -> Figures:
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("prism", config={"model": str(model), "threads": 1})
+    nlp("Ana flew to Oslo.")
+    yield "spaCy/short", speed(lambda texts: list(nlp.pipe(texts)), texts.short[:6000])
+    yield "spaCy/documents", speed(lambda texts: list(nlp.pipe(texts)), texts.documents[:100])
+    list(nlp.pipe(texts.conll_split("train")[::2]))
+    yield "spaCy/sentence", speed(one_a_call(nlp), texts.conll)
+
+
+def time_spark(model: Path, texts: Texts) -> Figures:
+    """Parquet to Parquet on one core. A first job has started the worker, and sent it the model."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from pyspark.sql import SparkSession
+
+    from modeling_prism import Predictor
+
+    predictor, is_tagger = Predictor(model, threads=1), model.name == "tagger"
+    entity = "struct<entity_group: string, word: string, start: long, end: long, score: double>"
+    schema = f"entities array<{entity}>" if is_tagger else "label string, score double"
+
+    def by_arrow(batches: Any) -> Any:
+        for batch in batches:
+            yield from predictor.predict_arrow(batch["text"]).to_batches()
+
+    def by_pandas(frames: Any) -> Any:
+        import pandas as pd
+
+        for frame in frames:
+            yield pd.DataFrame(predictor(frame["text"]), columns=["entities"] if is_tagger else ["label", "score"])
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        builder.config("spark.driver.host", "127.0.0.1").getOrCreate() as spark,
+    ):
+        for name, own in (("first", texts.conll[:100]), ("short", texts.short)):
+            pq.write_table(pa.table({"text": own}), f"{folder}/{name}.parquet")
+            rows = spark.read.parquet(f"{folder}/{name}.parquet")
+            has_arrow = hasattr(Predictor, "predict_arrow")
+            answers = rows.mapInArrow(by_arrow, schema) if has_arrow else rows.mapInPandas(by_pandas, schema)
+            figure = speed(answers.write.parquet, own, f"{folder}/{name}-answers")
+        yield "Spark/short", figure
+
+
+def time_agreement(model: Path, texts: Texts) -> Figures:
+    """The native engine beside torch, on CoNLL-2003's test set."""
+    from modeling_prism import Predictor, read_dataset
+
+    test = read_dataset(texts.data / "conll2003/eng.testb.gz")
+    tags = {}
+    for engine in ("native", "torch"):
+        predictor = Predictor(model, engine=engine, threads=1)
+        tags[engine] = [answer["tags"] for answer in predictor(test["tokens"][:])]
+        yield f"{engine}/F1", 100 * predictor.task.score(tags[engine], test["tags"][:]).metrics["f1"]
+    pairs = [pair for both in zip(*tags.values(), strict=True) for pair in zip(*both, strict=True)]
+    yield "equal tags/percent", 100 * sum(first == second for first, second in pairs) / len(pairs)
+
+
+def time_peers(runs: Path, texts: Texts) -> Figures:
+    minilm, rows = peers.minilm(), texts.rows("banking", "train")
+    for size in (1, 4, 16):  # each figure is that of its best
+        encode = partial(minilm, batch_size=size)
+        yield "MiniLM, int8/short", speed(encode, texts.short[::200])
+        yield "MiniLM, int8/conll", speed(encode, texts.conll[::10])
+        yield "MiniLM, int8/documents", speed(encode, texts.documents[::80])
+        yield "MiniLM, int8/sentence", speed(one_a_call(lambda text: minilm([text], 1)), texts.conll[::20])
+    for name, run, step in (
+        ("spaCy's NER", peers.spacy_ner(), 50),
+        ("fasttext-community", peers.fasttext_classifier(rows), 1),
+        ("model2vec", peers.model2vec_classifier(rows, runs / "model2vec-minilm"), 1),
+    ):
+        for _ in range(2):
+            yield f"{name}/short", speed(run, texts.short[::step])
+            yield f"{name}/documents", speed(run, texts.documents[::step])
+            yield (
+                f"{name}/sentence",
+                speed(one_a_call(lambda text, run=run: run([text])), texts.conll[:: min(step, 15)]),
+            )
+
+
+GROUPS = {  # each one's function and rounds
+    "predictor": (time_predictor, 2),
+    "peers": (time_peers, 1),
+    "transformers": (time_transformers, 1),
+    "command": (time_command, 1),
+    "agreement": (time_agreement, 1),
+    "server": (time_server, 1),
+    "spacy": (time_spacy, 1),
+    "spark": (time_spark, 1),
+}
+
+
+@cache
+def default_model(kind: str, checkout: Path, folder: Path, data: Path) -> Path:
+    if not (folder / kind / "config.json").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        trained(folder / kind, "--train-file", data / f"suite/{JOBS[kind]}/train.jsonl.gz", env=importing(checkout))
+    return folder / kind
+
+
+def importing(checkout: Path) -> dict[str, str]:
+    return {"PYTHONPATH": os.pathsep.join([str(checkout), str(ROOT / "benchmarks")]), "PYTHONSAFEPATH": "1"}
 
 
 def main() -> None:
-    args = arguments(__doc__).parse_args()
-    fast, accurate, classifier = models(args.data, args.runs).values()
-    conll = {name: read_dataset(args.data / f"conll2003/eng.{name}.gz") for name in ("train", "testb")}
-    seen, test = ([" ".join(words) for words in each["tokens"][:]] for each in conll.values())
-    million = million_words(args.data / "corpus/wikipedia.txt.gz")
+    parser = arguments(__doc__)
+    parser.add_argument("--release", type=Path, help="a checkout of the version to compare with")
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--model", type=Path, help="time one group on this model, in this process, and save nothing")
+    args = parser.parse_args()
+    if args.model:
+        print(json.dumps(list(GROUPS[args.groups[0]][0](args.model, Texts(args.data)))))
+        return
 
-    minilm, spacy_ner = peers.minilm(), peers.spacy_ner()
-    banking = load_splits(DataSource(train_file=args.data / BANKING))
-    model2vec = classifier_peers.model2vec_pipeline(banking, "accuracy", args.runs / "classifiers").predict
-    berts = {"torch": peers.bert_ner(), "int8 ONNX": peers.bert_ner(args.runs / "bert-int8.onnx")}
-    watch = Stopwatch()
-    gc.freeze()  # or each collection would also walk all that the peers' libraries have loaded
-    for batch_size in MINILM_BATCH_SIZES:
-        watch.time("million", "fast", Predictor(fast, threads=1), million)
-        watch.time("million", MINILM, partial(minilm, batch_size=batch_size), million[::100])
-        if chosen_kernel().startswith("avx512"):
-            with patch.dict(os.environ, {KERNEL_VARIABLE: "avx2"}):
-                watch.time("million", "fast, avx2 kernel", Predictor(fast, threads=1), million)
-        watch.time("million", "classifier", Predictor(classifier, threads=1), million)
-        watch.time("million", "model2vec's classifier", model2vec, million)
-
-        watch.time("conll", "fast", Predictor(fast, threads=1), test)
-        watch.time("conll", MINILM, partial(minilm, batch_size=batch_size), test[::6])
-        watch.time("conll", "accurate", Predictor(accurate, threads=1), test)
-        watch.time("conll", "fast, torch engine", Predictor(fast, engine="torch", threads=1), test)
-        watch.time("conll", "spaCy's en_core_web_sm", spacy_ner, test[::4])
-        for runtime, bert in berts.items():
-            watch.time("conll", f"bert-base-NER, {runtime}", partial(peers.on_raw_text, bert), test[::50])
-
-    for _ in range(SINGLE_ROUNDS):
-        predictor = Predictor(fast, threads=1)
-        predictor(seen)
-        watch.time("single", "fast", one_at_a_time(predictor), test)
-        watch.time("single", MINILM, one_at_a_time(partial(minilm, batch_size=1)), test[::10])
-
-    workloads = {
-        workload: {
-            system: {"words_per_second": round(speed), "times_minilm": round(speed / speeds[MINILM], 2)}
-            for system, speed in speeds.items()
-        }
-        for workload, speeds in watch.best.items()
-    }
-    rate, sentence_words = int8_rate(), count_words(test) / len(test)
-    results = {
-        "kernel": chosen_kernel(),
-        "workloads": workloads,
-        "two_threads_times_one": round(gain_of_two_threads(fast, million), 2),
-        "one_sentence_ms": {
-            name: round(1000 * sentence_words / each, 3) for name, each in watch.best["single"].items()
-        },
-        "int8_multiplications_per_second": round(rate),
-        "network_share_of_int8_rate": round(network_rate(fast, million) / rate, 2),
-        "first_answer_seconds": round(first_answer_seconds(fast), 2),
-        "agreement_with_torch": agreement(fast, conll["testb"]),
-    }
-    save("speed", results)
+    saved = RESULTS / "speed.json"
+    results = json.loads(saved.read_text())["systems"] if saved.exists() and args.groups != list(GROUPS) else {}
+    versions = {"": ROOT} | ({"release's ": args.release} if args.release else {})
+    for group in args.groups:
+        jobs = [
+            (version + kind, checkout, default_model(kind, checkout, args.runs / f"speed/{checkout.name}", args.data))
+            for kind in JOBS
+            for version, checkout in versions.items()
+        ]
+        jobs = {"peers": [("peers", ROOT, args.runs)], "agreement": jobs[:1]}.get(group, jobs)
+        best: dict[tuple[str, str], float] = {}
+        for system, checkout, model in jobs * GROUPS[group][1]:
+            command = [sys.executable, __file__, "--data", args.data, "--groups", group, "--model", model]
+            printed = subprocess.check_output(command, env=os.environ | importing(checkout))
+            for name, figure in json.loads(printed.splitlines()[-1]):
+                best[system, name] = max(figure, best.get((system, name), 0))
+        for (system, name), figure in best.items():
+            results.setdefault(system, {})[name] = round(figure) if figure > 100 else round(figure, 3)
+        save("speed", {"systems": results})
 
 
 if __name__ == "__main__":
