@@ -24,6 +24,7 @@ def fit_spacy(texts: list[Any]) -> Predict:
     """The entity recogniser of a blank pipeline, which needs no download for any language."""
     import spacy
     from spacy.training import Example
+    from spacy.training.batchers import minibatch_by_words
 
     spacy.util.fix_random_seed(0)
     nlp = spacy.blank("en")  # for its tokenizer
@@ -37,7 +38,7 @@ def fit_spacy(texts: list[Any]) -> Predict:
     optimizer = nlp.initialize(lambda: examples)
     for _ in range(SPACY_EPOCHS):
         random.shuffle(examples)
-        for batch in spacy.util.minibatch_by_words(examples, size=400):
+        for batch in minibatch_by_words(examples, size=400):
             nlp.update(batch, sgd=optimizer, drop=0.1)
     return lambda inputs: [[(e.start_char, e.end_char, e.label_) for e in doc.ents] for doc in nlp.pipe(inputs)]
 
