@@ -172,7 +172,7 @@ class WordFinder:
         self.pattern = token_pattern
         self._split = word_splitter(token_pattern).pre_tokenize_str
         self._is_treebank, self._is_spaceless = is_treebank(token_pattern), is_spaceless(token_pattern)
-        self._chunks = self._stretches = _ChunkCache(self._cut)
+        self._chunks = _ChunkCache(self._cut)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return WordFinder, (self.pattern,)

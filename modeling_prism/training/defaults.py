@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from datasets import Dataset
 
-from ..core.spans import split_tag
+from ..core.decoding import split_tag
 from ..core.words import SPACE_PATTERN
 from ..data.language import (
     RECUT_SHARE,
