@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, groupby, pairwise
-from typing import Any, ClassVar, NamedTuple, Protocol
+from string import ascii_lowercase, ascii_uppercase, digits
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
@@ -28,12 +29,10 @@ ZERO_WIDTH_SPACE = "\u200b"  # the one that ends a word, as in Thai
 INVISIBLE = _FORMATTING + _DIRECTION_MARKS + SELECTORS + ZERO_WIDTH_SPACE
 APOSTROPHES = "'’‘ʼ´′＇"
 HYPHENS = "\u2010\u2011-"
-
 ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|Mt|Corp|Inc|Ltd|Co|Bros|"
     "Jan|Feb|Aug|Sept|Oct|Nov|Dec|vs"
 )
-
 
 # At each flag, \X would count the regional indicators back to the start of their run.
 FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
@@ -109,9 +108,8 @@ def _wrapped_lines(paragraph: list[str]) -> list[bool]:
     lines = [line.rstrip() for line in paragraph]
     openings = [_FIRST_WORD.findall(line.lstrip()[:_NARROWEST_WRAP])[0] or line.lstrip()[0] for line in lines[1:]]
     width = max((len(line) for line in lines if not _FIRST_WORD.fullmatch(line)), default=0)  # a link may stick out
-    is_full = [
-        _FULL_LINE * width - len(word) <= len(line) <= width for line, word in zip(lines, openings, strict=False)
-    ]
+    reaches = [len(line) + len(word) for line, word in zip(lines, openings, strict=False)]  # with the next line's word
+    is_full = [reach >= _FULL_LINE * width and len(line) <= width for line, reach in zip(lines, reaches, strict=False)]
     is_closed = list(map(_ends_sentence, lines))
     # In wrapped prose most long lines are full. Short ones, such as a greeting, say nothing either way.
     votes = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
@@ -126,7 +124,7 @@ def _wrapped_lines(paragraph: list[str]) -> list[bool]:
 def _ends_sentence(line: str) -> bool:
     """Whether it ends with a full stop or the like, other than that of an initial or an abbreviation."""
     end = _SENTENCE_END.search(line[-_NARROWEST_WRAP:])
-    return end is not None and len(end[1]) != 1 and end[1] not in ABBREVIATIONS.split("|")
+    return end is not None and not re.fullmatch(rf"[^\W\d]|{ABBREVIATIONS}", end[1])
 
 
 # Spellings: how a word finds its row in a word list.
@@ -187,17 +185,14 @@ def check_fallbacks(fallbacks: Iterable[str]) -> tuple[str, ...]:
 
 def find_listed(word: str, row_of: Callable[[str], int | None], fallbacks: Sequence[str]) -> tuple[str, int] | None:
     """The entry of a word list that stands for `word`, and its row. This is the one look-up of a word."""
-    is_simple = word.isascii() and "'" not in word
-    forms = (word,) if is_simple else _listed_forms(word)
+    forms = (word,) if word.isascii() and "'" not in word else _listed_forms(word)
     for form in forms:
-        row = row_of(form)
-        if row is not None:
+        if (row := row_of(form)) is not None:
             return form, row
     for name in fallbacks:
         for form in forms:
             spelling = FALLBACKS[name](form)
-            row = None if spelling == form else row_of(spelling)
-            if row is not None:
+            if spelling != form and (row := row_of(spelling)) is not None:
                 return spelling, row
     return None
 
@@ -224,14 +219,6 @@ _LONGEST_ACRONYM = 3  # letters. A vocabulary has pieces for most that are this 
 _PRINTABLE_ASCII = re.compile("[!-~]+")
 _BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
 _BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
-
-
-class AsciiShortcut(NamedTuple):
-    """What normalising and pre-tokenising come to for a word in ASCII. In full they take most of a new word's time."""
-
-    chunks: re.Pattern[str]
-    mark: str
-    lowercase: bool
 
 
 class Splitter(Protocol):
@@ -275,7 +262,7 @@ class TokenizerSplitter:
         listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
         last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
         self._model = self._backend.model
-        self.shortcut = _ascii_shortcut(tokenizer, prefix)
+        self._shortcut = _ascii_shortcut(tokenizer, prefix)
         self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -293,8 +280,8 @@ class TokenizerSplitter:
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
     def _pieces(self, word: str) -> list[int]:
-        if self.shortcut is not None and word.isascii():
-            chunk_pattern, mark, lowercase = self.shortcut
+        if self._shortcut is not None and word.isascii():
+            chunk_pattern, mark, lowercase = self._shortcut
             marked = mark + (word.lower() if lowercase else word)
             if word.isalpha():  # most words, and one chunk
                 return [piece.id for piece in self._model.tokenize(marked)]
@@ -307,16 +294,15 @@ class TokenizerSplitter:
         merges = tokenizer["model"].get("merges")
         if merges and not any(" " in part or part.startswith("#version") for pair in merges for part in pair):
             tokenizer["model"]["merges"] = list(map(" ".join, merges))  # this form loads faster than pairs do
-        return {
-            "tokenizer": tokenizer,
-            "prefix": self.prefix,
-            "title_caps": self.title_caps,
-            "skip": sorted(self.skip),
-        }
+        settings = {"prefix": self.prefix, "title_caps": self.title_caps, "skip": sorted(self.skip)}
+        return {"tokenizer": tokenizer, **settings}
 
 
-def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> AsciiShortcut | None:
-    """The shortcut for BERT's and GPT-2's kinds of tokenizer, and None for any other."""
+def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> tuple[re.Pattern[str], str, bool] | None:
+    """For BERT's and GPT-2's kinds of tokenizer: an ASCII word's chunks, its opening mark, and whether to lower it.
+
+    That is all that normalising and pre-tokenising come to. In full they take most of a new word's time.
+    """
     if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
         return None
     normalizer, pre_tokenizer = tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer") or {}
@@ -324,9 +310,9 @@ def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> AsciiShortcut | N
         return None
     lowercase = normalizer is not None and normalizer["lowercase"]
     if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
-        return AsciiShortcut(_BERT_CHUNKS, "", lowercase)
+        return _BERT_CHUNKS, "", lowercase
     if pre_tokenizer.get("type") == "ByteLevel" and pre_tokenizer.get("use_regex", True) and prefix == " ":
-        return AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
+        return _BYTE_LEVEL_CHUNKS, "Ġ", lowercase
     return None
 
 
@@ -385,6 +371,7 @@ class NgramSplitter:
 
 
 _LOWER, _TITLE, _ACRONYM, _UPPER, _MIXED, _CASELESS, _NO_LETTERS = range(7)
+_SHAPE_OF_ASCII = str.maketrans(ascii_uppercase + ascii_lowercase + digits, "X" * 26 + "x" * 26 + "0" * 10)
 
 
 class ShapeSplitter:
@@ -396,25 +383,16 @@ class ShapeSplitter:
     kind: ClassVar[str] = "shapes"
     CASES: ClassVar = range(_NO_LETTERS + 1)
     MARKS: ClassVar = (re.compile(r"\d"), re.compile("-"), re.compile(r"\."))
+    size = len(CASES) * 2 ** len(MARKS)
 
-    @property
-    def size(self) -> int:
-        return len(self.CASES) * 2 ** len(self.MARKS)
-
-    @property
-    def words(self) -> list[str]:
-        return []
+    def __init__(self) -> None:
+        self.words: list[str] = []
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
-        return [[self.row(word)] if word else [] for word in words]
+        return [[_letter_case(word) + len(self.CASES) * self._marks(word)] if word else [] for word in words]
 
-    def row(self, word: str) -> int:
-        """Of a word that is not empty."""
-        case = _letter_case(word)
-        if word.isalpha():  # most words
-            return case
-        marks = sum(1 << bit for bit, mark in enumerate(self.MARKS) if mark.search(word))
-        return case + len(self.CASES) * marks
+    def _marks(self, word: str) -> int:
+        return 0 if word.isalpha() else sum(1 << bit for bit, mark in enumerate(self.MARKS) if mark.search(word))
 
     def to_dict(self) -> dict[str, Any]:
         return {}
@@ -430,11 +408,6 @@ def _letter_case(word: str) -> int:
     if word != word.lower():
         return _MIXED
     return _CASELESS if any(map(str.isalpha, word)) else _NO_LETTERS
-
-
-_SHAPE_OF_ASCII = str.maketrans(
-    {code: "x" if c.islower() else "X" if c.isupper() else "0" for code in range(128) if (c := chr(code)).isalnum()}
-)
 
 
 class SpellingSplitter(ShapeSplitter):
@@ -458,11 +431,8 @@ def _shape(word: str) -> str:
     """`X` for each capital, `x` for any other letter or accent, and `0` for a digit. Signs stay as they are."""
     if word.isascii():
         return word.translate(_SHAPE_OF_ASCII)
-    kinds = map(unicodedata.category, word)
-    return "".join(
-        "X" if kind == "Lu" else "x" if kind[0] in "LM" else "0" if kind == "Nd" else character
-        for character, kind in zip(word, kinds, strict=True)
-    )
+    symbols = {"Lu": "X", "Nd": "0"} | dict.fromkeys(("Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Me"), "x")
+    return "".join(symbols.get(unicodedata.category(character), character) for character in word)
 
 
 @lru_cache(maxsize=16384)
@@ -473,9 +443,7 @@ def _spelling_rows(shape: str) -> tuple[int, ...]:
     return tuple(zlib.crc32(feature.encode()) % SpellingSplitter.size for feature in features)
 
 
-SPLITTERS: dict[str, type[Splitter]] = {
-    each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter, SpellingSplitter)
-}
+SPLITTERS = {each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter, SpellingSplitter)}
 
 
 def splitter_to_dict(splitter: Splitter) -> dict[str, Any]:
@@ -486,7 +454,7 @@ def splitter_from_dict(saved: dict[str, Any]) -> Splitter:
     keywords = dict(saved)
     kind = keywords.pop("kind", None)
     check_choice("kind of pieces", kind, SPLITTERS)
-    return SPLITTERS[kind](**keywords)
+    return cast(Splitter, SPLITTERS[kind](**keywords))
 
 
 # The look-up. A word has one input id, which is its exact match in the vocabulary or `UNK_ID`, and a bag of piece ids.
@@ -501,10 +469,7 @@ Entry = tuple[int, list[int]]
 
 
 class WordCache(dict[str, Entry]):
-    """Forgets all its words when it is full.
-
-    It pickles as empty, so that using a tokenizer doesn't change the hash by which `datasets.map` knows it.
-    """
+    """Forgets all its words when full. It pickles as empty, so that use doesn't change a tokenizer's hash."""
 
     _bytes = 0
 
@@ -553,41 +518,34 @@ class Lookup:
 
     def entries(self, words: Sequence[str]) -> list[Entry]:
         """The same for each of `words`, without the cache."""
-        if self._vocab_size > UNK_ID + 1:
-            entries = [self.listed(word) for word in words]
-        else:
-            entries = [(UNK_ID, []) for _ in words]
-        plain = [word if word.isascii() else plain_spelling(word) for word in words]
+        entries: list[Entry] = []
+        for word, (spelling, number) in zip(words, self._listed(words), strict=True):
+            # `pipeline()` shows the vocabulary's spelling of an input id, and the user's own for [UNK].
+            entries.append((number, []) if spelling == word else (UNK_ID, [number]))
+        plain = list(map(plain_spelling, words))
         for splitter, first_id in zip(self._splitters, self._first_ids, strict=False):
             for (_, bag), rows in zip(entries, splitter.split(plain), strict=True):
                 bag += [first_id + row for row in rows]
         if self._hashes:
-            for (_, bag), word in zip(entries, words, strict=True):
-                bag.append(-word_hash(plain_spelling(word)))
+            for (_, bag), word in zip(entries, plain, strict=True):
+                bag.append(-word_hash(word))
         return entries
 
     def rows(self, words: Sequence[str]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         """Without the cache: each word's id under any spelling, and for each piece table all rows and their counts."""
-        plain = [word if word.isascii() else plain_spelling(word) for word in words]
-        word_ids = [UNK_ID] * len(words)
-        if self._vocab_size > UNK_ID + 1:
-            found = [find_listed(word, self._real_id, self._fallbacks) for word in words]
-            word_ids = [UNK_ID if listed is None else listed[1] for listed in found]
+        plain = list(map(plain_spelling, words))
         pieces = []
         for splitter in self._splitters:
             bags = splitter.split(plain)
             pieces.append((np.fromiter(chain.from_iterable(bags), np.int64), np.fromiter(map(len, bags), np.int64)))
-        return np.array(word_ids, dtype=np.int64), pieces
+        return np.array([number for _, number in self._listed(words)], dtype=np.int64), pieces
+
+    def _listed(self, words: Sequence[str]) -> list[tuple[str, int]]:
+        """The spelling that the vocabulary has for each word and its id, or else the word and `UNK_ID`."""
+        if self._vocab_size <= UNK_ID + 1:
+            return [(word, UNK_ID) for word in words]
+        return [find_listed(word, self._real_id, self._fallbacks) or (word, UNK_ID) for word in words]
 
     def _real_id(self, word: str) -> int | None:
         found = self._word_id(word)
         return found if found is not None and UNK_ID < found < self._vocab_size else None
-
-    def listed(self, word: str) -> Entry:
-        """The entry as far as the vocabulary decides it."""
-        listed = find_listed(word, self._real_id, self._fallbacks)
-        if listed is None:
-            return UNK_ID, []
-        spelling, number = listed
-        # `pipeline()` shows the vocabulary's spelling of an input id, and the user's own for [UNK].
-        return (number, []) if spelling == word else (UNK_ID, [number])
