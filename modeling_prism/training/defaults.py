@@ -1,16 +1,19 @@
-"""What a run without flags takes from its data: the facets, the token pattern, and variants of the examples."""
+"""What a run takes from its data: its settings, its facets, its token pattern, and variants of its examples."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import Dataset
 
-from ..core.decoding import split_tag
+from ..core.decoding import MOST_LABELS_FOR_DEFAULT_CRF, split_tag
 from ..core.words import SPACE_PATTERN
+from ..data.base import SINGLE_LABEL
 from ..data.language import (
     RECUT_SHARE,
     SENTENCE_ENCODER,
@@ -27,14 +30,189 @@ from ..data.splits import Splits
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.coverage import has_only_shapes
 from ..facets.facet import Facet
-from ..facets.shapes import WORD_SHAPES
+from ..facets.shapes import WORD_SPELLINGS
 from ..files.messages import listing, warn
+from ..tasks.metrics import tags_to_spans
+
+# The settings.
+
+PRESETS = ("fast", "accurate", "paper")
+_BATCH = "per_device_train_batch_size"
+
+
+class Tuned(NamedTuple):
+    """The settings for data of so many words. Between two rows they are interpolated, and beyond them they stay."""
+
+    words: float
+    epochs: float
+    batch_words: float
+    hidden_size: float
+    dropout: float
+    facet_dropout: float
+    weight_decay: float = 0.0
+    swapped_share: float = 0.0
+
+
+# The first recipes are for Muon, which learns more from a step than Adam, so that a narrower LSTM will do.
+MUON_RECIPES = {
+    "tagging": (
+        Tuned(1_500, 30, 250, 128, 0.45, 0.1, 0.1, 0.25),
+        Tuned(9_000, 20, 500, 128, 0.45, 0.1, 0.1, 0.25),
+        Tuned(20_000, 13, 500, 128, 0.45, 0.1, 0.1, 0.25),
+        Tuned(200_000, 4, 1400, 192, 0.2, 0.1, 0.1),
+    ),
+    # These two go by the labelled words alone, but for their batches. A teacher's hints leave more to learn.
+    "distilled tagging": (Tuned(40_000, 12, 1400, 192, 0.3, 0.1, 0.3), Tuned(200_000, 6, 1400, 192, 0.3, 0.1, 0.1)),
+    "hinted tagging": (Tuned(40_000, 20, 1400, 192, 0.35, 0.2, 0.3), Tuned(200_000, 12, 1400, 192, 0.3, 0.1, 0.1)),
+    "text": (
+        Tuned(1_500, 20, 200, 128, 0.45, 0.1, 0.1),
+        Tuned(15_000, 15, 500, 128, 0.45, 0.1, 0.1),
+        Tuned(360_000, 3, 2000, 128, 0.3, 0.1, 0.1),
+        Tuned(1_000_000, 3, 2000, 192, 0.1, 0.0, 0.1),
+    ),
+}
+ADAM_RECIPES = {
+    "tagging": (Tuned(15_000, 30, 470, 256, 0.25, 0.1), Tuned(100_000, 5, 470, 256, 0.25, 0.1)),
+    "text": (Tuned(25_000, 20, 500, 256, 0.3, 0.0), Tuned(300_000, 3, 700, 256, 0.3, 0.0)),
+    "pair": (Tuned(35_000, 20, 700, 256, 0.3, 0.0), Tuned(180_000, 4, 700, 256, 0.3, 0.0)),
+    "accurate tagging": (Tuned(30_000, 30, 470, 512, 0.3, 0.1), Tuned(100_000, 10, 470, 512, 0.3, 0.1)),
+    "accurate text": (Tuned(50_000, 20, 500, 256, 0.3, 0.1), Tuned(600_000, 2, 700, 256, 0.3, 0.1)),
+    "accurate pair": (Tuned(70_000, 20, 700, 512, 0.3, 0.1), Tuned(240_000, 6, 700, 512, 0.3, 0.1)),
+}
+_MUON_RATE, _ADAM_RATE = 8e-3, 2e-3
+_LABEL_SMOOTHING = 0.1
+_HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
+_WIDTH_STEP = 32  # the engine is fastest at multiples of it
+_FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = 2, 128
+
+
+class DataSize(NamedTuple):
+    """What a preset knows of a run's data.
+
+    Attributes:
+        lengths: the number of words in each labelled training example (the teacher's, if there are no others).
+        soft_lengths: the same for the examples that a teacher labelled.
+        examples: those of one epoch, of both kinds and with repeats.
+    """
+
+    kind: str
+    problem_type: str
+    labels: int
+    lengths: Sequence[int]
+    soft_lengths: Sequence[int]
+    examples: int
+    has_hints: bool = False
+    documents: bool = False
+    is_new_model: bool = True
+
+
+@dataclass
+class Settings:
+    """
+    Attributes:
+        config: fields of `PrismConfig`.
+        arguments: fields of `TrainingArguments`.
+        why: the reason for the number of epochs.
+        tokenizer: keywords of `PrismTokenizer.from_facets`.
+        patience: stop after this many evaluations without a better score.
+        augment: in each epoch, some examples are replaced by variants.
+        swapped_share: of the entities in those variants, which are replaced by others of their type.
+        muon: train with Muon, and not with the optimiser that `optim` names.
+    """
+
+    config: dict[str, Any]
+    arguments: dict[str, Any]
+    why: str
+    tokenizer: dict[str, Any] = field(default_factory=dict)
+    patience: int | None = None
+    augment: bool = False
+    swapped_share: float = 0.0
+    muon: bool = False
+
+
+def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Settings:
+    """The settings of a preset for this data. `given` are the user's, which some of them depend on."""
+    is_tagger = size.kind == "tagging"
+    if name == "paper":
+        return _paper_settings(is_tagger)
+
+    is_new_lstm = size.is_new_model and given.get("encoder", "lstm") == "lstm"
+    muon = name == "fast" and is_new_lstm and "optim" not in given and size.kind != "pair"
+    lengths = [*size.lengths, *size.soft_lengths]
+    recipe = f"accurate {size.kind}" if name == "accurate" else size.kind
+    tuned = interpolate((MUON_RECIPES if muon else ADAM_RECIPES)[recipe], sum(lengths))
+    if muon and is_tagger and size.soft_lengths:
+        recipe = "hinted tagging" if size.has_hints else "distilled tagging"
+        distilled = interpolate(MUON_RECIPES[recipe], sum(size.lengths))
+        tuned = distilled._replace(epochs=max(distilled.epochs, tuned.epochs), batch_words=tuned.batch_words)
+
+    config: dict[str, Any] = {
+        "hidden_size": _WIDTH_STEP * round(tuned.hidden_size / _WIDTH_STEP),
+        "dropout": round(tuned.dropout, 2),
+        "facet_dropout": round(tuned.facet_dropout, 2),
+    }
+    if is_tagger:
+        config["crf"] = size.labels <= MOST_LABELS_FOR_DEFAULT_CRF and not given.get("label_smoothing_factor")
+    else:  # for single texts, the pooled head has no hidden layer
+        has_hidden_layer = size.kind == "text" and given.keys() & {"classifier_hidden_size", "classifier_dropout"}
+        config["classifier_head"] = "hidden" if has_hidden_layer else "pooled"
+    if recipe == "hinted tagging":
+        config["word_dropout"] = _HINTED_WORD_DROPOUT
+
+    batch = round(tuned.batch_words / max(1, fmean(lengths)))
+    arguments: dict[str, Any] = {
+        "num_train_epochs": round(tuned.epochs),
+        _BATCH: min(max(batch, _FEWEST_IN_A_BATCH), _MOST_IN_A_BATCH),
+        "learning_rate": _MUON_RATE if muon else _ADAM_RATE,
+        "weight_decay": round(tuned.weight_decay, 2),
+        "lr_scheduler_type": "warmup_stable_decay",  # a linear decay: over the second half, or with Muon throughout
+        "train_sampling_strategy": "group_by_length",
+    }
+    if size.problem_type == SINGLE_LABEL:
+        arguments["label_smoothing_factor"] = _LABEL_SMOOTHING
+    swapped_share = 0.0 if size.documents else round(tuned.swapped_share, 2)  # a document's mentions must agree
+    why = f"for {sum(lengths):,} words"
+    return Settings(config, arguments, why, augment=is_tagger, swapped_share=swapped_share, muon=muon)
+
+
+def interpolate(rows: Sequence[Tuned], words: int) -> Tuned:
+    """The settings for so many words, on a straight line between the nearest rows over the logarithm of the words."""
+    sizes = np.log([row.words for row in rows])
+    return Tuned(*(float(np.interp(math.log(max(words, 1)), sizes, column)) for column in zip(*rows, strict=True)))
+
+
+def _paper_settings(is_tagger: bool) -> Settings:
+    """He et al. (2020). Their rate falls tenfold after 2 epochs without a better score."""
+    config = {
+        "beta": 0.001,
+        "crf": False,
+        "classifier_head": "hidden",
+        "facet_dropout": 0.0,
+        "facet_norm": None,
+        "hidden_size": 512 if is_tagger else 1024,
+        "num_hidden_layers": 2 if is_tagger else 1,
+        "dropout": 0.0,
+        "layer_dropout": 0.5,
+        "word_dropout": 0.0,
+        "classifier_hidden_size": 512,
+        "classifier_dropout": 0.5,
+    }
+    arguments = {
+        "learning_rate": 1e-3 if is_tagger else 4e-4,
+        "lr_scheduler_type": "reduce_lr_on_plateau",
+        "lr_scheduler_kwargs": {"factor": 0.1, "patience": 2},
+        "num_train_epochs": 100,
+        _BATCH: 16 if is_tagger else 64,
+    }
+    return Settings(config, arguments, "at most: until 10 bring no gain", tokenizer={"fallbacks": ()}, patience=10)
+
 
 # The facets.
 
+PAPER_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
 ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", SENTENCE_ENCODER)
 MULTILINGUAL_FACETS = ("google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base")
-BASE_FACETS = (*ENGLISH_FACETS, WORD_SHAPES, WORD_CLUSTERS)  # an English tagger's, and a base checkpoint's
+BASE_FACETS = (*ENGLISH_FACETS, WORD_SPELLINGS, WORD_CLUSTERS)  # an English tagger's, and a base checkpoint's
 # Of the words. The English facets have about 0.2 of Spanish or Chinese, and the multilingual ones twice this.
 _LEAST_COVERAGE = 0.3
 _FEWEST_WORDS = 100  # a smaller sample says too little
@@ -54,7 +232,7 @@ def default_facets(splits: Splits) -> tuple[list[str], str]:
     language = language_of(splits.present()["train"])
     chosen = list(ENGLISH_FACETS if language is Language.ENGLISH else MULTILINGUAL_FACETS)
     if splits.per_word:
-        chosen.append(WORD_SHAPES)
+        chosen.append(WORD_SPELLINGS)
         if language is Language.ENGLISH:
             chosen.append(WORD_CLUSTERS)
         elif (code := language_code(splits)) in ("es", "de"):
@@ -210,7 +388,7 @@ def _best_pattern(chunks: Counter[Chunk], *, documents: bool, may_cut_at_spaces:
 
 def default_line_breaks(splits: Splits) -> str:
     """How a new tagger reads line breaks: as its training texts have them, or else as the ends of texts."""
-    return "whole" if getattr(splits, "multiline_share", 0) >= _MULTILINE_SHARE else "lines"
+    return "whole" if splits.multiline_share >= _MULTILINE_SHARE else "lines"
 
 
 # Variants of the training examples, so that a model also reads text that is written or cut in another way.
@@ -224,8 +402,11 @@ _RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner 
 Sentence = tuple[list[str], list[str]]  # words and their tags
 
 
-def varied(train: Dataset, *, pattern: str, seed: Sequence[int]) -> tuple[list[int], Dataset]:
-    """Some row numbers, and the rows that stand in for them for one epoch."""
+def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: float = 0) -> tuple[list[int], Dataset]:
+    """Some row numbers, and the rows that stand in for them for one epoch.
+
+    They have other entities, another letter case, words cut as `pattern` cuts them, or marks that the data lacks.
+    """
     random = np.random.default_rng(seed)
     columns = train.select_columns(["tokens", "tags"])[:]
     finder = WordFinder(pattern)
@@ -237,9 +418,10 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int]) -> tuple[list[i
         marks = set(_CLOSING_MARKS + _INNER_MARKS).union(*_PAIRED_MARKS)
         lacking = {mark for mark in marks if counts[mark] < _RARE_MARK * len(train)}
 
+    sentences = list(zip(columns["tokens"], columns["tags"], strict=True))
+    swapped = _with_entities_swapped(sentences, swapped_share, random) if swapped_share else sentences
     changed: dict[int, Sentence] = {}
-    for row, original in enumerate(zip(columns["tokens"], columns["tags"], strict=True)):
-        words, tags = original
+    for row, (words, tags) in enumerate(swapped):
         for_case, for_cut = random.random(2)
         if for_case < LOWER_SHARE + UPPER_SHARE:
             words = list(map(str.lower if for_case < LOWER_SHARE else str.upper, words))
@@ -247,10 +429,29 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int]) -> tuple[list[i
             words, tags = recut(words, tags, lambda word: miscut.get(word, [word]))
         if lacking and words:
             words, tags = _punctuated(words, tags, lacking, random)
-        if words != original[0]:
+        if words != sentences[row][0]:
             changed[row] = words, tags
     new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
     return list(changed), Dataset.from_dict(new_columns)
+
+
+def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.random.Generator) -> list[Sentence]:
+    """Each entity may be replaced by any of its type (Dai and Adel 2020), so that it is learned in many contexts."""
+    spans = [tags_to_spans(tags) for _, tags in sentences]
+    distinct: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(dict)  # by type, each entity's words and tags
+    for (words, tags), found in zip(sentences, spans, strict=True):
+        for kind, start, end in found:
+            distinct[kind][tuple(words[start:end])] = tags[start:end]
+    choices = {kind: list(entities.items()) for kind, entities in distinct.items()}
+
+    swapped = []
+    for (words, tags), found in zip(sentences, spans, strict=True):
+        words, tags = list(words), list(tags)
+        for kind, start, end in reversed(found):
+            if random.random() < share:
+                words[start:end], tags[start:end] = choices[kind][random.integers(len(choices[kind]))]
+        swapped.append((words, tags))
+    return swapped
 
 
 def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) -> Sentence:
@@ -268,11 +469,10 @@ def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np
     """Maybe with marks that the data lacks, tagged O: at the end, beside an entity, and around one."""
     closing, inner, pair = (each[random.integers(len(each))] for each in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
     at_end, inside, around = random.random(3) < MARKED_SHARE
-    borders = [place for place in range(len(words)) if split_tag(tags[place])[0] != "I"] + [len(words)]
-    entities = [(start, end) for start, end in pairwise(borders) if tags[start] != "O"]
+    entities = tags_to_spans(tags)
     insertions = []
     if entities:
-        start, end = entities[random.integers(len(entities))]
+        _, start, end = entities[random.integers(len(entities))]
         if around and pair[0] in lacking:
             insertions += [(start, pair[0]), (end, pair[1])]
         if inside and inner in lacking:
