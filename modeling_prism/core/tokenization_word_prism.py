@@ -11,6 +11,8 @@ from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from tokenizers import Encoding, Tokenizer
 from transformers import BatchEncoding, TokenizersBackend
 
@@ -20,6 +22,7 @@ from .words import (
     PAD,
     PAD_ID,
     UNK,
+    UNK_ID,
     Lookup,
     Splitter,
     WordCache,
@@ -45,6 +48,7 @@ class PrismTokenizer(TokenizersBackend):
     vocab_files_names: ClassVar = {"tokenizer_file": "tokenizer.json", "pieces_file": PIECES_FILE}  # type: ignore[misc]
     model_input_names: ClassVar = ["input_ids", "token_type_ids", "attention_mask", "piece_ids", "piece_counts"]  # type: ignore[misc]
     _tokenizer: Tokenizer
+    unk_token_id = UNK_ID  # a pipeline asks for it at each word, and the inherited look-up is slow
     _auto_map: ClassVar = {"AutoTokenizer": ["modeling_word_prism.PrismTokenizer", None]}  # which reaches all the code
 
     def __init__(
@@ -61,9 +65,7 @@ class PrismTokenizer(TokenizersBackend):
         source = kwargs.get("name_or_path") or "This tokenizer"
         if parts is None:
             if tokenizer_file is None or pieces_file is None:
-                raise InputError(
-                    f"{source} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer beside its model."
-                )
+                raise InputError(f"{source} lacks tokenizer.json or {PIECES_FILE}. Save the tokenizer there too.")
             saved = json.loads(Path(pieces_file).read_bytes())
             check_format_version(f"The tokenizer in {source}", saved.get("format_version"), FORMAT_VERSION)
             parts = Tokenizer.from_file(tokenizer_file), [splitter_from_dict(each) for each in saved["pieces"]]
@@ -83,9 +85,7 @@ class PrismTokenizer(TokenizersBackend):
     def add_tokens(self, new_tokens: Any, special_tokens: bool = False) -> int:
         for token in new_tokens if isinstance(new_tokens, list | tuple) else [new_tokens]:
             if self._tokenizer.token_to_id(str(token)) is None:
-                raise InputError(
-                    f"Cannot add {str(token)!r}: a prism's tables are frozen, and read any word by pieces."
-                )
+                raise InputError(f"Cannot add {str(token)!r}: a prism's tables are frozen, and it reads new words too.")
         return 0
 
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
@@ -129,9 +129,12 @@ class PrismTokenizer(TokenizersBackend):
             data["piece_ids"] = _padded(data["piece_ids"])
         if not is_batch and return_tensors is None and "overflow_to_sample_mapping" not in data:
             data = {key: value[0] if isinstance(value[0], list) else value for key, value in data.items()}
+        if return_tensors is not None and len(set(map(len, rows))) == 1:  # NumPy reads lists faster than torch does
+            arrays = {key: np.array(value, dtype=np.int64) for key, value in data.items()}
+            if "offset_mapping" in arrays:  # which lacks its last axis if there are no words
+                arrays["offset_mapping"] = arrays["offset_mapping"].reshape(len(rows), len(rows[0]), 2)
+            data = {key: torch.from_numpy(array) if return_tensors == "pt" else array for key, array in arrays.items()}
         encoded = WordEncoding(data, encodings, tensor_type=return_tensors)
-        if return_tensors is not None and "offset_mapping" in encoded and not any(rows):
-            encoded["offset_mapping"] = encoded["offset_mapping"].reshape(len(rows), 0, 2)
         encoded.rows = rows
         return encoded
 

@@ -130,14 +130,10 @@ class SavedModel:
         return ids
 
     @cached_property
-    def saved_splitters(self) -> list[dict[str, Any]]:
+    def splitters(self) -> list[Splitter]:
         saved = self._read(PIECES_FILE)
         check_format_version(f"The tokenizer in {self.source}", saved.get("format_version"), FORMAT_VERSION)
-        return list(saved["pieces"])
-
-    @cached_property
-    def splitters(self) -> list[Splitter]:
-        splitters = list(map(splitter_from_dict, self.saved_splitters))
+        splitters = list(map(splitter_from_dict, saved["pieces"]))
         sizes = [spec["rows"] for spec in self.config["tables"] if spec["kind"] == "pieces"]
         if [splitter.size for splitter in splitters] != sizes:
             raise ValueError("its tokenizer was made for other facets")
