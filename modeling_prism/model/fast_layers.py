@@ -8,79 +8,31 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers.modeling_outputs import ModelOutput, SequenceClassifierOutput, TokenClassifierOutput
 
 from ..core.decoding import time_major
-from ..core.layers import ILLEGAL_WEIGHT, Crf, WordBatch, sequence_lengths
-from ..core.words import PAD_ID
+from ..core.layers import ILLEGAL_WEIGHT, Crf
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
-_FEW_WORDS = 200  # in a batch: finding those that repeat would take longer than reading them again
 
 
 def with_native_engine(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """A model's `forward` that asks the native engine first, where only logits are wanted, without a gradient."""
+    """A model's `forward` that asks the native engine first, where only a collapsed model's logits are wanted."""
 
     @wraps(forward)
     def native_or_torch(model: Any, *args: Any, **inputs: Any) -> Any:
-        output = None
-        if not args and inputs.keys() == set(_INPUTS) and _is_plain_prediction(model):
-            output = _native_output(model, *(inputs[name] for name in _INPUTS))
-        return forward(model, *args, **inputs) if output is None else output
+        is_recorded = torch.is_grad_enabled() or torch.jit.is_tracing() or torch.compiler.is_compiling()
+        is_altered = torch.is_autocast_enabled("cpu") or nn.modules.module._global_forward_hooks
+        if not (args or is_recorded or is_altered) and inputs.keys() == set(_INPUTS) and model.config.collapsed:
+            from ..inference.native.live import native_output
 
-    native_or_torch.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]  # a pipeline reads it each time
+            output = native_output(model, *(inputs[name] for name in _INPUTS))
+            if output is not None:
+                return output
+        return forward(model, *args, **inputs)
+
+    # A pipeline reads the signature for each text.
+    native_or_torch.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]
     return native_or_torch
-
-
-def _is_plain_prediction(model: Any) -> bool:
-    """Whether nothing would notice that the model's torch modules are not run."""
-    if model.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
-        return False
-    if torch.jit.is_tracing() or torch.compiler.is_compiling() or nn.modules.module._global_forward_hooks:
-        return False
-    settings = vars(model.config)  # its attributes are slow to read one by one
-    if not settings["collapsed"] or settings["output_hidden_states"] or not settings["return_dict"]:
-        return False
-    parts = list(model._modules.values())
-    for part in parts:  # which grows to all the modules
-        if part is not None:
-            if part.training or part._forward_hooks or part._forward_pre_hooks:
-                return False
-            parts += part._modules.values()
-    return True
-
-
-def _native_output(model: Any, *tensors: Any) -> ModelOutput | None:
-    """None if torch must run the model, or say what is wrong with the inputs."""
-    from ..inference.native.live import fast_logits
-
-    if not all(isinstance(tensor, Tensor) and tensor.is_cpu and tensor.dim() == 2 for tensor in tensors):
-        return None
-    ids, mask, types, pieces, counts = (tensor.numpy().astype(np.int64, copy=False) for tensor in tensors)
-    if not ids.shape == mask.shape == types.shape == counts.shape or len(pieces) != len(ids):
-        return None
-    mask, is_piece = mask.astype(bool), pieces != PAD_ID
-    if ((counts * mask).sum(1) != is_piece.sum(1)).any():
-        return None
-
-    model._follow_labels()
-    is_tagger = hasattr(model, "chain")
-    words, break_flag = ids[mask], model._break_flag if is_tagger else 0
-    if len(words) < _FEW_WORDS:
-        lengths = sequence_lengths(mask, tensors[2], break_flag)
-        batch = [words, pieces[is_piece], counts[mask], np.arange(len(words)), lengths]
-    else:
-        distinct = WordBatch.from_inputs(tensors[0], torch.from_numpy(mask), *tensors[2:], break_flag)
-        batch = [tensor.numpy() for tensor in distinct]
-    logits = fast_logits(model, *batch)
-    if logits is None:
-        return None
-    if not is_tagger:
-        offset = model.config.label_offset
-        return SequenceClassifierOutput(logits=torch.from_numpy(logits.astype(float) + offset if offset else logits))
-    by_place = np.zeros((*mask.shape, logits.shape[1]), dtype=np.float32)
-    by_place[mask] = logits
-    return TokenClassifierOutput(logits=torch.from_numpy(by_place))
 
 
 class FastDropout(nn.Dropout):

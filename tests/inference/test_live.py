@@ -5,19 +5,14 @@ import pytest
 import tiny
 import torch
 
-from modeling_prism.core.layers import WordBatch
-from modeling_prism.inference.native.live import fast_logits
+from modeling_prism.inference.native.live import native_output
 
 
 def both_logits(model, tokenizer, pairs=None):
     inputs = tokenizer(tiny.TEXTS, pairs, padding=True, return_tensors="pt")
-    mask = inputs["attention_mask"].bool()
-    batch = WordBatch.from_inputs(
-        inputs["input_ids"], mask, inputs["token_type_ids"], inputs["piece_ids"], inputs["piece_counts"]
-    )
-    with torch.enable_grad():  # which only torch can give
-        expected = model(**inputs).logits.detach()
-    return fast_logits(model, *(each.numpy() for each in batch)), expected[mask] if expected.dim() == 3 else expected
+    names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
+    output = native_output(model, *(inputs[name] for name in names))
+    return output and output.logits, tiny.logits(model, tokenizer, pairs=pairs)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +36,6 @@ def test_it_follows_every_change_of_a_weight_or_a_table(kind, settings):
 
 def test_it_leaves_other_models_to_torch():
     model, tokenizer = tiny.build()
-    assert both_logits(model, tokenizer)[0] is None
     assert both_logits(model.collapse().eval().double(), tokenizer)[0] is None
     model = model.collapse().eval()
     assert both_logits(model, tokenizer)[0] is not None

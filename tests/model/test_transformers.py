@@ -186,7 +186,7 @@ def test_every_commit_of_the_stock_trainer_loads(models, tmp_path, monkeypatch):
 def test_without_a_gradient_the_engine_gives_torchs_logits_and_never_stale_ones(kind, settings, side, monkeypatch):
     model, tokenizer = tiny.build(kind, **settings)
     model, tokenizer.padding_side = model.collapse(), side
-    texts = [*tiny.TEXTS, "Ana\nOmar\n\nLi"]
+    texts = [*tiny.TEXTS, "Ana\nOmar\n\nLi"] * (1 if side == "left" else 8)  # a large batch takes another way
     inputs = tokenizer(texts, texts[::-1] if kind == "pair" else None, padding=True, return_tensors="pt")
     lstm, table = model.prism.encoder.lstm.layers[0][0], model.get_input_embeddings().tables[1]
     for changed in (None, model.classifier.bias.data[0], lstm.weight_hh_l0.data, table.values):
