@@ -64,7 +64,7 @@ class PrismConfig(PreTrainedConfig):
     embedding_dim: int = 300
     facet_norm: float | None = 10.0
     encoder: str = "lstm"
-    hidden_size: int = 192
+    hidden_size: int = 128
     num_hidden_layers: int = 1
     dropout: float | None = None
     layer_dropout: float = 0.3

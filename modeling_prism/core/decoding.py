@@ -111,10 +111,9 @@ class Chain:
 
     def steps(self, transitions: np.ndarray | None) -> tuple["Step", "Step"]:
         """The step to the next word, and the step to the word before."""
-        reversed_links = Links(self.links.targets, self.links.sources)
-        reversed_transitions = None if transitions is None else transitions.T
         forwards = Step(self.closing, self.opening, self.links, transitions)
-        return forwards, Step(self.opening, self.closing, reversed_links, reversed_transitions)
+        turned = None if transitions is None else transitions.T
+        return forwards, Step(self.opening, self.closing, Links(self.links.targets, self.links.sources), turned)
 
     def max_marginals(
         self, scores: np.ndarray, lengths: np.ndarray, transitions: np.ndarray | None = None
@@ -123,11 +122,7 @@ class Chain:
 
         The best path has the value 0 and all else is below it, so an argmax, which is all that `pipeline()` takes,
         is Viterbi's path, and a softmax is a confidence. Tags that don't depend on each other keep their scores.
-
-        Args:
-            scores: (words, tags), the texts one after another.
-            lengths: the number of words in each text.
-            transitions: (tags + 1, tags + 1), laid out as `legal`, if there is a CRF.
+        `scores` (words, tags) has texts of these `lengths`, and a CRF's `transitions` are laid out as `legal`.
         """
         if not len(scores) or (transitions is None and self.opening.all()):
             return scores[:, : self.labels]
@@ -149,13 +144,11 @@ class Chain:
 def _links(parts: Sequence[tuple[str, str]]) -> Links:
     """An I or an E may follow the B or the I of its type. `parts` are the tags' prefixes and types."""
     numbers = {part: number for number, part in enumerate(parts)}
-    sources, targets = [], []
+    pairs = []
     for target, (prefix, span_type) in enumerate(parts):
-        for earlier in "BI":
-            if prefix in "IE" and (earlier, span_type) in numbers:
-                sources.append(numbers[earlier, span_type])
-                targets.append(target)
-    return Links(np.array(sources, dtype=np.int64), np.array(targets, dtype=np.int64))
+        if prefix in "IE":
+            pairs += [(numbers[before, span_type], target) for before in "BI" if (before, span_type) in numbers]
+    return Links(*np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
 
 
 def _forward_backward(

@@ -229,10 +229,8 @@ class Crf(nn.Module):
     def loss(self, scores: Tensor, labels: Tensor, lengths: Tensor, evidence: Tensor | None = None) -> Tensor:
         """The negative log-likelihood of all tag sequences that agree with `labels`, for each labelled word.
 
-        Args:
-            scores: (words, tags), the texts one after another.
-            labels: (words,) a word with a negative label may have any tag.
-            evidence: (words, labels) log-probabilities, such as a teacher's, by which those sequences are weighed.
+        `scores` (words, tags) has the texts one after another, and a word with a negative label may have any tag.
+        The sequences are weighed by `evidence` (words, labels): log-probabilities, such as a teacher's.
         """
         if not len(scores):
             return scores.sum() + 0 * self.transitions.sum()

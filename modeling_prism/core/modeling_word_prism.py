@@ -77,7 +77,6 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def _after_step(self, groups: dict[int, dict[str, Any]]) -> None:
         """Called after any optimiser's step, with its group for the id of each of its parameters."""
-        raise NotImplementedError
 
     def get_input_embeddings(self) -> PrismEmbeddings:
         """The module that gives the words' meta-embeddings."""
@@ -241,7 +240,7 @@ class PrismWithHead(PrismPreTrainedModel):
         self.post_init()
 
     def _build_head(self) -> None:
-        raise NotImplementedError
+        """Create the head's modules, for the configuration as it is now."""
 
     def _rename_labels(self) -> None:
         """Follow new names for as many labels as before. As in transformers, each keeps the weights of its number."""

@@ -39,11 +39,7 @@ BREAK_FLAGS = {"lines": 2, "paragraphs": 4}  # added to the token type of a word
 
 
 class PrismTokenizer(TokenizersBackend):
-    """Cuts text into words, and gives each its row of the union vocabulary and its subword facets' pieces.
-
-    Beside `input_ids` (a word's exact match or `[UNK]`) it returns `piece_ids`, the pieces of all words one after
-    another, and `piece_counts`, how many belong to each word. The model needs all three.
-    """
+    """Cuts text into words, and gives each its `input_ids`, and `piece_counts` of the text's `piece_ids`."""
 
     vocab_files_names: ClassVar = {"tokenizer_file": "tokenizer.json", "pieces_file": PIECES_FILE}  # type: ignore[misc]
     model_input_names: ClassVar = ["input_ids", "token_type_ids", "attention_mask", "piece_ids", "piece_counts"]  # type: ignore[misc]
