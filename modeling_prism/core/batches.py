@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .layers import WordBatch

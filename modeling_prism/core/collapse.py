@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..model.collapse import word_kinds

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..model.fast_layers import FastDropout as Dropout

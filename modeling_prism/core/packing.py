@@ -1,4 +1,0 @@
-"""Moved."""
-
-from .decoding import length_groups
-from .decoding import time_major
