@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 from huggingface_hub import EvalResult, ModelCardData
 
-from ..core.spans import is_span_scheme, split_tag
+from ..core.decoding import is_span_scheme, split_tag
 from ..facets.facet import Facet
 from ..files.folders import folder_size
 from ..files.names import CARD_FILE, CARD_TAG

@@ -27,8 +27,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from .. import __version__
+from ..core.decoding import split_tag
 from ..core.errors import InputError
-from ..core.spans import split_tag
 from ..inference.predictor import Predictor
 from .endpoints import MAX_BODY_BYTES, MAX_TEXTS, InferenceApiEndpoint, PredictEndpoint, refuse
 

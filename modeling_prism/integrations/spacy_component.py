@@ -20,8 +20,8 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.util import load_config, minibatch
 
+from ..core.decoding import split_tag
 from ..core.errors import InputError
-from ..core.spans import split_tag
 from ..core.words import sequence_starts
 from ..files.folders import own_files
 from ..files.hub import local_path
