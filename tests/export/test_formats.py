@@ -85,10 +85,12 @@ def test_onnx_runs_in_an_environment_with_only_its_three_libraries(tmp_path):
     printed = tiny.python(folder / "predict.py", "--rules", "rules.csv", "--jsonl", stdin='{"text": "flew"}', **bare)
     assert json.loads(printed)["tags"] == ["B-LOC"]
     # An audit hook shows the environment as onnxruntime finds it on import.
-    watch = (
-        "import os, sys; sys.addaudithook(lambda event, what: event == 'import' and what[0].startswith('onnxruntime') "
-    )
-    watch += "and print('telemetry off:', os.environ.get('ORT_DISABLE_TELEMETRY')))\n"
+    watch = """import os, sys
+def hook(event, what):
+    if event == "import" and what[0].startswith("onnxruntime"):
+        print("telemetry off:", os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(hook)
+"""
     printed = tiny.python(
         "-c", watch + snippet(folder), **bare | {"env": {"PYTHONPATH": "", "ORT_DISABLE_TELEMETRY": ""}}
     )
