@@ -34,8 +34,7 @@ def run(args: argparse.Namespace) -> None:
     if args.threads is None and args.workers > 1:
         args.threads = max(1, (os.cpu_count() or 1) // args.workers)
     predictor = load_predictor(args)
-    predictor = predictor[0] if isinstance(predictor, tuple) else predictor
     options = {"pretokenized": args.pretokenized, "top_k": args.top_k, "min_score": args.min_score}
-    predictor("A text\tor a pair", **options)  # checks the options, and compiles the engine before a request waits
+    predictor("A text\tor a pair", **options)  # so that the engine is compiled before a request waits for it
     make_app = partial(create_app, predictor, Path(args.model).absolute().name, **options)
     serve(make_app, host=args.host, port=args.port, workers=args.workers)

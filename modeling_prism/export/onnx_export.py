@@ -34,13 +34,13 @@ _LOWEST = -1e30  # for padding under a maximum. It is finite, so that an empty t
 
 # The modules that an export carries. They import only numpy, tokenizers, onnxruntime and each other.
 _RUNTIME = {
-    "cli": "predict running",
-    "core": "*",
-    "data": "delimited patterns",
-    "facets": "facet storage",
-    "files": "*",
-    "inference": "*",
-    "tasks": "*",
+    "cli": ("predict", "running"),
+    "core": ("decoding", "errors", "words"),
+    "data": ("delimited", "patterns"),
+    "facets": ("facet",),
+    "files": ("hub", "messages", "names", "saved_model", "saving", "streams", "tables", "text"),
+    "inference": ("answers", "engine", "onnx_engine", "pickling", "predictor", "rules", "streaming"),
+    "tasks": ("__init__", "calibration", "kinds", "metrics"),
 }
 _PACKAGE_MARKER = '"""A part of word-prisms, under the Apache License 2.0."""\n'
 _PREDICT = f'''"""Predict with the model in this folder. Needs only onnxruntime, tokenizers<1 and numpy.
@@ -83,9 +83,8 @@ def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: P
     for package, modules in _RUNTIME.items():
         (runtime / package).mkdir(parents=True)
         (runtime / package / "__init__.py").write_text(_PACKAGE_MARKER)
-        for module in modules.split():
-            for file in (Path(__file__).parents[1] / package).glob(f"{module}.py"):
-                shutil.copyfile(file, runtime / package / file.name)
+        for module in modules:
+            shutil.copyfile(Path(__file__).parents[1] / package / f"{module}.py", runtime / package / f"{module}.py")
     (runtime / "__init__.py").write_text(_PACKAGE_MARKER)
 
 
