@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..tasks import BestTags, Tagging
