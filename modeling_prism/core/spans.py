@@ -1,4 +1,4 @@
 """Moved."""
 
-from ..tasks import SplitText, tags_to_spans
+from ..tasks import tags_to_spans
 from .decoding import UNTYPED, is_span_scheme, split_tag

@@ -246,7 +246,8 @@ def _swapped_labels(scored: ScoredSplit) -> Confusions:
 
 
 def analyse_regression(scored: ScoredSplit) -> Findings:
-    gold, predicted = np.array(scored.gold), np.array(scored.predictions)
+    gold = np.array(scored.gold)
+    predicted = np.nan_to_num(np.array(scored.predictions, dtype=np.float64), nan=gold.mean())  # as the metrics do
     shown = _number_format(gold)
 
     def describe(candidate: tuple[float, int]) -> Mistake:

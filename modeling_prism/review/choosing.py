@@ -15,7 +15,7 @@ from ..data.reading import labelled_format
 from ..data.tables import open_table
 from ..files.text import read_lines
 from ..inference.predictor import Predictor
-from ..tasks import Answer, MultiLabel, SingleLabel, Tagging, Task
+from ..tasks import Answer, Regression, SingleLabel, Tagging, Task
 
 _BATCH_CHARACTERS = 200_000  # the probabilities of so much text are held at once
 _FIRST_LINES = 50  # they show whether a file is plain text
@@ -80,8 +80,7 @@ def choose_texts(predictor: Predictor, texts: Iterable[Unlabelled], count: int) 
     candidates: dict[str, _Candidate] = {}  # by the text, whatever its case and spacing
     least_gain = -1.0  # a text that is not more uncertain than this cannot displace a chosen one
     for batch in _batches(texts):
-        for text, probabilities in zip(batch, predictor.probabilities([each.input for each in batch]), strict=True):
-            uncertainty = _uncertainty(predictor.task, probabilities)
+        for text, uncertainty in zip(batch, _uncertainties(predictor, batch), strict=True):
             if uncertainty > least_gain:
                 candidates.setdefault(_key(text), _Candidate(text, uncertainty))
         if len(candidates) > _CANDIDATES * count:
@@ -118,19 +117,24 @@ def _key(text: Unlabelled) -> str:
     return "\t".join(" ".join(part.casefold().split()) for part in text.parts)
 
 
+def _uncertainties(predictor: Predictor, texts: Sequence[Unlabelled]) -> list[float]:
+    """How much a label for each text is likely to teach the model."""
+    if isinstance(predictor.task, Regression):  # it doesn't say how sure it is, so variety alone decides
+        return [1.0] * len(texts)
+    all_probabilities = predictor.probabilities([text.input for text in texts])
+    return [_uncertainty(predictor.task, each) if each.any() else -1.0 for each in all_probabilities]
+
+
 def _uncertainty(task: Task, probabilities: np.ndarray) -> float:
-    """How much a label for this text is likely to teach the model."""
     if isinstance(task, Tagging):
         # The expected number of wrong tags, O among them, so that an entity which was nearly found counts. The root
         # stands between a sum, which would choose only long texts, and a mean, which would choose only short ones.
         doubts = 1 - probabilities.max(axis=1)
-        return float(doubts.sum() / np.sqrt(max(1, len(doubts))))
+        return float(doubts.sum() / np.sqrt(len(doubts)))
     if isinstance(task, SingleLabel):
         best_first = np.sort(probabilities)[::-1]
         return float(1 - best_first[0] + best_first[1:2].sum())
-    if isinstance(task, MultiLabel):
-        return float(np.minimum(probabilities, 1 - probabilities).sum())
-    return 1.0  # a regressor doesn't say how sure it is, so its texts are chosen for their variety alone
+    return float(np.minimum(probabilities, 1 - probabilities).sum())  # the expected number of wrong labels
 
 
 def _varied(candidates: Sequence[_Candidate], count: int, finder: WordFinder) -> tuple[list[_Candidate], float]:

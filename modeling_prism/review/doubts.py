@@ -53,9 +53,10 @@ def doubtful_examples(source: DataSource, wanted: int, *, facets: Sequence[str] 
     examples, gold = data.train, data.gold
     task = task_for(data.problem_type, task_for(data.problem_type).labels_for(gold), gold)
     outputs = _judge(data, flags, task, _folds(examples, task))
-    doubts = [_doubt(task, *pair) for pair in zip(outputs, gold, strict=True)]
+    keys = example_keys(examples)  # a text without words gets no answer
+    doubts = {row: _doubt(task, outputs[row], gold[row]) for row, key in enumerate(keys) if "".join(key).strip()}
 
-    most_doubtful = sorted(range(len(doubts)), key=lambda row: -doubts[row].margin)[:wanted]
+    most_doubtful = sorted(doubts, key=lambda row: -doubts[row].margin)[:wanted]
     lines = data.origins["train"].numbers
     return [_describe(task, examples[row], lines[row], doubts[row]) for row in most_doubtful]
 
@@ -74,7 +75,7 @@ def _folds(dataset: Dataset, task: Task) -> list[list[int]]:
 
 
 def _judge(data: Data, flags: Flags, task: Task, folds: list[list[int]]) -> list[np.ndarray]:
-    """For each example, the log of each label's probability, or a regressor's value."""
+    """Train a model for each fold, and give the `_outputs` for each example."""
     examples = data.present()["train"]
     inputs = inputs_of(examples)
     data = replace(data, validation=examples.select(folds[0]))
@@ -94,11 +95,16 @@ def _judge(data: Data, flags: Flags, task: Task, folds: list[list[int]]) -> list
         # A tagger's short training learns a rare name that is right sooner than a wrong tag. So all models judge
         # all its examples, which keeps the merely hard ones off the list.
         judged, judges = (range(len(examples)), len(folds)) if task.per_word else (fold, 1)
-        for row, output in zip(judged, predictor.probabilities([inputs[row] for row in judged]), strict=True):
-            if not isinstance(task, Regression):
-                output = np.log(np.maximum(output, _LEAST_PROBABILITY))
+        for row, output in zip(judged, _outputs(predictor, [inputs[row] for row in judged]), strict=True):
             outputs[row] = outputs[row] + output / judges
     return outputs
+
+
+def _outputs(predictor: Predictor, inputs: list[Any]) -> list[Any]:
+    """For each input, the log of each label's probability, or a regressor's value."""
+    if isinstance(predictor.task, Regression):
+        return [np.float64(answer["value"]) for answer in predictor(inputs)]
+    return [np.log(np.maximum(each, _LEAST_PROBABILITY)) for each in predictor.probabilities(inputs)]
 
 
 def _doubt(task: Task, output: np.ndarray, given: Any) -> _Doubt:

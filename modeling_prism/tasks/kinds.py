@@ -7,8 +7,8 @@ only its tensors' own methods.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,10 +19,9 @@ from .calibration import Calibration, f1_thresholds, fit_scale, rare_class_bias,
 from .metrics import Scores, count_scores, regression_metric, tags_to_spans
 
 Answer = dict[str, Any]
+Baseline = tuple[str, list[Any]]
 Tensor = Any  # torch's
-Correction = Callable[[list[str], list[str], list[float]], None]  # changes tags and confidences, given the words
 
-SCORE_DIGITS = 6
 _IGNORED_LABEL = -100  # as in transformers
 _KEPT_SCORES = 8  # in validation, a word's confidence comes from its best few tags: the others add next to nothing
 _LARGEST_LABEL = 1e30  # a regressor's weights are float32 in the labels' units, and need room below its limit of 3e38
@@ -45,28 +44,6 @@ class TaskSpec(NamedTuple):
     @property
     def takes_pairs(self) -> bool:
         return self.kind == "pair"
-
-
-class SplitText(NamedTuple):
-    """A text as a model reads it."""
-
-    text: str
-    words: list[str]
-    second: list[str]  # the words of a pair's second text
-    finder: Any  # the `WordFinder` that cut it. None if the words were given, and `text` is those with spaces between
-
-
-class AnswerOptions(NamedTuple):
-    top_k: int | None = None
-    min_score: float | None = None
-    correct: Correction | None = None
-
-
-class BestTags(NamedTuple):
-    """For each word of a batch, the number of its label on the best path, and the confidence in it."""
-
-    labels: np.ndarray
-    confidences: np.ndarray
 
 
 class ValidationResult(NamedTuple):
@@ -178,38 +155,22 @@ class Task(ABC):
     def _calibrate(self, outputs: np.ndarray, gold: Sequence[Any], metric: str | None) -> Calibration:
         return self.uncalibrated
 
-    @abstractmethod
-    def _predict_calibrated(self, outputs: np.ndarray, gold: Sequence[Any], calibration: Calibration) -> list[Any]: ...
+    def _predict_calibrated(self, outputs: np.ndarray, gold: Sequence[Any], calibration: Calibration) -> list[Any]:
+        return self.predictions(calibration.apply(outputs), np.ones(len(outputs)))
 
     # Predicting
 
-    def check_options(self, options: AnswerOptions) -> None:
-        for name in ("top_k", "min_score"):
-            if getattr(options, name) is not None and name not in self.options:
-                raise InputError(f"{name} does not apply to {self.noun}. Leave it out.")
+    @abstractmethod
+    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The labels' probabilities, or a regressor's values, from the raw scores for texts of these `lengths`."""
 
     @abstractmethod
-    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> Any:
-        """What `answers` takes, from the network's raw scores for texts of these `lengths`."""
-
-    @abstractmethod
-    def answers(self, decoded: Any, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]: ...
+    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        """A prediction for each text, from the same."""
 
     @abstractmethod
     def prediction(self, answer: Answer) -> Any:
-        """The part of an answer that the metrics compare with a reference."""
-
-    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
-        """A prediction for each text, from the network's raw scores."""
-        return [self.prediction(answer) for answer in self.answers(self.decode(scores, lengths), (), AnswerOptions())]
-
-    def _ranked(self, probabilities: np.ndarray, candidates: np.ndarray, top_k: int | None) -> list[Answer]:
-        """The label and the score of these label numbers, the best first."""
-        best_first = candidates[np.argsort(-probabilities[candidates], kind="stable")]
-        return [
-            {"label": self.labels[number], "score": round(float(probabilities[number]), SCORE_DIGITS)}
-            for number in best_first[:top_k]
-        ]
+        """The prediction within an answer."""
 
     # Scoring
 
@@ -218,7 +179,7 @@ class Task(ABC):
         return count_scores(self.metric_names, predictions, references)
 
     @abstractmethod
-    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> tuple[str, list]:
+    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> Baseline:
         """How to answer without a model, in words, and its prediction for each of `inputs`."""
 
     def claims(self, answer: Answer, reference: Any) -> list[tuple[float, bool]]:
@@ -251,7 +212,7 @@ class Tagging(Task):
     def class_of(self, label: str) -> str | None:
         return None if label == "O" else split_tag(label)[1] or label
 
-    def spans(self, tags: Sequence[str]) -> list[tuple[str, int, int]]:
+    def _spans(self, tags: Sequence[str]) -> list[tuple[str, int, int]]:
         """(class, first word, last word + 1) of each entity or, where tags are plain, of each word."""
         return tags_to_spans(tags) if self.has_spans else [(tag, place, place + 1) for place, tag in enumerate(tags)]
 
@@ -270,8 +231,8 @@ class Tagging(Task):
         predictions = self._predict_calibrated(outputs, gold, self.uncalibrated)
         scores, right = [], []
         for row, tags, gold_tags in zip(outputs, predictions, gold, strict=True):
-            wanted = set(self.spans(gold_tags))
-            for label, start, stop in self.spans(tags):
+            wanted = set(self._spans(gold_tags))
+            for label, start, stop in self._spans(tags):
                 scores.append(row[start:stop, 1:])
                 right.append((label, start, stop) in wanted)
         if not scores:
@@ -288,34 +249,17 @@ class Tagging(Task):
         numbers = outputs[:, :, 0].astype(np.int64)  # a temperature changes no tag
         return [self._label_array[row[: len(tags)]].tolist() for row, tags in zip(numbers, gold, strict=True)]
 
-    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> BestTags:
-        marginals = self.chain.max_marginals(scores, lengths, self.transitions)
-        return BestTags(marginals.argmax(axis=1), softmax(marginals).max(axis=1))
+    def decode(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return softmax(self.chain.max_marginals(scores, lengths, self.transitions))
 
-    def tags_of(self, decoded: BestTags) -> list[str]:
-        return self._label_array[decoded.labels].tolist()
-
-    def answers(self, decoded: BestTags, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]:
-        all_tags, all_confidences = self.tags_of(decoded), decoded.confidences.tolist()
-        answers = []
-        end = 0
-        for text in texts:
-            start, end = end, end + len(text.words)
-            tags, confidences = all_tags[start:end], all_confidences[start:end]
-            if options.correct is not None:
-                options.correct(text.words, tags, confidences)
-            entities = _entities(text, tags, confidences, options.min_score or 0) if self.has_spans else []
-            answers.append({"tokens": text.words, "tags": tags, "entities": entities})
-        return answers
+    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        tags = self._label_array[self.chain.max_marginals(scores, lengths, self.transitions).argmax(axis=1)].tolist()
+        return [tags[end - length : end] for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
 
     def prediction(self, answer: Answer) -> list[str]:
         return answer["tags"]
 
-    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
-        tags = self.tags_of(self.decode(scores, lengths))
-        return [tags[end - length : end] for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
-
-    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> tuple[str, list]:
+    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> Baseline:
         pairs = Counter(zip(chain.from_iterable(known_inputs), chain.from_iterable(known), strict=True))
         tag_of: dict[str, str] = {}
         for (word, tag), _ in pairs.most_common():
@@ -329,28 +273,6 @@ class Tagging(Task):
         gold = set(tags_to_spans(reference))
         found = zip(answer["entities"], tags_to_spans(answer["tags"]), strict=True)
         return [(entity["score"], span in gold) for entity, span in found]
-
-
-def _entities(split: SplitText, tags: list[str], confidences: Sequence[float], min_score: float) -> list[Answer]:
-    """The entities as `pipeline()` gives them. One under `min_score` is left out, and its `tags` are set to O."""
-    spans = tags_to_spans(tags)
-    if not spans:
-        return []
-    text, words, _, finder = split
-    if finder is None:
-        starts = list(accumulate((len(word) + 1 for word in words), initial=0))
-    else:
-        starts = finder.starts(text, words[: spans[-1][2]])  # no offset is needed beyond the last entity
-    entities = []
-    for kind, first, stop in spans:
-        score = round(sum(confidences[first:stop]) / (stop - first), SCORE_DIGITS)
-        if score < min_score:
-            tags[first:stop] = ["O"] * (stop - first)
-            continue
-        start = starts[first]
-        end = starts[stop - 1] + len(words[stop - 1])
-        entities.append({"entity_group": kind, "word": text[start:end], "start": start, "end": end, "score": score})
-    return entities
 
 
 class SingleLabel(Task):
@@ -376,28 +298,16 @@ class SingleLabel(Task):
         scale = fit_scale(lambda scale: softmax(scale * logits).max(axis=1), logits.argmax(axis=1) == numbers)
         return Calibration(scale, scale * bias)
 
-    def _predict_calibrated(self, outputs: np.ndarray, gold: Sequence[Any], calibration: Calibration) -> list[Any]:
-        return [self.labels[number] for number in calibration.apply(outputs).argmax(axis=1)]
-
     def decode(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         return softmax(scores)
 
-    def answers(self, decoded: np.ndarray, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]:
-        answers: list[Answer] = []
-        for best, probability in zip(decoded.argmax(axis=1).tolist(), decoded.max(axis=1).tolist(), strict=True):
-            score = round(probability, SCORE_DIGITS)
-            is_sure = options.min_score is None or score >= options.min_score
-            answers.append({"label": self.labels[best] if is_sure else None, "score": score})
-        if options.top_k is not None:
-            every_label = np.arange(len(self.labels))
-            for answer, probabilities in zip(answers, decoded, strict=True):
-                answer["labels"] = self._ranked(probabilities, every_label, options.top_k)
-        return answers
+    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        return [self.labels[number] for number in scores.argmax(axis=1)]
 
     def prediction(self, answer: Answer) -> str | None:
         return answer["label"]
 
-    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> tuple[str, list]:
+    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> Baseline:
         [(majority, _)] = Counter(known).most_common(1)
         return "the majority class", [majority] * len(inputs)
 
@@ -450,30 +360,28 @@ class MultiLabel(Task):
         return Calibration(scale, thresholds=f1_thresholds(sigmoid(scale * outputs), marks).round(4).tolist())
 
     def _predict_calibrated(self, outputs: np.ndarray, gold: Sequence[Any], calibration: Calibration) -> list[Any]:
-        chosen = sigmoid(calibration.apply(outputs)) >= np.array(calibration.thresholds or self.thresholds)
-        return [[self.labels[number] for number in np.flatnonzero(row)] for row in chosen]
+        return self._reaching(sigmoid(calibration.apply(outputs)), calibration.thresholds or self.thresholds)
+
+    def _reaching(self, probabilities: np.ndarray, thresholds: Any) -> list[list[str]]:
+        return [[self.labels[number] for number in np.flatnonzero(row)] for row in probabilities >= thresholds]
 
     def decode(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         return sigmoid(scores)
 
-    def answers(self, decoded: np.ndarray, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]:
-        chosen = decoded >= np.maximum(self.thresholds, options.min_score or 0)
-        return [
-            {"labels": self._ranked(probabilities, np.flatnonzero(is_chosen), options.top_k)}
-            for probabilities, is_chosen in zip(decoded, chosen, strict=True)
-        ]
+    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        return self._reaching(sigmoid(scores), self.thresholds)
 
     def prediction(self, answer: Answer) -> list[str]:
-        return [entry["label"] for entry in answer["labels"] or ()]
+        return [entry["label"] for entry in answer["labels"]]
 
-    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> tuple[str, list]:
+    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> Baseline:
         """As many of the most frequent labels as a text has on average, and at least one."""
         counts = Counter(chain.from_iterable(known))
         usual_number = max(1, round(counts.total() / len(known)))
         return "the most frequent labels", [[label for label, _ in counts.most_common(usual_number)]] * len(inputs)
 
     def claims(self, answer: Answer, reference: Sequence[str]) -> list[tuple[float, bool]]:
-        return [(entry["score"], entry["label"] in reference) for entry in answer["labels"] or ()]
+        return [(entry["score"], entry["label"] in reference) for entry in answer["labels"]]
 
 
 class Regression(Task):
@@ -531,8 +439,8 @@ class Regression(Task):
         # By way of float32's shortest digits, since rounding to fixed places would lose values on a small scale.
         return scores[:, 0].astype(str).astype(np.float64) + self.label_offset
 
-    def answers(self, decoded: np.ndarray, texts: Sequence[SplitText], options: AnswerOptions) -> list[Answer]:
-        return [{"value": value} for value in decoded.tolist()]
+    def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
+        return self.decode(scores, lengths).tolist()
 
     def prediction(self, answer: Answer) -> float:
         return answer["value"]
@@ -543,7 +451,7 @@ class Regression(Task):
         metrics = {name: regression_metric(name, predicted, gold, each_once).item() for name in self.metric_names}
         return Scores(metrics, classes={})
 
-    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> tuple[str, list]:
+    def baseline(self, known_inputs: Sequence[Any], known: Sequence[Any], inputs: Sequence[Any]) -> Baseline:
         return "the mean value", [float(np.mean(known))] * len(inputs)
 
 

@@ -126,8 +126,10 @@ def count_scores(names: Sequence[str], predictions: Sequence[Any], references: S
 def regression_metric(name: str, predicted: np.ndarray, gold: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`mse`, `pearson` or `spearman`, for each column of `weights` (examples, samples): how often each one counts.
 
-    Where one side is constant a correlation is 0, as NaN could neither be compared nor be written as JSON.
+    Where one side is constant a correlation is 0, as NaN could neither be compared nor be written as JSON. A text
+    that has no prediction, being empty, counts as if it had the labels' mean.
     """
+    predicted = np.where(np.isnan(predicted), gold.mean(), predicted)
     if name == "mse":
         return np.square(predicted - gold) @ weights / weights.sum(axis=0)
     centred = []

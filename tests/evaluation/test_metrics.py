@@ -99,6 +99,7 @@ def test_the_calibration_error_weighs_each_bin_by_its_size():
 def test_a_text_without_an_answer_counts_as_wrong():
     metrics, classes = score(ONE_LABEL, ["a", "b"], ["a", None], ["a", "b"])
     assert metrics["accuracy"] == 0.5 and list(classes) == ["a", "b"]
+    assert score("regression", ["value"], [1.0, None], [1.0, 5.0]).metrics["mse"] == 2
 
 
 def fitted_scale(logits, gold):
