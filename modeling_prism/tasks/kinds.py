@@ -24,7 +24,7 @@ Tensor = Any  # torch's
 
 _IGNORED_LABEL = -100  # as in transformers
 _KEPT_SCORES = 8  # in validation, a word's confidence comes from its best few tags: the others add next to nothing
-_LARGEST_LABEL = 1e30  # a regressor's weights are float32 in the labels' units, and need room below its limit of 3e38
+_LARGEST_LABEL = 1e15  # a regressor's weights are float32 in the labels' units, and their squares must be finite
 _LARGEST_MEAN = 1e3  # in standard deviations. Float32 then still has four digits left for the differences
 
 
@@ -456,11 +456,11 @@ class Regression(Task):
 
 
 def _mean_and_deviation(gold: Sequence[float]) -> tuple[float, float]:
-    largest = max(map(abs, gold))
-    if largest and not 1 / _LARGEST_LABEL <= largest <= _LARGEST_LABEL:
+    low, high = min(gold), max(gold)
+    if max(-low, high) > _LARGEST_LABEL or 0 < high - low < 1 / _LARGEST_LABEL:
         raise InputError(
-            f"The largest label is {max(gold, key=abs):g}, and a regressor takes sizes from {1 / _LARGEST_LABEL:g} to "
-            f"{_LARGEST_LABEL:g}. Give the labels in other units, or as their logarithms."
+            f"The labels run from {low:g} to {high:g}. A regressor's must stay within ±{_LARGEST_LABEL:g}, and span at "
+            f"least {1 / _LARGEST_LABEL:g}. Give them in other units, or as their logarithms."
         )
     return float(np.mean(gold)), float(np.std(gold)) or 1.0
 

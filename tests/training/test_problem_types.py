@@ -54,7 +54,7 @@ def test_a_regressor_answers_in_the_units_of_its_data(classifying, tmp_path, pai
     assert piped[0]["score"] == pytest.approx(5900, abs=250)
 
 
-@pytest.mark.parametrize(("least", "step"), [(1.7e9, 3.0), (-1e25, 1e21), (0.0, 1e-12)])
+@pytest.mark.parametrize(("least", "step"), [(1.7e9, 3.0), (-1e14, 1e12), (0.0, 1e-12)])
 def test_a_regressor_tells_labels_apart_at_any_size(classifying, tmp_path, least, step):
     rows = [{"text": " ".join(words), "label": least + step * (words[1] == "likes")} for words in trips(160)]
     classifying |= {"train_file": write_rows(tmp_path / "times.jsonl", rows), "problem_type": "regression"}
