@@ -20,7 +20,7 @@ from ..data.splits import DataSource, example_keys
 from ..evaluation.scoring import gold_labels, inputs_of
 from ..files.messages import count, say
 from ..inference.predictor import Predictor
-from ..tasks import MultiLabel, Regression, Task, sigmoid, tags_to_spans, task_for
+from ..tasks import TASKS, MultiLabel, Regression, Task, sigmoid, tags_to_spans, task_for
 from ..training.fitting import build_model, fit
 from ..training.plan import Data, Flags, make_plan, read_data
 
@@ -51,7 +51,7 @@ def doubtful_examples(source: DataSource, wanted: int, *, facets: Sequence[str] 
     if data.train is None:
         raise InputError(f"{data.name} has no training split to check. Give --train-file.")
     examples, gold = data.train, data.gold
-    task = task_for(data.problem_type, task_for(data.problem_type).labels_for(gold), gold)
+    task = task_for(data.problem_type, TASKS[data.problem_type].labels_for(gold), gold)
     outputs = _judge(data, flags, task, _folds(examples, task))
     keys = example_keys(examples)  # a text without words gets no answer
     doubts = {row: _doubt(task, outputs[row], gold[row]) for row, key in enumerate(keys) if "".join(key).strip()}

@@ -8,6 +8,7 @@ only its tensors' own methods.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +25,7 @@ Tensor = Any  # torch's
 
 _IGNORED_LABEL = -100  # as in transformers
 _KEPT_SCORES = 8  # in validation, a word's confidence comes from its best few tags: the others add next to nothing
+_MISSED_ENTITY_WEIGHT = 0.3  # of an entity that is labelled O, beside one that is labelled rightly
 _LARGEST_LABEL = 1e15  # a regressor's weights are float32 in the labels' units, and their squares must be finite
 _LARGEST_MEAN = 1e3  # in standard deviations. Float32 then still has four digits left for the differences
 
@@ -219,6 +221,20 @@ class Tagging(Task):
     def targets(self, references: Sequence[Any]) -> list[Any]:
         return [[self.label2id.get(tag, _IGNORED_LABEL) for tag in tags] for tags in references]
 
+    def missing_entity_evidence(self, labels: Tensor) -> Tensor:
+        """(words, labels) log-weights for a CRF's loss, to stand in for the labels that are O.
+
+        Labellers miss entities. So a whole entity may lie among such words, at one fixed cost however long it is.
+        """
+        prefixes = np.array([split_tag(label)[0] for label in self.labels])
+        is_outside = labels == self.label2id["O"]
+        follows_outside = is_outside.roll(1)
+        evidence = labels.new_zeros(len(labels), len(self.labels)).float()
+        begins, continues = (labels.new_tensor(prefixes == prefix).bool() for prefix in "BI")
+        evidence[is_outside[:, None] & begins] = np.log(_MISSED_ENTITY_WEIGHT)
+        evidence[(is_outside & ~follows_outside)[:, None] & continues] = -np.inf  # a labelled entity keeps its end
+        return evidence
+
     def condense(self, logits: Tensor) -> Tensor:
         """(texts, words, 1 + scores): each word's best tag, and then its highest scores."""
         highest = logits.float().topk(min(_KEPT_SCORES, len(self.labels))).values
@@ -288,6 +304,18 @@ class SingleLabel(Task):
 
     def targets(self, references: Sequence[Any]) -> list[Any]:
         return [self.label2id.get(label, _IGNORED_LABEL) for label in references]
+
+    def label_weights(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Each label's probability over the best class's, as a weight for its loss, so that wrong ones count little.
+
+        The classes' frequencies are taken out first, or a rare class would never be learned.
+        """
+        scores = logits.detach() - logits.new_tensor(self._log_frequencies)
+        return (scores.gather(1, labels[:, None])[:, 0] - scores.amax(dim=1)).exp()
+
+    @cached_property
+    def _log_frequencies(self) -> np.ndarray:
+        return np.log(np.maximum(self._frequencies(), 1))
 
     def _calibrate(self, outputs: np.ndarray, gold: Sequence[Any], metric: str | None) -> Calibration:
         numbers = np.array(self.targets(gold))
