@@ -4,11 +4,10 @@ The data that it was trained on is gone, but it records which words it met. So t
 are trained on beside the corrections, with the model's present scores as targets: pseudo-rehearsal (Robins 1995).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from datasets import Dataset
 from torch import Tensor
 
 from ..core.configuration_word_prism import label_names
-from ..core.layers import WordBatch
 from ..core.tokenization_word_prism import lookup_of
 from ..core.words import UNK_ID
 from ..data.base import MULTI_LABEL
@@ -25,16 +23,11 @@ from ..data.splits import example_keys
 from ..distillation import SoftLabels
 from ..evaluation.scoring import gold_labels, inputs_of, predictions_of
 from ..files.messages import listing, say
-from ..files.tables import chunks
 from ..inference.predictor import Predictor
-from ..model.models import raw_scores
 from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
 from ..tasks import Task, tags_to_spans
-from .batching import EncodedRows, collate, hard_labels
 from .fitting import Fitted, Learner, fit
 from .plan import Data, Plan
-
-ScoresOf = Callable[[Dataset], list[np.ndarray]]
 
 _FEWEST_TEXTS, _USUAL_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
 _TEXTS_A_ROW, _MOST_TEXTS = 5, 5000  # more for many corrections, which would otherwise outweigh them
@@ -42,7 +35,6 @@ _MOST_WORDS = 20_000  # the commonest of those that the model met
 _TYPICAL_WORDS = 20  # for each label
 # Where each word of a made-up text comes from: the example that it is modelled on, a label's typical words, or any.
 _SHARES = (0.5, 0.25, 0.25)
-_BATCH = 256
 # The examples' weight beside that of all made-up texts. More finds more of a new label. With one label a text, it also
 # takes more from the old ones.
 _WEIGHT_WITH_ONE_LABEL, _WEIGHT_WITH_SEVERAL = 0.1, 1 / 3
@@ -90,26 +82,24 @@ def _completed(rows: Dataset, predictor: Predictor, classes: set[str]) -> Datase
 def _rehearsal(learner: Learner, rows: Dataset, old_labels: int, seed: int) -> SoftLabels:
     """Made-up texts with the model's scores for them. A classifier's new labels get their start first."""
     model, tokenizer, task = learner
-    scores_of = partial(_scores, model, tokenizer, task)
     adds_to_classifier = not task.per_word and len(task.labels) > old_labels
     disputed: set[str] = set()
     if task.per_word:
-        disputed = _disputed_words(rows, scores_of(rows), task)
+        disputed = _disputed_words(rows, learner.logits(rows), task)
     elif adds_to_classifier:
         disputed = _unmet_words(model, tokenizer, rows)
-    texts = _made_up_texts(model, tokenizer, task, rows, disputed, seed)
+    texts = _made_up_texts(learner, rows, disputed, seed)
     if adds_to_classifier:
-        _fit_new_labels(model.classifier, old_labels, scores_of, task, rows, texts)
-    return SoftLabels(texts, task.labels, scores_of(texts), task.distillation_loss)
+        _fit_new_labels(learner, old_labels, rows, texts)
+    return SoftLabels(texts, task.labels, learner.logits(texts), task.distillation_loss)
 
 
-def _made_up_texts(
-    model: Any, tokenizer: PrismTokenizer, task: Task, rows: Dataset, disputed: set[str], seed: int
-) -> Dataset:
+def _made_up_texts(learner: Learner, rows: Dataset, disputed: set[str], seed: int) -> Dataset:
     """In the shape of `rows`, and without the `disputed` words."""
+    model, tokenizer, task = learner
     random = np.random.default_rng(seed)
     words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
-    typical = _typical_words(np.vstack(_scores(model, tokenizer, task, _one_word_texts(words, rows))))
+    typical = _typical_words(np.vstack(learner.logits(_one_word_texts(words, rows))))
 
     def made_up(example: Sequence[str], label: int) -> list[str]:
         of_label = words[random.choice(typical[label], len(example))]
@@ -172,7 +162,7 @@ def _one_word_texts(words: np.ndarray, like: Dataset) -> Dataset:
         tag = next(tag for tags in like["tags"][:] for tag in tags)
         return Dataset.from_dict({"tokens": [[word] for word in words], "tags": [[tag]] * len(words)})
     columns = dict.fromkeys(first.keys() & {"text", "text_pair"}, words.tolist())
-    return Dataset.from_dict(columns | {"label": [first["label"]] * len(words)}, features=like.features)
+    return Dataset.from_dict(columns | {"label": [first["label"]] * len(words)})
 
 
 def _typical_words(scores: np.ndarray) -> np.ndarray:
@@ -182,32 +172,15 @@ def _typical_words(scores: np.ndarray) -> np.ndarray:
     return np.argsort(-scores, axis=0)[:_TYPICAL_WORDS].T
 
 
-@torch.no_grad()
-def _scores(model: Any, tokenizer: PrismTokenizer, task: Task, dataset: Dataset) -> list[np.ndarray]:
-    """Each example's logits as they are in training, before any decoding, but without dropout."""
-    model.eval()
-    rows = EncodedRows(dataset, tokenizer, partial(hard_labels, task))
-    parts: list[Tensor] = []
-    for part in chunks(len(rows), _BATCH):
-        inputs = collate([rows[row] for row in range(part.start, part.stop)], per_word=task.per_word)
-        others = (inputs[name] for name in ("token_type_ids", "piece_ids", "piece_counts"))
-        scores = raw_scores(model, WordBatch.from_inputs(inputs["input_ids"], inputs["attention_mask"].bool(), *others))
-        crf = getattr(model, "crf", None)
-        parts.append(scores if crf is None else crf.by_label(scores))
-    every = torch.cat(parts).float().numpy()
-    return np.split(every, np.cumsum(rows.lengths)[:-1]) if task.per_word else list(every)
-
-
-def _fit_new_labels(
-    head: torch.nn.Linear, old_labels: int, scores_of: ScoresOf, task: Task, rows: Dataset, made_up: Dataset
-) -> None:
+def _fit_new_labels(learner: Learner, old_labels: int, rows: Dataset, made_up: Dataset) -> None:
     """Fit the head's rows after the first `old_labels`, in place, by logistic regression on the model's features.
 
     A correction's few, gentle steps cannot grow a row from nothing. The examples say where a new label applies, and the
     made-up texts where it doesn't. A tagger gains nothing from this: its states hold little about a type it never had.
     """
-    row_features, row_scores = _features_and_scores(head, scores_of, rows)
-    made_up_features, made_up_scores = _features_and_scores(head, scores_of, made_up)
+    task, head = learner.task, cast(torch.nn.Linear, learner.model.classifier)
+    row_features, row_scores = _features_and_scores(learner, head, rows)
+    made_up_features, made_up_scores = _features_and_scores(learner, head, made_up)
     marks = [[label in task.labels_of(answer) for label in task.labels] for answer in gold_labels(rows)]
     row_targets = torch.where(torch.tensor(marks), _CERTAIN, -_CERTAIN)
     share = _WEIGHT_WITH_ONE_LABEL if task.has_one_label else _WEIGHT_WITH_SEVERAL
@@ -239,9 +212,9 @@ def _fit_new_labels(
         head.bias[old_labels:] += bias - spread * weight @ centre
 
 
-def _features_and_scores(head: torch.nn.Linear, scores_of: ScoresOf, texts: Dataset) -> tuple[Tensor, Tensor]:
+def _features_and_scores(learner: Learner, head: torch.nn.Linear, texts: Dataset) -> tuple[Tensor, Tensor]:
     """What the head reads for each text, and what it gives."""
     features: list[Any] = []
     with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0])):
-        scores = scores_of(texts)
+        scores = learner.logits(texts)
     return torch.cat(features).float(), torch.from_numpy(np.stack(scores))

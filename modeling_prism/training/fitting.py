@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -13,28 +14,33 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from datasets import Dataset, concatenate_datasets
 from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
 from ..core.errors import InputError
+from ..core.layers import WordBatch
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
 from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
+from ..files.tables import chunks
 from ..model.building import copy_head, fold_calibration, rebuilt, with_labels
-from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
+from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel, raw_scores
 from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
-from .plan import Data, Flags, Mode, Plan, make_plan, prepare_data
+from .batching import EncodedRows, collate, hard_labels
+from .plan import Data, Mode, Plan
 from .trainer import STATE_FILE, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _COSINE_WEIGHT = 0.25  # where a pair regressor's weight on its cosine ends up, for a correlation of 1
+_LOGITS_BATCH, _SPREAD_ROWS = 256, 100
 _HASHED_ROWS = 256  # of each table, as tables may be gigabytes
 
 
@@ -44,6 +50,21 @@ class Learner(NamedTuple):
     model: PrismPreTrainedModel
     tokenizer: PrismTokenizer
     task: Task
+
+    @torch.no_grad()
+    def logits(self, dataset: Dataset) -> list[np.ndarray]:
+        """Each example's logits as they are in training, before any decoding, but without dropout."""
+        model: Any = self.model.eval()
+        rows = EncodedRows(dataset, self.tokenizer, partial(hard_labels, self.task))
+        parts = []
+        for part in chunks(len(rows), _LOGITS_BATCH):
+            batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
+            names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
+            ids, mask, *others = (batch[name].to(model.device) for name in names)
+            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), *others))
+            parts.append(scores if getattr(model, "crf", None) is None else model.crf.by_label(scores))
+        every = torch.cat(parts).float().cpu().numpy()
+        return np.split(every, np.cumsum(rows.lengths)[:-1]) if self.task.per_word else list(every)
 
 
 @dataclass(frozen=True)
@@ -142,10 +163,8 @@ def fit(
         soft: further examples, with another model's scores as their targets.
         overwrite: start again if the checkpoints are another run's.
     """
-    if isinstance(plan, Flags):  # a caller that has not moved to make_plan
-        data = prepare_data(data, plan)
-        plan = make_plan(data, plan)
-    model, tokenizer, task = learner or build_model(plan, data)
+    learner = learner or build_model(plan, data)
+    model, tokenizer, task = learner
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
     soft = None if soft is None else soft.with_labels(plan.labels)
@@ -166,17 +185,21 @@ def fit(
         trainer.train(checkpoint)
         result = trainer.validate()
 
+        calibration = result.calibration
         if plan.train_on_held_out:
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
+            spread = _spread(learner, train)
             last_rows, last_soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
             trainer_with(_last_stage_arguments(arguments), train=last_rows, soft=last_soft, title="All rows").train()
+            if plan.calibrate:  # no row is left to calibrate on, but the logits' growth shows on any rows
+                calibration = calibration._replace(scale=calibration.scale * spread / _spread(learner, train))
         trainer.accelerator.wait_for_everyone()
-    _fold(model, result.calibration)
+    _fold(model, calibration)
     return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
 
 
 def _variants(plan: Plan, rows: Dataset, epoch: int) -> tuple[list[int], Dataset]:
-    return defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch])
+    return defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch], swapped_share=plan.swapped_share)
 
 
 def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:
@@ -233,6 +256,14 @@ def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: b
     return str(whole[-1])
 
 
+def _spread(learner: Learner, rows: Dataset) -> float:
+    """How far from undecided the model's logits are for a sample of the rows, as a root mean square."""
+    logits = np.vstack(learner.logits(rows.select(range(0, len(rows), math.ceil(len(rows) / _SPREAD_ROWS)))))
+    if learner.task.has_one_label:  # a softmax ignores their mean
+        logits -= logits.mean(axis=1, keepdims=True)
+    return float(np.sqrt(np.square(logits).mean()))
+
+
 def _last_stage_rows(
     train: Dataset, held_out: Dataset, soft: SoftLabels | None, plan: Plan, *, epochs: float
 ) -> tuple[Dataset, SoftLabels | None]:
@@ -260,11 +291,3 @@ def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
     last.eval_strategy, last.save_strategy = IntervalStrategy.NO, SaveStrategy.NO
     last.load_best_model_at_end = last.eval_on_start = last.dataloader_drop_last = False
     return last
-
-
-def with_validation(splits: Any, data_seed: int) -> Any:  # for callers that have not moved to prepare_data
-    return prepare_data(splits, Flags(arguments={"data_seed": data_seed}, preset="paper"))
-
-
-def resolved_settings(splits: Any, flags: Flags) -> dict[str, Any]:  # likewise, to Plan.settings
-    return make_plan(prepare_data(splits, flags), flags).settings()

@@ -19,7 +19,7 @@ from transformers import TrainingArguments
 from ..core.configuration_word_prism import SETTINGS, PrismConfig, label_names
 from ..core.decoding import check_label_count
 from ..core.errors import InputError, check_choice
-from ..data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
+from ..data.base import REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
 from ..distillation import Distillation, SoftLabels
@@ -31,7 +31,7 @@ from ..model.models import PrismForSequenceClassification, PrismForTokenClassifi
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
 from . import defaults
-from .presets import PAPER_FACETS, PRESETS, DataSize, preset_settings
+from .defaults import PAPER_FACETS, PRESETS, DataSize, preset_settings
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -211,6 +211,7 @@ class Plan:
         repeats: how often each labelled example occurs in an epoch. It is 0 if all labels are a teacher's.
         muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
         augment: whether some examples are replaced by variants in each epoch.
+        swapped_share: of the entities in those variants, which are replaced by others of their type.
         patience: training stops after this many evaluations without a better score.
         calibrate: whether scores are calibrated on the validation data.
         train_on_held_out: whether a short last stage trains on the held-out rows too.
@@ -230,6 +231,7 @@ class Plan:
     repeats: int
     muon: bool
     augment: bool
+    swapped_share: float
     patience: int | None
     calibrate: bool
     train_on_held_out: bool
@@ -412,8 +414,9 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         repeats=repeats,
         muon=preset.muon,
         augment=preset.augment,
+        swapped_share=preset.swapped_share if soft is None else 0.0,  # a teacher's targets would not follow the words
         patience=preset.patience,
-        calibrate=flags.adapts and mode is not Mode.CORRECT and can_calibrate,
+        calibrate=flags.adapts and mode is not Mode.CORRECT and data.problem_type != REGRESSION and can_calibrate,
         train_on_held_out=flags.train_on_held_out and flags.adapts and has_last_stage and not has_fixed_steps,
         reasons={
             "facets": facets_reason,

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from transformers import TrainingArguments, set_seed
 
 from ..core.errors import InputError
-from ..data.base import REGRESSION
 from ..data.splits import DataSource
 from ..distillation import Distillation, distill
 from ..export.cards import command_line, save_model, without_folders
@@ -208,7 +207,7 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
         "hub_id": data.hub_id,
         "language": language_code(data) or earlier.get("language"),
         "sizes": sizes,
-        "calibrated": plan.calibrate and data.problem_type != REGRESSION,
+        "calibrated": plan.calibrate,
         "trained_on_held_out": plan.train_on_held_out,
         "plan": settings | {name: without_folders(settings[name]) for name in paths},
         "commands": [command_line("train", **flags, output_dir=Path(given["output_dir"]))],

@@ -132,4 +132,4 @@ def test_large_numbers_are_learned_and_kept_through_a_correction(texts, tmp_path
         assert values == pytest.approx([1.7e9 + 20.5 * number for number in range(4)], abs=10)
     too_large = write_rows(tmp_path / "b.jsonl", [row | {"label": row["label"] * 1e39} for row in rows(1.5)])
     with pytest.raises(InputError, match="other units"):
-        train(**texts | {"train_file": too_large, "output_dir": tmp_path / "none"})
+        train(**texts | {"train_file": too_large, "output_dir": tmp_path / "none"}, problem_type="regression")
