@@ -128,20 +128,19 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
 def _read_json(content: Content, options: ReadOptions) -> Examples:
     values, origin = read_values(content.source, content.text, options)
     rows, origin = _without_gaps([as_object(value, origin, row) for row, value in enumerate(values)], origin)
-    flatten = None
+    flat = None
     if any(map(annotation_tools.is_label_studio, rows)):
-        flatten = annotation_tools.flatten_label_studio
+        flat, options = annotation_tools.flatten_label_studio(rows, origin, options)
     elif any(map(annotation_tools.is_prodigy, rows)):
-        flatten = annotation_tools.flatten_prodigy
-    if flatten is not None:
-        flat, options = flatten(rows, origin, options)
+        flat, options = annotation_tools.flatten_prodigy(rows, origin, options)
+    if flat is not None:
         rows, origin = _without_gaps(flat, origin)
 
     keys = dict.fromkeys(key for row in rows for key in row)
     if len(keys) > MAX_KEYS:
         raise InputError(f"{content.source} has {len(keys):,} different keys. Give each example the same few keys.")
     columns = {key: [row.get(key) for row in rows] for key in keys}
-    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys), reviewed=flatten is not None)
+    records = Records(columns, origin, named=not all(key.isdecimal() for key in keys), reviewed=flat is not None)
     return replace(examples_from(records, options), format="JSON Lines" if origin.unit == "line" else "JSON")
 
 
@@ -186,7 +185,8 @@ def _table_records(table: Table) -> Records:
     repeated = [name for name, times in Counter(table.header or ()).items() if times > 1]
     if needed := named(repeated, TEXT_NAMES + TOKEN_NAMES + LABEL_NAMES):
         raise InputError(f"{table.source}: more than one column is named {listing(needed)}. Rename all but one.")
-    rows, numbers, breaks = [], [], []
+    rows: list[tuple[str, ...]] = []
+    numbers, breaks = [], []
     following = 0  # the line after the last row
     for number, values, error in table:
         if error is not None:

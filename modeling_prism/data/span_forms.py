@@ -93,14 +93,15 @@ def _read_item(item: Any, label: str | None = None) -> list[Span]:
     if isinstance(item, str) or (label is not None and type(item) in (int, float)):
         return [Span(label or UNTYPED, text=str(item))]
 
-    extent, text, name = None, None, label
+    text: str | None = None
+    name: Any = label
     match item:
-        case [str(text), str(name)] if text.strip():
-            return [Span(_checked(name, item), text=text)]
+        case [str(first), str(name)] if first.strip():
+            return [Span(_checked(name, item), text=first)]
         case [[start, end], str(name)] | [str(name), [start, end]]:
             extent = _as_extent([start, end])
-        case [str(text), start, end, str(name)]:
-            extent = _as_extent([start, end])
+        case [str(first), start, end, str(name)]:
+            extent, text = _as_extent([start, end]), first
         case [str(first), start, end] if not first.isdecimal():
             extent, text, name = _as_extent([start, end]), label and first, label or first
         case [start, end, name, *_]:

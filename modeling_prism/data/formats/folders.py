@@ -45,7 +45,7 @@ def read_folder(folder: Path, source: str, encoding: str | None, options: ReadOp
             f"{source} is a folder, with {listing(classes or [name.name for name in files]) or 'nothing'} in it. "
             "Give a file, or the folder of one split: brat's, save_to_disk()'s, or one with a folder for each class."
         )
-    columns = {
+    columns: dict[str, list[Any]] = {
         "text": [read_text(folder / name, encoding) for name in texts],
         "label": [[name.parts[0]] for name in texts],
     }
@@ -150,7 +150,8 @@ def read_rasa(content: Content, options: ReadOptions) -> Examples:
     columns: dict[str, list[Any]] = {"text": [], "intent": [], "entities": []}
     lines = []
     try:
-        sections = {key.value: value for key, value in yaml.compose(content.text, yaml.SafeLoader).value}
+        document: Any = yaml.compose(content.text, yaml.SafeLoader)  # as nodes, which know their lines
+        sections = {key.value: value for key, value in document.value}
         for item in sections["nlu"].value:
             fields = {key.value: value for key, value in item.value}
             if "intent" not in fields or "examples" not in fields:
