@@ -112,13 +112,17 @@ def as_label(value: Any, origin: Origin, row: int) -> str | list[str] | dict[str
 
 def as_probabilities(value: Any) -> dict[str, float] | None:
     """A number for each label, from an object such as spaCy's `cats`, or from a pipeline's list of labels."""
-    if isinstance(value, list) and value and all(isinstance(item, dict) and len(item) == 2 for item in value):
-        pairs = [sorted(item.values(), key=lambda field: not isinstance(field, str)) for item in value]
+    if isinstance(value, list) and value and all(isinstance(item, dict | list) and len(item) == 2 for item in value):
+        pairs = [sorted(item.values(), key=_is_no_string) if isinstance(item, dict) else item for item in value]
         if all(isinstance(label, str) for label, _ in pairs):
             value = dict(pairs)
     if not isinstance(value, dict) or not all(isinstance(number, int | float | None) for number in value.values()):
         return None
     return {label.strip(): float(number) for label, number in value.items() if not is_missing(number)}
+
+
+def _is_no_string(value: Any) -> bool:
+    return not isinstance(value, str)
 
 
 def as_number(written: str) -> float | None:

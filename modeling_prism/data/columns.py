@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import flag, listing, quote, warn
 from .base import MAJORITY, MULTI_LABEL, REGRESSION, SAMPLE_ROWS, NoLabelsError, ReadOptions, Records
-from .cells import as_number, as_probabilities, first_filled, is_blank, is_mostly_binary
+from .cells import as_number, as_probabilities, first_filled, is_absent, is_mostly_binary
 from .delimited import SEPARATORS, plain_rows
 from .schemes import are_chunks, marks_spans
 
@@ -44,7 +44,6 @@ _SYNTAX_NAMES = ("upos", "postags", "postag", "pos", "xpos", "chunktags")
 _SURE_LABEL_NAMES = ("goldlabel", "label", "nertags")
 _TASK_NAMES = ("class", "category", "target", "sentiment", "intent", "topic", "emotion", "polarity")  # none is likelier
 ENTITY_NAMES = ("entities", "namedentities", "ents", "spans", "mentions")
-PROBABILITY_NAMES = ("probabilities", "probs", "scores", "softlabels", "labelprobs", "distribution", "labels")
 LABEL_NAMES = (
     *_SURE_LABEL_NAMES,
     *("labels", "tags", "nertag", "ner", "tag", "spans", "entities", "accept", "cats", *_TASK_NAMES),
@@ -54,11 +53,15 @@ LABEL_NAMES = (
 )
 SENTENCE_ID_NAMES = ("sentenceid", "sentid", "sentenceidx", "sentenceno", "sentencenumber", "sentence", "sent", "docid")
 # Numbers under the first of these names are scores, and under the second, codes.
-SCORE_NAMES = ("score", "similarity", "similarityscore", "relatedness", "relatednessscore", "rating", "stars", "value")
+SCORE_NAMES = (
+    *("score", "similarity", "similarityscore", "relatedness", "relatednessscore", "rating", "stars", "value"),
+    *("price", "amount", "cost"),
+)
 CLASS_NAMES = ("class", "category", "intent", "topic", "code", "version", "section")
 INPUT_NAMES = (*TEXT_NAMES, *TOKEN_NAMES, *(first for first, _ in PAIR_NAMES))
 _LONGEST_NAME = 200  # characters. A longer cell is a text, and not worth normalising
 _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
+PROBABILITY_NAME = re.compile("prob|scores|confidences|soft|distribution|labels$", re.IGNORECASE)
 _GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
 _TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
@@ -256,12 +259,20 @@ def _labels_by_name(records: Records, names: list[str], options: ReadOptions, wi
     if found is not None:
         return [found]
     objects = [name for name in names if as_probabilities(first_filled(columns[name]))]
-    likely = span_tag_columns(columns) or named(objects, PROBABILITY_NAMES) or objects
+    likely = span_tag_columns(columns) or list(filter(PROBABILITY_NAME.search, objects)) or objects
     if records.named and len(likely) == 1:
         return likely
     several = probability_columns(records, names)
-    first_row = [as_number(str(columns[name][0]).strip()) or 0 for name in several]
-    return several if abs(sum(first_row) - 1) < 0.02 else []
+    rows = zip(*(columns[name][:SAMPLE_ROWS] for name in several), strict=True)
+    sums = [sum(as_number(str(cell).strip()) or 0 for cell in row) for row in rows]
+    if several and abs(median(sums) - 1) < 0.02:
+        return several
+    if several and not scores:
+        raise InputError(
+            f"{source}: the columns {listing(several)} may be the probabilities of several labels, or scores. Set "
+            f"--problem-type {MULTI_LABEL} for labels, or --label-column to the score that you want."
+        )
+    return []
 
 
 def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
@@ -321,9 +332,10 @@ def probability_columns(records: Records, names: Iterable[str]) -> list[str]:
     """The columns of numbers from 0 to 1, if there are several and some numbers lie between."""
     found, has_fractions = [], False
     for name in names:
-        numbers = [as_number(str(cell).strip()) for cell in records.columns[name][:SAMPLE_ROWS] if not is_blank(cell)]
+        cells = [cell for cell in records.columns[name][:SAMPLE_ROWS] if not is_absent(cell)]
+        numbers = [number for cell in cells if (number := as_number(str(cell).strip())) is not None]
         is_named = records.named and not _ID_NAME.fullmatch(plain_name(name))
-        if is_named and numbers and all(number is not None and 0 <= number <= 1 for number in numbers):
+        if is_named and len(numbers) > MAJORITY * len(cells) and all(0 <= number <= 1 for number in numbers):
             found.append(name)
             has_fractions |= not set(numbers) <= {0, 1}
     return found if len(found) > 1 and has_fractions else []

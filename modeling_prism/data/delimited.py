@@ -47,6 +47,8 @@ def split_rows(lines: Iterable[tuple[int, str]], separator: str | None, head: Se
     has_quoting = any(_is_quoted(cell) for row in sample for cell in row) or any(len(row) != width for row in sample)
     prefers_plain = separator == "\t" and _has_stray_quotes(sample)
     source = iter(lines)
+    if head[0].startswith("```"):  # as copied from a chat or a README
+        source = (entry for entry in source if entry[1].rstrip() not in (head[0].rstrip(), "```"))
     put_back: deque[tuple[int, str]] = deque()
     taken: list[tuple[int, str]] = []
 

@@ -45,7 +45,11 @@ def _holds_mentions(records: Records, name: str, with_offsets: list[str]) -> boo
     has_usual_name = leaf_name(name) in ENTITY_NAMES
     if has_usual_name and isinstance(first, dict):
         return not named(inner, ENTITY_NAMES)
-    are_labels = named(inner, LABEL_NAMES) or (isinstance(first, list) and isinstance(first[0], str))
+    labels = named(inner, LABEL_NAMES)
+    are_labels = isinstance(first, list) and isinstance(first[0], str)
+    are_labels |= 0 < len(labels) == len(inner) or any(
+        isinstance(first_filled(records.columns[each]), str) for each in labels
+    )
     if are_labels and not has_usual_name:  # which may well occur in their texts
         return False
     others = [cells[:SAMPLE_ROWS] for other, cells in records.columns.items() if other not in (name, *inner)]
@@ -109,6 +113,8 @@ def inline_column(records: Records, options: ReadOptions) -> str | None:
     others = {other: column for other, column in columns.items() if other != name}
     if named(others, LABEL_NAMES) or any(map(holds_spans, others.values())):
         return None
+    if _text_column(list(columns), options) not in (None, *marked) and not named(marked, INPUT_NAMES):
+        return None
     # The same texts may stand in another column without their tags, and then they are the ones to read.
     copies = [re.sub("<[^<>]*>", "", _as_plain_text(cell)) for cell in columns[name]]
     for column in others.values():
@@ -151,6 +157,8 @@ def tag_entities(records: Records, choice: Choice, options: ReadOptions) -> Exam
     texts = [found[row][0] for row in rows]
     spans = fit_to_texts([found[row][1] for row in rows], list(map(_as_plain_text, texts)))
     own_tokens = [records.columns[name] for name in named(records.columns, TOKEN_NAMES)]
+    if re.search(r"'\w*tok\w*':", str(first_filled(cells)), re.IGNORECASE):  # a key such as token_start
+        own_tokens.append([str(text).split() for text in records.columns[choice.text]])
     return tag_spans(
         texts,
         spans,
@@ -204,7 +212,7 @@ def _has_strings(cells: list[Any]) -> bool:
 
 def _spans_from_copy(text: str, marked: str, types: set[str]) -> list[Span]:
     """A text's spans, from a copy with inline tags. A language model may have added to it, changed it or cut it off."""
-    copy, spans = read_inline(marked, types)
+    copy, spans = read_inline(marked if "&amp;" in text else marked.replace("&amp;", "&"), types)
     if text.strip() in copy:
         shift = text.index(text.strip()) - copy.index(text.strip())
         return [Span(label, (extent[0] + shift, extent[1] + shift), own) for label, extent, own in spans if extent]

@@ -29,7 +29,8 @@ _RARE = 0.01  # under this share, rows with several labels may be slips in data 
 _MANY_EMPTY = 1 / 3  # over this share, rows with an empty list of labels may be rows that nobody got to
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
-_CODE = re.compile(r"[1-9]\d*\.\d\d?")  # of a section, say
+_CODE = re.compile(r"[1-9]\d*[.,]\d\d?")  # of a section, say
+_MEASURE = re.compile(r"\D{0,4}[\d,]+\.\d+ ?[^\d\s.]{0,10}")  # such as "1.5 kg"
 _UNIT = r"[A-Z]{0,2}[$¢£¤¥\u20a0-\u20bf]|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|円|元"
 _SCORE = re.compile(
     rf"(?P<minus>[-(])?\+?(?P<before>{_UNIT})? ?(?P<sign>-)?(?P<digits>\d(?:[\d.,' ]*[\d.])?|[.,]\d+)"
@@ -87,6 +88,9 @@ def _find_problem_type(splits: Sequence[Examples], strings: Counter[str]) -> tup
             return MULTI_LABEL, None
 
     are_numbers = _are_numbers(strings)
+    measures = [label for label in strings if _MEASURE.fullmatch(label)]
+    if not are_numbers and len(measures) > max(2, strings.total() / 2):
+        raise _classes_or_scores(splits[0].origin.source, measures, "leave the units out and set ")
     separator = None if are_numbers else _find_separator(strings, splits[0].origin.source)
     several = [
         (split, row)
@@ -293,7 +297,7 @@ def _with_hard_labels(examples: Examples, problem_type: str) -> Examples:
             labels.append([name for name, probability in label.items() if probability > 0.5])
             soft.append(label)
         else:
-            total = sum(label.values())
+            total = math.fsum(label.values())
             labels.append(max(label, key=label.__getitem__) if total else None)
             soft.append({name: probability / (total or 1) for name, probability in label.items()})
     columns = examples.columns | {"label": labels} | ({"probabilities": soft} if any(soft) else {})
@@ -357,39 +361,41 @@ def _are_scores(counts: Counter[str], first: Examples) -> bool:
     """Whether these numbers are scores to predict, and not the names of classes."""
     source, column = first.origin.source, leaf_name(first.chosen.get("label_column", ""))
     scores = {label: score for label in counts if (score := _parse_score(label))}
-    values = {label: next(iter(score.values.values())) for label, score in scores.items()}
     if column in CLASS_NAMES or any(re.fullmatch(r"0\d.*", label) for label in scores):  # a number has no zero in front
         return False
+    values = {label: next(iter(score.values.values())) for label, score in scores.items()}
+    are_many, mostly_differ = len(scores) > _FEW_CLASSES, 2 * len(scores) > counts.total()
+    are_named_scores = column in SCORE_NAMES
 
-    mostly_differ = 2 * len(scores) > counts.total()
-    fractions = [label for label, value in values.items() if not value.is_integer()]
-    if not fractions:
-        are_amounts = not all(map(_WHOLE_NUMBER.fullmatch, scores)) and any(
-            score.unit or abs(values[label]) >= 1000 for label, score in scores.items()
-        )
-        if are_amounts and (mostly_differ or len(scores) > _FEW_CLASSES):
-            return True
-        is_doubtful = are_amounts or (mostly_differ and len(scores) > _FEW_CLASSES)
-        if not is_doubtful and column in SCORE_NAMES and len(scores) > 2:
-            shown = listing(sorted(values, key=values.__getitem__), 5)
-            warn(
-                f"{source}: each of the labels {shown} was read as a class. "
-                f"To predict them as numbers, set --problem-type {REGRESSION}."
-            )
-    else:
+    if not all(value.is_integer() for value in values.values()):
         # Codes such as 1.1 and 1.10 start from 1, and recur as classes do. Ratings go by halves or quarters.
-        codes = [label for label in fractions if _CODE.fullmatch(label)]
-        would_merge = len({values[label] for label in codes}) < len(codes)
-        recur = len(codes) == len(scores) and not mostly_differ and len(scores) <= _FEW_CLASSES
-        is_doubtful = column not in SCORE_NAMES and (
-            would_merge or (recur and any(values[code] % 0.25 for code in codes))
+        codes = [values[label] for label in scores if _CODE.fullmatch(label)]
+        would_merge = len(set(codes)) < len(codes) and not (are_many and mostly_differ)
+        are_all_codes = (
+            len(codes) == len(scores) and all(code % 1 for code in codes) and any(code % 0.25 for code in codes)
         )
-    if is_doubtful:
-        raise InputError(
-            f"{source}: labels such as {listing(sorted(scores)[:4])} may be classes, or scores. Set --problem-type "
-            f"{SINGLE_LABEL} for classes, or --problem-type {REGRESSION} for scores."
-        )
-    return bool(fractions)
+        if are_named_scores or not (would_merge or (are_all_codes and not are_many and not mostly_differ)):
+            return True
+    elif any(
+        score.unit or re.search(r"\d[,.' ]\d{3}\b(?<!\.000)", label) for label, score in scores.items()
+    ):  # amounts
+        if are_named_scores or are_many or mostly_differ:
+            return True
+    elif not (are_many and mostly_differ):
+        if are_named_scores and len(scores) > 2:
+            warn(
+                f"{source}: each of the labels {listing(sorted(values, key=values.__getitem__), 5)} was read as a "
+                f"class. To predict them as numbers, set --problem-type {REGRESSION}."
+            )
+        return False
+    raise _classes_or_scores(source, scores)
+
+
+def _classes_or_scores(source: str, labels: Collection[str], remedy: str = "") -> InputError:
+    return InputError(
+        f"{source}: labels such as {listing(sorted(labels)[:4])} may be classes, or scores. Set --problem-type "
+        f"{SINGLE_LABEL} for classes, or {remedy}--problem-type {REGRESSION} for scores."
+    )
 
 
 def _as_scores(examples: Examples, everywhere: Collection[str]) -> Examples:

@@ -16,16 +16,19 @@ from .cells import (
     as_switch,
     as_text,
     first_filled,
+    is_absent,
     is_binary,
     is_blank,
     parse_column,
 )
 from .columns import (
-    PROBABILITY_NAMES,
+    ENTITY_NAMES,
+    PROBABILITY_NAME,
     SENTENCE_ID_NAMES,
     TOKEN_NAMES,
     Choice,
     choose_columns,
+    leaf_name,
     named,
     plain_name,
     probability_columns,
@@ -41,7 +44,7 @@ _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|n
 _MOSTLY_FITTING = 0.9
 # Rows hold texts, not tokens, if more than this share has a space. Some tokens do, as in Vietnamese.
 _MOST_SPACED_TOKENS = 0.4
-_PROBABILITY_PREFIX = re.compile(r"^(?:p|prob|probability|score)[_ .:]", re.IGNORECASE)
+_PROBABILITY_PREFIX = re.compile(r"^(?:(?:p|prob|probability|score)[_ :]|\w+\.(?=\S))", re.IGNORECASE)
 
 
 def examples_from(records: Records, options: ReadOptions) -> Examples:
@@ -79,6 +82,8 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
     labels = _checked_lists(records.columns[choice.labels[0]], origin)
     if choice.text_pair is None and (tagged := _as_tagged(records, choice, labels, options)) is not None:
         return tagged
+    if choice.text_pair is None and options.problem_type is None and leaf_name(choice.labels[0]) in ENTITY_NAMES:
+        return tag_entities(records, choice, options)  # which says what is wrong with them: they are not classes
     lists = [value for value in labels if value is not None]
     if all(isinstance(value, list) for value in lists) and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
         if all(map(is_binary, lists)):  # as transformers' models take them
@@ -143,16 +148,19 @@ def _as_probabilities(numbers: dict[str, float], origin: Origin, row: int) -> di
 
 
 def _probabilities_in(records: Records, names: list[str]) -> list[dict[str, float] | None]:
-    """Each row's probabilities, from a column for each label."""
-    labels = [_PROBABILITY_PREFIX.sub("", name) for name in names]
-    rows = []
-    for row, cells in enumerate(zip(*(records.columns[name] for name in names), strict=True)):
-        numbers = {
-            label: as_number(str(cell).strip()) for label, cell in zip(labels, cells, strict=True) if not is_blank(cell)
-        }
-        if None in numbers.values():
-            raise records.origin.error(row, f"{quote(cells)} are not all probabilities. Write numbers from 0 to 1.")
-        rows.append({label: number or 0.0 for label, number in numbers.items()} or None)
+    """Each row's probabilities, from a column for each label. A row with a gap has none, unless the rest sum to 1."""
+    rows: list[dict[str, float] | None] = []
+    for row in range(len(records.origin.numbers)):
+        numbers = {}
+        for name in names:
+            cell = records.columns[name][row]
+            if (number := as_number(str(cell).strip())) is not None:
+                numbers[_PROBABILITY_PREFIX.sub("", name)] = number
+            elif not is_absent(cell):
+                raise records.origin.error(row, f"{quote(cell)} is not a probability. Write a number from 0 to 1.")
+        rows.append(
+            numbers if len(numbers) == len(names) or math.isclose(sum(numbers.values()), 1, abs_tol=0.02) else None
+        )
     return rows
 
 
@@ -160,27 +168,15 @@ def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> 
     """The labels, or the probabilities that stand beside them. A label that isn't the likeliest was corrected."""
     columns = records.columns
     others = [name for name in columns if name not in (choice.text, choice.text_pair, *choice.labels)]
-    beside: list[Any] = []
-    for name in named(others, PROBABILITY_NAMES):
-        first = first_filled(columns[name])
-        if as_probabilities(first):
-            beside = list(map(as_probabilities, columns[name]))
-        elif isinstance(first, list) and isinstance(first[0], float | int):  # as the zero-shot pipeline writes them
-            all_names = columns[(named(columns, ["labels"]) or choice.labels)[0]]
-            beside = [
-                as_probabilities(dict(zip(map(str, names), numbers, strict=True)))
-                if isinstance(names, list) and isinstance(numbers, list) and len(names) == len(numbers)
-                else None
-                for names, numbers in zip(all_names, columns[name], strict=True)
-            ]
-        if any(beside):
-            break
-    else:
+    label_lists = columns[(named(columns, ["labels"]) or choice.labels)[0]]
+    readings = (list(map(_paired, label_lists, columns[name])) for name in others if PROBABILITY_NAME.search(name))
+    beside = next(filter(any, readings), None)
+    if beside is None:
         classes = {label for label in labels if isinstance(label, str)}
         names = [name for name in others if name in classes or _PROBABILITY_PREFIX.match(name)]
-        beside = _probabilities_in(records, names) if names and probability_columns(records, names) == names else []
-    if not any(beside):
-        return labels
+        if not names or probability_columns(records, names) != names:
+            return labels
+        beside = _probabilities_in(records, names)
 
     def agrees(label: Any, probabilities: dict[str, float]) -> bool:
         if isinstance(label, list):
@@ -188,6 +184,14 @@ def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> 
         return probabilities.get(str(label)) == max(probabilities.values())
 
     return [each if each and agrees(label, each) else label for label, each in zip(labels, beside, strict=True)]
+
+
+def _paired(names: Any, numbers: Any) -> dict[str, float] | None:
+    """A row's probabilities. A list of them goes with a list of `names`, as in zero-shot output, or else by place."""
+    if not isinstance(numbers, list) or not all(isinstance(number, int | float) for number in numbers):
+        return as_probabilities(numbers)
+    names = names if isinstance(names, list) and len(names) == len(numbers) else range(len(numbers))
+    return as_probabilities(dict(zip(map(str, names), numbers, strict=True)))
 
 
 def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
@@ -216,7 +220,7 @@ def _as_tagged(records: Records, choice: Choice, labels: list[Any], options: Rea
     """The rows as tagged sentences, if their labels are tags."""
     origin, texts = records.origin, records.columns[choice.text]
     first = first_filled(labels)
-    if isinstance(first, dict) or (isinstance(first, list) and isinstance(first[0], dict)):
+    if isinstance(first, dict) or (isinstance(first, list) and isinstance(first[0], dict | list)):
         return None
     if options.problem_type == MULTI_LABEL and not marks_spans(str(tag) for row in labels for tag in _items(row)):
         return None

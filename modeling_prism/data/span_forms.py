@@ -31,6 +31,7 @@ _KEYS = {
 _NOT_TYPES = frozenset(
     {"text", "label", "labels", "choices", "entities", "spans", "ents", "ner", "annotations", "error"}
 )
+_NOTES = frozenset({"confidence", "score", "reasoning", "reason", "explanation", "notes"})
 _DEEPEST = 3  # objects within a span's own
 
 _TAG = re.compile(
@@ -64,6 +65,8 @@ def read_spans(written: Any) -> list[Span]:
     for label, group in written.items():
         if label.lower() in _NOT_TYPES or not label.strip():
             raise ValueError(f"{quote(written)} is not a list of entities.")
+        if label.lower() in _NOTES:
+            continue
         if isinstance(group, dict):  # each mention with its offsets
             group = [{"text": text, "span": pair} for text, pairs in group.items() for pair in _as_list(pairs)]
         for item in _as_list(group):

@@ -16,14 +16,13 @@ from ..core.errors import InputError
 from ..core.words import APOSTROPHES, LINE_BREAK
 from ..files.messages import count, quote
 from .base import Examples, NoLabelsError, Origin
-from .patterns import TOKEN_PATTERN, WordFinder
+from .patterns import CHARACTER_PATTERN, TOKEN_PATTERN, WordFinder
 from .span_forms import Span
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
+_SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+# These, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
+_UNSPACED = re.compile(f"[{_SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
 _IMPOSSIBLE = 4  # the misfit of a span that can't be, which equals that of one with both its ends inside words
 _CHANCE = 0.01  # a run of texts without spans that is less likely than this was never annotated
 _MANY_WITHOUT_SPANS = 1 / 3  # in CoNLL-2003 a fifth of the sentences have no entity
@@ -169,7 +168,7 @@ def tag_spans(
         tokens: the file's own tokens of each text, which its offsets may count.
         prefers_inclusive: whether a span of tokens ends with its last one, where the file fits both readings.
     """
-    finder = WordFinder(token_pattern or TOKEN_PATTERN)
+    finder = WordFinder(token_pattern or (CHARACTER_PATTERN if needs_characters(texts) else TOKEN_PATTERN))
     cut = []
     for row, text in enumerate(texts):
         try:
@@ -210,6 +209,12 @@ def tag_spans(
     )
     repairs.warn(origin, " Fix the offsets, or cut the text another way with --token-pattern.")
     return Examples(columns, origin.select(kept), texts=None if are_words else [cut[row].text for row in kept])
+
+
+def needs_characters(texts: Sequence[str | list[str]]) -> bool:
+    """Whether these texts are mostly in a script such as Thai, of which the default pattern makes a phrase one word."""
+    sample = "".join("".join(text)[:1000] for text in texts[:100])
+    return 2 * len(re.findall(f"[{_SOUTHEAST_ASIAN}]", sample)) > len(sample)
 
 
 def half_character_message(error: UnicodeEncodeError) -> str:
@@ -290,6 +295,7 @@ def _locate(text: _Text, spans: list[Span]) -> list[tuple[int, int, str, bool]]:
 
 def _tags(text: _Text, spans: Iterable[tuple[int, int, str, bool]], repairs: "SpanRepairs", row: int) -> list[str]:
     tags = ["O"] * len(text.words)
+    tagged: list[Extent] = []
     for start, end, label, was_placed in sorted(
         set(spans), key=lambda span: (span[0] - span[1], span)
     ):  # longest first
@@ -297,9 +303,12 @@ def _tags(text: _Text, spans: Iterable[tuple[int, int, str, bool]], repairs: "Sp
         inside = [place for place in touched if text.words[place] != LINE_BREAK]
         marked = quote(text.text[start:end])
         if not inside or not place_span(tags, inside[0], inside[-1] + 1, label):
-            if was_placed:  # a string may well recur within a longer one
+            # A string may well recur within a longer one.
+            if was_placed or not any(first <= start and end <= last for first, last in tagged):
                 repairs.dropped.append((row, marked))
-        elif text.starts[inside[0]] < start or text.ends[inside[-1]] > end:
+            continue
+        tagged.append((start, end))
+        if text.starts[inside[0]] < start or text.ends[inside[-1]] > end:
             whole = text.text[text.starts[inside[0]] : text.ends[inside[-1]]]
             repairs.widened.append((row, f"{marked} to {quote(whole)}"))
     return tags

@@ -133,13 +133,15 @@ def decode_blocks(
         encoding = detect_encoding(head)
         if encoding is not None and not encoding.startswith("utf"):
             as_utf8 = head.decode("utf-8", "replace")
-            where = f"{label}, line {line + _count_line_ends(as_utf8.partition(_UNDECODED)[0])}"
             beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-            if head.startswith(codecs.BOM_UTF8) or beyond_ascii > 2 * as_utf8.count(_UNDECODED):
-                raise InputError(f"{where}: this is not utf-8 text, as the rest is. Fix it, or {_remedy(option)}.")
-            warn(
-                f"{where}: this is not UTF-8, so the text was read as {encoding}. If that is wrong, {_remedy(option)}."
-            )
+            if head.startswith(codecs.BOM_UTF8) or beyond_ascii >= 2 * as_utf8.count(_UNDECODED):
+                encoding = "utf-8"  # with a stray byte, which is the fault of its own line
+            else:
+                first = line + _count_line_ends(as_utf8.partition(_UNDECODED)[0])
+                warn(
+                    f"{label}, line {first}: this is not UTF-8, so the text was read as {encoding}. "
+                    f"If that is wrong, {_remedy(option)}."
+                )
 
     encoding = encoding or "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)(errors)

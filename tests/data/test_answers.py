@@ -82,6 +82,7 @@ def test_a_chat_is_a_text_and_its_answer(read):
         (strings("O’Neil's C++ job", PER=["O'Neil"], SKILL=["C++"]), "B-PER|O|B-SKILL|I-SKILL|I-SKILL|O"),
         (strings("王明在北京见了王明", PER=["王明"], LOC=["北京"]), "B-PER|I-PER|O|B-LOC|I-LOC|O|O|B-PER|I-PER"),
         (strings("我在IBM工作", ORG=["IBM"]), "O|O|B-ORG|O|O"),
+        (strings("นกไปเลย", PER=["นก"], LOC=["เลย"]), "B-PER|I-PER|O|O|B-LOC|I-LOC|I-LOC"),
         (strings("Nan has none", PER=["Nan"], ORG=["None"]), "B-PER|O|O"),
         (strings("born in 1984", YEAR=[1984]), "O|O|B-YEAR"),
     ],
@@ -216,6 +217,20 @@ def test_independent_probabilities_are_multi_label(write):
     soft = [{"a": 0.9, "b": 0.8}, {"a": 0.1, "b": 0.2}]
     data = read_dataset(write(lines(*({"text": "x", "labels": list(p), "scores": list(p.values())} for p in soft))))
     assert (data["label"][:], data["probabilities"][:]) == ([["a", "b"], []], soft)
+
+
+def test_columns_of_probabilities_with_gaps_or_other_sums(read, refusal):
+    content = "text,a,b\nw,0.5,0.5\nx,1,\ny,NaN,0.25\nz,0.25,0.75\n"
+    assert [row[1] for row in read(content, "line 4: 1 row with no label")] == ["a", "a", "b"]
+    assert "line 4: 'high' is not a probability" in refusal(content.replace("NaN", "high"))
+    independent = "text,a,b\nw,0.9,0.8\nx,0.1,0.2\ny,0.7,0.9\n"
+    assert "--problem-type multi_label_classification for labels, or --label-column" in refusal(independent)
+    assert [row[1] for row in read(independent, problem_type="multi_label_classification")] == ["a|b", "", "a|b"]
+
+
+def test_entities_in_an_unknown_form_never_become_classes(refusal):
+    assert "is not a list of entities" in refusal(lines({"text": TEXT, "entities": "PER: Mira Voss; LOC: Oslo"}))
+    assert "is not in its text" in refusal(lines({"text": TEXT, "entities": ["Oslo (LOC)"]}))
 
 
 def test_a_corrected_label_overrules_its_probabilities(write):

@@ -85,6 +85,8 @@ def test_names_of_several_words_are_one_class(write, classes):
         (["Food", "Food|Tea", "Travel|Bus"], "--label-separator '|'"),
         (["1.1", "1.10", "1.5"], "--problem-type regression"),
         (["1.1", "1.2", "2.1"], "--problem-type regression"),
+        (["250.0", "250.00", "401.9"], "--problem-type regression"),
+        (["1,1", "1,10", "2,3"], "--problem-type regression"),
         (["$10", "$20"], "--problem-type regression"),
     ],
 )
@@ -182,6 +184,11 @@ def test_scores_that_are_written_oddly(read, refusal):
 )
 def test_scores_as_a_spreadsheet_shows_them(read, written):
     assert [score for _, score in read(table(written))] == [1250.5, 42.5, -3]
+
+
+@pytest.mark.parametrize("form", ["{}.5 kg", "17000000{}"])
+def test_numbers_that_all_differ_never_become_classes_unasked(refusal, form):
+    assert "--problem-type regression for scores" in refusal(table(map(form.format, range(60))))
 
 
 def test_a_mark_before_three_digits(read, refusal):

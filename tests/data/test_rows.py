@@ -66,6 +66,7 @@ def test_standard_input(monkeypatch, name):
     ("content", "texts"),
     [
         ('body\nwarm, good\n\n""\n"a, ""b"""\n"So", he said\n', ["warm, good", "", "", 'a, "b"', '"So", he said']),
+        ("```csv\nid,body\n1,tea\n```\n", ["tea"]),
         (",body\n0,tea\n1,\n", ["tea", ""]),
         ("id,body\n1,tea\n\n,\nid,body\n2,soup\n", ["tea", "", "soup"]),
         ('id\tbody\n1\t"Never\n2\tcalm\n3\tagain"\n', ['"Never', "calm", 'again"']),
@@ -94,7 +95,7 @@ def test_a_bad_row_has_its_line_and_spoils_no_other(rows):
 
 def test_bad_bytes_may_spoil_only_their_row(write):
     path = write("id,body\n1,río\n2,más\n".encode() + b"3,caf\xe9\n")
-    with open_table(path, text_column="body", encoding="utf-8", errors="surrogateescape") as table:
+    with open_table(path, text_column="body", errors="surrogateescape") as table:
         *good, bad = table
     assert [row.values["body"] for row in good] == ["río", "más"]
     assert bad.values == {"id": "3"} and "line 4: 'body' holds bytes" in str(bad.error)
