@@ -26,8 +26,9 @@ from ..files.messages import listing, say
 from ..inference.predictor import Predictor
 from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
 from ..tasks import Task, tags_to_spans
-from .fitting import Fitted, Learner, fit
+from .fitting import Fitted, fit
 from .plan import Data, Plan
+from .trainer import Learner
 
 _FEWEST_TEXTS, _USUAL_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
 _TEXTS_A_ROW, _MOST_TEXTS = 5, 5000  # more for many corrections, which would otherwise outweigh them

@@ -8,63 +8,35 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from datasets import Dataset, concatenate_datasets
 from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
 from ..core.errors import InputError
-from ..core.layers import WordBatch
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
 from ..distillation import Hints, SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
-from ..files.tables import chunks
 from ..model.building import copy_head, fold_calibration, rebuilt, with_labels
-from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel, raw_scores
+from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
-from .batching import EncodedRows, collate, hard_labels
 from .plan import Data, Mode, Plan
-from .trainer import STATE_FILE, PrismTrainer, argument_errors
+from .trainer import STATE_FILE, Learner, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _COSINE_WEIGHT = 0.25  # where a pair regressor's weight on its cosine ends up, for a correlation of 1
-_LOGITS_BATCH, _SPREAD_ROWS = 256, 100
+_SPREAD_ROWS = 100
 _HASHED_ROWS = 256  # of each table, as tables may be gigabytes
-
-
-class Learner(NamedTuple):
-    """A model that is ready to be trained, its tokenizer, and its task."""
-
-    model: PrismPreTrainedModel
-    tokenizer: PrismTokenizer
-    task: Task
-
-    @torch.no_grad()
-    def logits(self, dataset: Dataset) -> list[np.ndarray]:
-        """Each example's logits as they are in training, before any decoding, but without dropout."""
-        model: Any = self.model.eval()
-        rows = EncodedRows(dataset, self.tokenizer, partial(hard_labels, self.task))
-        parts = []
-        for part in chunks(len(rows), _LOGITS_BATCH):
-            batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
-            names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
-            ids, mask, *others = (batch[name].to(model.device) for name in names)
-            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), *others))
-            parts.append(scores if getattr(model, "crf", None) is None else model.crf.by_label(scores))
-        every = torch.cat(parts).float().cpu().numpy()
-        return np.split(every, np.cumsum(rows.lengths)[:-1]) if self.task.per_word else list(every)
 
 
 @dataclass(frozen=True)
@@ -168,9 +140,6 @@ def fit(
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
     soft = None if soft is None else soft.with_labels(plan.labels)
-    vary = partial(_variants, plan) if plan.augment else None
-    options = {"task": task, "hints": hints, "vary": vary, "muon": plan.muon, "calibrate": plan.calibrate}
-    trainer_with = partial(PrismTrainer, model, tokenizer, **options)
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
     with place as output_dir, nullcontext() if hints is None else with_hint_head(model, hints):
@@ -179,7 +148,7 @@ def fit(
         key = plan.settings() | {"hints": hints is not None} | _digests(model, plan, datasets)
         with arguments.main_process_first():
             checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
-        trainer = trainer_with(arguments, train=rows, validation=validation, soft=soft, patience=plan.patience)
+        trainer = PrismTrainer(learner, plan, arguments, train=rows, validation=validation, soft=soft, hints=hints)
         for callback in callbacks:
             trainer.add_callback(callback)
         trainer.train(checkpoint)
@@ -189,17 +158,13 @@ def fit(
         if plan.train_on_held_out:
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
             spread = _spread(learner, train)
-            last_rows, last_soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
-            trainer_with(_last_stage_arguments(arguments), train=last_rows, soft=last_soft, title="All rows").train()
+            rows, soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
+            PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft, hints=hints).train()
             if plan.calibrate:  # no row is left to calibrate on, but the logits' growth shows on any rows
                 calibration = calibration._replace(scale=calibration.scale * spread / _spread(learner, train))
         trainer.accelerator.wait_for_everyone()
     _fold(model, calibration)
     return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
-
-
-def _variants(plan: Plan, rows: Dataset, epoch: int) -> tuple[list[int], Dataset]:
-    return defaults.varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch], swapped_share=plan.swapped_share)
 
 
 def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:

@@ -400,7 +400,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     # Where labels are probabilities, calibrating would take the likeliest class for certain.
     can_calibrate = data.validation_source != "training" and "probabilities" not in data.validation.column_names
     has_fixed_steps = flags.arguments.get("max_steps", -1) > 0
-    return Plan(
+    plan = Plan(
         mode=mode,
         preset=flags.preset,
         base=flags.base,
@@ -424,6 +424,12 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
             "epochs": "given" if has_given_length else preset.why,
         },
     )
+    if plan.arguments.get("label_smoothing_factor"):
+        if not TASKS[data.problem_type].has_one_label:
+            raise InputError(f"--label-smoothing-factor does not apply to {data.problem_type}. Leave it out.")
+        if data.per_word and plan.settings()["crf"]:
+            raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
+    return plan
 
 
 def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:

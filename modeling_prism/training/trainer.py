@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -33,18 +33,22 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from ..core.embeddings import EXACT_BETA, retract
 from ..core.errors import InputError
-from ..core.layers import IGNORED_LABEL
+from ..core.layers import IGNORED_LABEL, WordBatch
 from ..distillation import HINT_HEAD, Hints, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
 from ..files.folders import read_json
+from ..files.tables import chunks
 from ..model.building import unwatched
-from ..model.models import PrismPreTrainedModel
+from ..model.models import PrismPreTrainedModel, raw_scores
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import Task, ValidationResult
-from .batching import EncodedRows, LengthBatches, Vary, class_probabilities, collate, hard_labels
+from .batching import EncodedRows, LengthBatches, class_probabilities, collate, hard_labels
+from .defaults import varied
 from .muon import muon_optimizer
+from .plan import Plan
 
 STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
+_LOGITS_BATCH = 256
 _STEPS_BETWEEN_LOSS_CHECKS = 50  # reading the loss makes a GPU wait
 _SECONDS_BETWEEN_LOG_LINES = 10  # where the bar cannot redraw itself
 _STEPS_BETWEEN_EXACT_RETRACTIONS = 8
@@ -60,43 +64,56 @@ def argument_errors() -> Iterator[None]:
         raise InputError(f"The training arguments do not work: {' '.join(str(error).split())}") from error
 
 
+class Learner(NamedTuple):
+    """A model that is ready to be trained, its tokenizer, and its task."""
+
+    model: PrismPreTrainedModel
+    tokenizer: PrismTokenizer
+    task: Task
+
+    @torch.no_grad()
+    def logits(self, dataset: Dataset) -> list[np.ndarray]:
+        """Each example's logits as they are in training, before any decoding, but without dropout."""
+        model: Any = self.model.eval()
+        rows = EncodedRows(dataset, self.tokenizer, partial(hard_labels, self.task))
+        parts = []
+        for part in chunks(len(rows), _LOGITS_BATCH):
+            batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
+            names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
+            ids, mask, *others = (batch[name].to(model.device) for name in names)
+            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), *others))
+            parts.append(scores if getattr(model, "crf", None) is None else model.crf.by_label(scores))
+        every = torch.cat(parts).float().cpu().numpy()
+        return np.split(every, np.cumsum(rows.lengths)[:-1]) if self.task.per_word else list(every)
+
+
 class PrismTrainer(Trainer):
     """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints.
 
     Args:
         soft: more examples, whose targets have a column for each of the task's labels.
         hints: what a model within `with_hint_head` learns to predict for the examples of either kind.
-        vary: gives the rows that stand in for some of the training rows in an epoch.
-        muon: use muon.py's optimiser, and not the one that the arguments name.
     """
 
     def __init__(
         self,
-        model: PrismPreTrainedModel,
-        tokenizer: PrismTokenizer,
+        learner: Learner,
+        plan: Plan,
         arguments: TrainingArguments,
-        task: Task,
         *,
         train: Dataset,
         validation: Dataset | None = None,
         soft: SoftLabels | None = None,
         hints: Hints | None = None,
-        vary: Vary | None = None,
-        patience: int | None = None,
-        muon: bool = False,
-        calibrate: bool = True,
-        title: str = "Training",
     ) -> None:
-        if arguments.label_smoothing_factor and not task.has_one_label:
-            raise InputError(f"--label-smoothing-factor does not apply to {task.problem_type}. Leave it out.")
-        if arguments.label_smoothing_factor and task.per_word and model.config.crf:
-            raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
+        model, tokenizer, task = learner
+        vary = partial(_variants, plan) if plan.augment else None
         labels = partial(class_probabilities if "probabilities" in train.column_names else hard_labels, task)
         rows = partial(EncodedRows, tokenizer=tokenizer, labels=labels, hints=hints, vary=vary)
         self._parts = [rows(train)] if len(train) else []
         if soft is not None:
             self._parts.append(rows(soft.dataset, targets=soft.targets))
-        self._task, self._soft, self._muon, self._calibrate = task, soft, muon, calibrate
+        self._task, self._plan, self._soft = task, plan, soft
         self._takes_evidence = soft is not None and soft.is_evidence and model.config.crf
         self._mean_length = max(1.0, float(np.concatenate([part.lengths for part in self._parts]).mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
@@ -118,11 +135,11 @@ class PrismTrainer(Trainer):
             )
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
-        self.add_callback(Progress(title))
+        self.add_callback(Progress())
         self.add_callback(_NewEpoch(self._parts))
         self.add_callback(_LaterOfEquals())
-        if patience is not None and arguments.load_best_model_at_end:
-            self.add_callback(EarlyStoppingCallback(patience))
+        if plan.patience is not None and arguments.load_best_model_at_end:
+            self.add_callback(EarlyStoppingCallback(plan.patience))
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         assert self.model is not None
@@ -158,8 +175,9 @@ class PrismTrainer(Trainer):
         return self._results[self.state.global_step]
 
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
-        metric = self.args.metric_for_best_model
-        result = self._task.evaluate(np.asarray(output.predictions), self._gold, metric, self._calibrate)
+        result = self._task.evaluate(
+            np.asarray(output.predictions), self._gold, self._plan.metric, self._plan.calibrate
+        )
         self._results = {step: each for step, each in self._results.items() if step == self.state.best_global_step}
         self._results[self.state.global_step] = result
         return dict(result.metrics)
@@ -183,7 +201,7 @@ class PrismTrainer(Trainer):
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         with argument_errors():
-            if self._muon and self.optimizer is None and self.model is not None:
+            if self._plan.muon and self.optimizer is None and self.model is not None:
                 self.optimizer = muon_optimizer(self.model, self.get_decay_parameter_names(self.model), self.args)
             return super().create_optimizer(*args, **kwargs)
 
@@ -193,7 +211,7 @@ class PrismTrainer(Trainer):
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         after_warmup = max(0, num_training_steps - self.args.get_warmup_steps(num_training_steps))
-        decay_steps = after_warmup if self._muon else num_training_steps // 2
+        decay_steps = after_warmup if self._plan.muon else num_training_steps // 2
         defaults: dict[str, dict[str, Any]] = {
             "warmup_stable_decay": {"num_decay_steps": decay_steps, "decay_type": "linear"},
             "reduce_lr_on_plateau": {"mode": "max" if self.args.greater_is_better else "min"},
@@ -297,6 +315,10 @@ class PrismTrainer(Trainer):
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
 
+def _variants(plan: Plan, rows: Dataset, epoch: int) -> tuple[list[int], Dataset]:
+    return varied(rows, pattern=plan.token_pattern, seed=[plan.seed, epoch], swapped_share=plan.swapped_share)
+
+
 def _as_evidence(targets: Tensor, is_soft: Tensor) -> Tensor:
     """(words, labels) for `Crf.loss`. A word without a teacher's targets gets zeros, which favour no label."""
     evidence = targets.new_zeros(len(is_soft), targets.shape[1])
@@ -347,12 +369,9 @@ class Retraction(TrainerCallback):
 class Progress(TrainerCallback):
     """One bar, and a line for each evaluation. The stock callbacks print to standard output."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
-
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
         self._bar = tqdm(
-            desc=self._title,
+            desc="Training",
             total=state.max_steps,
             initial=state.global_step,
             unit="step",
