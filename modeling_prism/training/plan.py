@@ -352,10 +352,6 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     """Decide all that `flags` leave open, from the data and from what a teacher added to it."""
     if data.train is None or data.validation is None:
         raise InputError(f"{data.name} has no training split. Give --train-file.")
-    for name in ("crf", "documents"):
-        if flags.config.get(name) and not data.per_word:
-            warn(f"--{name} is for taggers, and does not help a text classifier.")
-
     soft = None if distilled is None else distilled.soft_labels
     mode = _choose_mode(data, flags.saved, has_teacher=soft is not None)
     labels = _choose_labels(data, flags.saved, mode, soft)
@@ -363,24 +359,14 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     if distilled is not None and distilled.facets:
         facets, facets_reason = [*facets, *distilled.facets], f"{facets_reason}; the teacher adds its own"
 
-    rows = len(data.train)
-    if mode is Mode.CORRECT:
-        repeats = max(1, round(_CORRECTION_ROWS / rows))
-    elif soft is None:
-        repeats = 1
-    elif soft.dataset is data.train:
-        repeats = 0
-    else:
-        repeats = max(1, round(min(_LABELLED_SHARE * len(soft.dataset) / rows, _MOST_REPEATS)))
-
-    soft_lengths = [] if soft is None else _lengths(soft.dataset)
+    # The network and the epochs: the preset's for data of this size, or a correction's.
     size = DataSize(
         data.kind,
         data.problem_type,
         labels=len(labels),
         lengths=_lengths(data.train),
-        soft_lengths=soft_lengths,
-        examples=repeats * rows + len(soft_lengths),
+        soft_lengths=[] if soft is None else _lengths(soft.dataset),
+        examples=0,
         has_hints=distilled is not None and distilled.hints is not None,
         documents=flags.documents,
         is_new_model=mode is Mode.NEW,
@@ -389,17 +375,12 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     if mode is Mode.CORRECT:
         preset.arguments |= _CORRECTION
         preset.augment, preset.why = False, "for a correction"
-    if data.per_word and mode in (Mode.NEW, Mode.NEW_HEAD):
+    if data.per_word:
         preset.config["line_breaks"] = defaults.default_line_breaks(data)
     if "probabilities" in data.train.column_names:  # they are as soft as they should be
         preset.arguments.pop("label_smoothing_factor", None)
     has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
 
-    held_out_share = len(data.validation) / (rows + len(data.validation))
-    has_last_stage = data.validation_source == "held out" and held_out_share >= _LEAST_HELD_OUT_SHARE
-    # Where labels are probabilities, calibrating would take the likeliest class for certain.
-    can_calibrate = data.validation_source != "training" and "probabilities" not in data.validation.column_names
-    has_fixed_steps = flags.arguments.get("max_steps", -1) > 0
     plan = Plan(
         mode=mode,
         preset=flags.preset,
@@ -411,25 +392,55 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         config=_model_settings(preset.config, flags, mode),
         arguments=_trainer_settings(preset.arguments, flags, _metrics(data, flags, labels)),
         tokenizer=preset.tokenizer,
-        repeats=repeats,
+        repeats=_repeats(data.train, mode, soft),
         muon=preset.muon,
         augment=preset.augment,
         swapped_share=preset.swapped_share if soft is None else 0.0,  # a teacher's targets would not follow the words
         patience=preset.patience,
-        calibrate=flags.adapts and mode is not Mode.CORRECT and data.problem_type != REGRESSION and can_calibrate,
-        train_on_held_out=flags.train_on_held_out and flags.adapts and has_last_stage and not has_fixed_steps,
+        calibrate=flags.adapts and mode is not Mode.CORRECT and _can_calibrate(data),
+        train_on_held_out=flags.adapts and flags.train_on_held_out and _has_last_stage(data, flags),
         reasons={
             "facets": facets_reason,
             "token pattern": data.pattern_reason,
             "epochs": "given" if has_given_length else preset.why,
         },
     )
+    _check_fits_task(plan, data, flags)
+    return plan
+
+
+def _check_fits_task(plan: Plan, data: Data, flags: Flags) -> None:
+    for name in ("crf", "documents"):
+        if flags.config.get(name) and not data.per_word:
+            warn(f"--{name} is for taggers, and does not help a text classifier.")
     if plan.arguments.get("label_smoothing_factor"):
         if not TASKS[data.problem_type].has_one_label:
             raise InputError(f"--label-smoothing-factor does not apply to {data.problem_type}. Leave it out.")
         if data.per_word and plan.settings()["crf"]:
             raise InputError("Label smoothing would replace the CRF's loss. Leave it out, or pass --crf false.")
-    return plan
+
+
+def _repeats(train: Dataset, mode: Mode, soft: SoftLabels | None) -> int:
+    if mode is Mode.CORRECT:
+        return max(1, round(_CORRECTION_ROWS / len(train)))
+    if soft is None:
+        return 1
+    if soft.dataset is train:
+        return 0
+    return max(1, round(min(_LABELLED_SHARE * len(soft.dataset) / len(train), _MOST_REPEATS)))
+
+
+def _can_calibrate(data: Data) -> bool:
+    """Not on rows that are trained on, and not on probabilities, whose likeliest class would be taken for certain."""
+    has_probabilities = "probabilities" in data.present()["validation"].column_names
+    return data.problem_type != REGRESSION and data.validation_source != "training" and not has_probabilities
+
+
+def _has_last_stage(data: Data, flags: Flags) -> bool:
+    if data.validation_source != "held out" or flags.arguments.get("max_steps", -1) > 0:
+        return False
+    trained_on, held_out = (len(data.present()[split]) for split in ("train", "validation"))
+    return held_out >= _LEAST_HELD_OUT_SHARE * (trained_on + held_out)
 
 
 def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
