@@ -1,108 +1,108 @@
-"""What a few corrections do to a trained model.
+"""What corrections do to a trained model: what it keeps, and what it learns.
 
-Run: python benchmarks/correcting.py --data DATA
+Run: python benchmarks/correcting.py --data DATA [--tagger FOLDER] [--classifier FOLDER] [--cases NAME...]
 
-- The NCBI tagger is given twenty validation sentences that it got wrong.
-- A Banking77 classifier is given 30 of its old rows and 10 of a new class. For the model of all 10,003 rows, that class
-  is foreign: GoEmotions' comments of gratitude. For one of 10 rows a class, it is an intent that was left out.
-
-Every score is on test data. The models to correct are trained once, and are shared with taggers.py and classifiers.py.
+A CoNLL-2003 tagger is given 400 tweets (WNUT-17, with its types renamed), 400 sentences of politics, or sentences of NCBI's
+in which only diseases are tagged. A classifier of the suite's banking intents is given 400 more rows of 20 of them.
+Every score is on test data. The two models are trained with no flags, unless their folders are given.
 """
 
 import json
 import os
-import random
+import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from common import ONE_THREAD, arguments, save
+from common import ONE_THREAD, arguments, update_row
 
 os.environ.update(ONE_THREAD)
 
-from datasets import Dataset
-
 from modeling_prism import Predictor, read_dataset, train
-from modeling_prism.evaluation.scoring import score_dataset
+from modeling_prism.tasks import task_for
 
-SENTENCES, OLD_ROWS, NEW_ROWS = 20, 30, 10
-LEFT_OUT_INTENT = "card_arrival"  # the first in the file; it has near neighbours, such as card_delivery_estimate
+Rows = list[dict[str, Any]]
 
-
-def as_file(path: Path, rows: list[dict[str, Any]]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
-def model_in(folder: Path, **files: Path) -> Path:
-    if not (folder / "config.json").exists():
-        train(output_dir=folder, seed=0, **files)
-    return folder
+AS_IN_CONLL = {
+    "PER": ("person", "politician"),
+    "LOC": ("location", "country"),
+    "ORG": ("corporation", "group", "organisation", "politicalparty"),
+    "MISC": ("product", "creative-work", "event", "election", "misc"),
+}
+ROWS, INTENTS = 400, 20
 
 
-def corrected(model: Path, rows: list[dict[str, Any]]) -> Predictor:
-    folder = model.with_name(f"{model.name}-corrected")
-    file = as_file(folder.with_name(f"{folder.name}.jsonl"), rows)
-    train(model_name_or_path=model, train_file=file, output_dir=folder, overwrite_output_dir=True)
-    return Predictor(folder, threads=1)
+class Case(NamedTuple):
+    corrections: Rows
+    new_test: Rows
+    old_test: Rows
 
 
-def tagger(data: Path, runs: Path) -> dict[str, Any]:
-    files = {"train_file": data / "ncbi/train.tsv.gz", "validation_file": data / "ncbi/dev.tsv.gz"}
-    model = model_in(runs / "ncbi-0", **files)
-    before = Predictor(model, threads=1)
-    validation, test = read_dataset(files["validation_file"]), read_dataset(data / "ncbi/test.tsv.gz")
-    answers = score_dataset(before, validation)[1]
-    wrong = [row for row, answer in zip(validation.to_list(), answers, strict=True) if answer["tags"] != row["tags"]]
-    rows = random.Random(0).sample(wrong, SENTENCES)
-    after = corrected(model, rows)
-
-    return {
-        "f1_before": score_dataset(before, test)[0].metrics["f1"],
-        "f1_after": score_dataset(after, test)[0].metrics["f1"],
-        "sentences_put_right": sum(after([row["tokens"]])[0]["tags"] == row["tags"] for row in rows),
-    }
+def rows_of(file: Path) -> Rows:
+    """With CoNLL's names for the entity types that it has."""
+    names = {theirs: ours for ours, all_theirs in AS_IN_CONLL.items() for theirs in all_theirs}
+    rows = read_dataset(file).to_list()
+    for row in rows if "tags" in rows[0] else ():
+        row["tags"] = [tag[:2] + names.get(tag[2:], tag[2:]) for tag in row["tags"]]
+    return rows
 
 
-def with_new_class(model: Path, old: Dataset, old_test: Dataset, new: list[str], new_test: list[str]) -> dict[str, Any]:
-    rows = random.Random(0).sample(old.to_list(), OLD_ROWS) + [
-        {"text": text, "label": "new"} for text in new[:NEW_ROWS]
-    ]
-    before, after = Predictor(model, threads=1), corrected(model, rows)
-    return {
-        "labels": [len(before.labels), len(after.labels)],
-        "old_accuracy_before": score_dataset(before, old_test)[0].metrics["accuracy"],
-        "old_accuracy_after": score_dataset(after, old_test)[0].metrics["accuracy"],
-        "new_recall": sum(answer["label"] == "new" for answer in after(new_test)) / len(new_test),
-    }
+def tagging_case(data: Path, job: str, split: str, rows: int) -> Case:
+    corrections = rows_of(data / "suite" / job / f"{split}.jsonl.gz")[:rows]
+    return Case(corrections, rows_of(data / "suite" / job / "test.jsonl.gz"), rows_of(data / "conll2003/eng.testb.gz"))
 
 
-def foreign_class(data: Path, runs: Path) -> dict[str, Any]:
-    def thanks(part: str) -> list[str]:
-        rows = read_dataset(data / f"goemotions/{part}.jsonl.gz").to_list()
-        return [row["text"] for row in rows if row["label"] == ["gratitude"]]
-
-    file = data / "banking77/train.csv.gz"
-    model = model_in(runs / "classifiers/banking77.prism.0", train_file=file)
-    test = read_dataset(data / "banking77/test.csv.gz")
-    return with_new_class(model, read_dataset(file), test, thanks("train"), thanks("test"))
+def banking_case(data: Path) -> Case:
+    test = rows_of(data / "suite/banking/test.jsonl.gz")
+    intents = sorted({row["label"] for row in test})[:INTENTS]
+    more = [row for row in rows_of(data / "banking77/train.csv.gz") if row["label"] in intents]
+    new_test, old_test = ([row for row in test if (row["label"] in intents) == is_new] for is_new in (True, False))
+    return Case(more[:: len(more) // ROWS][:ROWS], new_test, old_test)
 
 
-def near_class(data: Path, runs: Path) -> dict[str, Any]:
-    def parted(name: str) -> tuple[Dataset, list[str]]:
-        rows = read_dataset(data / f"banking77/{name}.csv.gz").to_list()
-        old = Dataset.from_list([row for row in rows if row["label"] != LEFT_OUT_INTENT])
-        return old, [row["text"] for row in rows if row["label"] == LEFT_OUT_INTENT]
+def score(model: Path, rows: Rows) -> float:
+    """Accuracy, or the F1 of the entity types that the rows have."""
+    predictor = Predictor(model, threads=1)
+    if "label" in rows[0]:
+        answers = predictor([row["text"] for row in rows])
+        return round(100 * sum(a["label"] == row["label"] for a, row in zip(answers, rows, strict=True)) / len(rows), 1)
+    gold = [row["tags"] for row in rows]
+    types = {tag[2:] for tags in gold for tag in tags}
+    answers = predictor([row["tokens"] for row in rows])
+    predicted = [[tag if tag[2:] in types else "O" for tag in answer["tags"]] for answer in answers]
+    return round(100 * task_for("token_classification", predictor.labels).score(predicted, gold).metrics["f1"], 1)
 
-    (old, new), (old_test, new_test) = parted("train-10-a-class"), parted("test")
-    model = model_in(runs / "banking76", train_file=as_file(runs / "banking76.jsonl", old.to_list()))
-    return with_new_class(model, old, old_test, new, new_test)
+
+def measure(model: Path, case: Case) -> dict[str, list[float]]:
+    """The scores before and after the correction."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, corrected = Path(folder, "rows.jsonl"), Path(folder, "model")
+        file.write_text("".join(json.dumps(row) + "\n" for row in case.corrections))
+        train(model_name_or_path=model, train_file=file, output_dir=corrected)
+        tests = {"old": case.old_test, "new": case.new_test}
+        return {name: [score(model, rows), score(corrected, rows)] for name, rows in tests.items()}
 
 
 def main() -> None:
-    args = arguments(__doc__).parse_args()
-    trials = {"ncbi": tagger, "banking77_foreign_class": foreign_class, "banking77_near_class": near_class}
-    save("correcting", {name: trial(args.data, args.runs) for name, trial in trials.items()})
+    parser = arguments(__doc__)
+    parser.add_argument("--tagger", type=Path, help="a model trained on all of CoNLL-2003")
+    parser.add_argument("--classifier", type=Path, help="a model trained on the suite's banking")
+    parser.add_argument("--cases", nargs="+", default=["tweets", "politics", "diseases", "50 diseases", "banking"])
+    args = parser.parse_args()
+    tagging = {
+        "tweets": ("wnut", "train", ROWS),
+        "politics": ("politics", "dev", ROWS),  # its training split is too small
+        "diseases": ("ncbi", "train", ROWS),
+        "50 diseases": ("ncbi", "train", 50),
+    }
+    for name in args.cases:
+        if name in tagging:
+            model, file = args.tagger or args.runs / "conll2003", args.data / "conll2003/eng.train.gz"
+        else:
+            model, file = args.classifier or args.runs / "banking", args.data / "suite/banking/train.jsonl.gz"
+        if not (model / "config.json").exists():
+            train(train_file=file, output_dir=model)
+        case = tagging_case(args.data, *tagging[name]) if name in tagging else banking_case(args.data)
+        update_row("correcting", name, measure(model, case))
 
 
 if __name__ == "__main__":
