@@ -2,8 +2,8 @@
 
 Run: python benchmarks/correcting.py --data DATA [--tagger FOLDER] [--classifier FOLDER] [--cases NAME...]
 
-A CoNLL-2003 tagger is given 400 tweets (WNUT-17, with its types renamed), 400 sentences of politics, or sentences of NCBI's
-in which only diseases are tagged. A classifier of the suite's banking intents is given 400 more rows of 20 of them.
+A CoNLL-2003 tagger is given 400 tweets (WNUT-17, with its types renamed), 400 sentences of politics, or NCBI's
+sentences, in which only diseases are tagged. A classifier of the suite's banking intents gets 400 rows of 20 of them.
 Every score is on test data. The two models are trained with no flags, unless their folders are given.
 """
 
