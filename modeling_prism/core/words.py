@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -536,15 +537,19 @@ class Lookup:
         plain = list(map(plain_spelling, words))
         pieces = []
         for splitter in self._splitters:
-            bags = splitter.split(plain)
-            pieces.append((np.fromiter(chain.from_iterable(bags), np.int64), np.fromiter(map(len, bags), np.int64)))
+            rows, counts = array("q"), array("q")
+            for start in range(0, len(plain), 128):  # many lists at once would set off the garbage collector
+                bags = splitter.split(plain[start : start + 128])
+                rows.extend(chain.from_iterable(bags))
+                counts.extend(map(len, bags))
+            pieces.append((np.asarray(rows), np.asarray(counts)))
         return np.array([number for _, number in self._listed(words)], dtype=np.int64), pieces
 
-    def _listed(self, words: Sequence[str]) -> list[tuple[str, int]]:
+    def _listed(self, words: Sequence[str]) -> Iterable[tuple[str, int]]:
         """The spelling that the vocabulary has for each word and its id, or else the word and `UNK_ID`."""
         if self._vocab_size <= UNK_ID + 1:
-            return [(word, UNK_ID) for word in words]
-        return [find_listed(word, self._real_id, self._fallbacks) or (word, UNK_ID) for word in words]
+            return ((word, UNK_ID) for word in words)
+        return (find_listed(word, self._real_id, self._fallbacks) or (word, UNK_ID) for word in words)
 
     def _real_id(self, word: str) -> int | None:
         found = self._word_id(word)

@@ -182,9 +182,9 @@ class WordFinder:
             return [word for word, _ in self._matches(text)]
         return list(chain.from_iterable(map(self._chunks.__getitem__, text.split(" "))))
 
-    def cut(self, chunks: Iterable[str]) -> list[tuple[str, ...]]:
+    def cut(self, chunks: Iterable[str]) -> Iterable[tuple[str, ...]]:
         """The words of each text between two spaces, without the cache. The pattern must be `is_spaceless`."""
-        return list(map(self._cut, chunks))
+        return map(self._cut, chunks)
 
     def starts(self, text: str, words: Sequence[str]) -> list[int]:
         """Where each of the text's `words` starts. They may be only the first few."""

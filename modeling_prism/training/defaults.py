@@ -26,6 +26,7 @@ from ..data.language import (
     segmented_words,
 )
 from ..data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
+from ..data.spans import needs_characters
 from ..data.splits import Splits
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.coverage import has_only_shapes
@@ -92,7 +93,6 @@ class DataSize(NamedTuple):
     Attributes:
         lengths: the number of words in each labelled training example (the teacher's, if there are no others).
         soft_lengths: the same for the examples that a teacher labelled.
-        examples: those of one epoch, of both kinds and with repeats.
     """
 
     kind: str
@@ -100,7 +100,7 @@ class DataSize(NamedTuple):
     labels: int
     lengths: Sequence[int]
     soft_lengths: Sequence[int]
-    examples: int
+    examples: int = 0
     has_hints: bool = False
     documents: bool = False
     is_new_model: bool = True
@@ -321,13 +321,15 @@ def default_pattern(splits: Splits, pattern: str) -> tuple[str, str]:
     """The default `pattern`, for sentences or for documents, or one that fits the tokens better; and the reason."""
     if not splits.per_word:
         return pattern, "the default"
+    documents = pattern == build_pattern(documents=True)
+    if needs_characters(splits.texts.get("train", [])):
+        return for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN, "no spaces divide the texts' words"
     tokens = splits.present()["train"]["tokens"][:]
     step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
     sentences = tokens[::step]
     words = [word for sentence in sentences for word in sentence]
     unspaced = [word for word in words if UNSPACED_LETTER.search(word)]
     chunks = Counter(each for each in _chunks(sentences) if not UNSPACED_LETTER.search("".join(each)))
-    documents = pattern == build_pattern(documents=True)
 
     # Where the data has no `Paris,` as a token, a pattern that cuts only at spaces would put punctuation into entities.
     keeps_marks = sum(bool(_ENDS_IN_A_MARK.search(word)) for word in words) > _LEAST_MARKED * len(words)

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .defaults import PAPER_FACETS, PRESETS, DataSize, preset_settings
