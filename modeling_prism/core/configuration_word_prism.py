@@ -38,11 +38,11 @@ class PrismConfig(PreTrainedConfig):
         facet_norm: centre each facet, and scale it as a whole to this mean length. None leaves facets as they are.
         encoder: what reads the words' vectors: "lstm", or "bag" for a linear model of words and word bigrams.
         hidden_size: the width of the LSTM's output, half of it for each direction.
-        dropout: before and after the encoder. Here, in `facet_dropout` and in `crf`, None leaves it to the head.
+        dropout: before and after the encoder.
         layer_dropout: between the encoder's `num_hidden_layers`.
         word_dropout: the share of rare words that the word facets treat as unknown in training.
         facet_dropout: how often, in training, a word goes without a facet. A collapsed model ignores it.
-        crf: whether a tagger scores whole tag sequences, with BIOES tags inside. Its labels stay IOB2.
+        crf: whether a tagger scores whole sequences, with BIOES tags inside. None means unless it has very many tags.
         documents: whether a tagger also draws on a word's other mentions in its text, and on the text as a whole.
         line_breaks: whether a tagger reads "lines" (but for wrapped prose), "paragraphs" or the "whole" text as one.
         classifier_head: "hidden" is a hidden layer over the encoder's pooled output. "pooled" also reads the mean of
@@ -66,10 +66,10 @@ class PrismConfig(PreTrainedConfig):
     encoder: str = "lstm"
     hidden_size: int = 128
     num_hidden_layers: int = 1
-    dropout: float | None = None
+    dropout: float = 0.45
     layer_dropout: float = 0.3
     word_dropout: float = 0.5
-    facet_dropout: float | None = None
+    facet_dropout: float = 0.1
     crf: bool | None = None
     documents: bool = False
     line_breaks: str = "lines"
@@ -136,7 +136,7 @@ def settle_config(config: PrismConfig) -> None:
         if isinstance(value, np.generic):  # JSON cannot write NumPy's numbers
             value = value.item()
             setattr(config, name, value)
-        is_open = value is None and name in ("facet_norm", "dropout", "facet_dropout", "crf")
+        is_open = value is None and name in ("facet_norm", "crf")
         if not is_open and not (isinstance(value, int | float) and holds(value)):
             raise InputError(f"{name} must be {wanted}, not {value!r}.")
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from contextlib import nullcontext
 from importlib import import_module
 from types import ModuleType
 
@@ -26,9 +25,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 class InputError(ValueError):
     """Bad input. The message names the file and the line, where there is one, and the remedy."""
-
-
-for_caller, naming_flags = str, nullcontext  # until their users have moved
 
 
 def printable(text: object) -> str:

@@ -1,7 +1,7 @@
 """The network above the embeddings: a batch of words, the encoders, the parts of the heads, and the losses."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Final, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ from .decoding import Chain, check_label_count, length_groups, time_major
 from .errors import InputError
 from .words import PAD_ID, UNK_ID
 
-SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
+SINGLE_LABEL: Final = "single_label_classification"
+MULTI_LABEL: Final = "multi_label_classification"
+REGRESSION: Final = "regression"
 IGNORED_LABEL = -100
 HASH_RANGE = 2**31  # every word's hash is below it
 DAMPING = 0.5  # added to a count, so that one other mention weighs less than many, and none gives 0

@@ -41,7 +41,6 @@ AUTO_MAP = {
     "AutoModelForSequenceClassification": "modeling_word_prism.PrismForSequenceClassification",
     "AutoModelForTokenClassification": "modeling_word_prism.PrismForTokenClassification",
 }
-_DROPOUT = 0.3
 _LOWEST_RATE = 2e-4  # below it, a few hundred steps leave a model nearly as it was
 
 watched: WeakSet["PrismPreTrainedModel"] = WeakSet()  # the models that hear of every optimiser's steps
@@ -56,6 +55,7 @@ def _after_any_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 
 class PrismPreTrainedModel(PreTrainedModel):
     config: PrismConfig
+    base_model: "PrismModel"
     config_class = PrismConfig
     base_model_prefix = "prism"
     accepts_loss_kwargs = False
@@ -63,8 +63,7 @@ class PrismPreTrainedModel(PreTrainedModel):
     _no_split_modules: ClassVar[list[str]] = ["PrismModel"]  # type: ignore[misc]
     _keep_in_fp32_modules_strict: ClassVar[list[str]] = ["embeddings.method"]  # type: ignore[misc]
 
-    def __init__(self, config: PrismConfig, **head_defaults: Any) -> None:
-        config.update({name: value for name, value in head_defaults.items() if getattr(config, name) is None})
+    def __init__(self, config: PrismConfig) -> None:
         settle_config(config)
         super().__init__(config)
         self._learned: dict[str, Any] = {}  # what training shows of the configuration, which `forward` leaves alone
@@ -80,7 +79,7 @@ class PrismPreTrainedModel(PreTrainedModel):
 
     def get_input_embeddings(self) -> PrismEmbeddings:
         """The module that gives the words' meta-embeddings."""
-        return self.base_model.embeddings  # type: ignore[return-value]
+        return self.base_model.embeddings
 
     def resize_token_embeddings(self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any) -> Any:
         if new_num_tokens not in (None, self.config.vocab_size):
@@ -116,7 +115,8 @@ class PrismPreTrainedModel(PreTrainedModel):
         """Load as any model does, but refuse missing or wrongly sized tables, which would be left as garbage."""
         source, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
         kwargs.setdefault("disable_mmap", True)  # a mapped model changes, or crashes, when its file is overwritten
-        model, report = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)  # type: ignore[misc]
+        loaded: Any = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
+        model, report = loaded
         unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
         if lost := sorted(key for key in unloaded if "embeddings." in key):
             raise InputError(
@@ -166,7 +166,7 @@ class PrismModel(PrismPreTrainedModel):
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)
         self.embeddings = PrismEmbeddings(config)
-        self.dropout = self._dropout_class(_DROPOUT if config.dropout is None else config.dropout)
+        self.dropout = self._dropout_class(config.dropout)
         self.encoder = ENCODERS[config.encoder](
             input_dim=self.embeddings.output_dim,
             hidden_size=config.hidden_size // 2,
@@ -231,10 +231,10 @@ class PrismWithHead(PrismPreTrainedModel):
     _is_rebuilt = False  # whether an optimiser may lack the head's parameters
     classifier: nn.Linear
 
-    def __init__(self, config: PrismConfig, **head_defaults: Any) -> None:
-        super().__init__(config, **head_defaults)
+    def __init__(self, config: PrismConfig) -> None:
+        super().__init__(config)
         self.prism = self._base_class(config)
-        self.dropout = self._dropout_class(self.prism.dropout.p)
+        self.dropout = self._dropout_class(config.dropout)
         self._build_head()
         self._labels = dict(enumerate(label_names(config)))
         self.post_init()
@@ -281,11 +281,9 @@ class PrismWithHead(PrismPreTrainedModel):
 class PrismForTokenClassification(PrismWithHead):
     """A tagger. With IOB2 labels and in evaluation mode, the argmax of `logits` is the best well-formed sequence."""
 
-    def __init__(self, config: PrismConfig) -> None:
-        has_few_labels = len(label_names(config)) <= MOST_LABELS_FOR_DEFAULT_CRF
-        super().__init__(config, crf=has_few_labels, dropout=0.45, facet_dropout=0.1)
-
     def _build_head(self) -> None:
+        if self.config.crf is None:
+            self.config.crf = len(label_names(self.config)) <= MOST_LABELS_FOR_DEFAULT_CRF
         self.crf = self._crf_class(label_names(self.config)) if self.config.crf else None
         self.chain = Chain(label_names(self.config), crf=False) if self.crf is None else self.crf.chain
         width, outputs = self.prism.encoder.output_dim, len(self.chain.tags)
@@ -358,9 +356,6 @@ class PrismForSequenceClassification(PrismWithHead):
     | "hidden" | a hidden layer over u | a hidden layer over [u1, u2, u1 * u2, abs(u1 - u2)] |
     | "pooled" | [u, m] | that hidden layer, and the two texts' `Similarity` |
     """
-
-    def __init__(self, config: PrismConfig) -> None:
-        super().__init__(config, dropout=_DROPOUT, facet_dropout=0.0)
 
     def _build_head(self) -> None:
         config = self.config

@@ -120,11 +120,6 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def code_files() -> frozenset[str]:
-    """The names of the code that is saved with a model."""
-    return frozenset(CODE_FILES)
-
-
 def saved_files(folder: Path) -> list[str]:
     """The names of the entries that our saves wrote in a folder. All others are the user's."""
     finish_save(folder)

@@ -46,7 +46,7 @@ class PrismTokenizer(core.PrismTokenizer):
     """
 
     # The checksums are listed so that they are downloaded with the others.
-    vocab_files_names: ClassVar = core.PrismTokenizer.vocab_files_names | {"checksums_file": CHECKSUMS_FILE}
+    vocab_files_names: ClassVar = core.PrismTokenizer.vocab_files_names | {"checksums_file": CHECKSUMS_FILE}  # type: ignore[misc]
 
     def __init__(
         self, *, words: Iterable[str] | None = None, splitters: Sequence[Splitter] = (), **kwargs: Any

@@ -56,7 +56,7 @@ def native_output(model: Any, *inputs: Any) -> ModelOutput | None:
         lengths = sequence_lengths(mask, inputs[2], break_flag)
         batch = [words, pieces[is_piece], counts[mask], np.arange(len(words)), lengths]
     else:
-        distinct = WordBatch.from_inputs(inputs[0], torch.from_numpy(mask), *inputs[2:], break_flag)
+        distinct = WordBatch.from_inputs(inputs[0], torch.from_numpy(mask), inputs[2], inputs[3], inputs[4], break_flag)
         batch = [tensor.numpy() for tensor in distinct]
     logits = _logits(packed.network, packed.tables, *batch)
     if logits is None:
