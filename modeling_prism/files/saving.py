@@ -141,7 +141,10 @@ def saved_code(folder: Path) -> set[str]:
         return (folder / name).read_bytes() if (folder / name).is_file() else b""
 
     found = {name for name in CODE_FILES if content(name).startswith(CODE_MARK)}
-    waiting = [name for name in ("modeling_prism.py", "tokenization_prism.py") if b"\nclass Prism" in content(name)]
+    settings = content("config.json") + content("tokenizer_config.json")  # whose auto_map names the first files
+    waiting = [
+        f"{module.decode()}.py" for module in re.findall(rb'"((?:modeling|tokenization)_prism)\.Prism', settings)
+    ]
     while waiting:
         name = waiting.pop()
         if name not in found:

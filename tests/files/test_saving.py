@@ -192,6 +192,13 @@ def test_a_save_replaces_no_file_of_the_users(tmp_path, name):
     assert contents(tmp_path) == {name: b"{}"}
 
 
+def test_a_save_keeps_a_users_file_that_is_named_as_earlier_code_was(tmp_path):
+    (tmp_path / "modeling_prism.py").write_text("from .crf import Crf\nclass PrismModel: ...")
+    (tmp_path / "crf.py").write_text("mine")
+    before = contents(tmp_path)
+    assert contents(tiny.save(tmp_path)).items() > before.items()
+
+
 @pytest.mark.parametrize("parts", [slice(0, 1), slice(1, 2), slice(2)], ids=["model", "tokenizer", "both"])
 def test_saving_over_an_earlier_releases_folder_replaces_its_code_and_nothing_else(tmp_path, parts):
     folder = shutil.copytree(STORED / "v2-complete" / "tagger", tmp_path / "model")
