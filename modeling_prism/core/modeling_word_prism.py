@@ -55,7 +55,7 @@ def _after_any_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 
 class PrismPreTrainedModel(PreTrainedModel):
     config: PrismConfig
-    base_model: "PrismModel"
+    base_model: Any  # the `PrismModel`
     config_class = PrismConfig
     base_model_prefix = "prism"
     accepts_loss_kwargs = False
