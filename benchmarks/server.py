@@ -1,4 +1,4 @@
-"""The rate of `prism serve` on loopback, one sentence a request, beside endpoints that do nothing.
+"""The CPU time of `prism serve` on loopback, one sentence a request, beside endpoints that do nothing.
 
 Run: python benchmarks/server.py --data DATA --model ner
 
@@ -11,7 +11,6 @@ import re
 import socket
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -110,8 +109,9 @@ def main() -> None:
     files = sorted((args.data / "conll2003").glob("eng.*"))
     texts = [" ".join(words) for file in files for words in read_dataset(file)["tokens"]]
     predictor = Predictor(args.model, threads=1)
+    predictor(texts[0])  # so that the server finds the engine compiled
     stream = cycle(texts)
-    seconds, cpu_seconds, memory, wrong = Counter(), Counter(), [], 0
+    cpu_seconds, memory, wrong = Counter(), [], 0
     each_turn = args.requests // (ROUNDS * len(CONNECTIONS))
     with ExitStack() as stack:
         commands = {"prism": ["-m", "modeling_prism", "serve", args.model, "--port", "0", "--threads", "1"]}
@@ -125,9 +125,8 @@ def main() -> None:
                 requests = list(map(request_for, sent))
                 replies = {}
                 for name, (process, port) in servers.items():
-                    cpu_before, before = sum(process.cpu_times()[:2]), time.perf_counter()
+                    cpu_before = sum(process.cpu_times()[:2])
                     replies[name] = exchange(port, requests, connections)
-                    seconds[connections, name] += time.perf_counter() - before
                     cpu_seconds[connections, name] += sum(process.cpu_times()[:2]) - cpu_before
                 answers = map(json.loads, replies["prism"])
                 wrong += sum(answer != right for answer, right in zip(answers, predictor(sent), strict=True))
@@ -138,9 +137,8 @@ def main() -> None:
     count = each_turn * ROUNDS
     for connections in CONNECTIONS:
         results[f"connections_{connections}"] = {
-            "requests_a_second": {name: round(count / seconds[connections, name]) for name in servers},
-            "server_cpu_microseconds": {name: round(1e6 * cpu_seconds[connections, name] / count) for name in servers},
-            "share_of_fastapi": round(seconds[connections, "fastapi"] / seconds[connections, "prism"], 2),
+            "requests_a_cpu_second": {name: round(count / cpu_seconds[connections, name]) for name in servers},
+            "share_of_fastapi": round(cpu_seconds[connections, "fastapi"] / cpu_seconds[connections, "prism"], 2),
         }
     save("server", results)
 
