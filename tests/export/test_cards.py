@@ -62,7 +62,7 @@ def test_labels_and_names_stay_text(tmp_path):
     inline = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
     plain = [part.content for parts in inline for part in parts if part.type == "text"]
     assert {"null: [x]", "<b>|# ---"} <= set(plain)
-    assert f"as one of: {', '.join(labels)}." in [text[text.find("as one of") :] for text in plain]
+    assert f"classes are {', '.join(labels)}." in [text[text.find("classes are") :] for text in plain]
 
 
 def test_a_teacher_and_a_baseline_stand_beside_the_scores(tmp_path):
@@ -121,7 +121,7 @@ def card_of(folder, kind="text", given=None, provenance=None, **settings):
 
 def test_a_card_opens_with_the_task_and_the_speed_and_states_its_language_version_and_plan(tmp_path):
     card = card_of(tmp_path, "tagging", provenance={"language": "de", "plan": {"num_train_epochs": 7}})
-    order = ["in German text: LOC, PER", "words a second", "pip install", "Predictor(name)", "pipeline("]
+    order = ["in German text. Its types are LOC, PER", "words a second", "pip install", "Predictor(name)", "pipeline("]
     assert sorted(order, key=card.text.index) == order and "flog für" in card.text and card.data.language == "de"
     assert f"transformers {transformers.__version__}" in card.text and "| num_train_epochs | 7 |" in card.text
     assert "runs on torch" in card.text  # it is not collapsed
