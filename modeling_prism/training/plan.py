@@ -12,6 +12,7 @@ from itertools import chain
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import torch
 from datasets import Dataset
 from transformers import TrainingArguments
@@ -73,7 +74,9 @@ _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
 _COMPARED_ROWS = 500
 _CORRECTION_ROWS = 100  # an epoch. Fewer are repeated, or most batches would have none of them
-_CORRECTION = {"learning_rate": 5e-4, "num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
+# A correction's learning rate rises with its rows, which can then teach more. A new tag needs a high one to be learned.
+_CORRECTION_RATES, _NEW_TAG_RATE = {200: 5e-4, 3000: 2e-3}, 3e-3
+_CORRECTION = {"num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
 
 
 class Saved(NamedTuple):
@@ -366,14 +369,15 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         labels=len(labels),
         lengths=_lengths(data.train),
         soft_lengths=[] if soft is None else _lengths(soft.dataset),
-        examples=0,
         has_hints=distilled is not None and distilled.hints is not None,
         documents=flags.documents,
         is_new_model=mode is Mode.NEW,
     )
     preset = preset_settings(flags.preset, size, flags.config | flags.arguments)
-    if mode is Mode.CORRECT:
-        preset.arguments |= _CORRECTION
+    if mode is Mode.CORRECT and flags.saved is not None:
+        rate = float(np.interp(len(data.train), *zip(*_CORRECTION_RATES.items(), strict=True)))
+        has_new_tags = data.per_word and labels != label_names(flags.saved.model.config)
+        preset.arguments |= _CORRECTION | {"learning_rate": _NEW_TAG_RATE if has_new_tags else round(rate, 5)}
         preset.augment, preset.why = False, "for a correction"
     if data.per_word:
         preset.config["line_breaks"] = defaults.default_line_breaks(data)
