@@ -133,6 +133,7 @@ def is_treebank(pattern: str) -> bool:
     return any(pattern == build_pattern(**dict(zip(defaults, choice, strict=True))) for choice in choices)
 
 
+@cache
 def is_spaceless(pattern: str) -> bool:
     """Whether it is one of ours, so that the text between two spaces or line breaks is cut alike wherever it stands."""
     others = (SPACE_PATTERN, DOCUMENT_SPACE_PATTERN, CHARACTER_PATTERN, for_documents(CHARACTER_PATTERN))
