@@ -228,8 +228,7 @@ class Step:
 
 
 def _peak_at_zero(paths: np.ndarray) -> np.ndarray:
-    """Only differences matter, and a long text's sums would lose them to rounding."""
-    return paths - paths.max(axis=1, keepdims=True)
+    return paths - paths.max(axis=1, keepdims=True)  # only differences matter, and long sums would round them away
 
 
 def time_major(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:

@@ -82,7 +82,7 @@ def retract(matrices: Tensor, beta: float) -> None:
     with torch.autocast(matrices.device.type, enabled=False):
         for stored in matrices:
             matrix = stored.float()
-            stored.copy_(_orthogonalize(matrix) if beta == EXACT_BETA else _step(matrix, _error(matrix), beta))
+            stored.copy_(_orthogonalize(matrix) if beta == EXACT_BETA else matrix - beta * matrix @ _error(matrix))
 
 
 def _error(matrix: Tensor) -> Tensor:
@@ -90,11 +90,6 @@ def _error(matrix: Tensor) -> Tensor:
     error = matrix.T @ matrix
     error.diagonal().sub_(1)
     return error
-
-
-def _step(matrix: Tensor, error: Tensor, beta: float) -> Tensor:
-    """Equation 2, written as P - beta P (P^T P - I)."""
-    return torch.addmm(matrix, matrix, error, alpha=-beta)
 
 
 def _orthogonalize(matrix: Tensor) -> Tensor:
@@ -106,7 +101,7 @@ def _orthogonalize(matrix: Tensor) -> Tensor:
         if not _TOLERANCE < size < torch.inf:  # converged, or not finite
             return matrix
         if size <= 1 or (error @ error).norm() <= _NEWTON_REACH:  # the first test spares most steps the product
-            matrix = _step(matrix, error, EXACT_BETA)
+            matrix = torch.addmm(matrix, matrix, error, alpha=-EXACT_BETA)
             if size**2 <= _TOLERANCE:  # a Newton step at least squares the error
                 return matrix
         elif halley_steps == _MOST_HALLEY_STEPS or size > _MOST_HALLEY_ERROR:

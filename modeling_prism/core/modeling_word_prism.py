@@ -157,11 +157,7 @@ class Encoded(NamedTuple):
 
 
 class PrismModel(PrismPreTrainedModel):
-    """The meta-embeddings and the encoder, without a head. The two texts of a pair are encoded apart.
-
-    Every model's `forward` takes all that `PrismTokenizer` returns. With `output_hidden_states`, `hidden_states` holds
-    the meta-embeddings and the encoder's output.
-    """
+    """The meta-embeddings and the encoder, whose outputs are its `hidden_states`. A pair's texts are encoded apart."""
 
     def __init__(self, config: PrismConfig) -> None:
         super().__init__(config)

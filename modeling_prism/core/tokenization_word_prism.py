@@ -294,15 +294,14 @@ def _flag_breaks(types: list[int], encoding: Encoding, text: str) -> None:
                 types[places[word]] |= flag
 
 
+def _padded(rows: Sequence[Any]) -> list[list[int]]:
+    longest = max(map(len, rows))
+    return [(row.tolist() if hasattr(row, "tolist") else list(row)) + [PAD_ID] * (longest - len(row)) for row in rows]
+
+
 def _thin_out(bags: list[list[int]], most: int, first_ids: list[int]) -> None:
     """Until the bags hold at most so many pieces, take every other piece of each table out of the fullest one."""
     while sum(map(len, bags)) > most:
         fullest = bags.index(max(bags, key=len))
         by_table = groupby(bags[fullest], key=lambda piece: bisect_right(first_ids, piece))
         bags[fullest] = [piece for _, pieces in by_table for piece in list(pieces)[::2]]
-
-
-def _padded(rows: Sequence[Any]) -> list[list[int]]:
-    lists = [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
-    longest = max(map(len, lists))
-    return [row + [PAD_ID] * (longest - len(row)) for row in lists]
