@@ -158,11 +158,20 @@ class Predictor:
             min_score: leave out a label or an entity that scores less.
         """
         self._check_options(top_k, min_score)
-        is_single = isinstance(texts, str)
+        if isinstance(texts, str):
+            return self._answer_one(self._parts_of(texts), pretokenized, top_k, min_score)[0]
+        if type(texts) is list and len(texts) == 1:  # as a server often has, and it needs no batches
+            return self._answer_one(self._parts_of(texts[0]), pretokenized, top_k, min_score)
         answers = []
-        for batch, decoded in self._decode([texts] if is_single else texts, pretokenized):
+        for batch, decoded in self._decode(texts, pretokenized):
             answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
-        return answers[0] if is_single else answers
+        return answers
+
+    def _answer_one(
+        self, parts: list[Part], pretokenized: bool, top_k: int | None, min_score: float | None
+    ) -> list[Answer]:
+        batch, finish = self._engine.prepare(parts, self._space_finder if pretokenized else self._finder)
+        return self._make_answers(batch, finish(), top_k, min_score).to_list()
 
     def predict_arrow(
         self, texts: Any, *, pretokenized: bool = False, top_k: int | None = None, min_score: float | None = None
@@ -206,6 +215,8 @@ class Predictor:
         self._parts_of(text)
 
     def _check_options(self, top_k: int | None, min_score: float | None) -> None:
+        if top_k is None and min_score is None:
+            return
         _check_count("top_k", top_k)
         if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
             raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r}.")
@@ -215,7 +226,7 @@ class Predictor:
 
     def _parts_of(self, text: Any) -> list[Part]:
         """One input as an engine takes it: a text, a tagger's words, or a pair's two texts."""
-        takes_pairs = self.spec.takes_pairs
+        takes_pairs = self._engine.spec.takes_pairs
         if isinstance(text, str):
             if not takes_pairs:
                 return [valid_unicode(text)]

@@ -1,5 +1,6 @@
 """Runs a collapsed LSTM model from its saved files, without torch, and computes what depends on a word alone once."""
 
+import functools
 import os
 import threading
 from collections import defaultdict
@@ -19,12 +20,14 @@ from ...files.saved_model import SavedModel
 from ...tasks import Tagging
 from ..engine import Batch, Engine, Part, Words, find_entities, spec_from_config
 from .chunks import LONGEST_TEXT, ChunkTable
-from .network import Classifier, Network, Tagger, embed
+from .network import Bags, Classifier, Network, Tagger, WordRows, embed
 from .simd import compiled, reads, writes
 
-CACHE_BYTES = 160 << 20  # about 90,000 words of the default tagger
+CACHE_BYTES = 160 << 20  # about 130,000 words of the default tagger
 _BYTES_BESIDE_ARRAYS = 200  # of a word: its scales, its string and its entry in the dict
 _CHARACTERS_A_WORD = 24  # on average, at most. Long words fill the cache sooner
+
+_is_spaceless = functools.cache(is_spaceless)
 
 
 class WordCache:
@@ -92,7 +95,7 @@ class NativeEngine(Engine):
     def prepare(self, parts: Sequence[Part], finder: WordFinder) -> tuple[Batch, Callable[[], Any]]:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             cache, words = self._cache, None
-            if is_spaceless(finder.pattern) and all(isinstance(part, str) for part in parts):
+            if _is_spaceless(finder.pattern) and list not in map(type, parts):
                 words = self._find_by_chunks(cache, " ".join(parts), finder)  # type: ignore[arg-type]
             if words is None:
                 cache, words = self._find_by_words(cache, Words.cut(parts, finder))
@@ -142,12 +145,14 @@ class NativeEngine(Engine):
             slots = cache.take_slots(new)
             if slots is None:
                 return None
-            try:
-                vectors = embed(self._tables, self._network.dim, *self._lookup.rows(new))
-            except FloatingPointError:
-                raise InputError(f"The tables of {self._source} are not finite. Download or save it again.") from None
             if self._network.needs_hashes:
                 cache.rows.hashes[slots] = list(map(word_hash, new))
-            cache.unfilled[partial(self._network.fill, cache.rows, slots, vectors)] = None
+            cache.unfilled[partial(self._fill, cache.rows, slots, *self._lookup.rows(new))] = None
             cache.slots.update(zip(new, slots.tolist(), strict=True))
         return list(map(cache.slots.__getitem__, words))
+
+    def _fill(self, rows: WordRows, slots: np.ndarray, word_ids: np.ndarray, pieces: list[Bags]) -> None:
+        try:
+            self._network.fill(rows, slots, embed(self._tables, self._network.dim, word_ids, pieces))
+        except FloatingPointError:  # the tables are too large to check on loading
+            raise InputError(f"The tables of {self._source} are not finite. Download or save it again.") from None
