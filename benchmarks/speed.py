@@ -3,7 +3,7 @@
 Run: python benchmarks/speed.py --data DATA --release CHECKOUT [--groups predictor peers]
 
 CHECKOUT is another version of this repository, built in place. Each version trains its own default tagger (the suite's
-conll) and classifier (banking), unless --runs has them. The peers need en_core_web_sm, fasttext-community and model2vec.
+conll) and classifier (banking), unless --runs has them. Peers need en_core_web_sm, fasttext-community and model2vec.
 
 Words are counted between spaces. The work:
   sentence   CoNLL-2003's test set, one sentence a call, after reading its training set

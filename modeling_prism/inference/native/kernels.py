@@ -46,26 +46,34 @@ def _check_counts(counts: Array, total: int) -> None:
     _require(total == 0)
 
 
-@compiled(reads(float32, 2), reads(int64), reads(int64), writes(float32, 2), int64)
-def add_means(table: Array, rows: Array, counts: Array, vectors: Array, start: int) -> None:
-    """Add to each of `vectors`, from column `start` on, the mean of its `counts[...]` of the table's `rows`."""
+@compiled(reads(float32, 2), reads(float32), reads(int64), reads(int64), writes(float32, 2), int64)
+def add_means(table: Array, unknown: Array, rows: Array, counts: Array, vectors: Array, start: int) -> None:
+    """Add to each of `vectors`, from column `start` on, the mean of its `counts[...]` of the table's `rows`.
+
+    Unless `unknown` is empty, it is the row -1.
+    """
     dim = table.shape[1]
     _require(len(counts) == len(vectors) and 0 <= start <= vectors.shape[1] - dim)
-    _check_indices(rows, len(table))
+    for row in rows:
+        _require(0 <= row < len(table) or (row == -1 and len(unknown) == dim))
     _check_counts(counts, len(rows))
     whole = dim - dim % WIDTH
     place = 0
     for bag in range(len(counts)):
         for _ in range(counts[bag]):
             share = float32(1) / float32(counts[bag])
-            row, later = rows[place], rows[min(place + 2, len(rows) - 1)]
+            row, later = rows[place], max(0, rows[min(place + 2, len(rows) - 1)])
+            place += 1
+            if row < 0:
+                for column in range(dim):
+                    vectors[bag, start + column] += share * unknown[column]
+                continue
             for column in range(0, whole, WIDTH):
                 prefetch(table, (later, column))
                 target = (bag, start + column)
                 store(vectors, target, fma(share, load(table, (row, column)), load(vectors, target)))
             for column in range(whole, dim):
                 vectors[bag, start + column] += share * table[row, column]
-            place += 1
 
 
 @compiled(reads(float32, 2), writes(int16, 2), writes(float32))

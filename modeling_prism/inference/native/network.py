@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.decoding import Chain
-from ...files.tables import Table, TableData
+from ...files.tables import TableData
 from ..engine import Tags, best_tags
 from . import kernels
 from .kernels import FULL_SCALE, GATES
@@ -20,7 +20,7 @@ Weight = Callable[..., np.ndarray]  # gives a weight in float32, by its name and
 Bags = tuple[np.ndarray, np.ndarray]  # the rows of all words in one piece table, and how many each word has
 
 _CACHE_LINE = 64  # bytes. A vector that straddles two lines takes twice as long to load
-_NO_SCALES = np.empty(0, dtype=np.float32)
+_NOTHING = np.empty(0, dtype=np.float32)
 
 # As in the torch heads. They are part of the saved format.
 _DAMPING = 0.5
@@ -75,7 +75,7 @@ class Linear:
         bias = np.zeros_like(scales) if bias is None else _padded(bias, 0, 2 * WIDTH)
         self.matrix = weights, scales / np.float32(input_scale), bias
 
-    def padded_outputs(self, values: np.ndarray, scales: np.ndarray = _NO_SCALES) -> np.ndarray:
+    def padded_outputs(self, values: np.ndarray, scales: np.ndarray = _NOTHING) -> np.ndarray:
         outputs = np.empty((len(values), len(self.matrix[1])), dtype=np.float32)
         kernels.linear(*self.matrix, values, scales, outputs)
         return outputs
@@ -86,25 +86,17 @@ class Linear:
 
 def embed(tables: Sequence[TableData], dim: int, word_ids: np.ndarray, pieces: Sequence[Bags]) -> Rows:
     """The meta-embeddings of words, from their ids in the vocabulary and their rows in each piece table."""
-    words, *piece_tables = tables
-    assert words.rows is not None and words.unknown is not None
+    assert tables[0].rows is not None
     vectors = np.zeros((len(word_ids), dim + -dim % WIDTH), dtype=np.float32)
-    rows = words.rows.take(word_ids)
-    is_listed = rows >= 0
-    np.copyto(vectors[:, words.start : words.start + len(words.unknown)], words.unknown, where=~is_listed[:, None])
-    if len(words.table):
-        _add_means(words.table, rows[is_listed].astype(np.int64), is_listed.astype(np.int64), vectors, words.start)
-    for data, (rows, counts) in zip(piece_tables, pieces, strict=True):
-        _add_means(data.table, rows, counts, vectors, data.start)
+    one_row_each = tables[0].rows[word_ids].astype(np.int64), np.ones(len(word_ids), dtype=np.int64)
+    for data, (rows, counts) in zip(tables, [one_row_each, *pieces], strict=True):
+        values = data.table.values
+        if values.dtype != np.float32:  # a shrunken table decodes the rows that are needed
+            needed = np.unique(rows[rows >= 0])
+            values, rows = data.table.take(needed), np.where(rows < 0, rows, needed.searchsorted(rows))
+        unknown = _NOTHING if data.unknown is None else data.unknown.astype(np.float32, copy=False)
+        kernels.add_means(values, unknown, rows, counts, vectors, data.start)
     return Rows.of(vectors)
-
-
-def _add_means(table: Table, rows: np.ndarray, counts: np.ndarray, vectors: np.ndarray, start: int) -> None:
-    values = table.values
-    if values.dtype != np.float32:  # a shrunken table decodes the rows that are needed
-        needed, rows = np.unique(rows, return_inverse=True)
-        values = table.take(needed)
-    kernels.add_means(values, rows, counts, vectors, start)
 
 
 class WordRows(NamedTuple):
@@ -153,7 +145,7 @@ class Lstm:
         for layer, recurrent in enumerate(self.recurrent):
             if layer:
                 slots, products = np.arange(len(slots)), Rows.empty(len(slots), self.product_width)
-                kernels.project(*self.inputs[layer].matrix, states, _NO_SCALES, slots, *products)
+                kernels.project(*self.inputs[layer].matrix, states, _NOTHING, slots, *products)
             kernels.bilstm(*recurrent, *products, slots, lengths, states)
         return states
 
@@ -214,7 +206,7 @@ def _mean_of_others(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """For each row, the damped mean of the other rows that have its key."""
     _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
     means = np.zeros((len(counts), values.shape[1]), dtype=np.float32)
-    kernels.add_means(values, np.argsort(groups, kind="stable"), counts, means, 0)
+    kernels.add_means(values, _NOTHING, np.argsort(groups, kind="stable"), counts, means, 0)
     sizes = counts[groups, None].astype(np.float32)
     return (means[groups] * sizes - values) / (sizes - 1 + _DAMPING)
 
