@@ -10,8 +10,8 @@ import pickle
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -47,20 +47,23 @@ class ModelSource:
         folder = fetch_model(model, revision=revision)
         if folder != local_path(model):  # the Hub's cache names each snapshot after its commit
             return cls(os.fspath(model), commit=folder.name, _files=read_model_files(folder))
-        stamps, files = _stamps(folder), read_model_files(folder)
+        stamps = _stamps(folder.iterdir())  # before reading, so that a change meanwhile is noticed
+        files = read_model_files(folder)
         own_stamps = {name: stamps.get(name, (0, 0)) for name in files}
         return cls(os.fspath(model), folder=folder.absolute(), stamps=own_stamps, _files=files)
 
     @property
     def files(self) -> dict[str, bytes]:
-        if self._files is None and self.folder is None:
-            self._files = read_model_files(fetch_model(self.name, revision=self.commit))
-        elif self._files is None and self.folder is not None:
+        if self._files is not None:
+            return self._files
+        if self.folder is None:
+            files = read_model_files(fetch_model(self.name, revision=self.commit))
+        else:
             files = read_model_files(self.folder) if self.is_unchanged() else {}
             if _digest(files) != self._digest:
                 raise InputError(f"{self.folder} changed while its Predictor was on its way. Run the job again.")
-            self._files = files
-        return self._files or {}
+        self._files = files
+        return files
 
     @property
     def digest(self) -> str:
@@ -71,7 +74,7 @@ class ModelSource:
         """Whether the model is from a folder that still holds it."""
         if self.folder is None or self.stamps is None:
             return False
-        return self.stamps.items() <= _stamps(self.folder).items()
+        return self.stamps == _stamps(self.folder / name for name in self.stamps)
 
     def for_travel(self, same_machine: bool) -> "ModelSource":
         if self.commit is not None:
@@ -90,14 +93,12 @@ class ModelSource:
             yield Path(folder)
 
 
-def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+def _stamps(paths: Iterable[Path]) -> dict[str, tuple[int, int]]:
     stamps = {}
-    for path in folder.glob("*"):
-        try:
+    for path in paths:
+        with suppress(OSError):  # a broken link, or a file that has gone
             status = path.stat()
-        except OSError:  # a broken link, or a file that has just gone
-            continue
-        stamps[path.name] = status.st_size, status.st_ctime_ns
+            stamps[path.name] = status.st_size, status.st_ctime_ns
     return stamps
 
 
@@ -109,16 +110,11 @@ def _digest(files: dict[str, bytes]) -> str:
     return digest.hexdigest()
 
 
-def share_with_forks(predictor: Any) -> None:
-    """Let a worker that is forked from now on use its own copy of this predictor, and not load the model again."""
-    predictor._key = uuid.uuid4().hex
-    _originals[predictor._key] = predictor
-
-
-def reduce_predictor(predictor: Any, source: ModelSource, settings: dict[str, Any], same_machine: bool) -> Any:
-    """The value for `__reduce__`. The settings go as bytes, so that a worker doesn't build the rules for each task."""
-    key = getattr(predictor, "_key", None) if same_machine else None
-    return restore_predictor, (type(predictor), source.for_travel(same_machine), pickle.dumps(settings), key)
+def share_with_forks(predictor: Any) -> str:
+    """A key by which a worker that is forked from now on finds its own copy of this predictor, already loaded."""
+    key = uuid.uuid4().hex
+    _originals[key] = predictor
+    return key
 
 
 def restore_predictor(cls: Any, source: ModelSource, settings: bytes, original_key: str | None) -> Any:

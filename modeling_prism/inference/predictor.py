@@ -1,6 +1,7 @@
 """From raw text to answers, with a saved model or an ONNX export."""
 
 import os
+import pickle
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +22,7 @@ from ..tasks import Answer, Task, TaskSpec, softmax
 from .answers import AnswerMaker, texts_with_words
 from .engine import Batch, Engine, Part
 from .onnx_engine import OnnxEngine
-from .pickling import ModelSource, reduce_predictor, share_with_forks
+from .pickling import ModelSource, restore_predictor, share_with_forks
 from .rules import Rules, load_rules
 
 ENGINES = ("auto", "native", "onnx", "torch")
@@ -52,6 +53,8 @@ class Predictor:
     _source: ModelSource | None = None
     _batch_size = BATCH_SIZE
     _loaded: Engine | None = None
+    _fork_key: str | None = None
+    _pickled_settings = b""
 
     def __init__(
         self,
@@ -73,7 +76,7 @@ class Predictor:
             tags = loaded.spec.labels if loaded.task.per_word else []
             self.rules = load_rules(rules, tags, WordFinder(loaded.spec.token_pattern).words)
         self._use(loaded)
-        share_with_forks(self)
+        self._fork_key = share_with_forks(self)
 
     @classmethod
     def from_model(cls, model: Any, tokenizer: Any, *, threads: int | None = None) -> Self:
@@ -102,9 +105,11 @@ class Predictor:
         return self._source
 
     def __reduce__(self, same_machine: bool = False) -> tuple[Any, ...]:
-        source = self._saved_source()
-        settings = {name: getattr(self, name) for name in ("_engine_name", "_threads", "_batch_size", "rules")}
-        return reduce_predictor(self, source, settings, same_machine)
+        source = self._saved_source().for_travel(same_machine)
+        if not self._pickled_settings:  # once, and as bytes, so that no side works through the rules for each task
+            names = ("_engine_name", "_threads", "_batch_size", "rules")
+            self._pickled_settings = pickle.dumps({name: getattr(self, name) for name in names})
+        return restore_predictor, (type(self), source, self._pickled_settings, self._fork_key if same_machine else None)
 
     @property
     def engine(self) -> str:
@@ -153,7 +158,7 @@ class Predictor:
         of words. A pair is two strings, or one with a tab between its parts.
 
         Args:
-            pretokenized: split texts on spaces only.
+            pretokenized: split texts on spaces and line breaks only.
             top_k: give a classifier's best labels under `labels`, or at most this many of a multi-label model's.
             min_score: leave out a label or an entity that scores less.
         """

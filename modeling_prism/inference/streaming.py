@@ -175,11 +175,11 @@ def table_rows(predictor: Predictor, table: Any, columns: list[str]) -> Iterator
 
 
 def text_of_cells(predictor: Predictor, columns: list[str], cells: Iterable[Any]) -> Text:
-    """A row's text, words or pair, from its cells in these `columns`. A null makes it an empty text."""
+    """A row's text, words or pair, from its cells in these `columns`. A null is an empty text."""
     texts = []
     for column, cell in zip(columns, cells, strict=True):
         if cell is None or cell == [] or cell != cell:  # NaN is how pandas marks an empty cell
-            return ""
+            cell = ""
         if isinstance(cell, list) and predictor.task.per_word:
             predictor.check(cell)
             return cell

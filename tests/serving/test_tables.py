@@ -56,6 +56,8 @@ def test_pairs_take_two_columns(models, predict):
     data, flags = b"a,b\nAna flew,to Oslo\n", ["--text-column", "a", "--text-pair-column", "2"]
     _, (result,), _ = predict(models["pair"], data, *flags)
     assert result == {"a": "Ana flew", "b": "to Oslo", **Predictor(models["pair"])("Ana flew\tto Oslo")}
+    _, (result,), _ = predict(models["pair"], b'{"a": "Ana flew", "b": null}\n', *flags)
+    assert result == {"a": "Ana flew", "b": None, **Predictor(models["pair"])("Ana flew\t")}
     assert "--text-pair-column" in predict(models["pair"], data, *flags[:2])[2]
     assert "single texts" in predict(models["tagging"], data, *flags)[2]
 

@@ -1,6 +1,5 @@
 """Runs a collapsed LSTM model from its saved files, without torch, and computes what depends on a word alone once."""
 
-import functools
 import os
 import threading
 from collections import defaultdict
@@ -26,8 +25,6 @@ from .simd import compiled, reads, writes
 CACHE_BYTES = 160 << 20  # about 130,000 words of the default tagger
 _BYTES_BESIDE_ARRAYS = 200  # of a word: its scales, its string and its entry in the dict
 _CHARACTERS_A_WORD = 24  # on average, at most. Long words fill the cache sooner
-
-_is_spaceless = functools.cache(is_spaceless)
 
 
 class WordCache:
@@ -95,7 +92,7 @@ class NativeEngine(Engine):
     def prepare(self, parts: Sequence[Part], finder: WordFinder) -> tuple[Batch, Callable[[], Any]]:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             cache, words = self._cache, None
-            if _is_spaceless(finder.pattern) and list not in map(type, parts):
+            if is_spaceless(finder.pattern) and list not in map(type, parts):
                 words = self._find_by_chunks(cache, " ".join(parts), finder)  # type: ignore[arg-type]
             if words is None:
                 cache, words = self._find_by_words(cache, Words.cut(parts, finder))

@@ -5,6 +5,7 @@ Numba's cache does not notice a change to this file: after editing it, delete th
 """
 
 import operator
+import pickle
 import platform
 import sys
 from collections.abc import Callable
@@ -35,7 +36,7 @@ def compiled(*arguments: types.Type, nogil: bool = True) -> Callable[[Callable[.
         with event.install_listener("numba:compile", _Announcer()):
             try:
                 return numba.njit([arguments], cache=True, nogil=nogil, **_OPTIONS)(function)
-            except (RuntimeError, OSError):  # neither the install nor the user's cache folder can be written
+            except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # no cache can be written, or read
                 _say("The compiled engine cannot be kept. To keep it, set NUMBA_CACHE_DIR to a folder of your own.")
                 return numba.njit([arguments], nogil=nogil, **_OPTIONS)(function)
 
