@@ -68,7 +68,7 @@ _DROPOUTS = ("dropout", "layer_dropout", "word_dropout", "facet_dropout", "class
 _NO_HEAD = {"crf": False, "classifier_head": "hidden", "thresholds": None}
 _HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size", "line_breaks")
 
-_USUAL_REPEATS = 0.05  # of the validation examples. Any two samples of real text share a few, such as datelines
+_USUAL_REPEATS = 0.05  # of held-out examples. Any two samples of real text share a few, such as datelines
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a last stage
 # Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
@@ -292,8 +292,14 @@ def read_data(source: DataSource, flags: Flags) -> Data:
 def _with_validation(data: Data, flags: Flags) -> Data:
     if data.train is None:  # a teacher may yet label some
         return data
-    if data.validation is not None and (validation := _without_repeats(data.validation, data.train)) is not None:
-        return replace(data, validation=validation)
+    if data.validation is not None:
+        unseen = unseen_rows(data.validation, data.train)
+        repeats = len(data.validation) - len(unseen)
+        if not repeats:
+            return data
+        say(f"Left out {count(repeats, 'validation example')} that the training data has too.")
+        if len(unseen) >= min(repeats, HELD_OUT_SHARE * len(data.train)):  # or the file is little more than a copy
+            return replace(data, validation=data.validation.select(unseen))
     try:
         train, validation = hold_out(data.train, seed=flags.data_seed)
     except InputError:  # too few rows
@@ -305,17 +311,15 @@ def _with_validation(data: Data, flags: Flags) -> Data:
     return replace(data, train=train, validation=validation, validation_source="held out")
 
 
-def _without_repeats(validation: Dataset, train: Dataset) -> Dataset | None:
-    """The validation examples that are not trained on, or None if the file is little more than a copy."""
-    trained_on = set(example_keys(train))
-    fresh = [row for row, key in enumerate(example_keys(validation)) if key not in trained_on]
-    repeats = len(validation) - len(fresh)
-    if repeats <= _USUAL_REPEATS * len(validation):
-        return validation
-    say(f"Left out {repeats:,} of {count(len(validation), 'validation example')}, as the training data has them too.")
-    if len(fresh) < min(repeats, HELD_OUT_SHARE * len(train)):
-        return None
-    return validation.select(fresh)
+def unseen_rows(dataset: Dataset, train: Dataset) -> list[int]:
+    """The rows whose texts `train` lacks in any letter case or spacing, or all rows if it has only the usual few."""
+
+    def keys(rows: Dataset) -> list[str]:
+        return ["".join("".join(texts).split()).casefold() for texts in example_keys(rows)]
+
+    seen = set(keys(train))
+    unseen = [row for row, key in enumerate(keys(dataset)) if key not in seen]
+    return unseen if len(unseen) < (1 - _USUAL_REPEATS) * len(dataset) else list(range(len(dataset)))
 
 
 def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:

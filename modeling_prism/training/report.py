@@ -17,7 +17,7 @@ from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor
 from ..tasks import Task
 from .fitting import Fitted
-from .plan import Data, Mode, Plan, Saved
+from .plan import Data, Mode, Plan, Saved, unseen_rows
 
 _TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
 _CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all
@@ -52,6 +52,8 @@ def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | N
     predictions = {"validation": fitted.predictions} if data.validation_source != "training" else {}
     if data.test is not None:
         predictions["test"] = _predict(result, data.test)
+        if repeats := len(data.test) - len(unseen_rows(data.test, splits["train"])):
+            say(f"The training data has {repeats:,} of the test examples too, so the test scores are too high.")
 
     metrics: dict[str, float] = {}
     intervals: dict[str, tuple[float, float]] = {}

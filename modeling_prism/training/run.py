@@ -88,14 +88,14 @@ def train(
     output = output_folder(output_dir, overwrite=overwrite_output_dir, inputs=inputs, also_writes=MODEL_RESULT)
     with _limited_threads(threads), output as folder:
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
-        data = load_data(source, flags) if has_data else None
+        data = load_data(source, flags) if has_data else None  # with its token pattern and its validation rows
         repo_id = _repository(flags.arguments, folder)  # now, so that a token which cannot write costs no training
         distilled = None
         if teacher is not None:
             data, flags, distilled = _distill(given, data, flags, folder)
         assert data is not None
 
-        plan = make_plan(data, flags, distilled)
+        plan = make_plan(data, flags, distilled)  # the flags; else the language's facets and the size's epochs
         say_plan(plan, data)
         learner = build_model(plan, data)
         if plan.mode is Mode.CORRECT:
