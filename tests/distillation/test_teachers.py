@@ -231,7 +231,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_later(tmp_path, free_bytes
 def test_use_cpu_keeps_the_teacher_off_the_accelerator(tmp_path, monkeypatch, for_sentences):
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    data = Dataset.from_list([{"text": f"Li {verb} Rome", "label": verb} for verb in ("likes", "hates")])
+    data = Dataset.from_list([{"text": f"Li {verb} Rome", "label": verb} for verb in ("likes", "hates")] * 40)
     teacher = bare_encoder(tmp_path / "encoder", for_sentences=for_sentences)
     options = {"facets": [tiny.word_facet()], "token_pattern": r"\S+", "use_cpu": True}
     result = distill(teacher, None, Splits(data, data, None, "text", "a.csv"), tmp_path / "out", **options)
@@ -269,7 +269,7 @@ def test_hints_are_the_components_of_an_inner_layer_at_each_words_first_piece(tm
 
 
 def test_hints_weigh_spans_most(tmp_path):
-    hints = distilled(tmp_path, bert(tmp_path / "teacher", ["O", "PER", "LOC"]), [*LINES, "Ana met Oslo"]).hints
+    hints = fitted(tmp_path, bare_encoder(tmp_path / "encoder"), lines=[*LINES, "Ana met Oslo"]).hints
     name, other, place = hints["Ana", "met", "Oslo"][:, -1]
     assert name == place > other > 0
 

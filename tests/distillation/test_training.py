@@ -75,7 +75,7 @@ def test_another_prism_can_teach(lesson, tmp_path, pairs):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda folder: {"teacher": None}, "--teacher"),
+        (lambda folder: {"teacher": None}, "auto chooses one"),
         (lambda folder: {"teacher": "auto", "train_file": None}, "must first learn from labelled data"),
         (lambda folder: {"train_file": None, "unlabeled_file": None}, "nothing to label"),
         (lambda folder: {"unlabeled_file": f"{folder}/raw.txt,limit=0"}, "a number of words above 0"),
@@ -83,7 +83,7 @@ def test_another_prism_can_teach(lesson, tmp_path, pairs):
         (lambda folder: {"teacher": bert(folder / "t", ["a", "b"], "Sequence")}, "is a classifier"),
         (lambda folder: {"teacher": bert(folder / "t", ["a"], "Sequence")}, "is a regressor"),
         (lambda folder: {"teacher": bert(folder / "t", ["O", "B-PER", "B-ORG"])}, "lacks the data's 'LOC'"),
-        (lambda folder: {"unlabeled_file": folder / "missing.txt"}, "doesn't exist"),
+        (lambda folder: {"unlabeled_file": folder / "missing.txt"}, "does not exist"),
         (lambda folder: {"facets": [folder / "missing.txt"]}, "does not exist"),
     ],
 )
@@ -197,7 +197,7 @@ def test_a_classifier_from_names_is_scored_on_test_data_beside_its_teacher(from_
         ("likes\n", dict, "names 1 class"),
         ("likes\nhates\nlikes\n", dict, "line 3: the class 'likes' is named twice"),
         ("likes\n\tno name\n", dict, "line 2: the name"),
-        ("a\nb\n", lambda: {"unlabeled_file": None}, "--unlabeled-file"),
+        ("a\nb\n", lambda: {"unlabeled_file": None}, "needs texts"),
         ("a\nb\n", lambda: {"train_file": "test.jsonl"}, "not both"),
         ("a\nb\n", lambda: {"teacher": "teacher"}, "needs a sentence-transformers model"),
     ],
