@@ -114,7 +114,7 @@ def distill(
         predictions, hints = _label(teacher, label_map, raw.texts, also_hinted, with_hints=is_new_model)
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and is_new_model
-        soft_labels = _soft_labels(teacher, raw.texts, predictions, kind, has_many_labels, may_choose)
+        soft_labels = _soft_labels(teacher, raw.texts, predictions, fades=has_many_labels, may_choose=may_choose)
         if "train" not in labelled:
             splits, soft_labels = _splits_from_teacher(soft_labels, splits, teacher, kind, file, data_seed)
     assert splits is not None
@@ -234,7 +234,7 @@ def _label(
 
 
 def _soft_labels(
-    teacher: Teacher, texts: list[Text], predictions: Predictions, kind: Kind, has_many_labels: bool, may_choose: bool
+    teacher: Teacher, texts: list[Text], predictions: Predictions, *, fades: bool, may_choose: bool
 ) -> SoftLabels:
     """Put the predictions into the columns of labelled data, and choose how the prism learns them."""
     task = teacher.task
@@ -248,7 +248,7 @@ def _soft_labels(
 
     if task.problem_type == REGRESSION:  # its value is all that it says
         return soft_labels._replace(loss=lambda logits, _: 0 * logits.sum(), hard_weight=1)
-    if has_many_labels:  # they teach nearly as much, without the teacher's mistakes or another kind of text
+    if fades:  # many labels teach nearly as much, without the teacher's mistakes or another kind of text
         return soft_labels._replace(fades=True)
     if task.per_word:  # a CRF may choose among the tags that the teacher finds likely, and not learn its doubts
         return soft_labels._replace(hard_weight=1, is_evidence=may_choose)
