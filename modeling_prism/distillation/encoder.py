@@ -165,7 +165,7 @@ class Cache:
     def __init__(self, output_dir: Path, model: torch.nn.Module, settings: Sequence[Any]) -> None:
         digest = hashlib.sha256(json.dumps(settings, default=str).encode())
         for weight in model.state_dict().values():
-            digest.update(weight.cpu().flatten().view(torch.uint8).numpy())
+            digest.update(weight.cpu().contiguous().flatten().view(torch.uint8).numpy())
         self.folder = output_dir / f"teacher-{digest.hexdigest()[:12]}"
         self._lock = FileLock(self.folder / ".lock")
 

@@ -35,8 +35,8 @@ from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Tea
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words of raw text, which take either kind of teacher about as long
 MANY_WORDS = 150_000  # labelled ones, from which a tagger needs less of a teacher's tags
 _KNOWABLE = (
-    "The teacher's facet lists only words that the other facets have. Which of them it lists shows that some "
-    "occurred twice or more in the training text or the raw text, but not where or how often."
+    "The teacher's facet lists only words from the other facets or the teacher's vocabulary. Its choice among them "
+    "shows that some occurred twice or more in the training text or the raw text, but not where or how often."
 )
 
 
