@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 from transformers import AutoModel, AutoTokenizer
 
 from ..core.errors import InputError
-from ..core.tables import chunks
+from ..files.tables import chunks
 from ..inference.torch_engine import quiet_transformers
 
 Text = tuple[str, ...]  # a tagger's words, or a classifier's one or two texts

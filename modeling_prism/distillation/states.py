@@ -11,9 +11,9 @@ from datasets import Dataset
 from torch import Tensor, nn
 
 from ..core.spans import is_span_scheme
-from ..core.tables import Table, WordTable
 from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
+from ..files.tables import Table, WordTable
 from .encoder import Text, split_by_text, without_all_caps
 from .teachers import FrozenTeacher, Teacher, TransformerTeacher
 

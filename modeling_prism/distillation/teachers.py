@@ -17,13 +17,13 @@ from torch import Tensor
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from ..core.errors import InputError
-from ..core.modeling_prism import IGNORED_LABEL
-from ..core.tables import chunks
+from ..core.layers import IGNORED_LABEL
 from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
 from ..data.language import Language
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
 from ..files.hub import fetch_folder
+from ..files.tables import chunks
 from ..files.workspace import read_json, replacing
 from ..inference.torch_engine import load_model, task_spec, with_head
 from ..tasks import Task, task_for
