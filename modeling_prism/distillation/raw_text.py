@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, groupby, islice, pairwise
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from ..core.words import LINE_BREAK
 from ..data.base import Kind
 from ..data.language import RECUT_SHARE, UNSPACED_LETTER, segmented_words
 from ..data.patterns import WordFinder
+from ..data.reading import labelled_format
 from ..data.splits import example_keys
 from ..files.hub import local_path
 from ..files.messages import count, quote, say
@@ -38,7 +40,9 @@ class RawFile:
 
     Attributes:
         limit: the budget of words that the user gave, as in raw.txt,limit=1000000.
+        format: its name, if the file is a table or has labels.
         head: its first lines that are not blank.
+        lines: all those, with their numbers.
     """
 
     def __init__(self, spec: str | os.PathLike[str], encoding: str | None) -> None:
@@ -51,10 +55,9 @@ class RawFile:
 
         lines = read_lines(self.source, encoding)
         first = list(islice(lines, _HEAD_LINES))
-        if found := "JSON" * "".join(first[:1]).startswith(('{"', '[{"')):
-            raise InputError(
-                f"{self.source} is {found}, and --unlabeled-file takes plain text. Give its texts alone, one a line."
-            )
+        self.format = labelled_format(first)
+        if ".csv" in Path(self.source.lower()).suffixes and re.search('[,;"]', "".join(first)):
+            self.format = "CSV"  # even if it has no header, or one column
         self.head = [line for line in first if line.strip()]
         self.lines = ((number, line) for number, line in enumerate(chain(first, lines), 1) if line.strip())
 
@@ -75,6 +78,11 @@ def read_raw_text(
     file: RawFile, labelled: Mapping[str, Dataset], *, kind: Kind, token_pattern: str, documents: bool, budget: int
 ) -> RawText:
     """Keep the texts with the lowest hashes. That sample is even, the same in every run, and grows with the budget."""
+    are_known_pairs = kind == "pair" and labelled and file.has_pairs  # whose first texts may repeat, as labels do
+    if file.format and not (file.format == "TSV" and are_known_pairs):
+        raise InputError(
+            f"{file.source} is {file.format}, and --unlabeled-file takes plain text. Give its texts alone, one a line."
+        )
     finder, known = WordFinder(token_pattern), LabelledTexts(labelled)
     keeps_words = kind == "tagging" and "train" in labelled and _both_are_segmented(file.head, labelled["train"])
     if keeps_words:

@@ -87,7 +87,7 @@ def test_a_training_paragraph_is_left_out_whole(tmp_path):
 @pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs a path for a pipe")
 @pytest.mark.parametrize("pairs", [False, True])
 def test_a_pipe_loses_no_line(tmp_path, pairs):
-    lines = [f"{number} {'x' * 1000}" + "\tLi" * pairs for number in range(1200)]  # over a megabyte
+    lines = [f"{number} {'x' * 1000}" + f"\tLi met {number}" * pairs for number in range(1200)]  # over a megabyte
     reader, writer = os.pipe()
 
     def write():
@@ -115,6 +115,17 @@ def test_a_file_in_another_format_is_not_taken_for_prose(tmp_path, write, name):
     write(tmp_path / "raw.txt")
     with pytest.raises(InputError, match=f"raw.txt is {name}.*one a line"):
         read(tmp_path / "raw.txt")
+
+
+def test_a_csv_file_without_a_header_is_known_by_its_name(tmp_path):
+    (tmp_path / "raw.CSV").write_text('17,"Ana flew, at last"\n18,Li met Ken\n')
+    with pytest.raises(InputError, match="is CSV"):
+        read(tmp_path / "raw.CSV")
+
+
+def test_pairs_that_share_their_first_text_are_not_taken_for_a_table(tmp_path):
+    lines = [f"Where is {place}?\tAt gate {number}." for place in tiny.PLACES for number in range(20)]
+    assert len(read(tmp_path, lines, kind="pair", train=["Ana"]).texts) == len(lines)
 
 
 def test_prose_with_a_comma_on_each_line_is_read(tmp_path):
