@@ -10,8 +10,8 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
+from ..core.decoding import is_span_scheme, split_tag
 from ..core.errors import InputError, printable
-from ..core.spans import is_span_scheme, split_tag
 from ..data.base import REGRESSION, Examples, Origin
 from ..data.schemes import marks_spans, to_iob2
 from ..files.messages import listing, say, warn

@@ -10,7 +10,7 @@ import numpy as np
 from datasets import Dataset
 from torch import Tensor, nn
 
-from ..core.spans import is_span_scheme
+from ..core.decoding import is_span_scheme
 from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
 from ..files.tables import Table, WordTable
