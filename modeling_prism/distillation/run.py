@@ -104,7 +104,7 @@ def distill(
         raw = read_raw_text(file, labelled, kind=kind, token_pattern=token_pattern, documents=documents, budget=budget)
 
     if train is not None:
-        teacher.fit(train)
+        teacher.fit(train, raw.texts)
     metrics = _score(teacher, label_map, labelled)
 
     soft_labels, hints = None, None
@@ -182,7 +182,7 @@ def _load_for_classes(
     elif not teachers.is_sentence_encoder(source):
         raise InputError(f"--classes needs a sentence-transformers model, which {source} is not. Give one, or auto.")
     say(f"The teacher is {source}, which compares each text with the classes' names.")
-    return source, FrozenTeacher(source, folder, device, task_for(SINGLE_LABEL, sorted(labels_in(names))))
+    return source, teachers.ClassNameTeacher(source, folder, device, task_for(SINGLE_LABEL, sorted(labels_in(names))))
 
 
 def _input_kind(teacher: Teacher, splits: Splits | None, file: RawFile | None) -> Kind:

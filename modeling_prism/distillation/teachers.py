@@ -14,6 +14,7 @@ import torch
 import transformers
 from datasets import Dataset
 from torch import Tensor
+from torch.nn.functional import normalize, one_hot
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from ..core.errors import InputError
@@ -63,7 +64,7 @@ class Teacher(ABC):
     temperature = 2.0
     is_slow = gives_hints = False
 
-    def fit(self, train: Dataset) -> None:  # noqa: B027 - one that comes with a head has nothing to learn
+    def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:  # noqa: B027 - most come fitted
         """Learn from the labelled data, or load what an earlier run learned."""
 
     @abstractmethod
@@ -169,7 +170,7 @@ class FineTunedTeacher(TransformerTeacher):
     def _windows(self, texts: Sequence[Text]) -> list[Window]:
         return super()._windows(list(map(without_all_caps, texts)) if self.task.per_word else texts)
 
-    def fit(self, train: Dataset) -> None:
+    def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:
         """Fine-tune on one device. `Trainer` would take a batch for each GPU or process, and so multiply the epochs."""
         model, tokenizer, steps = self.encoder.model, self.encoder.tokenizer, self._steps
         rows = self._rows(train)
@@ -290,7 +291,7 @@ class FrozenTeacher(Teacher):
         parameters = 0 if transformer is None else transformer.num_parameters(exclude_embeddings=True)
         self.is_slow = device.type == "cpu" and parameters > _SMALL_PARAMETERS
 
-    def fit(self, train: Dataset) -> None:
+    def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:
         """Fit the head. The problem is convex, so L-BFGS solves it without a rate or a seed."""
         features = self._features(example_keys(train), "Fitting the teacher")
         targets = torch.from_numpy(np.array(self.task.targets(gold_labels(train))))
@@ -322,6 +323,34 @@ class FrozenTeacher(Teacher):
         first, second = sides
         cosine = (first * second).sum(dim=1, keepdim=True)
         return torch.cat([first, second, first * second, (first - second).abs(), self.cosine_scale * cosine], dim=1)
+
+
+class ClassNameTeacher(FrozenTeacher):
+    """A sentence encoder that gives a text the class whose centre is nearest. The centres start at the names."""
+
+    rounds = 5
+    name_weight = 0.2
+    scale = 15.0  # of a cosine, as a logit
+
+    def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:
+        """Move each centre towards the raw texts that are nearest to it, as k-means does."""
+        classes = one_hot(torch.tensor(self.task.targets(gold_labels(train)))).float()
+        names = normalize(classes.T @ self._features(example_keys(train), None))  # each with its description
+        texts = self._features(raw_texts, "Labelling")
+        # What all the texts share says nothing about their class, and neither does what all the names share.
+        self._mean = texts.mean(dim=0)
+        texts, names = normalize(texts - self._mean), normalize(names - names.mean(dim=0))
+
+        self._centres = names
+        for _ in range(self.rounds):
+            shares = torch.softmax(2 * self.scale * texts @ self._centres.T, dim=1)
+            means = shares.T @ texts / (shares.sum(dim=0)[:, None] + 1)
+            # The texts of a topic lie close together. Those of a sentiment don't, so their short mean counts for less.
+            self._centres = normalize(self.name_weight * names + means * means.norm(dim=1, keepdim=True))
+
+    def logits(self, texts: Sequence[Text], title: str | None = None) -> list[np.ndarray]:
+        cosines = normalize(self._features(texts, title) - self._mean) @ self._centres.T
+        return list(self.scale * cosines.numpy())
 
 
 class PrismTeacher(Teacher):
