@@ -23,9 +23,9 @@ from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICAT
 from ..data.language import Language
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
+from ..files.folders import read_json, replacing
 from ..files.hub import fetch_folder
 from ..files.tables import chunks
-from ..files.workspace import read_json, replacing
 from ..inference.torch_engine import load_model, task_spec, with_head
 from ..tasks import Task, task_for
 from .encoder import Cache, Encoder, Text, Window, loading, mixed_precision, progress_bar, without_all_caps
