@@ -121,13 +121,12 @@ def distill(
 
     origin = {"source": without_folders(source), "teacher": True, **_licence(source)}
     new_facets = []
-    if gives_facet:
-        assert train is not None
+    if gives_facet and train is not None:
         seen = chain.from_iterable(example_keys(train) + raw.texts)
         if kind != "tagging":
             seen = chain.from_iterable(map(WordFinder(token_pattern).words, seen))
         words = states.facet_words(seen, facets or [load_facet(source)], train)
-        new_facets = [states.make_facet("teacher", words, states.word_states(teacher, words), origin)] if words else []
+        new_facets = [states.make_facet(teacher, words, origin)] if words else []
 
     record = {
         "name": origin["source"],

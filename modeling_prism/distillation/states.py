@@ -160,10 +160,11 @@ def word_states(teacher: Teacher, words: Sequence[str]) -> np.ndarray:
     return np.stack(teacher.cache.get("word states", texts, compute, "Making a facet"))
 
 
-def make_facet(name: str, words: list[str], states: np.ndarray, origin: dict[str, Any]) -> Facet:
+def make_facet(teacher: Teacher, words: list[str], origin: dict[str, Any]) -> Facet:
     """Make a facet of the principal components of each word's state."""
+    states = word_states(teacher, words)
     vectors = (states - states.mean(axis=0)) @ _principal_axes(states, FACET_WIDTH, FACET_WHITENING)
-    return Facet(name, word_table=WordTable(words, Table(vectors)), origin=origin)
+    return Facet("teacher", word_table=WordTable(words, Table(vectors)), origin=origin)
 
 
 def _principal_axes(rows: np.ndarray, width: int, whitening: float, weights: np.ndarray | None = None) -> np.ndarray:

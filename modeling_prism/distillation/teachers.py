@@ -91,8 +91,7 @@ class TransformerTeacher(Teacher):
     def _load(self, source: Source, device: torch.device, *, per_word: bool, **settings: Any) -> None:
         head = "Token" if per_word else "Sequence"
         self.encoder = Encoder(source, getattr(transformers, f"AutoModelFor{head}Classification"), device, **settings)
-        parameters = self.encoder.model.num_parameters(exclude_embeddings=True)
-        self.is_slow = device.type == "cpu" and parameters > _SMALL_PARAMETERS
+        self.is_slow = _is_slow(self.encoder.model)
         self.gives_hints = per_word and getattr(self.encoder.model.config, "num_hidden_layers", 1) > 0
 
     def _windows(self, texts: Sequence[Text]) -> list[Window]:
@@ -287,9 +286,7 @@ class FrozenTeacher(Teacher):
 
     def __init__(self, source: Source, output_dir: Path, device: torch.device, task: Task) -> None:
         self.encoder, self.task = SentenceEncoder(source, output_dir, device), task
-        transformer = self.encoder.model.transformers_model
-        parameters = 0 if transformer is None else transformer.num_parameters(exclude_embeddings=True)
-        self.is_slow = device.type == "cpu" and parameters > _SMALL_PARAMETERS
+        self.is_slow = _is_slow(self.encoder.model.transformers_model)
 
     def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:
         """Fit the head. The problem is convex, so L-BFGS solves it without a rate or a seed."""
@@ -379,6 +376,12 @@ class PrismTeacher(Teacher):
             for text, logits in zip(batch, self._model(**inputs).logits.numpy(), strict=True):
                 found.append(logits[: len(text)] if per_word else logits)
         return found
+
+
+def _is_slow(model: transformers.PreTrainedModel | None) -> bool:
+    if model is None or model.device.type != "cpu":
+        return False
+    return model.num_parameters(exclude_embeddings=True) > _SMALL_PARAMETERS
 
 
 def is_auto(source: Source) -> bool:
