@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import PQ, InputError
-from ..core.words import UNK_ID, Splitter, check_fallbacks
+from ..core.words import Splitter, check_fallbacks
 from ..files.saved_model import SavedModel
 from ..files.tables import PieceTable, Table, TableData, WordTable
 from .facet import Facet
@@ -42,13 +42,15 @@ def collapsed_facet(
     word_values, *piece_values = map(full_table, tables)
     if [splitter.size for splitter in splitters] != [len(data.table) for data in pieces]:
         raise ValueError("its piece tables do not match its tokenizer")
-    listed, unknown = slice(UNK_ID + 1, None), widened(words.unknown, words.start).astype(np.float32)
+    listed = np.flatnonzero(words.rows >= 0)  # without [PAD], [UNK] and the words that only `decode` needs
+    spellings = [vocabulary[number] for number in listed.tolist()]
+    unknown = widened(words.unknown, words.start).astype(np.float32)
     origin = {"format": "word prism", "method": config["method"], "facets": config["facets"]}
     if "data" in (config.get("provenance") or {}):
         origin["data"] = config["provenance"]["data"]
     return Facet(
         name,
-        word_table=WordTable(list(vocabulary[listed]), word_values, words.rows[listed], unknown, tuple(fallbacks)),
+        word_table=WordTable(spellings, word_values, words.rows[listed], unknown, tuple(fallbacks)),
         piece_tables=[PieceTable(*parts) for parts in zip(splitters, piece_values, strict=True)],
         origin=origin,
     )
