@@ -22,7 +22,10 @@ def _register() -> None:
     from .model.tokenizer import PrismTokenizer
 
     transformers.AutoConfig.register(PrismConfig.model_type, PrismConfig, exist_ok=True)
-    transformers.AutoTokenizer.register(PrismConfig, tokenizer_class=PrismTokenizer, exist_ok=True)
+    # Under `trust_remote_code`, AutoTokenizer prefers a folder's code to a class that is registered for the
+    # configuration, but not to one that it finds by name. So it is registered for a configuration that no model has.
+    PrismConfig.tokenizer_class = PrismTokenizer.__name__
+    transformers.AutoTokenizer.register(type("UnusedPrismConfig", (PrismConfig,), {}), PrismTokenizer, exist_ok=True)
     transformers.AutoModel.register(PrismConfig, PrismModel, exist_ok=True)
     transformers.AutoModelForTokenClassification.register(PrismConfig, PrismForTokenClassification, exist_ok=True)
     transformers.AutoModelForSequenceClassification.register(PrismConfig, PrismForSequenceClassification, exist_ok=True)

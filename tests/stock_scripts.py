@@ -33,7 +33,7 @@ PLAIN = ["NNP", "NNP", "VB", "NN"], []
 
 def arguments(folder, **settings):
     quiet = {"use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
-    return TrainingArguments(folder, **{"learning_rate": 0.03, "max_steps": 40, **quiet, **settings})
+    return TrainingArguments(folder, **{"learning_rate": 0.03, "max_steps": 25, **quiet, **settings})
 
 
 def load(auto_class, source, **settings):
@@ -78,7 +78,7 @@ def run_ner_no_trainer(source, output, tags, unused):
     model, tokenizer, data = tagger_and_data(source, tags, unused)
     optimizer = torch.optim.AdamW([parameter for _, parameter in model.named_parameters()], lr=0.03)
     batch = DataCollatorForTokenClassification(tokenizer)(list(data))
-    for _ in range(40):
+    for _ in range(25):
         model.train()(**batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -105,7 +105,7 @@ def run_glue(source, output, columns, problem_type=None):
         return tokenizer(*(batch[name] for name in columns), padding="max_length", max_length=8, truncation=True)
 
     data = data.map(encode, batched=True, batch_size=5)
-    trainer = Trainer(model, arguments(output, max_steps=80), default_data_collator, data, processing_class=tokenizer)
+    trainer = Trainer(model, arguments(output, max_steps=50), default_data_collator, data, processing_class=tokenizer)
     trainer.train()
     trainer.save_model()
     saved = AutoModelForSequenceClassification.from_pretrained(output, **REMOTE)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,13 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import modeling_prism
-from modeling_prism import InputError, PrismForSequenceClassification, PrismForTokenClassification, load_facet
+from modeling_prism import (
+    InputError,
+    PrismForSequenceClassification,
+    PrismForTokenClassification,
+    PrismTokenizer,
+    load_facet,
+)
 
 
 @pytest.mark.parametrize(("method", "collapse"), [("prism", True), ("prism", False), ("concat", True), ("cdme", False)])
@@ -120,3 +127,12 @@ def test_the_public_names():
         "train",
     }
     assert all(getattr(modeling_prism, name).__name__ == name for name in modeling_prism.__all__)
+
+
+def test_the_package_goes_before_a_folders_code_even_if_that_is_trusted(tmp_path):
+    for folder in (tiny.save(tmp_path), Path(__file__).parents[1] / "stored" / "v2-complete" / "tagger"):
+        tagger = transformers.pipeline("token-classification", str(folder), trust_remote_code=True)
+        assert (type(tagger.model), type(tagger.tokenizer)) == (PrismForTokenClassification, PrismTokenizer)
+    (tmp_path / "tokenizer_config.json").unlink()
+    with pytest.raises(InputError, match=r"lacks tokenizer_config\.json"):
+        transformers.AutoTokenizer.from_pretrained(tmp_path)
