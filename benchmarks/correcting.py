@@ -2,7 +2,7 @@
 
 Run: python benchmarks/correcting.py --data DATA [--tagger FOLDER] [--classifier FOLDER] [--cases NAME...]
 
-A CoNLL-2003 tagger is given 400 tweets (WNUT-17, with its types renamed), 400 sentences of politics, or NCBI's
+A CoNLL-2003 tagger is given 400 tweets (WNUT-17, with its types renamed), or 400 of NCBI's
 sentences, in which only diseases are tagged. A classifier of the suite's banking intents gets 400 rows of 20 of them.
 Every score is on test data. The two models are trained with no flags, unless their folders are given.
 """
@@ -22,11 +22,14 @@ from modeling_prism.tasks import task_for
 
 Rows = list[dict[str, Any]]
 
+TAGGING_JOBS = {"tweets": "wnut", "diseases": "ncbi"}
 AS_IN_CONLL = {
-    "PER": ("person", "politician"),
-    "LOC": ("location", "country"),
-    "ORG": ("corporation", "group", "organisation", "politicalparty"),
-    "MISC": ("product", "creative-work", "event", "election", "misc"),
+    "person": "PER",
+    "location": "LOC",
+    "corporation": "ORG",
+    "group": "ORG",
+    "product": "MISC",
+    "creative-work": "MISC",
 }
 ROWS, INTENTS = 400, 20
 
@@ -39,15 +42,14 @@ class Case(NamedTuple):
 
 def rows_of(file: Path) -> Rows:
     """With CoNLL's names for the entity types that it has."""
-    names = {theirs: ours for ours, all_theirs in AS_IN_CONLL.items() for theirs in all_theirs}
     rows = read_dataset(file).to_list()
     for row in rows if "tags" in rows[0] else ():
-        row["tags"] = [tag[:2] + names.get(tag[2:], tag[2:]) for tag in row["tags"]]
+        row["tags"] = [tag[:2] + AS_IN_CONLL.get(tag[2:], tag[2:]) for tag in row["tags"]]
     return rows
 
 
-def tagging_case(data: Path, job: str, split: str, rows: int) -> Case:
-    corrections = rows_of(data / "suite" / job / f"{split}.jsonl.gz")[:rows]
+def tagging_case(data: Path, job: str) -> Case:
+    corrections = rows_of(data / "suite" / job / "train.jsonl.gz")[:ROWS]
     return Case(corrections, rows_of(data / "suite" / job / "test.jsonl.gz"), rows_of(data / "conll2003/eng.testb.gz"))
 
 
@@ -86,22 +88,16 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--tagger", type=Path, help="a model trained on all of CoNLL-2003")
     parser.add_argument("--classifier", type=Path, help="a model trained on the suite's banking")
-    parser.add_argument("--cases", nargs="+", default=["tweets", "politics", "diseases", "50 diseases", "banking"])
+    parser.add_argument("--cases", nargs="+", default=[*TAGGING_JOBS, "banking"])
     args = parser.parse_args()
-    tagging = {
-        "tweets": ("wnut", "train", ROWS),
-        "politics": ("politics", "dev", ROWS),  # its training split is too small
-        "diseases": ("ncbi", "train", ROWS),
-        "50 diseases": ("ncbi", "train", 50),
-    }
     for name in args.cases:
-        if name in tagging:
+        if name in TAGGING_JOBS:
             model, file = args.tagger or args.runs / "conll2003", args.data / "conll2003/eng.train.gz"
         else:
             model, file = args.classifier or args.runs / "banking", args.data / "suite/banking/train.jsonl.gz"
         if not (model / "config.json").exists():
             train(train_file=file, output_dir=model)
-        case = tagging_case(args.data, *tagging[name]) if name in tagging else banking_case(args.data)
+        case = tagging_case(args.data, TAGGING_JOBS[name]) if name in TAGGING_JOBS else banking_case(args.data)
         update_row("correcting", name, measure(model, case))
 
 

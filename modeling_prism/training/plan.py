@@ -263,33 +263,7 @@ class Plan:
 
 def load_data(source: DataSource, flags: Flags) -> Data:
     """Read a run's data, and give it validation rows that are not trained on."""
-    return _with_validation(read_data(source, flags), flags)
-
-
-def prepare_data(splits: Splits, flags: Flags) -> Data:
-    """`load_data` for splits that are in memory."""
-    pattern, reason = _choose_pattern(splits, flags)
-    return _with_validation(Data(**vars(splits) | {"token_pattern": pattern, "pattern_reason": reason}), flags)
-
-
-def read_data(source: DataSource, flags: Flags) -> Data:
-    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
-    options: dict[str, Any] = {"documents": flags.documents}
-    if flags.saved is not None:
-        options["model_problem_type"] = flags.saved.problem_type
-        options["model_labels"] = label_names(flags.saved.model.config)
-    with warnings.catch_warnings(record=True) as doubts:
-        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
-    pattern, reason = _choose_pattern(splits, flags)
-    if splits.cut_by_pattern and pattern != flags.first_pattern:
-        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
-    else:
-        for doubt in doubts:
-            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
-
-
-def _with_validation(data: Data, flags: Flags) -> Data:
+    data = read_data(source, flags)
     if data.train is None:  # a teacher may yet label some
         return data
     if data.validation is not None:
@@ -309,6 +283,23 @@ def _with_validation(data: Data, flags: Flags) -> Data:
         return replace(data, validation=data.train, validation_source="training")
     say(f"{count(len(validation), 'training example')} of {data.name} are held out for validation.")
     return replace(data, train=train, validation=validation, validation_source="held out")
+
+
+def read_data(source: DataSource, flags: Flags) -> Data:
+    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
+    options: dict[str, Any] = {"documents": flags.documents}
+    if flags.saved is not None:
+        options["model_problem_type"] = flags.saved.problem_type
+        options["model_labels"] = label_names(flags.saved.model.config)
+    with warnings.catch_warnings(record=True) as doubts:
+        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
+    pattern, reason = _choose_pattern(splits, flags)
+    if splits.cut_by_pattern and pattern != flags.first_pattern:
+        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
+    else:
+        for doubt in doubts:
+            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
 
 
 def unseen_rows(dataset: Dataset, train: Dataset) -> list[int]:
