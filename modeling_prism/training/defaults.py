@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -42,7 +43,11 @@ _BATCH = "per_device_train_batch_size"
 
 
 class Tuned(NamedTuple):
-    """The settings for data of so many words. Between two rows they are interpolated, and beyond them they stay."""
+    """The settings for data of so many words. Between two rows they are interpolated, and beyond them they stay.
+
+    Attributes:
+        noise: the share of a tagger's entities that are swapped for others, or of a classifier's words left out.
+    """
 
     words: float
     epochs: float
@@ -51,7 +56,8 @@ class Tuned(NamedTuple):
     dropout: float
     facet_dropout: float
     weight_decay: float = 0.0
-    swapped_share: float = 0.0
+    noise: float = 0.0
+    learning_rate: float = 2e-3  # Adam's
 
 
 # The first recipes are for Muon, which learns more from a step than Adam, so that a narrower LSTM will do.
@@ -65,26 +71,30 @@ MUON_RECIPES = {
     # These two go by the labelled words alone, but for their batches. A teacher's hints leave more to learn.
     "distilled tagging": (Tuned(40_000, 12, 1400, 192, 0.3, 0.1, 0.3), Tuned(200_000, 6, 1400, 192, 0.3, 0.1, 0.1)),
     "hinted tagging": (Tuned(40_000, 20, 1400, 192, 0.35, 0.2, 0.3), Tuned(200_000, 12, 1400, 192, 0.3, 0.1, 0.1)),
-    "text": (
-        Tuned(1_500, 20, 200, 128, 0.45, 0.1, 0.1),
-        Tuned(15_000, 15, 500, 128, 0.45, 0.1, 0.1),
-        Tuned(360_000, 3, 2000, 128, 0.3, 0.1, 0.1),
-        Tuned(1_000_000, 3, 2000, 192, 0.1, 0.0, 0.1),
+    "text": (  # only for a teacher's answers, of which Adam and dropout would leave too much unlearned
+        Tuned(15_000, 20, 400, 128, 0.3, 0.1, 0.1),
+        Tuned(80_000, 8, 700, 128, 0.3, 0.1, 0.1),
+        Tuned(700_000, 3, 1500, 192, 0.1, 0.0, 0.1),
     ),
 }
 ADAM_RECIPES = {
     "tagging": (Tuned(15_000, 30, 470, 256, 0.25, 0.1), Tuned(100_000, 5, 470, 256, 0.25, 0.1)),
+    "excerpts": (  # a new classifier with one label a text
+        Tuned(15_000, 20, 400, 128, 0.3, 0.2, 0.1, 0.2, 4e-3),
+        Tuned(90_000, 11, 600, 128, 0.2, 0.1, 0.1, 0.1, 4e-3),
+        Tuned(600_000, 3, 700, 192, 0.3, 0.0),
+    ),
     "text": (Tuned(25_000, 20, 500, 256, 0.3, 0.0), Tuned(300_000, 3, 700, 256, 0.3, 0.0)),
     "pair": (Tuned(35_000, 20, 700, 256, 0.3, 0.0), Tuned(180_000, 4, 700, 256, 0.3, 0.0)),
     "accurate tagging": (Tuned(30_000, 30, 470, 512, 0.3, 0.1), Tuned(100_000, 10, 470, 512, 0.3, 0.1)),
     "accurate text": (Tuned(50_000, 20, 500, 256, 0.3, 0.1), Tuned(600_000, 2, 700, 256, 0.3, 0.1)),
     "accurate pair": (Tuned(70_000, 20, 700, 512, 0.3, 0.1), Tuned(240_000, 6, 700, 512, 0.3, 0.1)),
 }
-_MUON_RATE, _ADAM_RATE = 8e-3, 2e-3
+_MUON_RATE = 8e-3
 _LABEL_SMOOTHING = 0.1
 _HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
-_FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = 2, 128
+_FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 16, "pair": 16}, 128
 
 
 class DataSize(NamedTuple):
@@ -100,7 +110,6 @@ class DataSize(NamedTuple):
     labels: int
     lengths: Sequence[int]
     soft_lengths: Sequence[int]
-    examples: int = 0
     has_hints: bool = False
     documents: bool = False
     is_new_model: bool = True
@@ -116,7 +125,7 @@ class Settings:
         tokenizer: keywords of `PrismTokenizer.from_facets`.
         patience: stop after this many evaluations without a better score.
         augment: in each epoch, some examples are replaced by variants.
-        swapped_share: of the entities in those variants, which are replaced by others of their type.
+        swapped_share: in those variants, the share of entities that are swapped, or of a text's words left out.
         muon: train with Muon, and not with the optimiser that `optim` names.
     """
 
@@ -136,10 +145,14 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     if name == "paper":
         return _paper_settings(is_tagger)
 
-    is_new_lstm = size.is_new_model and given.get("encoder", "lstm") == "lstm"
-    muon = name == "fast" and is_new_lstm and "optim" not in given and size.kind != "pair"
-    lengths = [*size.lengths, *size.soft_lengths]
+    is_default_network = name == "fast" and size.is_new_model and given.get("encoder", "lstm") == "lstm"
+    suits_muon = is_tagger or (size.kind == "text" and bool(size.soft_lengths))
+    muon = is_default_network and suits_muon and "optim" not in given
     recipe = f"accurate {size.kind}" if name == "accurate" else size.kind
+    lengths: list[float] = [*size.lengths, *size.soft_lengths]
+    # A class holds for a part of a text too, as a number or one label of several may not.
+    if is_default_network and size.kind == "text" and size.problem_type == SINGLE_LABEL and not size.soft_lengths:
+        recipe, lengths = "excerpts", list(map(_mean_excerpt, size.lengths))
     tuned = interpolate((MUON_RECIPES if muon else ADAM_RECIPES)[recipe], sum(lengths))
     if muon and is_tagger and size.soft_lengths:
         recipe = "hinted tagging" if size.has_hints else "distilled tagging"
@@ -162,20 +175,20 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     batch = round(tuned.batch_words / max(1, fmean(lengths)))
     arguments: dict[str, Any] = {
         "num_train_epochs": round(tuned.epochs),
-        _BATCH: min(max(batch, _FEWEST_IN_A_BATCH), _MOST_IN_A_BATCH),
-        "learning_rate": _MUON_RATE if muon else _ADAM_RATE,
+        _BATCH: min(max(batch, _FEWEST_IN_A_BATCH[size.kind]), _MOST_IN_A_BATCH),
+        "learning_rate": _MUON_RATE if muon else round(tuned.learning_rate, 4),
         "weight_decay": round(tuned.weight_decay, 2),
         "lr_scheduler_type": "warmup_stable_decay",  # a linear decay: over the second half, or with Muon throughout
         "train_sampling_strategy": "group_by_length",
     }
     if size.problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = _LABEL_SMOOTHING
-    swapped_share = 0.0 if size.documents else round(tuned.swapped_share, 2)  # a document's mentions must agree
-    why = f"for {sum(lengths):,} words"
-    return Settings(config, arguments, why, augment=is_tagger, swapped_share=swapped_share, muon=muon)
+    noise = 0.0 if size.documents else round(tuned.noise, 2)  # a document's mentions of a name must agree
+    why = f"for {round(sum(lengths)):,} words an epoch"
+    return Settings(config, arguments, why, augment=is_tagger or recipe == "excerpts", swapped_share=noise, muon=muon)
 
 
-def interpolate(rows: Sequence[Tuned], words: int) -> Tuned:
+def interpolate(rows: Sequence[Tuned], words: float) -> Tuned:
     """The settings for so many words, on a straight line between the nearest rows over the logarithm of the words."""
     sizes = np.log([row.words for row in rows])
     return Tuned(*(float(np.interp(math.log(max(words, 1)), sizes, column)) for column in zip(*rows, strict=True)))
@@ -399,6 +412,7 @@ def default_line_breaks(splits: Splits) -> str:
 LOWER_SHARE, UPPER_SHARE = 0.05, 0.03
 MARKED_SHARE = 0.15  # for each of the three places of punctuation
 _CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS = "??..!", ",,,,;:-", ('""', "()", "''")
+_SHORTEST_EXCERPT = 20  # words
 _RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner one
 
 Sentence = tuple[list[str], list[str]]  # words and their tags
@@ -407,9 +421,15 @@ Sentence = tuple[list[str], list[str]]  # words and their tags
 def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: float = 0) -> tuple[list[int], Dataset]:
     """Some row numbers, and the rows that stand in for them for one epoch.
 
-    They have other entities, another letter case, words cut as `pattern` cuts them, or marks that the data lacks.
+    A classifier's are excerpts that lack some words. A tagger's have other entities, another letter case, words cut
+    as `pattern` cuts them, or marks that the data lacks.
     """
     random = np.random.default_rng(seed)
+    if "tokens" not in train.column_names:
+        columns = train[:]
+        columns["text"] = [_excerpt(text, swapped_share, random) for text in columns["text"]]
+        return list(range(len(train))), Dataset.from_dict(columns)
+
     columns = train.select_columns(["tokens", "tags"])[:]
     finder = WordFinder(pattern)
     counts = Counter(word for words in columns["tokens"] for word in words)
@@ -435,6 +455,23 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: 
             changed[row] = words, tags
     new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
     return list(changed), Dataset.from_dict(new_columns)
+
+
+def _excerpt(text: str, missing_share: float, random: np.random.Generator) -> str:
+    """A random part of a long text, less some words. Whole ones are slow to read, and soon learned by heart."""
+    words = text.split()
+    if len(words) > _SHORTEST_EXCERPT:
+        length = round(_SHORTEST_EXCERPT * (len(words) / _SHORTEST_EXCERPT) ** random.random())
+        start = random.integers(len(words) - length + 1)
+        words = words[start : start + length]
+    return " ".join(compress(words, random.random(len(words)) >= missing_share)) or text
+
+
+def _mean_excerpt(length: int) -> float:
+    """The mean length of a text's excerpts, whose logarithms are evenly spread."""
+    if length <= _SHORTEST_EXCERPT:
+        return length
+    return (length - _SHORTEST_EXCERPT) / math.log(length / _SHORTEST_EXCERPT)
 
 
 def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.random.Generator) -> list[Sentence]:
