@@ -126,12 +126,13 @@ def find(job: str, data: Path, folder: Path, seed: int, keywords: dict[str, Any]
 
 
 def choose(job: str, data: Path, folder: Path, seed: int, keywords: dict[str, Any]) -> dict[str, Any]:
-    """`dev` is the raw text, and its labels stand in for a user's corrections. The scores are on `test`."""
+    """From half of `train`. `dev` is the raw text, and its labels are the corrections. The scores are on `test`."""
     rows, pool, test = (read_rows(data, split) for split in ("train", "dev", "test"))
-    figures: dict[str, Any] = {"before": trained(job, rows, folder / "clean", test, seed=seed)["f1"]}
+    rows = rows[::2]
+    figures: dict[str, Any] = {"before": trained(job, rows, folder / "half", test, seed=seed)["f1"]}
     texts = [" ".join((as_string(row).text if job in TAGGING else row["text"]).split()) for row in pool]
     (folder / "raw.txt").write_text("\n".join(texts))
-    listed = review(folder / "clean", "--unlabeled-file", folder / "raw.txt", "--count", CHOSEN)
+    listed = review(folder / "half", "--unlabeled-file", folder / "raw.txt", "--count", CHOSEN)
     ways = {
         "chosen": [row["line"] - 1 for row in listed],
         "random": random.Random(seed).sample(range(len(pool)), CHOSEN),
