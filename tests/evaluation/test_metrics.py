@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 import seqeval.metrics
 import sklearn.metrics
+import torch
 from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -130,3 +131,10 @@ def test_thresholds_come_near_the_best_f1_of_scikit_learns_curve():
         precision, recall, _ = sklearn.metrics.precision_recall_curve(marks, scores)
         best = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max()
         assert sklearn.metrics.f1_score(marks, [name in labels for labels in result.predictions]) > best - 0.02
+
+
+def test_a_label_weighs_less_as_the_model_disagrees_but_not_for_being_rare():
+    task = task_for(ONE_LABEL, ["rare", "usual"], gold=["rare"] + ["usual"] * 9)
+    probabilities = torch.tensor([[0.1, 0.9], [0.1, 0.9], [0.01, 0.99]])
+    weights = task.label_weights(probabilities.log(), torch.tensor([0, 1, 0]))
+    assert weights.tolist() == pytest.approx([1, 1, 0.1 / 1.1])
