@@ -20,9 +20,8 @@ from ..core.errors import InputError, check_choice
 from ..files.messages import count, quote, warn
 from ..files.streams import check_expansion, is_hidden, is_zip, local_path, reporting_damage
 from .base import Content, Examples, NoLabelsError, Origin, ReadOptions, read_content
-from .hub import PARQUET_COPY, read_hub
 from .labels import as_classes
-from .reading import read_examples
+from .reading import PARQUET_COPY, read_examples, read_hub
 
 Parts = dict[str, Examples]
 

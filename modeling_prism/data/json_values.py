@@ -10,8 +10,8 @@ from ..files.messages import listing, quote
 from .base import Origin, ReadOptions, Records
 from .cells import MAX_DEPTH, as_probabilities, first_filled, is_too_deep, parse_column
 from .columns import INPUT_NAMES, LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, find_column, leaf_name, named, plain_name
+from .entities import holds_spans
 from .schemes import are_parts_of_speech, marks_spans
-from .span_forms import holds_spans
 
 MAX_KEYS = 1000
 _DEEPEST = 8  # objects within objects that become columns. No tool's export comes near this

@@ -1,4 +1,4 @@
-"""Reading one file or folder of labelled data. To add a format, write its two functions and list them in `FORMATS`."""
+"""Reading a file, a folder or a data set on the Hub. To add a format, list its two functions in `FORMATS`."""
 
 import hashlib
 import os
@@ -6,12 +6,15 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..files.messages import count, listing, quote
+from ..files.hub import hub_failure
+from ..files.messages import count, listing, quote, warn
 from ..files.streams import PARQUET_START, ZIP_START, local_path
 from .base import (
     SAMPLE_ROWS,
@@ -28,7 +31,7 @@ from .base import (
 )
 from .columns import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, header_separator, named
 from .delimited import evenness, filled_width, is_filled
-from .formats import annotation_tools, binary, conll, folders, lines, webanno
+from .formats import annotation_tools, binary, conll, folders, lines
 from .json_values import MAX_KEYS, as_object, read_values
 from .labels import settle_labels
 from .records import examples_from
@@ -37,10 +40,17 @@ from .spans import half_character_message
 from .tables import Table, delimited_table, find_separator, sheet_table
 
 if TYPE_CHECKING:
-    from datasets import Dataset
+    from datasets import Dataset, DatasetBuilder
 
 _WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+
+PARQUET_COPY = "refs/convert/parquet"
+_SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val", "validation_matched"),
+    "test": ("test", "test_matched"),
+}
 
 
 def read_dataset(
@@ -230,7 +240,8 @@ def _is_brat(content: Content, options: ReadOptions) -> bool:
 
 
 def _is_webanno(content: Content, options: ReadOptions) -> bool:
-    return content.head[0].startswith(webanno.HEADER) or any(map(webanno.ROW_IN_A_SPAN.match, content.head))
+    has_span = any(map(annotation_tools.WEBANNO_SPAN_ROW.match, content.head))
+    return content.head[0].startswith(annotation_tools.WEBANNO_HEADER) or has_span
 
 
 Recogniser = Callable[[Content, ReadOptions], bool]
@@ -248,7 +259,7 @@ FORMATS: dict[str, tuple[Recogniser, Reader]] = {
     "brat": (_is_brat, folders.refuse_brat),
     "Rasa": (lambda content, _: "nlu:" in map(str.rstrip, content.head), folders.read_rasa),
     "fastText": (lines.is_fasttext, lines.read_fasttext),
-    "WebAnno TSV": (_is_webanno, webanno.read_webanno),
+    "WebAnno TSV": (_is_webanno, annotation_tools.read_webanno),
     "inline entities": (lines.is_inline_entities, lines.read_inline_entities),
     "word/TAG": (lines.is_tagged_words, lines.read_tagged_words),
     "CoNLL-U": (conll.is_conllu, conll.read_conllu),
@@ -288,3 +299,99 @@ def to_dataset(examples: Examples) -> "Dataset":
                 digest.update(b"%d:" % buffer.size)
                 digest.update(buffer)
     return Dataset(table, fingerprint=digest.hexdigest()[:16])
+
+
+# Data sets on the Hub.
+
+
+def read_hub(
+    name: str, options: ReadOptions, *, config: str | None = None, revision: str | None = None, only: str | None = None
+) -> dict[str, Examples]:
+    """The labelled splits of a data set, or `only` one of them."""
+    loaded = _download(name, config, revision)
+    found = {split: [usual for usual in names if usual in loaded] for split, names in _SPLIT_NAMES.items()}
+    wanted = {split: names[0] for split, names in found.items() if names and only in (None, split)}
+    if not wanted:
+        raise InputError(
+            f"{name} has no {only or 'train, validation or test'} split, only {listing(list(map(str, loaded)))}. "
+            "Save those that you want with to_parquet(), and give the files."
+        )
+    others = [str(split) for split in loaded if split not in wanted.values()]
+    if only is None and others:
+        warn(f"{name}: of its splits, {listing(others)} won't be used.")
+
+    parts: dict[str, Examples] = {}
+    for split, hub_split in wanted.items():
+        records = binary.dataset_records(loaded[hub_split], f"{name} ({hub_split})")
+        try:
+            examples = examples_from(records, options)
+        except NoLabelsError:
+            if not parts:
+                raise
+            warn(f"{name}: the {hub_split} split has no labels, so it was left out.")
+        else:
+            parts[split] = replace(examples, format="Hub")
+            if not examples.label_per_column and examples.texts is None:
+                options = replace(options, **examples.chosen)
+    return parts
+
+
+def _download(name: str, config: str | None, revision: str | None) -> Any:
+    """The splits by their names."""
+    if (local_path(name) / "dataset_dict.json").is_file():
+        return folders.load_saved(local_path(name), name)
+    if (local_path(name) / "state.json").is_file():
+        return {"train": folders.load_saved(local_path(name), name)}
+    try:
+        if revision == PARQUET_COPY:
+            builder = _parquet_copy_builder(name, config)
+        else:
+            builder = _find_builder(name, {"name": config, "revision": revision})
+        builder.download_and_prepare()
+        return builder.as_dataset()
+    except InputError:
+        raise
+    except Exception as error:  # `datasets` passes on the errors of its HTTP clients and file readers
+        cause, remedy = hub_failure(error)
+        if "script" in str(error):
+            remedy = f"Try --dataset-revision {PARQUET_COPY}, the Hub's own copy in Parquet."
+        elif remedy is None:
+            cause = str(error).strip()  # whose later lines may list the configurations
+            remedy = "Check its id, --dataset-config-name and your connection, or give local files."
+        raise InputError(f"Can't load the data set {name} ({cause}). {remedy}") from error
+
+
+def _find_builder(path: str, keywords: dict[str, Any]) -> "DatasetBuilder":
+    """CSV is read with `na_filter=False`, or "NA" and "null" would be missing values.
+
+    Offline, `datasets` can't say that a data set is CSV, and finds it in its cache only by that same keyword.
+    """
+    import datasets
+
+    try:
+        builder = datasets.load_dataset_builder(path, **keywords)
+    except ValueError as error:
+        if "cache" not in str(error):
+            raise
+        return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    if builder.name == "csv":
+        return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    if builder.name == "cache":
+        with suppress(ValueError):
+            return datasets.load_dataset_builder(path, **keywords, na_filter=False)
+    return builder
+
+
+def _parquet_copy_builder(name: str, config: str | None) -> "DatasetBuilder":
+    """The Hub's copy has its files in CONFIGURATION/SPLIT/, and `datasets` would join all those of one split."""
+    import datasets
+
+    whole = datasets.load_dataset_builder(name, revision=PARQUET_COPY)
+    files = chain.from_iterable((whole.config.data_files or {}).values())
+    configs = sorted({PurePosixPath(file).parent.parent.name for file in files})  # none, if it is offline
+    if len(configs) <= 1 and config in (None, "default", *configs):
+        return whole
+    if configs and config not in configs:
+        problem = "has several configurations" if config is None else f"has no configuration {quote(config)}"
+        raise InputError(f"{name} {problem}. Set --dataset-config-name to one of: {listing(configs, 30)}.")
+    return datasets.load_dataset_builder(name, data_dir=config, revision=PARQUET_COPY)

@@ -1,6 +1,7 @@
 """Formats with a row for each token: choosing their columns, and grouping the tokens into sentences and documents."""
 
 import re
+import sys
 from array import array
 from bisect import bisect
 from collections import Counter
@@ -35,15 +36,36 @@ def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
     return short and unspaced >= _MOSTLY_UNSPACED * rows and 1 < blocks < rows <= _LONGEST_USUAL_SENTENCE * blocks
 
 
-def token_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
-    """The lines that are neither empty nor comments, each with its number and whether it opens a sentence."""
-    opens = True
-    for number, line in lines:
-        if not line.strip():
-            opens = True
-        elif not line.startswith("#"):
-            yield number, line, opens
-            opens = False
+class TokenRows:
+    """The cells of a file with a row for each token, as they are read."""
+
+    def __init__(self, source: str) -> None:
+        self.cells: list[str] = []  # one row after another. Equal ones are one object, which saves most of the memory
+        self.starts = array("I")  # each sentence's first token
+        self._lines = array("I")
+        self.origin = Origin(source, self._lines)
+        self.in_sentence = False
+
+    def add(self, line: int, cells: Iterable[str]) -> None:
+        if not self.in_sentence:
+            self.starts.append(len(self._lines))
+            self.in_sentence = True
+        self._lines.append(line)
+        self.cells += map(sys.intern, cells)
+
+    def filled(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        """The lines that hold something. An empty one ends the sentence."""
+        for number, line in lines:
+            if line.strip():
+                yield number, line
+            else:
+                self.in_sentence = False
+
+    def take_columns(self, names: Sequence[str]) -> dict[str, list[str]]:
+        if not self.cells:
+            raise InputError(f"{self.origin.source} has no tokens. Add some tagged sentences.")
+        cells, self.cells = self.cells, []
+        return {name: cells[place :: len(names)] for place, name in enumerate(names)}
 
 
 def starts_by_id(ids: Sequence[str]) -> list[int]:

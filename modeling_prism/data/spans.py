@@ -17,17 +17,25 @@ from ..core.words import APOSTROPHES, LINE_BREAK
 from ..files.messages import count, quote
 from .base import Examples, NoLabelsError, Origin
 from .patterns import CHARACTER_PATTERN, TOKEN_PATTERN, WordFinder
-from .span_forms import Span
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 # These, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
 _UNSPACED = re.compile(f"[{_SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
 _IMPOSSIBLE = 4  # the misfit of a span that can't be, which equals that of one with both its ends inside words
+_SAMPLED_TEXTS = 300
 _CHANCE = 0.01  # a run of texts without spans that is less likely than this was never annotated
 _MANY_WITHOUT_SPANS = 1 / 3  # in CoNLL-2003 a fifth of the sentences have no entity
 
 Extent = tuple[int, int]
+
+
+class Span(NamedTuple):
+    """An entity as a file gives it: with its offsets, its own text, or both."""
+
+    label: str
+    extent: tuple[int, int] | None = None
+    text: str | None = None
 
 
 class _Counting(NamedTuple):
@@ -238,17 +246,20 @@ def _find_counting(
     texts: list[_Text], all_spans: Sequence[list[Span]], by_token: list[_Counting], *, has_tokens: bool, are_words: bool
 ) -> _Counting:
     """The counting under which the spans fit their texts best. Of equals, the more usual."""
+    rows = [(text, spans) for text, spans in zip(texts, all_spans, strict=True) if spans]
+    sample = rows[:: 1 + len(rows) // _SAMPLED_TEXTS]
+    if len(sample) < len(rows):  # only these show how a line break counts, and they may be few
+        sample += [row for row in rows if "\n" in row[0].text][:_SAMPLED_TEXTS]
 
     def misfit(counting: _Counting) -> int:
-        rows = zip(texts, all_spans, strict=True)
-        return sum(text.misfit(span) for text, spans in rows if spans for span in text.recount(spans, counting))
+        return sum(text.misfit(span) for text, spans in sample for span in text.recount(spans, counting))
 
     candidates = by_token + _BY_CHARACTER if are_words else _BY_CHARACTER
     if misfit(candidates[0]) == 0:
         return candidates[0]
     best = min(candidates, key=misfit)
     # Any numbers below a text's length in words fit as tokens, so they are taken so only where characters fail.
-    number = sum(map(len, all_spans))
+    number = sum(len(spans) for _, spans in sample)
     if not are_words and (has_tokens or (number > 3 and misfit(best) > number)):
         return min([best, *by_token], key=misfit)
     return best

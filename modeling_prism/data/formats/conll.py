@@ -1,10 +1,8 @@
 """Formats with a token on each line: CoNLL's columns, CoNLL-U and CoNLL-2012."""
 
 import re
-import sys
-from array import array
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ...core.errors import InputError
@@ -14,12 +12,12 @@ from ..columns import TOKEN_NAMES, header_column, header_separator, named
 from ..schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
 from ..sentences import (
     DOCUMENT_START,
+    TokenRows,
     are_sentences,
     asked_token_columns,
     choose_token_columns,
     group_tokens,
     starts_by_id,
-    token_lines,
 )
 
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
@@ -29,7 +27,6 @@ _QUOTED = re.compile(r'"(?:[^"]|"")++"')
 _BETWEEN_BLOCKS = re.compile(r"\S[^\S\n]*\n\s*\n(?=[^\n]*\S)")
 # Rows are tokens if this share of them has no space in a cell. Span tags are the surer sign, so less will do.
 _UNSPACED_BESIDE_SPANS, _UNSPACED_BESIDE_PARTS_OF_SPEECH = 0.5, 0.6
-_PENDING_CELLS = 1 << 15
 
 _CONLLU_NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _DECLARATION = "# global.columns ="
@@ -137,90 +134,41 @@ def is_conll(content: Content, options: ReadOptions) -> bool:
     return are_sentences(columns, blocks)
 
 
-class _TokenTable:
-    """A file's columns. Equal cells are one object, which is what keeps a large file within a few times its size."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.width = len(names)
-        self.columns: dict[str, list[str]] = {name: [] for name in names}
-        self.lines = array("I")  # of each token
-        self.starts = array("I")  # each sentence's first token
-        self.document_lines: list[int] = []
-        self.pending: list[str] = []  # the cells of the latest lines, one after another
-        self._places = {name: place for place, name in enumerate(names)}
-        self._distinct: dict[str, str] = {}
-
-    def flush(self) -> None:
-        cells = list(map(self._distinct.setdefault, self.pending, self.pending))
-        for name, place in self._places.items():
-            self.columns[name] += cells[place :: self.width]
-        self.pending.clear()
-
-    def remove_quoting(self) -> None:
-        unquoted = _unquoted(self._distinct)
-        if unquoted:
-            for column in self.columns.values():
-                column[:] = map(unquoted.get, column, column)
-
-
 def read_conll(content: Content, options: ReadOptions) -> Examples:
-    source, table = content.source, _read_table(content, options)
-    columns, starts = table.columns, table.starts
-    chosen = choose_token_columns(source, columns, starts, options)
-    first = next(iter(columns))
-    if len(starts) == 1 and first not in chosen.values():
-        by_id = starts_by_id(columns[first])
-        if len(by_id) < len(table.lines):
-            starts = array("I", by_id)
-
-    tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
-    columns.clear()
-    stripped = {tag: tag.strip() for tag in set(tags)}
-    tags[:] = map(stripped.__getitem__, tags)
-    examples = group_tokens(_without_language(source, tokens), tags, starts, Origin(source, table.lines))
-    return replace(examples, chosen=chosen, document_lines=table.document_lines)
-
-
-def _read_table(content: Content, options: ReadOptions) -> _TokenTable:
     tabbed, width, sample = _sample(content)
     has_header = header_column(sample[0], options) is not None or _names_span_columns(sample)
     header = sample[0] if has_header else None
     tags_seen = {row[-1] for row in sample}
-    table = _TokenTable(header or [str(number) for number in range(1, width + 1)])
 
-    between = True  # sentences
-    for number, line in content.lines():
-        if not line or line.isspace():
-            between = True
-            continue
-        if line.startswith(DOCUMENT_START):
-            between = True
-            table.document_lines.append(number)
-            continue
+    source, rows = content.source, TokenRows(content.source)
+    document_lines = []
+    for number, line in rows.filled(content.lines()):
         fields = _split(line, tabbed)
-        if line[0] == "#" and _is_comment(line, fields, width, between, tags_seen):
-            continue
-        if len(fields) != width:
-            repaired = _repaired(line, width, tags_seen)
+        if line.startswith(DOCUMENT_START):
+            rows.in_sentence = False
+            document_lines.append(number)
+        elif fields != header and not (
+            line[0] == "#" and _is_comment(line, fields, width, not rows.in_sentence, tags_seen)
+        ):
+            repaired = fields if len(fields) == width else _repaired(line, width, tags_seen)
             if repaired is None:
-                raise InputError(f"{content.source}, line {number}: {_width_message(len(fields), width, tabbed)}")
-            fields = repaired
-        if fields == header:
-            continue
-        if between:
-            table.starts.append(len(table.lines))
-            between = False
-        table.lines.append(number)
-        table.pending += fields
-        if len(table.pending) > _PENDING_CELLS:
-            table.flush()
+                raise InputError(f"{source}, line {number}: {_width_message(len(fields), width, tabbed)}")
+            rows.add(number, repaired)
+    if tabbed and (unquoted := _unquoted(set(rows.cells))):
+        rows.cells = list(map(unquoted.get, rows.cells, rows.cells))
 
-    if not table.lines:
-        raise InputError(f"{content.source} has no tokens. Add some tagged sentences.")
-    table.flush()
-    if tabbed:
-        table.remove_quoting()
-    return table
+    columns = rows.take_columns(header or [str(number) for number in range(1, width + 1)])
+    chosen = choose_token_columns(source, columns, rows.starts, options)
+    starts: Sequence[int] = rows.starts
+    first = next(iter(columns))
+    if len(starts) == 1 and first not in chosen.values():  # without empty lines, a column may number the sentences
+        by_id = starts_by_id(columns[first])
+        starts = by_id if len(by_id) < len(columns[first]) else starts
+    tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
+    columns.clear()
+    tags[:] = map(str.strip, tags)
+    examples = group_tokens(_without_language(source, tokens), tags, starts, rows.origin)
+    return replace(examples, chosen=chosen, document_lines=document_lines)
 
 
 def _width_message(found: int, width: int, tabbed: bool) -> str:
@@ -286,11 +234,10 @@ def _is_word_row(row: list[str]) -> bool:
 def read_conllu(content: Content, options: ReadOptions) -> Examples:
     source, names = content.source, _conllu_names(content)
     asked, separator = asked_token_columns(source, names, options), _conllu_separator(content)
-    cells: list[str] = []
-    numbers = array("I")
-    starts: list[int] = []
-    opening = False
-    for number, line, opens in token_lines(content.lines()):
+    rows = TokenRows(source)
+    for number, line in rows.filled(content.lines()):
+        if line.startswith("#"):
+            continue
         fields = line.rstrip().split(separator)
         if len(fields) != len(names):
             raise InputError(
@@ -299,16 +246,10 @@ def read_conllu(content: Content, options: ReadOptions) -> Examples:
             )
         if not _ID.fullmatch(fields[0]):
             raise InputError(f"{source}, line {number}: {quote(fields[0])} is not a word's number. Fix that line.")
-        opening |= opens
         if fields[0].isdecimal():  # neither a range (2-3) nor an empty node (1.1) is a word
-            if opening:
-                starts.append(len(numbers))
-                opening = False
-            cells += map(sys.intern, fields)  # equal cells are one object
-            numbers.append(number)
+            rows.add(number, fields)
 
-    columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
-    cells.clear()
+    columns = rows.take_columns(names)
     candidates = [asked["label_column"]] if "label_column" in asked else [n for n in ("upos", "xpos") if n in names]
     filled = [name for name in candidates if set(columns[name]) - {"_"}]
     if not filled:
@@ -316,30 +257,21 @@ def read_conllu(content: Content, options: ReadOptions) -> Examples:
     if filled[0] != candidates[0]:
         warn(f"{source} has no UPOS tags, so its XPOS tags were read. To choose, set --label-column.")
     chosen = {"text_column": asked.get("text_column", "form"), "label_column": filled[0]}
-    origin, tags = Origin(source, numbers), [tag.strip() for tag in columns[filled[0]]]
-    if filled[0] == "misc":
-        tags = _entity_tags(tags)
+    tags = [tag.strip() for tag in columns[filled[0]]]
+    if filled[0] == "misc" and any(map(_MISC_ENTITY.search, tags)):  # as in "name=B-PER|SpaceAfter=No"
+        tags = [entity[1] if entity else "O" for entity in map(_MISC_ENTITY.search, tags)]
     if filled[0] == "upos":
         gaps = [row for row, tag in enumerate(tags) if tag == "_"]
-        origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
-    return replace(group_tokens(columns[chosen["text_column"]], tags, starts, origin), chosen=chosen)
-
-
-def _entity_tags(misc: list[str]) -> list[str]:
-    """The entity tags that some treebanks keep among MISC's other attributes, as in "name=B-PER|SpaceAfter=No"."""
-    found = list(map(_MISC_ENTITY.search, misc))
-    return [entity[1] if entity else "O" for entity in found] if any(found) else misc
+        rows.origin.warn(gaps, f"{count(len(gaps), 'word')} without a UPOS tag, kept with the tag '_'.")
+    return replace(group_tokens(columns[chosen["text_column"]], tags, rows.starts, rows.origin), chosen=chosen)
 
 
 # OntoNotes in the columns of CoNLL-2012, whose entities are in brackets: "(ORG*", "*", "*)".
 
 
 def _is_ontonotes_row(fields: list[str]) -> bool:
-    return (
-        len(fields) >= len(_ONTONOTES_NAMES)
-        and fields[2].isdecimal()
-        and bool(_BRACKET.fullmatch(fields[len(_ONTONOTES_NAMES) - 1]))
-    )
+    row = dict(zip(_ONTONOTES_NAMES, fields, strict=False))
+    return "ner" in row and row["number"].isdecimal() and bool(_BRACKET.fullmatch(row["ner"]))
 
 
 def is_ontonotes(content: Content, options: ReadOptions) -> bool:
@@ -350,26 +282,22 @@ def is_ontonotes(content: Content, options: ReadOptions) -> bool:
 def read_ontonotes(content: Content, options: ReadOptions) -> Examples:
     source = content.source
     chosen = {"text_column": "word", "label_column": "ner", **asked_token_columns(source, _ONTONOTES_NAMES, options)}
-    rows: list[list[str]] = []
-    numbers, starts = [], []
-    for number, line, opens in token_lines(content.lines()):
-        fields = line.split()
+    rows = TokenRows(source)
+    for number, line in rows.filled(content.lines()):
+        if line.startswith("#"):
+            continue
+        fields = line.split()[: len(_ONTONOTES_NAMES)]
         if not _is_ontonotes_row(fields):
             raise InputError(f"{source}, line {number}: its 11th column is not an entity's bracket or *. Fix it.")
-        if opens:
-            starts.append(len(rows))
-        rows.append(list(map(sys.intern, fields[: len(_ONTONOTES_NAMES)])))  # equal cells are one object
-        numbers.append(number)
+        rows.add(number, fields)
 
-    origin = Origin(source, numbers)
-    tokens, tags = (
-        [row[_ONTONOTES_NAMES.index(chosen[role])] for row in rows] for role in ("text_column", "label_column")
-    )
+    columns = rows.take_columns(_ONTONOTES_NAMES)
+    tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
     if set(tokens) == {"[WORD]"}:
         raise InputError(f"{source} is a skeleton file, without its words. Give the *_gold_conll file made from it.")
     if chosen["label_column"] == "ner":
-        tags = _span_tags(tags, {*starts, len(rows)}, origin)
-    return replace(group_tokens(tokens, tags, starts, origin), chosen=chosen)
+        tags = _span_tags(tags, {*rows.starts, len(tags)}, rows.origin)
+    return replace(group_tokens(tokens, tags, rows.starts, rows.origin), chosen=chosen)
 
 
 def _span_tags(brackets: list[str], ends: set[int], origin: Origin) -> list[str]:

@@ -13,8 +13,7 @@ from ...files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, check_expansio
 from ...files.text import read_lines, read_text
 from ..base import Content, Examples, Origin, ReadOptions, Records
 from ..records import examples_from
-from ..span_forms import Span
-from ..spans import tag_spans
+from ..spans import Span, tag_spans
 from .binary import dataset_records
 
 BRAT_SPAN = re.compile(r"T\d+\t(?P<label>[^\t]+?) (?P<offsets>\d+ \d+(?:;\d+ \d+)*)\t(?P<text>.*)")

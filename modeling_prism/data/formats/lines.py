@@ -1,8 +1,6 @@
 """Formats with an example on each line: fastText's, a label and its text, tagged words, and inline entities."""
 
 import re
-import sys
-from array import array
 from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +10,10 @@ from ...files.messages import listing, quote, warn
 from ..base import MAJORITY, SAMPLE_ROWS, Content, Examples, Origin, ReadOptions, Records
 from ..columns import LABEL_NAMES, TEXT_NAMES, header_separator, named, plain_name
 from ..delimited import evenness, split_rows
+from ..entities import inline_types
 from ..records import examples_from, labelled_texts
 from ..schemes import are_parts_of_speech, marks_spans
-from ..sentences import choose_token_columns, group_tokens
-from ..span_forms import inline_types
+from ..sentences import TokenRows, choose_token_columns, group_tokens
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _QUOTED_LINE = re.compile(r'"__label__(?:[^"]|"")*+"')
@@ -198,17 +196,12 @@ def read_tagged_words(content: Content, options: ReadOptions) -> Examples:
     form = _find_form(content.head)
     assert form is not None
     joiner, tags_each, word_a_line = form
-    cells: list[str] = []
-    numbers = array("I")
-    starts: list[int] = []
-    between = True  # sentences
-    for number, line in content.lines():
-        if not line.strip() or _is_comment(line):
-            between = True
+    rows = TokenRows(content.source)
+    for number, line in rows.filled(content.lines()):
+        if _is_comment(line) or not word_a_line:
+            rows.in_sentence = False
+        if _is_comment(line):
             continue
-        if between:
-            starts.append(len(numbers))
-        between = not word_a_line
         for item in _words(line):
             word, *tags = item.rsplit(joiner, tags_each)  # from the right, since the word may hold the joiner
             if len(tags) < tags_each or not word or not tags[-1]:
@@ -217,17 +210,13 @@ def read_tagged_words(content: Content, options: ReadOptions) -> Examples:
                     f"{content.source}, line {number}: {quote(item)} is not of the form {example}, as the others are. "
                     "Give it its tag."
                 )
-            word = word.replace("\\/", "/")  # the Penn Treebank escapes a slash
-            cells += map(sys.intern, [word, *tags])  # equal cells are one object
-            numbers.append(number)
+            rows.add(number, [word.replace("\\/", "/"), *tags])  # the Penn Treebank escapes a slash
 
-    width = 1 + tags_each
-    columns = {str(place + 1): cells[place::width] for place in range(width)}
-    cells.clear()
+    columns = rows.take_columns([str(place + 1) for place in range(1 + tags_each)])
     options = replace(options, text_column=options.text_column or 1)
-    chosen = choose_token_columns(content.source, columns, starts, options)
+    chosen = choose_token_columns(content.source, columns, rows.starts, options)
     tokens, tags = columns[chosen["text_column"]], columns[chosen["label_column"]]
-    examples = group_tokens(tokens, tags, starts, Origin(content.source, numbers))
+    examples = group_tokens(tokens, tags, rows.starts, rows.origin)
     return replace(examples, chosen=chosen, token_lines=False)
 
 
