@@ -126,7 +126,10 @@ def distill(
         if kind != "tagging":
             seen = chain.from_iterable(map(WordFinder(token_pattern).words, seen))
         words = states.facet_words(seen, facets or [load_facet(source)], train)
-        new_facets = [states.make_facet(teacher, words, origin)] if words else []
+        if words:
+            new_facets.append(states.make_facet("teacher", words, states.word_states(teacher, words), origin))
+        if words and kind == "tagging":
+            new_facets += states.sentence_facets(words, facets or (), folder, device)
 
     record = {
         "name": origin["source"],
@@ -137,6 +140,7 @@ def distill(
         "words": raw.words,
         "hints": hints is not None,
         "facet": bool(new_facets),
+        "second_facet": new_facets[1].name if len(new_facets) > 1 else None,
         "knowable": _KNOWABLE if new_facets else None,
         "validation": "validation" not in labelled,
         "metrics": metrics,

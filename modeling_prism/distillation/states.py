@@ -4,18 +4,23 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from datasets import Dataset
 from torch import Tensor, nn
 
 from ..core.decoding import is_span_scheme
+from ..core.errors import InputError
+from ..data.language import SENTENCE_ENCODER
 from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
+from ..files.messages import warn
 from ..files.tables import Table, WordTable
 from .encoder import Text, split_by_text, without_all_caps
-from .teachers import FrozenTeacher, Teacher, TransformerTeacher
+from .teachers import FrozenTeacher, SentenceEncoder, Teacher, TransformerTeacher
 
 # For each text, a row a word: the vector that a tagger's state must predict and, in the last column, the word's weight.
 Hints = Mapping[Text, np.ndarray]
@@ -160,11 +165,26 @@ def word_states(teacher: Teacher, words: Sequence[str]) -> np.ndarray:
     return np.stack(teacher.cache.get("word states", texts, compute, "Making a facet"))
 
 
-def make_facet(teacher: Teacher, words: list[str], origin: dict[str, Any]) -> Facet:
+def make_facet(name: str, words: list[str], states: np.ndarray, origin: dict[str, Any]) -> Facet:
     """Make a facet of the principal components of each word's state."""
-    states = word_states(teacher, words)
     vectors = (states - states.mean(axis=0)) @ _principal_axes(states, FACET_WIDTH, FACET_WHITENING)
-    return Facet("teacher", word_table=WordTable(words, Table(vectors)), origin=origin)
+    return Facet(name, word_table=WordTable(words, Table(vectors)), origin=origin)
+
+
+def sentence_facets(words: list[str], facets: Sequence[Facet], folder: Path, device: torch.device) -> Iterator[Facet]:
+    """Yield a facet from the layers of the default sentence encoder, if its input table is among the `facets`.
+
+    It was trained for something other than tagging, and so knows other things about a name than the teacher does.
+    """
+    for facet in facets:
+        if facet.piece_tables and facet.origin.get("source") == SENTENCE_ENCODER:
+            origin = {key: facet.origin[key] for key in ("source", "commit", "license") if key in facet.origin}
+            try:
+                encoder = SentenceEncoder(SENTENCE_ENCODER, folder, device, revision=origin.get("commit"))
+            except InputError:  # offline, with only its table at hand
+                warn(f"The layers of {SENTENCE_ENCODER} cannot be loaded, so they give no facet.")
+                return
+            yield make_facet(f"{facet.name}-words", words, encoder.vectors(words, "Making a second facet"), origin)
 
 
 def _principal_axes(rows: np.ndarray, width: int, whitening: float, weights: np.ndarray | None = None) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsRegressor
 from tiny_teachers import SENTENCES, bare_encoder, bert, roberta
 
-from modeling_prism import InputError
+from modeling_prism import InputError, load_facet
 from modeling_prism.data.splits import Splits
 from modeling_prism.distillation import distill, encoder, states
 from modeling_prism.distillation.soft_labels import smooth_logits
@@ -299,6 +299,20 @@ def test_a_taggers_facet_is_its_middle_layer_for_a_word_in_brackets(architecture
     expected = [output.hidden_states[layer][0, 2:-2].mean(dim=0) for output in outputs]
     np.testing.assert_allclose(states.word_states(teacher, words), expected, atol=1e-4)
     assert list(map(len, states.tag_with_hints(teacher, TEXTS[:5])[1])) == list(map(len, TEXTS[:5]))
+
+
+def test_the_sentence_encoder_among_a_taggers_facets_gives_a_second_facet(tmp_path, monkeypatch):
+    source = str(bare_encoder(tmp_path / "encoder", for_sentences=True))
+    monkeypatch.setattr(states, "SENTENCE_ENCODER", source)
+    table = load_facet(source, name="small")
+    table.origin |= {"source": source, "license": "mit"}
+    teacher = bert(tmp_path / "teacher", ["O", "PER", "LOC"])
+    own, second = fitted(tmp_path, teacher, facets=[table]).facets
+    assert (second.name, second.words, second.origin["license"]) == ("small-words", own.words, "mit")
+
+    (tmp_path / "encoder" / "config.json").unlink()
+    with pytest.warns(UserWarning, match="cannot be loaded, so they give no facet"):
+        assert len(fitted(tmp_path, teacher, facets=[table]).facets) == 1
 
 
 def test_the_facet_takes_repeated_public_words_first_and_lists_them_in_their_public_order(monkeypatch):
