@@ -230,3 +230,10 @@ def test_an_onnx_export_reads_line_breaks_spellings_and_rules_as_its_model_does(
     )
     assert found == tiny.roughly(expected)
     assert found[0]["tags"] == [Predictor(model)(name)["tags"][0] for name in texts[0].split()]
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-vocab", 2, "--dtype", "int8"]])
+def test_a_model_with_only_pieces_exports_as_every_default_classifier_must(tmp_path, flags):
+    model = tiny.save(tmp_path / "model", "text", [tiny.piece_facet()])
+    expected = Predictor(export(model, tmp_path / "torch", "transformers", *flags), engine="torch")(tiny.TEXTS)
+    assert Predictor(export(model, tmp_path / "onnx", "onnx", *flags))(tiny.TEXTS) == tiny.roughly(expected)
