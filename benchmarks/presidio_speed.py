@@ -47,7 +47,7 @@ def people_scores(analyzer: Any, rows: list[dict[str, Any]]) -> dict[str, float]
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--model", required=True, help="a tagger trained on CoNLL-2003")
-    parser.add_argument("--paragraphs", type=int, default=1000)
+    parser.add_argument("--paragraphs", type=int, default=400)
     args = parser.parse_args()
     os.environ |= ONE_THREAD | {"TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS": ""}  # or Presidio downloads that list
     logging.getLogger("presidio-analyzer").setLevel(logging.ERROR)

@@ -22,6 +22,7 @@ from ..inference.predictor import Predictor
 
 MAX_BODY_BYTES = 1 << 20
 MAX_TEXTS = 10_000
+_MAX_SCORES = 1_000_000  # for `POST /`, which gives every label's
 
 # Up to some 300 words are answered on the event loop, since a trip to a thread takes longer than a sentence does.
 _SHORT_BODY_BYTES = 2048
@@ -29,6 +30,7 @@ _THREADS = ThreadPoolExecutor(4)  # for longer bodies, whose memory this bounds
 
 _EXPECTED = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Send the texts in several requests."
+_TAGGING_PARAMETERS = ("aggregation_strategy", "ignore_labels", "stride")  # a text is read whole, whatever the stride
 _AGGREGATIONS = ("none", "simple", "first", "average", "max")  # a word is one token, so the last four are the same
 _FUNCTIONS = {"single_label_classification": "softmax", "multi_label_classification": "sigmoid", "regression": "none"}
 
@@ -161,6 +163,9 @@ class InferenceApiEndpoint(_Endpoint):
         top_k = parameters.get("top_k", self.options["top_k"] or len(predictor.labels))
         if type(top_k) is not int or top_k < 1:
             raise InputError(f"top_k must be a whole number above 0, not {top_k!r:.60}.")
+        if len(texts) * len(predictor.labels) > _MAX_SCORES:
+            reason = f"Texts times labels are over the limit of {_MAX_SCORES:,}. Send the texts in several requests."
+            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
         if predictor.problem_type == "regression":
             values = [answer["value"] for answer in predictor(texts, pretokenized=pretokenized)]
             return [[] if value is None else [{"label": predictor.labels[0], "score": value}] for value in values]
@@ -174,10 +179,8 @@ class InferenceApiEndpoint(_Endpoint):
 
     def _tag(self, texts: list[Any], parameters: dict[str, Any]) -> list[list[dict[str, Any]]]:
         """For each text, its entities or its words, without those whose label is ignored."""
-        for name in parameters:  # a text is read whole, so `stride` changes nothing
-            check_choice(
-                "parameter for token classification", name, ("aggregation_strategy", "ignore_labels", "stride")
-            )
+        for name in parameters:
+            check_choice("parameter for token classification", name, _TAGGING_PARAMETERS)
         aggregation = parameters.get("aggregation_strategy", "simple")
         check_choice("aggregation_strategy", aggregation, _AGGREGATIONS)
         ignored = parameters.get("ignore_labels", ["O"])
@@ -206,9 +209,8 @@ class InferenceApiEndpoint(_Endpoint):
         words = []
         for index, (word, tag, start) in enumerate(zip(answer["tokens"], answer["tags"], starts, strict=True)):
             score = round(float(probabilities[index, numbers[tag]]), 6) if tag in numbers else 1.0  # a rule's own type
-            words.append(
-                {key: tag, "score": score, "index": index, "word": word, "start": start, "end": start + len(word)}
-            )
+            end = start + len(word)
+            words.append({key: tag, "score": score, "index": index, "word": word, "start": start, "end": end})
         return words
 
 

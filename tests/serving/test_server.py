@@ -272,3 +272,9 @@ def test_a_real_server_from_start_to_sigterm(models, serving, workers):
             with connection.makefile("rb") as reply:
                 assert json.loads(reply.read().partition(b"\r\n\r\n")[2]) == predictor("Ana", top_k=2)
         assert process.wait(60) == 0 and "Traceback" not in process.stderr.read()
+
+
+def test_the_root_refuses_to_list_millions_of_scores(tmp_path):
+    model = tiny.save(tmp_path, "text", id2label=[f"class {number}" for number in range(200)])
+    client = TestClient(create_app(Predictor(model), "m"))
+    assert client.post("/", json={"inputs": ["a"] * MAX_TEXTS}).status_code == 413
