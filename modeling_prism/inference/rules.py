@@ -263,7 +263,11 @@ def _table_rules(where: str, all_rows: list[Cells], known: set[str]) -> Iterator
                 "holds the separator. A table with more columns needs a header that names `phrase` and `type`."
             )
         padded = cells + [""] * (width - len(cells))  # editors drop the tab before an empty type
-        if not _find_columns(padded):  # files that were joined end to end repeat their header
+        # A header may call the phrases anything, and files that were joined end to end repeat it.
+        is_header = _find_columns(padded) or (
+            number == rows[0].number and _find_columns(["phrase", padded[type_column]])
+        )
+        if not is_header or padded[type_column].strip() in known:
             yield _rule(at, padded[phrase_column], padded[type_column])
 
 

@@ -112,9 +112,11 @@ def tagged(path, text, split=None):
         "Ana,PER\nNew Elm\tLOC\nLi,PER",
         "Ana\tPER\nNew Elm,LOC\nLi\tPER",
         "Names, March 2024\n\nphrase,type\nAna,PER\nNew Elm,LOC\nLi,PER",
+        "Company,Type\nAna,PER\nNew Elm,LOC\nLi,PER",
         "Our rules;\nType;Phrase\nPER;Ana\nLOC;New Elm\nPER;Li",
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_one_odd_row_spoils_no_rule(write, text):
     assert tagged(write(text), "Ana and Li left New Elm") == [("Ana", "PER"), ("Li", "PER"), ("New Elm", "LOC")]
 

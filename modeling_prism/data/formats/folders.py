@@ -19,8 +19,9 @@ from .binary import dataset_records
 BRAT_SPAN = re.compile(r"T\d+\t(?P<label>[^\t]+?) (?P<offsets>\d+ \d+(?:;\d+ \d+)*)\t(?P<text>.*)")
 _SPLIT_FOLDERS = frozenset({"train", "training", "test", "dev", "val", "valid", "validation"})
 _UNLABELLED_FOLDER = "unsup"  # IMDb's
+# [Oslo](city), [Oslo]{"entity": "city"}, or a list of such objects.
 _RASA_ENTITY = re.compile(
-    r"\[([^\]]+)\](?:\(([^):]+)[^)]*\)|\[?\{[^\]]*?\"entity\"\s*:\s*\"([^\"]+)\"[^}]*\}(?:,\s*\{[^}]*\})*\]?)"
+    r"\[([^\[\]]+)\](?:\(([^):]+)[^)]*\)|\[?\{[^\]]*?\"entity\"\s*:\s*\"([^\"]+)\"[^}]*\}(?:,\s*\{[^}]*\})*\]?)"
 )
 
 
