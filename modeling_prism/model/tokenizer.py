@@ -147,9 +147,8 @@ def staged_with_code(save_directory: str | os.PathLike[str], stale: Sequence[str
     """`staged_folder` for a model or a tokenizer. It replaces any earlier release's code, and no file of the user's."""
     folder = Path(save_directory)
     ours = saved_files(folder)
-    with staged_folder(
-        folder, stale=[*saved_code(folder), *(name for name in ours if matches(name, stale))]
-    ) as staging:
+    replaced = [*saved_code(folder), *(name for name in ours if matches(name, stale))]
+    with staged_folder(folder, stale=replaced) as staging:
         yield staging
         if taken := entry_names(staging) & entry_names(folder) - set(ours):
             raise InputError(f"Saving would replace {folder / min(taken)}, which no prism saved. Use another folder.")
