@@ -1,11 +1,14 @@
 """The systems that a user would run instead, each set up for its best speed on one thread."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 MINILM_INT8 = "Xenova/all-MiniLM-L6-v2"
 System = Callable[[list[str]], Any]
@@ -16,9 +19,8 @@ def minilm() -> Callable[..., None]:
 
     Texts are batched by length, and a long one is read in windows of 256 pieces.
     """
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -57,16 +59,16 @@ def fasttext_classifier(rows: list[dict[str, str]]) -> System:
     return lambda texts: model.predict([text.replace("\n", " ") for text in texts])
 
 
-def model2vec_classifier(rows: list[dict[str, str]], folder: Path) -> System:
-    """MiniLM distilled into a static model in `folder`, on model2vec's Rust engine, with a linear head."""
-    from model2vec_rs import StaticModel
+def model2vec_classifier(rows: list[dict[str, str]]) -> System:
+    """A static model of the usual size on BERT's vocabulary, with a linear head. Its values are random."""
+    from model2vec import StaticModel
     from sklearn.linear_model import LogisticRegression
 
-    if not folder.exists():
-        from model2vec.distill import distill
-
-        distill("sentence-transformers/all-MiniLM-L6-v2", pca_dims=256, device="cpu").save_pretrained(folder)
-    model = StaticModel.from_pretrained(str(folder))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM_INT8, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    vectors = np.random.default_rng(0).standard_normal((tokenizer.get_vocab_size(), 256), dtype=np.float32)
+    model = StaticModel(vectors, tokenizer, normalize=True)
     head = LogisticRegression().fit(model.encode([row["text"] for row in rows]), [row["label"] for row in rows])
     weights, bias = head.coef_.T.astype(np.float32), head.intercept_.astype(np.float32)
     return lambda texts: head.classes_[(model.encode(texts, max_length=None) @ weights + bias).argmax(axis=1)]

@@ -254,7 +254,7 @@ def time_agreement(model: Path, texts: Texts) -> Figures:
     yield "equal tags/percent", 100 * sum(first == second for first, second in pairs) / len(pairs)
 
 
-def time_peers(runs: Path, texts: Texts) -> Figures:
+def time_peers(_: Path, texts: Texts) -> Figures:
     minilm, rows = peers.minilm(), texts.rows("banking", "train")
     for size in (1, 4, 16):  # each figure is that of its best
         encode = partial(minilm, batch_size=size)
@@ -265,9 +265,9 @@ def time_peers(runs: Path, texts: Texts) -> Figures:
     for name, run, step in (
         ("spaCy's NER", peers.spacy_ner(), 50),
         ("fasttext-community", peers.fasttext_classifier(rows), 1),
-        ("model2vec", peers.model2vec_classifier(rows, runs / "model2vec-minilm"), 1),
+        ("model2vec", peers.model2vec_classifier(rows), 1),
     ):
-        for _ in range(2):
+        for _round in range(2):
             yield f"{name}/short", speed(run, texts.short[::step])
             yield f"{name}/documents", speed(run, texts.documents[::step])
             yield (
