@@ -39,7 +39,8 @@ def parquet_rows(predictor: Predictor, table: Any, columns: list[str]) -> Iterat
 
 
 def _row_groups(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
-    group, size = [], 0
+    group: list[Any] = []
+    size = 0
     for batch in batches:
         if size >= _GROUP_BYTES:
             yield pa.Table.from_batches(group)

@@ -1,5 +1,6 @@
 """From raw text to answers, with a saved model or an ONNX export."""
 
+import gc
 import os
 import pickle
 from collections import deque
@@ -169,7 +170,14 @@ class Predictor:
             return self._answer_one(self._parts_of(texts[0]), pretokenized, top_k, min_score)
         answers = []
         for batch, decoded in self._decode(texts, pretokenized):
-            answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
+            # Answers hold no cycles, and so many new lists would have the collector search the whole heap, often.
+            was_collecting = gc.isenabled()
+            gc.disable()
+            try:
+                answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
+            finally:
+                if was_collecting:
+                    gc.enable()
         return answers
 
     def _answer_one(

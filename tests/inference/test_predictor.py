@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import tracemalloc
@@ -120,6 +121,15 @@ def test_many_labels_make_smaller_batches(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 1.5 * 4 * len(labels) * 4 * len(texts)  # all scores, in float32
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(classifier, collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        assert classifier(tiny.TEXTS) and gc.isenabled() == collecting
+    finally:
+        gc.enable()
 
 
 def test_a_bad_text_is_named_by_its_place(classifier):

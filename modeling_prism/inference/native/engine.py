@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numba import float32, float64, int64
-from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
 from ...core.errors import InputError
 from ...core.words import Lookup, check_fallbacks, word_hash
@@ -61,7 +60,8 @@ class NativeEngine(Engine):
     find_entities = staticmethod(compiled(writes(int64), reads(float32), *[reads(int64)] * 7, float64)(find_entities))
 
     def __init__(self, saved: SavedModel, *, threads: int | None = None) -> None:
-        self.threads = threads or NUMBA_DEFAULT_NUM_THREADS  # the cores that this process may use
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.threads = threads or cores or 1
         self._source = saved.source
         with saved.explaining_damage():
             config, settings = saved.config, saved.tokenizer_settings

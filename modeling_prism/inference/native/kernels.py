@@ -90,7 +90,7 @@ def quantise(vectors: Array, values: Array, scales: Array) -> bool:
         store(parts, (0,), squares)
         total = 1e-30  # a vector of zeros has a length too
         for square in parts:
-            total += square
+            total += float(square)
         if not total < math.inf:
             return False
         length = math.sqrt(total)
@@ -363,8 +363,8 @@ def viterbi(
                 arrival = before[word, tag] + transitions[tag, following]
                 if arrival > best:
                     chosen, best = tag, arrival
-                label = np.uint64(tags[1, tag])
-                marginals[place, label] = max(marginals[place, label], before[word, tag] + neighbour[tag])
+                shown = np.uint64(tags[1, tag])
+                marginals[place, shown] = max(marginals[place, shown], before[word, tag] + neighbour[tag])
                 onwards[0, tag] = neighbour[tag] + scores[place, np.uint64(tags[0, tag])]
 
             peak, total = before[word, chosen] + neighbour[chosen], float32(1)

@@ -20,6 +20,7 @@ Weight = Callable[..., np.ndarray]  # gives a weight in float32, by its name and
 Bags = tuple[np.ndarray, np.ndarray]  # the rows of all words in one piece table, and how many each word has
 
 _CACHE_LINE = 64  # bytes. A vector that straddles two lines takes twice as long to load
+_GATE_FACTORS = np.array([0.5, 0.5, 1, 0.5], dtype=np.float32)  # the kernel makes a sigmoid of tanh(x / 2)
 _NOTHING = np.empty(0, dtype=np.float32)
 
 # As in the torch heads. They are part of the saved format.
@@ -120,7 +121,7 @@ class Lstm:
             """Both directions' weights, with torch's rows (gate, unit) in the order that `kernels.bilstm` takes."""
             keys = [f"prism.encoder.lstm.layers.{layer}.{direction}.{name}_l0" for direction in range(2)]
             both = np.stack([weight(key, GATES * self.units, *width) for key in keys])
-            halved = both.reshape(2, GATES, self.units, -1) * np.float32([0.5, 0.5, 1, 0.5])[:, None, None]
+            halved = both.reshape(2, GATES, self.units, -1) * _GATE_FACTORS[:, None, None]
             groups = _padded(halved, 2).reshape(2, GATES, self.padded_units // WIDTH, WIDTH, -1)
             return groups.swapaxes(1, 2).reshape(self.product_width, *width)
 
@@ -236,7 +237,7 @@ class Decoder:
         is_used = np.isfinite(blocks).any(axis=3)
         ends = is_used.sum(axis=2).cumsum().reshape(2, -1)
         firsts = np.column_stack([[0, ends[0, -1]], ends])
-        sources = np.ascontiguousarray(is_used.nonzero()[2])
+        sources = np.ascontiguousarray(np.nonzero(is_used)[2])
         free_tag = int((kinds == 0).sum())  # it may stand anywhere, so its path is never far from the best
         self._arrays = np.stack([order, chain.label_of[order]]), steps, firsts, sources, blocks[is_used], free_tag
 

@@ -16,7 +16,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -27,6 +27,8 @@ _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _SHORTS = ir.VectorType(ir.IntType(16), WIDTH)
 _SHORT_PAIRS = ir.VectorType(ir.IntType(16), 2 * WIDTH)
 _ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
+
+intrinsic: Any = numba.extending.intrinsic  # its stub counts the typing context among the arguments of a call
 
 
 def compiled(*arguments: types.Type, nogil: bool = True) -> Callable[[Callable[..., Any]], Any]:
@@ -45,7 +47,8 @@ def compiled(*arguments: types.Type, nogil: bool = True) -> Callable[[Callable[.
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Mark a function that only compiled ones call. It makes no arrays, so it need not count references to them."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 def reads(dtype: types.Type, dimensions: int = 1) -> types.Array:
@@ -123,8 +126,9 @@ _define(max, lambda builder, left, right: builder.select(builder.fcmp_ordered(">
 _define(min, lambda builder, left, right: builder.select(builder.fcmp_ordered("<", left, right), left, right))
 
 
-def _pointer(context: Any, builder: Any, kind: types.Array, array: Any, index: Any, vector: ir.VectorType) -> Any:
-    """To the `vector` that starts at `array[index]`. With Numba's bounds checks on, both of its ends are checked."""
+def _pointer(context: Any, builder: Any, kind: types.Array, place: Any, vector: ir.VectorType) -> Any:
+    """To the `vector` that starts at `place`, an array and an index. Numba's bounds checks cover both of its ends."""
+    array, index = place
     view = context.make_array(kind)(context, builder, array)
     *outer, first = cgutils.unpack_tuple(builder, index)
     for last in (builder.add(first, first.type(vector.count - 1)), first):
@@ -161,7 +165,7 @@ def load(_: Any, array: types.Array, index: types.Type) -> Any:
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         stored = _FLOATS if array.dtype == types.float32 else _SHORTS
-        vector = builder.load(_pointer(context, builder, array, *values, stored), align=1)
+        vector = builder.load(_pointer(context, builder, array, values, stored), align=1)
         return vector if stored is _FLOATS else builder.sitofp(vector, _FLOATS)
 
     return floats(array, _index_of(array)), build
@@ -176,7 +180,7 @@ def store(_: Any, array: types.Array, index: types.Type, vector: Vector) -> Any:
         if array.dtype == types.int16:
             shifted = builder.fadd(stored, _FLOATS([_ROUNDER] * WIDTH))
             stored = builder.trunc(builder.bitcast(shifted, _INTEGERS), _SHORTS)
-        builder.store(stored, _pointer(context, builder, array, *values[:2], stored.type), align=1)
+        builder.store(stored, _pointer(context, builder, array, values[:2], stored.type), align=1)
 
     return types.none(array, _index_of(array), floats), build
 
@@ -186,7 +190,7 @@ def prefetch(_: Any, array: types.Array, index: types.Type) -> Any:
     """Start to bring `array[index]` into the processor's cache."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, *values, ir.VectorType(ir.IntType(8), 1))
+        pointer = _pointer(context, builder, array, values, ir.VectorType(ir.IntType(8), 1))
         arguments = [builder.bitcast(pointer, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]  # to read, soon
         signature = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
         builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
@@ -206,8 +210,8 @@ def add_products(
     """`totals[k] + w[2k] * x[0] + w[2k + 1] * x[1]`, for the int16 values w and x from the two indices on."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        own_weights = builder.load(_pointer(context, builder, weights, *values[1:3], _SHORT_PAIRS), align=1)
-        pair = _pointer(context, builder, inputs, *values[3:], ir.VectorType(ir.IntType(16), 2))
+        own_weights = builder.load(_pointer(context, builder, weights, values[1:3], _SHORT_PAIRS), align=1)
+        pair = _pointer(context, builder, inputs, values[3:], ir.VectorType(ir.IntType(16), 2))
         as_one = builder.load(builder.bitcast(pair, ir.VectorType(ir.IntType(32), 1).as_pointer()), align=1)
         pairs = builder.bitcast(_pick(builder, as_one, [0] * WIDTH), _SHORT_PAIRS)
         halves = range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2)
