@@ -106,10 +106,8 @@ def read_examples(content: Content, options: ReadOptions) -> Examples:
 
 def labelled_format(first_lines: Sequence[str]) -> str | None:
     """The format of a file that starts with these lines, if it plainly has columns or labels and is not prose."""
-    content, options = (
-        Content("", "\n".join(first_lines).encode(errors="replace").replace(b"\0", b""), "utf-8"),
-        ReadOptions(),
-    )
+    data = "\n".join(first_lines).replace("\0", "").encode(errors="replace")
+    content, options = Content("", data, "utf-8"), ReadOptions()
     filled = [line for line in first_lines if line.strip()]
     if not filled:
         return None
@@ -124,9 +122,8 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
     if separator is None:
         return None
     rows = [[cell.strip(' "') for cell in line.split(separator)] for line in content.head if separator in line]
-    has_header = header_separator(content.head, options) or (
-        all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)
-    )
+    names_texts = all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)
+    has_header = names_texts or header_separator(content.head, options)
     is_prose = separator != "\t" and all(f"{separator} " in line for line in content.head if separator in line)
     sides = ({row[side] for row in rows} for side in (0, -1))
     has_classes = any(4 * len(cells) <= len(rows) and all(len(cell.split()) <= 2 for cell in cells) for cells in sides)
