@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -43,11 +42,7 @@ _BATCH = "per_device_train_batch_size"
 
 
 class Tuned(NamedTuple):
-    """The settings for data of so many words. Between two rows they are interpolated, and beyond them they stay.
-
-    Attributes:
-        noise: the share of a tagger's entities that are swapped for others, or of a classifier's words left out.
-    """
+    """The settings for data of so many words. Between two rows they are interpolated, and beyond them they stay."""
 
     words: float
     epochs: float
@@ -56,7 +51,7 @@ class Tuned(NamedTuple):
     dropout: float
     facet_dropout: float
     weight_decay: float = 0.0
-    noise: float = 0.0
+    swapped_share: float = 0.0
     learning_rate: float = 2e-3  # Adam's
 
 
@@ -80,8 +75,8 @@ MUON_RECIPES = {
 ADAM_RECIPES = {
     "tagging": (Tuned(15_000, 30, 470, 256, 0.25, 0.1), Tuned(100_000, 5, 470, 256, 0.25, 0.1)),
     "excerpts": (  # a new classifier with one label a text
-        Tuned(15_000, 20, 400, 128, 0.3, 0.2, 0.1, 0.2, 4e-3),
-        Tuned(90_000, 11, 600, 128, 0.2, 0.1, 0.1, 0.1, 4e-3),
+        Tuned(25_000, 20, 260, 128, 0.3, 0.0),
+        Tuned(90_000, 13, 600, 128, 0.2, 0.0, 0.1, learning_rate=4e-3),
         Tuned(600_000, 3, 700, 192, 0.3, 0.0),
     ),
     "text": (Tuned(25_000, 20, 500, 256, 0.3, 0.0), Tuned(300_000, 3, 700, 256, 0.3, 0.0)),
@@ -94,7 +89,7 @@ _MUON_RATE = 8e-3
 _LABEL_SMOOTHING = 0.1
 _HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
-_FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 16, "pair": 16}, 128
+_FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 24, "pair": 24}, 128
 
 
 class DataSize(NamedTuple):
@@ -125,7 +120,7 @@ class Settings:
         tokenizer: keywords of `PrismTokenizer.from_facets`.
         patience: stop after this many evaluations without a better score.
         augment: in each epoch, some examples are replaced by variants.
-        swapped_share: in those variants, the share of entities that are swapped, or of a text's words left out.
+        swapped_share: of the entities in those variants, which are replaced by others of their type.
         muon: train with Muon, and not with the optimiser that `optim` names.
     """
 
@@ -149,7 +144,9 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     suits_muon = is_tagger or (size.kind == "text" and bool(size.soft_lengths))
     muon = is_default_network and suits_muon and "optim" not in given
     recipe = f"accurate {size.kind}" if name == "accurate" else size.kind
-    lengths: list[float] = [*size.lengths, *size.soft_lengths]
+    lengths: list[float] = list(size.lengths)
+    if size.soft_lengths != size.lengths:  # they are the same examples if all labels are a teacher's
+        lengths += size.soft_lengths
     # A class holds for a part of a text too, as a number or one label of several may not.
     if is_default_network and size.kind == "text" and size.problem_type == SINGLE_LABEL and not size.soft_lengths:
         recipe, lengths = "excerpts", list(map(_mean_excerpt, size.lengths))
@@ -183,9 +180,9 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     }
     if size.problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = _LABEL_SMOOTHING
-    noise = 0.0 if size.documents else round(tuned.noise, 2)  # a document's mentions of a name must agree
+    swapped = 0.0 if size.documents else round(tuned.swapped_share, 2)  # a document's mentions of a name must agree
     why = f"for {round(sum(lengths)):,} words an epoch"
-    return Settings(config, arguments, why, augment=is_tagger or recipe == "excerpts", swapped_share=noise, muon=muon)
+    return Settings(config, arguments, why, augment=is_tagger or recipe == "excerpts", swapped_share=swapped, muon=muon)
 
 
 def interpolate(rows: Sequence[Tuned], words: float) -> Tuned:
@@ -421,14 +418,15 @@ Sentence = tuple[list[str], list[str]]  # words and their tags
 def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: float = 0) -> tuple[list[int], Dataset]:
     """Some row numbers, and the rows that stand in for them for one epoch.
 
-    A classifier's are excerpts that lack some words. A tagger's have other entities, another letter case, words cut
-    as `pattern` cuts them, or marks that the data lacks.
+    A classifier's are excerpts. A tagger's have other entities, another letter case, words cut as `pattern` cuts
+    them, or marks that the data lacks.
     """
     random = np.random.default_rng(seed)
     if "tokens" not in train.column_names:
-        columns = train[:]
-        columns["text"] = [_excerpt(text, swapped_share, random) for text in columns["text"]]
-        return list(range(len(train))), Dataset.from_dict(columns)
+        rows = [row for row, text in enumerate(train["text"][:]) if len(text.split()) > _SHORTEST_EXCERPT]
+        columns = train[rows]
+        columns["text"] = [_excerpt(text.split(), random) for text in columns["text"]]
+        return rows, Dataset.from_dict(columns)
 
     columns = train.select_columns(["tokens", "tags"])[:]
     finder = WordFinder(pattern)
@@ -457,14 +455,11 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: 
     return list(changed), Dataset.from_dict(new_columns)
 
 
-def _excerpt(text: str, missing_share: float, random: np.random.Generator) -> str:
-    """A random part of a long text, less some words. Whole ones are slow to read, and soon learned by heart."""
-    words = text.split()
-    if len(words) > _SHORTEST_EXCERPT:
-        length = round(_SHORTEST_EXCERPT * (len(words) / _SHORTEST_EXCERPT) ** random.random())
-        start = random.integers(len(words) - length + 1)
-        words = words[start : start + length]
-    return " ".join(compress(words, random.random(len(words)) >= missing_share)) or text
+def _excerpt(words: list[str], random: np.random.Generator) -> str:
+    """A random part of a long text. Whole ones are slow to read, and soon learned by heart."""
+    length = round(_SHORTEST_EXCERPT * (len(words) / _SHORTEST_EXCERPT) ** random.random())
+    start = random.integers(len(words) - length + 1)
+    return " ".join(words[start : start + length])
 
 
 def _mean_excerpt(length: int) -> float:
