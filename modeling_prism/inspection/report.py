@@ -42,8 +42,12 @@ _PROBLEM_TYPES = {"PrismForTokenClassification": TOKEN_CLASSIFICATION, "PrismFor
 
 
 def is_data_file(source: str) -> bool:
-    """Whether this is a file of labelled data rather than of vectors, going by its first bytes."""
+    """Whether this is labelled data rather than vectors, going by a file's first bytes or a folder's names."""
     path = local_path(source)
+    if os.path.isdir(path):  # noqa: PTH112 - brat's, save_to_disk()'s, or one with a folder for each class
+        classes = {text.parent for text in path.glob("*/*.txt")}
+        has_classes = len(classes) > 1 and not any(path.glob("*.json"))
+        return has_classes or (path / "state.json").is_file() or any(path.glob("*.ann"))
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
         return bool(_DATA_NAME.fullmatch(source)) and "=" not in source
     try:

@@ -220,3 +220,11 @@ def test_a_held_facet_lists_no_words_that_only_fall_back_to_it(inspect, word):
 def test_mistakes(capsys, words, message):
     assert main(["inspect", *words]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_folder_for_each_class_is_data(tmp_path, capsys):
+    for label in ("likes", "hates"):
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "first.txt").write_text(f"Ana {label} Oslo")
+    assert tiny.prism("inspect", tmp_path, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["data"]["splits"]["train"]["labels"] == {"likes": 1, "hates": 1}

@@ -1,6 +1,6 @@
 """Folders saved by released versions. They and their expected outputs never change.
 
-Those in v2-complete have all that 50b9dc5 wrote: the code, the card and the checksums. The others have only the data.
+Those in v2-complete have all that 50b9dc5 wrote: the code, the card and the checksums. The others lack the code.
 """
 
 import json
