@@ -215,6 +215,7 @@ class Plan:
         muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
         augment: whether some examples are replaced by variants in each epoch.
         swapped_share: of the entities in those variants, which are replaced by others of their type.
+        allows_mistakes: whether the loss allows for wrong classes and missed entities among the labels.
         patience: training stops after this many evaluations without a better score.
         calibrate: whether scores are calibrated on the validation data.
         train_on_held_out: whether a short last stage trains on the held-out rows too.
@@ -235,6 +236,7 @@ class Plan:
     muon: bool
     augment: bool
     swapped_share: float
+    allows_mistakes: bool
     patience: int | None
     calibrate: bool
     train_on_held_out: bool
@@ -370,13 +372,14 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     )
     preset = preset_settings(flags.preset, size, flags.config | flags.arguments)
     if mode is Mode.CORRECT and flags.saved is not None:
-        rate = float(np.interp(len(data.train), *zip(*_CORRECTION_RATES.items(), strict=True)))
+        rate = float(np.interp(len(data.train), list(_CORRECTION_RATES), list(_CORRECTION_RATES.values())))
         has_new_tags = data.per_word and labels != label_names(flags.saved.model.config)
         preset.arguments |= _CORRECTION | {"learning_rate": _NEW_TAG_RATE if has_new_tags else round(rate, 5)}
         preset.augment, preset.why = False, "for a correction"
     if data.per_word:
         preset.config["line_breaks"] = defaults.default_line_breaks(data)
-    if "probabilities" in data.train.column_names:  # they are as soft as they should be
+    has_probabilities = "probabilities" in data.train.column_names
+    if has_probabilities:  # they are as soft as they should be
         preset.arguments.pop("label_smoothing_factor", None)
     has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
 
@@ -395,6 +398,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         muon=preset.muon,
         augment=preset.augment,
         swapped_share=preset.swapped_share if soft is None else 0.0,  # a teacher's targets would not follow the words
+        allows_mistakes=flags.adapts and mode is Mode.NEW and soft is None and not has_probabilities,
         patience=preset.patience,
         calibrate=flags.adapts and mode is not Mode.CORRECT and _can_calibrate(data),
         train_on_held_out=flags.adapts and flags.train_on_held_out and _has_last_stage(data, flags),

@@ -130,11 +130,11 @@ def _warn_of_unpredicted(model: Saved, fitted: Fitted, data: Data, plan: Plan) -
         unpredicted -= in_doubt & task.classes_in(_predict(model, splits["train"].select(rows))).keys()
     if not unpredicted:
         return
-    names = listing(sorted(unpredicted))
+    missed = listing(sorted(unpredicted))
     if plan.mode is Mode.CORRECT:  # it may well predict them on other texts
-        warn(f"The model did not learn the examples of {names}. Add more of them, or raise --learning-rate.")
+        warn(f"The model did not learn the examples of {missed}. Add more of them, or raise --learning-rate.")
     else:
-        warn(f"The model never predicts {names}. Add examples of such a class, or merge it with another.")
+        warn(f"The model never predicts {missed}. Add examples of such a class, or merge it with another.")
 
 
 def _say_how_answers_moved(

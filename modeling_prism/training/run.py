@@ -183,7 +183,11 @@ def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Pat
     )
     if data is None or not has_labels:
         source = "teacher" if distilled.record["validation"] else "given"
-        ready = {"token_pattern": pattern, "pattern_reason": "as for the raw text", "validation_source": source}
+        ready: dict[str, Any] = {
+            "token_pattern": pattern,
+            "pattern_reason": "as for the raw text",
+            "validation_source": source,
+        }
         data = Data(**vars(distilled.splits) | ready)
     return data, flags, distilled
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ from ..files.tables import chunks
 from ..model.building import unwatched
 from ..model.models import PrismPreTrainedModel, raw_scores
 from ..model.tokenizer import PrismTokenizer
-from ..tasks import Task, ValidationResult
+from ..tasks import SingleLabel, Tagging, Task, ValidationResult
 from .batching import EncodedRows, LengthBatches, class_probabilities, collate, hard_labels
 from .defaults import varied
 from .muon import muon_optimizer
@@ -80,8 +80,8 @@ class Learner(NamedTuple):
         for part in chunks(len(rows), _LOGITS_BATCH):
             batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
             names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
-            ids, mask, *others = (batch[name].to(model.device) for name in names)
-            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), *others))
+            ids, mask, types, pieces, counts = (batch[name].to(model.device) for name in names)
+            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), types, pieces, counts))
             parts.append(scores if getattr(model, "crf", None) is None else model.crf.by_label(scores))
         every = torch.cat(parts).float().cpu().numpy()
         return np.split(every, np.cumsum(rows.lengths)[:-1]) if self.task.per_word else list(every)
@@ -115,6 +115,8 @@ class PrismTrainer(Trainer):
             self._parts.append(rows(soft.dataset, targets=soft.targets))
         self._task, self._plan, self._soft = task, plan, soft
         self._takes_evidence = soft is not None and soft.is_evidence and model.config.crf
+        has_outside_tag = task.has_spans and "O" in task.label2id
+        self._allows_missed_entities = plan.allows_mistakes and has_outside_tag and model.config.crf
         self._mean_length = max(1.0, float(np.concatenate([part.lengths for part in self._parts]).mean()))
         self._frozen_keys = [name for name in model.state_dict() if ".tables." in name]
         self._gold, eval_rows = [], None
@@ -145,7 +147,7 @@ class PrismTrainer(Trainer):
         assert self.model is not None
         if resume_from_checkpoint is not None and self._has_ended(Path(resume_from_checkpoint)):
             return None
-        with unwatched(self.model) as taken:
+        with unwatched(cast(PrismPreTrainedModel, self.model)) as taken:
             for matrices, beta in taken:
                 self.add_callback(Retraction(matrices, beta))
             output = super().train(resume_from_checkpoint, *args, **kwargs)
@@ -251,6 +253,9 @@ class PrismTrainer(Trainer):
             evidence = _as_evidence(targets, is_soft_word[is_word])
             is_labelled = ~is_soft
         labels = labels.masked_fill(~is_labelled[:, None], IGNORED_LABEL)
+        if self._allows_missed_entities:  # an O then only makes an entity unlikely
+            evidence = cast(Tagging, self._task).missing_entity_evidence(labels[is_word])
+            labels = labels.masked_fill(labels == self._task.label2id["O"], IGNORED_LABEL)
 
         output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
         mean = output.loss
@@ -278,9 +283,12 @@ class PrismTrainer(Trainer):
     def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not len(labels):
             return logits.sum()
-        if smoothing := self.args.label_smoothing_factor:
-            return cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")
-        return len(labels) * self._task.loss(logits, labels)
+        if not isinstance(self._task, SingleLabel):
+            return len(labels) * self._task.loss(logits, labels)
+        losses = cross_entropy(logits, labels, label_smoothing=self.args.label_smoothing_factor, reduction="none")
+        if self._plan.allows_mistakes:
+            losses = losses * self._task.label_weights(logits, labels)
+        return losses.sum()
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(*args, **kwargs)

@@ -133,3 +133,12 @@ def test_large_numbers_are_learned_and_kept_through_a_correction(texts, tmp_path
     too_large = write_rows(tmp_path / "b.jsonl", [row | {"label": row["label"] * 1e39} for row in rows(1.5)])
     with pytest.raises(InputError, match="other units"):
         train(**texts | {"train_file": too_large, "output_dir": tmp_path / "none"}, problem_type="regression")
+
+
+def test_entities_that_the_labeller_mostly_missed_are_found(tagging, tmp_path):
+    rng = random.Random(0)
+    rows = [{"tokens": words, "tags": tags} for words, tags in tiny.sentences(200)]
+    for row in rng.sample(rows, 110):
+        row["tags"] = [tag if "LOC" in tag else "O" for tag in row["tags"]]
+    files = {"train_file": write_rows(tmp_path / "a.jsonl", rows), "validation_file": tagging["test_file"]}
+    assert train(**tagging | files | {"num_train_epochs": 4}, load_best_model_at_end=False)["test_recall"] > 0.9
