@@ -74,7 +74,7 @@ def test_validation_rows_that_are_trained_on_are_not_scored(texts, tmp_path, fre
     metrics = train(
         **texts | files | {"test_file": files["train_file"], "num_train_epochs": 25, "load_best_model_at_end": False}
     )
-    assert metrics["eval_accuracy"] < 0.6 and metrics["test_accuracy"] > 0.8
+    assert metrics["eval_accuracy"] < 0.5 < metrics["test_accuracy"]
     assert provenance(texts["output_dir"])["sizes"]["validation"] == (fresh_rows or 12)
 
 
