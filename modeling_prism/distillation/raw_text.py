@@ -133,7 +133,7 @@ def _sentences(line: str) -> list[str]:
     """Cut a long line into sentences. A short one stays whole."""
     if len(line) <= _LONGEST_LINE:
         return [line]
-    parts = []
+    parts: list[str] = []
     for sentence in _SENTENCE_END.split(line):
         parts += textwrap.wrap(sentence, _LONGEST_SENTENCE) if len(sentence) > _LONGEST_SENTENCE else [sentence]
     return parts
@@ -243,7 +243,10 @@ def read_classes(path: str | os.PathLike[str], encoding: str | None) -> Dataset:
             raise InputError(f"{source}, line {number}: {problem}. Give each class one line.")
         names.add(name)
         in_words = re.sub(r"_+|(?<=[a-z])(?=[A-Z][a-z])", " ", name)  # card_arrival, cardArrival
-        rows += [{"text": text, "label": name} for text in (in_words, description) if text]
+        texts = [text for text in (in_words, description) if any(map(str.isalpha, text))]
+        if not texts:
+            raise InputError(f"{source}, line {number}: {quote(name)} says nothing. Add a tab and a description.")
+        rows += [{"text": text, "label": name} for text in texts]
     if len(names) < 2:
         raise InputError(f"{source} names {count(len(names), 'class')}. Give two or more, one a line.")
     return Dataset.from_list(rows)

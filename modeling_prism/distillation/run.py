@@ -22,7 +22,7 @@ from ..facets.facet import Facet
 from ..facets.folder import Folder
 from ..facets.loading import load_facet
 from ..files.hub import fetch_folder
-from ..files.messages import say
+from ..files.messages import listing, say, warn
 from ..files.names import CARD_FILE
 from ..tasks import TASKS, task_for
 from . import states, teachers
@@ -115,6 +115,8 @@ def distill(
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and is_new_model
         soft_labels = _soft_labels(teacher, raw.texts, predictions, fades=has_many_labels, may_choose=may_choose)
+        if classes is not None and (unused := wanted.difference(predictions.best)):
+            warn(f"No raw text is nearest to {listing(sorted(unused))}, which the model will lack. Add such texts.")
         if "train" not in labelled:
             splits, soft_labels = _splits_from_teacher(soft_labels, splits, teacher, kind, file, data_seed)
     assert splits is not None
@@ -180,6 +182,9 @@ def _load_for_classes(
         raise InputError("--classes stands in for labelled data. Give it or the training data, not both.")
     if splits is not None and splits.kind == "pair":
         raise InputError(f"{splits.name} holds pairs of texts, and --classes is for single texts.")
+    held_out = [] if splits is None else splits.present().values()
+    if unknown := set().union(*map(labels_in, held_out)).difference(labels_in(names)):
+        warn(f"--classes lacks the labels {listing(sorted(unknown))} of the scored data. They count as wrong.")
     if teachers.is_auto(source):
         source = teachers.SENTENCE_ENCODERS[language_of(Dataset.from_dict({"text": file.head}))]
     elif not teachers.is_sentence_encoder(source):

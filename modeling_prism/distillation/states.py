@@ -178,7 +178,7 @@ def sentence_facets(words: list[str], facets: Sequence[Facet], folder: Path, dev
     """
     for facet in facets:
         if facet.piece_tables and facet.origin.get("source") == SENTENCE_ENCODER:
-            origin = {key: facet.origin[key] for key in ("source", "commit", "license") if key in facet.origin}
+            origin = {key: value for key, value in facet.origin.items() if key in {"source", "commit", "license"}}
             try:
                 encoder = SentenceEncoder(SENTENCE_ENCODER, folder, device, revision=origin.get("commit"))
             except InputError:  # offline, with only its table at hand

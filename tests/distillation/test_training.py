@@ -191,12 +191,21 @@ def test_a_classifier_from_names_is_scored_on_test_data_beside_its_teacher(from_
     assert min(metrics["test_accuracy"], record(tmp_path / "out")["teacher"]["metrics"]["test_accuracy"]) > 0.8
 
 
+def test_classes_that_the_texts_or_the_test_data_do_not_match_are_named(from_names, tmp_path):
+    from_names["classes"].write_text("Ana\nLi\nLi_\n")  # the last two read alike
+    with pytest.warns(UserWarning) as caught:
+        train(**from_names | {"test_file": tmp_path / "test.jsonl"}, max_steps=1)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "lacks the labels 'hates'" in messages and "No raw text is nearest to 'Li" in messages
+
+
 @pytest.mark.parametrize(
     ("names", "change", "message"),
     [
         ("likes\n", dict, "names 1 class"),
         ("likes\nhates\nlikes\n", dict, "line 3: the class 'likes' is named twice"),
         ("likes\n\tno name\n", dict, "line 2: the name"),
+        ("0\tlikes\n1\n", dict, "line 2: '1' says nothing"),
         ("a\nb\n", lambda: {"unlabeled_file": None}, "needs texts"),
         ("a\nb\n", lambda: {"train_file": "test.jsonl"}, "not both"),
         ("a\nb\n", lambda: {"teacher": "teacher"}, "needs a sentence-transformers model"),
