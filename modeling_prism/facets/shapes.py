@@ -8,6 +8,7 @@ from .facet import Facet
 
 WORD_SHAPES, WORD_SPELLINGS = "word-shapes", "word-spellings"
 _SPELLING_WIDTH = 128
+_STRESSED_SIGNS, _STRESS = "@/:", 10  # one of these makes a word an address, a date or a time, but is one piece of many
 
 
 def shape_facet() -> Facet:
@@ -25,5 +26,8 @@ def spelling_facet() -> Facet:
     """A fixed random vector for each piece, so that words with alike patterns of letters and signs get alike means."""
     splitter = SpellingSplitter()
     vectors = np.random.default_rng(0).standard_normal((splitter.size, _SPELLING_WIDTH), dtype=np.float32)
+    for sign in _STRESSED_SIGNS:
+        (alone,), (among_letters,) = splitter.split([sign]), splitter.split([f"x{sign}x"])
+        vectors[list(set(alone) & set(among_letters))] *= _STRESS  # the piece for the sign itself
     origin = {"source": WORD_SPELLINGS, "license": "apache-2.0"}
     return Facet(WORD_SPELLINGS, piece_tables=[PieceTable(splitter, Table(vectors))], origin=origin)

@@ -90,6 +90,7 @@ _LABEL_SMOOTHING = 0.1
 _HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
 _FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 24, "pair": 24}, 128
+_FEWEST_STEPS, _MOST_EPOCHS_FOR_STEPS = 240, 20  # a few long texts are many words, but fill few batches
 
 
 class DataSize(NamedTuple):
@@ -170,9 +171,11 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
         config["word_dropout"] = _HINTED_WORD_DROPOUT
 
     batch = round(tuned.batch_words / max(1, fmean(lengths)))
+    batch = min(max(batch, _FEWEST_IN_A_BATCH[size.kind]), _MOST_IN_A_BATCH)
+    epochs_for_steps = min(_FEWEST_STEPS * batch / len(lengths), _MOST_EPOCHS_FOR_STEPS)
     arguments: dict[str, Any] = {
-        "num_train_epochs": round(tuned.epochs),
-        _BATCH: min(max(batch, _FEWEST_IN_A_BATCH[size.kind]), _MOST_IN_A_BATCH),
+        "num_train_epochs": round(max(tuned.epochs, epochs_for_steps)),
+        _BATCH: batch,
         "learning_rate": _MUON_RATE if muon else round(tuned.learning_rate, 4),
         "weight_decay": round(tuned.weight_decay, 2),
         "lr_scheduler_type": "warmup_stable_decay",  # a linear decay: over the second half, or with Muon throughout

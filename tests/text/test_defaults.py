@@ -1,12 +1,13 @@
 import json
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 import tiny
 from datasets import Dataset
 
 from modeling_prism import Predictor, load_facet, train
+from modeling_prism.data.base import SINGLE_LABEL, TOKEN_CLASSIFICATION
 from modeling_prism.data.language import Language, language_of
 from modeling_prism.data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, is_spaceless
 from modeling_prism.data.splits import Splits
@@ -16,6 +17,7 @@ ENGLISH = "The weather was fine , and most people walked home after the match ha
 SPANISH = "El tiempo era bueno y casi toda la gente volvió andando después del partido ."
 GERMAN = "Das Wetter war schön , und die meisten Leute gingen nach dem Spiel zu Fuß heim ."
 CHINESE = "天气 很 好 ， 比赛 结束 后 大多数 人 都 走路 回家 。"
+TRIPS = list(product(tiny.PEOPLE, tiny.PLACES))
 
 
 @pytest.fixture
@@ -174,9 +176,39 @@ def test_punctuation_that_the_data_lacks_stays_out_of_entities(tagging):
 def test_variants_keep_their_tags_well_formed(seed):
     tokens, tags = zip(*tiny.sentences(200), strict=True)
     data = Dataset.from_dict({"tokens": tokens, "tags": tags})
-    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[seed])
+    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[seed], swapped_share=0.3)
     assert rows
     for variant in variants:
         pairs = list(zip(variant["tokens"], variant["tags"], strict=True))
         assert all(tag == "O" for word, tag in pairs if not word.isalnum())
         assert all(before[2:] == tag[2:] for before, tag in pairwise(["O", *variant["tags"]]) if tag[0] == "I")
+
+
+def test_a_classifier_learns_from_excerpts_of_its_long_texts():
+    long_text = " ".join(f"w{number}" for number in range(500))
+    data = Dataset.from_dict({"text": ["A short one", *[long_text] * 50], "label": ["short", *["long"] * 50]})
+    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0])
+    assert rows == list(range(1, 51)) and set(variants["label"]) == {"long"}
+    assert all(text in long_text for text in variants["text"]) and len(set(variants["text"])) > 40
+
+
+@pytest.mark.parametrize(("kind", "problem_type"), [("tagging", TOKEN_CLASSIFICATION), ("text", SINGLE_LABEL)])
+def test_the_settings_change_smoothly_with_the_size_of_the_data(kind, problem_type):
+    sizes = [defaults.DataSize(kind, problem_type, 5, [15] * round(50 * 1.1**step), []) for step in range(75)]
+    settings = [defaults.preset_settings("fast", size, {}) for size in sizes]
+    epochs = [each.arguments["num_train_epochs"] for each in settings]
+    assert epochs[0] > epochs[-1] and all(0 <= before - after <= 1 for before, after in pairwise(epochs))
+    assert all(abs(before.config["dropout"] - after.config["dropout"]) < 0.03 for before, after in pairwise(settings))
+
+
+@pytest.mark.parametrize(("separator", "line_breaks"), [(" ", "lines"), ("\n", "whole")])
+def test_a_tagger_reads_line_breaks_as_its_data_has_them(tagging, tmp_path, separator, line_breaks):
+    rows = [{"text": f"{name} flew{separator}to {place}", "label": [[0, len(name), "PER"]]} for name, place in TRIPS]
+    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    train(**tagging | {"train_file": tmp_path / "train.jsonl"}, max_steps=1)
+    assert json.loads((tagging["output_dir"] / "config.json").read_text())["line_breaks"] == line_breaks
+
+
+@pytest.mark.parametrize(("text", "code"), [(ENGLISH, "en"), (SPANISH, "es"), (GERMAN, "de"), (CHINESE, "zh")])
+def test_the_language_of_a_card(text, code):
+    assert defaults.language_code(tokenised(text)) == code

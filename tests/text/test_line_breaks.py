@@ -30,7 +30,7 @@ LISTS = {
         "Ana Berg",
         "The Royal Society for the Prevention of Cruelty to Animals, London",
         "Li Wei",
-"Omar",
+        "Omar",
     ],
     "bullets": [f"- {name} will write the minutes of the meeting and send them to all" for name in ("Ana", "Ken")],
     "a paragraph a line": [PROSE, PROSE],
