@@ -320,8 +320,11 @@ def main() -> None:
             for version, checkout in versions.items()
         ]
         jobs = {"peers": [("peers", ROOT, args.runs)], "agreement": jobs[:1]}.get(group, jobs)
+        rounds = jobs * GROUPS[group][1]
+        if group == "predictor" and args.release:  # the default models differ in size, so this compares the engines
+            rounds.append(("release's tagger on this engine", ROOT, jobs[1][2]))
         best: dict[tuple[str, str], float] = {}
-        for system, checkout, model in jobs * GROUPS[group][1]:
+        for system, checkout, model in rounds:
             command = [sys.executable, __file__, "--data", args.data, "--groups", group, "--model", model]
             printed = subprocess.check_output(command, env=os.environ | importing(checkout))
             for name, figure in json.loads(printed.splitlines()[-1]):
