@@ -177,7 +177,7 @@ def example_input(labels: Sequence[str], *, per_word: bool, pair: bool | None, l
 
 def _score_rows(record: Mapping[str, Any]) -> list[_ScoreRow]:
     """For each split, the model's scores, and then its teacher's and the baselines'."""
-    models = [{"name": _THIS_MODEL, "metrics": record.get("metrics")}]
+    models: list[dict[str, Any]] = [{"name": _THIS_MODEL, "metrics": record.get("metrics")}]
     if not record.get("scored_on"):  # an export was scored again, on data that the others were not
         models.append({**record.get("teacher", {}), "name": "its teacher"})
         models += [*record.get("other_baselines", ()), record.get("baseline") or {}]

@@ -115,9 +115,8 @@ class PredictEndpoint(_Endpoint):
         inputs = _parse_body(body, allowed=())["inputs"]
         if not isinstance(inputs, str | list):
             raise InputError(f'"inputs" is neither a text nor a list. {_EXPECTED}')
-        is_single = isinstance(inputs, str)
-        request = _Request([inputs] if is_single else inputs, is_single)
-        self.check(request.texts, is_single)
+        request = _Request([inputs], is_single=True) if isinstance(inputs, str) else _Request(inputs, is_single=False)
+        self.check(request.texts, request.is_single)
         return request
 
     def _run(self, requests: list[_Request]) -> None:
@@ -172,7 +171,7 @@ class InferenceApiEndpoint(_Endpoint):
 
         labels, min_score, ranked = predictor.labels, self.options["min_score"] or 0, []
         for scores in predictor.probabilities(texts, pretokenized=pretokenized):
-            order = (-scores).argsort(kind="stable") if scores.any() else []  # an empty text has only zeros
+            order = (-scores).argsort(kind="stable").tolist() if scores.any() else []  # an empty text has only zeros
             best = [number for number in order[:top_k] if scores[number] >= min_score]
             ranked.append([{"label": labels[number], "score": round(float(scores[number]), 6)} for number in best])
         return ranked

@@ -258,8 +258,9 @@ def _split_tokens(doc: Doc, borders: set[int]) -> None:
             parts = [token.text[start:end] for start, end in pairwise([0, *places, len(token)])]
             # In a parse, the first part takes the token's place, and the others depend on it.
             heads = [(token, 0) if token.head == token else token.head, *[(token, 0)] * len(places)]
-            attrs = {"DEP": [token.dep_, *["dep"] * len(places)]} if is_parsed else {}
+            attrs: Any = {"DEP": [token.dep_, *["dep"] * len(places)]} if is_parsed else {}
             retokenizer.split(token, parts, heads=heads, attrs=attrs)
     if not is_parsed:  # splitting derives the sentences from the parse, even where there is none
         flags = dict(zip(starts, sentence_flags, strict=True))
-        doc.from_array(["SENT_START"], np.array([flags.get(token.idx, 0) for token in doc], dtype=np.uint64))
+        column: Any = np.array([[flags.get(token.idx, 0)] for token in doc], dtype=np.uint64)
+        doc.from_array(["SENT_START"], column)
