@@ -26,8 +26,8 @@ from modeling_prism import Predictor, read_dataset
 from modeling_prism.cli import main as prism
 
 ENGLISH = ("conll", "ncbi", "wnut", "politics", "snips", "pii", "banking", "clinc", "emotion", "finance")
-TAGGER = {"learning_rate": 8e-3, "weight_decay": 0.1, "num_train_epochs": 12}
-CLASSIFIER = {"learning_rate": 2e-3, "num_train_epochs": 20}
+TAGGER = {"learning_rate": 8e-3, "weight_decay": 0.1, "max_steps": 500, "per_device_train_batch_size": 16}
+CLASSIFIER = {"learning_rate": 6e-3, "weight_decay": 0.1, "num_train_epochs": 20, "label_smoothing_factor": 0.1}
 
 
 def train(base: Path, train_file: Path, output: Path, *, is_tagger: bool, settings: dict[str, float]) -> None:

@@ -180,7 +180,7 @@ class PrismModel(PrismPreTrainedModel):
         if not self._has_stepped and (group := groups.get(id(next(self.encoder.parameters())))):
             self._has_stepped = True
             if (rate := group.get("initial_lr", group.get("lr")) or _LOWEST_RATE) < _LOWEST_RATE:
-                advice = "Use learning_rate=8e-3 for a new tagger, and 2e-3 otherwise."
+                advice = "Use learning_rate=8e-3 for a new tagger, 6e-3 for a new classifier, or 2e-3 to fine-tune."
                 warnings.warn(f"A word prism learns next to nothing at the rate {rate:g}. {advice}", stacklevel=2)
 
     def _encode(self, batch: WordBatch) -> Encoded:
