@@ -24,17 +24,17 @@ Entry = tuple[Tags | None, bool]  # the tags if these words are a phrase, and wh
 _UNLISTED: Entry = (None, False)
 _NO_ENTITY: Tags = ("O", "O")
 _PHRASE_COLUMNS = ("phrase", "pattern", "text", "term", "word", "mention", "name", "entity")
-_TYPE_COLUMNS = ("type", "label", "tag", "entity_type", "entity type", "entity_group", "category", "entity")
+_TYPE_COLUMNS = ("type", "label", "tag", "entity_type", "entity type", "entity_group", "category", "kind", "entity")
 _NO_TYPE = ("", "o", "none")
 _SAMPLE_LINES = 100  # enough to find the separator and the header
 _PHRASE_AND_TYPE = re.compile(r"(?P<phrase>.+)(?P<separator>[\t;,|]) *(?P<type>\S+)")
 # What names such as "C++", "E*Trade" and "Acme (UK)" don't have.
 _REGULAR_EXPRESSION = re.compile(
     r"""
-      \\[dwsb.](?![a-z]) | \\b\w.*\\b       # an escape, but not a path such as ACME\sales
-    | \[[^\]]*\w-\w[^\]]*\] | \[[A-Z][a-z]\]\w  # a class of characters
+      \\[dwsb.](?![a-z]) | \\[DWS](?!\w) | \\[pP]\{ | \\b\w.*\\b  # an escape, but not a path such as ACME\sales
+    | \[[^\]]*\w-\w[^\]]*\] | \[[A-Z][a-z]\]\w | \w\[[a-z]{2,}\]  # a class of characters
     | \.[*+] | [\])][*+{] | [\w\])]\?[\w(\[] | \)\?$ | \w\{\d+(?:,\d*)?\}  # a repetition
-    | ^\^\w | \(\? | \w\|\w
+    | ^\^\w | [a-z]{2}\$$ | \(\? | \w\|\w | ^/.+/[gim]*$
     """,
     re.VERBOSE,
 )
@@ -109,7 +109,9 @@ def _entry(tags: Tags | None, goes_on: bool) -> Entry:
 
 
 def _folded(words: Sequence[str]) -> Sequence[str]:
-    return words if "".join(words).isascii() else [plain_spelling(word) for word in words]
+    """The words in their plain spelling, and abbreviations without their last full stop."""
+    plain = words if "".join(words).isascii() else map(plain_spelling, words)
+    return [word.rstrip(".") or word for word in plain]
 
 
 def _outermost(matches: list[Match]) -> list[Match]:
@@ -195,10 +197,8 @@ def _other_splits(phrase: str, words: tuple[str, ...], split: Callable[[str], li
     """The other ways in which a text that holds the phrase may be cut."""
     yield tuple(phrase.split())  # a pretokenized text may hold "Miller's" whole
     with_stop = tuple(split(f"{phrase}."))
-    if len(with_stop) <= len(words):  # the full stop joins the last word, as in "Inc."
+    if len(with_stop) <= len(words):  # the full stop joins the last word, as in "S.A."
         yield with_stop
-    if len(words) > 1 and words[-1].endswith(".") and words[-1].strip("."):
-        yield (*words[:-1], words[-1].removesuffix("."))
 
 
 def _read_rules(source: str | os.PathLike[str], known: set[str]) -> Iterator[Rule]:
@@ -279,7 +279,8 @@ def _without_title(where: str, rows: list[Cells], known: set[str]) -> list[Cells
     types = Counter(row.cells[1].strip() for row in rows if len(row.cells) > 1)
     written = first.cells[1].strip() if len(first.cells) > 1 else ""
     has_type = written in known or written.lower() in ("o", "none") or (bool(written) and types[written] > 1)
-    stands_apart = second.number > first.number + 1 or len(first.cells) == 1
+    is_no_type = " " in written or written.isdecimal()  # the rest of a title that has a comma, such as its date
+    stands_apart = second.number > first.number + 1 or len(first.cells) == 1 or is_no_type
     if has_type or not stands_apart:
         return rows
     title = quote(" ".join(first.cells).strip())

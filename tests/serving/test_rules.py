@@ -112,6 +112,7 @@ def tagged(path, text, split=None):
         "Ana,PER\nNew Elm\tLOC\nLi,PER",
         "Ana\tPER\nNew Elm,LOC\nLi\tPER",
         "Names, March 2024\n\nphrase,type\nAna,PER\nNew Elm,LOC\nLi,PER",
+        "Company,Kind\nAna,PER\nNew Elm,LOC\nLi,PER",
         "Company,Type\nAna,PER\nNew Elm,LOC\nLi,PER",
         "Our rules;\nType;Phrase\nPER;Ana\nLOC;New Elm\nPER;Li",
     ],
@@ -121,7 +122,7 @@ def test_one_odd_row_spoils_no_rule(write, text):
     assert tagged(write(text), "Ana and Li left New Elm") == [("Ana", "PER"), ("Li", "PER"), ("New Elm", "LOC")]
 
 
-@pytest.mark.parametrize("title", ["Our rules\n", "Our rules,\n,\n", "Our rules, March\n\n"])
+@pytest.mark.parametrize("title", ["Our rules\n", "Our rules,\n,\n", "Our rules, March\n\n", "Our rules, May 2024\n"])
 def test_a_title_is_no_rule(write, title):
     with pytest.warns(UserWarning, match="line 1: skipped as a title") as caught:
         assert tagged(write(title + "Ana,PER\nLi,PER\n"), "Our rules for Ana") == [("Ana", "PER")]
@@ -133,10 +134,16 @@ def test_a_title_is_no_rule(write, title):
 def test_an_abbreviation_matches_with_or_without_its_full_stop(write, split, name):
     assert tagged(write(f"{name},LOC"), f"at {name}. today", split) == [(f"{name}.", "LOC")]
     assert tagged(write(f"{name}.,LOC"), f"at {name} today", split) == [(name, "LOC")]
+    assert tagged(write(f"{name} Asia,LOC"), f"at {name}. Asia", split) == [(f"{name}. Asia", "LOC")]
+    assert tagged(write(f"{name}. Asia,LOC"), f"at {name} Asia", split) == [(f"{name} Asia", "LOC")]
 
 
 @pytest.mark.parametrize(
-    "phrase", [r"INV-\d+", "[A-Z]+ Ltd", "Acme.*", "^Acme", "(Acme|Apex) Bank", "colou?r", r"\bAcme\b"]
+    "phrase",
+    [
+        *(r"INV-\d+", "[A-Z]+ Ltd", "Acme.*", "^Acme", "(Acme|Apex) Bank", "colou?r", r"\bAcme\b"),
+        *(r"\S+@\S+", r"\p{Lu}+", "gr[ae]y", "Inc$", "/acme/i"),
+    ],
 )
 def test_a_regular_expression_is_refused(write, phrase):
     with pytest.raises(InputError, match=r"line 2: .* is a regular expression"):
