@@ -186,7 +186,7 @@ def test_scores_as_a_spreadsheet_shows_them(read, written):
     assert [score for _, score in read(table(written))] == [1250.5, 42.5, -3]
 
 
-@pytest.mark.parametrize("form", ["{}.5 kg", "17000000{}"])
+@pytest.mark.parametrize("form", ["{}.5 kg", "17000000{}", "{} SEK", "Rs. 1,0{}", "{}/100"])
 def test_numbers_that_all_differ_never_become_classes_unasked(refusal, form):
     assert "--problem-type regression for scores" in refusal(table(map(form.format, range(60))))
 
