@@ -104,6 +104,9 @@ def read_examples(content: Content, options: ReadOptions) -> Examples:
     )
 
 
+_QUOTED_CELL = re.compile(r'(?<![^,;|])"[^"]*"(?![^,;|])')
+
+
 def labelled_format(first_lines: Sequence[str]) -> str | None:
     """The format of a file that starts with these lines, if it plainly has columns or labels and is not prose."""
     data = "\n".join(first_lines).replace("\0", "").encode(errors="replace")
@@ -121,13 +124,16 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
     separator = find_separator(content.head, options)
     if separator is None:
         return None
-    rows = [[cell.strip(' "') for cell in line.split(separator)] for line in content.head if separator in line]
+    cut = [line for line in content.head if separator in line]
+    rows = [[cell.strip(' "') for cell in line.split(separator)] for line in cut]
     names_texts = all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)
     has_header = names_texts or header_separator(content.head, options)
-    is_prose = separator != "\t" and all(f"{separator} " in line for line in content.head if separator in line)
+    bare = (_QUOTED_CELL.sub("", line) for line in cut)
+    is_prose = separator != "\t" and all(f"{separator} " in line for line in bare)
+    has_ids = all(row[0].isdecimal() for row in rows[1:]) and len(rows) > 1
     sides = ({row[side] for row in rows} for side in (0, -1))
     has_classes = any(4 * len(cells) <= len(rows) and all(len(cell.split()) <= 2 for cell in cells) for cells in sides)
-    if has_header or (has_classes and not is_prose and evenness(content.head)[separator] > 0.95):
+    if has_header or ((has_classes or has_ids) and not is_prose and evenness(content.head)[separator] > 0.95):
         return "TSV" if separator == "\t" else "CSV"
     return None
 
