@@ -38,6 +38,7 @@ from .formats.annotation_tools import keep_annotated
 from .json_values import with_nested_columns
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
+from .spans import unlikely_runs
 
 _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|nr|number)")
 # Labels are tags if this share of the rows has as many of them as words. The other rows are then reported.
@@ -92,6 +93,9 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
             return labelled_texts(inputs, places, origin, label_per_column=True)
         if any(isinstance(number, float) and 0 < number < 1 for number in lists[0]):
             labels = [numbers and {str(place): number for place, number in enumerate(numbers)} for numbers in labels]
+    if "id" in records.columns and ("Comments" in records.columns or len(records.columns) == 3):  # as Doccano's are
+        unopened = unlikely_runs([label == [] for label in labels], anywhere=True)
+        labels = [None if row in unopened else label for row, label in enumerate(labels)]
     return labelled_texts(inputs, _with_probabilities(records, choice, labels), origin)
 
 

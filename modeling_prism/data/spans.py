@@ -355,10 +355,10 @@ class SpanRepairs:
             )
 
 
-def unopened_rows(is_empty: Sequence[bool], origin: Origin, *, anywhere: bool) -> set[int]:
+def unlikely_runs(is_empty: Sequence[bool], *, anywhere: bool) -> set[int]:
     """The texts that nobody annotated, which Doccano exports just as it does those with nothing to mark.
 
-    They show as a run without spans that is too long for chance: at the file's end, or else `anywhere`.
+    They show as a run of empty ones that is too long for chance: at the file's end, or else `anywhere`.
     """
     runs = [list(rows) for empty, rows in groupby(range(len(is_empty)), key=is_empty.__getitem__) if empty]
     annotated, others = is_empty.count(False), sum(is_empty)
@@ -370,6 +370,13 @@ def unopened_rows(is_empty: Sequence[bool], origin: Origin, *, anywhere: bool) -
         if annotated and len(run) > 1 and (is_last or anywhere) and places * share ** len(run) < _CHANCE:
             unopened.update(run)
             others -= len(run)
+    return unopened
+
+
+def unopened_rows(is_empty: Sequence[bool], origin: Origin, *, anywhere: bool) -> set[int]:
+    """`unlikely_runs` of texts without spans, with a warning about them and about many others."""
+    unopened = unlikely_runs(is_empty, anywhere=anywhere)
+    annotated, others = is_empty.count(False), sum(is_empty) - len(unopened)
     origin.warn(
         sorted(unopened),
         f"left out {count(len(unopened), 'text')} in a long run without spans, as nobody seems to have annotated them. "

@@ -245,6 +245,13 @@ def test_texts_that_nobody_opened_are_left_out(read):
     assert len(read(lines([task({"text": TEXT}, label=STUDIO_SPANS), *[task({"text": "Hi"})] * 4]))) == 5
 
 
+def test_texts_that_nobody_opened_do_not_teach_that_no_label_applies(read):
+    sets = [["food"], ["food", "price"], ["price"], ["price", "food"], []] * 8 + [["food"]] + [[]] * 19
+    rows = [{"id": number, "text": "tea", "label": labels, "Comments": []} for number, labels in enumerate(sets)]
+    assert len(read(lines(rows), "19 rows with no label were skipped")) == 41
+    assert len(read(lines(rows[:42]))) == 42
+
+
 def question(text, label, answer):
     return {"text": text, "label": label, "answer": answer, "_input_hash": len(text)}
 
