@@ -81,7 +81,7 @@ def _judge(data: Data, flags: Flags, task: Task, folds: list[list[int]]) -> list
     data = replace(data, validation=examples.select(folds[0]))
     plan = make_plan(data, flags)
     epochs = max(1, _EPOCH_SHARE * plan.arguments["num_train_epochs"])
-    plan = replace(plan, arguments=plan.arguments | {"num_train_epochs": epochs})
+    plan = replace(plan, arguments=plan.arguments | {"num_train_epochs": epochs}, allows_mistakes=False)
     untrained = build_model(plan, data)
 
     outputs: list[Any] = [0.0] * len(examples)
