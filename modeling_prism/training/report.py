@@ -156,7 +156,8 @@ def _say_how_answers_moved(
 
 def _moves(task: Task, old: list[Any], new: list[Any]) -> str:
     if task.problem_type == REGRESSION:
-        return f"the answers moved by {np.abs(np.subtract(new, old)).mean():.3g} on average"
+        distances = np.abs(np.array(new, dtype=float) - np.array(old, dtype=float))  # NaN for an empty text
+        return f"the answers moved by {np.nanmean(distances):.3g} on average"
     moves = Counter[tuple[str, str]]()
     changed = 0
     for pair in zip(old, new, strict=True):
