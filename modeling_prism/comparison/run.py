@@ -69,7 +69,7 @@ def compare(
 
 def claim_runs(experiment: Experiment, folder: Path, *, overwrite: bool) -> Inputs:
     """Read the experiment's inputs, and give each of its runs a place in `folder`, which the caller has locked."""
-    check_folder(folder, overwrite=overwrite)
+    check_folder(folder)
     inputs = prepare(experiment, folder / RUNS_FOLDER)
     claim(folder, inputs.trials, overwrite=overwrite)
     return inputs

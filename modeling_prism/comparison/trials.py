@@ -314,13 +314,13 @@ def read_record(trial: Trial) -> RunRecord | None:
     return RunRecord(**saved)
 
 
-def check_folder(folder: Path, *, overwrite: bool) -> None:
+def check_folder(folder: Path) -> None:
     """Refuse to replace a report that no comparison wrote. A model's files have other names, so one may lie there."""
     taken = [name for name in (REPORT_FILE, RESULTS_FILE) if (folder / name).exists()]
-    if taken and not overwrite and not (folder / RUNS_FOLDER / _MARK_FILE).is_file():
+    if taken and not (folder / RUNS_FOLDER / _MARK_FILE).is_file():
         raise InputError(
             f"{folder} holds a {taken[0]} without the runs of a comparison. "
-            "Choose another --output-dir, or pass --overwrite-output-dir."
+            "Choose another --output-dir, or move that file."
         )
 
 

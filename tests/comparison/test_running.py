@@ -134,5 +134,6 @@ def test_a_folder_in_use_and_a_strangers_report_are_left_alone(lab):
     with FileLock(lab.out / LOCK_FILE):
         assert "Another run is writing" in lab.compare(**AVERAGE).err
     (lab.out / "report.html").write_text("mine")
-    assert "--overwrite-output-dir" in lab.compare(**AVERAGE).err
+    assert "move that file" in lab.compare(**AVERAGE).err
+    assert "move that file" in lab.compare("--overwrite-output-dir", **AVERAGE).err
     assert lab.report == "mine"
