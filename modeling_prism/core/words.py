@@ -38,7 +38,7 @@ ABBREVIATIONS = (
 # At each flag, \X would count the regional indicators back to the start of their run.
 FLAG_IN_A_RUN = r"[\x{1f1e6}-\x{1f1ff}]{2}(?=[\x{1f1e6}-\x{1f1ff}])"
 GRAPHEME = r"(?=\S(?!\s))\X|\S"  # \X alone would take the space after some Arabic signs
-SPACE_PATTERN = r"[^ \t\r\n]+"
+SPACE_PATTERN = r"[^ \t-\r\x{85}\x{2028}\x{2029}]+"  # between spaces, tabs and all of Unicode's line breaks
 
 
 def word_splitter(token_pattern: str) -> pre_tokenizers.PreTokenizer:

@@ -197,3 +197,8 @@ def test_a_pipelines_word_is_the_users_text(strategy, batch_size):
     tagger(texts[1])  # its words are never joined, and must not be taken for the next text's
     found = tagger(texts, aggregation_strategy=strategy)
     assert [[entity["word"] for entity in entities] for entities in found] == [[text] for text in texts]
+
+
+@pytest.mark.parametrize("line_break", "\n\r\v\f\x85\u2028\u2029")
+def test_no_kind_of_line_break_joins_pretokenized_words(line_break):
+    assert WordFinder(words.SPACE_PATTERN).words(f"Ana{line_break}Li 10\xa0000") == ["Ana", "Li", "10\xa0000"]
