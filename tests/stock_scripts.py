@@ -74,6 +74,16 @@ def run_ner(source, output, tags, unused):
     check_tagger(output, tags)
 
 
+def resume_ner(source, output, tags, unused):
+    for checkpoint in (None, f"{output}/checkpoint-20"):
+        model, tokenizer, data = tagger_and_data(source, tags, unused)
+        settings = arguments(output, save_strategy="steps", save_steps=20)
+        trainer = Trainer(model, settings, DataCollatorForTokenClassification(tokenizer), data)
+        trainer.train(resume_from_checkpoint=checkpoint)
+    trainer.save_model()
+    check_tagger(output, tags)
+
+
 def run_ner_no_trainer(source, output, tags, unused):
     model, tokenizer, data = tagger_and_data(source, tags, unused)
     optimizer = torch.optim.AdamW([parameter for _, parameter in model.named_parameters()], lr=0.03)
@@ -149,9 +159,11 @@ STEPS = {
     "ner with another number of labels": (run_ner, "tagger", *FOUR),
     "ner with as many other labels": (run_ner, "tagger", *FIVE_OTHERS),
     "ner with plain tags": (run_ner, "tagger", *PLAIN),
+    "ner from a checkpoint": (resume_ner, "base", *FOUR),
     "ner without a trainer": (run_ner_no_trainer, "base", *FIVE_OTHERS),
     "glue": (run_glue, "base", ["whole"]),
     "glue on pairs": (run_glue, "base", ["first", "second"]),
+    "pairs after single texts": (run_glue, "classifier", ["first", "second"], "single_label_classification"),
     "label sets": (run_glue, "classifier", ["whole"], "multi_label_classification"),
     "regression": (run_glue, "classifier", ["whole"], "regression"),
     "a low rate": (warn_of_a_low_rate, "base"),

@@ -224,7 +224,7 @@ class PrismWithHead(PrismPreTrainedModel):
 
     _base_class: ClassVar[type[PrismModel]] = PrismModel
     _labels: dict[int, str] | None = None  # those that the head was built for
-    _is_rebuilt = False  # whether an optimiser may lack the head's parameters
+    _old_weights: tuple[Tensor, ...] = ()  # of the heads that were replaced, which an optimiser may still hold
     classifier: nn.Linear
 
     def __init__(self, config: PrismConfig) -> None:
@@ -233,6 +233,7 @@ class PrismWithHead(PrismPreTrainedModel):
         self.dropout = self._dropout_class(config.dropout)
         self._build_head()
         self._labels = dict(enumerate(label_names(config)))
+        self.register_load_state_dict_pre_hook(PrismWithHead._follow_labels)  # `Trainer` resumes by loading one
         self.post_init()
 
     def _build_head(self) -> None:
@@ -248,9 +249,9 @@ class PrismWithHead(PrismPreTrainedModel):
         for module in self.children():
             if module is not self.prism:
                 module.to(like).train(self.training).apply(self._init_weights)
-        self._is_rebuilt = True
+        self._old_weights += (like,)
 
-    def _follow_labels(self) -> None:
+    def _follow_labels(self, *_: Any) -> None:
         if self._labels is not None and self._labels != self.config.id2label:
             if is_new_head := len(self._labels) != self.config.num_labels:
                 self.config.update({"thresholds": None, "label_offset": 0.0})
@@ -267,11 +268,11 @@ class PrismWithHead(PrismPreTrainedModel):
         super()._settle()
 
     def _after_step(self, groups: dict[int, dict[str, Any]]) -> None:
-        """Give a rebuilt head to the optimiser that trains the encoder."""
-        if self._is_rebuilt and (group := groups.get(id(next(self.prism.encoder.parameters())))):
+        """Give a rebuilt head to the optimiser that was made for an earlier one."""
+        if group := next((groups[id(old)] for old in self._old_weights if id(old) in groups), None):
             head = [each for name, each in self.named_parameters() if not name.startswith("prism.")]
             group["params"] += [each for each in head if id(each) not in groups]
-            self._is_rebuilt = False
+            self._old_weights = ()
 
 
 class PrismForTokenClassification(PrismWithHead):
@@ -370,18 +371,23 @@ class PrismForSequenceClassification(PrismWithHead):
         self.similarity = Similarity(dim) if config.classifier_head == "pooled" and config.text_pair else None
         self.classifier_dropout = self._dropout_class(config.classifier_dropout)
         self.classifier = nn.Linear(features, len(label_names(config)))
+        self._calibrated_for = (label_names(config), config.thresholds)
 
     def _scores(self, encoded: Encoded) -> Tensor:
         """(texts, labels)"""
         lengths = encoded.batch.lengths
         is_pair = lengths[:, 1:] > 0
         if self.pair_layer is None and is_pair.any():
-            if self._learned.get("text_pair", self.config.text_pair) is False or torch.distributed.is_initialized():
+            is_new_task = self.config.text_pair is None or (self.training and not self.prism._has_stepped)
+            if not is_new_task or "text_pair" in self._learned or torch.distributed.is_initialized():
                 raise InputError("This model classifies single texts. For pairs, build or load it with text_pair=True.")
-            self.config.text_pair = True  # an untrained head becomes one for pairs
+            self.config.text_pair = True  # training that starts with pairs gets a head for them
             self._rebuild_head()
         if self.training and self.config.text_pair is None and (self.pair_layer is None or is_pair.any()):
             self._learned["text_pair"] = self.pair_layer is not None
+        labels, thresholds = self._calibrated_for
+        if self.training and thresholds and thresholds == self.config.thresholds and labels != label_names(self.config):
+            self._learned["thresholds"] = None  # they were chosen for other labels
 
         first, second = self.dropout(pool(encoded.states, None, lengths, self.prism.encoder.pooling)).unbind(1)
         if self.text_layer is None:

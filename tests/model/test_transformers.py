@@ -38,7 +38,7 @@ def models(tmp_path_factory):
     save_base(root / "base", facets, hidden_size=32, word_dropout=0.0)
     tiny.save(root / "tagger", crf=True, hidden_size=32)
     several = {"problem_type": "multi_label_classification", "thresholds": [0.1, 0.2, 0.3]}
-    tiny.save(root / "classifier", "text", classifier_head="pooled", **several)
+    tiny.save(root / "classifier", "text", classifier_head="pooled", text_pair=False, **several)
     return root
 
 
@@ -102,6 +102,28 @@ def test_more_labels_get_a_head_that_an_earlier_optimiser_trains_and_that_loads(
     model.config.num_labels = 4
     model.save_pretrained(tmp_path)
     assert type(model).from_pretrained(tmp_path)(**inputs).logits.shape[-1] == 4
+
+
+def test_a_head_for_pairs_is_trained_over_a_frozen_encoder():
+    model, tokenizer = tiny.build("text", classifier_head="pooled")
+    model.base_model.requires_grad_(False)
+    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad])
+    weights = []
+    for _ in range(2):
+        model.train()(**tokenizer("Ana", "Oslo", return_tensors="pt"), labels=torch.tensor([1])).loss.backward()
+        optimizer.step()
+        weights.append(model.classifier.weight.clone())
+    assert not weights[0].equal(weights[1])
+
+
+@pytest.mark.parametrize(
+    ("names", "trains", "keeps"), [("abc", True, True), ("xyz", False, True), ("xyz", True, False)]
+)
+def test_thresholds_go_when_other_labels_are_learned(names, trains, keeps):
+    model, tokenizer = tiny.build("text", problem_type="multi_label_classification", thresholds=[0.1, 0.2, 0.3])
+    model.config.id2label = dict(enumerate(names))
+    model.train(trains)(**tokenizer("Ana", return_tensors="pt"))
+    assert model.eval().config.thresholds == ([0.1, 0.2, 0.3] if keeps else None)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
