@@ -18,12 +18,15 @@ _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?""
 _FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*+\]")
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_ITEM.pattern})\)")
 _FENCED = re.compile(r"```\w*(.*?)```", re.DOTALL)
+_REASONING = re.compile(r"^<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _SWITCHES = {"1": True, "true": True, "0": False, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
 def parse_column(values: list[Any]) -> list[Any]:
     """A column's lists or objects, if it mostly holds them as strings. A cell that is broken stays a string."""
+    if any(isinstance(value, str) and value.startswith("<think>") for value in values):  # before a model's answer
+        values = [_REASONING.sub("", value) if isinstance(value, str) else value for value in values]
     filled = [value for value in values if not is_blank(value)]
     opening = sum(not isinstance(value, str) or value.lstrip()[0] in "[{" or "```" in value for value in filled)
     if not any(isinstance(value, str) for value in filled) or 2 * opening < len(filled):

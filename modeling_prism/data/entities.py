@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from ..core.decoding import UNTYPED
+from ..core.errors import InputError
 from ..files.messages import quote
-from .base import MAJORITY, NEARLY_ALL, SAMPLE_ROWS, Examples, ReadOptions, Records
+from .base import MAJORITY, NEARLY_ALL, SAMPLE_ROWS, SINGLE_LABEL, Examples, ReadOptions, Records
 from .cells import as_probabilities, as_string, first_filled, is_absent, is_blank
 from .columns import (
     ENTITY_NAMES,
@@ -36,18 +38,21 @@ _KEYS = {
         r"labels?",
         r"type|tag|entity(type|group|label|class)|category",
         r"(?!.*id$).*(label|type|tag|class|category|kind).*|displayname|ner",
-        r"entity|name",
+        r"entity|name|entityname",
     ),
     "text": (
         r"text",
         r"(?!con|full|source|norm).*(text|mention|surface|string|phrase|quote|value|word|span|term)s?|token",
-        r"entity|name|entities",
+        r"entity|name|entityname|entities|content|surfaceform",
     ),
 }
 _NOT_TYPES = frozenset(
     {"text", "label", "labels", "choices", "entities", "spans", "ents", "ner", "annotations", "error"}
 )
+_EITHER = frozenset({"entity", "name", "entityname"})  # keys of a span's label in some files, and of its text in others
 _NOTES = frozenset({"confidence", "score", "reasoning", "reason", "explanation", "notes"})
+_NO_TYPE = frozenset({"O", "None", "none", "N/A"})
+_DETAILS = frozenset({"attributes", "meta", "metadata"})  # of a span. A `type` in them is not its label
 _DEEPEST = 3  # objects within a span's own
 
 _TAG = re.compile(
@@ -110,12 +115,16 @@ def _read_item(item: Any, label: str | None = None) -> list[Span]:
     text: str | None = None
     name: Any = label
     match item:
-        case [str(first), str(name)] if first.strip():
+        case [str(first), str(name)] | [str(first), str(name), float()] if first.strip():
             return [Span(_checked(name, item), text=first)]
         case [[start, end], str(name)] | [str(name), [start, end]]:
             extent = _as_extent([start, end])
-        case [str(first), start, end, str(name)]:
-            extent, text = _as_extent([start, end]), first
+        case (  # `fit_to_texts` finds which of the two strings is the label
+            [str(first), start, end, str(name)]
+            | [str(first), str(name), start, end]
+            | [start, end, str(name), str(first)]
+        ):
+            extent, text = _as_extent([start, end]), first or None
         case [str(first), start, end] if not first.isdecimal():
             extent, text, name = _as_extent([start, end]), label and first, label or first
         case [start, end, name, *_]:
@@ -133,7 +142,7 @@ def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
     keys = _keys_by_field(tuple(values))
     extent = _find_extent(values, keys)
     # Within a group, `name` and `entity` are the mention.
-    label_keys = [key for key in keys["label"] if label is None or key.lower() not in ("entity", "name")]
+    label_keys = [key for key in keys["label"] if label is None or plain_name(key) not in _EITHER]
     label_key = next((key for key in label_keys if isinstance(values[key], str | int | list)), None)
     if label_key is not None:
         label = _checked(values[label_key], written)
@@ -155,7 +164,8 @@ def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
     found = next(iter(places or ([text] if text else mentions)), None)  # places such as Dataturks' points
     if found is None:
         raise _not_a_span(written)
-    return [span for item in _as_list(found) for span in _read_item(item, label)]
+    spans = [span for item in _as_list(found) for span in _read_item(item, label)]
+    return [span._replace(label=label) for span in spans] if text else spans  # a mention's own type is PROPER, say
 
 
 def _find_extent(values: dict[str, Any], keys: dict[str, list[str]]) -> tuple[int, int] | None:
@@ -175,8 +185,8 @@ def _find_extent(values: dict[str, Any], keys: dict[str, list[str]]) -> tuple[in
 def _flattened(holder: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     """An object's values and those of the objects in it, as in {"label": ..., "location": {"start": ...}}."""
     values = {str(key): value for key, value in holder.items() if not isinstance(value, dict | None)}
-    for inner in holder.values():
-        if isinstance(inner, dict) and depth < _DEEPEST:
+    for key, inner in holder.items():
+        if isinstance(inner, dict) and depth < _DEEPEST and key not in _DETAILS:
             values = _flattened(inner, depth + 1) | values
     return values
 
@@ -248,7 +258,9 @@ def fit_to_texts(all_spans: list[list[Span]], texts: Sequence[str]) -> list[list
         all_spans = [[span._replace(text=None) if span.extent else span for span in spans] for spans in all_spans]
 
     def is_placeholder(span: Span, text: str) -> bool:
-        """Whether this is a model's "None" or "N/A" for a type without entities."""
+        """Whether this is a model's "None" or "N/A" for a type without entities, or for a word without a type."""
+        if span.label in _NO_TYPE:
+            return True
         return span.extent is None and is_absent(span.text) and span.text not in re.findall(r"\w+", text)
 
     rows = zip(all_spans, texts, strict=True)
@@ -279,7 +291,9 @@ def inline_types(texts: Iterable[Any]) -> set[str]:
     tags = [tag for text in texts if isinstance(text, str) and "<" in text for tag in _TAG.finditer(text)]
     opened = {tag[2] for tag in tags if not tag[1] and (tag[2].lower() not in _HTML or _TYPE_ATTRIBUTE.search(tag[3]))}
     names = (opened & {tag[2] for tag in tags if tag[1]}) - _WRAPPERS
-    return names and names | {name for name in opened if name.isupper()}  # one that is never closed is a slip
+    # Beside these, a name in capitals is a type even if HTML has it, as <CODE>, or if by a slip it is never closed.
+    capitals = {tag[2] for tag in tags if tag[2].isupper() and (tag[2] in opened or len(tag[2]) > 2)}
+    return names and names | capitals
 
 
 def read_inline(marked: str, types: Collection[str]) -> tuple[str, list[Span]]:
@@ -362,7 +376,11 @@ def with_types_grouped(records: Records, options: ReadOptions) -> tuple[Records,
     types = types or found
     rows = zip(*(records.columns[name] for name in types), strict=True)
     columns = {name: column for name, column in records.columns.items() if name not in types}
-    columns[",".join(types)] = [dict(zip(types, row, strict=True)) for row in rows]
+    # Where a type without entities is an empty list, a row without any list has no answer.
+    has_empty_lists = any([] in records.columns[name] for name in candidates)
+    columns[",".join(types)] = [
+        None if has_empty_lists and all(map(is_blank, row)) else dict(zip(types, row, strict=True)) for row in rows
+    ]
     return replace(records, columns=columns), replace(options, label_column=",".join(types))
 
 
@@ -424,6 +442,26 @@ def holds_entities(records: Records, choice: Choice) -> bool:
     return _holds_mentions(records, name, [])
 
 
+def check_whole_texts_labelled(records: Records, choice: Choice) -> None:
+    """Refuse a table in which a text recurs with each of its entities, whose types would pass for its classes."""
+    columns = records.columns
+    texts = list(map(_as_plain_text, columns[choice.text][:SAMPLE_ROWS]))
+    others = [name for name in columns if name not in (choice.text, *choice.labels)]
+    mentions = named(others, ("entity", "entitytext", "entityname", "mention", "span", "spantext"))
+    places = [name for name in mentions if _are_parts_of(columns[name], texts)]
+    keys = _keys_by_field(tuple(others))
+    if keys["start"] and keys["end"]:
+        ends = zip(map(_as_offset, columns[keys["end"][0]]), texts, strict=False)
+        if sum(end is not None and end <= len(text) for end, text in ends) >= NEARLY_ALL * len(texts):
+            places.append(keys["end"][0])
+    if places and len(set(texts)) < len(texts) and any(" " in text for text in texts):
+        raise InputError(
+            f"{records.origin.source}: going by the column {quote(places[0])}, each row may label one entity, or its "
+            f"whole text. Set --problem-type {SINGLE_LABEL} for texts, or give each text one row, with a list of its "
+            "entities."
+        )
+
+
 def tag_entities(records: Records, choice: Choice, options: ReadOptions) -> Examples:
     """The rows as tagged sentences. A row whose entities can't be known is left out, and never taken to have none."""
     records = _without_unannotated(records, choice.labels[0])
@@ -458,6 +496,7 @@ def _read_rows(records: Records, choice: Choice) -> dict[int, tuple[str | list[s
     """The text, or the tokens, and the spans of each row whose cell of entities can be read."""
     origin, name = records.origin, choice.labels[0]
     cells, holders = records.columns[name], records.columns.get(name.rpartition(".")[0])
+    cells = _with_listed_types(cells, records)
     types = set() if any(isinstance(cell, list | dict) for cell in cells) else inline_types(cells)
     # Some tools write nothing for a text without entities. A language model's missing answer is a failure.
     blank_is_none = records.reviewed or (holds_spans(cells) and [] not in cells and not _has_strings(cells))
@@ -484,8 +523,20 @@ def _read_rows(records: Records, choice: Choice) -> dict[int, tuple[str | list[s
                 found[row] = text, read_spans(cell)
         except ValueError as error:
             left_out[row] = str(error)
-    leave_out(left_out, origin, are_all=not found)
+    leave_out(left_out, origin, are_all=not any(spans for _, spans in found.values()))
     return found
+
+
+def _with_listed_types(cells: list[Any], records: Records) -> list[Any]:
+    """Lists of bare mentions as pairs, if a second column lists their types in the same order."""
+    first = first_filled(cells)
+    if not isinstance(first, list) or not isinstance(first[0], str):
+        return cells
+    for name in named(records.columns, ("types", "entitytypes", "entitylabels", "labels", "tags", "categories")):
+        if (types := records.columns[name]) is not cells and isinstance(first_filled(types), list):
+            rows = zip(cells, types, strict=True)
+            return [cell and list(zip_longest(_as_list(cell), _as_list(each or []))) for cell, each in rows]
+    return cells
 
 
 def _has_strings(cells: list[Any]) -> bool:

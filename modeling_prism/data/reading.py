@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, DatasetBuilder
 
 _WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
+_RASA_SECTION = re.compile(r"nlu:\s*(#.*)?")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 PARQUET_COPY = "refs/convert/parquet"
@@ -260,7 +261,7 @@ FORMATS: dict[str, tuple[Recogniser, Reader]] = {
     "spaCy": (_is_docbin, folders.read_docbin),
     "JSON": (lambda content, _: is_json(content.start), _read_json),
     "brat": (_is_brat, folders.refuse_brat),
-    "Rasa": (lambda content, _: "nlu:" in map(str.rstrip, content.head), folders.read_rasa),
+    "Rasa": (lambda content, _: any(map(_RASA_SECTION.fullmatch, content.head)), folders.read_rasa),
     "fastText": (lines.is_fasttext, lines.read_fasttext),
     "WebAnno TSV": (_is_webanno, annotation_tools.read_webanno),
     "inline entities": (lines.is_inline_entities, lines.read_inline_entities),

@@ -33,7 +33,14 @@ from .columns import (
     plain_name,
     probability_columns,
 )
-from .entities import entity_columns, holds_entities, inline_column, tag_entities, with_types_grouped
+from .entities import (
+    check_whole_texts_labelled,
+    entity_columns,
+    holds_entities,
+    inline_column,
+    tag_entities,
+    with_types_grouped,
+)
 from .formats.annotation_tools import keep_annotated
 from .json_values import with_nested_columns
 from .schemes import are_parts_of_speech, marks_spans
@@ -45,7 +52,9 @@ _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|n
 _MOSTLY_FITTING = 0.9
 # Rows hold texts, not tokens, if more than this share has a space. Some tokens do, as in Vietnamese.
 _MOST_SPACED_TOKENS = 0.4
-_PROBABILITY_PREFIX = re.compile(r"^(?:(?:p|prob|probability|score)[_ :]|\w+\.(?=\S))", re.IGNORECASE)
+_PROBABILITY_AFFIX = re.compile(
+    r"(?i)^(?:(?:p|prob|probability|score)[_ :]|\w+\.(?=\S))|[_ ](?:prob|probability|score)$"
+)
 
 
 def examples_from(records: Records, options: ReadOptions) -> Examples:
@@ -85,6 +94,8 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
         return tagged
     if choice.text_pair is None and options.problem_type is None and leaf_name(choice.labels[0]) in ENTITY_NAMES:
         return tag_entities(records, choice, options)  # which says what is wrong with them: they are not classes
+    if choice.text_pair is None and options.problem_type is None:
+        check_whole_texts_labelled(records, choice)
     lists = [value for value in labels if value is not None]
     if all(isinstance(value, list) for value in lists) and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
         if all(map(is_binary, lists)):  # as transformers' models take them
@@ -159,7 +170,7 @@ def _probabilities_in(records: Records, names: list[str]) -> list[dict[str, floa
         for name in names:
             cell = records.columns[name][row]
             if (number := as_number(str(cell).strip())) is not None:
-                numbers[_PROBABILITY_PREFIX.sub("", name)] = number
+                numbers[_PROBABILITY_AFFIX.sub("", name)] = number
             elif not is_absent(cell):
                 raise records.origin.error(row, f"{quote(cell)} is not a probability. Write a number from 0 to 1.")
         rows.append(
@@ -177,7 +188,7 @@ def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> 
     beside = next(filter(any, readings), None)
     if beside is None:
         classes = {label for label in labels if isinstance(label, str)}
-        names = [name for name in others if name in classes or _PROBABILITY_PREFIX.match(name)]
+        names = [name for name in others if name in classes or _PROBABILITY_AFFIX.search(name)]
         if not names or probability_columns(records, names) != names:
             return labels
         beside = _probabilities_in(records, names)

@@ -22,6 +22,7 @@ _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 # These, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
 _UNSPACED = re.compile(f"[{_SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
+_DOUBLE_PREFIX = re.compile(r"^(?:B-([BI]-)|(I-)[BI]-)")
 _IMPOSSIBLE = 4  # the misfit of a span that can't be, which equals that of one with both its ends inside words
 _SAMPLED_TEXTS = 300
 _CHANCE = 0.01  # a run of texts without spans that is less likely than this was never annotated
@@ -208,10 +209,15 @@ def tag_spans(
         columns["tags"].append(_tags(text_of_row, located, repairs, row))
         kept.append(row)
 
+    # A pipeline without an aggregation strategy gives each token a span, with its tag as the label.
+    labels = {span.label for spans in all_spans for span in spans}
+    if all(label.startswith(("B-", "I-")) for label in labels) and any(label[0] == "I" for label in labels):
+        columns["tags"] = [[_DOUBLE_PREFIX.sub(r"\1\2", tag) for tag in tags] for tags in columns["tags"]]
+
     if len(empty) == len(cut):
         raise InputError(f"{origin.source}: every text is empty. Check --text-column.")
     origin.warn(empty, f"skipped {count(len(empty), 'empty text')}.")
-    leave_out(left_out, origin, are_all=not kept)
+    leave_out(left_out, origin, are_all=not any(all_spans[row] for row in kept))
     origin.warn(
         moved, f"in {count(len(moved), 'example')}, offsets that missed their span's own text were moved to it."
     )
@@ -230,12 +236,12 @@ def half_character_message(error: UnicodeEncodeError) -> str:
 
 
 def leave_out(reasons: dict[int, str], origin: Origin, *, are_all: bool) -> None:
-    """Warn of the rows whose entities can't be known, or refuse the file if they `are_all` its rows."""
+    """Warn of the rows whose entities can't be known, or refuse the file if they `are_all` that have any."""
     if not reasons:
         return
     row, reason = next(iter(reasons.items()))
     if are_all:
-        message = f"{reason} No example is left. Check --text-column and --label-column."
+        message = f"{reason} No example with entities is left. Check --text-column and --label-column."
         raise NoLabelsError(f"{origin.source}, {origin.unit} {origin.numbers[row]}: {message}")
     origin.warn(
         list(reasons), f"left out {count(len(reasons), 'example')} whose entities are unknown. The first: {reason}"

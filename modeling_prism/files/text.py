@@ -12,7 +12,8 @@ from .streams import Stream, open_input
 
 IN_EXPORT = not __name__.startswith("modeling_prism.")  # where there is no chardet, and text is UTF-8 by default
 _OPTION = "--encoding"
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
+_SHIFT = b"\x1b$B"  # to Japanese in ISO-2022-JP, whose bytes are all ASCII's
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]|" + re.escape(_SHIFT))
 _UNDECODED = "\ufffd"
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
 
@@ -120,7 +121,7 @@ def decode_blocks(
             head += block
             if b"\0" in head[:64]:
                 break
-            beyond = None if head.isascii() else _BEYOND_ASCII.search(head)
+            beyond = None if head.isascii() and _SHIFT not in head else _BEYOND_ASCII.search(head)
             end = len(head) if beyond is None else head.rfind(b"\n", 0, beyond.start()) + 1
             if end:
                 line += head.count(b"\n", 0, end)
@@ -134,10 +135,10 @@ def decode_blocks(
         if encoding is not None and not encoding.startswith("utf"):
             as_utf8 = head.decode("utf-8", "replace")
             beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-            if head.startswith(codecs.BOM_UTF8) or beyond_ascii >= 2 * as_utf8.count(_UNDECODED):
+            if head.startswith(codecs.BOM_UTF8) or beyond_ascii >= max(1, 2 * as_utf8.count(_UNDECODED)):
                 encoding = "utf-8"  # with a stray byte, which is the fault of its own line
             else:
-                first = line + _count_line_ends(as_utf8.partition(_UNDECODED)[0])
+                first = line + _count_line_ends(as_utf8[: max(0, as_utf8.find(_UNDECODED))])
                 warn(
                     f"{label}, line {first}: this is not UTF-8, so the text was read as {encoding}. "
                     f"If that is wrong, {_remedy(option)}."

@@ -81,7 +81,13 @@ def flatten_label_studio(
 
 
 def _annotations(task: dict[str, Any]) -> Any:
-    return task.get("annotations", task.get("completions"))  # the latter before version 1.0
+    """A task that has yet to be imported, as `prism review` writes it, has predictions in their place."""
+    match task:
+        case {"annotations": annotations} | {"completions": annotations}:  # the latter before version 1.0
+            return annotations
+        case {"predictions": [{"result": list()}, *_] as predictions}:
+            return predictions
+    return None
 
 
 def _that_count(annotations: list[Any]) -> list[Any]:

@@ -17,7 +17,8 @@ from ..spans import Span, tag_spans
 from .binary import dataset_records
 
 BRAT_SPAN = re.compile(r"T\d+\t(?P<label>[^\t]+?) (?P<offsets>\d+ \d+(?:;\d+ \d+)*)\t(?P<text>.*)")
-_SPLIT_FOLDERS = frozenset({"train", "training", "test", "dev", "val", "valid", "validation"})
+_SPLIT_FOLDER = re.compile(r"(?i)(.*[-_. ])?(train|training|test|testing|dev|val|valid|validation)([-_ ]?(set|data))?")
+_DATA_SUFFIXES = frozenset({".csv", ".tsv", ".jsonl", ".conll", ".conllu"})  # such a file is not one text
 _UNLABELLED_FOLDER = "unsup"  # IMDb's
 # [Oslo](city), [Oslo]{"entity": "city"}, or a list of such objects.
 _RASA_ENTITY = re.compile(
@@ -40,7 +41,9 @@ def read_folder(folder: Path, source: str, encoding: str | None, options: ReadOp
     texts = [name for name in files if len(name.parts) > 1 and name.parts[0] != _UNLABELLED_FOLDER]
     texts = [name for name in texts if not re.fullmatch(r"(?i)(readme|licen[cs]e)(\.\w+)?", name.name)]
     classes = sorted({name.parts[0] for name in texts})
-    if len(classes) < 2 or len(_SPLIT_FOLDERS.intersection(classes)) > 1:
+    splits_named = [name for name in classes if _SPLIT_FOLDER.fullmatch(name)]
+    are_splits = len(splits_named) > 1 and 2 * len(splits_named) >= len(classes)
+    if len(classes) < 2 or are_splits or all(name.suffix.lower() in _DATA_SUFFIXES for name in texts):
         raise InputError(
             f"{source} is a folder, with {listing(classes or [name.name for name in files]) or 'nothing'} in it. "
             "Give a file, or the folder of one split: brat's, save_to_disk()'s, or one with a folder for each class."
