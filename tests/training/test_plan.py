@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -142,3 +143,24 @@ def test_entities_that_the_labeller_mostly_missed_are_found(tagging, tmp_path):
         row["tags"] = [tag if "LOC" in tag else "O" for tag in row["tags"]]
     files = {"train_file": write_rows(tmp_path / "a.jsonl", rows), "validation_file": tagging["test_file"]}
     assert train(**tagging | files | {"num_train_epochs": 4}, load_best_model_at_end=False)["test_recall"] > 0.9
+
+
+def test_a_regressor_is_corrected_with_rows_that_have_no_text(texts, tmp_path, capsys):
+    rows = [{"text": f"Ana to {place}", "label": number + 0.5} for number, place in enumerate(tiny.PLACES)] * 5
+    train(**texts | {"train_file": write_rows(tmp_path / "a.jsonl", rows)}, problem_type="regression", max_steps=1)
+    file = write_rows(tmp_path / "b.jsonl", [*rows, {"text": "", "label": 1.5}])
+    with pytest.warns(UserWarning, match="no text"):
+        train(model_name_or_path=texts["output_dir"], train_file=file, output_dir=tmp_path / "again", max_steps=1)
+    assert re.search(r"trained on, .* moved by \d", capsys.readouterr().err)
+
+
+def test_the_last_stage_leaves_the_scores_as_sure_as_they_were_calibrated(texts, tmp_path):
+    settings = {name: texts[name] for name in texts if name not in ("train_file", "test_file", "output_dir")}
+    flags = Flags.from_keywords(**settings, metric_for_best_model="accuracy", load_best_model_at_end=False)
+    data = load_data(DataSource(train_file=noise(tmp_path / "a.jsonl", 100)), flags)
+    spreads = []
+    for has_last_stage in (False, True):
+        fitted = fit(data, replace(make_plan(data, flags), train_on_held_out=has_last_stage))
+        logits = tiny.logits(fitted.model, fitted.tokenizer, data.train["text"][:])
+        spreads.append(float(logits.var(dim=1).mean()))
+    assert spreads[1] == pytest.approx(spreads[0], rel=1e-3)
