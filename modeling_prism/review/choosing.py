@@ -165,7 +165,8 @@ def _labels(task: Task, answer: Answer) -> dict[str, Any]:
         return {"label": [[each["start"], each["end"], each["entity_group"]] for each in answer["entities"]]}
     if task.per_word:
         return {"tokens": answer["tokens"], "tags": answer["tags"]}
-    return {"label": task.prediction(answer)}
+    prediction = task.prediction(answer)
+    return {"label": [prediction] if isinstance(task, SingleLabel) else prediction}
 
 
 def label_studio_task(row: dict[str, Any], task: Task) -> dict[str, Any]:
@@ -180,7 +181,7 @@ def label_studio_task(row: dict[str, Any], task: Task) -> dict[str, Any]:
     elif isinstance(label, float):
         values = [("number", {"number": label})]
     else:
-        values = [("choices", {"choices": task.labels_of(label)})] if task.labels_of(label) else []
+        values = [("choices", {"choices": label})] if label else []
     results = [{"from_name": "label", "to_name": "text", "type": kind, "value": value} for kind, value in values]
     data = {key: row[key] for key in ("text", "text_pair", "line") if key in row}
     return {"data": data, "predictions": [{"model_version": "prism", "result": results}]}

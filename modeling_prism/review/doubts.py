@@ -16,6 +16,7 @@ import numpy as np
 from datasets import Dataset
 
 from ..core.errors import InputError
+from ..data.patterns import WordFinder
 from ..data.splits import DataSource, example_keys
 from ..evaluation.scoring import gold_labels, inputs_of
 from ..files.messages import count, say
@@ -57,8 +58,7 @@ def doubtful_examples(source: DataSource, wanted: int, *, facets: Sequence[str] 
     doubts = {row: _doubt(task, outputs[row], gold[row]) for row, key in enumerate(keys) if "".join(key).strip()}
 
     most_doubtful = sorted(doubts, key=lambda row: -doubts[row].margin)[:wanted]
-    lines = data.origins["train"].numbers
-    return [_describe(task, examples[row], lines[row], doubts[row]) for row in most_doubtful]
+    return [_describe(task, data, row, doubts[row]) for row in most_doubtful]
 
 
 def _folds(dataset: Dataset, task: Task) -> list[list[int]]:
@@ -123,12 +123,20 @@ def _doubt(task: Task, output: np.ndarray, given: Any) -> _Doubt:
     return _Doubt(float(margins.max()), best if task.per_word else best[0], int(margins.argmax()))
 
 
-def _describe(task: Task, example: dict[str, Any], line: int | str, doubt: _Doubt) -> dict[str, Any]:
+def _describe(task: Task, data: Data, number: int, doubt: _Doubt) -> dict[str, Any]:
+    example, line = data.present()["train"][number], data.origins["train"].numbers[number]
     if task.per_word:
         words = example["tokens"]
-        row = {"text": " ".join(words), "line": line, "word": words[doubt.word]}
+        if "train" in data.texts:  # the file's own text, by which the user finds and corrects the example
+            text = data.texts["train"][number]
+            extents = [extent for _, extent in WordFinder(data.token_pattern).spans(text)]
+        else:
+            text = " ".join(words)
+            starts = accumulate((len(word) + 1 for word in words), initial=0)
+            extents = [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
+        row = {"text": text, "line": line, "word": words[doubt.word]}
         given, suggested = (
-            _entities(words, tags) if task.has_spans else tags for tags in (example["tags"], doubt.suggested)
+            _entities(text, extents, tags) if task.has_spans else tags for tags in (example["tags"], doubt.suggested)
         )
     else:
         row = {name: example[name] for name in ("text", "text_pair") if name in example} | {"line": line}
@@ -137,10 +145,7 @@ def _describe(task: Task, example: dict[str, Any], line: int | str, doubt: _Doub
     return row | {"given": given, "suggested": suggested, "score": round(score, 6)}
 
 
-def _entities(words: list[str], tags: list[str]) -> list[dict[str, Any]]:
-    """As in a `Predictor`'s answer, for the words with spaces between them."""
-    starts = list(accumulate((len(word) + 1 for word in words), initial=0))
-    return [
-        {"entity_group": kind, "word": " ".join(words[first:stop]), "start": starts[first], "end": starts[stop] - 1}
-        for kind, first, stop in tags_to_spans(tags)
-    ]
+def _entities(text: str, extents: list[tuple[int, int]], tags: list[str]) -> list[dict[str, Any]]:
+    """As in a `Predictor`'s answer. `extents` are the offsets of the text's words."""
+    spans = ((kind, extents[first][0], extents[stop - 1][1]) for kind, first, stop in tags_to_spans(tags))
+    return [{"entity_group": kind, "word": text[start:end], "start": start, "end": end} for kind, start, end in spans]

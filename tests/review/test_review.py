@@ -77,6 +77,13 @@ def test_a_wrong_type_a_wrong_border_and_a_missing_entity_are_found(check):
         assert found == [("PER", "Ana"), ("LOC", "New Oslo")]
 
 
+def test_a_taggers_example_is_listed_with_the_files_own_text(check):
+    rows = [{"text": f"{name}  flew to Oslo, alone.", "entities": {"LOC": ["Oslo"]}} for name in "ABCDEFGH"]
+    for each in check(rows, 2):
+        assert each["text"] == rows[each["line"] - 2]["text"]
+        assert each["given"] == [{"entity_group": "LOC", "word": "Oslo", "start": 11, "end": 15}]
+
+
 def write_texts(texts):
     Path("raw.txt").write_text("\n".join(texts), encoding="utf-8")
     return "--unlabeled-file", "raw.txt"
@@ -97,6 +104,7 @@ def test_the_least_sure_text_comes_first_and_copies_are_passed_over(review):
     least_margin = min(answer["labels"][0]["score"] - answer["labels"][1]["score"] for answer in answers)
     assert listed[0]["score"] == pytest.approx(1 - least_margin, abs=1e-4)
     assert all(texts[each["line"] - 1] == each["text"] for each in listed)
+    assert all(each["label"] == [Predictor("model")(each["text"])["label"]] for each in listed)  # as Doccano has it
 
 
 def test_a_text_in_which_an_entity_was_nearly_found_counts(review):
