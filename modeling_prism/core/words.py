@@ -75,11 +75,16 @@ def explaining_backtracking(token_pattern: str) -> Iterator[None]:
 
 LINE_BREAK = "\n"
 LINE_BREAK_MODES = ("lines", "paragraphs", "whole")
+_OTHER_LINE_BREAK = re.compile(r"\r(?!\r?\n)|[\v\f\x85\u2028\u2029]")  # as from an old Mac, Word or a PDF
 _NARROWEST_WRAP, _WIDEST_WRAP = 25, 160  # characters in the longest line. Without a full stop, twice the first
 _FULL_LINE = 0.9  # of the longest line, since in a proportional font full lines differ in length
 _PARAGRAPH = re.compile(r"^[^\S\n]*+\S.*(?:\n[^\S\n]*+\S.*)*", re.MULTILINE)
 _FIRST_WORD = re.compile("[^\\s\u2e80-\U0003ffff]*")  # Chinese and Japanese are wrapped at any character
 _SENTENCE_END = re.compile(r"(\w*)[.!?。！？][\"'”’)]*$")
+
+
+def has_line_break(text: str) -> bool:
+    return any(map(text.__contains__, "\n\r\v\f\x85\u2028\u2029"))
 
 
 def sequence_starts(text: str, line_breaks: str) -> list[int]:
@@ -89,10 +94,10 @@ def sequence_starts(text: str, line_breaks: str) -> list[int]:
         line_breaks: "lines" cuts at each line break but those of hard-wrapped prose, "paragraphs" only at empty
             lines, and "whole" nowhere.
     """
-    if line_breaks == "whole" or LINE_BREAK not in text:
+    if line_breaks == "whole" or not has_line_break(text):
         return []
     starts = []
-    for paragraph in _PARAGRAPH.finditer(text):
+    for paragraph in _PARAGRAPH.finditer(_OTHER_LINE_BREAK.sub(LINE_BREAK, text)):
         start = paragraph.start()
         starts.append(start)
         if line_breaks == "lines":
@@ -116,10 +121,13 @@ def _wrapped_lines(paragraph: list[str]) -> list[bool]:
     votes = [full for line, full in zip(lines, is_full, strict=False) if 2 * len(line) > width]
     narrowest, least_share = (_NARROWEST_WRAP, 2 / 3) if any(is_closed) else (2 * _NARROWEST_WRAP, 1)
     is_wrapped = narrowest <= width <= _WIDEST_WRAP and sum(votes) >= least_share * len(votes)
-    # And unlike a list's item, some full line is followed by a small letter, or by the end of a sentence.
+    # And unlike a list's item, some full line is followed by a small letter or a sentence's end, and is no name:
+    # at most five words, two thirds of them capitalised.
     goes_on = [word[0].isalpha() and not word[0].isupper() for word in openings]
-    is_wrapped &= any(goes_on[row] or is_closed[row + 1] for row, full in enumerate(is_full) if full)
-    return [is_wrapped and full and not closed for full, closed in zip(is_full, is_closed, strict=False)]
+    runs_on = [full and not closed for full, closed in zip(is_full, is_closed, strict=False)]
+    followed = (lines[row].split() for row, runs in enumerate(runs_on) if runs and (goes_on[row] or is_closed[row + 1]))
+    is_wrapped &= any(len(line) > 5 or sum(w[:2].istitle() for w in line) < 2 / 3 * len(line) for line in followed)
+    return [is_wrapped and runs for runs in runs_on]
 
 
 def _ends_sentence(line: str) -> bool:

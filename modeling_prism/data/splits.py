@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
+from ..core.words import has_line_break
 from ..files.messages import count, flag, quote, warn
 from .base import (
     KIND_NAMES,
@@ -119,7 +120,7 @@ class Splits:
     def multiline_share(self) -> float:
         """The share of the training texts that had line breaks before they were cut into tokens."""
         texts = self.texts.get("train", [])
-        return sum("\n" in text.strip() for text in texts) / max(1, len(texts))
+        return sum(has_line_break(text.strip()) for text in texts) / max(1, len(texts))
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}

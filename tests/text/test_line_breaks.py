@@ -32,6 +32,14 @@ LISTS = {
         "Li Wei",
         "Omar",
     ],
+    "long names between sentences": [
+        "Please invite the following.",
+        "Alexander Hamilton Johnson",
+        "Margaret Elizabeth Windsor",
+        "van Buren Johannes Maria",
+        "That is all for today.",
+    ],
+    "companies": ["Deutsche Bank Holdings Ltd", "General Motors Corporation", "Royal Bank of Scotland plc."],
     "bullets": [f"- {name} will write the minutes of the meeting and send them to all" for name in ("Ana", "Ken")],
     "a paragraph a line": [PROSE, PROSE],
 }
@@ -41,13 +49,13 @@ def sequences(text, line_breaks="lines"):
     return [text[start:end].strip() for start, end in pairwise([0, *sequence_starts(text, line_breaks), None])]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n", "\n\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n", "\n\n", *"\r\v\f\x85\u2028\u2029"])
 @pytest.mark.parametrize("kind", LISTS)
 def test_items_on_lines_of_their_own_are_read_apart(kind, ending):
     assert sequences(ending.join(LISTS[kind]) + ending) == LISTS[kind]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\r\n", "\r"])
 @pytest.mark.parametrize("indent", ["", "    "])
 def test_hard_wrapped_prose_is_read_whole(ending, indent):
     for width in range(30, 133):
@@ -73,11 +81,16 @@ def test_the_other_modes():
 )
 def test_sequences_start_after_line_breaks_and_are_never_blank(text, line_breaks):
     starts = sequence_starts(text, line_breaks)
-    assert starts == sorted(set(starts)) and all(text[start - 1] == "\n" for start in starts)
+    assert starts == sorted(set(starts)) and all(text[start - 1] in "\n\r\u2028" for start in starts)
     assert all(sequences(text, line_breaks)) or not text.strip()
 
 
-@pytest.mark.parametrize("unit", [" ", "\n", " \n", "a", "a\n", "."])
+@pytest.mark.parametrize("unit", [" ", "\n", "\r", " \n", "a", "a\n", "."])
 def test_a_long_text_takes_linear_time(unit):
     """In quadratic time, this would outlast the suite's timeout."""
     assert len(sequence_starts(f"a\n{unit * 200_000}", "lines")) <= 200_000
+
+
+def test_wrapped_prose_that_is_full_of_names_is_read_whole():
+    text = "The Liberal Party, the New Democratic Party, Bloc Québécois and Canadian Action Party all stood."
+    assert sequence_starts(textwrap.fill(text, 72), "lines") == []
