@@ -53,7 +53,7 @@ class _ImportWatcher:
                 execute(module)
             finally:
                 self._running -= 1
-            if not self._running and "transformers" in sys.modules and self in sys.meta_path:
+            if not self._running and sys.modules.get("transformers") is not None and self in sys.meta_path:
                 sys.meta_path.remove(self)
                 _register()
 

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError, import_extra
@@ -23,6 +24,8 @@ _BUFFER_BYTES = 1 << 20
 
 def read_parquet_batches(file: Any, source: str) -> tuple["pa.Schema", list[str], Iterator["pa.RecordBatch"]]:
     """A file's schema, its columns with the nested ones, and its batches, after the last of which it is closed."""
+    if find_spec("pyarrow") is None:  # as in the install for serving
+        raise InputError(f"Reading {source} needs pyarrow. Run: pip install pyarrow")
     import pyarrow.parquet as pq
 
     with _reporting_damage(source):
