@@ -71,7 +71,7 @@ def with_column_types(batches: Iterable[Rows]) -> Iterator[Rows]:
 
 
 def _common_type(known: Any, cells: list[Any]) -> Any:
-    if known is None:
+    if known is None or {bool, float} <= set(map(type, cells)):  # Arrow would make 1.0 of true
         return None
     try:
         schemas = [pa.schema({"column": each}) for each in (known, pa.array(cells).type)]

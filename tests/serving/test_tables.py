@@ -195,3 +195,9 @@ def test_memory_does_not_grow_with_the_table(models, tmp_path, monkeypatch):
     with (tmp_path / "answers.jsonl").open("w") as sink:
         monkeypatch.setattr("sys.stdout", sink)
         assert peak(2500) * 1.3 > peak(7500)
+
+
+def test_true_among_fractions_does_not_become_a_number(models, predict, tmp_path):
+    data = b'{"text": "Ana", "value": 1.5}\n{"text": "Li", "value": true}\n'
+    assert predict(models["text"], data, "--jsonl", "--output-file", tmp_path / "out.parquet")[0] == 0
+    assert pq.read_table(tmp_path / "out.parquet")["value"].to_pylist() == ["1.5", "true"]
