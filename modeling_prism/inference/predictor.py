@@ -172,7 +172,8 @@ class Predictor:
         for batch, decoded in self._decode(texts, pretokenized):
             # Answers hold no cycles, and so many new lists would have the collector search the whole heap, often.
             was_collecting = gc.isenabled()
-            gc.disable()
+            if was_collecting:  # or another thread could switch it on just before this, and none would again
+                gc.disable()
             try:
                 answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
             finally:
@@ -358,7 +359,7 @@ def _arrow_rows(pa: Any, texts: Any) -> Iterator[Any]:
         elif hasattr(texts, "__arrow_c_stream__"):
             column = pa.chunked_array(texts)
         else:
-            column = texts if isinstance(texts, pa.Array) else pa.array(texts)
+            column = texts if isinstance(texts, pa.Array) else pa.array(texts, from_pandas=True)
         for start in range(0, len(column), _ARROW_ROWS):
             yield from column.slice(start, _ARROW_ROWS).to_pylist()
     except (pa.ArrowException, UnicodeError) as error:

@@ -17,6 +17,7 @@ COLUMNS = {
     "sliced chunks": lambda texts: pa.chunked_array([["Ana", *texts[:9]], [], texts[9:]], pa.string()).slice(1),
     "pandas": lambda texts: pd.Series(texts, index=range(5, 5 + len(texts))),
     "pandas objects": lambda texts: pd.Series([float("nan") if text is None else text for text in texts], dtype=object),
+    "pandas values": lambda texts: pd.Series(texts).to_numpy(),
     "polars": pl.Series,
     "list": list,
 }

@@ -176,7 +176,7 @@ def test_a_loaded_model_keeps_its_answers_when_its_files_are_written_over(folder
 
 @pytest.mark.parametrize("engine", ["native", "torch", "onnx"])
 @pytest.mark.parametrize("pretokenized", [False, True])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\n\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\n\n", "\r", "\u2028"])
 def test_a_tagger_reads_each_line_of_a_list_by_itself(folders, engine, pretokenized, ending):
     predictor, lines = Predictor(folders[engine][0], engine=engine), ["Ana Li", "Omar", "New Rome", "Ken flew"]
     text = ending + ending.join(lines) + ending
@@ -203,3 +203,35 @@ sys.meta_path.insert(0, Watcher())
 Predictor({str(folders["onnx"][0])!r})
 """
     assert set(tiny.python("-c", code).split()) == {"1"}
+
+
+def test_predicting_works_where_torch_and_pyarrow_are_blocked(tagger, tmp_path):
+    pd.DataFrame({"text": ["Ana"]}).to_parquet(tmp_path / "rows.parquet")
+    code = f"""
+import sys
+sys.modules.update(torch=None, transformers=None, pyarrow=None)
+from modeling_prism import Predictor
+from modeling_prism.cli import main
+sys.stderr = sys.stdout
+print(Predictor({str(tagger)!r})("Ana")["tokens"])
+print(main(["predict", {str(tagger)!r}, "rows.parquet", "--text-column", "text"]))
+"""
+    printed = tiny.python("-c", code, cwd=tmp_path)
+    assert "['Ana']" in printed and printed.endswith("Run: pip install pyarrow\n2\n")
+
+
+def test_two_calls_at_once_leave_the_garbage_collector_on(tagger, monkeypatch):
+    predictor, is_enabled = Predictor(tagger), gc.isenabled
+
+    def as_another_call_ends():
+        answer = is_enabled()
+        gc.enable()
+        return answer
+
+    gc.disable()  # as the other call has
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", as_another_call_ends)
+        predictor(["Ana", "Li"])
+    is_on = gc.isenabled()
+    gc.enable()
+    assert is_on
