@@ -3,9 +3,11 @@
 import gc
 import os
 import pickle
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import chain, islice
 from multiprocessing.reduction import ForkingPickler
@@ -34,6 +36,8 @@ _BATCH_SCORES = 2**22
 _ARROW_ROWS = 256  # that are turned into strings at a time
 
 Text = str | Sequence[str]
+
+_pausing_threads: set[int] = set()  # those that have switched the garbage collector off
 
 
 class Predictor:
@@ -170,15 +174,8 @@ class Predictor:
             return self._answer_one(self._parts_of(texts[0]), pretokenized, top_k, min_score)
         answers = []
         for batch, decoded in self._decode(texts, pretokenized):
-            # Answers hold no cycles, and so many new lists would have the collector search the whole heap, often.
-            was_collecting = gc.isenabled()
-            if was_collecting:  # or another thread could switch it on just before this, and none would again
-                gc.disable()
-            try:
+            with _collector_paused():
                 answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
-            finally:
-                if was_collecting:
-                    gc.enable()
         return answers
 
     def _answer_one(
@@ -306,6 +303,32 @@ class Predictor:
 
 
 ForkingPickler.register(Predictor, lambda predictor: predictor.__reduce__(same_machine=True))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Answers hold no cycles, and so many new lists would have the garbage collector search the whole heap, often."""
+    if not gc.isenabled():  # whoever switched it off will switch it on
+        yield
+        return
+    _pausing_threads.add(threading.get_ident())
+    try:
+        gc.disable()
+        yield
+    finally:
+        gc.enable()
+        _pausing_threads.discard(threading.get_ident())
+
+
+def _resume_collector() -> None:
+    """A forked process lacks the threads that would do it."""
+    if _pausing_threads:
+        _pausing_threads.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_collector)
 
 
 def _load_engine(source: ModelSource, engine: str, threads: int | None) -> Engine:

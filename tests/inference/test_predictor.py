@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -15,6 +16,7 @@ import torch
 from transformers import AutoModelForTokenClassification
 
 from modeling_prism import InputError, Predictor
+from modeling_prism.inference.answers import TaggedTexts
 
 HERE = Path(__file__).parent
 
@@ -235,3 +237,13 @@ def test_two_calls_at_once_leave_the_garbage_collector_on(tagger, monkeypatch):
     is_on = gc.isenabled()
     gc.enable()
     assert is_on
+
+
+def test_a_process_that_is_forked_during_a_call_collects_garbage(tagger, monkeypatch):
+    def fork(_):
+        if not (child := os.fork()):
+            os._exit(0 if gc.isenabled() else 1)
+        return [os.waitpid(child, 0)[1]]
+
+    monkeypatch.setattr(TaggedTexts, "to_list", fork)
+    assert Predictor(tagger)(["Ana", "Li"]) == [0]
