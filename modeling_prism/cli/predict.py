@@ -26,7 +26,7 @@ _TABLE_SUFFIXES = {".csv", ".parquet", ".xlsx", ".jsonl"}  # not .tsv, which is 
 _OUTPUT_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 
 
-def add_arguments(parser: argparse.ArgumentParser, model_count: Any = None) -> None:
+def add_predict_arguments(parser: argparse.ArgumentParser, model_count: Any = None) -> None:
     add_model_arguments(parser, model_count)
     parser.add_argument(
         "file",
@@ -74,7 +74,7 @@ def load_predictor(args: argparse.Namespace) -> "Predictor":
     return predictor
 
 
-def run(args: argparse.Namespace) -> None:
+def run_predict(args: argparse.Namespace) -> None:
     from ..inference.streaming import write_json_lines
 
     _check_input(args)
@@ -169,8 +169,8 @@ def _read(
 def main(folder: os.PathLike[str]) -> int:
     """The command line of the predict.py in an export's `folder`, which is the model unless another is named."""
     parser = Parser(description="Tag or classify texts, one a line. MODEL may be left out: it is this folder.")
-    add_arguments(parser, model_count="?")
+    add_predict_arguments(parser, model_count="?")
     args = parser.parse_intermixed_args(hyphenated(None))
     if args.file == "-" and not (args.model and os.path.isfile(Path(args.model, TASK_FILE))):  # noqa: PTH113
         args.model, args.file = folder, args.model or "-"
-    return run_command(run, args)
+    return run_command(run_predict, args)

@@ -1,8 +1,12 @@
-"""`prism train`."""
+"""The commands that make a model, and the flags that other commands share with them."""
 
 import argparse
 import json
+import shlex
+import tempfile
 from collections.abc import Collection
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
@@ -76,7 +80,7 @@ def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[s
     parser.set_defaults(other_flags=[])
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
     add_training_arguments(parser)
     parser.add_argument(
@@ -125,7 +129,7 @@ def training_keywords(args: argparse.Namespace, command: str) -> dict[str, Any]:
     return given | _trainer_keywords(args.other_flags, command)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_train(args: argparse.Namespace) -> None:
     keywords = {name: getattr(args, name) for name in _OWN} | training_keywords(args, "train")
     from ..files.folders import is_main_process
     from ..training.run import train
@@ -133,3 +137,51 @@ def run(args: argparse.Namespace) -> None:
     metrics = train(**keywords)
     if is_main_process():
         print(json.dumps(metrics, indent=2))
+
+
+def add_init_arguments(parser: argparse.ArgumentParser) -> None:
+    add_output_arguments(parser)
+    parser.add_argument(
+        "--facets",
+        nargs="+",
+        action="extend",
+        metavar="SPEC",
+        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value; `default` is the English default facets",
+    )
+    parser.epilog = "Load it with from_pretrained(D, num_labels=N), or give it to prism train --model-name-or-path."
+
+
+def run_init(args: argparse.Namespace) -> None:
+    from ..training.run import save_base
+
+    save_base(args.output_dir, facets=args.facets, overwrite=args.overwrite_output_dir)
+    print(args.output_dir)
+
+
+SAMPLE = Path(__file__).parents[1] / "data" / "sample"
+FACETS = ("sentence-transformers/all-MiniLM-L6-v2",)
+SENTENCE = "Ana Moreno flew from Lisbon to Oslo for a meeting with Siemens."
+
+
+def add_demo_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output-dir", metavar="D", help="keep the model in this folder")
+    parser.add_argument("--overwrite-output-dir", action="store_true", help="replace an earlier result in it")
+
+
+def run_demo(args: argparse.Namespace) -> None:
+    from ..inference.predictor import Predictor
+    from ..training.run import train
+
+    settings: dict[str, Any] = {f"{split}_file": SAMPLE / f"{split}.conll" for split in ("train", "validation", "test")}
+    settings |= {"facets": FACETS, "num_train_epochs": 15, "overwrite_output_dir": args.overwrite_output_dir}
+    with nullcontext(args.output_dir) if args.output_dir else tempfile.TemporaryDirectory(prefix="prism-") as folder:
+        metrics = train(output_dir=folder, **settings)
+        prediction = Predictor(folder)([SENTENCE])[0]
+    print("Trained and collapsed a tagger on a small sample, which is model-written and model-labelled.")
+    print(f"Its f1 on the sample's test sentences: {metrics['test_f1']:.3f}\n\n{SENTENCE}")
+    for entity in prediction["entities"]:
+        print(f"  {entity['entity_group']}  {entity['word']}  ({entity['score']:.2f})")
+    if args.output_dir:
+        print(f'\nTry your own: echo "Omar works in Cairo." | prism predict {shlex.quote(args.output_dir)}')
+    else:
+        print("\nTo keep the model, add --output-dir D. To train on your own data, see `prism train --help`.")
