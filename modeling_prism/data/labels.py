@@ -31,6 +31,7 @@ _MANY_EMPTY = 1 / 3  # over this share, rows with an empty list of labels may be
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:\.0+)?")
 _CODE = re.compile(r"[1-9]\d*[.,]\d\d?")  # of a section, say
 _MEASURE = re.compile(r"\D{0,4}\d[\d,]*(?:\.\d+)?(?: ?[^\d\s.]{0,10}| ?/ ?\d+)")  # such as "1.5 kg" or "4.5/5"
+_NUMBERED = re.compile(r"[^\W\d]+[-_]?\d+")  # a class such as "c12", and no amount
 _FEW_CODES = 12  # without a decimal point, so many may be classes such as "A1" or "2nd", however few the rows
 _UNIT = r"[A-Z]{0,2}[$¢£¤¥\u20a0-\u20bf]|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|円|元"
 _SCORE = re.compile(
@@ -89,7 +90,7 @@ def _find_problem_type(splits: Sequence[Examples], strings: Counter[str]) -> tup
             return MULTI_LABEL, None
 
     are_numbers = _are_numbers(strings)
-    measures = [label for label in strings if _MEASURE.fullmatch(label)]
+    measures = [label for label in strings if _MEASURE.fullmatch(label) and not _NUMBERED.fullmatch(label)]
     few = 2 if any("." in label for label in measures) else _FEW_CODES
     if not are_numbers and len(measures) > max(few, strings.total() / 2):
         raise _classes_or_scores(splits[0].origin.source, measures, "leave the units out and set ")

@@ -22,7 +22,9 @@ def with_native_engine(forward: Callable[..., Any]) -> Callable[..., Any]:
     def native_or_torch(model: Any, *args: Any, **inputs: Any) -> Any:
         is_recorded = torch.is_grad_enabled() or torch.jit.is_tracing() or torch.compiler.is_compiling()
         is_altered = torch.is_autocast_enabled("cpu") or nn.modules.module._global_forward_hooks
-        if not (args or is_recorded or is_altered) and inputs.keys() == set(_INPUTS) and model.config.collapsed:
+        # A regressor's value has no bound, so 16-bit products would show in it.
+        suits_engine = model.config.collapsed and model.config.problem_type != "regression"
+        if suits_engine and not (args or is_recorded or is_altered) and inputs.keys() == set(_INPUTS):
             from ..inference.native.live import native_output
 
             output = native_output(model, *(inputs[name] for name in _INPUTS))

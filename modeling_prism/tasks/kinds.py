@@ -308,10 +308,15 @@ class SingleLabel(Task):
     def label_weights(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Each label's probability over the best class's, as a weight for its loss, so that wrong ones count little.
 
-        The classes' frequencies are taken out first, or a rare class would never be learned.
+        A label must be unlikely both with the classes' frequencies taken out, or a rare class would never be learned,
+        and with them in, or a rare class would take over the texts that it shares with a common one.
         """
-        scores = logits.detach() - logits.new_tensor(self._log_frequencies)
-        return (scores.gather(1, labels[:, None])[:, 0] - scores.amax(dim=1)).exp()
+
+        def ratios(scores: "Tensor") -> "Tensor":
+            return (scores.gather(1, labels[:, None])[:, 0] - scores.amax(dim=1)).exp()
+
+        logits = logits.detach()
+        return ratios(logits).maximum(ratios(logits - logits.new_tensor(self._log_frequencies)))
 
     @cached_property
     def _log_frequencies(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from pyarrow import parquet
 
 from modeling_prism.core.errors import InputError
 from modeling_prism.core.words import plain_spelling, word_splitter
+from modeling_prism.data.patterns import TOKEN_PATTERN
 from modeling_prism.facet_tools.corpus import find_source, read_text
 from modeling_prism.facets.facet import Facet
 
@@ -111,7 +112,9 @@ def test_words_are_the_models(tmp_path, texts):
     gaps = [" ", " ", "  ", "", "\t", "\u00a0", "\u2028", "\x1c", "-", "'"]
     lines = ["".join(draw.choice(parts) + draw.choice(gaps) for _ in range(12)) for _ in range(200)]
     (tmp_path / "c.txt").write_text("\n".join(lines), encoding="utf-8")
-    expected = [[plain_spelling(word) for word, _ in word_splitter().pre_tokenize_str(line)] for line in lines]
+    expected = [
+        [plain_spelling(word) for word, _ in word_splitter(TOKEN_PATTERN).pre_tokenize_str(line)] for line in lines
+    ]
     assert texts(tmp_path / "c.txt") == expected
 
 
@@ -185,7 +188,7 @@ WORD = b"%d\ta\t_\t_\t_\t_\t%d\tx\t_\t_\n"
         ("c.jsonl", b'\n{"body": "a"}', "no column 'text'.*--text-column.*body"),
         ("c.jsonl", b'{"text": 3}', "line 1: 'text' holds a int"),
         ("c.csv", b"id,text\n1,a\n2,a,b\n3,c\n", "c.csv, line 3"),
-        ("c.parquet", as_parquet()[:-20], "c.parquet is damaged"),
+        ("c.parquet", as_parquet()[:-20], "c.parquet is a damaged"),
         ("c.conllu", b"1\ta\n", "line 1 has 2 fields"),
         ("c.conllu", WORD % (1, 0) + WORD % (2, 3), "line 2: the head '3' is not in a sentence of 2 words"),
         ("c.conllu", WORD % (1, 0) + WORD % (1, 0), "line 2: word '1' stands where word 2 should"),

@@ -162,8 +162,8 @@ def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dim": 300}, r"too small for `dim` 300.*give 34 words.*lower `min_count`"),
-        ({"dim": 8, "max_vocab": 5}, "raise `max_vocab`"),
+        ({"dim": 300}, r"too small for --dim 300.*give 34 words.*lower --min-count"),
+        ({"dim": 8, "max_vocab": 5}, "raise --max-vocab"),
         ({"contexts": ["w1", "far60-70"]}, "too small for the context far60-70.*0 words in 0 distinct"),
         ({"token_pattern": "zzz"}, "finds no words"),
         ({"token_pattern": "("}, "not a regular expression"),
@@ -172,10 +172,10 @@ def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
         ({"objective": "lda", "contexts": ["w5"]}, "takes only the context document"),
         ({"objective": "poisson", "contexts": ["substitutes"]}, "takes only symmetric windows"),
         ({"objective": "char-lm", "contexts": ["w5"]}, "contexts of its own: spelling, sentence"),
-        ({"objective": "cove"}, "`translations` go together"),
-        ({"edges": "edges.txt"}, "`edges` go together"),
-        ({"dim": 0}, "`dim` must be a whole number"),
-        ({"memory_gb": float("nan")}, "`memory_gb` must be a positive"),
+        ({"objective": "cove"}, "--translations go together"),
+        ({"edges": "edges.txt"}, "--edges go together"),
+        ({"dim": 0}, "--dim must be a whole number"),
+        ({"memory_gb": float("nan")}, "--memory-gb must be a positive"),
         ({"encoding": "klingon"}, "Unknown encoding"),
         ({"contexts": []}, "at least one"),
     ],
@@ -206,7 +206,7 @@ def test_an_earlier_facet_that_is_not_replaced_is_named(corpus, tmp_path, topic_
 
 
 def test_a_budget_that_cannot_be_kept_is_a_warning(corpus, tmp_path):
-    with pytest.warns(UserWarning, match="will exceed `memory_gb` 0.1"):
+    with pytest.warns(UserWarning, match="will exceed --memory-gb 0.1"):
         assert train_facets(corpus, tmp_path / "out", contexts=["w1"], memory_gb=0.1, **SMALL)
 
 
@@ -215,7 +215,7 @@ def test_earlier_results_are_kept_added_to_and_replaced_only_when_asked(corpus, 
     tables = train_facets(corpus, output, contexts=["w1"], **SMALL)["w1"] / "facet.safetensors"
     before = tables.stat().st_mtime_ns
     assert list(train_facets(corpus, output, contexts=["w1", "w2"], **SMALL)) == ["w1", "w2"]
-    with pytest.raises(InputError, match=r"differs in: dim, lowercase\..*`overwrite_output_dir`"):
+    with pytest.raises(InputError, match=r"differs in: dim, lowercase\..*--overwrite-output-dir"):
         train_facets(corpus, output, contexts=["w5", "w1"], dim=3, min_count=2, lowercase=True)
     corpus.write_text(corpus.read_text().replace("a1", "z1"))
     with pytest.raises(InputError, match="differs in: corpus_sha256"):

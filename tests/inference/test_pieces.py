@@ -29,7 +29,7 @@ def test_the_shortcut_changes_nothing(kind):
     if kind == "added token":
         backend.add_tokens(["n't"])
     splitter = TokenizerSplitter(tokenizer=json.loads(backend.to_str()), prefix=prefix)
-    assert (splitter.shortcut is None) == (kind == "added token")
+    assert (splitter._shortcut is None) == (kind == "added token")
 
     backend.encode_special_tokens = True
     words = random_words(1)

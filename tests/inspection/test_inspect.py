@@ -224,7 +224,7 @@ def test_mistakes(capsys, words, message):
 
 def test_a_folder_for_each_class_is_data(tmp_path, capsys):
     for label in ("likes", "hates"):
-        (tmp_path / label).mkdir()
-        (tmp_path / label / "first.txt").write_text(f"Ana {label} Oslo")
-    assert tiny.prism("inspect", tmp_path, "--json") == 0
+        (tmp_path / "mail" / label).mkdir(parents=True)
+        (tmp_path / "mail" / label / "first.txt").write_text(f"Ana {label} Oslo")
+    assert tiny.prism("inspect", tmp_path / "mail", "--json") == 0
     assert json.loads(capsys.readouterr().out)["data"]["splits"]["train"]["labels"] == {"likes": 1, "hates": 1}

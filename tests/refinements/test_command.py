@@ -72,7 +72,7 @@ def test_an_input_is_never_replaced(here, capsys):
     [
         ("polish private/first", "Choose one of: retrofit, debias"),
         ("retrofit private/first", "retrofit needs --lexicon"),
-        ("retrofit private/first --lexicon missing.txt", "missing.txt is not a file"),
+        ("retrofit private/first --lexicon missing.txt", "missing.txt does not exist"),
         ("retrofit private/first --lexicon private/pairs.txt --dim 3", "retrofit takes no --dim"),
         ("backoff private/first", "backoff takes 2 facets, not 1"),
         ("backoff private/first private/second --min-count 2", "--min-count says how to read --text"),

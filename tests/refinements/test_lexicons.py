@@ -67,7 +67,7 @@ def test_hard_debiasing_zeroes_the_direction_and_keeps_lengths(gendered):
 
 
 def test_equalized_words_are_equally_far_from_neutral_ones(gendered):
-    with pytest.warns(UserWarning, match="1 of the 4 pairs in `equalize`.*nun/monk"):
+    with pytest.warns(UserWarning, match="1 of the 4 pairs in --equalize.*nun/monk"):
         groups = [["queen", "king"], ["Queen", "King"], ["monarchess", "king"], ["nun", "monk"]]
         result = debias(gendered, pairs=PAIRS, equalize=groups)
     royals, jobs = result.embed(["queen", "king", "monarchess"]), result.embed(gendered.words[8:])
@@ -108,10 +108,10 @@ def test_soft_debiasing_reaches_every_word_of_a_subword_facet():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"pairs": [["sie", "er"]]}, "lacks a word of every pair in `pairs`"),
-        ({"pairs": PAIRS, "keep": ["aunt,queen"]}, "no word of `keep`, such as 'aunt,queen'"),
+        ({"pairs": [["sie", "er"]]}, "lacks a word of every pair in --pairs"),
+        ({"pairs": PAIRS, "keep": ["aunt,queen"]}, "no word of --keep, such as 'aunt,queen'"),
         ({"pairs": [["she", "She"]]}, "one direction"),
-        ({"pairs": PAIRS, "soft": 1, "keep": ["aunt"]}, "`soft` maps all words alike"),
+        ({"pairs": PAIRS, "soft": 1, "keep": ["aunt"]}, "--soft maps all words alike"),
     ],
 )
 def test_debias_mistakes(gendered, options, message):

@@ -163,7 +163,7 @@ def test_nothing_to_add_or_to_fit_is_an_error(spelled, write):
     true, facet, _ = spelled
     for method, facets, options, message in [
         ("mimick", [facet], {"text": write("a.txt", "Walk")}, "already has every word of a.txt"),
-        ("mimick", [facet], {"text": write("b.txt", "zorb"), "min_count": 2}, "Lower `min_count`"),
+        ("mimick", [facet], {"text": write("b.txt", "zorb"), "min_count": 2}, "Lower --min-count"),
         ("nonce", [facet], {"text": write("c.txt", " ")}, "c.txt holds no words"),
         ("backoff", [true, facet], {}, "spelled has no word to add"),
         ("backoff", [facet, tiny.word_facet()], {}, "share 0 words"),

@@ -62,7 +62,7 @@ def test_the_command_gives_a_line_for_each_line(models, predict, tmp_path):
     assert [each["tokens"] for each in results] == [["Ana", "flew", "."], [], ["A", "B", "C"], ["no", "newline"]]
     (tmp_path / "texts.txt").write_bytes(data)
     _, results, _ = predict(models["tagging"], b"", "--pretokenized", tmp_path / "texts.txt", "--threads", 1)
-    assert results[0]["tokens"] == ["Ana", "flew."] and results[2]["tokens"] == ["A\u2028B\x0cC"]
+    assert results[0]["tokens"] == ["Ana", "flew."] and results[2]["tokens"] == ["A", "B", "C"]
 
 
 def test_compressed_lines_are_read(models, predict):

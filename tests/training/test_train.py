@@ -148,7 +148,7 @@ def test_an_earlier_result_is_replaced_only_when_asked_and_only_at_the_end(taggi
     (folder / "notes.txt").write_text("mine")
     train(**tagging)
     first = weights(folder)
-    with pytest.raises(InputError, match="overwrite_output_dir"):
+    with pytest.raises(InputError, match="--overwrite-output-dir"):
         train(**tagging, seed=7)
     interrupt_at(monkeypatch, 15)
     with pytest.raises(KeyboardInterrupt):

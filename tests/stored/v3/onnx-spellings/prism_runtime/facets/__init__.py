@@ -1,0 +1,1 @@
+"""A part of word-prisms, under the Apache License 2.0."""

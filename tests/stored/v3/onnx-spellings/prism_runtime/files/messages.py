@@ -1,0 +1,59 @@
+"""What the user is told: notes, warnings, values within them, and tables for a terminal."""
+
+import io
+import sys
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+
+from ..core.errors import printable
+
+_UNLIMITED = 1_000_000  # columns of the terminal: a row is never wrapped or cut, so that it can be piped to grep
+
+
+def say(message: str) -> None:
+    """Print a note to standard error."""
+    print(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A value for a message: on one line, and not too long."""
+    shown = repr(value[: limit + 1] if isinstance(value, str) else value)
+    return shown if len(shown) <= limit else f"{shown[:limit]}..."
+
+
+def listing(values: Sequence[object], limit: int = 12) -> str:
+    shown = ", ".join(map(quote, values[:limit]))
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def format_table(rows: Iterable[Sequence[object]], *, left: int = 1, indent: int = 0) -> str:
+    """Aligned columns, of which the first `left` are flush left and the others flush right. A header is a row.
+
+    Cells may hold users' text: wide and combining characters line up, and control characters are escaped.
+    """
+    from rich.console import Console  # predicting does without rich
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    for column in table.columns[left:]:
+        column.justify = "right"
+    output = io.StringIO()
+    Console(file=output, width=_UNLIMITED, height=1, color_system=None, force_jupyter=False).print(table)
+    lines = [line.rstrip() for line in output.getvalue().splitlines()]
+    return textwrap.indent("\n".join(lines), " " * indent)

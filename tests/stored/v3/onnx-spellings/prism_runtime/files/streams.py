@@ -1,0 +1,281 @@
+"""The bytes of a file or a pipe, plain or in gz, bz2, xz or zip. An ONNX export carries this file too."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..core.errors import InputError
+from .messages import listing
+
+MAX_EXPANSION = 200  # times the packed size. Real text and vectors stay far below it, and a zip bomb is far above
+FREE_EXPANSION_BYTES = 32 << 20  # an archive may always unpack to this much
+BLOCK_BYTES = 1 << 20
+COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+_MAX_LAYERS = 3  # of compression: a server may gzip a .gz file again
+_LISTED_MEMBERS = 20
+_START_BYTES = 265  # tar's mark ends there
+_DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNREAD_ARCHIVES = {
+    rb"(?s).{256}\x00ustar[\x00 ]": "tar",
+    rb"\x28\xb5\x2f\xfd": "Zstandard",
+    rb"7z\xbc\xaf": "7-Zip",
+    rb"Rar!\x1a": "RAR",
+}
+_NOT_TEXT = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
+    rb"\x80[\x02-\x05]": "a pickle, which can run code and is never loaded. Save the data as JSON Lines",
+    rb"ARROW1|\xff\xff\xff\xff": "an Arrow file. Give the folder that save_to_disk() wrote, or save it as Parquet",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    rb"%PDF-": "a PDF. Save its text first",
+}
+PARQUET_START, ZIP_START = b"PAR1\x15", b"PK\x03\x04"
+_DOCUMENTATION = re.compile(r"(readme|licen[cs]e|copying|notice|changelog).*|.*\.(md|pdf|html?)", re.IGNORECASE)
+
+
+class Stream:
+    """Reads forward only, so that pipes work, and reports damage as an InputError.
+
+    `label` names the bytes in messages. `packed_bytes` tells how many bytes they have been unpacked from.
+    """
+
+    def __init__(self, source: Any, label: str, name: str, packed_bytes: Callable[[], int] | None = None) -> None:
+        self._source, self._packed_bytes = source, packed_bytes
+        self._ahead = io.BytesIO()  # what has been read from the source, but not yet by the caller
+        self._failure: InputError | None = None
+        self.label, self.name, self.position = label, name, 0
+        self.has_checksum = packed_bytes is not None
+        self.on_read: Callable[[int], object] | None = None
+
+    def read(self, size: int = BLOCK_BYTES) -> bytes:
+        """`size` bytes, or fewer at the end. Damage is raised only once the bytes before it have been read."""
+        parts = [self._ahead.read(size)]
+        missing = size - len(parts[0])
+        try:
+            while missing and self._failure is None:
+                fresh = self._read_source(missing)
+                if not fresh:
+                    break
+                parts.append(fresh)
+                missing -= len(fresh)
+        except InputError as error:
+            self._failure = error
+        if self._failure is not None and not any(parts):
+            raise self._failure
+        if not missing and len(parts) > 1:
+            self._read_ahead()
+        return b"".join(filter(None, parts))  # a single part is not copied
+
+    def read1(self, size: int = BLOCK_BYTES) -> bytes:
+        """What has arrived, and at most `size` bytes. Only at the end is that nothing."""
+        if self._packed_bytes is not None or self._failure is not None:
+            return self.read(size)
+        return self._ahead.read(size) or self._read_source(size)
+
+    def _read_ahead(self) -> None:
+        """Unpack on while the expansion is too great, so as to refuse it without first parsing all that is allowed."""
+        ahead = []
+        while self._packed_bytes is not None and self.position > max(BLOCK_BYTES, MAX_EXPANSION * self._packed_bytes()):
+            fresh = self._read_source(BLOCK_BYTES)
+            if not fresh:
+                break
+            ahead.append(fresh)
+        self._ahead = io.BytesIO(b"".join(ahead))
+
+    def _read_source(self, size: int) -> bytes:
+        with reporting_damage(self.label):
+            fresh: bytes = self._source.read1(size)
+        self.position += len(fresh)
+        if self.on_read is not None:
+            self.on_read(len(fresh))
+        if self._packed_bytes is not None:
+            check_expansion(self.label, self.position, self._packed_bytes())
+        return fresh
+
+    def verify(self) -> None:
+        """Read an archive to its end, where its checksum is."""
+        while self.has_checksum and self.read():
+            pass
+
+    def unread(self, data: bytes) -> None:
+        self._ahead = io.BytesIO(data + self._ahead.read())
+
+    def peek(self, size: int) -> bytes:
+        data = self.read(size)
+        self.unread(data)
+        return data
+
+    def start(self) -> bytes:
+        """The first bytes, to tell a format by. Unlike `peek`, this doesn't wait for a pipe to bring more."""
+        data = self.read1()
+        self.unread(data)
+        return data[:_START_BYTES]
+
+    def is_binary_table(self) -> bool:
+        """Whether this is Parquet or a workbook."""
+        return self.start().startswith((PARQUET_START, ZIP_START))
+
+
+@contextmanager
+def reporting_damage(label: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        if "password" in str(error):
+            raise InputError(f"{label} is locked with a password. Unpack it and give the file inside.") from error
+        if isinstance(error, NotImplementedError):
+            raise InputError(f"{label} cannot be unpacked here ({error}). Unpack it with another tool.") from error
+        raise InputError(f"{label} is damaged or cut short ({error}). Download it again.") from error
+
+
+def check_expansion(label: str, unpacked: int, packed: int) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise InputError(
+            f"{label} unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
+            "If you trust it, unpack it yourself and give the file inside."
+        )
+
+
+def local_path(source: str | os.PathLike[str]) -> Path:
+    """The path with `~` expanded, which the shell leaves alone in `--flag=~/file`."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def is_zip(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(4) in (ZIP_START, b"PK\x05\x06")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether this is one of the files that macOS and Windows add to a folder."""
+    parts = PurePosixPath(name).parts
+    return any(part.startswith((".", "__MACOSX")) or part.lower() in ("thumbs.db", "desktop.ini") for part in parts)
+
+
+def is_documentation(name: str) -> bool:
+    return bool(_DOCUMENTATION.fullmatch(PurePosixPath(name).name))
+
+
+def choose_member(label: str, names: Sequence[str], member: str | None) -> str:
+    """The one file of an archive or a folder that was asked for, or that can hold vectors."""
+    names = sorted(name for name in names if not name.endswith("/") and not is_hidden(name))
+    likely = [name for name in names if not is_documentation(name) and not name.lower().endswith(".json")]
+    if member in names:
+        return str(member)
+    chosen = likely if member is None else [name for name in names if PurePosixPath(name).name == member]
+    if len(chosen) == 1:
+        return chosen[0]
+    if "[Content_Types].xml" in names:
+        raise InputError(f"{label} is an Excel or other Office file. Save its table as text with tabs.")
+    if not likely:
+        raise InputError(f"{label} holds no vector file, facet, spaCy pipeline or model. Check that it is complete.")
+    shown = chosen or likely
+    listed = ", ".join(shown[:_LISTED_MEMBERS])
+    if len(shown) > _LISTED_MEMBERS:
+        listed += f" and {len(shown) - _LISTED_MEMBERS:,} more"
+    problem = "holds several files" if chosen else f"has no file {member!r}, only"
+    raise InputError(f"{label} {problem}: {listed}. Choose one with member=, as in {label},member={shown[0]}")
+
+
+@contextmanager
+def open_input(path: str | os.PathLike[str]) -> Iterator[Stream]:
+    """The unpacked bytes of a user's text or table, or of standard input for "-". A workbook stays a zip."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
+    label, file = os.fspath(path), local_path(path)
+    with ExitStack() as stack:
+        try:
+            if label == "-":
+                stream = _decompressed(Stream(sys.stdin.buffer, "standard input", "standard input"), 0, stack)
+            elif file.is_dir():
+                raise InputError(f"{label} is a folder. Give a file.")
+            elif is_zip(file) and (member := _only_member(file, label)) is not None:
+                stream = stack.enter_context(open_stream(file, label, member, progress=False))
+            else:
+                packed = Stream(stack.enter_context(file.open("rb")), label, file.name)
+                stream = _decompressed(packed, file.stat().st_size, stack)
+        except FileNotFoundError as error:
+            raise InputError(f"{label} does not exist. Check the path.") from error
+        except OSError as error:
+            raise InputError(
+                f"{label} can't be read ({error.strerror}). Check the path and its permissions."
+            ) from error
+        for magic, description in _NOT_TEXT.items():
+            if re.match(magic, stream.start()):
+                raise InputError(f"{label} is {description}.")
+        yield stream
+
+
+def _only_member(file: Path, label: str) -> str | None:
+    """The one file of data in a zip, or None if the zip is a workbook."""
+    with reporting_damage(label), zipfile.ZipFile(file) as archive:
+        names = archive.namelist()
+    if "[Content_Types].xml" in names:
+        return None
+    if "mimetype" in names:
+        raise InputError(f"{label} is an OpenDocument file. Save it as .xlsx or CSV.")
+    files = [name for name in names if not name.endswith("/") and not is_hidden(name) and not is_documentation(name)]
+    if len(files) != 1:
+        raise InputError(f"{label} holds {listing(files) or 'no data'}. Unpack it, and give a file or the folder.")
+    return files[0]
+
+
+@contextmanager
+def open_stream(path: Path, label: str, member: str | None, *, progress: bool = True) -> Iterator[Stream]:
+    """The unpacked bytes of a file or of a zip's `member`. A terminal shows the `progress` of a long read."""
+    name = Path(label).name
+    with ExitStack() as stack:
+        source: Any = stack.enter_context(path.open("rb"))
+        size = file_size = path.stat().st_size
+        if is_zip(path):
+            with reporting_damage(label):
+                archive = stack.enter_context(zipfile.ZipFile(source))
+                entry = archive.getinfo(choose_member(label, archive.namelist(), member))
+                check_expansion(label, entry.file_size, file_size)
+                source = stack.enter_context(archive.open(entry))
+            label, name, size = f"{entry.filename} in {label}", PurePosixPath(entry.filename).name, entry.file_size
+        elif member is not None:
+            raise InputError(f"member= chooses a file in a zip or a folder, and {label} is neither. Leave it out.")
+        packed = Stream(source, label, name)
+        packed.has_checksum = is_zip(path)
+        if progress:
+            from tqdm import tqdm
+
+            bar = tqdm(total=size or None, desc=name, unit="B", unit_scale=True, delay=2, leave=False, disable=None)
+            packed.on_read = stack.enter_context(bar).update
+        yield _decompressed(packed, file_size, stack)
+
+
+def _decompressed(packed: Stream, file_size: int, stack: ExitStack) -> Stream:
+    """The stream within any layers of gz, bz2 and xz. `file_size` is 0 for a pipe."""
+
+    def packed_bytes() -> int:
+        return min(packed.position, file_size or packed.position)
+
+    stream = packed
+    for _ in range(_MAX_LAYERS):
+        opener = next((opener for magic, opener in COMPRESSIONS.items() if re.match(magic, stream.start())), None)
+        if opener is None:
+            break
+        stream = Stream(stack.enter_context(opener(stream)), packed.label, packed.name, packed_bytes)
+    for magic, kind in _UNREAD_ARCHIVES.items():
+        if re.match(magic, stream.start()):
+            raise InputError(f"{packed.label} is a {kind} archive. Unpack it first, and give what is inside.")
+    return stream
