@@ -24,7 +24,7 @@ def _register() -> None:
     transformers.AutoConfig.register(PrismConfig.model_type, PrismConfig, exist_ok=True)
     # Under `trust_remote_code`, AutoTokenizer prefers a folder's code to a class that is registered for the
     # configuration, but not to one that it finds by name. So it is registered for a configuration that no model has.
-    PrismConfig.tokenizer_class = PrismTokenizer.__name__
+    PrismConfig.tokenizer_class = PrismTokenizer.__name__  # type: ignore[attr-defined]
     transformers.AutoTokenizer.register(type("UnusedPrismConfig", (PrismConfig,), {}), PrismTokenizer, exist_ok=True)
     transformers.AutoModel.register(PrismConfig, PrismModel, exist_ok=True)
     transformers.AutoModelForTokenClassification.register(PrismConfig, PrismForTokenClassification, exist_ok=True)

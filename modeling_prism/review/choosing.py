@@ -58,7 +58,7 @@ def read_unlabelled(
             for row in table:
                 if row.error is not None:
                     raise row.error
-                cells = [row.values.get(column) for column in columns]
+                cells = [row.values.get(str(column)) for column in columns]
                 yield Unlabelled(row.number, tuple("" if cell is None else str(cell) for cell in cells))
         return
 

@@ -12,6 +12,7 @@ from modeling_prism.export.shrinking import product_quantised
 from modeling_prism.files.tables import Table, TableData
 from modeling_prism.model.building import fill_table
 
+SETTINGS = {"num_train_epochs": 1, "embedding_dim": 30, "hidden_size": 192}
 REFINED = np.arange(3, 2000, 7)
 RARE = [f"rare{number}" for number in range(2000)]
 USED = sorted({word for words, _ in tiny.sentences(60) for word in words})
@@ -31,7 +32,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     facets = [tiny.word_facet(words=[*RARE, *USED], dim=30), tiny.ngram_facet(dim=30)]
     data = tiny.write_conll(folder / "data.conll")
-    train(train_file=data, facets=facets, output_dir=folder / "model", num_train_epochs=1, embedding_dim=30)
+    train(train_file=data, facets=facets, output_dir=folder / "model", **SETTINGS)
     return folder / "model"
 
 
