@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, import_extra
+from ..core.errors import InputError
+from ..files.messages import import_extra
 from .data_flags import add_data_arguments, data_keywords
 from .predict import add_model_arguments, load_predictor
 from .train import add_output_arguments

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Collection
-from importlib import import_module
-from types import ModuleType
 
 FORMAT_VERSION = 3  # of config.json and of the pieces' file. docs/formats.md describes them
 PIECES_FILE, CHECKSUMS_FILE = "pieces.json", "prism_checksums.json"
@@ -45,13 +43,3 @@ def check_format_version(what: str, found: object, newest: int) -> None:
             f"{what} has format version {found}, which is newer than this release of word-prisms reads "
             f"(up to {newest}). Upgrade word-prisms."
         )
-
-
-def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import a library that only some users need, or say which extra brings it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{purpose} needs {module}, which the `{extra}` extra of word-prisms brings. Run: pip install {module}"
-        ) from error

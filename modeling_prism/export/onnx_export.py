@@ -20,8 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.errors import import_extra
 from ..core.layers import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
+from ..files.messages import import_extra
 from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
 from ..inference.onnx_engine import FORMAT_VERSION
 from ..inference.torch_engine import HeadModel, task_spec, with_head

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from tqdm import trange
 
-from ..core.errors import InputError, import_extra
+from ..core.errors import InputError
 from ..core.words import DEFAULT_FALLBACKS, NgramSplitter, find_row
 from ..facets.facet import Facet
-from ..files.messages import say
+from ..files.messages import import_extra, say
 from ..files.tables import PieceTable, Table
 from .minibatches import batch_size
 from .settings import Job, Settings

@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from ..core.errors import InputError, import_extra
+from ..core.errors import InputError
 from ..core.words import plain_spelling
 from ..data.patterns import TOKEN_PATTERN, WordFinder, check_pattern_finds_words
 from ..files.folders import flush, write_json
+from ..files.messages import import_extra
 from ..files.tables import chunks
 from .corpus import End, Passage, Tree
 from .settings import CheckpointTimer, Settings

@@ -5,8 +5,10 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
 
-from ..core.errors import printable
+from ..core.errors import InputError, printable
 
 _UNLIMITED = 1_000_000  # columns of the terminal: a row is never wrapped or cut, so that it can be piped to grep
 
@@ -57,3 +59,13 @@ def format_table(rows: Iterable[Sequence[object]], *, left: int = 1, indent: int
     Console(file=output, width=_UNLIMITED, height=1, color_system=None, force_jupyter=False).print(table)
     lines = [line.rstrip() for line in output.getvalue().splitlines()]
     return textwrap.indent("\n".join(lines), " " * indent)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a library that only some users need, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module}, which the `{extra}` extra of word-prisms brings. Run: pip install {module}"
+        ) from error

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ..core.decoding import length_groups
-from ..core.errors import InputError, check_format_version, import_extra
+from ..core.errors import InputError, check_format_version
 from ..core.words import word_hash
 from ..facets.facet import read_facet
+from ..files.messages import import_extra
 from ..files.names import GRAPH_FILE, TASK_FILE
 from ..tasks import TaskSpec
 from .engine import Engine

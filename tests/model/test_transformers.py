@@ -216,7 +216,8 @@ def test_without_a_gradient_the_engine_gives_torchs_logits_and_never_stale_ones(
             changed += 0.3
         expected = model(**inputs).logits.detach()
         with torch.no_grad(), monkeypatch.context() as patch:
-            patch.setattr(torch.nn.LSTM, "forward", None)
+            if "label_offset" not in settings:  # a regressor stays on torch, for the digits of its value
+                patch.setattr(torch.nn.LSTM, "forward", None)
             torch.testing.assert_close(model(**inputs).logits, expected, atol=5e-3, rtol=0)
 
 

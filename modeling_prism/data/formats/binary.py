@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ...core.errors import InputError, import_extra
+from ...core.errors import InputError
+from ...files.messages import import_extra
 from ...files.streams import check_expansion
 from ..base import Origin, Records
 from ..delimited import filled_width

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError, import_extra
-from ...files.messages import count, listing, quote
+from ...core.errors import InputError
+from ...files.messages import count, import_extra, listing, quote
 from ...files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, check_expansion, is_documentation, is_hidden
 from ...files.text import read_lines, read_text
 from ..base import Content, Examples, Origin, ReadOptions, Records
