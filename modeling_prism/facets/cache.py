@@ -10,7 +10,6 @@ import json
 import os
 import re
 import struct
-import warnings
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,14 +19,17 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..files.hub import local_path
+from ..files.messages import warn
+from ..files.streams import local_path
 from .rows import Parsed
 
 MIN_CACHED_BYTES = 1 << 20
-_VERSION = 3  # raise it when a reader changes what it gives
+_VERSION = 4  # raise it when a reader changes what it gives
 _OURS = re.compile(r"facet-[0-9a-f]{32}\.(?:table|partial|lock)")
 _TRAILER = struct.Struct("<QI")
 _SAMPLE_BYTES = 1 << 16
+
+Parser = Callable[[BinaryIO], Parsed]
 
 
 class CacheEntry(NamedTuple):
@@ -40,31 +42,28 @@ class CacheEntry(NamedTuple):
 
 
 def cache_folder() -> Path:
-    if os.environ.get("PRISM_CACHE"):
-        return local_path(os.environ["PRISM_CACHE"])
-    return local_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "word-prisms"
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return local_path(os.environ.get("PRISM_CACHE") or f"{caches}/word-prisms")
 
 
-def parse_once(source: Path, options: dict[str, Any], parse: Callable[[BinaryIO], Parsed]) -> tuple[Parsed, np.ndarray]:
+def parse_once(source: Path, options: dict[str, Any], parse: Parser) -> tuple[Parsed, np.ndarray]:
     """What `parse` returns and the table that it writes, from the cache unless `source` is small or has changed."""
     if source.is_file() and source.stat().st_size >= MIN_CACHED_BYTES:
-        stamp = {"version": _VERSION, "source": str(source.resolve()), "options": options}
-        key = hashlib.sha256(json.dumps([stamp["source"], options], sort_keys=True).encode()).hexdigest()[:32]
-        entry = cache_folder() / f"facet-{key}.table"
-        stamp["state"] = _state(source)
+        stamp = {"version": _VERSION, "source": str(source.resolve()), "options": options, "state": _state(source)}
+        key = hashlib.sha256(json.dumps([stamp["source"], options], sort_keys=True).encode()).hexdigest()
+        entry = cache_folder() / f"facet-{key[:32]}.table"
         try:
             found = _read(entry, stamp) or _fill(entry, stamp, parse)
             if found:
                 return found
         except OSError as error:
-            warnings.warn(
+            warn(
                 f"{source.name} cannot be cached in {entry.parent} ({error}), so it is parsed into memory each time. "
-                "Set PRISM_CACHE to a folder with room that you can write to.",
-                stacklevel=2,
+                "Set PRISM_CACHE to a folder with room that you can write to."
             )
     sink = io.BytesIO()
     parsed = parse(sink)
-    return parsed, np.frombuffer(sink.getbuffer(), dtype="<f4").reshape(parsed.shape)
+    return parsed, np.frombuffer(sink.getbuffer(), dtype="<f4").reshape(-1, parsed.dim)
 
 
 def cache_entries() -> list[CacheEntry]:
@@ -72,7 +71,7 @@ def cache_entries() -> list[CacheEntry]:
     for path in _our_files():
         if path.suffix != ".lock":
             with suppress(FileNotFoundError), path.open("rb") as stream:
-                stamp = (_read_about(stream) or {}).get("stamp", {})
+                stamp = _read_metadata(stream).get("stamp", {})
                 entries.append(CacheEntry(path, path.stat().st_size, stamp.get("source"), stamp.get("options", {})))
     return entries
 
@@ -80,13 +79,13 @@ def cache_entries() -> list[CacheEntry]:
 def clear_cache() -> int:
     """Delete our entries, but for those being written, and return the bytes freed. Other files stay."""
     freed = 0
-    for lock in {path.with_suffix(".lock") for path in _our_files()}:
-        with suppress(Timeout), FileLock(lock, timeout=0):
-            for path in (lock.with_suffix(".table"), lock.with_suffix(".partial")):
-                with suppress(FileNotFoundError):
-                    size = path.stat().st_size
-                    path.unlink()
-                    freed += size
+    for path in _our_files():
+        lock = path.with_suffix(".lock")
+        with suppress(Timeout, FileNotFoundError), FileLock(lock, timeout=0):
+            if path != lock:
+                size = path.stat().st_size
+                path.unlink()
+                freed += size
             with suppress(OSError):  # Windows keeps a file that is open
                 lock.unlink()
     return freed
@@ -100,12 +99,10 @@ def _state(source: Path) -> list[int]:
     """Changes with the file. The change time catches an edit that kept the size and the modification time."""
     status = source.stat()
     with source.open("rb") as stream:
-        start = stream.read(_SAMPLE_BYTES)
-        stream.seek(max(0, status.st_size - _SAMPLE_BYTES))
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, zlib.crc32(start + stream.read(_SAMPLE_BYTES))]
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, zlib.crc32(stream.read(_SAMPLE_BYTES))]
 
 
-def _fill(entry: Path, stamp: dict[str, Any], parse: Callable[[BinaryIO], Parsed]) -> tuple[Parsed, np.ndarray] | None:
+def _fill(entry: Path, stamp: dict[str, Any], parse: Parser) -> tuple[Parsed, np.ndarray] | None:
     entry.parent.mkdir(parents=True, exist_ok=True)
     partial = entry.with_suffix(".partial")
     with FileLock(entry.with_suffix(".lock")):
@@ -114,12 +111,13 @@ def _fill(entry: Path, stamp: dict[str, Any], parse: Callable[[BinaryIO], Parsed
             return found
         try:
             with partial.open("wb") as sink:
-                about = json.dumps({"stamp": stamp, "parsed": vars(parse(sink))}).encode()
-                sink.write(about)
-                sink.write(_TRAILER.pack(len(about), zlib.crc32(about)))
-                del about
+                parsed = parse(sink)
+                metadata = json.dumps({"stamp": stamp, "parsed": vars(parsed), "table_bytes": sink.tell()}).encode()
+                sink.write(metadata)
+                sink.write(_TRAILER.pack(len(metadata), zlib.crc32(metadata)))
                 sink.flush()
                 os.fsync(sink.fileno())
+            del parsed, metadata  # reading makes them again, and they may hold millions of words
             partial.replace(entry)
         finally:
             partial.unlink(missing_ok=True)
@@ -128,22 +126,24 @@ def _fill(entry: Path, stamp: dict[str, Any], parse: Callable[[BinaryIO], Parsed
 
 def _read(entry: Path, stamp: dict[str, Any]) -> tuple[Parsed, np.ndarray] | None:
     with suppress(FileNotFoundError), entry.open("rb") as stream:
-        about = _read_about(stream)
-        if about is not None and about["stamp"] == stamp:
-            parsed = Parsed(**about["parsed"])
-            if about["table_bytes"] == 4 * parsed.shape[0] * parsed.dim:
-                return parsed, np.memmap(stream, dtype="<f4", mode="c", shape=parsed.shape).view(np.ndarray)
+        metadata = _read_metadata(stream)
+        if metadata.get("stamp") == stamp:
+            parsed = Parsed(**metadata["parsed"])
+            values = np.memmap(stream, dtype="<f4", mode="c", shape=metadata["table_bytes"] // 4)
+            return parsed, values.reshape(-1, parsed.dim).view(np.ndarray)
     return None
 
 
-def _read_about(stream: BinaryIO) -> dict[str, Any] | None:
+def _read_metadata(stream: BinaryIO) -> dict[str, Any]:
+    """An entry's JSON, or nothing if the entry is damaged."""
     end = stream.seek(0, os.SEEK_END) - _TRAILER.size
     if end < 0:
-        return None
+        return {}
     stream.seek(end)
-    length, checksum = _TRAILER.unpack(stream.read(_TRAILER.size))
+    length, checksum = _TRAILER.unpack(stream.read())
     if not 0 < length <= end:
-        return None
-    stream.seek(end - length)
-    about = stream.read(length)
-    return {**json.loads(about), "table_bytes": end - length} if zlib.crc32(about) == checksum else None
+        return {}
+    start = stream.seek(end - length)
+    data = stream.read(length)
+    metadata = json.loads(data) if zlib.crc32(data) == checksum else {}
+    return metadata if metadata.get("table_bytes", start) == start else {}

@@ -7,16 +7,18 @@ words share one row, they add little to a model.
 import gzip
 import json
 from collections import defaultdict
+from functools import partial
 from importlib import metadata
-from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from ..core.errors import InputError, check_choice
 from ..files.tables import Table, WordTable
+from .cache import parse_once
 from .facet import Facet
-from .rows import FacetOptions
+from .rows import FacetOptions, Parsed
 
 WORD_CLUSTERS = "word-clusters"
 _PACKAGE = "spacy-lookups-data"
@@ -33,13 +35,19 @@ def cluster_facet(options: FacetOptions) -> Facet:
     except metadata.PackageNotFoundError as error:
         raise InputError(f"The facet {WORD_CLUSTERS} needs a package. Run: pip install {_PACKAGE}") from error
     file = Path(str(package.locate_file(f"spacy_lookups_data/data/{language}_lexeme_cluster.json.gz")))
-    cluster_of = json.loads(gzip.decompress(file.read_bytes()))  # the most frequent words first
-    listed = (word for word, cluster in cluster_of.items() if cluster)  # 0 stands for none
-    words = list(islice(listed, options.limit))
-    clusters, rows = np.unique([cluster_of[word] for word in words], return_inverse=True)
-    table = WordTable(words, Table(_vectors(clusters.tolist())), rows)
+    parsed, values = parse_once(file, options.given(), partial(_parse, file, options.limit))
+    table = WordTable(parsed.words, Table(np.array(values)), np.array(parsed.rows))
     origin = {"source": WORD_CLUSTERS, "package": f"{_PACKAGE} {package.version}", "license": "mit"}
     return Facet(WORD_CLUSTERS, word_table=table, origin=origin)
+
+
+def _parse(file: Path, limit: int | None, sink: BinaryIO) -> Parsed:
+    """Write each cluster's vector to `sink`, and return the words with their rows."""
+    cluster_of = json.loads(gzip.decompress(file.read_bytes()))  # the most frequent words first
+    words = [word for word, cluster in cluster_of.items() if cluster][:limit]  # 0 stands for none
+    clusters, rows = np.unique([cluster_of[word] for word in words], return_inverse=True)
+    sink.write(_vectors(clusters.tolist()).data)
+    return Parsed(dim=_WIDTH, words=words, rows=rows.tolist())
 
 
 def _vectors(clusters: list[int]) -> np.ndarray:

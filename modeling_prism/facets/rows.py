@@ -94,13 +94,10 @@ class Parsed:
     format: str = ""
     dim: int = 0
     words: list[str] = field(default_factory=list)
+    rows: list[int] | None = None
     ngrams: dict[str, int] | None = None
     license: str | None = None
     warnings: list[str] = field(default_factory=list)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.words) + (self.ngrams["buckets"] if self.ngrams else 0), self.dim
 
 
 class VectorRows:

@@ -44,3 +44,11 @@ def test_mistakes_name_their_cause(monkeypatch):
     monkeypatch.setattr(metadata.Distribution, "discover", lambda **_: iter(()))
     with pytest.raises(InputError, match="pip install spacy-lookups-data"):
         load_facet("word-clusters")
+
+
+def test_the_list_is_parsed_once_and_gives_the_same_facet_from_the_cache(clusters, monkeypatch):
+    load_facet("word-clusters", limit=20_000)
+    monkeypatch.setattr("gzip.decompress", lambda data: pytest.fail("parsed again"))
+    cached = load_facet("word-clusters", limit=20_000)
+    assert (cached.words, cached.origin) == (clusters.words, clusters.origin)
+    np.testing.assert_array_equal(cached.embed(cached.words), clusters.embed(clusters.words))
