@@ -3,46 +3,39 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..core.words import ShapeSplitter, Splitter, TokenizerSplitter, find_listed
-from ..files.tables import chunks
+from ..files.tables import chunks, lengths
 from .facet import Facet, words_among_pieces
 
-# Whether a facet knows a word, or gives it only the vector that every unknown word gets.
-
-
-# Finding a tokenizer's unknown piece means writing out its whole vocabulary.
-_UNKNOWN_ROWS: WeakKeyDictionary[Splitter, int | None] = WeakKeyDictionary()
+_MOST_SPELLED_WORDS = 100_000
+_MOST_MISSING = 10
 
 
 def knows(facet: Any, words: Sequence[str]) -> np.ndarray:
-    """For each word, whether the facet has a row for it, under a fallback spelling if need be, or can spell it."""
-    known = has_row(facet, words)
-    others = np.flatnonzero(~known)
-    known[others] = has_pieces(facet, [words[place] for place in others.tolist()])
-    return known
+    """For each word, whether the facet has a row for it, under a fallback spelling if need be, or can spell it.
 
-
-def has_row(facet: Any, words: Sequence[str]) -> np.ndarray:
-    """For each word, whether the word table lists it or one of its fallback spellings."""
-    if facet.word_table is None:
-        return np.zeros(len(words), dtype=bool)
-    return facet.word_table.find(words) >= 0
-
-
-def has_pieces(facet: Any, words: Sequence[str]) -> np.ndarray:
-    """For each word, whether it has a piece other than the unknown one, such as BERT's [UNK]."""
-    found = np.zeros(len(words), dtype=bool)
-    for pieces in facet.piece_tables if words else ():
+    A word whose only pieces are the unknown one, such as BERT's [UNK], is not spelled.
+    """
+    known = _has_row(facet, words)
+    for pieces in facet.piece_tables:
         if isinstance(pieces.splitter, ShapeSplitter) and not has_only_shapes(facet):
             continue  # every word has a shape, which does not make it known to a model's other tables
         unknown = _unknown_row(pieces.splitter)
-        found |= [any(row != unknown for row in rows) for rows in pieces.splitter.split(words)]
-    return found
+        others = np.flatnonzero(~known)
+        split = pieces.splitter.split([words[place] for place in others.tolist()])
+        known[others] = [any(row != unknown for row in rows) for rows in split]
+    return known
+
+
+def _has_row(facet: Any, words: Sequence[str]) -> np.ndarray:
+    if facet.word_table is None:
+        return np.zeros(len(words), dtype=bool)
+    return facet.word_table.find(words) >= 0
 
 
 def has_only_shapes(facet: Any) -> bool:
@@ -57,15 +50,11 @@ def unknown_piece(model: dict[str, Any]) -> int | None:
     return model.get("unk_id")  # Unigram lists its pieces with their scores
 
 
+@lru_cache(maxsize=8)  # finding it means writing out the tokenizer's whole vocabulary
 def _unknown_row(splitter: Splitter) -> int | None:
     if not isinstance(splitter, TokenizerSplitter):
         return None
-    if splitter not in _UNKNOWN_ROWS:
-        _UNKNOWN_ROWS[splitter] = unknown_piece(splitter.to_dict()["tokenizer"]["model"])
-    return _UNKNOWN_ROWS[splitter]
-
-
-# How much of a text a facet has vectors for.
+    return unknown_piece(splitter.to_dict()["tokenizer"]["model"])
 
 
 @dataclass(frozen=True)
@@ -90,14 +79,14 @@ class Coverage:
 def word_sources(facet: Facet, words: Sequence[str]) -> np.ndarray:
     """For each word, the first of "listed", "fallback", "pieces" and "missing" that holds."""
     sources = np.full(len(words), "missing", dtype=object)
-    sources[has_pieces(facet, words)] = "pieces"
-    sources[has_row(facet, words)] = "fallback"
+    sources[knows(facet, words)] = "pieces"
+    sources[_has_row(facet, words)] = "fallback"
     listed = set(words).intersection(facet.words)
     sources[[word in listed for word in words]] = "listed"
     return sources
 
 
-def measure_coverage(facet: Facet, counts: Mapping[str, int], most_missing: int = 10) -> Coverage:
+def measure_coverage(facet: Facet, counts: Mapping[str, int]) -> Coverage:
     """`counts` says how often each word occurs."""
     tokens: Counter[str] = Counter()
     missing: Counter[str] = Counter()
@@ -106,13 +95,7 @@ def measure_coverage(facet: Facet, counts: Mapping[str, int], most_missing: int 
         if source == "missing":
             missing[word] = count
     shares = {name: tokens[name] / max(1, tokens.total()) for name in ("listed", "fallback", "pieces", "missing")}
-    return Coverage(**shares, commonest_missing=dict(missing.most_common(most_missing)))
-
-
-# A word's nearest neighbours in a facet.
-
-
-MOST_SPELLED_WORDS = 100_000
+    return Coverage(**shares, commonest_missing=dict(missing.most_common(_MOST_MISSING)))
 
 
 def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
@@ -121,9 +104,8 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
     Cutting words into pieces is slow, so a facet with pieces is searched among its first 100,000 words, and as many
     whole words among its pieces.
     """
-    (source,) = word_sources(facet, [word])
     (query,) = facet.embed([word])
-    if source == "missing" or not query.any():
+    if not query.any() or word_sources(facet, [word])[0] == "missing":
         return {}
     table = facet.word_table
     if table is not None and not facet.piece_tables:  # the spelling that lent its vector is not a neighbour
@@ -132,12 +114,11 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
             word = listed[0]
     words = facet.words
     if facet.piece_tables:
-        words = list(dict.fromkeys(words[:MOST_SPELLED_WORDS] + words_among_pieces(facet)[:MOST_SPELLED_WORDS]))
+        words = list(dict.fromkeys(words[:_MOST_SPELLED_WORDS] + words_among_pieces(facet)[:_MOST_SPELLED_WORDS]))
     cosines = np.empty(len(words), dtype=np.float32)
     for part in chunks(len(words)):
         vectors = facet.embed(words[part])
-        lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(query)
-        cosines[part] = np.divide(vectors @ query, lengths, out=np.full_like(lengths, -1), where=lengths > 0)
+        cosines[part] = np.where(vectors.any(axis=1), (vectors / lengths(vectors)) @ (query / lengths(query)), -1)
     closest = np.argsort(-cosines, kind="stable")[: count + 1]  # one more, in case the word itself is among them
     others = [row for row in closest if words[row] != word]
     return {words[row]: float(cosines[row].clip(-1, 1)) for row in others[:count]}

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,18 @@ from ..core.errors import FORMAT_VERSION, InputError, check_format_version
 from ..core.words import check_fallbacks, splitter_from_dict, splitter_to_dict, valid_unicode
 from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
 from ..files.saving import check_saved, staged_folder
-from ..files.tables import PieceTable, Table, WordTable, arrays_under, chunks, map_safetensors, table_from_arrays
-
-if TYPE_CHECKING:
-    from ..files.tables import FacetLstm
+from ..files.streams import reporting_damage
+from ..files.tables import (
+    FacetLstm,
+    PieceTable,
+    Table,
+    WordTable,
+    arrays_under,
+    chunks,
+    first_non_finite,
+    map_safetensors,
+    table_from_arrays,
+)
 
 
 class Facet:
@@ -40,7 +48,7 @@ class Facet:
         word_table: WordTable | None = None,
         piece_tables: Sequence[PieceTable] = (),
         origin: dict[str, Any] | None = None,
-        lstm: "FacetLstm | None" = None,
+        lstm: FacetLstm | None = None,
     ) -> None:
         self.name = name
         self.word_table = word_table
@@ -66,11 +74,9 @@ class Facet:
         if len(set(words)) < len(words):
             repeated = Counter(words).most_common(1)[0][0]
             raise InputError(f"Facet {name!r} lists the word {repeated!r} more than once. Keep one row for it.")
-        for part in chunks(len(values)):
-            bad = np.flatnonzero(~np.isfinite(values[part]).all(axis=1))
-            if bad.size:
-                word = words[part.start + bad[0]]
-                raise InputError(f"Facet {name!r} has a non-finite value for the word {word!r}. Remove that row.")
+        row = first_non_finite(values)
+        if row is not None:
+            raise InputError(f"Facet {name!r} has a non-finite value for the word {words[row]!r}. Remove that row.")
         return cls(name, word_table=WordTable([str(word) for word in words], Table(values)))
 
     @property
@@ -95,7 +101,24 @@ class Facet:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the facet as safetensors and JSON, which `load_facet` reads."""
-        _write_facet(self, folder)
+        vocabulary: dict[str, Any] = {"pieces": [splitter_to_dict(pieces.splitter) for pieces in self.piece_tables]}
+        groups = {f"pieces.{number}": pieces.table.arrays() for number, pieces in enumerate(self.piece_tables)}
+        listed = self.word_table
+        if listed is not None:
+            vocabulary |= {"fallbacks": listed.fallbacks, "words": listed.words}
+            groups["words"] = listed.table.arrays() | {"unknown": listed.unknown}
+            if listed.rows is not None:
+                groups["words"]["rows"] = listed.rows
+        if self.lstm is not None:
+            groups["lstm"] = self.lstm.arrays()
+        arrays = {f"{key}.{name}": array for key, group in groups.items() for name, array in group.items()}
+        about = {"format_version": FORMAT_VERSION, "name": self.name, "dim": self.dim, "origin": self.origin}
+        with staged_folder(folder) as staging:
+            (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
+            compact = json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))
+            # A lone surrogate, which UTF-8 cannot hold, comes out as JSON's own escape.
+            (staging / VOCABULARY_FILE).write_text(compact, encoding="utf-8", errors="backslashreplace")
+            save_arrays(arrays, staging / TABLES_FILE)
 
     def __repr__(self) -> str:
         rows = sum(len(table.table) for table in tables_of(self))
@@ -120,39 +143,10 @@ def _list_words(name: str, words: Iterable[str]) -> list[str]:
     if isinstance(words, str):
         raise InputError(f"Facet {name!r} takes a list of words, not one string. Pass [{words!r:.60}].")
     words = list(words)
-    others = [word for word in words if not isinstance(word, str)]
-    if others:
-        raise InputError(f"Facet {name!r}: words must be strings, but one is {others[0]!r}.")
+    for word in words:
+        if not isinstance(word, str):
+            raise InputError(f"Facet {name!r}: words must be strings, but one is {word!r}.")
     return words
-
-
-# The folder that a facet is saved as. docs/formats.md describes it.
-
-
-_LSTM_PREFIX = "lstm."
-
-
-def _write_facet(facet: Facet, folder: str | os.PathLike[str]) -> None:
-    arrays: dict[str, np.ndarray | None] = {}
-    vocabulary: dict[str, Any] = {"pieces": [splitter_to_dict(pieces.splitter) for pieces in facet.piece_tables]}
-    tables = {f"pieces.{number}": pieces.table for number, pieces in enumerate(facet.piece_tables)}
-    listed = facet.word_table
-    if listed is not None:
-        tables["words"] = listed.table
-        arrays |= {"words.rows": listed.rows, "words.unknown": listed.unknown}
-        vocabulary |= {"fallbacks": listed.fallbacks, "words": listed.words}
-    for key, table in tables.items():
-        arrays |= {f"{key}.{name}": array for name, array in table.arrays().items()}
-    if facet.lstm is not None:
-        arrays |= {_LSTM_PREFIX + name: array for name, array in facet.lstm.arrays().items()}
-    dim = next(iter(tables.values())).dim
-    about = {"format_version": FORMAT_VERSION, "name": facet.name, "dim": dim, "origin": facet.origin}
-    with staged_folder(folder) as staging:
-        (staging / FACET_FILE).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
-        compact = json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))
-        # A lone surrogate, which UTF-8 cannot hold, comes out as JSON's own escape.
-        (staging / VOCABULARY_FILE).write_text(compact, encoding="utf-8", errors="backslashreplace")
-        save_arrays({key: array for key, array in arrays.items() if array is not None}, staging / TABLES_FILE)
 
 
 def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
@@ -167,7 +161,7 @@ def save_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
 
 def read_facet(folder: Path) -> Facet:
     """Read a saved facet, with its tables memory-mapped."""
-    try:
+    with reporting_damage(f"The facet in {folder}"):
         about = json.loads((folder / FACET_FILE).read_bytes())
         check_format_version(f"The facet in {folder}", about.get("format_version"), FORMAT_VERSION)
         check_saved(folder, FACET_FILES)
@@ -177,7 +171,7 @@ def read_facet(folder: Path) -> Facet:
             holds_codes = array.dtype == np.uint8 and key.endswith(".values")
             if array.dtype.kind not in "fi" and not holds_codes:
                 raise ValueError(f"{key} is of a type that no facet has")
-            if array.dtype.kind == "f" and not all(np.isfinite(array[part]).all() for part in chunks(len(array), 1024)):
+            if array.dtype.kind == "f" and first_non_finite(array) is not None:
                 raise ValueError(f"{key} has a non-finite value")
 
         dim = about["dim"]
@@ -188,12 +182,12 @@ def read_facet(folder: Path) -> Facet:
             piece_tables.append(PieceTable(splitter, _table(arrays, f"pieces.{number}", splitter.size, dim)))
         if word_table is None and not piece_tables:
             raise ValueError("it has no table")
-        origin, lstm = dict(about["origin"]), _lstm(arrays, dim)
-        return Facet(str(about["name"]), word_table=word_table, piece_tables=piece_tables, origin=origin, lstm=lstm)
-    except InputError:
-        raise
-    except Exception as error:  # damaged JSON can hold any type, and tokenizers raises a bare Exception
-        raise InputError(f"The facet in {folder} is damaged ({error!r}). Download or save it again.") from error
+        lstm_arrays = arrays_under("lstm.", arrays)
+        lstm = FacetLstm.from_arrays(lstm_arrays) if lstm_arrays else None
+        if lstm is not None and lstm.input_dim != dim:
+            raise ValueError(f"its LSTM reads vectors of width {lstm.input_dim}, not {dim}")
+        name = str(about["name"])
+        return Facet(name, word_table=word_table, piece_tables=piece_tables, origin=about["origin"], lstm=lstm)
 
 
 def _table(arrays: dict[str, np.ndarray], key: str, rows: int | None, dim: int) -> Table:
@@ -215,15 +209,3 @@ def _word_table(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray], dim: 
         if not has_one_each or ((rows < 0) | (rows >= len(table))).any():
             raise ValueError("its words and rows do not match")
     return WordTable(words, table, rows, arrays["words.unknown"].reshape(dim), check_fallbacks(vocabulary["fallbacks"]))
-
-
-def _lstm(arrays: dict[str, np.ndarray], dim: int) -> "FacetLstm | None":
-    own = arrays_under(_LSTM_PREFIX, arrays)
-    if not own:
-        return None
-    from ..files.tables import FacetLstm
-
-    lstm = FacetLstm.from_arrays(own)
-    if lstm.input_dim != dim:
-        raise ValueError(f"its LSTM reads vectors of width {lstm.input_dim}, not {dim}")
-    return lstm

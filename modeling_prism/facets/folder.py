@@ -3,16 +3,18 @@
 import glob
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..files.hub import card_metadata, fetch_folder
-from ..files.names import CARD_FILE
-from ..files.tables import Table, WordTable, chunks
+from ..files.hub import card_metadata, fetch_folder, read_card
+from ..files.streams import reporting_damage
+from ..files.tables import Table, first_non_finite
+from .facet import Facet
 from .rows import check_width
 
 
@@ -49,56 +51,59 @@ class Folder:
             raise InputError(f"{self.label} has no {name}. Download or save it again.")
         return path
 
+    def reading(self, name: str) -> AbstractContextManager[None]:
+        """Report an error within the block as damage to this file."""
+        return reporting_damage(f"{name} in {self.label}")
+
     def json(self, name: str, kind: type = dict) -> Any:
-        try:
+        with self.reading(name):
             content = json.loads(self.file(name).read_bytes())
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-            raise self.damaged(name, error) from error
-        if not isinstance(content, kind):
-            raise self.damaged(name, f"it holds a {type(content).__name__}")
+            if not isinstance(content, kind):
+                raise ValueError(f"it holds a {type(content).__name__}")
         return content
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A model's configuration, or nothing."""
+        return self.json("config.json") if self.has("config.json") else {}
 
     def card_license(self) -> dict[str, str]:
         """`{"license": ...}` if the metadata of the model card has one."""
-        if not self.has(CARD_FILE):
-            return {}
-        found = card_metadata((self.path / CARD_FILE).read_text("utf-8-sig", "replace")).get("license")
+        found = card_metadata(read_card(self.path)).get("license")
         if isinstance(found, list) and found:
             found = found[0]
         return {"license": found} if isinstance(found, str) else {}
 
-    def damaged(self, name: str, cause: object) -> InputError:
-        return InputError(f"{name} in {self.label} is damaged or cut short ({cause}). Download or save it again.")
-
     def map_npy(self, name: str) -> np.ndarray:
-        path = self.file(name)
-        try:
-            return np.lib.format.open_memmap(path, mode="c").view(np.ndarray)  # never unpickles
-        except Exception as error:  # NumPy parses the header as Python, which can fail in many ways
-            raise self.damaged(name, error) from error
+        with self.reading(name):
+            return np.lib.format.open_memmap(self.file(name), mode="c").view(np.ndarray)  # never unpickles
 
     def table(self, name: str, values: np.ndarray, words: Sequence[str] | None = None) -> Table:
         """The array from the file `name` as a table, once it is known to hold vectors of finite numbers."""
+        where = f"{name} in {self.label}"
         if values.ndim != 2 or not len(values) or values.dtype.kind not in "fiu":
-            raise self.damaged(name, f"it holds {values.dtype} of shape {values.shape}, not rows of numbers")
-        check_width(values.shape[1], f"{name} in {self.label}")
+            raise InputError(f"{where} holds {values.dtype} of shape {values.shape}, and not rows of numbers.")
+        check_width(values.shape[1], where)
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.ascontiguousarray(values, dtype=np.float16 if values.dtype == np.float16 else np.float32)
-        for part in chunks(len(values), 1024):
-            finite = np.isfinite(values[part])
-            if not finite.all():
-                row = part.start + int(finite.all(axis=1).argmin())
-                place = f"in row {row}" if words is None else f"for the word {words[row]!r}"
-                raise InputError(f"{name} in {self.label} has a non-finite value {place}. Train or save it again.")
+        row = first_non_finite(values)
+        if row is not None:
+            place = f"in row {row}" if words is None else f"for the word {words[row]!r}"
+            raise InputError(f"{where} has a non-finite value {place}. Train or save it again.")
         return Table(values)
 
 
-def first_words(listed: WordTable, limit: int | None) -> WordTable:
-    """The table cut to its first `limit` words and their rows."""
-    if limit is None or limit >= len(listed.words):
-        return listed
-    if listed.rows is None:
-        used, rows = np.arange(limit), None
-    else:
-        used, rows = np.unique(listed.rows[:limit], return_inverse=True)
-    return WordTable(listed.words[:limit], listed.table.select(used), rows, listed.default, listed.fallbacks)
+def first_words(facet: Facet, limit: int | None) -> Facet:
+    """Cut the facet's word table to its first `limit` words and their rows."""
+    listed = facet.word_table
+    if limit is None:
+        return facet
+    if listed is None:
+        raise InputError(f"limit= does not apply to {facet.name}, which holds only word pieces. Leave it out.")
+    if limit < len(listed.words):
+        if listed.rows is None:
+            used, rows = np.arange(limit), None
+        else:
+            used, rows = np.unique(listed.rows[:limit], return_inverse=True)
+        facet.word_table = replace(listed, words=listed.words[:limit], table=listed.table.select(used), rows=rows)
+    return facet

@@ -56,8 +56,8 @@ def collapsed_facet(
     )
 
 
-def read_model_facet(folder: Path) -> Facet:
-    """The facet of a saved, collapsed model, with its tables memory-mapped."""
+def read_model_facet(folder: Path, name: str) -> Facet:
+    """The facet of a saved, collapsed model."""
     saved = SavedModel(folder)
     with saved.explaining_damage():
         if not saved.config["collapsed"]:
@@ -66,7 +66,7 @@ def read_model_facet(folder: Path) -> Facet:
                 f"Run: prism export {folder} --format facet --output-dir D"
             )
         return collapsed_facet(
-            folder.resolve().name,
+            name,
             saved.config,
             saved.tables,
             vocabulary=sorted(saved.vocabulary, key=saved.vocabulary.__getitem__),

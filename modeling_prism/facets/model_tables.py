@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import warnings
 from collections.abc import Callable
 from itertools import dropwhile
 from typing import Any
@@ -11,51 +10,47 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.words import TokenizerSplitter
-from ..files.tables import PieceTable, Table, map_safetensors
+from ..files.messages import warn
+from ..files.tables import PieceTable, Table, lengths, map_safetensors
 from .coverage import unknown_piece
 from .facet import Facet
 from .folder import Folder
 from .rows import FacetOptions
 
-# The input table of a transformer, read without building the model.
-
-
 # What architectures call their input table, the surest name first.
 _TABLE_NAMES = (
-    "word_embeddings",
-    "shared",
-    "embed_tokens",
-    "wte",
-    "tok_embeddings",
-    "embed_in",
-    "word_embedding",
-    "token_embedding",
-    "tokens_embed",
-    "embeddings",
-    "embedding",
+    *("word_embeddings", "shared", "embed_tokens", "wte", "tok_embeddings", "embed_in", "word_embedding"),
+    *("token_embedding", "tokens_embed", "embeddings", "embedding"),
 )
-_TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model", "*.spm", "bpe.codes")
+_OLD_TOKENIZER_FILES = ("vocab.*", "merges.txt", "*.model", "*.spm", "bpe.codes")
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Identity": lambda values: values,
+    "Tanh": np.tanh,
+    "ReLU": lambda values: np.maximum(values, 0),
+    "Sigmoid": lambda values: 0.5 + 0.5 * np.tanh(values / 2),
+}
 
 
 def is_transformer(folder: Folder) -> bool:
-    return folder.has("config.json") and not {"model_type", "vocab_size"}.isdisjoint(folder.json("config.json"))
+    return "model_type" in folder.config or "vocab_size" in folder.config
 
 
 def read_transformer(folder: Folder, options: FacetOptions) -> Facet:
-    files = tensor_files(folder)
+    """Read a transformer's input table. A word is split as it would be in mid-sentence."""
+    files = _tensor_files(folder)
     key = _table_key(folder, list(files))
-    values = read_tensor(folder, files[key], key)
+    values = _read_tensor(folder, files[key], key)
     if values.dtype.kind != "f":
         raise InputError(f"{folder.label} stores {key} as {values.dtype}. Use the model that is not quantised.")
     tokenizer = _read_tokenizer(folder)
-    alone, spaced, twice, capital = make_splitter(folder, tokenizer).split(["the", " the", "the the", "The"])
+    alone, spaced, twice, capital = _make_splitter(folder, tokenizer).split(["the", " the", "the the", "The"])
     marks_word_starts = twice != alone + alone and twice == alone + spaced
-    splitter = make_splitter(folder, tokenizer, prefix=" " if marks_word_starts else "", title_caps=capital != alone)
-    return Facet(folder.name, piece_tables=[piece_table(folder, files[key], splitter, values)])
+    settings = {"prefix": " " if marks_word_starts else "", "title_caps": capital != alone}
+    return _piece_facet(folder, files[key], values, tokenizer, **settings)
 
 
 def _table_key(folder: Folder, keys: list[str]) -> str:
-    tied = folder.json("config.json").get("tie_word_embeddings")  # then only the output copy may have been saved
+    tied = folder.config.get("tie_word_embeddings")  # then only the output copy may have been saved
     for name in (*_TABLE_NAMES, "lm_head") if tied else _TABLE_NAMES:
         found = [key for key in keys if f".{key}".endswith(f".{name}.weight")]
         if found:
@@ -69,8 +64,8 @@ def _table_key(folder: Folder, keys: list[str]) -> str:
 def _read_tokenizer(folder: Folder) -> dict[str, Any]:
     if folder.find("tokenizer.json"):
         return folder.json("tokenizer.json")
-    folder.fetch(*_TOKENIZER_FILES)
-    if not any(any(folder.path.glob(pattern)) for pattern in _TOKENIZER_FILES[1:]):
+    folder.fetch("*token*.json", *_OLD_TOKENIZER_FILES)
+    if not any(any(folder.path.glob(pattern)) for pattern in _OLD_TOKENIZER_FILES):
         raise InputError(f"{folder.label} has no tokenizer. Save one beside the model with tokenizer.save_pretrained.")
     from transformers import AutoTokenizer  # slow to import, and needed only for old models
 
@@ -85,135 +80,92 @@ def _read_tokenizer(folder: Folder) -> dict[str, Any]:
         ) from error
 
 
-# Static models of model2vec and sentence-transformers. Vectors are not normalised, as they may be there.
-
-
-def _modules(folder: Folder) -> list[dict[str, Any]]:
-    """A sentence-transformers model's static table and the modules after it, or nothing if it has no such table."""
-    listed = folder.json("modules.json", list) if folder.has("modules.json") else []
-    modules = [module for module in listed if isinstance(module, dict)]
-    return list(dropwhile(lambda module: not str(module.get("type")).endswith(".StaticEmbedding"), modules))
+def _static_modules(folder: Folder) -> list[tuple[str, str]]:
+    """The kinds and the paths of a sentence-transformers model's static table and the modules after it, if any."""
+    modules = []
+    with folder.reading("modules.json"):
+        for module in folder.json("modules.json", list) if folder.has("modules.json") else ():
+            modules.append((module["type"].rpartition(".")[2], module.get("path", "")))
+    return list(dropwhile(lambda module: module[0] != "StaticEmbedding", modules))
 
 
 def is_static_model(folder: Folder) -> bool:
-    if _modules(folder):
+    """Whether this is a static model of model2vec or of sentence-transformers."""
+    if _static_modules(folder):
         return True
-    if folder.has("config.json"):
-        config = folder.json("config.json")
+    config = folder.config
+    if config:
         return config.get("model_type") == "model2vec" or ("model_type" not in config and "normalize" in config)
-    return folder.has("model.safetensors") and not {"embeddings", "embedding.weight"}.isdisjoint(tensor_files(folder))
+    return folder.has("model.safetensors") and not {"embeddings", "embedding.weight"}.isdisjoint(_tensor_files(folder))
 
 
 def read_static_model(folder: Folder, options: FacetOptions) -> Facet:
-    modules = _modules(folder)
-    path = posixpath.normpath(str(modules[0].get("path", ""))) if modules else "."
-    prefix = "" if path == "." else f"{path}/"
-    files = tensor_files(folder, prefix)
-    key = "embeddings" if "embeddings" in files else "embedding.weight"
-    if key not in files:
-        raise InputError(f"{folder.label} has no dense table named embeddings. Sparse static models cannot be facets.")
-    values = read_tensor(folder, files[key], key)
-    extras = {name: read_tensor(folder, files[name], name) for name in ("mapping", "weights") if name in files}
-    try:
-        if "mapping" in extras:
-            values = values[extras["mapping"]]
-        if "weights" in extras:
-            values = np.multiply(values, extras["weights"][:, None], dtype=np.float32)
-    except (ValueError, IndexError) as error:
-        raise folder.damaged(files[key], error) from error
-    if values.ndim == 2:  # anything else is refused below
-        values = apply_layers(folder, modules[1:], values)
-    tokenizer = folder.json(f"{prefix}tokenizer.json")
-    splitter = make_splitter(folder, tokenizer)
-    unknown = unknown_piece(tokenizer["model"])
+    """Read a static model's table, with its later layers folded in, but for a last normalisation."""
+    (_, path), *layers = _static_modules(folder) or [("", "")]
+    with folder.reading("A table"):
+        tensors = _read_tensors(folder, path)
+        key = "embeddings" if "embeddings" in tensors else "embedding.weight"
+        if key not in tensors:
+            raise InputError(f"{folder.label} has no dense table named embeddings. Sparse models cannot be facets.")
+        values = tensors[key]
+        if "mapping" in tensors:
+            values = values[tensors["mapping"]]
+        if "weights" in tensors:
+            values = np.multiply(values, tensors["weights"][:, None], dtype=np.float32)
+        values = _apply_layers(folder, layers, values)
+    with folder.reading("The tokenizer"):
+        tokenizer = folder.json(posixpath.join(path, "tokenizer.json"))
+        unknown = unknown_piece(tokenizer["model"])
     # model2vec leaves the unknown piece out, where sentence-transformers averages it in.
-    if key == "embeddings" and unknown is not None:
-        splitter = make_splitter(folder, tokenizer, skip=[unknown])
-    return Facet(folder.name, piece_tables=[piece_table(folder, files[key], splitter, values)])
+    skip = [unknown] if key == "embeddings" and unknown is not None else []
+    return _piece_facet(folder, "model.safetensors", values, tokenizer, skip=skip)
 
 
-# The layers that a sentence-transformers model has after its static table, folded into that table.
-
-
-_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "Identity": lambda values: values,
-    "Tanh": np.tanh,
-    "ReLU": lambda values: np.maximum(values, 0),
-    "Sigmoid": lambda values: 0.5 + 0.5 * np.tanh(values / 2),
-}
-
-
-def apply_layers(folder: Folder, modules: list[dict[str, Any]], values: np.ndarray) -> np.ndarray:
-    """Each row as `modules` would leave it, but for a last normalisation.
+def _apply_layers(folder: Folder, layers: list[tuple[str, str]], values: np.ndarray) -> np.ndarray:
+    """Each row as these modules of sentence-transformers would leave it, but for a last normalisation.
 
     A linear layer gives the same before the mean of a word's pieces as after it. Any other does so only for a word of
     one piece, and gets a warning.
     """
-    layers = [(str(module.get("type")).rpartition(".")[2], module) for module in modules]
-    layers = [(kind, module) for kind, module in layers if kind != "Dropout"]
+    layers = [(kind, path) for kind, path in layers if kind != "Dropout"]
     while layers and layers[-1][0] == "Normalize":
         layers.pop()
-
-    nonlinear = []
-    for kind, module in layers:
+    for kind, path in layers:
         values = values.astype(np.float32, copy=False)
-        if kind == "Dense":
-            values, activation = _dense(folder, posixpath.normpath(str(module.get("path", ""))), values)
-        elif kind == "Normalize":
-            lengths = np.linalg.norm(values, axis=1, keepdims=True)
-            values, activation = values / np.maximum(lengths, np.finfo(np.float32).tiny), kind
+        config = folder.json(f"{path}/config.json") if kind == "Dense" else {}
+        activation = config.get("activation_function", "Tanh").rpartition(".")[2] if kind == "Dense" else kind
+        if kind == "Normalize":
+            values = values / lengths(values)
+        elif kind == "Dense" and activation in _ACTIVATIONS:
+            weights = _read_tensors(folder, path)
+            output = _ACTIVATIONS[activation](values @ weights["linear.weight"].T + weights.get("linear.bias", 0))
+            if "residual.weight" in weights:
+                output += values @ weights["residual.weight"].T
+            elif config.get("use_residual"):
+                output += values
+            values = output
         else:
-            raise _unknown(folder, f"a {kind} layer")
+            raise InputError(
+                f"{folder.label} has a {activation} layer after its table, which a facet can't hold. "
+                "Encode your words with sentence-transformers, and give them to Facet.from_vectors."
+            )
         if activation != "Identity":
-            nonlinear.append(activation)
-    if nonlinear:
-        warnings.warn(
-            f"{folder.label} applies {nonlinear[0]} to the mean of a word's pieces, and a facet applies it to each "
-            "piece. A word of several pieces gets a vector that is near the model's own, not the same.",
-            stacklevel=2,
-        )
+            warn(
+                f"{folder.label} applies {activation} to the mean of a word's pieces, and a facet applies it to each "
+                "piece. A word of several pieces gets a vector that is near the model's own, not the same."
+            )
     return values
 
 
-def _dense(folder: Folder, path: str, values: np.ndarray) -> tuple[np.ndarray, str]:
-    """The layer's output, and the name of its activation."""
-    config = folder.json(f"{path}/config.json")
-    activation = str(config.get("activation_function", "Tanh")).rpartition(".")[2]
-    if activation not in _ACTIVATIONS:
-        raise _unknown(folder, f"a Dense layer with {activation}")
-    files = tensor_files(folder, f"{path}/")
-    weights = {key: read_tensor(folder, file, key).astype(np.float32) for key, file in files.items()}
-    try:
-        output = _ACTIVATIONS[activation](values @ weights["linear.weight"].T + weights.get("linear.bias", 0))
-        if "residual.weight" in weights:
-            output += values @ weights["residual.weight"].T
-        elif config.get("use_residual"):
-            output += values
-    except (ValueError, KeyError) as error:
-        raise folder.damaged(f"{path}/model.safetensors", repr(error)) from error
-    return output, activation
-
-
-def _unknown(folder: Folder, layer: str) -> InputError:
-    return InputError(
-        f"{folder.label} has {layer} after its table, which a facet can't hold. "
-        "Encode your words with sentence-transformers, and give them to Facet.from_vectors."
-    )
-
-
-# Single tensors out of a model's safetensors files, and the tokenizer that indexes them.
-
-
-def tensor_files(folder: Folder, prefix: str = "") -> dict[str, str]:
-    """The file that holds each of a model's tensors. No shard is downloaded."""
-    single, index = f"{prefix}model.safetensors", f"{prefix}model.safetensors.index.json"
+def _tensor_files(folder: Folder, path: str = "") -> dict[str, str]:
+    """The file that holds each tensor of the model at `path` in the folder. No shard is downloaded."""
+    single = posixpath.normpath(posixpath.join(path, "model.safetensors"))
     if folder.find(single):
         return dict.fromkeys(_map_tensors(folder, single), single)
+    index = f"{single}.index.json"
     if folder.find(index):
-        shards = folder.json(index).get("weight_map")
-        if not isinstance(shards, dict):
-            raise folder.damaged(index, "it has no weight_map")
-        return {key: f"{prefix}{shard}" for key, shard in shards.items()}
+        with folder.reading(index):
+            return {key: posixpath.join(path, shard) for key, shard in folder.json(index)["weight_map"].items()}
     raise InputError(
         f"{folder.label} has no {single}. Weights in pytorch_model.bin are a pickle, which can run code and is never "
         "loaded. If you trust the model, load it with transformers and give the folder that save_pretrained writes; "
@@ -221,11 +173,14 @@ def tensor_files(folder: Folder, prefix: str = "") -> dict[str, str]:
     )
 
 
-def read_tensor(folder: Folder, name: str, key: str) -> np.ndarray:
+def _read_tensors(folder: Folder, path: str) -> dict[str, np.ndarray]:
+    return {key: _read_tensor(folder, file, key) for key, file in _tensor_files(folder, path).items()}
+
+
+def _read_tensor(folder: Folder, name: str, key: str) -> np.ndarray:
     """A tensor as a memory map. bfloat16, which NumPy lacks, is widened to float32."""
-    values = _map_tensors(folder, name).get(key)
-    if values is None:
-        raise folder.damaged(name, f"it lacks {key}")
+    with folder.reading(name):
+        values = _map_tensors(folder, name)[key]
     if values.dtype == np.uint16:  # the bits of a bfloat16 are the upper half of a float32's
         return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
     if values.dtype == np.uint8:
@@ -235,37 +190,32 @@ def read_tensor(folder: Folder, name: str, key: str) -> np.ndarray:
 
 def _map_tensors(folder: Folder, name: str) -> dict[str, np.ndarray]:
     path = folder.file(name)
-    with path.open("rb") as stream:
+    with folder.reading(name), path.open("rb") as stream:
         if stream.read(8) == b"version ":
             raise InputError(f"{name} in {folder.label} is a Git LFS pointer, not the weights. Run: git lfs pull")
-    try:
         return map_safetensors(path)
-    except InputError as error:  # its message has the path, which for the Hub is one in the cache
-        raise folder.damaged(name, error.__cause__) from error
 
 
-def make_splitter(folder: Folder, tokenizer: dict[str, Any], **keywords: Any) -> TokenizerSplitter:
-    try:
+def _make_splitter(folder: Folder, tokenizer: dict[str, Any], **settings: Any) -> TokenizerSplitter:
+    with folder.reading("The tokenizer"):
         if tokenizer["model"].get("dropout"):
             tokenizer["model"]["dropout"] = None  # a word must always give the same pieces
-        splitter = TokenizerSplitter(tokenizer=tokenizer, **keywords)
+        splitter = TokenizerSplitter(tokenizer=tokenizer, **settings)
         splitter.split(["\U0010fffd"])  # fails if the unknown piece is not in the vocabulary
-    except Exception as error:  # tokenizers raises a bare Exception
-        raise folder.damaged("The tokenizer", error) from error
     return splitter
 
 
-def piece_table(folder: Folder, name: str, splitter: TokenizerSplitter, values: np.ndarray) -> PieceTable:
-    """A table with exactly one row for each piece. Models often have spare rows, and some lack their added tokens'."""
+def _piece_facet(folder: Folder, name: str, values: np.ndarray, tokenizer: dict[str, Any], **settings: Any) -> Facet:
+    """A facet with exactly one row for each piece. Models often have spare rows, and some lack their added tokens'."""
+    splitter = _make_splitter(folder, tokenizer, **settings)
     table = folder.table(name, values[: splitter.size] if values.ndim else values)
     if len(table) < splitter.size:
-        saved = splitter.to_dict()
-        lacking = [token["id"] for token in saved["tokenizer"]["added_tokens"] if token["id"] >= len(table)]
+        lacking = [token["id"] for token in tokenizer.get("added_tokens", ()) if token["id"] >= len(table)]
         if len(table) + len(lacking) != splitter.size:
             raise InputError(
                 f"The tokenizer of {folder.label} has {splitter.size:,} pieces, but its table has {len(table):,} rows. "
                 "Save the model together with its own tokenizer."
             )
-        splitter = TokenizerSplitter(**{**saved, "skip": saved["skip"] + lacking})
+        splitter.skip |= set(lacking)
         table = Table(np.pad(table.values, ((0, len(lacking)), (0, 0))))
-    return PieceTable(splitter, table)
+    return Facet(folder.name, piece_tables=[PieceTable(splitter, table)])

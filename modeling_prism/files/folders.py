@@ -13,13 +13,14 @@ from typing import IO, Any, Literal
 from filelock import FileLock, Timeout
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
-from .hub import card_metadata
+from .hub import card_metadata, read_card
 from .names import CARD_FILE, CARD_TAG, FACET_FILE, FACET_FILES, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
 from .saving import (
     EXPORT_FILES,
     LOCK_FILE,
     MODEL_FILES,
     entry_names,
+    read_json,
     read_object,
     saved_files,
     staged_folder,
@@ -56,9 +57,9 @@ def own_files(folder: Path) -> list[str]:
     lists_every_file = CARD_FILE in names
     names.discard(CARD_FILE)  # the user may have put their own in its place
     for name, (keys, others) in _BESIDE_THE_SETTINGS.items():
-        if keys <= set(read_object(folder / name) or ()):
+        if keys <= set(read_object(folder / name)):
             names.update(others)
-    card = (folder / CARD_FILE).read_text("utf-8-sig", "replace") if (folder / CARD_FILE).is_file() else ""
+    card = read_card(folder)
     if is_our_card(card):
         names.update(_BESIDE_THE_CARD.get(str(card_metadata(card).get("library_name")), ()))
         if not lists_every_file and names & {"config.json", TASK_FILE}:
@@ -92,40 +93,33 @@ def output_folder(
     inputs: Iterable[object] = (),
     also_writes: Collection[str] = (),
 ) -> Iterator[Path]:
-    """Lock and check the folder in which a command writes a model, an export or a facet."""
-    with locked(output_dir) as folder:
-        yield check_output_dir(folder, overwrite=overwrite, inputs=inputs, also_writes=also_writes)
+    """Lock and yield the folder in which a command writes a model, an export or a facet.
 
-
-def check_output_dir(
-    output_dir: str | os.PathLike[str],
-    *,
-    overwrite: bool,
-    inputs: Iterable[object] = (),
-    also_writes: Collection[str] = (),
-) -> Path:
-    """Refuse, before any work, a folder that `staged_result` would refuse after it, or that has a result or an input.
+    It refuses, before any work, a folder that `staged_result` would refuse after it, or that has a result or an input.
 
     Args:
         overwrite: whether an earlier result may be replaced.
         inputs: the sources of the result.
         also_writes: the names that the result has beside its card.
     """
-    folder = local_path(output_dir)
-    check_writable(folder)
-    ours = own_files(folder)
-    replaced = {folder.resolve(), *((folder / name).resolve() for name in (*ours, *also_writes))}
-    for source in (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        paths = (source, source.partition(",")[0])  # a facet's options follow a comma
-        if any(local_path(path).resolve() in replaced for path in paths if path):
-            raise InputError(f"The result would replace {source}, which it is made from. Choose another --output-dir.")
-    _refuse_foreign(folder, [CARD_FILE, *also_writes], ours)
-    if ours and not overwrite:
-        shown = next((name for name in ours if name in ("config.json", TASK_FILE, FACET_FILE, VECTORS_FILE)), ours[0])
-        raise InputError(
-            f"{folder} already holds {shown}. Choose another --output-dir, or pass --overwrite-output-dir."
-        )
-    return folder
+    with locked(output_dir) as folder:
+        ours = own_files(folder)
+        replaced = {(folder / name).resolve() for name in (".", *ours, *also_writes)}
+        for source in inputs:
+            if not isinstance(source, str | os.PathLike):
+                continue
+            for path in (source, os.fspath(source).partition(",")[0]):  # a facet's options follow a comma
+                if path and local_path(path).resolve() in replaced:
+                    raise InputError(
+                        f"The result would replace {source}, which it is made from. Choose another --output-dir."
+                    )
+        _refuse_foreign(folder, [CARD_FILE, *also_writes], ours)
+        if ours and not overwrite:
+            raise InputError(
+                f"{folder} already holds a result ({', '.join(ours[:3])}). "
+                "Choose another --output-dir, or pass --overwrite-output-dir."
+            )
+        yield folder
 
 
 @contextmanager
@@ -158,7 +152,7 @@ def locked(output_dir: str | os.PathLike[str]) -> Iterator[Path]:
     The lock is the operating system's, so it ends with a killed process. A new folder that stays empty is removed.
     """
     folder = local_path(output_dir)
-    missing = check_writable(folder)
+    missing = _check_writable(folder)
     holder = (os.getpid(), threading.get_ident(), folder.resolve())
     if holder in _held or not is_main_process():
         yield folder
@@ -186,7 +180,7 @@ def locked(output_dir: str | os.PathLike[str]) -> Iterator[Path]:
                 made.rmdir()
 
 
-def check_writable(folder: Path) -> list[Path]:
+def _check_writable(folder: Path) -> list[Path]:
     """Refuse a place where no folder can be written. Returns the folders yet to be made, the deepest first."""
     ancestry = [folder.absolute(), *folder.absolute().parents]
     nearest = next(each for each in ancestry if each.exists())
@@ -290,11 +284,3 @@ def flush(stream: IO[bytes]) -> None:
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     with replacing(path) as stream:
         stream.write(f"{json.dumps(value, indent=indent, default=str)}\n".encode())
-
-
-def read_json(path: Path) -> Any:
-    """None for a file that is missing or damaged."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None

@@ -1,7 +1,6 @@
 """A folder on disk for a source that is either a local path or a Hub id."""
 
 import difflib
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -9,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import CHECKSUMS_FILE, PIECES_FILE, InputError
-from .names import FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
-from .saving import WEIGHT_FILES, finish_save
+from ..core.errors import CHECKSUMS_FILE, InputError
+from .names import CARD_FILE, MODEL_TYPE, TASK_FILE
+from .saving import EXPORT_FILES, MODEL_FILES, finish_save, read_object
 from .streams import local_path
 
 _REMEDIES = {
@@ -44,21 +43,13 @@ def fetch_model(source: str | os.PathLike[str], *, revision: str | None = None) 
     folder = fetch_folder(source, revision=revision, patterns=["config.json", TASK_FILE])
     if folder == local_path(source):
         return folder
-    if "format_version" in read_settings(folder / TASK_FILE):
-        wanted = [TASK_FILE, GRAPH_FILE, *FACET_FILES]
-    elif read_settings(folder / "config.json").get("model_type") == MODEL_TYPE:
-        wanted = ["config.json", *WEIGHT_FILES, "tokenizer.json", "tokenizer_config.json", PIECES_FILE]
+    if "format_version" in read_object(folder / TASK_FILE):
+        wanted = EXPORT_FILES
+    elif read_object(folder / "config.json").get("model_type") == MODEL_TYPE:
+        wanted = MODEL_FILES
     else:
         raise InputError(f"{source} is not a word prism. To train one on its embeddings, pass it to --facets.")
     return fetch_folder(source, revision=folder.name, patterns=[*wanted, CHECKSUMS_FILE])  # the name is the commit
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """A JSON file's object, or nothing if it has none."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def list_hub_files(repo_id: str, commit: str) -> list[str]:
@@ -118,18 +109,23 @@ def hub_failure(error: BaseException) -> tuple[str, str | None]:
 
     The client wraps the response in other errors, and starts some messages with only the request's id.
     """
-    chain = [error]
-    while chain[-1].__cause__ is not None:
-        chain.append(chain[-1].__cause__)
-    answered: Any = next((each for each in chain if getattr(each, "response", None) is not None), None)
-    if answered is None:
-        return str(chain[-1]).strip().partition("\n")[0] or type(chain[-1]).__name__, None
+    answered: Any = error
+    while getattr(answered, "response", None) is None:
+        if answered.__cause__ is None:
+            return str(answered).strip().partition("\n")[0] or type(answered).__name__, None
+        answered = answered.__cause__
     response = answered.response
     cause = f"{response.status_code} {response.reason_phrase}"
     said = getattr(answered, "server_message", None)
     if said:
         cause += f": {' '.join(said.split())[:300]}"
     return cause, _REMEDIES.get(response.status_code)
+
+
+def read_card(folder: Path) -> str:
+    """The text of the folder's README, which is empty if it has none."""
+    path = folder / CARD_FILE
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
 def card_metadata(card: str) -> dict[str, Any]:

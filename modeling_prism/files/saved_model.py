@@ -1,13 +1,11 @@
 """The files of a saved model, read without torch or transformers. docs/formats.md describes them."""
 
-import io
 import json
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +21,7 @@ from ..core.errors import (
 from ..core.words import Splitter, splitter_from_dict
 from .names import MODEL_TYPE, TASK_FILE
 from .saving import EXPORT_FILES, MODEL_FILES, check_saved, finish_save, matches, visible_entries
+from .streams import reporting_damage
 from .tables import TableData, arrays_under, read_safetensors
 
 
@@ -32,13 +31,7 @@ def read_model_files(folder: Path) -> dict[str, bytes]:
     patterns = (*(EXPORT_FILES if (folder / TASK_FILE).exists() else MODEL_FILES), CHECKSUMS_FILE)
     paths = [path for path in visible_entries(folder) if matches(path.name, patterns) and path.is_file()]
     files = {path.name: path.read_bytes() for path in paths}
-
-    def open_file(name: str) -> BinaryIO:
-        if name not in files:
-            raise FileNotFoundError(name)
-        return io.BytesIO(files[name])
-
-    check_saved(folder, patterns, open_file=open_file)
+    check_saved(folder, patterns, files)
     return files
 
 
@@ -51,11 +44,11 @@ class SavedModel:
     """
 
     def __init__(self, files: Path | Mapping[str, bytes], source: object = None) -> None:
-        self.source = source or (files if isinstance(files, os.PathLike) else "the model's folder")
+        self.source = source or (files if isinstance(files, Path) else "the model's folder")
         self.files = read_model_files(files) if isinstance(files, Path) else files
         try:
             config = self._read("config.json")
-        except (LookupError, ValueError) as error:
+        except ValueError as error:
             raise InputError(
                 f"{self.source} has no readable config.json. "
                 "Give the output folder of `prism train`, or a prism's Hub id."
@@ -66,19 +59,12 @@ class SavedModel:
         self.config: dict[str, Any] = EARLIER_DEFAULTS | {"label_offset": 0.0} | config
 
     def _read(self, name: str) -> Any:
+        if name not in self.files:
+            raise ValueError(f"it lacks {name}")
         return json.loads(self.files[name])
 
-    @contextmanager
-    def explaining_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # damaged JSON can hold any type, and tokenizers raises a bare Exception
-            raise InputError(
-                f"The model in {self.source} is damaged or lacks its tokenizer ({type(error).__name__}: {error}). "
-                "Download or save it again."
-            ) from error
+    def explaining_damage(self) -> AbstractContextManager[None]:
+        return reporting_damage(f"The model in {self.source}")
 
     @property
     def class_name(self) -> str:
@@ -141,7 +127,8 @@ class SavedModel:
 
 
 def _fits(data: TableData, spec: dict[str, Any], vocab_size: int) -> bool:
-    rows, dim = spec["rows"], spec["dim"]
+    rows = spec["rows"]
+    dim = spec["dim"]
     is_scaled = spec["dtype"] in ("int8", PQ)
     if not data.table.fits(rows, dim) or data.start < 0 or is_scaled != (data.table.scales is not None):
         return False

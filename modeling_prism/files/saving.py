@@ -1,14 +1,14 @@
 """Writing a folder so that a kill or a full disk loses nothing, and the checksums that show damage. Needs no torch."""
 
+import io
 import json
 import os
 import re
 import shutil
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,11 +18,11 @@ from .names import FACET_FILE, FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
 LOCK_FILE = ".prism-lock"
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors")
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", PIECES_FILE)
-MODEL_FILES = ("config.json", *WEIGHT_FILES, *TOKENIZER_FILES)
-EXPORT_FILES = (TASK_FILE, GRAPH_FILE, *FACET_FILES)
+MODEL_FILES: tuple[str, ...] = ("config.json", *WEIGHT_FILES, *TOKENIZER_FILES)
+EXPORT_FILES: tuple[str, ...] = (TASK_FILE, GRAPH_FILE, *FACET_FILES)
 
 # A loader starts from these. Users may edit them, and git may change their line ends, so they have no checksums.
-_SETTINGS_FILES = ("config.json", "tokenizer_config.json", "model.safetensors.index.json", FACET_FILE, TASK_FILE)
+SETTINGS_FILES = ("config.json", "tokenizer_config.json", "model.safetensors.index.json", FACET_FILE, TASK_FILE)
 _STAGING = ".prism-staging"
 _READY = "ready.json"  # in the staging folder, once all is written: the names that the save removes
 _BLOCK_BYTES = 4 << 20
@@ -82,14 +82,14 @@ def _staging_area(target: Path) -> Iterator[Path]:
 def _move_in(target: Path) -> None:
     """Move the old entries out, and then the staged ones in. If one cannot be moved, move all back."""
     new, old, ready = (target / _STAGING / name for name in ("new", "old", _READY))
-    dropped = read_object(ready)
+    dropped = read_json(ready)
     if dropped is None:  # the writer was killed before it moved anything
         return
     old.mkdir(exist_ok=True)
     # The settings leave first and arrive last, so that no loader can take old and new files for one model.
-    arriving = sorted(entry_names(new), key=lambda name: (name in _SETTINGS_FILES, name))
+    arriving = sorted(entry_names(new), key=lambda name: (name in SETTINGS_FILES, name))
     leaving = [name for name in entry_names(target) if name in arriving or name in dropped]
-    leaving.sort(key=lambda name: name not in _SETTINGS_FILES)
+    leaving.sort(key=lambda name: name not in SETTINGS_FILES)
     moves = [(target / name, old / name) for name in leaving] + [(new / name, target / name) for name in arriving]
     for number, (source, destination) in enumerate(moves):
         try:
@@ -124,12 +124,12 @@ def saved_files(folder: Path) -> list[str]:
     """The names of the entries that our saves wrote in a folder. All others are the user's."""
     finish_save(folder)
     patterns = [CHECKSUMS_FILE]
-    if (read_object(folder / "config.json") or {}).get("model_type") == MODEL_TYPE:
+    if read_object(folder / "config.json").get("model_type") == MODEL_TYPE:
         patterns += ["config.json", *WEIGHT_FILES]
-    if (read_object(folder / "tokenizer_config.json") or {}).get("tokenizer_class") == "PrismTokenizer":
+    if read_object(folder / "tokenizer_config.json").get("tokenizer_class") == "PrismTokenizer":
         patterns += TOKENIZER_FILES
     # Code is known by its content, and config.json too: they have names that users give to files of their own.
-    listed = {name for name in read_object(folder / CHECKSUMS_FILE) or () if name not in (*CODE_FILES, "config.json")}
+    listed = set(read_object(folder / CHECKSUMS_FILE)) - {*CODE_FILES, "config.json"}
     listed |= saved_code(folder)
     return [entry.name for entry in visible_entries(folder) if entry.name in listed or matches(entry.name, patterns)]
 
@@ -142,68 +142,69 @@ def saved_code(folder: Path) -> set[str]:
 
     found = {name for name in CODE_FILES if content(name).startswith(CODE_MARK)}
     settings = content("config.json") + content("tokenizer_config.json")  # whose auto_map names the first files
-    waiting = [
-        f"{module.decode()}.py" for module in re.findall(rb'"((?:modeling|tokenization)_prism)\.Prism', settings)
-    ]
+    waiting = re.findall(rb'"((?:modeling|tokenization)_prism)\.Prism', settings)
     while waiting:
-        name = waiting.pop()
+        name = f"{waiting.pop().decode()}.py"
         if name not in found:
             found.add(name)
-            waiting += [f"{module.decode()}.py" for module in re.findall(rb"(?m)^from \.(\w+) import", content(name))]
+            waiting += re.findall(rb"(?m)^from \.(\w+) import", content(name))
     return found
 
 
-def read_object(path: Path) -> dict[str, Any] | None:
-    """The JSON object in a file, or None."""
+def read_json(path: Path) -> Any:
+    """A file's JSON, or None if it is missing or damaged."""
     try:
-        found = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return None
-    return found if isinstance(found, dict) else None
 
 
-def _record_checksums(staging: Path, target: Path, dropped: Collection[str]) -> None:
+def read_object(path: Path) -> dict[str, Any]:
+    """The JSON object in a file, which is empty if there is none."""
+    found = read_json(path)
+    return found if isinstance(found, dict) else {}
+
+
+def _record_checksums(staging: Path, target: Path, dropped: set[str]) -> None:
     """List in `staging` every entry of this save, and those of earlier saves that will stay in `target`."""
-    written = sorted(entry_names(staging) - {CHECKSUMS_FILE})
-    fresh: dict[str, str | None] = dict.fromkeys(written)
-    for name in written:
-        if matches(name, (*MODEL_FILES, *EXPORT_FILES)) and name not in _SETTINGS_FILES:
+    fresh: dict[str, str | None] = dict.fromkeys(entry_names(staging) - {CHECKSUMS_FILE})
+    for name in fresh:
+        if matches(name, (*MODEL_FILES, *EXPORT_FILES)) and name not in SETTINGS_FILES:
             with (staging / name).open("rb") as file:
-                fresh[name] = _checksum(file, _whole)
+                fresh[name] = _checksum(file)
     if not any(fresh.values()) and not (staging / CHECKSUMS_FILE).exists():
         return
 
     # Trainer copies a checkpoint's weights and configuration over an earlier model's, and no other file.
-    config = read_object(staging / "config.json") or {}
-    if config.get("model_type") == MODEL_TYPE and "auto_map" in config:
-        weights = {name: checksum for name, checksum in fresh.items() if matches(name, WEIGHT_FILES)}
-        if weights:
-            write_settings(staging / "config.json", config | {"checksums": weights})
+    config = read_object(staging / "config.json")
+    weights = {name: checksum for name, checksum in fresh.items() if matches(name, WEIGHT_FILES)}
+    if weights and config.get("model_type") == MODEL_TYPE and "auto_map" in config:
+        write_settings(staging / "config.json", config | {"checksums": weights})
 
-    earlier = read_object(target / CHECKSUMS_FILE) or {}
-    kept = {entry.name: earlier[entry.name] for entry in visible_entries(target) if entry.name in earlier}
-    write_settings(staging / CHECKSUMS_FILE, {name: kept[name] for name in kept if name not in dropped} | fresh)
+    staying = entry_names(target) - dropped
+    earlier = {name: checksum for name, checksum in read_object(target / CHECKSUMS_FILE).items() if name in staying}
+    write_settings(staging / CHECKSUMS_FILE, earlier | fresh)
 
 
 def write_settings(path: Path, settings: dict[str, Any]) -> None:
     path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n", encoding="utf-8")
 
 
-def check_saved(
-    folder: str | Path, patterns: Iterable[str] = ("*",), *, open_file: Callable[[str], BinaryIO] | None = None
-) -> None:
+def check_saved(folder: str | Path, patterns: Sequence[str] = ("*",), read: Mapping[str, bytes] | None = None) -> None:
     """Refuse a folder in which a file that matches one of the globs is no longer what was saved.
 
-    A folder without checksums is not checked. `open_file` gives a file by its name, if it has been read already.
+    A folder without checksums is not checked. `read` has the files by their names, if they have been read already.
     """
-    folder, patterns = Path(folder), list(patterns)
-    if open_file is None:
-        finish_save(folder)
-        open_file = partial(_open_in, folder)
+    folder = Path(folder)
+    finish_save(folder)
+
+    def open_file(name: str) -> BinaryIO:
+        return (folder / name).open("rb") if read is None else io.BytesIO(read[name])
+
     try:
         with open_file(CHECKSUMS_FILE) as file:
             recorded = dict(json.load(file))
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, KeyError):
         return
     except (ValueError, TypeError):
         raise InputError(f"{folder / CHECKSUMS_FILE} is damaged. Download or save the folder again.") from None
@@ -216,8 +217,8 @@ def check_saved(
             continue
         try:
             with open_file(name) as file:
-                is_whole = checksum is None or any(_checksum(file, parts) == checksum for parts in (_whole, _sampled))
-        except (FileNotFoundError, IsADirectoryError):
+                is_whole = checksum is None or checksum == _checksum(file) or checksum == _sampled_checksum(file)
+        except (FileNotFoundError, IsADirectoryError, KeyError):
             raise InputError(f"{folder} lacks {name}, which was saved with it. Download or save it again.") from None
         if not is_whole:
             raise InputError(
@@ -226,34 +227,31 @@ def check_saved(
             )
 
 
-def _open_in(folder: Path, name: str) -> BinaryIO:
-    return (folder / name).open("rb")
+def _checksum(file: BinaryIO) -> str:
+    """The file's size and CRC-32."""
+    crc = 0
+    while block := file.read(_BLOCK_BYTES):
+        crc = zlib.crc32(block, crc)
+    return f"{file.tell()}-{crc:08x}"
 
 
-def _checksum(file: BinaryIO, parts: Callable[[BinaryIO, int], list[tuple[int, int]]]) -> str:
-    """The file's size, and the CRC-32 of the parts that a function gives as starts and lengths."""
-    size, crc = file.seek(0, os.SEEK_END), 0
-    for start, length in parts(file, size):
-        file.seek(start)
-        crc = zlib.crc32(file.read(length), crc)
-    return f"{size}-{crc:08x}"
-
-
-def _whole(file: BinaryIO, size: int) -> list[tuple[int, int]]:
-    return [(start, min(_BLOCK_BYTES, size - start)) for start in range(0, size, _BLOCK_BYTES)]
-
-
-def _sampled(file: BinaryIO, size: int) -> list[tuple[int, int]]:
-    """What counted of a safetensors file before version 3: the header, small tensors, and 64 samples of large ones."""
-    file.seek(0)
-    data_start = min(size, 8 + int.from_bytes(file.read(8), "little"))
-    parts = _whole(file, data_start)
-    with suppress(ValueError, LookupError, TypeError, AttributeError):  # a damaged header gives another checksum
-        entries = json.loads(file.read(max(0, data_start - 8)))
-        entries.pop("__metadata__", None)
-        for start, end in (entry["data_offsets"] for entry in entries.values()):
-            if end - start <= _BLOCK_BYTES:
-                parts.append((data_start + start, end - start))
-            else:
-                parts += [(data_start + start + (end - start - 4096) * n // 63, 4096) for n in range(64)]
-    return [(start, length) for start, length in parts if 0 <= start <= size]
+def _sampled_checksum(file: BinaryIO) -> str | None:
+    """That of a safetensors file before version 3: of its header, its small tensors, and 64 samples of large ones."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, OverflowError, OSError):  # the header is damaged
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        prefix = file.read(8)
+        header = file.read(min(size, int.from_bytes(prefix, "little")))
+        data_start = file.tell()
+        crc = zlib.crc32(prefix + header)
+        tensors = json.loads(header)
+        tensors.pop("__metadata__", None)
+        for tensor in tensors.values():
+            start, end = tensor["data_offsets"]
+            is_small = end - start <= _BLOCK_BYTES
+            length = end - start if is_small else 4096
+            for sample in range(1 if is_small else 64):
+                file.seek(data_start + start + (end - start - length) * sample // 63)
+                crc = zlib.crc32(file.read(length), crc)
+        return f"{size}-{crc:08x}"
+    return None

@@ -1,6 +1,7 @@
 """The bytes of a file or a pipe, plain or in gz, bz2, xz or zip. An ONNX export carries this file too."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -8,7 +9,6 @@ import os
 import re
 import sys
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
@@ -20,7 +20,7 @@ from .messages import listing
 MAX_EXPANSION = 200  # times the packed size. Real text and vectors stay far below it, and a zip bomb is far above
 FREE_EXPANSION_BYTES = 32 << 20  # an archive may always unpack to this much
 BLOCK_BYTES = 1 << 20
-COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+_COMPRESSIONS = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -28,7 +28,6 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
 _MAX_LAYERS = 3  # of compression: a server may gzip a .gz file again
 _LISTED_MEMBERS = 20
 _START_BYTES = 265  # tar's mark ends there
-_DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _UNREAD_ARCHIVES = {
     rb"(?s).{256}\x00ustar[\x00 ]": "tar",
     rb"\x28\xb5\x2f\xfd": "Zstandard",
@@ -53,10 +52,13 @@ class Stream:
     """
 
     def __init__(self, source: Any, label: str, name: str, packed_bytes: Callable[[], int] | None = None) -> None:
-        self._source, self._packed_bytes = source, packed_bytes
+        self._source = source
+        self._packed_bytes = packed_bytes
         self._ahead = io.BytesIO()  # what has been read from the source, but not yet by the caller
         self._failure: InputError | None = None
-        self.label, self.name, self.position = label, name, 0
+        self.label = label
+        self.name = name
+        self.position = 0
         self.has_checksum = packed_bytes is not None
         self.on_read: Callable[[int], object] | None = None
 
@@ -75,8 +77,6 @@ class Stream:
             self._failure = error
         if self._failure is not None and not any(parts):
             raise self._failure
-        if not missing and len(parts) > 1:
-            self._read_ahead()
         return b"".join(filter(None, parts))  # a single part is not copied
 
     def read1(self, size: int = BLOCK_BYTES) -> bytes:
@@ -84,16 +84,6 @@ class Stream:
         if self._packed_bytes is not None or self._failure is not None:
             return self.read(size)
         return self._ahead.read(size) or self._read_source(size)
-
-    def _read_ahead(self) -> None:
-        """Unpack on while the expansion is too great, so as to refuse it without first parsing all that is allowed."""
-        ahead = []
-        while self._packed_bytes is not None and self.position > max(BLOCK_BYTES, MAX_EXPANSION * self._packed_bytes()):
-            fresh = self._read_source(BLOCK_BYTES)
-            if not fresh:
-                break
-            ahead.append(fresh)
-        self._ahead = io.BytesIO(b"".join(ahead))
 
     def _read_source(self, size: int) -> bytes:
         with reporting_damage(self.label):
@@ -104,11 +94,6 @@ class Stream:
         if self._packed_bytes is not None:
             check_expansion(self.label, self.position, self._packed_bytes())
         return fresh
-
-    def verify(self) -> None:
-        """Read an archive to its end, where its checksum is."""
-        while self.has_checksum and self.read():
-            pass
 
     def unread(self, data: bytes) -> None:
         self._ahead = io.BytesIO(data + self._ahead.read())
@@ -131,16 +116,19 @@ class Stream:
 
 @contextmanager
 def reporting_damage(label: str) -> Iterator[None]:
+    """Turn an error within the block into an InputError that calls `label` damaged, unless it shows another cause."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except _DAMAGE as error:
-        if "password" in str(error):
-            raise InputError(f"{label} is locked with a password. Unpack it and give the file inside.") from error
-        if isinstance(error, NotImplementedError):
-            raise InputError(f"{label} cannot be unpacked here ({error}). Unpack it with another tool.") from error
-        raise InputError(f"{label} is damaged or cut short ({error}). Download it again.") from error
+    except Exception as error:  # damaged JSON can hold any type, and some libraries raise a bare Exception
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a damaged zip seeks anywhere
+            problem = f"cannot be read ({error}). Check the files, their permissions and the disk."
+        elif isinstance(error, NotImplementedError) or "password required" in str(error):  # as zipfile refuses
+            problem = f"cannot be unpacked here ({error}). Unpack it with another tool, and give what is inside."
+        else:
+            problem = f"is damaged or cut short ({type(error).__name__}: {error}). Download or save it again."
+        raise InputError(f"{label} {problem}") from error
 
 
 def check_expansion(label: str, unpacked: int, packed: int) -> None:
@@ -182,14 +170,10 @@ def choose_member(label: str, names: Sequence[str], member: str | None) -> str:
     chosen = likely if member is None else [name for name in names if PurePosixPath(name).name == member]
     if len(chosen) == 1:
         return chosen[0]
-    if "[Content_Types].xml" in names:
-        raise InputError(f"{label} is an Excel or other Office file. Save its table as text with tabs.")
     if not likely:
         raise InputError(f"{label} holds no vector file, facet, spaCy pipeline or model. Check that it is complete.")
     shown = chosen or likely
-    listed = ", ".join(shown[:_LISTED_MEMBERS])
-    if len(shown) > _LISTED_MEMBERS:
-        listed += f" and {len(shown) - _LISTED_MEMBERS:,} more"
+    listed = ", ".join(shown[:_LISTED_MEMBERS]) + (", ..." if len(shown) > _LISTED_MEMBERS else "")
     problem = "holds several files" if chosen else f"has no file {member!r}, only"
     raise InputError(f"{label} {problem}: {listed}. Choose one with member=, as in {label},member={shown[0]}")
 
@@ -217,9 +201,9 @@ def open_input(path: str | os.PathLike[str]) -> Iterator[Stream]:
             raise InputError(
                 f"{label} can't be read ({error.strerror}). Check the path and its permissions."
             ) from error
-        for magic, description in _NOT_TEXT.items():
-            if re.match(magic, stream.start()):
-                raise InputError(f"{label} is {description}.")
+        description = _by_start(stream, _NOT_TEXT)
+        if description:
+            raise InputError(f"{label} is {description}.")
         yield stream
 
 
@@ -271,11 +255,17 @@ def _decompressed(packed: Stream, file_size: int, stack: ExitStack) -> Stream:
 
     stream = packed
     for _ in range(_MAX_LAYERS):
-        opener = next((opener for magic, opener in COMPRESSIONS.items() if re.match(magic, stream.start())), None)
+        opener = _by_start(stream, _COMPRESSIONS)
         if opener is None:
             break
         stream = Stream(stack.enter_context(opener(stream)), packed.label, packed.name, packed_bytes)
-    for magic, kind in _UNREAD_ARCHIVES.items():
-        if re.match(magic, stream.start()):
-            raise InputError(f"{packed.label} is a {kind} archive. Unpack it first, and give what is inside.")
+    kind = _by_start(stream, _UNREAD_ARCHIVES)
+    if kind:
+        raise InputError(f"{packed.label} is a {kind} archive. Unpack it first, and give what is inside.")
     return stream
+
+
+def _by_start(stream: Stream, patterns: dict[bytes, Any]) -> Any:
+    """The value of the pattern that the stream's first bytes match, or None."""
+    start = stream.start()
+    return next((value for pattern, value in patterns.items() if re.match(pattern, start)), None)

@@ -38,6 +38,15 @@ def lengths(vectors: np.ndarray) -> np.ndarray:
     return np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def first_non_finite(values: np.ndarray) -> int | None:
+    """The first row that holds a NaN or an infinity, if any does."""
+    for part in chunks(len(values), 1024):
+        is_finite = np.isfinite(values[part])
+        if not is_finite.all():
+            return part.start + int(np.argwhere(~is_finite)[0, 0])
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """`values` (rows, dim) in float32 or float16, or in int8 with one of `scales` for each row.
@@ -213,7 +222,8 @@ class WordTable:
 
     @cached_property
     def index(self) -> dict[str, int]:
-        return dict(zip(self.words, range(len(self.words)) if self.rows is None else self.rows.tolist(), strict=True))
+        rows = range(len(self.words)) if self.rows is None else self.rows.tolist()
+        return dict(zip(self.words, rows, strict=True))
 
     @cached_property
     def unknown(self) -> np.ndarray:
@@ -267,9 +277,8 @@ class TableData(NamedTuple):
     @classmethod
     def from_arrays(cls, spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         """From the table's entry in the configuration, and its tensors by name."""
-        data = cls(
-            table_from_arrays(arrays, spec["dim"]), spec["facet"], spec["start"], spec["scale"], arrays["centre"]
-        )
+        table = table_from_arrays(arrays, spec["dim"])
+        data = cls(table, spec["facet"], spec["start"], spec["scale"], arrays["centre"])
         return data._replace(rows=arrays["rows"], unknown=arrays["unknown"]) if spec["kind"] == "words" else data
 
     @property
@@ -368,7 +377,4 @@ def read_safetensors(data: bytes | np.ndarray) -> dict[str, np.ndarray]:
 
 def map_safetensors(path: Path) -> dict[str, np.ndarray]:
     """The arrays of a safetensors file as copy-on-write memory maps."""
-    try:
-        return read_safetensors(np.memmap(path, dtype=np.uint8, mode="c"))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is missing, damaged or cut short ({error}). Download or save it again.") from error
+    return read_safetensors(np.memmap(path, dtype=np.uint8, mode="c"))

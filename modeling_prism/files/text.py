@@ -114,7 +114,9 @@ def decode_blocks(
         errors: as for `bytes.decode`.
     """
     check_encoding(encoding)
-    blocks, head, line = iter(blocks), b"", 1
+    blocks = iter(blocks)
+    head = b""
+    line = 1
     if encoding is None and not IN_EXPORT:
         # Lines of ASCII read alike in any encoding, and are passed on. UTF-16 looks like them, but for its zero bytes.
         for block in blocks:
@@ -131,18 +133,7 @@ def decode_blocks(
                 break  # otherwise the block may end within its only character beyond ASCII
         if not head:
             return
-        encoding = detect_encoding(head)
-        if encoding is not None and not encoding.startswith("utf"):
-            as_utf8 = head.decode("utf-8", "replace")
-            beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-            if head.startswith(codecs.BOM_UTF8) or beyond_ascii >= max(1, 2 * as_utf8.count(_UNDECODED)):
-                encoding = "utf-8"  # with a stray byte, which is the fault of its own line
-            else:
-                first = line + _count_line_ends(as_utf8[: max(0, as_utf8.find(_UNDECODED))])
-                warn(
-                    f"{label}, line {first}: this is not UTF-8, so the text was read as {encoding}. "
-                    f"If that is wrong, {_remedy(option)}."
-                )
+        encoding = _choose_encoding(head, label, line, option)
 
     encoding = encoding or "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
@@ -163,6 +154,23 @@ def decode_blocks(
             name = encoding.removesuffix("-sig")
             message = f"{label}, line {line}: this is not {name} text. Fix that line, or {_remedy(option)}."
             raise InputError(message) from failure
+
+
+def _choose_encoding(head: bytes, label: str, line: int, option: str | None) -> str | None:
+    """The encoding of the text that starts so at `line`. A warning names it unless it is Unicode."""
+    encoding = detect_encoding(head)
+    if encoding is None or encoding.startswith("utf"):
+        return encoding
+    as_utf8 = head.decode("utf-8", "replace")
+    beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+    if head.startswith(codecs.BOM_UTF8) or beyond_ascii >= max(1, 2 * as_utf8.count(_UNDECODED)):
+        return "utf-8"  # with a stray byte, which is the fault of its own line
+    line += _count_line_ends(as_utf8[: max(0, as_utf8.find(_UNDECODED))])
+    warn(
+        f"{label}, line {line}: this is not UTF-8, so the text was read as {encoding}. "
+        f"If that is wrong, {_remedy(option)}."
+    )
+    return encoding
 
 
 def detect_encoding(data: bytes) -> str | None:

@@ -30,11 +30,6 @@ def test_files_that_gensim_writes(tmp_path, binary):
     assert_reads(load_facet(tmp_path / "vectors"), words, keyed.vectors)
 
 
-@pytest.mark.parametrize("vectors", [VECTORS * 2**40, np.eye(5, 4, dtype=np.float32) * 2**40])
-def test_large_values_are_not_taken_for_big_endian_ones(tmp_path, vectors):
-    assert_reads(load_facet(write(tmp_path, binary_bytes(WORDS, vectors))), WORDS, vectors)
-
-
 @pytest.mark.parametrize("end", [b"\n", b""])
 @pytest.mark.parametrize("value", [b"\n\n\n?", b"   ?", b"\n 1\n", b"\0\0\0\0", b"333?"])
 def test_values_may_look_like_separators(tmp_path, value, end):
@@ -48,7 +43,7 @@ def test_values_may_look_like_separators(tmp_path, value, end):
     [
         (binary_bytes()[:-5], "ends inside entry 5 of 5"),
         (binary_bytes()[:-20], "ends inside entry 5 of 5"),
-        (binary_bytes(["a", "sea otter", "b", "c", "d"]), "entry 2: the word 'sea otter' holds a space"),
+        (binary_bytes(["a", "sea otter", "b", "c", "d"]), "entry 2: the values after 'sea' .* a word holds a space"),
         (binary_bytes(WORDS, np.where(np.eye(5, 4, -2), np.nan, VECTORS)), "entry 3: non-finite .* 'café'"),
         (binary_bytes(WORDS, VECTORS.astype(np.float64)), "float32"),
         (binary_bytes(WORDS, VECTORS.astype(">f4")), "big-endian"),

@@ -63,10 +63,10 @@ def test_odd_words_are_kept_as_they_are(tmp_path, word, place, header):
         ("My word vectors\n" + GOOD, "line 1: 'My word vectors' is not a word and numbers"),
         ("2 2\n" + GOOD, "line 2: 3 values where the header says 2"),
         ("2 4\n" + GOOD, "line 2: 3 values where the header says 4"),
-        ("2 3\n" + GOOD.replace(".", ","), "line 2: .* decimal commas"),
-        (GOOD.replace(" ", ","), "line 1: .* separated by commas"),
-        (GOOD.replace(" ", ";").replace(".", ","), "line 1: .* semicolons"),
-        ('"a" "0.5" "0.25"\n', "line 1: .* in quotes"),
+        ("2 3\n" + GOOD.replace(".", ","), "line 2: .* with decimal points"),
+        (GOOD.replace(" ", ","), "line 1: .* separated by spaces or tabs"),
+        (GOOD.replace(" ", ";").replace(".", ","), "line 1: .* separated by spaces or tabs"),
+        ('"a" "0.5" "0.25"\n', "line 1: .* no quotes"),
         ("0.125\t0.5\t0.5\n-0.25\t0.5\t0.5\n", "line 1: the lines hold numbers but no words"),
         ("the 1061396\nof 593677\n", "line 1: .* list of counts"),
         ("EU NNP B-ORG\nrejects VBZ O\n", "line 1: 'EU NNP B-ORG' is not a word and numbers"),
@@ -177,23 +177,26 @@ class TestNumberbatch:
 
 @pytest.mark.parametrize("separator", ["\t", " "])
 @pytest.mark.parametrize(("index", "prefix"), [(None, ""), ("word", ""), ("Wort", "dim_")])
-def test_a_table_saved_by_pandas(tmp_path, separator, index, prefix):
-    words = ["the", "sea otter", '"', "word", "水"]
-    table = pd.DataFrame(VECTORS, index=pd.Index(words, name=index)).add_prefix(prefix)
-    with pytest.warns(UserWarning, match="line 1 names the columns"):
-        assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator))), words)
-    with pytest.raises(InputError, match="separated by commas"):
-        load_facet(write(tmp_path, table.to_csv()))
+def test_the_column_names_that_pandas_writes_are_never_taken_for_a_vector(tmp_path, separator, index, prefix):
+    table = pd.DataFrame(VECTORS, index=pd.Index(WORDS, name=index)).add_prefix(prefix)
+    with pytest.raises(InputError, match=r"line 1: .*(names the columns|is not a word and numbers)"):
+        load_facet(write(tmp_path, table.to_csv(sep=separator)))
+    assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator, header=False))))
 
 
-def test_quotes_and_counting_values_are_data_unless_a_table_wrote_them(tmp_path):
-    assert_reads(load_facet(write(tmp_path, text_bytes([f'"{word}"' for word in WORDS], header=False))))
+def test_quotes_and_counting_values_are_data(tmp_path):
     assert load_facet(write(tmp_path, 'a 1 2 3\n"b" 0.5 1 2\n')).words == ["a", '"b"']
 
 
 @pytest.mark.parametrize(
     ("form", "message"),
-    [("b'{}'", "bytes"), ("7 {}", "numbered"), ("{}_NOUN", "part of speech"), ("{} 70", "the word's count")],
+    [
+        ("b'{}'", "bytes"),
+        ('"{}"', "in quotes"),
+        ("7 {}", "numbered"),
+        ("{}_NOUN", "part of speech"),
+        ("{} 70", "the word's count"),
+    ],
 )
 def test_what_every_word_carries_is_reported(tmp_path, form, message):
     with pytest.warns(UserWarning, match=message):
