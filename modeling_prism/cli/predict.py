@@ -13,9 +13,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..files.messages import warn
-from ..files.names import TASK_FILE
-from ..files.streams import local_path
-from ..files.text import IN_EXPORT, check_encoding
+from ..files.saving import TASK_FILE
+from ..files.streams import IN_EXPORT, check_encoding, local_path
 from .running import Parser, hyphenated, run_command
 
 if TYPE_CHECKING:

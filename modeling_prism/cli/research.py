@@ -118,7 +118,7 @@ def run_facets_train(args: argparse.Namespace) -> None:
     from ..facet_tools.train import train_facets
     from ..facets.loading import load_facet
     from ..files.folders import folder_size, locked
-    from ..files.names import CARD_FILE
+    from ..files.saving import CARD_FILE
 
     settings = {field.name: getattr(args, field.name) for field in fields(Settings)}
     given = {name: value for name, value in settings.items() if value != getattr(Settings(), name)}

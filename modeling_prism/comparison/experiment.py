@@ -17,8 +17,7 @@ from transformers import TrainingArguments
 from ..core.embeddings import METHODS, PROJECTIONS
 from ..core.errors import InputError, check_choice
 from ..data.splits import DataSource
-from ..files.hub import local_path
-from ..files.text import decode
+from ..files.streams import decode, local_path
 from ..training.plan import Flags
 
 SINGLE = "single"  # each facet alone

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from ..core.configuration_word_prism import SETTINGS
 from ..core.embeddings import Dme, Prism
 from ..core.layers import WordBatch
-from ..facets.coverage import has_only_shapes, nearest_words, word_sources
-from ..facets.facet import Facet
+from ..facets.coverage import nearest_words, word_sources
+from ..facets.facet import Facet, has_only_shapes
 from ..files.folders import read_json, write_json
 from ..model.collapse import collapses
 from ..model.models import PrismModel

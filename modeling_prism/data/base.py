@@ -13,8 +13,7 @@ from typing import Any, Literal
 
 from ..core.errors import InputError
 from ..files.messages import count, warn
-from ..files.streams import Stream, open_input
-from ..files.text import decoded, lines
+from ..files.streams import Stream, decoded, lines, open_input
 from .delimited import MAX_LINE_LENGTH
 
 SINGLE_LABEL = "single_label_classification"

@@ -8,7 +8,7 @@ from functools import cache
 
 from datasets import Dataset
 
-from ..files.hub import fetch_folder
+from ..files.loading import fetch_folder
 
 _ENGLISH_VOCABULARY = "google-bert/bert-base-cased"
 # Of the longer words, that vocabulary has 0.74 to 0.95 in English (medical abstracts to parliament), and at most 0.2

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..files.hub import hub_failure
+from ..files.loading import hub_failure
 from ..files.messages import count, listing, quote, warn
 from ..files.streams import PARQUET_START, ZIP_START, local_path
 from .base import (

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
 from ..files.messages import quote, warn
-from ..files.streams import PARQUET_START, Stream, local_path, open_input
-from ..files.text import decoded, lines
+from ..files.streams import PARQUET_START, Stream, decoded, lines, local_path, open_input
 from .base import MAJORITY, SAMPLE_ROWS, Origin, ReadOptions, first_lines, is_json
 from .columns import (
     INPUT_NAMES,

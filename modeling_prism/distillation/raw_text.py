@@ -22,9 +22,8 @@ from ..data.language import RECUT_SHARE, UNSPACED_LETTER, segmented_words
 from ..data.patterns import WordFinder
 from ..data.reading import labelled_format
 from ..data.splits import example_keys
-from ..files.hub import local_path
 from ..files.messages import count, quote, say
-from ..files.text import read_lines
+from ..files.streams import local_path, read_lines
 from .encoder import Text
 
 _HEAD_LINES = 1000

@@ -21,9 +21,9 @@ from ..export.cards import without_folders
 from ..facets.facet import Facet
 from ..facets.folder import Folder
 from ..facets.loading import load_facet
-from ..files.hub import fetch_folder
+from ..files.loading import fetch_folder
 from ..files.messages import listing, say, warn
-from ..files.names import CARD_FILE
+from ..files.saving import CARD_FILE
 from ..tasks import TASKS, task_for
 from . import states, teachers
 from .encoder import Text

@@ -24,7 +24,7 @@ from ..data.language import Language
 from ..data.splits import example_keys
 from ..evaluation.scoring import gold_labels
 from ..files.folders import read_json, replacing
-from ..files.hub import fetch_folder
+from ..files.loading import fetch_folder
 from ..files.tables import chunks
 from ..inference.torch_engine import load_model, task_spec, with_head
 from ..tasks import Task, task_for

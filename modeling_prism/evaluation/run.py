@@ -11,8 +11,8 @@ from ..core.errors import InputError, printable
 from ..data.base import Origin
 from ..data.splits import DataSource
 from ..files.folders import own_files
-from ..files.hub import local_path
 from ..files.messages import format_table, listing, warn
+from ..files.streams import local_path
 from ..inference.predictor import Predictor
 from ..tasks import MultiLabel, Regression, Scores, SingleLabel, Tagging
 from .baselines import TrivialBaseline, trivial_baseline

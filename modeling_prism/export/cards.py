@@ -16,7 +16,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..core.decoding import is_span_scheme, split_tag
 from ..facets.facet import Facet
 from ..files.folders import folder_size
-from ..files.names import CARD_FILE, CARD_TAG
+from ..files.saving import CARD_FILE, CARD_TAG
 
 MODEL_TAGS, FACET_TAGS = (CARD_TAG, "meta-embeddings"), (CARD_TAG, "embeddings")
 NAME_LINE = re.compile(r'^name = ".*"  # a folder or a Hub id$', re.MULTILINE)  # a push puts the Hub id there

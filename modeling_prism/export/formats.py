@@ -14,8 +14,8 @@ from ..core.errors import PQ, InputError, check_choice
 from ..core.words import UNK, word_splitter
 from ..facets.facet import Facet, save_arrays, words_among_pieces
 from ..files.folders import folder_size, output_folder, staged_result
-from ..files.hub import fetch_model
-from ..files.names import RESULTS_FILE, VECTORS_FILE
+from ..files.loading import fetch_model
+from ..files.saving import RESULTS_FILE, VECTORS_FILE
 from ..files.tables import TABLE_DTYPES, Table, chunks
 from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model

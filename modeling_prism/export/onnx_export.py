@@ -22,7 +22,7 @@ from torch import Tensor, nn
 
 from ..core.layers import COSINE_GAIN, DAMPING, HASH_RANGE, MAP_GAIN, SMALLEST_DIVISOR, Mentions, Similarity
 from ..files.messages import import_extra
-from ..files.names import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
+from ..files.saving import GRAPH_FILE, RUNTIME_FOLDER, TASK_FILE
 from ..inference.onnx_engine import FORMAT_VERSION
 from ..inference.torch_engine import HeadModel, task_spec, with_head
 from ..model.building import head_outputs
@@ -38,7 +38,7 @@ _RUNTIME = {
     "core": ("decoding", "errors", "words"),
     "data": ("delimited", "patterns"),
     "facets": ("facet",),
-    "files": ("hub", "messages", "names", "saved_model", "saving", "streams", "tables", "text"),
+    "files": ("loading", "messages", "saving", "streams", "tables"),
     "inference": ("answers", "engine", "onnx_engine", "pickling", "predictor", "rules", "streaming"),
     "tasks": ("__init__", "calibration", "kinds", "metrics"),
 }

@@ -15,11 +15,10 @@ from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
 from ..facets.facet import read_facet
-from ..files.folders import MODEL_RESULT, folder_size, is_our_card, own_files, own_paths
-from ..files.hub import card_metadata, hub_failure, local_path
-from ..files.names import CARD_FILE, FACET_FILE, RESULTS_FILE, TASK_FILE
-from ..files.saving import check_saved, read_object, staged_folder
-from ..files.text import decode
+from ..files.folders import MODEL_RESULT, card_metadata, folder_size, is_our_card, own_files, own_paths
+from ..files.loading import hub_failure
+from ..files.saving import CARD_FILE, FACET_FILE, RESULTS_FILE, TASK_FILE, check_saved, read_object, staged_folder
+from ..files.streams import decode, local_path
 from .cards import FACET_TAGS, MODEL_TAGS, NAME_LINE, name_line, render, save_model, write_facet_card
 
 Token = str | bool | None

@@ -15,10 +15,8 @@ from ..core.errors import InputError
 from ..core.words import valid_unicode
 from ..data.base import ReadOptions
 from ..data.tables import read_table
-from ..files.hub import local_path
-from ..files.names import FACET_FILES
-from ..files.streams import Stream, is_hidden, is_zip, open_stream, reporting_damage
-from ..files.text import decoded, lines
+from ..files.saving import FACET_FILES
+from ..files.streams import Stream, decoded, is_hidden, is_zip, lines, local_path, open_stream, reporting_damage
 from .settings import Settings
 from .word_lists import StrPath, read_lines
 

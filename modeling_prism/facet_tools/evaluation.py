@@ -13,8 +13,8 @@ from ..core.errors import InputError
 from ..facets.coverage import knows
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
-from ..files.hub import local_path
 from ..files.messages import format_table
+from ..files.streams import local_path
 from ..files.tables import chunks
 from .word_lists import read_lines
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError, check_choice
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
-from ..files.hub import local_path
+from ..files.streams import local_path
 from ..model.preparation import describe_facets
 from .editing import cca, debias, retrofit, svd
 from .settings import Settings

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..data.patterns import TOKEN_PATTERN, WordFinder
-from ..files.text import check_encoding
+from ..files.streams import check_encoding
 
 if TYPE_CHECKING:
     import torch

@@ -19,10 +19,9 @@ from scipy.sparse import csr_array
 from ..core.errors import InputError, check_choice
 from ..facets.facet import Facet, save_arrays
 from ..files.folders import differences, read_json, resume, staged_result, work_folder
-from ..files.hub import local_path
 from ..files.messages import say
-from ..files.names import FACET_FILE, FACET_FILES
-from ..files.saving import visible_entries
+from ..files.saving import FACET_FILE, FACET_FILES, visible_entries
+from ..files.streams import local_path
 from ..files.tables import PieceTable
 from .contexts import CONTEXTS, Relation, Window, find_context
 from .corpus import Source, find_source, read_translations

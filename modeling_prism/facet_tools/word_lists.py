@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ..core.errors import InputError
 from ..core.words import valid_unicode
 from ..data.delimited import split_rows
-from ..files import text
-from ..files.hub import local_path
+from ..files import streams
+from ..files.streams import local_path
 
 StrPath = str | os.PathLike[str]
 
@@ -69,7 +69,7 @@ def read_definitions(source: StrPath) -> list[tuple[str, str]]:
 
 
 def read_lines(source: StrPath, encoding: str | None = None, option: str | None = None) -> list[str]:
-    return list(text.read_lines(source, encoding, option=option))
+    return list(streams.read_lines(source, encoding, option=option))
 
 
 def read_rows(source: StrPath) -> list[tuple[str, list[str]]]:

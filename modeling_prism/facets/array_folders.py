@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..files.messages import warn
+from ..files.streams import decode
 from ..files.tables import WordTable
-from ..files.text import decode
 from .binary_vectors import is_fasttext, is_word2vec
 from .facet import Facet
 from .folder import Folder

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.words import ShapeSplitter, Splitter, TokenizerSplitter, find_listed
 from ..files.tables import chunks, lengths
-from .facet import Facet, words_among_pieces
+from .facet import Facet, has_only_shapes, words_among_pieces
 
 _MOST_SPELLED_WORDS = 100_000
 _MOST_MISSING = 10
@@ -36,11 +36,6 @@ def _has_row(facet: Any, words: Sequence[str]) -> np.ndarray:
     if facet.word_table is None:
         return np.zeros(len(words), dtype=bool)
     return facet.word_table.find(words) >= 0
-
-
-def has_only_shapes(facet: Any) -> bool:
-    """Such a facet lists no words, and tells only a few dozen kinds of them apart."""
-    return facet.word_table is None and all(isinstance(pieces.splitter, ShapeSplitter) for pieces in facet.piece_tables)
 
 
 def unknown_piece(model: dict[str, Any]) -> int | None:

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import FORMAT_VERSION, InputError, check_format_version
-from ..core.words import check_fallbacks, splitter_from_dict, splitter_to_dict, valid_unicode
-from ..files.names import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE
-from ..files.saving import check_saved, staged_folder
+from ..core.words import ShapeSplitter, check_fallbacks, splitter_from_dict, splitter_to_dict, valid_unicode
+from ..files.saving import FACET_FILE, FACET_FILES, TABLES_FILE, VOCABULARY_FILE, check_saved, staged_folder
 from ..files.streams import reporting_damage
 from ..files.tables import (
     FacetLstm,
@@ -130,6 +129,11 @@ def tables_of(facet: Facet) -> tuple[WordTable | PieceTable, ...]:
     if facet.word_table is None:
         return facet.piece_tables
     return facet.word_table, *facet.piece_tables
+
+
+def has_only_shapes(facet: Any) -> bool:
+    """Such a facet lists no words, and tells only a few dozen kinds of them apart."""
+    return facet.word_table is None and all(isinstance(pieces.splitter, ShapeSplitter) for pieces in facet.piece_tables)
 
 
 def words_among_pieces(facet: Facet) -> list[str]:

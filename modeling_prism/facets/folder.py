@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..files.hub import card_metadata, fetch_folder, read_card
+from ..files.folders import card_metadata, read_card
+from ..files.loading import fetch_folder
 from ..files.streams import reporting_damage
 from ..files.tables import Table, first_non_finite
 from .facet import Facet

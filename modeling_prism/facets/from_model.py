@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import PQ, InputError
 from ..core.words import Splitter, check_fallbacks
-from ..files.saved_model import SavedModel
+from ..files.loading import SavedModel
 from ..files.tables import PieceTable, Table, TableData, WordTable
 from .facet import Facet
 

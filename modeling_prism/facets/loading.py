@@ -5,32 +5,78 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ..core.errors import CHECKSUMS_FILE, InputError
-from ..files.hub import fetch_folder, list_hub_files
-from ..files.names import CARD_FILE, FACET_FILE, FACET_FILES, MODEL_TYPE
-from ..files.streams import check_expansion, choose_member, is_hidden, is_zip, local_path, reporting_damage
-from ..files.text import check_encoding
+from ..core.words import NgramSplitter
+from ..files.loading import fetch_folder, list_hub_files
+from ..files.messages import warn
+from ..files.saving import CARD_FILE, FACET_FILE, FACET_FILES, MODEL_TYPE
+from ..files.streams import (
+    check_encoding,
+    check_expansion,
+    detect_encoding,
+    is_documentation,
+    is_hidden,
+    is_zip,
+    local_path,
+    open_stream,
+    reporting_damage,
+)
+from ..files.tables import PieceTable, Table, WordTable
 from .array_folders import GLOVE_VECTORS, GLOVE_WORDS, is_glove_folder, is_npy_folder, read_glove, read_npy_folder
+from .binary_vectors import is_fasttext, is_word2vec, read_fasttext, read_word2vec
+from .cache import parse_once
 from .clusters import WORD_CLUSTERS, cluster_facet
 from .facet import Facet, read_facet
 from .folder import Folder, first_words
 from .from_model import read_model_facet
 from .model_tables import is_static_model, is_transformer, read_static_model, read_transformer
-from .rows import FacetOptions
+from .rows import FacetOptions, Parsed, VectorRows
 from .shapes import WORD_SHAPES, WORD_SPELLINGS, shape_facet, spelling_facet
-from .spacy_vectors import installed_pipeline, is_spacy_pipeline, read_spacy_pipeline
-from .vector_files import PICKLE, PLAIN_NAMES, SUFFIXES, read_vector_file
+from .spacy_vectors import is_spacy_pipeline, read_spacy_pipeline
+from .text_vectors import has_text_rows, is_text_vectors, read_text_vectors
 
 _BUILT_IN = {WORD_SHAPES: shape_facet, WORD_SPELLINGS: spelling_facet}
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")
 _LAST_OPTION = re.compile(r"(.*),\s*(\w+)\s*=\s*(.*)", re.DOTALL)
 _MARKER_FILES = (FACET_FILE, "config.json", "meta.json", "dictionary", "modules.json")
+_LISTED_MEMBERS = 20
+
+# Each format: whether a file's first unpacked bytes are in it, and its reader. The first that fits is used.
+_FORMATS = {
+    "fastText model": (is_fasttext, read_fasttext),
+    "word2vec binary": (is_word2vec, read_word2vec),
+    "text vectors": (is_text_vectors, read_text_vectors),
+}
+_HEAD_BYTES = 1 << 16
+
+_SUFFIXES = re.compile(r"(?<=.)(?:\.(?:txt|vec|bin|tsv|w2v|gz|bz2|xz|zip))+\Z", re.IGNORECASE)
+_PLAIN_NAMES = ("model", "vectors", "embeddings")  # these give way to the name of the zip or folder that holds them
+
+_PICKLE = (
+    "is a Python pickle, as gensim's save() and torch.save write. It can run code, so it is never loaded. "
+    "If you trust it, load it there and export it with gensim's save_word2vec_format or with Facet.from_vectors."
+)
+# How the files begin that people pass by mistake, and what to do about each.
+_MISTAKES = {
+    rb"\x80[\x02-\x05]|c(?:gensim|copy_reg|numpy)[\w.]*\n|\([dl]p\d+\n": _PICKLE,
+    rb"\s*<(?i:\?xml|!doctype|html|head|body|error)\b": (
+        "is XML or HTML, not word vectors: a server's error page was saved under its name. Download it again."
+    ),
+    rb"version https://git-lfs": "is a Git LFS pointer, not the vectors. Run: git lfs pull",
+    rb"\x93NUMPY": (
+        "is a NumPy array, which has no words. Give a folder that holds it as V.npy beside a file named dictionary "
+        "with one word a line, or use Facet.from_vectors."
+    ),
+    rb'\s*(?:\{\s*"|\[\s*["{\[])': "is JSON. If it belongs to a model or a saved facet, give the folder that it is in.",
+}
 
 
 def load_facet(
@@ -149,6 +195,18 @@ def _find_locally(source: str) -> Path | None:
     return path
 
 
+def installed_pipeline(package: str) -> Path | None:
+    """The folder of an installed pipeline package, which is not imported."""
+    try:
+        spec = find_spec(package) if package.isidentifier() else None
+    except (ImportError, ValueError):
+        return None
+    for location in (spec and spec.submodule_search_locations) or ():
+        if (Path(location) / "meta.json").is_file():
+            return Path(location)
+    return None
+
+
 def _read_saved_facet(folder: Folder, options: FacetOptions) -> Facet:
     return first_words(read_facet(folder.fetch(*FACET_FILES, CHECKSUMS_FILE)), options.limit)
 
@@ -196,9 +254,9 @@ def _read_folder(folder: Folder, options: FacetOptions) -> Facet:
     member = f"{archive}.zip" if separator else options.member
     if folder.repo_id is not None:
         if member is None or folder.find(member) is None:
-            member = choose_member(folder.label, list_hub_files(folder.repo_id, folder.path.name), member)
+            member = _choose_member(folder.label, list_hub_files(folder.repo_id, folder.path.name), member)
     elif member is None or not (folder.path / member).exists():
-        member = choose_member(folder.label, [entry.name for entry in folder.path.iterdir()], member)
+        member = _choose_member(folder.label, [entry.name for entry in folder.path.iterdir()], member)
 
     path = folder.path / member
     label = f"{folder.label.rstrip('/')}/{member}"
@@ -206,7 +264,7 @@ def _read_folder(folder: Folder, options: FacetOptions) -> Facet:
     if path.is_dir():
         return _read_folder(Folder(path, label, path.name), options)
     facet = _read_file(folder.file(member), label, options)
-    if facet.name in PLAIN_NAMES:
+    if facet.name in _PLAIN_NAMES:
         facet.name = folder.name
     return facet
 
@@ -218,7 +276,7 @@ def _read_file(path: Path, label: str, options: FacetOptions) -> Facet:
         facet = _read_whole_folder(parent, options)
     elif is_zip(path):
         facet = _read_zipped_folder(path, label, options)
-    return facet or read_vector_file(path, label, options)
+    return facet or _read_vector_file(path, label, options)
 
 
 def _read_zipped_folder(path: Path, label: str, options: FacetOptions) -> Facet | None:
@@ -230,7 +288,7 @@ def _read_zipped_folder(path: Path, label: str, options: FacetOptions) -> Facet 
             if entry.filename == entry.filename.strip("/") and not is_hidden(entry.filename)
         }
     if any(name.name == "data.pkl" for name in entries):
-        raise InputError(f"{label} {PICKLE}")
+        raise InputError(f"{label} {_PICKLE}")
     root = _find_root(list(entries), label, options.member)
     if root is None:
         return None
@@ -240,7 +298,7 @@ def _read_zipped_folder(path: Path, label: str, options: FacetOptions) -> Facet 
     with tempfile.TemporaryDirectory(prefix="prism-", ignore_cleanup_errors=True) as copy:
         with reporting_damage(label), zipfile.ZipFile(path) as archive:
             archive.extractall(copy, wanted)
-        name = root.name or SUFFIXES.sub("", path.name)
+        name = root.name or _SUFFIXES.sub("", path.name)
         return _read_whole_folder(Folder(Path(copy, root), label, name), options)
 
 
@@ -257,4 +315,80 @@ def _find_root(names: list[PurePosixPath], label: str, member: str | None) -> Pu
         return None
     if len(roots) == 1 and member is None:
         return roots[0]
-    return PurePosixPath(choose_member(label, [str(root) for root in roots], member and member.rstrip("/")))
+    return PurePosixPath(_choose_member(label, [str(root) for root in roots], member and member.rstrip("/")))
+
+
+def _choose_member(label: str, names: Sequence[str], member: str | None) -> str:
+    """The one file of an archive or a folder that was asked for, or that can hold vectors."""
+    names = sorted(name for name in names if not name.endswith("/") and not is_hidden(name))
+    likely = [name for name in names if not is_documentation(name) and not name.lower().endswith(".json")]
+    if member in names:
+        return str(member)
+    chosen = likely if member is None else [name for name in names if PurePosixPath(name).name == member]
+    if len(chosen) == 1:
+        return chosen[0]
+    if not likely:
+        raise InputError(f"{label} holds no vector file, facet, spaCy pipeline or model. Check that it is complete.")
+    shown = chosen or likely
+    listed = ", ".join(shown[:_LISTED_MEMBERS]) + (", ..." if len(shown) > _LISTED_MEMBERS else "")
+    problem = "holds several files" if chosen else f"has no file {member!r}, only"
+    raise InputError(f"{label} {problem}: {listed}. Choose one with member=, as in {label},member={shown[0]}")
+
+
+def _read_vector_file(path: Path, label: str, options: FacetOptions) -> Facet:
+    parsed, values = parse_once(path, options.given(), partial(_parse, path, label, options))
+    for message in parsed.warnings:
+        warn(f"{label}: {message}")
+    name = _SUFFIXES.sub("", parsed.name)
+    if name in _PLAIN_NAMES or not is_zip(path):
+        name = _SUFFIXES.sub("", Path(label).name)
+    if parsed.ngrams is None:
+        return Facet(name, word_table=WordTable(parsed.words, Table(values)), origin=parsed.origin)
+    splitter = NgramSplitter(words=parsed.words, kept=None, **parsed.ngrams)
+    return Facet(name, piece_tables=[PieceTable(splitter, Table(values))], origin=parsed.origin)
+
+
+def _parse(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> Parsed:
+    """Write the file's table to `sink`. If its words turn out not to be UTF-8, read it again in their encoding."""
+    rows = _read_rows(path, label, options, sink)
+    if not rows.has_other_encoding():
+        return rows.finish()
+    place = min(rows.broken_words)
+    encoding = detect_encoding(b"".join(word + b"\n" for word in rows.broken_words.values()))
+    if options.encoding or not encoding or not path.is_file():
+        raise InputError(
+            f"{rows.where(place)}: the word is not {options.encoding or 'UTF-8'} text. "
+            "Name the file's encoding, as in encoding=latin-1, or download it again."
+        )
+    sink.seek(0)
+    sink.truncate()
+    parsed = _parse(path, label, replace(options, encoding=encoding), sink)
+    parsed.warnings.append(
+        f"{rows.unit} {place} is not UTF-8, so the words were read as {encoding}. "
+        "If that is wrong, name the encoding with encoding=."
+    )
+    return parsed
+
+
+def _read_rows(path: Path, label: str, options: FacetOptions, sink: BinaryIO) -> VectorRows:
+    member = options.member
+    if is_zip(path):
+        with reporting_damage(label), zipfile.ZipFile(path) as archive:
+            member = _choose_member(label, archive.namelist(), member)
+    elif member is not None:
+        raise InputError(f"member= chooses a file in a zip or a folder, and {label} is neither. Leave it out.")
+    with open_stream(path, label, member) as stream:
+        head = stream.peek(_HEAD_BYTES)
+        for start, problem in _MISTAKES.items():
+            if re.match(start, head) and not has_text_rows(head):  # the first word may be "<html>"
+                raise InputError(f"{stream.label}, line 1: the file {problem}")
+        for kind, (recognises, read) in _FORMATS.items():
+            if recognises(head):
+                rows = VectorRows(sink, stream.label, options)
+                rows.parsed = Parsed(stream.name, origin={"format": kind})
+                read(stream, rows)
+                return rows
+    raise InputError(
+        f"{stream.label} is damaged, or in none of the known formats ({', '.join(_FORMATS)}). If it is a part of a "
+        "model, give its folder. Otherwise download it again, or save it as text: a word and its numbers on each line."
+    )

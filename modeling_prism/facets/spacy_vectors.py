@@ -1,7 +1,6 @@
 """The vectors of a spaCy pipeline, read from its files without importing spaCy."""
 
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -49,18 +48,6 @@ _PUNCTUATION_NORMS = {
     "-": "— – -- --- ——",
     "$": "€ £ ¥ ฿ US$ C$ A$ ₺ ₹ ৳ ₩ Mex$ ₣ E£",
 }
-
-
-def installed_pipeline(package: str) -> Path | None:
-    """The folder of an installed pipeline package, which is not imported."""
-    try:
-        spec = find_spec(package) if package.isidentifier() else None
-    except (ImportError, ValueError):
-        return None
-    for location in (spec and spec.submodule_search_locations) or ():
-        if (Path(location) / "meta.json").is_file():
-            return Path(location)
-    return None
 
 
 def is_spacy_pipeline(folder: Folder) -> bool:

@@ -12,8 +12,7 @@ from itertools import accumulate, chain, islice, takewhile
 import numpy as np
 
 from ..core.errors import InputError
-from ..files.streams import BLOCK_BYTES, Stream
-from ..files.text import decode_blocks, detect_encoding
+from ..files.streams import BLOCK_BYTES, Stream, decode_blocks, detect_encoding
 from .rows import MAX_WIDTH, VectorRows, check_width, show
 
 MAX_LINE_BYTES = 4 << 20

@@ -13,12 +13,18 @@ from typing import IO, Any, Literal
 from filelock import FileLock, Timeout
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
-from .hub import card_metadata, read_card
-from .names import CARD_FILE, CARD_TAG, FACET_FILE, FACET_FILES, RESULTS_FILE, RUNTIME_FOLDER, TASK_FILE, VECTORS_FILE
 from .saving import (
+    CARD_FILE,
+    CARD_TAG,
     EXPORT_FILES,
+    FACET_FILE,
+    FACET_FILES,
     LOCK_FILE,
     MODEL_FILES,
+    RESULTS_FILE,
+    RUNTIME_FOLDER,
+    TASK_FILE,
+    VECTORS_FILE,
     entry_names,
     read_json,
     read_object,
@@ -44,6 +50,25 @@ _BESIDE_THE_SETTINGS = {
 }
 
 _held: set[tuple[int, int, Path]] = set()  # the process, the thread and the folder of each lock
+
+
+def read_card(folder: Path) -> str:
+    """The text of the folder's README, which is empty if it has none."""
+    path = folder / CARD_FILE
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def card_metadata(card: str) -> dict[str, Any]:
+    """The YAML at the head of a README, or nothing if it has none that can be read."""
+    import yaml
+    from huggingface_hub import RepoCard
+
+    if not card.lstrip().startswith("---"):
+        return {}  # the library would log a warning
+    try:
+        return dict(RepoCard(card).data.to_dict())
+    except (ValueError, TypeError, yaml.YAMLError):
+        return {}
 
 
 def is_our_card(card: str) -> bool:

@@ -13,7 +13,25 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, CODE_MARK, PIECES_FILE, InputError
-from .names import FACET_FILE, FACET_FILES, GRAPH_FILE, MODEL_TYPE, TASK_FILE
+
+# What we write beside the files of a model. docs/formats.md describes it.
+CARD_FILE = "README.md"
+RESULTS_FILE = "all_results.json"
+VECTORS_FILE = "vectors.txt"
+
+MODEL_TYPE = "prism"  # in config.json
+CARD_TAG = "word-prisms"  # among the tags of every card that we write
+
+# A facet.
+FACET_FILE = "facet.json"
+VOCABULARY_FILE = "facet_vocabulary.json"
+TABLES_FILE = "facet.safetensors"
+FACET_FILES = (FACET_FILE, VOCABULARY_FILE, TABLES_FILE)
+
+# An ONNX export, which is also a facet.
+GRAPH_FILE = "model.onnx"
+TASK_FILE = "predictor.json"
+RUNTIME_FOLDER = "prism_runtime"
 
 LOCK_FILE = ".prism-lock"
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors")

@@ -11,7 +11,7 @@ from ..core.errors import InputError, check_format_version
 from ..core.words import word_hash
 from ..facets.facet import read_facet
 from ..files.messages import import_extra
-from ..files.names import GRAPH_FILE, TASK_FILE
+from ..files.saving import GRAPH_FILE, TASK_FILE
 from ..tasks import TaskSpec
 from .engine import Engine
 

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.errors import InputError
-from ..files.hub import fetch_model, local_path
-from ..files.saved_model import read_model_files
+from ..files.loading import fetch_model, read_model_files
+from ..files.streams import local_path
 
 _MOST_KEPT = 4  # more models than one job uses, and few enough that a long-lived worker forgets old jobs
 

@@ -19,8 +19,8 @@ import numpy as np
 from ..core.errors import InputError, check_choice
 from ..core.words import SPACE_PATTERN, valid_unicode
 from ..data.patterns import DOCUMENT_SPACE_PATTERN, WordFinder
-from ..files.names import TASK_FILE
-from ..files.saved_model import SavedModel
+from ..files.loading import SavedModel
+from ..files.saving import TASK_FILE
 from ..tasks import Answer, Task, TaskSpec, softmax
 from .answers import AnswerMaker, texts_with_words
 from .engine import Batch, Engine, Part

@@ -14,8 +14,7 @@ from ..core.errors import InputError
 from ..core.words import plain_spelling
 from ..data.delimited import SEPARATORS, Cells, evenness, filled_width, is_filled, split_rows
 from ..files.messages import listing, quote, warn
-from ..files.streams import open_input
-from ..files.text import IN_EXPORT, decoded, lines
+from ..files.streams import IN_EXPORT, decoded, lines, open_input
 
 Tags = tuple[str, str]  # for a phrase's first word, and for its others
 Match = tuple[int, int, Tags]  # the first word, the last word + 1, and their tags

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..core.errors import InputError
-from ..files.text import read_line_batches, read_text
+from ..files.streams import read_line_batches, read_text
 from .predictor import Predictor, Text
 
 # A batch ends at either. These fill several of the engine's own batches, and keep some megabytes in memory.

@@ -13,8 +13,7 @@ from transformers.utils import logging
 from ..core.errors import InputError
 from ..core.layers import WordBatch
 from ..core.tokenization_word_prism import lookup_of
-from ..files.hub import fetch_model
-from ..files.saved_model import SavedModel
+from ..files.loading import SavedModel, fetch_model
 from ..files.saving import finish_save
 from ..model.models import (
     PrismForSequenceClassification,

@@ -20,14 +20,14 @@ from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICAT
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..data.splits import SPLITS, DataSource, Splits, example_keys, load_splits
 from ..facets.binary_vectors import is_fasttext, is_word2vec
-from ..facets.coverage import Coverage, has_only_shapes, measure_coverage, nearest_words
-from ..facets.facet import Facet
-from ..facets.loading import load_facet, load_spec
-from ..facets.spacy_vectors import installed_pipeline
+from ..facets.coverage import Coverage, measure_coverage, nearest_words
+from ..facets.facet import Facet, has_only_shapes
+from ..facets.loading import installed_pipeline, load_facet, load_spec
 from ..facets.text_vectors import NUMBER
-from ..files.hub import fetch_folder, local_path
+from ..files.loading import fetch_folder
 from ..files.messages import flag
-from ..files.names import TASK_FILE
+from ..files.saving import TASK_FILE
+from ..files.streams import local_path
 from ..tasks import tags_to_spans
 
 # Telling whether a source is a data file, a model or a facet.

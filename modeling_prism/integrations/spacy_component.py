@@ -24,7 +24,7 @@ from ..core.decoding import split_tag
 from ..core.errors import InputError
 from ..core.words import sequence_starts
 from ..files.folders import own_files
-from ..files.hub import local_path
+from ..files.streams import local_path
 
 if TYPE_CHECKING:
     from ..inference.predictor import Predictor

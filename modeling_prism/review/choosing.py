@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..data.patterns import WordFinder
 from ..data.reading import labelled_format
 from ..data.tables import open_table
-from ..files.text import read_lines
+from ..files.streams import read_lines
 from ..inference.predictor import Predictor
 from ..tasks import Answer, Regression, SingleLabel, Tagging, Task
 

@@ -29,8 +29,7 @@ from ..data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_do
 from ..data.spans import needs_characters
 from ..data.splits import Splits
 from ..facets.clusters import WORD_CLUSTERS
-from ..facets.coverage import has_only_shapes
-from ..facets.facet import Facet
+from ..facets.facet import Facet, has_only_shapes
 from ..facets.shapes import WORD_SPELLINGS
 from ..files.messages import listing, warn
 from ..tasks.metrics import tags_to_spans

@@ -21,7 +21,7 @@ from ..export.pushing import open_repository, push_folder
 from ..facets.loading import load_spec
 from ..files.folders import MODEL_RESULT, RUN_FILE, is_main_process, output_folder, staged_result
 from ..files.messages import say
-from ..files.names import RESULTS_FILE
+from ..files.saving import RESULTS_FILE
 from ..inference.torch_engine import load_model
 from ..model.building import is_base
 from ..model.collapse import collapses

@@ -10,8 +10,7 @@ import pytest
 from facets.vector_files import FORMATS, PACKINGS, VECTORS, WORDS, assert_reads, text_bytes, write, zip_bytes
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.files.streams import FREE_EXPANSION_BYTES, open_stream
-from modeling_prism.files.text import decoded, lines
+from modeling_prism.files.streams import FREE_EXPANSION_BYTES, decoded, lines, open_stream
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 TWO_WIDTHS = zip_bytes({"glove.2d.txt": text_bytes(WORDS, VECTORS[:, :2]), "all/glove.4d.txt": text_bytes()})

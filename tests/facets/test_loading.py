@@ -9,7 +9,7 @@ from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write,
 from modeling_prism import Facet, InputError, load_facet
 from modeling_prism.core.words import plain_spelling
 from modeling_prism.facets.loading import load_spec
-from modeling_prism.files.hub import fetch_folder
+from modeling_prism.files.loading import fetch_folder
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import modeling_prism
 from modeling_prism import InputError, Predictor, load_facet
 from modeling_prism.core.errors import CHECKSUMS_FILE
 from modeling_prism.files import saving
-from modeling_prism.files.saved_model import read_model_files
+from modeling_prism.files.loading import read_model_files
 from modeling_prism.files.saving import check_saved
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -10,7 +10,7 @@ import pytest
 from modeling_prism import InputError
 from modeling_prism.cli.running import run_command
 from modeling_prism.core.errors import printable
-from modeling_prism.files.text import decode, decode_blocks, read_line_batches, read_lines, read_text
+from modeling_prism.files.streams import decode, decode_blocks, read_line_batches, read_lines, read_text
 
 TEXT = "a plain line\nel río\r\n“Peñalta” €\n"
 

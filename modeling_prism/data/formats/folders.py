@@ -9,8 +9,15 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...files.messages import count, import_extra, listing, quote
-from ...files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, check_expansion, is_documentation, is_hidden
-from ...files.text import read_lines, read_text
+from ...files.streams import (
+    FREE_EXPANSION_BYTES,
+    MAX_EXPANSION,
+    check_expansion,
+    is_documentation,
+    is_hidden,
+    read_lines,
+    read_text,
+)
 from ..base import Content, Examples, Origin, ReadOptions, Records
 from ..records import examples_from
 from ..spans import Span, tag_spans

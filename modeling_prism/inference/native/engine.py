@@ -14,7 +14,7 @@ from numba import float32, float64, int64
 from ...core.errors import InputError
 from ...core.words import Lookup, check_fallbacks, word_hash
 from ...data.patterns import WordFinder, is_spaceless
-from ...files.saved_model import SavedModel
+from ...files.loading import SavedModel
 from ...tasks import Tagging
 from ..engine import Batch, Engine, Part, Words, find_entities, spec_from_config
 from .chunks import LONGEST_TEXT, ChunkTable
