@@ -9,9 +9,7 @@ whole command. A finished run is skipped when the command is started again. Use 
 `names` trains from the classes' names and the raw text, with no labelled example.
 """
 
-import gzip
 import json
-import random
 import time
 from pathlib import Path
 from typing import Any
@@ -43,24 +41,12 @@ VARIANTS = {
 }
 
 
-def raw_sample(data: Path, folder: Path, lines: int | None) -> Path:
-    """The job's raw text, or so many of its lines."""
-    if lines is None:
-        return data / "raw.txt.gz"
-    with gzip.open(data / "raw.txt.gz", "rt", encoding="utf-8") as file:
-        texts = [line for line in file if line.strip()]
-    rows = sorted(random.Random(0).sample(range(len(texts)), min(lines, len(texts))))
-    path = folder / "raw.txt"
-    path.write_text("".join(texts[row] for row in rows), encoding="utf-8")
-    return path
-
-
 def measure(job: str, variant: str, folder: Path, args: Any) -> dict[str, Any]:
     """Train in the job's one output folder, where its teacher is kept."""
     data, model = args.data / "suite" / job, folder / "model"
     keywords = {
         "teacher": args.teacher,
-        "unlabeled_file": raw_sample(data, folder, args.lines),
+        "unlabeled_file": f"{data}/raw.txt.gz" + (f",limit={args.words}" if args.words else ""),
         "test_file": data / f"{args.split}.jsonl.gz",
     }
     if variant == "names":
@@ -78,6 +64,7 @@ def measure(job: str, variant: str, folder: Path, args: Any) -> dict[str, Any]:
     teacher = json.loads((model / "config.json").read_text())["provenance"]["teacher"]
     predict = suite.prism_answers(Predictor(model, threads=1))
     return {
+        "dev": suite.scores(predict, job, suite.read_rows(data, "dev"), all_forms=False)["clean"],  # to choose by
         "prism": suite.scores(predict, job, suite.read_rows(data, args.split), all_forms=False)["clean"],
         "teacher": round(100 * teacher["metrics"]["test_f1" if job in suite.TAGGING else "test_macro_f1"], 2),
         "name": teacher["name"],
@@ -92,7 +79,7 @@ def main() -> None:
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["full"])
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--teacher", default="auto")
-    parser.add_argument("--lines", type=int, help="of raw text, drawn at random. By default all")
+    parser.add_argument("--words", type=int, help="the budget of raw text, in place of the default")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--save", action="store_true", help="write the figures to results/teachers.json")
     args = parser.parse_args()
@@ -101,7 +88,9 @@ def main() -> None:
         for job in args.jobs or (JOBS_FROM_NAMES if variant == "names" else JOBS):
             folder = args.runs / "teachers" / job
             folder.mkdir(parents=True, exist_ok=True)
-            name = f"{variant}, {Path(args.teacher).name}, {args.lines or 'all'} lines, seed {args.seed}, {args.split}"
+            name = (
+                f"{variant}, {Path(args.teacher).name}, {args.words or 'default'} words, seed {args.seed}, {args.split}"
+            )
             path = folder / f"{name}.json"
             if not path.exists():
                 path.write_text(json.dumps(measure(job, variant, folder, args)))
