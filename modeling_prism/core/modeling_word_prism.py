@@ -391,8 +391,8 @@ class PrismForSequenceClassification(PrismWithHead):
 
         first, second = self.dropout(pool(encoded.states, None, lengths, self.prism.encoder.pooling)).unbind(1)
         if self.text_layer is None:
-            means = pool(encoded.vectors, encoded.index, lengths, "mean")
-            return self.classifier(torch.cat([first, self.dropout(means[:, 0])], dim=1))
+            means = pool(self.dropout(encoded.vectors), encoded.index, lengths, "mean")
+            return self.classifier(torch.cat([first, means[:, 0]], dim=1))
         hidden = self.text_layer(first)
         if self.pair_layer is not None:
             compared = torch.cat([second, first * second, (first - second).abs()], dim=1)

@@ -1,21 +1,17 @@
-"""What a run takes from its data: its settings, its facets, its token pattern, and variants of its examples."""
+"""The tuned numbers of the presets, and the facets that a language gets."""
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from datasets import Dataset
 
-from ..core.decoding import MOST_LABELS_FOR_DEFAULT_CRF, split_tag
-from ..core.words import SPACE_PATTERN
+from ..core.decoding import MOST_LABELS_FOR_DEFAULT_CRF
 from ..data.base import SINGLE_LABEL
 from ..data.language import (
-    RECUT_SHARE,
     SENTENCE_ENCODER,
     UNSPACED_LETTER,
     Language,
@@ -23,18 +19,13 @@ from ..data.language import (
     is_unspaced,
     language_of,
     sampled_words,
-    segmented_words,
 )
-from ..data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
-from ..data.spans import needs_characters
 from ..data.splits import Splits
 from ..facets.clusters import WORD_CLUSTERS
 from ..facets.facet import Facet, has_only_shapes
 from ..facets.shapes import WORD_SPELLINGS
-from ..files.messages import listing, warn
-from ..tasks.metrics import tags_to_spans
-
-# The settings.
+from ..files.messages import warn
+from .augmentation import mean_excerpt_length
 
 PRESETS = ("fast", "accurate", "paper")
 _BATCH = "per_device_train_batch_size"
@@ -86,6 +77,7 @@ ADAM_RECIPES = {
 }
 _MUON_RATE = 8e-3
 _LABEL_SMOOTHING = 0.1
+_LINEAR_WEIGHT = 1.5  # times the root of a text's words over the number of texts: it counts most for few, long texts
 _HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
 _FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 24, "pair": 24}, 128
@@ -121,6 +113,7 @@ class Settings:
         patience: stop after this many evaluations without a better score.
         augment: in each epoch, some examples are replaced by variants.
         swapped_share: of the entities in those variants, which are replaced by others of their type.
+        linear_weight: as in `Plan`.
         muon: train with Muon, and not with the optimiser that `optim` names.
     """
 
@@ -131,6 +124,7 @@ class Settings:
     patience: int | None = None
     augment: bool = False
     swapped_share: float = 0.0
+    linear_weight: float = 0.0
     muon: bool = False
 
 
@@ -149,7 +143,7 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
         lengths += size.soft_lengths
     # A class holds for a part of a text too, as a number or one label of several may not.
     if is_default_network and size.kind == "text" and size.problem_type == SINGLE_LABEL and not size.soft_lengths:
-        recipe, lengths = "excerpts", list(map(_mean_excerpt, size.lengths))
+        recipe, lengths = "excerpts", list(map(mean_excerpt_length, size.lengths))
     tuned = interpolate((MUON_RECIPES if muon else ADAM_RECIPES)[recipe], sum(lengths))
     if muon and is_tagger and size.soft_lengths:
         recipe = "hinted tagging" if size.has_hints else "distilled tagging"
@@ -182,9 +176,14 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     }
     if size.problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = _LABEL_SMOOTHING
-    swapped = 0.0 if size.documents else round(tuned.swapped_share, 2)  # a document's mentions of a name must agree
-    why = f"for {round(sum(lengths)):,} words an epoch"
-    return Settings(config, arguments, why, augment=is_tagger or recipe == "excerpts", swapped_share=swapped, muon=muon)
+    settings = Settings(config, arguments, f"for {round(sum(lengths)):,} words an epoch", muon=muon)
+    settings.augment = is_tagger or recipe == "excerpts"
+    if not size.documents:  # a document's mentions of a name must agree
+        settings.swapped_share = round(tuned.swapped_share, 2)
+    if recipe == "excerpts" and config["classifier_head"] == "pooled":
+        words_to_texts = fmean(size.lengths) / len(size.lengths)
+        settings.linear_weight = round(min(_LINEAR_WEIGHT * math.sqrt(words_to_texts), 1), 2)
+    return settings
 
 
 def interpolate(rows: Sequence[Tuned], words: float) -> Tuned:
@@ -218,8 +217,6 @@ def _paper_settings(is_tagger: bool) -> Settings:
     }
     return Settings(config, arguments, "at most: until 10 bring no gain", tokenizer={"fallbacks": ()}, patience=10)
 
-
-# The facets.
 
 PAPER_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
 ENGLISH_FACETS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base", SENTENCE_ENCODER)
@@ -285,239 +282,3 @@ def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
             f"The facets cover {splits.name} badly: they have a vector for {share:.0%} of its words, and must spell or "
             "guess the rest. Are they for another language? With no facets named, some are chosen for the data."
         )
-
-
-# The token pattern. The raw text is gone, so a pattern is tried on chunks that were surely written without a space:
-# each token, which it must keep whole, and runs such as `well - known` or `3 . 5`, which it must cut alike.
-
-Chunk = tuple[str, ...]
-
-# The changes to the default that are tried in turn, each with what it does.
-_CHANGES: dict[str, dict[str, bool]] = {
-    "cuts at hyphens": {"hyphens": False},
-    "cuts numbers at their punctuation": {"numbers": False},
-    "cuts after an elision": {"elisions": True},
-    "keeps contractions whole": {"clitics": False},
-    "cuts at apostrophes": {"clitics": False, "apostrophes": False},
-    "cuts abbreviations at their full stops": {"abbreviations": False},
-    "keeps the full stops of initials": {"initials": True},
-    "keeps @names and #tags whole": {"handles": True},
-}
-_LEAST_GAIN = 3  # chunks that a change must put right. Fewer may be slips
-_MOST_MISCUT = 0.03  # of the tokens. The best pattern miscuts up to 0.015 of CoNLL-2003, NCBI, WNUT-17 and EWT
-_CRUDE_HANDICAP = 4  # a pattern of characters, or of all between spaces, must make so many times fewer mistakes
-_SAMPLED_TOKENS = 50_000
-_MULTILINE_SHARE = 0.05  # of the texts. Fewer line breaks are strays
-_ENDS_IN_A_MARK, _LEAST_MARKED = re.compile(r"\w[,;:!?]$|\w{5}\.$"), 0.01  # of the tokens
-_ELIDED = re.compile(r"\w{1,5}['’]")  # l' is a token only before the word that follows it
-
-# Runs of tokens that were written together, in a sentence whose tokens are joined by spaces.
-_WRITTEN_TOGETHER = re.compile(
-    r"""(?<!\S)(?=(
-        \w+\ -\ \w+                             # well - known
-      | \d+\ [.:/]\ \d+ | \d+\ ,\ \d{3}         # 3 . 5
-      | \w+\ ['’]\ (?:s|t|re|ve|ll|d|m)         # Crohn ' s
-      | \w+\ (?:['’](?:s|re|ve|ll|d|m)|n['’]t)  # do n't
-      | \w{1,5}['’]\ \w+                        # l' homme
-      | [@\#]\ \w+                              # @ name
-      | [A-Z]\ \.\ [A-Z]\ \.                    # U . S .
-      | \w\S*\ [,.!?]                           # the end of a clause
-      | [a-z0-9]\ [a-z0-9]\ [a-z0-9]            # a word in single characters
-      | [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+\ [\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+  # Thai and the like
-    )(?!\S))""",
-    re.VERBOSE,
-)
-
-
-def default_pattern(splits: Splits, pattern: str) -> tuple[str, str]:
-    """The default `pattern`, for sentences or for documents, or one that fits the tokens better; and the reason."""
-    if not splits.per_word:
-        return pattern, "the default"
-    documents = pattern == build_pattern(documents=True)
-    if needs_characters(splits.texts.get("train", [])):
-        return for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN, "no spaces divide the texts' words"
-    tokens = splits.present()["train"]["tokens"][:]
-    step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
-    sentences = tokens[::step]
-    words = [word for sentence in sentences for word in sentence]
-    unspaced = [word for word in words if UNSPACED_LETTER.search(word)]
-    chunks = Counter(each for each in _chunks(sentences) if not UNSPACED_LETTER.search("".join(each)))
-
-    # Where the data has no `Paris,` as a token, a pattern that cuts only at spaces would put punctuation into entities.
-    keeps_marks = sum(bool(_ENDS_IN_A_MARK.search(word)) for word in words) > _LEAST_MARKED * len(words)
-    is_spaced = len(unspaced) <= _MOST_MISCUT * len(words)
-    best, changes = _best_pattern(chunks, documents=documents, may_cut_at_spaces=keeps_marks and is_spaced)
-    miscut = _miscut(best, chunks)
-    if long_unspaced := segmented_words(words):
-        warn(
-            f"No token pattern cuts text into the words of {splits.name}, such as {listing(long_unspaced[:2])}. "
-            "Raw text is cut into characters, which the tagger learns to read too. "
-            "Text that you cut into words scores best."
-        )
-    elif miscut.total() > max(_LEAST_GAIN, _MOST_MISCUT * len(words)):
-        examples = [" ".join(stretch) for stretch, _ in miscut.most_common(3)]
-        share = miscut.total() / len(words)
-        warn(
-            f"No token pattern fits {splits.name}: the best differs on {share:.0%} of its tokens, "
-            f"such as {listing(examples)}. Raw text may score lower than this data does. Give a token pattern of your "
-            "own, or predict on text that is already cut into tokens."
-        )
-    return best, f"to fit the data's tokens, it {', '.join(changes)}" if changes else "the default fits the data"
-
-
-def _chunks(sentences: Iterable[list[str]]) -> Iterator[Chunk]:
-    for sentence in sentences:
-        yield from ((word,) for word in sentence if not (word.isspace() or _ELIDED.fullmatch(word)))
-        yield from (tuple(run.split(" ")) for run in _WRITTEN_TOGETHER.findall(" ".join(sentence)))
-
-
-def _miscut(pattern: str, chunks: Counter[Chunk]) -> Counter[Chunk]:
-    cut = WordFinder(pattern).words
-    return Counter({each: times for each, times in chunks.items() if tuple(cut("".join(each))) != each})
-
-
-def _best_pattern(chunks: Counter[Chunk], *, documents: bool, may_cut_at_spaces: bool) -> tuple[str, list[str]]:
-    """The pattern, and how it differs from the default."""
-    # A run of letters is one word under every variant, so it need not be tried again and again.
-    doubtful = Counter({each: times for each, times in chunks.items() if not "".join(each).isalpha()})
-    options, changes = {"documents": documents}, []
-    fewest = _miscut(build_pattern(**options), doubtful).total()
-    for description, change in _CHANGES.items():
-        mistakes = _miscut(build_pattern(**options | change), doubtful).total()
-        if mistakes <= fewest - _LEAST_GAIN:
-            options, fewest = options | change, mistakes
-            changes.append(description)
-
-    best = build_pattern(**options)
-    fewest = _miscut(best, chunks).total()
-    others = {"takes each character as a token": for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN}
-    if may_cut_at_spaces:
-        others["cuts only at spaces"] = for_documents(SPACE_PATTERN) if documents else SPACE_PATTERN
-    for description, pattern in others.items():
-        mistakes = _miscut(pattern, chunks).total()
-        if _CRUDE_HANDICAP * mistakes <= fewest - _LEAST_GAIN:
-            best, fewest, changes = pattern, mistakes, [description]
-    return best, changes
-
-
-def default_line_breaks(splits: Splits) -> str:
-    """How a new tagger reads line breaks: as its training texts have them, or else as the ends of texts."""
-    return "whole" if splits.multiline_share >= _MULTILINE_SHARE else "lines"
-
-
-# Variants of the training examples, so that a model also reads text that is written or cut in another way.
-
-# Shares of a tagger's sentences, drawn anew in each epoch. Without the first, it finds almost no name in lower case.
-LOWER_SHARE, UPPER_SHARE = 0.05, 0.03
-MARKED_SHARE = 0.15  # for each of the three places of punctuation
-_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS = "??..!", ",,,,;:-", ('""', "()", "''")
-_SHORTEST_EXCERPT = 20  # words
-_RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner one
-
-Sentence = tuple[list[str], list[str]]  # words and their tags
-
-
-def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: float = 0) -> tuple[list[int], Dataset]:
-    """Some row numbers, and the rows that stand in for them for one epoch.
-
-    A classifier's are excerpts. A tagger's have other entities, another letter case, words cut as `pattern` cuts
-    them, or marks that the data lacks.
-    """
-    random = np.random.default_rng(seed)
-    if "tokens" not in train.column_names:
-        rows = [row for row, text in enumerate(train["text"][:]) if len(text.split()) > _SHORTEST_EXCERPT]
-        columns = train[rows]
-        columns["text"] = [_excerpt(text.split(), random) for text in columns["text"]]
-        return rows, Dataset.from_dict(columns)
-
-    columns = train.select_columns(["tokens", "tags"])[:]
-    finder = WordFinder(pattern)
-    counts = Counter(word for words in columns["tokens"] for word in words)
-    doubtful = (word for word in counts if not (word.isascii() and word.isalnum()) and not _ELIDED.fullmatch(word))
-    miscut = {word: parts for word in doubtful if len(parts := finder.words(word)) > 1}
-    lacking = set()
-    if any("O" in tags for tags in columns["tags"]) and finder.words("a?") == ["a", "?"]:
-        marks = set(_CLOSING_MARKS + _INNER_MARKS).union(*_PAIRED_MARKS)
-        lacking = {mark for mark in marks if counts[mark] < _RARE_MARK * len(train)}
-
-    sentences = list(zip(columns["tokens"], columns["tags"], strict=True))
-    swapped = _with_entities_swapped(sentences, swapped_share, random) if swapped_share else sentences
-    changed: dict[int, Sentence] = {}
-    for row, (words, tags) in enumerate(swapped):
-        for_case, for_cut = random.random(2)
-        if for_case < LOWER_SHARE + UPPER_SHARE:
-            words = list(map(str.lower if for_case < LOWER_SHARE else str.upper, words))
-        elif for_cut < RECUT_SHARE:
-            words, tags = recut(words, tags, lambda word: miscut.get(word, [word]))
-        if lacking and words:
-            words, tags = _punctuated(words, tags, lacking, random)
-        if words != sentences[row][0]:
-            changed[row] = words, tags
-    new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
-    return list(changed), Dataset.from_dict(new_columns)
-
-
-def _excerpt(words: list[str], random: np.random.Generator) -> str:
-    """A random part of a long text. Whole ones are slow to read, and soon learned by heart."""
-    length = round(_SHORTEST_EXCERPT * (len(words) / _SHORTEST_EXCERPT) ** random.random())
-    start = random.integers(len(words) - length + 1)
-    return " ".join(words[start : start + length])
-
-
-def _mean_excerpt(length: int) -> float:
-    """The mean length of a text's excerpts, whose logarithms are evenly spread."""
-    if length <= _SHORTEST_EXCERPT:
-        return length
-    return (length - _SHORTEST_EXCERPT) / math.log(length / _SHORTEST_EXCERPT)
-
-
-def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.random.Generator) -> list[Sentence]:
-    """Each entity may be replaced by any of its type (Dai and Adel 2020), so that it is learned in many contexts."""
-    spans = [tags_to_spans(tags) for _, tags in sentences]
-    distinct: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(dict)  # by type, each entity's words and tags
-    for (words, tags), found in zip(sentences, spans, strict=True):
-        for kind, start, end in found:
-            distinct[kind][tuple(words[start:end])] = tags[start:end]
-    choices = {kind: list(entities.items()) for kind, entities in distinct.items()}
-
-    swapped = []
-    for (words, tags), found in zip(sentences, spans, strict=True):
-        words, tags = list(words), list(tags)
-        for kind, start, end in reversed(found):
-            if random.random() < share:
-                words[start:end], tags[start:end] = choices[kind][random.integers(len(choices[kind]))]
-        swapped.append((words, tags))
-    return swapped
-
-
-def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) -> Sentence:
-    """The words in the parts that `cut` gives. The later parts of a word continue its span."""
-    new_words, new_tags = [], []
-    for word, tag in zip(words, tags, strict=True):
-        parts = cut(word)
-        later_tag = f"I{tag[1:]}" if split_tag(tag)[0] == "B" else tag
-        new_words += parts
-        new_tags += [tag] + [later_tag] * (len(parts) - 1)
-    return new_words, new_tags
-
-
-def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np.random.Generator) -> Sentence:
-    """Maybe with marks that the data lacks, tagged O: at the end, beside an entity, and around one."""
-    closing, inner, pair = (each[random.integers(len(each))] for each in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
-    at_end, inside, around = random.random(3) < MARKED_SHARE
-    entities = tags_to_spans(tags)
-    insertions = []
-    if entities:
-        _, start, end = entities[random.integers(len(entities))]
-        if around and pair[0] in lacking:
-            insertions += [(start, pair[0]), (end, pair[1])]
-        if inside and inner in lacking:
-            insertions.append((end if end < len(words) else start, inner))
-    if at_end and closing in lacking:
-        if words[-1] == "." and tags[-1] == "O":
-            words, tags = words[:-1], tags[:-1]
-        insertions.append((len(words), closing))
-    insertions.sort(key=lambda insertion: insertion[0])
-    for place, mark in reversed(insertions):
-        words, tags = [*words[:place], mark, *words[place:]], [*tags[:place], "O", *tags[place:]]
-    return words, tags

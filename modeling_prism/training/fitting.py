@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -29,13 +28,13 @@ from ..model.models import PrismForSequenceClassification, PrismForTokenClassifi
 from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
+from .linear_head import add_linear_model
 from .plan import Data, Mode, Plan
 from .trainer import STATE_FILE, Learner, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.
 _LAST_STAGE_LENGTH, _LAST_STAGE_RATE, _LAST_STAGE_WARMUP = 0.25, 0.5, 0.1
 _COSINE_WEIGHT = 0.25  # where a pair regressor's weight on its cosine ends up, for a correlation of 1
-_SPREAD_ROWS = 100
 _HASHED_ROWS = 256  # of each table, as tables may be gigabytes
 
 
@@ -152,16 +151,22 @@ def fit(
         for callback in callbacks:
             trainer.add_callback(callback)
         trainer.train(checkpoint)
+        network_alone = copy.deepcopy(model.classifier.state_dict())
+        if plan.linear_weight:
+            add_linear_model(learner, train, plan.linear_weight)
         result = trainer.validate()
 
         calibration = result.calibration
         if plan.train_on_held_out:
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
-            spread = _spread(learner, train)
+            spread = learner.spread(train)
+            model.classifier.load_state_dict(network_alone)
             rows, soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
             PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft, hints=hints).train()
+            if plan.linear_weight:
+                add_linear_model(learner, concatenate_datasets([train, validation]), plan.linear_weight)
             if plan.calibrate:  # no row is left to calibrate on, but the logits' growth shows on any rows
-                calibration = calibration._replace(scale=calibration.scale * spread / _spread(learner, train))
+                calibration = calibration._replace(scale=calibration.scale * spread / learner.spread(train))
         trainer.accelerator.wait_for_everyone()
     _fold(model, calibration)
     return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
@@ -219,14 +224,6 @@ def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: b
         return None
     say(f"Resuming from {whole[-1]}.")
     return str(whole[-1])
-
-
-def _spread(learner: Learner, rows: Dataset) -> float:
-    """How far from undecided the model's logits are for a sample of the rows, as a root mean square."""
-    logits = np.vstack(learner.logits(rows.select(range(0, len(rows), math.ceil(len(rows) / _SPREAD_ROWS)))))
-    if learner.task.has_one_label:  # a softmax ignores their mean
-        logits -= logits.mean(axis=1, keepdims=True)
-    return float(np.sqrt(np.square(logits).mean()))
 
 
 def _last_stage_rows(

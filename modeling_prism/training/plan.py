@@ -33,6 +33,7 @@ from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
 from . import defaults
 from .defaults import PAPER_FACETS, PRESETS, DataSize, preset_settings
+from .token_pattern import default_line_breaks, default_pattern
 
 FacetSpec = str | os.PathLike[str] | Facet
 
@@ -215,6 +216,7 @@ class Plan:
         muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
         augment: whether some examples are replaced by variants in each epoch.
         swapped_share: of the entities in those variants, which are replaced by others of their type.
+        linear_weight: of a ridge regression on a text's mean meta-embedding, beside the network's weight of 1.
         allows_mistakes: whether the loss allows for wrong classes and missed entities among the labels.
         patience: training stops after this many evaluations without a better score.
         calibrate: whether scores are calibrated on the validation data.
@@ -236,6 +238,7 @@ class Plan:
     muon: bool
     augment: bool
     swapped_share: float
+    linear_weight: float
     allows_mistakes: bool
     patience: int | None
     calibrate: bool
@@ -326,7 +329,7 @@ def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
         return flags.token_pattern, "given"
     if not flags.adapts or splits.train is None:
         return flags.first_pattern, "the preset's"
-    return defaults.default_pattern(splits, flags.first_pattern)
+    return default_pattern(splits, flags.first_pattern)
 
 
 def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
@@ -377,7 +380,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         preset.arguments |= _CORRECTION | {"learning_rate": _NEW_TAG_RATE if has_new_tags else round(rate, 5)}
         preset.augment, preset.why = False, "for a correction"
     if data.per_word:
-        preset.config["line_breaks"] = defaults.default_line_breaks(data)
+        preset.config["line_breaks"] = default_line_breaks(data)
     has_probabilities = "probabilities" in data.train.column_names
     if has_probabilities:  # they are as soft as they should be
         preset.arguments.pop("label_smoothing_factor", None)
@@ -398,6 +401,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         muon=preset.muon,
         augment=preset.augment,
         swapped_share=preset.swapped_share if soft is None else 0.0,  # a teacher's targets would not follow the words
+        linear_weight=preset.linear_weight,
         allows_mistakes=flags.adapts and mode is Mode.NEW and soft is None and not has_probabilities,
         patience=preset.patience,
         calibrate=flags.adapts and mode is not Mode.CORRECT and _can_calibrate(data),

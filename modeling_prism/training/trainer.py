@@ -42,13 +42,14 @@ from ..model.building import unwatched
 from ..model.models import PrismPreTrainedModel, raw_scores
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import SingleLabel, Tagging, Task, ValidationResult
+from .augmentation import varied
 from .batching import EncodedRows, LengthBatches, class_probabilities, collate, hard_labels
-from .defaults import varied
 from .muon import muon_optimizer
 from .plan import Plan
 
 STATE_FILE = "trainer_state.json"  # Trainer writes it last, so a checkpoint that was cut short has none
 _LOGITS_BATCH = 256
+_SPREAD_ROWS = 100
 _STEPS_BETWEEN_LOSS_CHECKS = 50  # reading the loss makes a GPU wait
 _SECONDS_BETWEEN_LOG_LINES = 10  # where the bar cannot redraw itself
 _STEPS_BETWEEN_EXACT_RETRACTIONS = 8
@@ -71,20 +72,36 @@ class Learner(NamedTuple):
     tokenizer: PrismTokenizer
     task: Task
 
-    @torch.no_grad()
-    def logits(self, dataset: Dataset) -> list[np.ndarray]:
-        """Each example's logits as they are in training, before any decoding, but without dropout."""
-        model: Any = self.model.eval()
+    def batches(self, dataset: Dataset) -> Iterator[WordBatch]:
+        """The examples in their order, for the model, which this puts in evaluation mode."""
+        self.model.eval()
         rows = EncodedRows(dataset, self.tokenizer, partial(hard_labels, self.task))
-        parts = []
         for part in chunks(len(rows), _LOGITS_BATCH):
             batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
             names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
-            ids, mask, types, pieces, counts = (batch[name].to(model.device) for name in names)
-            scores = raw_scores(model, WordBatch.from_inputs(ids, mask.bool(), types, pieces, counts))
-            parts.append(scores if getattr(model, "crf", None) is None else model.crf.by_label(scores))
-        every = torch.cat(parts).float().cpu().numpy()
-        return np.split(every, np.cumsum(rows.lengths)[:-1]) if self.task.per_word else list(every)
+            ids, mask, types, pieces, counts = (batch[name].to(self.model.device) for name in names)
+            yield WordBatch.from_inputs(ids, mask.bool(), types, pieces, counts)
+
+    @torch.no_grad()
+    def logits(self, dataset: Dataset) -> list[np.ndarray]:
+        """Each example's logits as they are in training, before any decoding, but without dropout."""
+        model: Any = self.model
+        found: list[np.ndarray] = []
+        for batch in self.batches(dataset):
+            scores = raw_scores(model, batch)
+            if getattr(model, "crf", None) is not None:
+                scores = model.crf.by_label(scores)
+            parts = scores.split(batch.lengths[:, 0].tolist()) if self.task.per_word else scores
+            found += [part.float().cpu().numpy() for part in parts]
+        return found
+
+    def spread(self, dataset: Dataset) -> float:
+        """How far from undecided the logits are for a sample of the examples, as a root mean square."""
+        step = math.ceil(len(dataset) / _SPREAD_ROWS)
+        logits = np.vstack(self.logits(dataset.select(range(0, len(dataset), step))))
+        if self.task.has_one_label:  # a softmax ignores their mean
+            logits -= logits.mean(axis=1, keepdims=True)
+        return float(np.sqrt(np.square(logits).mean()))
 
 
 class PrismTrainer(Trainer):
@@ -171,7 +188,7 @@ class PrismTrainer(Trainer):
     def validate(self) -> ValidationResult:
         """The validation result of the model that training ended with."""
         kept_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint is not None
-        if kept_best and self.state.best_global_step in self._results:
+        if kept_best and self.state.best_global_step in self._results and not self._plan.linear_weight:
             return self._results[self.state.best_global_step]
         self.predict(self.eval_dataset)  # type: ignore[arg-type]
         return self._results[self.state.global_step]

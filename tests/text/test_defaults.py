@@ -12,6 +12,8 @@ from modeling_prism.data.language import Language, language_of
 from modeling_prism.data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, is_spaceless
 from modeling_prism.data.splits import Splits
 from modeling_prism.training import defaults
+from modeling_prism.training.augmentation import varied
+from modeling_prism.training.token_pattern import default_pattern
 
 ENGLISH = "The weather was fine , and most people walked home after the match had ended ."
 SPANISH = "El tiempo era bueno y casi toda la gente volvió andando después del partido ."
@@ -103,7 +105,7 @@ def test_facets_of_another_language_get_a_warning():
 )
 def test_the_pattern_cuts_raw_text_as_the_data_is_cut(raw, tokens):
     for default in (TOKEN_PATTERN, DOCUMENT_PATTERN):
-        pattern, _ = defaults.default_pattern(tokenised(tokens), default)
+        pattern, _ = default_pattern(tokenised(tokens), default)
         line_break = ["\n"] if default == DOCUMENT_PATTERN else []
         assert WordFinder(pattern).words(raw + "\n" * len(line_break)) == tokens.split() + line_break
         assert is_spaceless(pattern)  # which keeps the fast way of finding words
@@ -130,7 +132,7 @@ def test_warnings_are_given_where_the_pattern_stays(tagging, tmp_path):
 
 
 def test_data_without_evidence_keeps_the_default_pattern():
-    assert defaults.default_pattern(tokenised("Ana flew to Oslo"), TOKEN_PATTERN)[0] == TOKEN_PATTERN
+    assert default_pattern(tokenised("Ana flew to Oslo"), TOKEN_PATTERN)[0] == TOKEN_PATTERN
 
 
 @pytest.mark.parametrize(
@@ -139,13 +141,13 @@ def test_data_without_evidence_keeps_the_default_pattern():
 )
 def test_tokens_that_no_pattern_gives_get_a_warning(tokens, message):
     with pytest.warns(UserWarning, match=re.escape(message)):
-        defaults.default_pattern(tokenised(tokens), TOKEN_PATTERN)
+        default_pattern(tokenised(tokens), TOKEN_PATTERN)
 
 
 def test_chinese_is_also_learned_in_characters():
     data = Dataset.from_dict({"tokens": [["北京", "大学", "很好"]] * 50, "tags": [["B-ORG", "I-ORG", "O"]] * 50})
-    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 0])
-    assert rows != defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0, 1])[0]
+    rows, variants = varied(data, pattern=TOKEN_PATTERN, seed=[0, 0])
+    assert rows != varied(data, pattern=TOKEN_PATTERN, seed=[0, 1])[0]
     assert {"tokens": list("北京大学很好"), "tags": ["B-ORG", "I-ORG", "I-ORG", "I-ORG", "O", "O"]} in list(variants)
 
 
@@ -159,7 +161,7 @@ def test_a_tagger_finds_names_in_lower_case(tagging):
 
 @pytest.mark.filterwarnings("ignore:No token pattern fits")
 def test_data_without_punctuation_is_not_cut_only_at_spaces():
-    pattern, _ = defaults.default_pattern(tokenised("play 100% hits by ke$ha and p!nk"), TOKEN_PATTERN)
+    pattern, _ = default_pattern(tokenised("play 100% hits by ke$ha and p!nk"), TOKEN_PATTERN)
     assert WordFinder(pattern).words("Paris, France tomorrow?") == ["Paris", ",", "France", "tomorrow", "?"]
 
 
@@ -176,7 +178,7 @@ def test_punctuation_that_the_data_lacks_stays_out_of_entities(tagging):
 def test_variants_keep_their_tags_well_formed(seed):
     tokens, tags = zip(*tiny.sentences(200), strict=True)
     data = Dataset.from_dict({"tokens": tokens, "tags": tags})
-    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[seed], swapped_share=0.3)
+    rows, variants = varied(data, pattern=TOKEN_PATTERN, seed=[seed], swapped_share=0.3)
     assert rows
     for variant in variants:
         pairs = list(zip(variant["tokens"], variant["tags"], strict=True))
@@ -187,7 +189,7 @@ def test_variants_keep_their_tags_well_formed(seed):
 def test_a_classifier_learns_from_excerpts_of_its_long_texts():
     long_text = " ".join(f"w{number}" for number in range(500))
     data = Dataset.from_dict({"text": ["A short one", *[long_text] * 50], "label": ["short", *["long"] * 50]})
-    rows, variants = defaults.varied(data, pattern=TOKEN_PATTERN, seed=[0])
+    rows, variants = varied(data, pattern=TOKEN_PATTERN, seed=[0])
     assert rows == list(range(1, 51)) and set(variants["label"]) == {"long"}
     assert all(text in long_text for text in variants["text"]) and len(set(variants["text"])) > 40
 

@@ -41,6 +41,22 @@ def test_several_labels_are_learned_each_with_its_threshold(classifying, tmp_pat
         )
 
 
+def test_long_texts_are_told_apart_by_how_often_their_words_occur(classifying, tmp_path):
+    rng = random.Random(0)
+
+    def reviews(name, count):
+        """Every text has every word, so that their maximum says nothing."""
+        rows = []
+        for label, other in [("likes", "hates"), ("hates", "likes")] * count:
+            words = [label] * 12 + [other] * 4 + [*tiny.PEOPLE, *tiny.PLACES] * 15
+            rows.append({"text": " ".join(rng.sample(words, len(words))), "label": label})
+        return write_rows(tmp_path / name, rows)
+
+    files = {"train_file": reviews("train.jsonl", 20), "test_file": reviews("test.jsonl", 30)}
+    metrics = train(**classifying | files)
+    assert metrics["eval_accuracy"] == 1 and metrics["test_accuracy"] > 0.95
+
+
 @pytest.mark.parametrize("pairs", [False, True])
 def test_a_regressor_answers_in_the_units_of_its_data(classifying, tmp_path, pairs):
     rows = [{"text": " ".join(words), "label": 5000.5 + 900 * (words[1] == "likes")} for words in trips(160)]

@@ -1,0 +1,131 @@
+"""Variants of the training examples, so that a model also reads text that is written or cut in another way."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from datasets import Dataset
+
+from ..core.decoding import split_tag
+from ..data.language import (
+    RECUT_SHARE,
+)
+from ..data.patterns import WordFinder
+from ..tasks.metrics import tags_to_spans
+from .token_pattern import ELIDED
+
+# Shares of a tagger's sentences, drawn anew in each epoch. Without the first, it finds almost no name in lower case.
+LOWER_SHARE, UPPER_SHARE = 0.05, 0.03
+MARKED_SHARE = 0.15  # for each of the three places of punctuation
+_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS = "??..!", ",,,,;:-", ('""', "()", "''")
+_SHORTEST_EXCERPT = 20  # words
+_RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner one
+
+Sentence = tuple[list[str], list[str]]  # words and their tags
+
+
+def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: float = 0) -> tuple[list[int], Dataset]:
+    """Some row numbers, and the rows that stand in for them for one epoch.
+
+    A classifier's are excerpts. A tagger's have other entities, another letter case, words cut as `pattern` cuts
+    them, or marks that the data lacks.
+    """
+    random = np.random.default_rng(seed)
+    if "tokens" not in train.column_names:
+        rows = [row for row, text in enumerate(train["text"][:]) if len(text.split()) > _SHORTEST_EXCERPT]
+        columns = train[rows]
+        columns["text"] = [_excerpt(text.split(), random) for text in columns["text"]]
+        return rows, Dataset.from_dict(columns)
+
+    columns = train.select_columns(["tokens", "tags"])[:]
+    finder = WordFinder(pattern)
+    counts = Counter(word for words in columns["tokens"] for word in words)
+    doubtful = (word for word in counts if not (word.isascii() and word.isalnum()) and not ELIDED.fullmatch(word))
+    miscut = {word: parts for word in doubtful if len(parts := finder.words(word)) > 1}
+    lacking = set()
+    if any("O" in tags for tags in columns["tags"]) and finder.words("a?") == ["a", "?"]:
+        marks = set(_CLOSING_MARKS + _INNER_MARKS).union(*_PAIRED_MARKS)
+        lacking = {mark for mark in marks if counts[mark] < _RARE_MARK * len(train)}
+
+    sentences = list(zip(columns["tokens"], columns["tags"], strict=True))
+    swapped = _with_entities_swapped(sentences, swapped_share, random) if swapped_share else sentences
+    changed: dict[int, Sentence] = {}
+    for row, (words, tags) in enumerate(swapped):
+        for_case, for_cut = random.random(2)
+        if for_case < LOWER_SHARE + UPPER_SHARE:
+            words = list(map(str.lower if for_case < LOWER_SHARE else str.upper, words))
+        elif for_cut < RECUT_SHARE:
+            words, tags = recut(words, tags, lambda word: miscut.get(word, [word]))
+        if lacking and words:
+            words, tags = _punctuated(words, tags, lacking, random)
+        if words != sentences[row][0]:
+            changed[row] = words, tags
+    new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
+    return list(changed), Dataset.from_dict(new_columns)
+
+
+def _excerpt(words: list[str], random: np.random.Generator) -> str:
+    """A random part of a long text. Whole ones are slow to read, and soon learned by heart."""
+    length = round(_SHORTEST_EXCERPT * (len(words) / _SHORTEST_EXCERPT) ** random.random())
+    start = random.integers(len(words) - length + 1)
+    return " ".join(words[start : start + length])
+
+
+def mean_excerpt_length(length: int) -> float:
+    """The mean length of a text's excerpts, whose logarithms are evenly spread."""
+    if length <= _SHORTEST_EXCERPT:
+        return length
+    return (length - _SHORTEST_EXCERPT) / math.log(length / _SHORTEST_EXCERPT)
+
+
+def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.random.Generator) -> list[Sentence]:
+    """Each entity may be replaced by any of its type (Dai and Adel 2020), so that it is learned in many contexts."""
+    spans = [tags_to_spans(tags) for _, tags in sentences]
+    distinct: dict[str, dict[tuple[str, ...], list[str]]] = defaultdict(dict)  # by type, each entity's words and tags
+    for (words, tags), found in zip(sentences, spans, strict=True):
+        for kind, start, end in found:
+            distinct[kind][tuple(words[start:end])] = tags[start:end]
+    choices = {kind: list(entities.items()) for kind, entities in distinct.items()}
+
+    swapped = []
+    for (words, tags), found in zip(sentences, spans, strict=True):
+        words, tags = list(words), list(tags)
+        for kind, start, end in reversed(found):
+            if random.random() < share:
+                words[start:end], tags[start:end] = choices[kind][random.integers(len(choices[kind]))]
+        swapped.append((words, tags))
+    return swapped
+
+
+def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) -> Sentence:
+    """The words in the parts that `cut` gives. The later parts of a word continue its span."""
+    new_words, new_tags = [], []
+    for word, tag in zip(words, tags, strict=True):
+        parts = cut(word)
+        later_tag = f"I{tag[1:]}" if split_tag(tag)[0] == "B" else tag
+        new_words += parts
+        new_tags += [tag] + [later_tag] * (len(parts) - 1)
+    return new_words, new_tags
+
+
+def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np.random.Generator) -> Sentence:
+    """Maybe with marks that the data lacks, tagged O: at the end, beside an entity, and around one."""
+    closing, inner, pair = (each[random.integers(len(each))] for each in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
+    at_end, inside, around = random.random(3) < MARKED_SHARE
+    entities = tags_to_spans(tags)
+    insertions = []
+    if entities:
+        _, start, end = entities[random.integers(len(entities))]
+        if around and pair[0] in lacking:
+            insertions += [(start, pair[0]), (end, pair[1])]
+        if inside and inner in lacking:
+            insertions.append((end if end < len(words) else start, inner))
+    if at_end and closing in lacking:
+        if words[-1] == "." and tags[-1] == "O":
+            words, tags = words[:-1], tags[:-1]
+        insertions.append((len(words), closing))
+    insertions.sort(key=lambda insertion: insertion[0])
+    for place, mark in reversed(insertions):
+        words, tags = [*words[:place], mark, *words[place:]], [*tags[:place], "O", *tags[place:]]
+    return words, tags
