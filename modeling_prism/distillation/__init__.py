@@ -2,6 +2,6 @@
 
 from .run import Distillation, distill
 from .soft_labels import SoftLabels
-from .states import HINT_HEAD, Hints, hint_loss, with_hint_head
+from .states import HINT_HEAD, hint_loss, with_hint_head
 
-__all__ = ["HINT_HEAD", "Distillation", "Hints", "SoftLabels", "distill", "hint_loss", "with_hint_head"]
+__all__ = ["HINT_HEAD", "Distillation", "SoftLabels", "distill", "hint_loss", "with_hint_head"]

@@ -29,11 +29,9 @@ from . import states, teachers
 from .encoder import Text
 from .raw_text import RawFile, RawText, read_classes, read_raw_text
 from .soft_labels import LabelMap, Predictions, SoftLabels, smooth_logits
-from .states import Hints
 from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Teacher, TransformerTeacher
 
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words of raw text, which take either kind of teacher about as long
-MANY_WORDS = 150_000  # labelled ones, from which a tagger needs less of a teacher's tags
 _KNOWABLE = (
     "The teacher's facet lists only words from the other facets or the teacher's vocabulary. Its choice among them "
     "shows that some occurred twice or more in the training text or the raw text, but not where or how often."
@@ -51,7 +49,6 @@ class Distillation(NamedTuple):
 
     splits: Splits
     soft_labels: SoftLabels | None
-    hints: Hints | None
     facets: list[Facet]
     record: dict[str, Any]
 
@@ -107,14 +104,12 @@ def distill(
         teacher.fit(train, raw.texts)
     metrics = _score(teacher, label_map, labelled)
 
-    soft_labels, hints = None, None
+    soft_labels = None
     if file is not None:
-        has_many_labels = kind == "tagging" and train is not None and sum(map(len, train["tokens"][:])) >= MANY_WORDS
-        also_hinted = _even_sample(labelled["train"], budget) if has_many_labels else {}
-        predictions, hints = _label(teacher, label_map, raw.texts, also_hinted, with_hints=is_new_model)
+        predictions = _label(teacher, label_map, raw.texts, with_hints=is_new_model)
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and is_new_model
-        soft_labels = _soft_labels(teacher, raw.texts, predictions, fades=has_many_labels, may_choose=may_choose)
+        soft_labels = _soft_labels(teacher, raw.texts, predictions, may_choose=may_choose)
         if classes is not None and (unused := wanted.difference(predictions.best)):
             warn(f"No raw text is nearest to {listing(sorted(unused))}, which the model will lack. Add such texts.")
         if "train" not in labelled:
@@ -140,14 +135,14 @@ def distill(
         "classes": classes is not None,
         "examples": 0 if soft_labels is None else len(soft_labels.dataset),
         "words": raw.words,
-        "hints": hints is not None,
+        "hints": soft_labels is not None and bool(soft_labels.hints),
         "facet": bool(new_facets),
         "second_facet": new_facets[1].name if len(new_facets) > 1 else None,
         "knowable": _KNOWABLE if new_facets else None,
         "validation": "validation" not in labelled,
         "metrics": metrics,
     }
-    return Distillation(splits, soft_labels, hints, new_facets, record)
+    return Distillation(splits, soft_labels, new_facets, record)
 
 
 def _load_teacher(source: Source, splits: Splits | None, folder: Path, device: torch.device) -> tuple[Source, Teacher]:
@@ -218,32 +213,19 @@ def _score(teacher: Teacher, label_map: LabelMap, labelled: dict[str, Dataset]) 
     return {}
 
 
-def _even_sample(train: Dataset, budget: int) -> dict[Text, list[str]]:
-    """Return a tagger's sentences with their tags, or an even sample of them if they have more words than that."""
-    tagged = list(zip(example_keys(train), train["tags"][:], strict=True))
-    words = sum(len(text) for text, _ in tagged)
-    kept = len(tagged) * min(words, budget) // words
-    return dict(tagged[row * len(tagged) // kept] for row in range(kept))
-
-
-def _label(
-    teacher: Teacher, label_map: LabelMap, texts: list[Text], also_hinted: dict[Text, list[str]], *, with_hints: bool
-) -> tuple[Predictions, Hints | None]:
-    """Label the raw texts. A transformer that tags gives hints too, for them and for some labelled sentences."""
+def _label(teacher: Teacher, label_map: LabelMap, texts: list[Text], *, with_hints: bool) -> Predictions:
+    """Label the raw texts. A transformer that tags gives hints too."""
     if with_hints and isinstance(teacher, TransformerTeacher) and teacher.gives_hints:
-        hinted = [*texts, *also_hinted]
-        logits, vectors = states.tag_with_hints(teacher, hinted)
-        predictions = label_map(logits[: len(texts)])
-        return predictions, states.weighted_hints(hinted, vectors, [*predictions.best, *also_hinted.values()])
+        logits, vectors = states.tag_with_hints(teacher, texts)
+        predictions = label_map(logits)
+        return predictions._replace(hints=states.weighted_hints(vectors, predictions.best))
     logits = teacher.logits(texts, "Labelling")
     if isinstance(teacher, FrozenTeacher) and teacher.task.problem_type == SINGLE_LABEL:
         logits = smooth_logits(logits)
-    return label_map(logits), None
+    return label_map(logits)
 
 
-def _soft_labels(
-    teacher: Teacher, texts: list[Text], predictions: Predictions, *, fades: bool, may_choose: bool
-) -> SoftLabels:
+def _soft_labels(teacher: Teacher, texts: list[Text], predictions: Predictions, *, may_choose: bool) -> SoftLabels:
     """Put the predictions into the columns of labelled data, and choose how the prism learns them."""
     task = teacher.task
     if task.per_word:
@@ -256,10 +238,8 @@ def _soft_labels(
 
     if task.problem_type == REGRESSION:  # its value is all that it says
         return soft_labels._replace(loss=lambda logits, _: 0 * logits.sum(), hard_weight=1)
-    if fades:  # many labels teach nearly as much, without the teacher's mistakes or another kind of text
-        return soft_labels._replace(fades=True)
     if task.per_word:  # a CRF may choose among the tags that the teacher finds likely, and not learn its doubts
-        return soft_labels._replace(hard_weight=1, is_evidence=may_choose)
+        return soft_labels._replace(hard_weight=1, is_evidence=may_choose, hints=predictions.hints)
     return soft_labels._replace(loss=partial(task.distillation_loss, temperature=teacher.temperature))
 
 

@@ -1,7 +1,7 @@
 """What a prism takes from a teacher's hidden states: hints while it trains, and a facet that it keeps."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -21,9 +21,6 @@ from ..files.messages import warn
 from ..files.tables import Table, WordTable
 from .encoder import Text, split_by_text, without_all_caps
 from .teachers import FrozenTeacher, SentenceEncoder, Teacher, TransformerTeacher
-
-# For each text, a row a word: the vector that a tagger's state must predict and, in the last column, the word's weight.
-Hints = Mapping[Text, np.ndarray]
 
 HINT_HEAD = "hint_head"
 HINT_DEPTH = 5 / 6  # of the layers. The last ones keep little but the tag
@@ -60,12 +57,13 @@ def tag_with_hints(teacher: TransformerTeacher, texts: Sequence[Text]) -> tuple[
     return [row[:, : len(labels)] for row in rows], [row[:, len(labels) :] for row in rows]
 
 
-def weighted_hints(texts: Sequence[Text], vectors: Sequence[np.ndarray], tags: Iterable[Sequence[str]]) -> Hints:
+def weighted_hints(vectors: Sequence[np.ndarray], tags: Sequence[Sequence[str]]) -> list[np.ndarray]:
     """Centre the hints, scale them to a mean squared length of 1, and give each word its weight."""
-    rows, weights = np.concatenate(vectors), _hint_weights(list(chain.from_iterable(tags)))
+    rows = np.concatenate(vectors)
+    weights = _hint_weights(list(chain.from_iterable(tags)))
     rows -= weights @ rows / weights.sum()
     rows /= max(np.sqrt(weights @ np.square(rows).sum(axis=1) / weights.sum()), _TINY)
-    return dict(zip(texts, split_by_text(np.column_stack([rows, weights]).astype(np.float16), texts), strict=True))
+    return split_by_text(np.column_stack([rows, weights]).astype(np.float16), tags)
 
 
 def _hint_weights(tags: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -73,15 +71,15 @@ def _hint_weights(tags: Sequence[str] | np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def with_hint_head(model: Any, hints: Hints | None) -> Iterator[None]:
+def with_hint_head(model: Any, hints: Sequence[np.ndarray]) -> Iterator[None]:
     """Within this, a training model's last `hidden_states` are its predictions of the hints, if there are any.
 
     The layer is a part of the model and runs in its `forward`, so that the optimiser, checkpoints and DDP all have it.
     """
-    if hints is None:
+    if not hints:
         yield
         return
-    head = nn.Linear(model.prism.encoder.output_dim, next(iter(hints.values())).shape[1] - 1)
+    head = nn.Linear(model.prism.encoder.output_dim, hints[0].shape[1] - 1)
 
     def add_predictions(_: nn.Module, __: Any, output: Any) -> None:
         if model.training:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..core.layers import IGNORED_LABEL
 from ..core.words import PAD_ID
-from ..distillation import Hints
+from ..distillation import SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import Task
@@ -65,14 +65,6 @@ def class_probabilities(task: Task, dataset: Dataset) -> list[np.ndarray]:
     return list(vectors)
 
 
-def _hints_by_row(dataset: Dataset, hints: Hints) -> list[np.ndarray]:
-    """A text that has none gets rows of weight 0."""
-    texts = list(map(tuple, dataset["tokens"][:]))
-    width = next(iter(hints.values())).shape[1]
-    blank = np.zeros((max(map(len, texts), default=0), width), dtype=np.float16)
-    return [hints.get(text, blank[: len(text)]) for text in texts]
-
-
 class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
     """A data set in encoded form. With `vary`, some of its rows are replaced anew in each epoch.
 
@@ -86,13 +78,11 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
         tokenizer: PrismTokenizer,
         labels: Labels,
         *,
-        targets: Sequence[np.ndarray] | None = None,
-        hints: Hints | None = None,
+        soft: SoftLabels | None = None,
         vary: Vary | None = None,
     ) -> None:
-        self._dataset, self._targets, self._vary = dataset, targets, vary
+        self._dataset, self._soft, self._vary = dataset, soft, vary
         self._encode = partial(_Encoded, tokenizer=tokenizer, labels=labels)
-        self._hints = None if hints is None else _hints_by_row(dataset, hints)
         self._original = self._variants = self._encode(dataset)
         self._variant_of: dict[int, int] = {}
         self.lengths = self._original.lengths
@@ -106,7 +96,7 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
             self._variants = self._encode(variants)
         for place, row in enumerate(rows):
             length = self._variants.lengths[place]
-            has_word_targets = self._targets is not None and self._targets[row].ndim == 2
+            has_word_targets = self._soft is not None and self._soft.targets[row].ndim == 2
             if length == self.lengths[row] or not has_word_targets:  # a teacher's targets fit only the words it read
                 self._variant_of[row], self.lengths[row] = place, length
 
@@ -115,11 +105,10 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
 
     def __getitem__(self, row: int) -> EncodedRow:
         values = self._variants[self._variant_of[row]] if row in self._variant_of else self._original[row]
-        target = None if self._targets is None else self._targets[row]
-        hint = None if self._hints is None else self._hints[row]
-        if hint is not None and len(hint) != self.lengths[row]:  # the row has been cut into other words
-            hint = np.zeros((self.lengths[row], hint.shape[1]), dtype=hint.dtype)
-        return EncodedRow._make([*values, target, hint])
+        if self._soft is None:
+            return EncodedRow(*values)
+        hint = self._soft.hints[row] if self._soft.hints else None
+        return EncodedRow._make([*values, self._soft.targets[row], hint])
 
 
 def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
@@ -138,8 +127,8 @@ def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     if is_soft.any():
         batch["is_soft"] = is_soft
         batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
-    if hints[0] is not None:
-        batch["hints"] = np.vstack(hints, dtype=np.float32)
+    if given := [hint for hint in hints if hint is not None]:
+        batch["hints"] = np.vstack(given, dtype=np.float32)
     return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 

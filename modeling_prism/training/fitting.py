@@ -19,7 +19,7 @@ from transformers.trainer_utils import SaveStrategy
 from ..core.errors import InputError
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
-from ..distillation import Hints, SoftLabels, with_hint_head
+from ..distillation import SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
@@ -123,7 +123,6 @@ def fit(
     *,
     learner: Learner | None = None,
     soft: SoftLabels | None = None,
-    hints: Hints | None = None,
     overwrite: bool = False,
     callbacks: Sequence[TrainerCallback] = (),
 ) -> Fitted:
@@ -139,15 +138,16 @@ def fit(
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
     soft = None if soft is None else soft.with_labels(plan.labels)
+    hints = () if soft is None else soft.hints
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
-    with place as output_dir, nullcontext() if hints is None else with_hint_head(model, hints):
+    with place as output_dir, with_hint_head(model, hints):
         arguments = _training_arguments(plan, output_dir)
         datasets = [rows, validation] if soft is None else [rows, validation, soft.dataset]
-        key = plan.settings() | {"hints": hints is not None} | _digests(model, plan, datasets)
+        key = plan.settings() | {"hints": bool(hints)} | _digests(model, plan, datasets)
         with arguments.main_process_first():
             checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
-        trainer = PrismTrainer(learner, plan, arguments, train=rows, validation=validation, soft=soft, hints=hints)
+        trainer = PrismTrainer(learner, plan, arguments, train=rows, validation=validation, soft=soft)
         for callback in callbacks:
             trainer.add_callback(callback)
         trainer.train(checkpoint)
@@ -162,7 +162,7 @@ def fit(
             spread = learner.spread(train)
             model.classifier.load_state_dict(network_alone)
             rows, soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
-            PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft, hints=hints).train()
+            PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft).train()
             if plan.linear_weight:
                 add_linear_model(learner, concatenate_datasets([train, validation]), plan.linear_weight)
             if plan.calibrate:  # no row is left to calibrate on, but the logits' growth shows on any rows
@@ -240,7 +240,7 @@ def _last_stage_rows(
 
     held_out_passes = max(1.0, 2 * passes * plan.repeats)
     rows = concatenate_datasets([train.select(drawn(train, passes)), held_out.select(drawn(held_out, held_out_passes))])
-    return rows, None if soft is None or soft.fades else soft.select(drawn(soft.dataset, passes))
+    return rows, None if soft is None else soft.select(drawn(soft.dataset, passes))
 
 
 def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:

@@ -369,7 +369,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         labels=len(labels),
         lengths=_lengths(data.train),
         soft_lengths=[] if soft is None else _lengths(soft.dataset),
-        has_hints=distilled is not None and distilled.hints is not None,
+        has_hints=soft is not None and bool(soft.hints),
         documents=flags.documents,
         is_new_model=mode is Mode.NEW,
     )
@@ -384,6 +384,7 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     has_probabilities = "probabilities" in data.train.column_names
     if has_probabilities:  # they are as soft as they should be
         preset.arguments.pop("label_smoothing_factor", None)
+        preset.linear_weight = 0.0
     has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
 
     plan = Plan(

@@ -101,8 +101,8 @@ def train(
         if plan.mode is Mode.CORRECT:
             fitted = correct(learner, data, plan, folder, overwrite=overwrite_output_dir)
         else:
-            soft, hints = (None, None) if distilled is None else (distilled.soft_labels, distilled.hints)
-            fitted = fit(data, plan, folder, learner=learner, soft=soft, hints=hints, overwrite=overwrite_output_dir)
+            soft = None if distilled is None else distilled.soft_labels
+            fitted = fit(data, plan, folder, learner=learner, soft=soft, overwrite=overwrite_output_dir)
         if collapses(fitted.model.config) and not no_collapse:
             fitted = replace(fitted, model=fitted.model.collapse())
 

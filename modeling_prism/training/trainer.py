@@ -34,7 +34,7 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 from ..core.embeddings import EXACT_BETA, retract
 from ..core.errors import InputError
 from ..core.layers import IGNORED_LABEL, WordBatch
-from ..distillation import HINT_HEAD, Hints, SoftLabels, hint_loss
+from ..distillation import HINT_HEAD, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
 from ..files.folders import read_json
 from ..files.tables import chunks
@@ -108,8 +108,7 @@ class PrismTrainer(Trainer):
     """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints.
 
     Args:
-        soft: more examples, whose targets have a column for each of the task's labels.
-        hints: what a model within `with_hint_head` learns to predict for the examples of either kind.
+        soft: more examples, whose targets have a column for each of the task's labels. Its hints need `with_hint_head`.
     """
 
     def __init__(
@@ -121,15 +120,14 @@ class PrismTrainer(Trainer):
         train: Dataset,
         validation: Dataset | None = None,
         soft: SoftLabels | None = None,
-        hints: Hints | None = None,
     ) -> None:
         model, tokenizer, task = learner
         vary = partial(_variants, plan) if plan.augment else None
         labels = partial(class_probabilities if "probabilities" in train.column_names else hard_labels, task)
-        rows = partial(EncodedRows, tokenizer=tokenizer, labels=labels, hints=hints, vary=vary)
+        rows = partial(EncodedRows, tokenizer=tokenizer, labels=labels, vary=vary)
         self._parts = [rows(train)] if len(train) else []
         if soft is not None:
-            self._parts.append(rows(soft.dataset, targets=soft.targets))
+            self._parts.append(rows(soft.dataset, soft=soft))
         self._task, self._plan, self._soft = task, plan, soft
         self._takes_evidence = soft is not None and soft.is_evidence and model.config.crf
         has_outside_tag = task.has_spans and "O" in task.label2id
@@ -274,13 +272,15 @@ class PrismTrainer(Trainer):
             evidence = cast(Tagging, self._task).missing_entity_evidence(labels[is_word])
             labels = labels.masked_fill(labels == self._task.label2id["O"], IGNORED_LABEL)
 
-        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=hints is not None)
+        has_hint_head = self._soft is not None and bool(self._soft.hints)
+        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=has_hint_head)
         mean = output.loss
         if self.label_smoother is not None and is_labelled.any():
             mean = self.label_smoother(output, labels)
         total = mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that the model divides by
-        if hints is not None:
-            total = total + hint_loss(output.hidden_states[-1][is_word], hints)
+        if has_hint_head:  # DDP needs a gradient for it from every batch, even from one without hints
+            predicted = output.hidden_states[-1][is_soft_word]
+            total = total + (predicted.sum() if hints is None else hint_loss(predicted, hints))
         if evidence is None:
             total = total + self._soft_loss(output.logits[is_soft_word], targets)
         return total
@@ -294,8 +294,7 @@ class PrismTrainer(Trainer):
     def _soft_loss(self, logits: Tensor, targets: Tensor | None) -> Tensor | float:
         if self._soft is None or targets is None:
             return 0.0
-        weight = 1 - self.state.global_step / self.state.max_steps if self._soft.fades else 1
-        return weight * self._soft.loss(logits.float(), targets)
+        return self._soft.loss(logits.float(), targets)
 
     def _text_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not len(labels):

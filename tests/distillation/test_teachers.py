@@ -259,18 +259,20 @@ def test_hints_are_the_components_of_an_inner_layer_at_each_words_first_piece(tm
     expected = PCA(3).fit_transform(rows / rows.std(axis=0))
 
     result = distilled(tmp_path, teacher)
-    vectors = np.concatenate([result.hints[text] for text in TEXTS])[:, :-1].astype(np.float64)
+    vectors = np.concatenate(result.soft_labels.hints)[:, :-1].astype(np.float64)
+    components = dict(zip(TEXTS, encoder.split_by_text(expected, TEXTS), strict=True))
+    expected = np.concatenate([components[tuple(words)] for words in result.soft_labels.dataset["tokens"]])
     for column, reference in zip(vectors.T, expected.T, strict=False):
         assert abs(np.corrcoef(column, reference)[0, 1]) > 0.999
     assert np.square(vectors).sum(axis=1).mean() == pytest.approx(1, abs=0.01)
     as_saved_model = distilled(tmp_path, teacher, is_new_model=False)
-    assert as_saved_model.hints is None
+    assert not as_saved_model.soft_labels.hints
     np.testing.assert_allclose(logits_of(as_saved_model), logits_of(result), atol=1e-4)
 
 
 def test_hints_weigh_spans_most(tmp_path):
-    hints = fitted(tmp_path, bare_encoder(tmp_path / "encoder"), lines=[*LINES, "Ana met Oslo"]).hints
-    name, other, place = hints["Ana", "met", "Oslo"][:, -1]
+    soft = fitted(tmp_path, bare_encoder(tmp_path / "encoder"), lines=[*LINES, "Ana met Oslo"]).soft_labels
+    name, other, place = soft.hints[soft.dataset["tokens"][:].index(["Ana", "met", "Oslo"])][:, -1]
     assert name == place > other > 0
 
 

@@ -123,8 +123,7 @@ def test_a_saved_model_learns_from_a_teacher(lesson, tmp_path):
     assert found["examples"] and not found["facet"] and not found["hints"]
 
 
-def test_many_labelled_chinese_words_get_hints_and_may_be_cut_anew(lesson, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "MANY_WORDS", 10)
+def test_chinese_words_that_are_cut_anew_train_beside_hinted_ones(lesson, tmp_path):
     words = tmp_path / "zh.conll"
     words.write_text("".join(f"张三 B-PER\n喜欢 O\n北京 B-LOC\n{n} O\n\n" for n in range(40)), encoding="utf-8")
     lesson["unlabeled_file"].write_text("我们喜欢上海\n李四去了北京\n", encoding="utf-8")
