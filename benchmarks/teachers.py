@@ -49,6 +49,8 @@ def measure(job: str, variant: str, folder: Path, args: Any) -> dict[str, Any]:
         "unlabeled_file": f"{data}/raw.txt.gz" + (f",limit={args.words}" if args.words else ""),
         "test_file": data / f"{args.split}.jsonl.gz",
     }
+    if args.epochs:
+        keywords["num_train_epochs"] = args.epochs
     if variant == "names":
         names = sorted({row["label"] for row in suite.read_rows(data, "train")})
         keywords["classes"] = folder / "classes.txt"
@@ -80,6 +82,7 @@ def main() -> None:
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--teacher", default="auto")
     parser.add_argument("--words", type=int, help="the budget of raw text, in place of the default")
+    parser.add_argument("--epochs", type=int, help="the prism's, in place of the default")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--save", action="store_true", help="write the figures to results/teachers.json")
     args = parser.parse_args()
@@ -88,9 +91,8 @@ def main() -> None:
         for job in args.jobs or (JOBS_FROM_NAMES if variant == "names" else JOBS):
             folder = args.runs / "teachers" / job
             folder.mkdir(parents=True, exist_ok=True)
-            name = (
-                f"{variant}, {Path(args.teacher).name}, {args.words or 'default'} words, seed {args.seed}, {args.split}"
-            )
+            size = f"{args.words or 'default'} words, {args.epochs or 'default'} epochs"
+            name = f"{variant}, {Path(args.teacher).name}, {size}, seed {args.seed}, {args.split}"
             path = folder / f"{name}.json"
             if not path.exists():
                 path.write_text(json.dumps(measure(job, variant, folder, args)))

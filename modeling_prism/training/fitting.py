@@ -151,7 +151,8 @@ def fit(
         for callback in callbacks:
             trainer.add_callback(callback)
         trainer.train(checkpoint)
-        network_alone = copy.deepcopy(model.classifier.state_dict())
+        head = model.get_submodule("classifier")
+        network_alone = copy.deepcopy(head.state_dict())
         if plan.linear_weight:
             add_linear_model(learner, train, plan.linear_weight)
         result = trainer.validate()
@@ -160,7 +161,7 @@ def fit(
         if plan.train_on_held_out:
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
             spread = learner.spread(train)
-            model.classifier.load_state_dict(network_alone)
+            head.load_state_dict(network_alone)
             rows, soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
             PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft).train()
             if plan.linear_weight:

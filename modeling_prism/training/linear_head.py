@@ -4,6 +4,8 @@ The mean of a long text differs little from text to text. So it needs large weig
 gradient descent do not reach. Added to the head, the regression costs nothing when the model predicts.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 from datasets import Dataset
@@ -40,6 +42,6 @@ def add_linear_model(learner: Learner, rows: Dataset, weight: float) -> None:
 
     spread = max((means @ ridge.coef_.T).std(), 1e-6)
     coefficients = weight * learner.spread(rows) / spread * ridge.coef_
-    head = model.get_submodule("classifier")
+    head = cast(torch.nn.Linear, model.classifier)
     head.weight[:, -len(centre) :] += head.weight.new_tensor(coefficients)
     head.bias -= head.bias.new_tensor(coefficients @ centre)
