@@ -48,7 +48,7 @@ STEPS = {
 def paragraphs(corpus: Path) -> Iterator[list[str]]:
     finder = WordFinder()
     with gzip.open(corpus, "rt", encoding="utf-8") as lines:
-        yield from (finder.words(line) for line in lines if line.strip())
+        yield from (words for words in map(finder.words, lines) if words)
 
 
 def write_share(corpus: Path, target: Path) -> None:
@@ -64,12 +64,14 @@ def write_tokens(corpus: Path, target: Path) -> None:
 
 
 def write_parses(corpus: Path, target: Path) -> None:
-    from modeling_prism.facet_tools.tokens import DependencyParser
+    from modeling_prism.facet_tools.tokens import with_trees
 
     with target.open("w", encoding="utf-8") as stream:
-        for tree, _ in DependencyParser("en_core_web_sm").parse((words, None) for words in paragraphs(corpus)):
-            for number, (word, head, label) in enumerate(zip(*tree, strict=True), 1):
-                stream.write(f"{number}\t{word}\t_\t_\t_\t_\t{number + head if head else 0}\t{label}\t_\t_\n")
+        for tree in with_trees(map("\t".join, paragraphs(corpus)), lambda line: line.split("\t"), "en_core_web_sm"):
+            arcs = {dependent: (governor + 1, label) for dependent, governor, label in tree.arcs}
+            for place, word in enumerate(tree.words):
+                head, label = arcs.get(place, (0, "ROOT"))
+                stream.write(f"{place + 1}\t{word}\t_\t_\t_\t_\t{head}\t{label}\t_\t_\n")
             stream.write("\n")
 
 

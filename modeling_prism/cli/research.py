@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..facet_tools.refine import REFINEMENTS, refine
 from ..facet_tools.settings import DEFAULT_MEMORY_GB, OWN_INPUTS, Settings
 from ..files.messages import say
 from .train import add_output_arguments, add_training_arguments, training_keywords
@@ -139,6 +138,15 @@ def run_facets_train(args: argparse.Namespace) -> None:
             print(folder)
 
 
+_REFINE_METHODS = """methods:
+  retrofit   move each word towards its neighbours in --lexicon
+  debias     remove the direction in which --pairs differ
+  mimick     add the unknown words of --text, from their spelling
+  charagram  give every unknown word a vector, from its character n-grams
+  nonce      add the unknown words of --text, from their contexts
+  backoff    add the words of a second facet to the first
+  svd        merge facets, keeping the directions of most variance
+  cca        merge facets, keeping the directions on which they agree"""
 _REFINE_FLAGS: dict[str, dict[str, Any]] = {
     "lexicon": {
         "metavar": "F",
@@ -177,11 +185,12 @@ def add_facets_refine_arguments(parser: argparse.ArgumentParser) -> None:
     for name, keywords in _REFINE_FLAGS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", **keywords)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.epilog = "\n".join(["methods:", *(f"  {name:11}{each.summary}" for name, each in REFINEMENTS.items())])
+    parser.epilog = _REFINE_METHODS
 
 
 def run_facets_refine(args: argparse.Namespace) -> None:
     from ..export.cards import command_line, write_facet_card
+    from ..facet_tools.refine import refine
     from ..files.folders import folder_size, output_folder, staged_result
 
     with output_folder(args.output_dir, overwrite=args.overwrite_output_dir, inputs=args.specs) as folder:

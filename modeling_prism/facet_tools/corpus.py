@@ -1,244 +1,89 @@
-"""Reading a corpus as a stream of passages, from files, folders and Hub data sets."""
+"""Reading a corpus from files, folders and Hub data sets, as a stream of passages with marks between them."""
 
 import hashlib
 import os
 import re
-import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.words import valid_unicode
 from ..data.base import ReadOptions
-from ..data.tables import read_table
+from ..data.tables import Row, read_table
+from ..files.messages import warn
 from ..files.saving import FACET_FILES
 from ..files.streams import Stream, decoded, is_hidden, is_zip, lines, local_path, open_stream, reporting_damage
 from .settings import Settings
-from .word_lists import StrPath, read_lines
+from .word_lists import StrPath
 
-_LONGEST = 8192  # characters in a passage: a longer line comes in several
-_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
+# The marks that follow a line and a document. Windows stay within a line, and the end of a document also ends one.
+LINE_END, DOCUMENT_END = -2, -3
 
-
-class Tree(NamedTuple):
-    """Words, each with the signed distance to its governor (0 for a root) and the label of that arc."""
-
-    words: list[str]
-    heads: list[int]
-    labels: list[str]
-
-
-_NO_WORDS = Tree([], [], [])
-
-
-class End(IntEnum):
-    """What follows a passage. Windows stay within a line. The end of a document also ends a line."""
-
-    LINE = -1
-    DOCUMENT = -2
-
-
-class Passage(NamedTuple):
-    content: str | Tree
-    end: End | None  # None where the line goes on
-
-
-def _cut(text: str) -> Iterator[str]:
-    """Pieces that end with a sentence, else at white space, else anywhere. The last may be empty."""
-    start = 0
-    while len(text) - start > _LONGEST:
-        full_stop = text.rfind(". ", start, start + _LONGEST)
-        if full_stop >= 0:
-            stop = full_stop + len(". ")
-        else:
-            space = _LAST_SPACE.match(text, start, start + _LONGEST)
-            stop = space.end() if space else start + _LONGEST
-        yield text[start:stop]
-        start = stop
-    yield text[start:]
-
-
-def _line(text: str) -> Iterator[Passage]:
-    *pieces, last = _cut(text)
-    yield from (Passage(piece, None) for piece in pieces)
-    yield Passage(last, End.LINE)
-
-
-def read_text(blocks: Iterable[str]) -> Iterator[Passage]:
-    """An empty line ends a document. No line is ever held whole."""
-    rest, in_line, in_document = "", False, False
-    for block in blocks:
-        *whole, rest = (rest + block).split("\n")
-        for line in whole:
-            if in_line or line.strip():
-                yield from _line(line)
-                in_line, in_document = False, True
-            elif in_document:
-                yield Passage("", End.DOCUMENT)
-                in_document = False
-        *pieces, rest = _cut(rest)
-        yield from (Passage(piece, None) for piece in pieces)
-        in_line = in_line or bool(pieces)
-    if in_document or in_line or rest.strip():
-        yield Passage(rest, End.DOCUMENT)
-
-
-def read_records(records: Iterable[tuple[int, Any]], label: str, column: str, unit: str = "line") -> Iterator[Passage]:
-    """Each numbered record is a document."""
-    nulls = 0
-    for number, record in records:
-        if not isinstance(record, Mapping) or column not in record:
-            found = f"It has: {', '.join(map(str, record))}" if isinstance(record, Mapping) else "It is not an object"
-            raise InputError(
-                f"{label}, {unit} {number} has no field {column!r}. {found}. Name the text's field with --text-column."
-            )
-        text = record[column]
-        if text is None:
-            nulls += 1
-        elif not isinstance(text, str):
-            raise InputError(
-                f"{label}, {unit} {number}: {column!r} holds a {type(text).__name__}, not a string. "
-                "Name the text's field with --text-column."
-            )
-        elif text.strip():
-            for line in filter(str.strip, valid_unicode(text).split("\n")):
-                yield from _line(line)
-            yield Passage("", End.DOCUMENT)
-    if nulls:
-        warnings.warn(f"{label}: {column!r} is null in {nulls:,} of the records, which are left out.", stacklevel=2)
-
-
-def _read_table(stream: Stream, settings: Settings) -> Iterator[Passage]:
-    table = read_table(stream, ReadOptions(settings.text_column), settings.encoding)
-
-    def records() -> Iterator[tuple[int, Any]]:
-        for row in table:
-            if row.error is not None:
-                raise row.error
-            yield row.number, row.values
-
-    return read_records(records(), stream.label, table.text_column or settings.text_column, table.unit)
-
-
-def read_conllu(blocks: Iterable[str], label: str) -> Iterator[Passage]:
-    """A sentence is a line, and `# newdoc` starts a document. Multiword ranges and empty nodes are not words."""
-    rows: list[tuple[int, list[str]]] = []
-    in_document = False
-    for number, line in enumerate(lines(blocks), 1):
-        fields = line.split("\t")
-        if line.startswith("#") or not line.strip():
-            if rows and not line.strip():
-                yield Passage(_tree(rows, label), End.LINE)
-                rows, in_document = [], True
-            if in_document and line.startswith("# newdoc"):
-                yield Passage(_NO_WORDS, End.DOCUMENT)
-                in_document = False
-        elif len(fields) != 10:
-            raise InputError(f"{label}, line {number} has {len(fields)} fields. CoNLL-U has 10, separated by tabs.")
-        elif "-" not in fields[0] and "." not in fields[0]:
-            rows.append((number, fields))
-    if rows or in_document:
-        yield Passage(_tree(rows, label), End.DOCUMENT)
-
-
-def _tree(rows: list[tuple[int, list[str]]], label: str) -> Tree:
-    heads = []
-    for position, (number, fields) in enumerate(rows, 1):
-        if fields[0] != str(position):
-            raise InputError(
-                f"{label}, line {number}: word {fields[0]!r} stands where word {position} should. "
-                "Number each sentence's words from 1, and end it with an empty line."
-            )
-        head = "0" if fields[6] == "_" else fields[6]
-        if not head.isdecimal() or int(head) > len(rows):
-            raise InputError(
-                f"{label}, line {number}: the head {head!r} is not in a sentence of {len(rows)} words. "
-                "Give the governor's number, or 0 for the root."
-            )
-        heads.append(int(head) - position if int(head) else 0)
-    return Tree([fields[1] for _, fields in rows], heads, [fields[7] for _, fields in rows])
-
-
-# Where a corpus comes from: files, folders and Hub data sets.
-
-
-_PACKED = re.compile(r"(\.(gz|bz2|xz))+$", re.IGNORECASE)
-_HUB_SPEC = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?P<options>(,[^,]*)*)", re.ASCII)
+# A long line comes in passages of up to 8,192 characters, which end with a sentence, else at a space, else anywhere.
+_PASSAGE = re.compile(r".{1,8192}+\Z|.{1,8190}\. |.{1,8191}\s|.{8192}", re.DOTALL)
+_PACKED = re.compile(r"(\.(gz|bz2|xz))+$")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _TABLE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".parquet", ".xlsx"}  # a .tsv is read whole, as plain text
 _FILE_SUFFIXES = {*_TABLE_SUFFIXES, ".conllu", ".txt", ".tsv", ".gz", ".bz2", ".xz", ".zip"}
 _LABELLED_SUFFIXES = {".conll", ".iob", ".iob2", ".bio"}
 
 
-class Source(Protocol):
-    @property
-    def name(self) -> str:
-        """For the facet's origin: never a local path."""
+class Tree(NamedTuple):
+    """Words, and an arc for each that has a governor: its own place in `words`, its governor's, and a label."""
 
-    def digest(self) -> str:
-        """Changes when the text does."""
-
-    def passages(self, settings: Settings) -> Iterator[Passage]: ...
+    words: list[str]
+    arcs: list[tuple[int, int, str]]
 
 
-@dataclass(frozen=True)
-class Files:
-    """A file, or the files of a folder in the order of their names."""
+Passage = str | Tree | int  # raw text, parsed text, or a mark
+
+
+class Files(NamedTuple):
+    """A file, or the files of a folder in the order of their names. `name` is never a local path."""
 
     name: str
     paths: list[Path]
 
     def digest(self) -> str:
+        """A string that changes when the text does."""
         whole = hashlib.sha256()
         for path in self.paths:
             with path.open("rb") as stream:
-                whole.update(hashlib.file_digest(stream, "sha256").digest() + os.fsencode(_suffix(path.name)))
+                whole.update(hashlib.file_digest(stream, "sha256").digest())
+            whole.update(os.fsencode(_suffix(path.name)))
         return whole.hexdigest()
 
     def passages(self, settings: Settings) -> Iterator[Passage]:
-        suffixes = {_suffix(path.name) for path in self.paths}
-        if settings.text_column != Settings.text_column and suffixes.isdisjoint({*_TABLE_SUFFIXES, ".conllu", ".zip"}):
-            warnings.warn(
-                (
-                    f"{self.name} is read whole, as plain text, so --text-column has no effect on it. "
-                    "To read one field, save it as .csv, .jsonl or .parquet."
-                ),
-                stacklevel=2,
-            )
-        labelled = sorted(suffixes & _LABELLED_SUFFIXES)
-        if labelled:
-            warnings.warn(
-                f"{self.name}: a {labelled[0]} file is read as plain text, so its tags count as words and no window "
-                "reaches past a line. Save its sentences one on a line, without the tags.",
-                stacklevel=2,
-            )
         for path in self.paths:
             for member in _members(path):
                 with open_stream(path, str(path), member) as stream:
-                    if _suffix(stream.name) in _TABLE_SUFFIXES:
-                        yield from _read_table(stream, settings)
-                    elif _suffix(stream.name) == ".conllu":
-                        yield from read_conllu(decoded(stream, settings.encoding), stream.label)
-                    else:
-                        yield from read_text(decoded(stream, settings.encoding))
+                    yield from self._read(stream, settings)
+
+    def _read(self, stream: Stream, settings: Settings) -> Iterator[Passage]:
+        suffix = _suffix(stream.name)
+        if suffix in _TABLE_SUFFIXES:
+            table = read_table(stream, ReadOptions(settings.text_column), settings.encoding)
+            return _read_rows(table, table.text_column or settings.text_column, f"{stream.label}, {table.unit}")
+        blocks = decoded(stream, settings.encoding)
+        if suffix == ".conllu":
+            return _read_conllu(blocks, stream.label)
+        if suffix in _LABELLED_SUFFIXES:
+            warn(
+                f"{self.name}: a {suffix} file is read as plain text, so its tags count as words and no window "
+                "reaches past a line. Save its sentences one on a line, without the tags."
+            )
+        elif suffix == ".tsv" and settings.text_column != Settings.text_column:
+            warn(
+                f"{stream.name} is read whole, as plain text, so --text-column has no effect on it. "
+                "To read one field, save it as .csv, .jsonl or .parquet."
+            )
+        return read_text(blocks)
 
 
-def _suffix(name: str) -> str:
-    return PurePosixPath(_PACKED.sub("", name)).suffix.lower()
-
-
-def _members(path: Path) -> Sequence[str | None]:
-    if not is_zip(path) or _suffix(path.name) == ".xlsx":
-        return [None]
-    with reporting_damage(str(path)), zipfile.ZipFile(path) as archive:
-        return sorted(name for name in archive.namelist() if not name.endswith("/") and not is_hidden(name))
-
-
-@dataclass(frozen=True)
-class HubDataset:
+class HubDataset(NamedTuple):
     """One split of a data set on the Hub, streamed from the commit that was current when the run began."""
 
     name: str
@@ -247,124 +92,162 @@ class HubDataset:
     config: str | None = None
     split: str = "train"
 
-    @classmethod
-    def find(cls, spec: str, repo_id: str, options: Sequence[str]) -> "HubDataset":
-        from huggingface_hub import dataset_info, errors
-
-        given = {key: value for key, _, value in (option.partition("=") for option in options)}
-        if given.keys() - {"config", "split", "revision"} or not all(given.values()):
-            raise InputError(f"{spec}: a Hub data set takes config=, split= and revision=, as in {repo_id},split=train")
-        try:
-            commit = str(dataset_info(repo_id, revision=given.pop("revision", None)).sha)
-        except (errors.HTTPError, OSError, ValueError) as error:
-            raise InputError(
-                f"{spec} is not a local path, and the Hub did not serve a data set of that name ({_brief(error)}). "
-                "Check the name and your connection. For a private or gated one, run: hf auth login"
-            ) from error
-        return cls(spec, repo_id, commit, **given)
-
     def digest(self) -> str:
+        """A string that changes when the text does."""
         return f"{self.commit} {self.config} {self.split}"
 
     def passages(self, settings: Settings) -> Iterator[Passage]:
         from datasets import load_dataset
-        from huggingface_hub import errors
+        from huggingface_hub.errors import HTTPError
         from pyarrow import ArrowException
 
+        column = settings.text_column
         try:
-            rows = load_dataset(self.repo_id, self.config, split=self.split, revision=self.commit, streaming=True)
-        except (OSError, ValueError, RuntimeError) as error:
+            dataset = load_dataset(self.repo_id, self.config, split=self.split, revision=self.commit, streaming=True)
+            if column in (dataset.column_names or ()):
+                dataset = dataset.select_columns(column)  # the others may be images, which would be decoded
+            rows = (Row(number, values) for number, values in enumerate(dataset, 1))
+            yield from _read_rows(rows, column, f"{self.name}, row")
+        except InputError:
+            raise
+        except (HTTPError, OSError, ValueError, RuntimeError, ArrowException) as error:
             raise InputError(
-                f"The data set {self.name} did not load ({' '.join(str(error).split())[:500]}). "
-                f"Choose a part of it as in {self.repo_id},config=NAME,split=NAME"
-            ) from error
-        if settings.text_column in (rows.column_names or ()):
-            rows = rows.select_columns(settings.text_column)
-        try:
-            yield from read_records(enumerate(rows, 1), self.name, settings.text_column, "row")
-        except (errors.HTTPError, OSError, ArrowException) as error:
-            raise InputError(
-                f"The data set {self.name} broke off ({_brief(error)}). "
-                "If the connection failed, run the same command again to go on."
+                f"The data set {self.name} could not be read ({error!s:.500}). If the connection failed, run the "
+                f"same command again to go on. Otherwise choose a part, as in {self.repo_id},config=NAME,split=NAME"
             ) from error
 
 
-def _brief(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
-
-
-def find_source(source: str | os.PathLike[str], output_dir: Path) -> Source:
+def find_source(source: StrPath, output_dir: Path) -> Files | HubDataset:
     """What a CORPUS argument names. Hidden files, saved facets and the run's own output are no part of a folder."""
     name, path = os.fspath(source), local_path(source)
     if name and path.is_dir():
-        paths = _walk(path, output_dir.resolve())
-        if not paths:
-            raise InputError(f"The folder {name} holds no files outside --output-dir. Give one that holds your text.")
-        return Files(path.resolve().name, paths)
+        return Files(path.resolve().name, _walk(path, {output_dir.resolve()}))
     if path.is_file():
         return Files(path.name, [path])
-    if name and path.exists():
-        raise InputError(f"{name} is not a regular file, so a killed run could not go on. Save the text to a file.")
-    match = _HUB_SPEC.fullmatch(name)
-    if match is None or Path(match["id"]).suffix in _FILE_SUFFIXES:
+
+    # A pipe will not do, since a killed run could not go on.
+    repo_id, *options = name.split(",")
+    if not _HUB_ID.fullmatch(repo_id) or Path(repo_id).suffix in _FILE_SUFFIXES:
         raise InputError(
-            f"{name or repr(name)} does not exist. Give a file, a folder, or a Hub data set as OWNER/NAME."
+            f"{name!r} does not exist, or is a pipe. Give a file, a folder, or a Hub data set as OWNER/NAME."
         )
-    return HubDataset.find(name, match["id"], match["options"].split(",")[1:])
+    return _find_on_hub(name, repo_id, options)
 
 
-def _walk(folder: Path, skipped: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    real = folder.resolve()
-    if real == skipped or real in above:  # a link may lead back up
+def _find_on_hub(spec: str, repo_id: str, options: list[str]) -> HubDataset:
+    from huggingface_hub import dataset_info
+    from huggingface_hub.errors import HTTPError
+
+    if not all(re.fullmatch("(config|split|revision)=.+", option) for option in options):
+        raise InputError(f"{spec}: a Hub data set takes config=, split= and revision=, as in {repo_id},split=train")
+    given = dict(option.split("=", 1) for option in options)
+    try:
+        commit = dataset_info(repo_id, revision=given.pop("revision", None)).sha
+    except (HTTPError, OSError, ValueError) as error:
+        raise InputError(
+            f"{spec} is not a local path, and the Hub did not serve a data set of that name ({error!s:.200}). "
+            "Check the name and your connection. For a private or gated one, run: hf auth login"
+        ) from error
+    return HubDataset(spec, repo_id, str(commit), **given)
+
+
+def _walk(folder: Path, skipped: set[Path]) -> list[Path]:
+    """The files under a folder. Those above it are `skipped` too, since a link may lead back up."""
+    if folder.resolve() in skipped:
         return []
     paths = []
     for entry in sorted(folder.iterdir()):
-        if not is_hidden(entry.name) and not all((entry / name).exists() for name in FACET_FILES):
-            paths += _walk(entry, skipped, (*above, real)) if entry.is_dir() else [entry]
+        is_facet = all((entry / name).exists() for name in FACET_FILES)
+        if is_facet or is_hidden(entry.name):
+            continue
+        paths += _walk(entry, {*skipped, folder.resolve()}) if entry.is_dir() else [entry]
     return paths
 
 
-# Reading sentences with their translations.
+def _suffix(name: str) -> str:
+    """The ending that says what a file holds, before any that says how it is compressed."""
+    return Path(_PACKED.sub("", name.lower())).suffix
 
 
-_ALIGNMENT = re.compile(r"\s*(\d+-\d+\s*)*")
+def _members(path: Path) -> Sequence[str | None]:
+    """The files in a zip, or None alone for any other file."""
+    if not is_zip(path) or _suffix(path.name) == ".xlsx":
+        return [None]
+    with reporting_damage(str(path)), zipfile.ZipFile(path) as archive:
+        return sorted(name for name in archive.namelist() if not name.endswith("/") and not is_hidden(name))
 
 
-def read_translations(source: StrPath, corpus: Sequence[StrPath], settings: Settings) -> list[tuple[str, str]]:
-    """Pairs of sentences, in either order of their languages, from one of three layouts.
+def read_text(blocks: Iterable[str]) -> Iterator[Passage]:
+    """Plain text, in which an empty line ends a document. No line is ever held whole."""
+    rest = ""
+    for block in chain(blocks, ["\n\n"]):
+        *whole, unfinished = (rest + block).split("\n")
+        for line in whole:
+            yield from _PASSAGE.findall(line)
+            yield LINE_END if line.strip() else DOCUMENT_END
+        *passages, rest = _PASSAGE.findall(unfinished) or [""]
+        yield from passages
 
-    A line holds a sentence, a tab and its translation. Or three lines hold the two and an alignment of their words, as
-    in NLTK's comtrans. Or the file translates the corpus, line by line.
-    """
-    lines = read_lines(source, settings.encoding, "--encoding")
-    third_lines = lines[2::3]
-    if any(map(str.strip, third_lines)) and all(map(_ALIGNMENT.fullmatch, third_lines)):
-        pairs = list(zip(lines[::3], lines[1::3], strict=False))
-    elif 2 * sum("\t" in line for line in lines) > sum(bool(line.strip()) for line in lines):
-        pairs = [_pair(line, f"{source}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
-    else:
-        files = [each for each in corpus if local_path(each).is_file()]
-        originals = [line for each in files for line in read_lines(each, settings.encoding, "--encoding")]
-        if len(_without_empty_end(originals)) != len(_without_empty_end(lines)):
+
+def _read_rows(rows: Iterable[Row], column: str, place: str) -> Iterator[Passage]:
+    """A table, in which each row is a document. In messages, a row's number follows `place`."""
+    nulls = 0
+    for number, values, error in rows:
+        if error is not None:
+            raise error
+        if column not in values:
+            raise InputError(f"{place} {number} has no field {column!r}. Give --text-column: {', '.join(values)}.")
+        text: Any = values[column]
+        if text is None:
+            nulls += 1
+            continue
+        if not isinstance(text, str):
             raise InputError(
-                f"{os.fspath(source)} has {len(lines):,} lines and the corpus's files have {len(originals):,}, so it "
-                "does not translate them line by line. Fix that, or write a sentence, a tab and its translation on "
-                "each line."
+                f"{place} {number}: {column!r} holds a {type(text).__name__}, not a string. "
+                "Name the text's field with --text-column."
             )
-        pairs = list(zip(originals, lines, strict=False))
-    return [(first, second) for first, second in pairs if first.strip() and second.strip()]
+        for line in valid_unicode(text).split("\n"):
+            yield from _PASSAGE.findall(line)
+            yield LINE_END
+        yield DOCUMENT_END
+    if nulls:
+        warn(f"{place}s: {column!r} is null in {nulls:,} of the records, which are left out.")
 
 
-def _pair(line: str, place: str) -> tuple[str, str]:
-    """Later columns, such as Tatoeba's credits, are left out."""
-    first, *others = line.split("\t")
-    if not others:
-        raise InputError(f"{place} has no tab. Write a sentence, a tab and its translation.")
-    return first, others[0]
+def _read_conllu(blocks: Iterable[str], label: str) -> Iterator[Passage]:
+    """CoNLL-U, in which a sentence is a line and `# newdoc` starts a document."""
+    sentence: list[tuple[int, list[str]]] = []
+    for number, line in enumerate(chain(lines(blocks), ["", "# newdoc"]), 1):
+        fields = line.split("\t")
+        if line.startswith("#"):
+            if line.startswith("# newdoc"):
+                yield DOCUMENT_END
+        elif not line.strip():
+            yield _tree(sentence, label)
+            yield LINE_END
+            sentence = []
+        elif len(fields) != 10:
+            raise InputError(f"{label}, line {number} has {len(fields)} fields. CoNLL-U has 10, separated by tabs.")
+        elif "-" not in fields[0] and "." not in fields[0]:  # multiword ranges and empty nodes are not words
+            sentence.append((number, fields))
 
 
-def _without_empty_end(lines: list[str]) -> list[str]:
-    end = len(lines)
-    while end and not lines[end - 1].strip():
-        end -= 1
-    return lines[:end]
+def _tree(sentence: list[tuple[int, list[str]]], label: str) -> Tree:
+    """The tree of a sentence's numbered lines of CoNLL-U."""
+    tree = Tree([], [])
+    for position, (number, (own, word, *_, head, relation, _, _)) in enumerate(sentence, 1):
+        if own != str(position):
+            raise InputError(
+                f"{label}, line {number}: word {own!r} stands where word {position} should. "
+                "Number each sentence's words from 1, and end it with an empty line."
+            )
+        tree.words.append(word)
+        if head in ("_", "0", own):
+            continue
+        if not head.isdecimal() or not 0 < int(head) <= len(sentence):
+            raise InputError(
+                f"{label}, line {number}: the head {head!r} is not in a sentence of {len(sentence)} words. "
+                "Give the governor's number, or 0 for the root."
+            )
+        tree.arcs.append((position - 1, int(head) - 1, relation))
+    return tree

@@ -1,269 +1,227 @@
-"""Word-by-context counts, built and kept on disk in blocks of rows.
+"""Counting words in their contexts: windows, dependency arcs, documents and substitutes.
 
-The corpus is taken a segment at a time. A segment's positions are sorted by word, so that each block's occurrences lie
-together and are counted apart from all others: blocks run in parallel, and only those in hand are in memory.
+The counts are a sparse matrix with a row for each word, kept on disk in blocks of rows. Each block takes its own pass
+over the stored tokens, so blocks run in parallel, only those in hand are in memory, and a killed run keeps the others.
 """
 
-import json
-import math
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import reduce
+from itertools import pairwise
+from operator import add
 from pathlib import Path
-from shutil import rmtree
 
+import numba
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array, vstack
 from tqdm import tqdm
 
-from ..files.folders import read_json, replacing, write_json
-from ..files.tables import chunks
-from .contexts import Context, Inferred, Relation, Window
-from .tokens import ABSENT, Segment, Tokens
+from ..core.errors import InputError
+from ..files.folders import replacing
+from .corpus import LINE_END
+from .tokens import RARE, Tokens
 
-_DONE, _PLAN = "done.json", "plan.json"
-_SLAB = 1 << 18  # pairs sorted at once: few enough to stay in the processor's cache
-# The memory that counting takes. A third of the room goes to a segment, and a third to the blocks in hand.
-_BYTES_PER_POSITION, _BYTES_PER_RELATION_POSITION = 40, 160
-_BYTES_PER_CELL, _MOST_CELLS = 24, 1 << 22
+PAPER_WINDOWS = ("w1", "w2", "w5", "w10", "w20", "left", "right", "far")
+OTHER_CONTEXTS = ("deps", "deps-labeled", "document", "substitutes")
 
-# Given occurrences sorted by word, their rows within a block and the block's height: a matrix for each context.
-Tally = Callable[[np.ndarray, np.ndarray, int], list[csr_array]]
+_USUAL_WINDOWS = {"left": "left5", "right": "right5", "far": "far20-30"}
+_WINDOW = re.compile(r"(w|left|right|far([1-9][0-9]*)-)([1-9][0-9]*)")
+_WIDEST = 1000
+# The room that counting needs for each position of a segment and for each cell of a block, when it holds one of each.
+_BYTES_PER_POSITION, _BYTES_PER_PAIR, _BYTES_PER_CELL = 90, 400, 48
 
 
-@dataclass(frozen=True)
+def window_weights(context: str) -> np.ndarray:
+    """A window's weight for each place, from its farthest on the left to its farthest on the right.
+
+    `far` weighs its places alike. The others fall from 1 to 1/width, which word2vec's shrunk windows average to.
+    """
+    match = _WINDOW.fullmatch(_USUAL_WINDOWS.get(context, context))
+    if match is None:
+        raise InputError(
+            f"Unknown context {context!r}. Choose from: {', '.join(PAPER_WINDOWS + OTHER_CONTEXTS)}, "
+            "or another window written like w3, left2, right10 or far5-15."
+        )
+    kind, nearest, reach = match[1], int(match[2] or 1), int(match[3])
+    if not nearest <= reach <= _WIDEST:
+        raise InputError(f"The context {context!r} needs distances up to {_WIDEST}, the nearer one first.")
+    distances = np.arange(1, reach + 1)
+    side = distances >= nearest if kind.startswith("far") else distances[::-1] / reach
+    return np.concatenate([side[::-1] * (kind != "right"), [0], side * (kind != "left")])
+
+
 class Counts:
-    """One context's finished counts: a row for each word, and float32 values."""
+    """One context's finished counts, in float32, from the files of its blocks."""
 
-    folder: Path
+    def __init__(self, files: list[Path]) -> None:
+        self._files = files
+        self.cells = 0  # the number of distinct pairs seen
+        row_sums, column_sums = [], np.zeros(1)
+        for block in map(_load, files):
+            block.data = block.data.astype(np.float64)
+            row_sums.append(block.sum(axis=1))
+            column_sums = column_sums + block.sum(axis=0)
+            self.cells += block.nnz
+        self.row_sums, self.column_sums = np.concatenate(row_sums), column_sums
+        self.shape = len(self.row_sums), len(column_sums)
 
-    @cached_property
-    def _files(self) -> list[str]:
-        return list(json.loads((self.folder / _DONE).read_bytes()))
-
-    def blocks(self) -> Iterator[csr_array]:
-        return (_load(self.folder / name) for name in self._files)
-
-    def panels(self, cells: int) -> Iterator[tuple[slice, csr_array]]:
-        """Runs of rows with about `cells` counts each, and where they lie in the whole."""
-        held: list[csr_array] = []
-        start = 0
-        for number, block in enumerate(self.blocks(), 1):
-            held.append(block)
-            if sum(each.nnz for each in held) >= cells or number == len(self._files):
-                panel, held = vstack(held, format="csr"), []
+    def panels(self, cells: int = 0) -> Iterator[tuple[slice, csr_array]]:
+        """The blocks, joined until each panel has at least `cells` counts, and the rows that each panel covers."""
+        held, start = [], 0
+        for file in self._files:
+            held.append(_load(file))
+            if file == self._files[-1] or sum(block.nnz for block in held) >= cells:
+                panel = vstack(held, format="csr") if held[1:] else held[0]
+                held = []
                 yield slice(start, start + panel.shape[0]), panel
                 start += panel.shape[0]
 
-    @cached_property
-    def _summary(self) -> tuple[np.ndarray, np.ndarray, int]:
-        rows, columns, cells = [], np.zeros(1), 0
-        for block in self.blocks():
-            exact = block.astype(np.float64, copy=False)
-            rows.append(exact.sum(axis=1))
-            columns = columns + exact.sum(axis=0)
-            cells += block.nnz
-        return np.concatenate(rows), columns, cells
 
-    @property
-    def row_sums(self) -> np.ndarray:
-        return self._summary[0]
+def count(tokens: Tokens, context: str, folder: Path, *, min_count: int = 1, room: int, threads: int = 1) -> Counts:
+    """Count a context within `room` bytes. The blocks that `folder` already has are not counted again."""
+    if context == "substitutes":
+        from .substitutes import count_substitutes  # which needs torch
 
-    @property
-    def column_sums(self) -> np.ndarray:
-        return self._summary[1]
+        file = folder / "substitutes.csr"
+        if not file.exists():
+            save_block(file, count_substitutes(tokens, room))
+        return Counts([file])
 
-    @property
-    def cells(self) -> int:
-        """The number of distinct pairs seen."""
-        return self._summary[2]
+    room //= threads
+    is_window = context not in OTHER_CONTEXTS
+    if is_window:
+        weights = window_weights(context)
+        width, fan_out = len(tokens.words), np.count_nonzero(weights)
+    else:
+        size = room // _BYTES_PER_PAIR
+        names = _common_names(_pairs(tokens, context, size), min_count if context == "deps-labeled" else 1)
+        width, fan_out = len(names), 2
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.row_sums), len(self.column_sums)
+    def count_block(edges: tuple[int, int]) -> Path:
+        first, last = edges
+        file = folder / f"{context}-{first}-{last}.csr"
+        if not file.exists():
+            rows = np.full(len(tokens.words), -1, dtype=np.int32)
+            rows[first:last] = np.arange(last - first)
+            if is_window:
+                save_block(file, count_windows(tokens, weights, rows, room // _BYTES_PER_POSITION))
+            else:
+                save_block(file, _count_pairs(_pairs(tokens, context, size), names, rows))
+        return file
 
-    @property
-    def used_shape(self) -> tuple[int, int]:
-        """The numbers of words and of contexts that have any count."""
-        return int(np.count_nonzero(self.row_sums)), int(np.count_nonzero(self.column_sums))
-
-
-def count(
-    tokens: Tokens, contexts: Mapping[str, Context], folder: Path, *, min_count: int, room: int, threads: int
-) -> dict[str, Counts]:
-    """Count each context into `folder / name` within `room` bytes, going on from what is there."""
-    missing = {name: context for name, context in contexts.items() if not (folder / name / _DONE).exists()}
-    words = len(tokens.words)
-    windows = {name: context for name, context in missing.items() if isinstance(context, Window)}
-    if windows:
-        distances = np.array(sorted({distance for window in windows.values() for distance in window.weights}))
-        weights = np.array([[w.weights.get(k, 0) for w in windows.values()] for k in distances], dtype=np.float32)
-        size = max(1, room // 3 // _BYTES_PER_POSITION)
-        segments = tokens.segments(size, reach=int(np.abs(distances).max()))
-        tallies = (_window_tally(segment, distances, weights, words) for segment in segments)
-        _count_blocks(tokens, [folder / name for name in windows], tallies, size, len(distances), words, room, threads)
-    for name, context in missing.items():
-        if isinstance(context, Relation):
-            size = max(1, room // 3 // _BYTES_PER_RELATION_POSITION)
-            stream = partial(tokens.segments, size, trees=context.trees, documents=context.documents)
-            columns = _columns(context, stream(), min_count if context.sparse else 1)
-            tallies = (_relation_tally(segment, context, columns) for segment in stream())
-            _count_blocks(tokens, [folder / name], tallies, size, 2, len(columns), room, threads)
-        elif isinstance(context, Inferred):
-            store_counts(context.counts(tokens, room), folder / name)
-    return {name: Counts(folder / name) for name in contexts}
+    # An occurrence adds about `fan_out` cells to its row at most. A block ends whenever their total fills the room.
+    most_cells = np.minimum(width, fan_out * tokens.frequencies).cumsum()
+    ends = np.flatnonzero(np.diff(most_cells * _BYTES_PER_CELL // room)) + 1
+    with ThreadPoolExecutor(threads) as pool:
+        files = pool.map(count_block, pairwise([0, *ends, len(tokens.words)]))
+        return Counts(list(tqdm(files, f"Counting {context}", len(ends) + 1, leave=False, disable=None)))
 
 
-def store_counts(matrix: csr_array, folder: Path, rows: int = 4096) -> Counts:
-    """Keep a matrix that was made whole, in blocks of so many rows."""
-    folder.mkdir(parents=True, exist_ok=True)
-    blocks = {f"{number}-1.csr": part for number, part in enumerate(chunks(matrix.shape[0], rows))}
-    for name, part in blocks.items():
-        _save(folder / name, matrix[part])
-    write_json(folder / _DONE, list(blocks))
-    return Counts(folder)
+def count_windows(tokens: Tokens, weights: np.ndarray, rows: np.ndarray, size: int) -> csr_array:
+    """The weighted counts of the words in each word's window, from segments of `size` positions.
+
+    `rows` has the row in which each word's windows are added up, or -1 for a word that is not wanted.
+    """
+    reach, shape = len(weights) // 2, (rows.max() + 1, len(rows))
+    rows = np.pad(rows, (0, 3), constant_values=-1)  # for RARE and the marks, which index from the back
+
+    def count_segment(segment: np.ndarray) -> csr_array:
+        places = np.flatnonzero((rows >= 0)[segment[reach:-reach]]).astype(np.int32) + reach
+        # Sorting the places by row is what building a sparse matrix of them does, in linear time.
+        by_row = csr_array((np.ones(len(places), bool), (rows[segment[places]], places)), (shape[0], len(segment)))
+        capacity = np.minimum(shape[1], np.count_nonzero(weights) * np.diff(by_row.indptr).astype(np.int64)).sum()
+        arrays = np.empty(capacity, np.float32), np.empty(capacity, np.int32), np.zeros_like(by_row.indptr)
+        _add_windows(segment, by_row.indices, by_row.indptr, weights, np.zeros(shape[1]), *arrays)
+        return csr_array(arrays, shape)
+
+    return reduce(add, map(count_segment, tokens.segments(size, reach)))
 
 
-def _window_tally(segment: Segment, distances: np.ndarray, weights: np.ndarray, width: int) -> tuple[np.ndarray, Tally]:
-    """Each pair is counted once at each distance, and every window is a weighted sum of those counts."""
-    margin = segment.own.start
-    words = sliding_window_view(segment.words, 2 * margin + 1)
-    lines = sliding_window_view(segment.lines, 2 * margin + 1)
-    bits = len(distances).bit_length()
+@numba.njit(nogil=True)
+def _add_windows(
+    segment: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    values: np.ndarray,
+    columns: np.ndarray,
+    pointers: np.ndarray,
+) -> None:
+    """Fill a CSR matrix whose row r adds up the windows around `places[starts[r] : starts[r + 1]]`.
 
-    def tally(at: np.ndarray, rows: np.ndarray, height: int) -> list[csr_array]:
-        neighbours = words[at].take(margin + distances, axis=1)
-        line = lines[at]
-        seen = (neighbours != ABSENT) & (line.take(margin + distances, axis=1) == line[:, margin, None])
-
-        # A pair's key is its cell, row * width + column, and then in the lowest bits the number of its distance.
-        largest_key = ((height * width) << bits) - 1
-        kind = np.int32 if largest_key < np.iinfo(np.int32).max else np.int64  # short keys sort twice as fast
-        cells = rows.astype(kind)[:, None] * width + neighbours
-        keys = np.sort((cells << bits | np.arange(len(distances), dtype=kind))[seen])
-        cells = keys >> bits
-        distance_numbers = (keys & ((1 << bits) - 1)).astype(np.int32, copy=False)
-
-        # Each run of one cell becomes a row of `by_distance`. The two made-up ends mark the first and the last run.
-        starts = np.flatnonzero(np.diff(cells, prepend=kind(-1), append=kind(-2))).astype(np.int32)
-        shape = (len(starts) - 1, len(distances))
-        by_distance = csr_array((np.ones(len(keys)), distance_numbers, starts), shape=shape)
-
-        cells = cells[starts[:-1]]
-        columns = (cells % width).astype(np.int32, copy=False)
-        pointers = np.searchsorted(cells, np.arange(height + 1, dtype=kind) * width).astype(np.int32)
-        matrices = []
-        for values in (by_distance @ weights).T:
-            matrix = csr_array((values.astype(np.float32), columns.copy(), pointers.copy()), shape=(height, width))
-            matrix.eliminate_zeros()
-            matrices.append(matrix)
-        return matrices
-
-    return segment.words[segment.own], tally
+    `sums` is one dense row of zeros. A window ends with its line, and rare words keep their place in it.
+    """
+    reach = len(weights) // 2
+    cells = 0
+    for row in range(len(starts) - 1):
+        for place in places[starts[row] : starts[row + 1]]:
+            for side in (-1, 1):
+                for distance in range(1, reach + 1):
+                    other = segment[place + side * distance]
+                    weight = weights[reach + side * distance]
+                    if other <= LINE_END:
+                        break
+                    if other == RARE or weight == 0:
+                        continue
+                    if sums[other] == 0:
+                        columns[cells] = other
+                        cells += 1
+                    sums[other] += weight
+        for cell in range(pointers[row], cells):
+            values[cell] = sums[columns[cell]]
+            sums[columns[cell]] = 0
+        pointers[row + 1] = cells
 
 
-def _columns(relation: Relation, segments: Iterator[Segment], min_count: int) -> np.ndarray:
+Pairs = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+def _pairs(tokens: Tokens, context: str, size: int) -> Pairs:
+    """For each occurrence of a word in such a context, its rank and a number that names the context."""
+    if context == "document":
+        documents = np.zeros(1, dtype=np.int64)
+        for segment in tokens.segments(size):
+            documents = documents[-1] + np.cumsum(segment <= tokens.document_end)
+            yield segment[segment >= 0], documents[segment >= 0]
+        return
+    for dependents, governors, labels in tokens.arcs(size):
+        if context == "deps":
+            yield dependents, governors
+        else:  # Levy and Goldberg (2014): the label and the direction in the high bits, and the other word in the low
+            yield dependents, 2 * labels << 32 | governors
+            yield governors, 2 * labels + 1 << 32 | dependents
+
+
+def _common_names(pairs: Pairs, min_count: int) -> np.ndarray:
     """The sorted names of the contexts that occur often enough."""
-    names, counts = np.zeros((2, 0), dtype=np.int64)
-    for segment in segments:
-        found, times = np.unique(relation.pairs(segment)[1], return_counts=True)
-        names, where = np.unique(np.concatenate([names, found]), return_inverse=True)
-        counts = np.bincount(where, weights=np.concatenate([counts, times])).astype(np.int64)
+    names = counts = np.zeros(0, dtype=np.int64)
+    for _, found in pairs:
+        found, times = np.unique(found, return_counts=True)
+        names, places = np.unique(np.append(names, found), return_inverse=True)
+        counts = np.bincount(places, np.append(counts, times))
     return names[counts >= min_count]
 
 
-def _relation_tally(segment: Segment, relation: Relation, columns: np.ndarray) -> tuple[np.ndarray, Tally]:
-    words, names = relation.pairs(segment)
-    kept = np.isin(names, columns)
-    found = np.searchsorted(columns, names[kept]).astype(np.int32)
-
-    def tally(at: np.ndarray, rows: np.ndarray, height: int) -> list[csr_array]:
-        return [csr_array((np.ones(len(at), dtype=np.float32), (rows, found[at])), shape=(height, len(columns)))]
-
-    return words[kept], tally
-
-
-def _count_blocks(
-    tokens: Tokens,
-    folders: list[Path],
-    tallies: Iterator[tuple[np.ndarray, Tally]],
-    segment_size: int,
-    fan_out: int,
-    width: int,
-    room: int,
-    threads: int,
-) -> None:
-    """Add each segment to each block's running total, in a file whose name tells how many segments it holds."""
-    cells = min(_MOST_CELLS, max(1, room // 3 // (_BYTES_PER_CELL * len(folders) * threads)))
-    # An occurrence adds at most `fan_out` cells to its row. A block ends each time that their total gains `cells`.
-    most_cells = np.cumsum(np.minimum(width, fan_out * tokens.frequencies))
-    edges = [0, *(np.flatnonzero(np.diff(most_cells // cells)) + 1).tolist(), len(tokens.words)]
-    segments = math.ceil(tokens.length / segment_size)
-    _start(folders, {"edges": edges, "segment_size": segment_size, "together": [folder.name for folder in folders]})
-
-    progress = {folder: _segments_held(folder) for folder in folders}
-
-    def add(block: int, segment: int, order: np.ndarray, words: np.ndarray, tally: Tally) -> None:
-        first, last = edges[block : block + 2]
-        due = [folder for folder in folders if progress[folder].get(block, 0) <= segment]
-        if not due:
-            return
-        at = slice(*np.searchsorted(words, np.array([first, last], dtype=words.dtype)))
-        added = _in_halves(tally, order[at], words[at] - first, last - first, max(1, _SLAB // fan_out))
-        for folder, matrix in zip(folders, added, strict=True):
-            if folder in due:
-                earlier = folder / f"{block}-{segment}.csr"
-                total = matrix + _load(earlier) if segment else matrix
-                _save(folder / f"{block}-{segment + 1}.csr", total)
-                earlier.unlink(missing_ok=True)
-
-    blocks = range(len(edges) - 1)
-    with tqdm(desc="Counting", total=segments * len(blocks), unit=" blocks", disable=None) as bar:
-        for segment, (words, tally) in enumerate(tallies):
-            order = np.argsort(words, kind="stable")
-            with ThreadPoolExecutor(threads) as pool:
-                for _ in pool.map(partial(add, segment=segment, order=order, words=words[order], tally=tally), blocks):
-                    bar.update()
-            del words, tally, order  # before the next segment is read
-    for folder in folders:
-        write_json(folder / _DONE, [f"{block}-{segments}.csr" for block in blocks])
+def _count_pairs(pairs: Pairs, names: np.ndarray, rows: np.ndarray) -> csr_array:
+    """How often each word has each of the contexts in `names`. `rows` is as for `count_windows`."""
+    total = csr_array((rows.max() + 1, len(names)), dtype=np.float32)
+    for words, found in pairs:
+        wanted = np.flatnonzero(rows[words] >= 0)
+        wanted = wanted[np.isin(found[wanted], names)]
+        columns = np.searchsorted(names, found[wanted]).astype(np.int32)
+        total += csr_array((np.ones(len(wanted), np.float32), (rows[words[wanted]], columns)), total.shape)
+    return total
 
 
-def _start(folders: list[Path], plan: dict[str, object]) -> None:
-    """Unfinished counts are kept only if they were cut up in the same way, which depends on the memory budget."""
-    for folder in folders:
-        if read_json(folder / _PLAN) == plan:
-            continue
-        (folder / _PLAN).unlink(missing_ok=True)
-        if folder.exists():
-            rmtree(folder)
-        folder.mkdir(parents=True)
-        write_json(folder / _PLAN, plan)
-
-
-def _segments_held(folder: Path) -> dict[int, int]:
-    names = (file.stem.partition("-") for file in folder.glob("[0-9]*.csr"))
-    return dict(sorted((int(block), int(segments)) for block, _, segments in names))
-
-
-def _in_halves(tally: Tally, at: np.ndarray, rows: np.ndarray, height: int, slab: int) -> list[csr_array]:
-    if len(at) <= slab:
-        return tally(at, rows, height)
-    half = len(at) // 2
-    first = _in_halves(tally, at[:half], rows[:half], height, slab)
-    second = _in_halves(tally, at[half:], rows[half:], height, slab)
-    return [one + other for one, other in zip(first, second, strict=True)]
-
-
-def _save(path: Path, matrix: csr_array) -> None:
+def save_block(path: Path, block: csr_array) -> None:
     with replacing(path) as stream:
-        for array in (np.array(matrix.shape), matrix.data, matrix.indices, matrix.indptr):
+        for array in (block.shape, block.data, block.indices, block.indptr):
             np.save(stream, array)
 
 
 def _load(path: Path) -> csr_array:
     with path.open("rb") as stream:
-        shape, *parts = (np.load(stream) for _ in range(4))
-    return csr_array(tuple(parts), shape=tuple(shape))
+        shape, *arrays = (np.load(stream) for _ in range(4))
+    return csr_array(tuple(arrays), tuple(shape))

@@ -1,129 +1,84 @@
 """The objectives. To add one, write a function that fits vectors, or a `Loss`, and list it in `OBJECTIVES`."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, check_choice
 from ..facets.facet import Facet
-from ..files.tables import PieceTable
-from . import gensim_models
-from .contexts import CONTEXTS, PAPER_WINDOWS, Window, find_context, tapered
-from .counts import Counts
-from .descent import Loss, descend, dict2vec, glove, hilbert_mle, sgns
-from .gensim_models import fit_poincare
+from .counts import OTHER_CONTEXTS, PAPER_WINDOWS, window_weights
+from .descent import dict2vec, fit_by_descent, glove, hilbert_mle, sgns
+from .gensim_models import fit_fasttext, fit_lda, fit_poincare, fit_word2vec, import_gensim
 from .language_models import fit_char_lm, fit_cove
-from .settings import Job, Vectors
-from .svd import ROUNDS, SPARE, fit_svd
-from .tokens import Tokens
-from .window_models import BERNOULLI, POISSON, fit_context_selection, fit_exponential_family, fit_gaussians
+from .settings import Job
+from .svd import ROUNDS, fit_svd
+from .window_models import fit_context_selection, fit_exponential_family, fit_gaussians
+
+# The contexts that an objective may take: as a message names them, and as a pattern.
+ANY, WINDOWS, SYMMETRIC = "any context", "windows, such as left2", "symmetric windows, such as w5"
+_PATTERNS = {ANY: ".*", WINDOWS: "(w|left|right|far).*", SYMMETRIC: "w.*"}
 
 
-@dataclass(frozen=True)
-class CountObjective:
-    """Fits the counts of any context. `copies` is how many vectors it holds for each word and for each context."""
+class Objective(NamedTuple):
+    """A way to fit vectors.
 
-    fit: Callable[[Counts, Job], np.ndarray]
-    epochs: int
-    copies: float
-    contexts: tuple[str, ...] = PAPER_WINDOWS
-    needs_gensim: bool = False
+    Attributes:
+        fit: is given a context's `Counts` if `on_counts`, else the `Tokens`, and a `Job`. It returns a row for each
+            word, or whole facets that are named for their contexts.
+        epochs, contexts: the defaults.
+        takes: which other contexts it can fit, if any.
+        copies: how many vectors it holds for each word, and on counts for each context too.
+    """
 
-    def floats(self, counts: Counts, dim: int) -> int:
-        return int(self.copies * sum(counts.shape) * (dim + SPARE))
-
-
-@dataclass(frozen=True)
-class StreamObjective:
-    """Passes over the tokens, given a window's width. `rows` is how many vectors it holds for so many words."""
-
-    fit: Callable[[Tokens, int, Job], np.ndarray | Vectors | PieceTable]
+    fit: Callable[[Any, Job], np.ndarray | list[Facet]]
     epochs: int = 5
-    rows: Callable[[int], int] = lambda words: 4 * words
-    contexts: tuple[str, ...] = ("w5",)
+    contexts: Sequence[str] = ("w5",)
+    takes: str | None = None
+    copies: float = 4
+    on_counts: bool = False
     needs_gensim: bool = False
 
 
-@dataclass(frozen=True)
-class ModelObjective:
-    """Has `contexts` of its own, and one fit gives a facet for each.
+_on_counts = partial(Objective, contexts=PAPER_WINDOWS, takes=ANY, copies=5, on_counts=True)
+_by_gensim = partial(Objective, contexts=PAPER_WINDOWS[:5], takes=SYMMETRIC, needs_gensim=True)
 
-    `fit` takes the tokens, the settings and the job, and as a keyword the content of the file in `OWN_INPUTS`.
-    """
-
-    fit: Callable[..., dict[str, Facet]]
-    epochs: int
-    contexts: tuple[str, ...]
-    needs_gensim: bool = False
-    needs_corpus: bool = True
-
-
-Objective = CountObjective | StreamObjective | ModelObjective
-
-
-def _by_descent(make_loss: Callable[[Counts], Loss], counts: Counts, job: Job) -> np.ndarray:
-    """Where words and contexts are the same thing, their two vectors estimate one, and their mean does so better.
-
-    The centroid is taken away: it holds the constant in the optimum, and makes all cosines high.
-    """
-    words, contexts = descend(counts, make_loss(counts), job)
-    vectors = (words + contexts) / 2 if job.symmetric else words
-    vectors = vectors[:, : job.dim]  # without the biases
-    return vectors - vectors.mean(axis=0, where=counts.row_sums[:, None] > 0)
-
-
-def _fit_dict2vec(counts: Counts, job: Job) -> np.ndarray:
-    cells, loss = dict2vec(counts, job.pairs)
-    return _by_descent(lambda _: loss, cells, job)
-
-
-_by_gensim = partial(StreamObjective, contexts=("w1", "w2", "w5", "w10", "w20"), needs_gensim=True)
-
-OBJECTIVES: dict[str, Objective] = {
-    "ppmi-svd": CountObjective(fit_svd, epochs=ROUNDS, copies=1.5),
-    "hilbert-mle": CountObjective(partial(_by_descent, hilbert_mle), epochs=20, copies=5),
-    "sgns": CountObjective(partial(_by_descent, sgns), epochs=15, copies=5),
-    "dict2vec": CountObjective(_fit_dict2vec, epochs=15, copies=5),
-    "glove": CountObjective(partial(_by_descent, glove), epochs=20, copies=5),
-    "cbow": _by_gensim(gensim_models.fit_cbow),
-    "hierarchical-softmax": _by_gensim(gensim_models.fit_hierarchical_softmax),
-    "fasttext": _by_gensim(gensim_models.fit_fasttext, rows=lambda words: 4 * words + 2 * gensim_models.buckets(words)),
-    "lda": _by_gensim(gensim_models.fit_lda, rows=lambda words: 12 * words, contexts=("document",)),
-    "bernoulli": StreamObjective(partial(fit_exponential_family, BERNOULLI)),
-    "poisson": StreamObjective(partial(fit_exponential_family, POISSON)),
-    "context-selection": StreamObjective(fit_context_selection, epochs=2, contexts=("w2",)),
-    "gaussian": StreamObjective(partial(fit_gaussians, 1)),
-    "gaussian-mixture": StreamObjective(partial(fit_gaussians, 2), rows=lambda words: 8 * words),
-    "char-lm": ModelObjective(fit_char_lm, epochs=2, contexts=("spelling", "sentence")),
-    "cove": ModelObjective(fit_cove, epochs=4, contexts=("translation",)),
-    "poincare": ModelObjective(fit_poincare, epochs=30, contexts=("hierarchy",), needs_gensim=True, needs_corpus=False),
+OBJECTIVES = {
+    "ppmi-svd": _on_counts(fit_svd, epochs=ROUNDS, copies=1.5),
+    "hilbert-mle": _on_counts(partial(fit_by_descent, hilbert_mle), epochs=20),
+    "sgns": _on_counts(partial(fit_by_descent, sgns), epochs=15),
+    "dict2vec": _on_counts(partial(fit_by_descent, dict2vec), epochs=15, takes=WINDOWS),
+    "glove": _on_counts(partial(fit_by_descent, glove), epochs=20),
+    "cbow": _by_gensim(partial(fit_word2vec, sg=0, alpha=0.05)),
+    "hierarchical-softmax": _by_gensim(partial(fit_word2vec, sg=1, hs=1, negative=0)),
+    "fasttext": _by_gensim(fit_fasttext, copies=24),
+    "lda": Objective(fit_lda, contexts=["document"], copies=12, needs_gensim=True),
+    "bernoulli": Objective(partial(fit_exponential_family, poisson=False), takes=SYMMETRIC),
+    "poisson": Objective(partial(fit_exponential_family, poisson=True), takes=SYMMETRIC),
+    "context-selection": Objective(fit_context_selection, epochs=2, contexts=["w2"], takes=SYMMETRIC),
+    "gaussian": Objective(partial(fit_gaussians, components=1), takes=SYMMETRIC),
+    "gaussian-mixture": Objective(partial(fit_gaussians, components=2), takes=SYMMETRIC, copies=8),
+    "char-lm": Objective(fit_char_lm, epochs=2, contexts=["spelling", "sentence"], copies=1),
+    "cove": Objective(fit_cove, epochs=4, contexts=["translation"], copies=1),
+    "poincare": Objective(fit_poincare, epochs=30, contexts=["hierarchy"], copies=1, needs_gensim=True),
 }
 
 
-def check_contexts(name: str, contexts: Sequence[str]) -> None:
-    """Refuse a context that is unknown, or that the objective of this name cannot fit."""
+def find_objective(name: str, contexts: Sequence[str]) -> Objective:
+    """The objective of this name, if it can run here and can fit these contexts."""
+    check_choice("objective", name, OBJECTIVES)
     objective = OBJECTIVES[name]
-    for each in contexts:
-        if isinstance(objective, ModelObjective):
-            if each not in objective.contexts:
-                raise InputError(
-                    f"The objective {name} has contexts of its own: {', '.join(objective.contexts)}. "
-                    f"Leave --contexts out, or choose among those instead of {each}."
-                )
+    for context in contexts:
+        if context in objective.contexts:
             continue
-        context = find_context(each)
-        if name == "dict2vec" and not isinstance(context, Window):
-            raise InputError(f"The objective dict2vec takes only windows, such as w5. For {each}, use sgns.")
-        if isinstance(objective, CountObjective):
-            continue
-        if "document" in objective.contexts:
-            usable = "the context document"
-            fits = context is CONTEXTS["document"]
-        else:
-            usable = "symmetric windows such as w5"
-            fits = isinstance(context, Window) and context == tapered(context.reach)
-        if not fits:
-            others = ", ".join(other for other, entry in OBJECTIVES.items() if isinstance(entry, CountObjective))
-            raise InputError(f"The objective {name} takes only {usable}. For {each}, use one of: {others}.")
+        if objective.takes is None:
+            raise InputError(f"The objective {name} has contexts of its own: {', '.join(objective.contexts)}.")
+        if context not in OTHER_CONTEXTS:
+            window_weights(context)  # refuses an unknown one
+        if not re.fullmatch(_PATTERNS[objective.takes], context):
+            raise InputError(f"The objective {name} takes only {objective.takes}. For {context}, use ppmi-svd or sgns.")
+    if objective.needs_gensim:
+        import_gensim()
+    return objective

@@ -1,27 +1,25 @@
-"""The settings of `prism facets train`, and what each of its steps is given. Needs no torch."""
+"""The settings of `prism facets train`, and how its memory budget is shared out. Needs no torch."""
 
-import math
-import os
 import time
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..core.errors import InputError
 from ..data.patterns import TOKEN_PATTERN, WordFinder
+from ..files.messages import flag, warn
 from ..files.streams import check_encoding
-
-if TYPE_CHECKING:
-    import torch
-    from scipy.sparse import csr_array
-
+from .word_lists import StrPath
 
 DEFAULT_MEMORY_GB = 4.0
+CHECKPOINT_SECONDS = 60.0
 # The objectives that read a file of their own, and the setting that names it.
 OWN_INPUTS = {"dict2vec": "definitions", "cove": "translations", "poincare": "edges"}
+
+_LEAST = {"dim": 1, "epochs": 1, "seed": 0, "min_count": 1, "max_vocab": 1}
+_LIBRARY_BYTES = 450_000_000  # Python, NumPy, SciPy, Numba and torch, loaded and used
+_BYTES_PER_WORD = 200
+_LEAST_ROOM = 64_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,18 +37,15 @@ class Settings:
     text_column: str = "text"
     encoding: str | None = None
     parser: str = "en_core_web_sm"
-    definitions: str | os.PathLike[str] | None = None
-    translations: str | os.PathLike[str] | None = None
-    edges: str | os.PathLike[str] | None = None
+    definitions: StrPath | None = None
+    translations: StrPath | None = None
+    edges: StrPath | None = None
 
     def __post_init__(self) -> None:
-        for name, least in {"dim": 1, "epochs": 1, "seed": 0, "min_count": 1, "max_vocab": 1}.items():
+        for name, least in _LEAST.items():
             value = getattr(self, name)
-            if value is None and name in ("epochs", "max_vocab"):
-                continue
-            if not isinstance(value, int) or not least <= value < 2**31:
-                flag = name.replace("_", "-")
-                raise InputError(f"--{flag} must be a whole number from {least} to {2**31 - 1}, not {value!r}.")
+            if value is not None and not least <= value < 2**31:
+                raise InputError(f"{flag(name)} must be a whole number from {least} to 2147483647, not {value}.")
         check_encoding(self.encoding)
         WordFinder(self.token_pattern)  # refuses one that is no regular expression
         for objective, name in OWN_INPUTS.items():
@@ -58,76 +53,41 @@ class Settings:
                 raise InputError(f"--objective {objective} and --{name} go together. Give both, or neither.")
 
 
-# How the memory budget is shared out.
-
-
-_LIBRARIES = 400_000_000  # Python, NumPy, SciPy and torch, loaded and used
-_BYTES_PER_WORD = 200
-_PARSER = 1_000_000_000  # a process with a small spaCy pipeline and a batch
-_LEAST_ROOM = 64_000_000
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A ceiling for the whole process. Word lists and vectors must be held; tokens and counts get what is left."""
-
-    gigabytes: float
-
-    def __post_init__(self) -> None:
-        if not 0 < self.gigabytes < math.inf:
-            raise InputError(f"--memory-gb must be a positive number, not {self.gigabytes!r}.")
-
-    @property
-    def parsers(self) -> int:
-        """How many parsing processes fit beside the one that feeds them."""
-        return max(1, int(self.gigabytes * 1e9) // _PARSER - 1)
-
-    def room(self, words: int, floats: int = 0) -> int:
-        """The bytes left for tokens and counts beside a list of `words` and as many `floats`."""
-        held = _LIBRARIES + _BYTES_PER_WORD * words + 4 * floats
-        left = int(self.gigabytes * 1e9) - held
-        if left < _LEAST_ROOM:
-            message = (
-                f"With {words:,} words this step needs about {(held + _LEAST_ROOM) / 1e9:.1f} GB, and will exceed "
-                f"--memory-gb {self.gigabytes:g}. Raise that, or lower --max-vocab or --dim."
-            )
-            warnings.warn((message), stacklevel=2)
-        return max(left, _LEAST_ROOM)
-
-
-# What an objective is given, and what it gives back.
-
-
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """One facet's fit. `folder` is its own, and outlasts a kill. `room` is in bytes, for counts."""
+class Job(Settings):
+    """The settings, and all else that the fit of one facet is given.
 
-    name: str
-    dim: int
-    epochs: int
-    seed: int
+    Attributes:
+        context: the name of the facet and of its context, such as w5.
+        words: the vocabulary, the most frequent first.
+        own_input: the content of the objective's file in `OWN_INPUTS`.
+        folder: for the fit's own files. It outlasts a kill.
+        room: the bytes that the fit may take beside its vectors.
+    """
+
+    epochs: int = 1
+    context: str
+    words: list[str]
+    own_input: Any = None
     folder: Path
     room: int
-    threads: int
-    device: "torch.device"
-    symmetric: bool = False  # whether the counts equal their transpose
-    pairs: "csr_array | None" = None  # dict2vec's
 
 
-class Vectors(NamedTuple):
-    """A row for each word, and further arrays to save beside the facet, by the name of their file."""
-
-    values: np.ndarray
-    files: dict[str, dict[str, np.ndarray]]
-
-
-# When a long step saves its place.
-
-
-CHECKPOINT_SECONDS = 60.0
+def spare_bytes(memory_gb: float, words: int, floats: float = 0) -> int:
+    """What the budget leaves for tokens and counts, beside a list of `words` and as many `floats`."""
+    held = _LIBRARY_BYTES + _BYTES_PER_WORD * words + 4 * floats
+    spare = int(memory_gb * 1e9 - held)
+    if spare < _LEAST_ROOM:
+        warn(
+            f"With {words:,} words this step needs about {(held + _LEAST_ROOM) / 1e9:.1f} GB, and will exceed "
+            f"--memory-gb {memory_gb:g}. Raise that, or lower --max-vocab or --dim."
+        )
+    return max(spare, _LEAST_ROOM)
 
 
 class CheckpointTimer:
+    """Tells a long step when to save its place."""
+
     def __init__(self) -> None:
         self._last = time.monotonic()
 

@@ -1,6 +1,8 @@
-"""Fitting counts by SVD, and the sparse matrices that it shares with gradient descent."""
+"""Fitting counts by a truncated SVD of their positive pointwise mutual information (Levy, Goldberg and Dagan 2015).
 
-import warnings
+The matrix stays on disk, in files that are mapped for each product. Gradient descent keeps its tiles in the same way.
+"""
+
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,33 +16,33 @@ from tqdm import trange
 from .counts import Counts
 from .settings import Job
 
-# Sparse matrices in torch, on any device, and a store that keeps them in memory or on disk.
-
-
+SMOOTHING = 0.75
+ROUNDS = 8  # of subspace iteration, by default
+SPARE = 20  # columns beyond the width, which speed the convergence of the last ones
+_ROUNDING = 1e-6  # of the largest singular value: one under this share of it is float32's error
+_BYTES_PER_CELL, _MOST_CELLS = 80, 1 << 23  # of a panel
 _STRIPE = 64  # a dense matrix this narrow stays in the processor's cache
 
 
+def device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 class Sparse(NamedTuple):
-    """Compressed rows."""
+    """A matrix of compressed rows, in torch."""
 
     pointers: Tensor
     columns: Tensor
     values: Tensor
 
+    @staticmethod
+    def save(matrix: csr_array, path: Path) -> None:
+        arrays = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32, copy=False), matrix.data
+        torch.save(list(map(torch.from_numpy, arrays)), path)
+
     @classmethod
-    def of(cls, matrix: csr_array) -> "Sparse":
-        pointers, columns = (array.astype(np.int32, copy=False) for array in (matrix.indptr, matrix.indices))
-        return cls(*map(torch.from_numpy, (pointers, columns, matrix.data)))
-
-    def to(self, device: torch.device) -> "Sparse":
-        return Sparse(*(tensor.to(device) for tensor in self))
-
-    def with_values(self, values: Tensor) -> "Sparse":
-        return Sparse(self.pointers, self.columns, values)
-
-    def rows(self) -> Tensor:
-        """The row of each stored cell."""
-        return torch.repeat_interleave(self.pointers.diff(), output_size=len(self.columns))
+    def load(cls, path: Path) -> "Sparse":
+        return cls(*torch.load(path, device(), weights_only=True, mmap=True))
 
     def add_product(self, dense: Tensor, out: Tensor) -> None:
         """`out += self @ dense`. embedding_bag does this several times faster than torch's or SciPy's own product."""
@@ -54,100 +56,46 @@ class Sparse(NamedTuple):
                 include_last_offset=True,
             )
 
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """`left[i] . right[j]` for each stored cell (i, j)."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-            pattern = torch.sparse_csr_tensor(*self, size=(len(left), len(right)), check_invariants=False)
-            return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
-
-
-class SparseStore:
-    """A list of groups of sparse matrices. Those that exceed `room` bytes are spilled to files in `folder`."""
-
-    def __init__(self, folder: Path, room: int, device: torch.device) -> None:
-        self._folder, self._room, self._device = folder, room, device
-        self._items: list[list[Sparse] | Path] = []
-
-    def append(self, *matrices: Sparse) -> None:
-        size = sum(tensor.nbytes for matrix in matrices for tensor in matrix)
-        if size <= self._room:
-            self._room -= size
-            self._items.append([matrix.to(self._device) for matrix in matrices])
-            return
-        path = self._folder / f"spilled-{len(self._items)}.arrays"
-        with path.open("wb") as stream:
-            np.save(stream, len(matrices))
-            for tensor in (tensor for matrix in matrices for tensor in matrix):
-                np.save(stream, tensor.numpy())
-        self._items.append(path)
-
-    def __getitem__(self, number: int) -> list[Sparse]:
-        item = self._items[number]
-        if isinstance(item, list):
-            return item
-        with item.open("rb") as stream:
-            matrices = []
-            for _ in range(np.load(stream)):
-                pointers, columns, values = (torch.from_numpy(np.load(stream)) for _ in range(3))
-                matrices.append(Sparse(pointers, columns, values).to(self._device))
-            return matrices
-
-
-# Positive pointwise mutual information, reduced by a truncated SVD (Levy, Goldberg and Dagan 2015).
-
-
-SMOOTHING = 0.75
-ROUNDS = 8  # of subspace iteration, by default
-SPARE = 20  # columns beyond the width, which speed the convergence of the last ones
-_ROUNDING = 1e-6  # of the largest singular value: one under this share of it is float32's error
-_BYTES_PER_CELL, _MOST_CELLS = 40, 1 << 23
-
 
 def smoothed(sums: np.ndarray) -> np.ndarray:
     """The contexts' shares, flattened so that rare ones do not get the highest PMI."""
-    return sums**SMOOTHING / (sums**SMOOTHING).sum()
-
-
-def ppmi(panel: csr_array, row_sums: np.ndarray, shares: np.ndarray) -> csr_array:
-    """`max(0, log(N_ij / (N_i q_j)))`, in place of the counts."""
-    panel.data /= np.repeat(row_sums.astype(np.float32), np.diff(panel.indptr))
-    panel.data /= shares.astype(np.float32)[panel.indices]
-    np.log(np.maximum(panel.data, 1, out=panel.data), out=panel.data)
-    panel.eliminate_zeros()
-    return panel
+    flattened = sums**SMOOTHING
+    return flattened / flattened.sum()
 
 
 def fit_svd(counts: Counts, job: Job) -> np.ndarray:
     """`U sqrt(S)` of the PPMI matrix M, by `job.epochs` rounds of subspace iteration from a random start."""
     height, width = counts.shape
-    cells = min(_MOST_CELLS, job.room // 2 // _BYTES_PER_CELL)
-    store, places = SparseStore(job.folder, job.room // 2, job.device), []
-    shares = smoothed(counts.column_sums)
-    for rows, panel in counts.panels(cells):
-        panel = ppmi(panel, counts.row_sums[rows], shares).copy()
-        store.append(Sparse.of(panel), Sparse.of(panel.T.tocsr()))
-        places.append(rows)
-    del panel
-
-    def times(basis: Tensor, transposed: bool) -> Tensor:
-        product = basis.new_zeros(width if transposed else height, basis.shape[1])
-        for number, rows in enumerate(places):
-            matrix, its_transpose = store[number]
-            if transposed:
-                its_transpose.add_product(basis[rows], product)
-            else:
-                matrix.add_product(basis, product[rows])
-        return product
-
+    panels = _save_ppmi(counts, job)
     generator = torch.Generator().manual_seed(job.seed)
-    basis = torch.randn(height, min(job.dim + SPARE, height, width), generator=generator).to(job.device)
-    for _ in trange(job.epochs, desc=job.name, leave=False, disable=None):
-        basis = times(basis, transposed=True)
-        _orthonormalize(basis)
-        basis = times(basis, transposed=False)  # M V, which tends to U S
-        values = _orthonormalize(basis)
-    return (basis[:, : job.dim] * values[: job.dim].sqrt()).cpu().numpy()
+    left = torch.randn(height, min(job.dim + SPARE, height, width), generator=generator).to(device())
+    for _ in trange(job.epochs, desc=job.context, leave=False, disable=None):
+        right = left.new_zeros(width, left.shape[1])
+        for rows in panels:
+            Sparse.load(job.folder / f"columns-{rows.start}").add_product(left[rows], right)
+        _orthonormalize(right)
+
+        left.zero_()  # to become M V, which tends to U S
+        for rows in panels:
+            Sparse.load(job.folder / f"rows-{rows.start}").add_product(right, left[rows])
+        del right
+        values = _orthonormalize(left)
+    return (left * values.sqrt())[:, : job.dim].cpu().numpy()
+
+
+def _save_ppmi(counts: Counts, job: Job) -> list[slice]:
+    """Save `max(0, log(N_ij / (N_i q_j)))` in panels, each also transposed, and return the rows of each."""
+    shares = smoothed(counts.column_sums).astype(np.float32)
+    panels = []
+    for rows, panel in counts.panels(min(_MOST_CELLS, job.room // _BYTES_PER_CELL)):
+        panel.data /= counts.row_sums[rows].astype(np.float32).repeat(np.diff(panel.indptr))
+        panel.data /= shares[panel.indices]
+        panel.data = np.log(panel.data.clip(min=1))
+        panel.eliminate_zeros()
+        Sparse.save(panel, job.folder / f"rows-{rows.start}")
+        Sparse.save(panel.T.tocsr(), job.folder / f"columns-{rows.start}")
+        panels.append(rows)
+    return panels
 
 
 def _orthonormalize(tall: Tensor) -> Tensor:
@@ -156,13 +104,11 @@ def _orthonormalize(tall: Tensor) -> Tensor:
     The Gram matrix costs a fraction of a QR decomposition, and in float64 it is as exact as the float32 input.
     """
     parts = tall.split(4096)
-    gram = torch.zeros(tall.shape[1], tall.shape[1], dtype=torch.float64, device=tall.device)
-    for part in map(Tensor.double, parts):
-        gram.addmm_(part.T, part)
+    gram = sum(part.T @ part for part in map(Tensor.double, parts))
     squares, axes = torch.linalg.eigh(gram)
-    values, axes = squares.flip(0).clamp(min=0).sqrt(), axes.flip(1)
+    values = squares.flip(0).clamp(min=0).sqrt()
     real = values > _ROUNDING * values[0]  # fewer than the width, where the rank is lower
-    rotation = torch.where(real, axes / values, 0).float()
+    rotation = torch.where(real, axes.flip(1) / values, 0).float()
     for part in parts:
         part.copy_(part @ rotation)
     return (values * real).float()

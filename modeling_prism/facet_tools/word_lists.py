@@ -1,54 +1,91 @@
-"""Files that list words: lexicons, pairs and dictionaries, and WordNet's database as either."""
+"""Files that list words: lexicons, pairs, dictionaries, hierarchies and translations, and WordNet's database."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.words import valid_unicode
-from ..data.delimited import split_rows
-from ..files import streams
-from ..files.streams import local_path
+from ..files.messages import quote
+from ..files.streams import local_path, read_lines
 
 StrPath = str | os.PathLike[str]
+Rows = dict[str, list[str]]  # the words of each line or item, by its place for messages
 
-_HYPERNYM_POINTERS = ("@", "@i")  # to a more general synset, from a kind and from an instance
-_WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
-_FEWEST_FIELDS = 7  # in a line of WordNet's data or index, which then has one word or sense and no pointer
 _JSON_START = re.compile(r'\s*[\[{][\s\[]*"[^"]+"\s*[,:\]]')
-_POSITION_MARK = re.compile(r"\((a|p|ip)\)$")  # where an adjective may stand
+_SYNSET_NAME = re.compile(r"\.[nvasr]\.\d\d$")  # after the word, as NLTK writes them: dog.n.01
+_HEADER_NAMES = {"child", "parent", "hyponym", "hypernym", "word", "node", "id1", "id2", "source", "target"}
+_ALIGNMENT = re.compile(r"\s*(\d+-\d+\s*)*")
+
+_WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
+# An offset, three fields, each word with a digit, the number of pointers, the pointers, and a gloss with its examples.
+_SYNSET = re.compile(r'(\d+) \d+ \w \w\w ((?:\S+ \w )+)\d{3} ([^|]*)\| ([^"]*).*')
+_SYNSET_WORD = re.compile(r"(\S+?)(?:\((?:a|p|ip)\))? \w ")  # a mark says where an adjective may stand
+_HYPERNYM = re.compile(r"@i? (\d+)")  # the pointer to a more general synset, from a kind or from an instance
+# A word, three fields, its kinds of pointers, two counts, and its synsets' offsets, the commonest first.
+_INDEX_ENTRY = re.compile(r"(\S+) \w \d+ \d+ (?:[^\d ]+ )*\d+ \d+ (\d+).*")
+
+
+def read_rows(source: StrPath) -> Rows:
+    """The rows of a JSON file or of lines of words, without empty ones. A line with a tab is split only at tabs."""
+    lines = list(read_lines(source, option=None))
+    if ".json" in Path(source).suffixes or _JSON_START.match("".join(lines[:3])):
+        rows = _json_rows("\n".join(lines), source)
+    else:
+        rows = {}
+        for number, line in enumerate(map(str.strip, lines), 1):
+            rows[f"{source}, line {number}"] = line.split("\t" if "\t" in line else " ")
+    stripped = {place: list(filter(None, map(str.strip, row))) for place, row in rows.items()}
+    if not any(stripped.values()):
+        raise InputError(f"{source} is empty. Give a file that lists words.")
+    return {place: row for place, row in stripped.items() if row}
+
+
+def _json_rows(content: str, source: StrPath) -> Rows:
+    forms = 'Write a list of words, a list of lists of words, or an object such as {"glad": ["happy"]}.'
+    try:
+        parsed = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid JSON ({error}). {forms}") from error
+    if isinstance(parsed, dict):
+        parsed = [[key, *_as_list(value)] for key, value in parsed.items()]
+    rows = {}
+    for number, row in enumerate(map(_as_list, _as_list(parsed)), 1):
+        if not all(isinstance(word, str) for word in row):
+            raise InputError(f"{source}, item {number}: {quote(row)} is not words alone. {forms}")
+        rows[f"{source}, item {number}"] = list(map(valid_unicode, row))
+    return rows
+
+
+def _as_list(value: object) -> list:
+    return value if isinstance(value, list) else [value]
 
 
 def read_words(source: StrPath) -> list[str]:
-    return [word for _, row in read_rows(source) for word in row]
+    return [word for row in read_rows(source).values() for word in row]
 
 
 def read_groups(source: StrPath) -> list[list[str]]:
     """Two or more words on each line. A line that starts with `# ` is a comment."""
-    rows = [(place, row) for place, row in read_rows(source) if row[0] != "#"]
+    rows = {place: row for place, row in read_rows(source).items() if row[0] != "#"}
     if not rows:
         raise InputError(f"{source} has only comments. Write two or more words on each line, as in `she he`.")
-    for place, row in rows:
+    for place, row in rows.items():
         if len(set(row)) < 2:
-            raise InputError(f"{place}: found only {row[0][:80]!r}. Write two or more different words, as in `she he`.")
-    return [row for _, row in rows]
+            raise InputError(f"{place}: found only {quote(row[0])}. Write two or more different words, as in `she he`.")
+    return list(rows.values())
 
 
 def read_lexicon(source: StrPath) -> dict[str, list[str]]:
     """Each word's neighbours, from lines of `word neighbour...`, or its synonyms from WordNet's folder."""
     if local_path(source).is_dir():
-        rows = [[word, *synset.words] for synset in _all_synsets(source) for word in synset.words]
+        rows = [[word, *synset.words] for synset in _synsets(source) for word in synset.words]
     else:
-        rows = [row for _, row in read_rows(source)]
-    lexicon: dict[str, list[str]] = {}
-    for word, *neighbours in rows:
-        others = [other for other in neighbours if other != word]
-        if others:
-            lexicon.setdefault(word, []).extend(others)
+        rows = list(read_rows(source).values())
+    lexicon = _links(rows)
     if not lexicon:
         raise InputError(
             f"{source} gives no word a neighbour. Write on each line a word and then its neighbours, "
@@ -57,51 +94,87 @@ def read_lexicon(source: StrPath) -> dict[str, list[str]]:
     return lexicon
 
 
+def _links(rows: list[list[str]]) -> dict[str, list[str]]:
+    """For each word that starts a row, the other words of its rows."""
+    links: dict[str, list[str]] = {}
+    for word, *others in rows:
+        for other in others:
+            if other != word:
+                links.setdefault(word, []).append(other)
+    return links
+
+
 def read_definitions(source: StrPath) -> list[tuple[str, str]]:
     """Words and their definitions, from lines of `word<TAB>definition`, or from WordNet's folder."""
     if local_path(source).is_dir():
-        return [(word, synset.gloss) for synset in _all_synsets(source) for word in synset.words]
-    rows = read_rows(source)
-    for place, row in rows:
-        if len(row) < 2:
-            raise InputError(f"{place}: {row[0][:80]!r} has no definition. Write a word, a tab and its definition.")
-    return [(word, " ".join(definition)) for _, (word, *definition) in rows]
+        return [(word, synset.gloss) for synset in _synsets(source) for word in synset.words]
+    definitions = []
+    for place, (word, *definition) in read_rows(source).items():
+        if not definition:
+            raise InputError(f"{place}: {quote(word)} has no definition. Write a word, a tab and its definition.")
+        definitions.append((word, " ".join(definition)))
+    return definitions
 
 
-def read_lines(source: StrPath, encoding: str | None = None, option: str | None = None) -> list[str]:
-    return list(streams.read_lines(source, encoding, option=option))
+def read_hierarchy(source: StrPath) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The parents of each node, and the node that each word stands for, which is its first sense.
+
+    The source has lines of a node and its parent, or is WordNet's folder, of which the nouns are read.
+    """
+    if local_path(source).is_dir():
+        parents = {synset.offset: synset.hypernyms for synset in _synsets(source, ["data.noun"])}
+        return parents, dict(_wordnet_lines(source, ["index.noun"], _INDEX_ENTRY))
+
+    form = "Write a word and its parent on each line, separated by a tab or a space, with no header and no weight."
+    rows: list[list[str]] = []
+    for place, row in read_rows(source).items():
+        if row[0] == "#":
+            continue
+        if len(row) != 2 or (not rows and _HEADER_NAMES.issuperset(map(str.lower, row))):
+            raise InputError(f"{place}: found {quote(' '.join(row))}. {form}")
+        rows.append(row)
+    parents = _links(rows)
+    if not parents:
+        raise InputError(f"{source} has no edge. {form}")
+    nodes = {node: node for row in rows for node in row}
+    for node in sorted(nodes):
+        nodes.setdefault(_SYNSET_NAME.sub("", node), node)
+    return parents, nodes
 
 
-def read_rows(source: StrPath) -> list[tuple[str, list[str]]]:
-    """The rows that are not empty, each with its place. A line that has a tab is split only at tabs."""
-    found = read_lines(source)
-    if ".json" in Path(source).suffixes or _JSON_START.match("\n".join(found[:3])):
-        rows = list(_json_rows("\n".join(found), source))
+def read_translations(source: StrPath, corpus: Sequence[StrPath], encoding: str | None = None) -> list[tuple[str, str]]:
+    """Pairs of sentences, in either order of their languages, from one of three layouts.
+
+    A line holds a sentence, a tab and its translation. Or three lines hold the two and an alignment of their words, as
+    in NLTK's comtrans. Or the file translates the corpus, line by line.
+    """
+    lines = _lines([source], encoding)
+    if any(lines[2::3]) and all(map(_ALIGNMENT.fullmatch, lines[2::3])):
+        pairs = list(zip(lines[::3], lines[1::3], strict=False))
+    elif 2 * sum("\t" in line for line in lines) > sum(map(bool, lines)):
+        pairs = []
+        for number, line in enumerate(lines, 1):
+            first, tab, rest = line.partition("\t")
+            if line.strip() and not tab:
+                raise InputError(f"{source}, line {number} has no tab. Write a sentence, a tab and its translation.")
+            pairs.append((first, rest.partition("\t")[0]))  # later columns are such as Tatoeba's credits
     else:
-        rows = [
-            (f"{source}, line {number}", line.split("\t" if "\t" in line.strip() else " "))
-            for number, line in enumerate(found, 1)
-        ]
-    rows = [(place, [word.strip() for word in row if word.strip()]) for place, row in rows]
-    rows = [(place, words) for place, words in rows if words]
-    if not rows:
-        raise InputError(f"{source} is empty. Give a file that lists words.")
-    return rows
+        originals = _lines([each for each in corpus if local_path(each).is_file()], encoding)
+        if len(originals) != len(lines):
+            raise InputError(
+                f"{source} has {len(lines):,} lines and the corpus's files have {len(originals):,}, so it does not "
+                "translate them line by line. Fix that, or write a sentence, a tab and its translation on each line."
+            )
+        pairs = list(zip(originals, lines, strict=True))
+    return [pair for pair in pairs if all(map(str.strip, pair))]
 
 
-def _json_rows(content: str, source: StrPath) -> Iterator[tuple[str, list[str]]]:
-    forms = 'Write a list of words, a list of lists of words, or an object such as {"glad": ["happy"]}.'
-    try:
-        parsed = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not valid JSON ({error}). {forms}") from error
-    if isinstance(parsed, dict):
-        parsed = [[key, *(value if isinstance(value, list) else [value])] for key, value in parsed.items()]
-    for number, item in enumerate(parsed if isinstance(parsed, list) else [parsed], 1):
-        row = item if isinstance(item, list) else [item]
-        if not all(isinstance(word, str) for word in row):
-            raise InputError(f"{source}, item {number}: {json.dumps(item)[:80]} is not words alone. {forms}")
-        yield f"{source}, item {number}", list(map(valid_unicode, row))
+def _lines(files: Sequence[StrPath], encoding: str | None) -> list[str]:
+    """The lines of these files, without the empty ones at the end."""
+    lines = [line for file in files for line in read_lines(file, encoding)]
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return lines
 
 
 class Synset(NamedTuple):
@@ -113,125 +186,25 @@ class Synset(NamedTuple):
     gloss: str
 
 
-def wordnet_folder(source: StrPath) -> Path:
-    for folder in (local_path(source), local_path(source) / "dict"):
-        if any((folder / name).is_file() for name in _WORDNET_FILES):
-            return folder
-    raise InputError(
-        f"The folder {source} has no data.noun, so it is not WordNet's. Give a file, or WordNet's folder: "
-        "on Debian and Ubuntu, `apt install wordnet-base` puts it in /usr/share/wordnet."
-    )
+def _synsets(source: StrPath, names: Sequence[str] = _WORDNET_FILES) -> Iterator[Synset]:
+    for offset, words, pointers, gloss in _wordnet_lines(source, names, _SYNSET):
+        yield Synset(offset, _SYNSET_WORD.findall(words), _HYPERNYM.findall(pointers), gloss.strip("; "))
 
 
-def synsets(file: Path) -> Iterator[Synset]:
-    """A line has an offset, two more fields, the number of words, two fields for each word, and then its pointers."""
-    for number, line in enumerate(read_lines(file), 1):
-        if not line or line.startswith(" "):  # the licence
-            continue
-        head, bar, gloss = line.partition(" | ")
-        fields = head.split()
-        if not bar or len(fields) < _FEWEST_FIELDS or not re.fullmatch("[0-9a-f]{2}", fields[3]):
-            raise InputError(f"{file}, line {number} is not a WordNet synset. Install or download WordNet again.")
-        end_of_words = 4 + 2 * int(fields[3], 16)
-        words = [_POSITION_MARK.sub("", word) for word in fields[4:end_of_words:2]]
-        pointers = pairwise(fields[end_of_words:])
-        hypernyms = [offset for symbol, offset in pointers if symbol in _HYPERNYM_POINTERS]
-        yield Synset(fields[0], words, hypernyms, gloss.partition('"')[0].strip("; "))
-
-
-def first_senses(file: Path) -> dict[str, str]:
-    """From an index file, the offset of each word's commonest synset."""
-    senses = {}
-    for number, line in enumerate(read_lines(file), 1):
-        if not line or line.startswith(" "):  # the licence
-            continue
-        fields = line.split()
-        # The third field counts the word's synsets. The line ends with them, the commonest first.
-        if len(fields) < _FEWEST_FIELDS or not fields[2].isdecimal() or not 0 < int(fields[2]) < len(fields):
-            raise InputError(f"{file}, line {number} is damaged. Install or download WordNet again.")
-        senses[fields[0]] = fields[-int(fields[2])]
-    return senses
-
-
-def _all_synsets(source: StrPath) -> Iterator[Synset]:
-    folder = wordnet_folder(source)
-    for name in _WORDNET_FILES:
-        if (folder / name).is_file():
-            yield from synsets(folder / name)
-
-
-# Reading a hierarchy: a file of edges, or WordNet's nouns.
-
-
-_SYNSET_NAME = re.compile(r"(?P<word>.+)\.[nvasr]\.\d\d")  # as NLTK writes them: dog.n.01
-_NUMBER = re.compile(r"\d+(\.\d+)?")
-# The names that a header may give to the two columns. Nickel and Kiela's files have id1 and id2.
-_CHILD_COLUMNS = {"child", "hyponym", "word", "node", "id1", "source"}
-_PARENT_COLUMNS = {"parent", "hypernym", "id2", "target"}
-_FORM = "Write a word and its parent on each line, separated by a tab or a space, or by a comma in a .csv file."
-
-
-class Hierarchy(NamedTuple):
-    """The `parents` of each node that has some, and the node that each word stands for."""
-
-    parents: dict[str, list[str]]
-    nodes: dict[str, str]
-
-
-def read_hierarchy(source: StrPath) -> Hierarchy:
-    """From lines of a node and its parents, or from WordNet's folder. A word stands for its first sense."""
-    if local_path(source).is_dir():
-        return _wordnet_nouns(source)
-    rows = _without_weights(_without_header(_edge_rows(source)))
-    parents: dict[str, list[str]] = {}
-    for node, *others in rows:
-        for parent in others:
-            if node and parent and parent != node:  # a transitive closure often joins each node to itself
-                parents.setdefault(node, []).append(parent)
-    if not parents:
-        raise InputError(f"{source} has no edge. {_FORM}")
-    nodes = {node: node for row in rows for node in row if node}
-    for node in sorted(nodes):
-        match = _SYNSET_NAME.fullmatch(node)
-        if match:
-            nodes.setdefault(match["word"], node)
-    return Hierarchy(parents, nodes)
-
-
-def _edge_rows(source: StrPath) -> list[list[str]]:
-    """Without comments. In a .csv file, a root's parent may be left empty."""
-    if ".csv" in Path(source).suffixes:
-        found = read_lines(source)
-        rows = split_rows(enumerate(found, 1), ",", found[:100])
-        placed = [(f"{source}, line {row.number}", [cell.strip() for cell in row.cells]) for row in rows]
-        placed = [(place, row) for place, row in placed if any(row) and not row[0].startswith("# ")]
-    else:
-        placed = [(place, row) for place, row in read_rows(source) if row[0] != "#"]
-    for place, row in placed:
-        if len(row) < 2:
-            raise InputError(f"{place}: found only {row[0][:80]!r}. {_FORM}")
-    return [row for _, row in placed]
-
-
-def _without_header(rows: list[list[str]]) -> list[list[str]]:
-    """Each row with its child first. Under a header, the columns after the two are not parents."""
-    if not rows:
-        return rows
-    first, second = (name.lower() for name in rows[0][:2])
-    if first in _CHILD_COLUMNS and second in _PARENT_COLUMNS:
-        return [row[:2] for row in rows[1:]]
-    if first in _PARENT_COLUMNS and second in _CHILD_COLUMNS:
-        return [row[:2][::-1] for row in rows[1:]]
-    return rows
-
-
-def _without_weights(rows: list[list[str]]) -> list[list[str]]:
-    """A number after the two nodes of every line is the edge's weight, which the fit does not use."""
-    weighted = all(len(row) == 3 and _NUMBER.fullmatch(row[2]) for row in rows)
-    return [row[:2] for row in rows] if weighted else rows
-
-
-def _wordnet_nouns(source: StrPath) -> Hierarchy:
-    folder = wordnet_folder(source)
-    parents = {synset.offset: synset.hypernyms for synset in synsets(folder / "data.noun")}
-    return Hierarchy(parents, first_senses(folder / "index.noun"))
+def _wordnet_lines(source: StrPath, names: Sequence[str], pattern: re.Pattern[str]) -> Iterator[tuple]:
+    """The groups of `pattern` in each line of these files of WordNet's folder."""
+    folder = local_path(source)
+    if (folder / "dict").is_dir():
+        folder /= "dict"
+    files = [folder / name for name in names if (folder / name).is_file()]
+    if not files:
+        raise InputError(
+            f"The folder {source} has no {names[0]}, so it is not WordNet's. Give a file, or WordNet's folder: "
+            "on Debian and Ubuntu, `apt install wordnet-base` puts it in /usr/share/wordnet."
+        )
+    for file in files:
+        for number, line in enumerate(read_lines(file, option=None), 1):
+            if match := pattern.fullmatch(line):
+                yield match.groups()
+            elif line[:1].strip():  # the licence's lines start with a space
+                raise InputError(f"{file}, line {number} is not a WordNet synset. Install or download WordNet again.")

@@ -1,7 +1,6 @@
 import random
 
 import pytest
-import torch
 
 from modeling_prism.facet_tools.corpus import find_source
 from modeling_prism.facet_tools.settings import Job, Settings
@@ -30,8 +29,7 @@ def corpus(tmp_path, topic_text):
 @pytest.fixture
 def job(tmp_path):
     (tmp_path / "job").mkdir()
-    device = torch.device("cpu")
-    return Job(name="x", dim=8, epochs=6, seed=0, folder=tmp_path / "job", room=10**8, threads=1, device=device)
+    return Job(context="x", words=[], dim=8, epochs=6, folder=tmp_path / "job", room=10**8)
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ def test_a_corpus_on_one_line_is_read_whole_but_never_held_whole(tmp_path, texts
     (tmp_path / "c.txt").write_text(" ".join(words))
     assert texts(tmp_path / "c.txt") == [words]
     endless = read_text(iter(lambda: "東" * 5000, None))
-    assert all(len(next(endless).content) <= 8192 for _ in range(5))
+    assert all(len(next(endless)) <= 8192 for _ in range(5))
 
 
 def test_a_single_document_is_taken_as_one_on_each_line(tmp_path, texts):

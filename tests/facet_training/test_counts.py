@@ -7,7 +7,6 @@ from scipy.sparse import vstack
 
 from modeling_prism.core.errors import InputError
 from modeling_prism.facet_tools import counts as counting
-from modeling_prism.facet_tools.contexts import PAPER_WINDOWS, find_context
 
 AMPLE, TINY = 10**8, 60_000
 # The weight of a word k places after the target, written apart from the product's own definitions.
@@ -42,9 +41,8 @@ def tokens(sentences, tmp_path, stored):
 
 
 def count(tokens, names, folder, room=AMPLE, threads=1):
-    contexts = {name: find_context(name) for name in names}
-    counted = counting.count(tokens, contexts, folder, min_count=3, room=room, threads=threads)
-    return {name: vstack(list(counts.blocks())).toarray() for name, counts in counted.items()}
+    counted = {name: counting.count(tokens, name, folder, min_count=3, room=room, threads=threads) for name in names}
+    return {name: vstack([panel for _, panel in counts.panels()]).toarray() for name, counts in counted.items()}
 
 
 def test_the_vocabulary_is_by_frequency_from_the_minimum_count(tokens, sentences):
@@ -54,8 +52,7 @@ def test_the_vocabulary_is_by_frequency_from_the_minimum_count(tokens, sentences
 
 
 @pytest.mark.parametrize(("room", "threads"), [(AMPLE, 1), (TINY * 2, 2)])
-def test_windows_equal_a_plain_loop(room, threads, tokens, sentences, tmp_path, monkeypatch):
-    monkeypatch.setattr(counting, "_SLAB", 5000)
+def test_windows_equal_a_plain_loop(room, threads, tokens, sentences, tmp_path):
     rank = {word: n for n, word in enumerate(tokens.words)}
     pairs = Counter(
         (rank[word], rank[other], j - i)
@@ -70,8 +67,8 @@ def test_windows_equal_a_plain_loop(room, threads, tokens, sentences, tmp_path, 
         for (row, column, distance), times in pairs.items():
             expected[row, column] += times * weight(distance)
         np.testing.assert_allclose(found[name], expected, rtol=1e-6, err_msg=name)
-    files = [file.stem.split("-") for file in (tmp_path / "w5").glob("*.csr")]
-    assert (len(files) > 10 and int(files[0][1]) > 1) == (room != AMPLE), "several blocks and several segments"
+    is_cut = len(list(tmp_path.glob("w5-*.csr"))) > 3 and tokens.length > room // threads // 90
+    assert is_cut == (room != AMPLE), "several blocks and several segments"
 
 
 @pytest.mark.parametrize("room", [AMPLE, TINY])
@@ -95,18 +92,18 @@ def test_relations_equal_a_plain_loop(room, tokens, sentences, tmp_path):
         assert sorted(found.T.tolist()) == sorted(c for c in columns[name].values() if sum(c) >= least), name
 
 
-def test_keys_too_long_for_32_bits(tmp_path, stored):
+def test_a_matrix_with_more_cells_than_32_bits_can_number(tmp_path, stored):
     size = 50_000
     (tmp_path / "c.txt").write_text(" ".join(f"x{n}" for n in range(size)))
-    tokens, context = stored(tmp_path / "c.txt", token_pattern=r"\S+"), {"right1": find_context("right1")}
-    (block,) = counting.count(tokens, context, tmp_path, min_count=1, room=AMPLE, threads=1)["right1"].blocks()
+    tokens = stored(tmp_path / "c.txt", token_pattern=r"\S+")
+    ((_, block),) = counting.count(tokens, "right1", tmp_path, room=AMPLE).panels()
     rows, columns = block.nonzero()
     assert rows.tolist() == list(range(size - 1)) and columns.tolist() == list(range(1, size))
 
 
 @pytest.mark.parametrize("room_after", [TINY, AMPLE])
 def test_counting_goes_on_after_a_kill_between_two_files(room_after, tokens, tmp_path, monkeypatch):
-    names, saves, save = PAPER_WINDOWS[1:3], [], counting._save
+    names, saves, save = ["w2", "w5"], [], counting.save_block
     limit = None
 
     def mortal(path, matrix):
@@ -115,7 +112,9 @@ def test_counting_goes_on_after_a_kill_between_two_files(room_after, tokens, tmp
         saves.append(path)
         save(path, matrix)
 
-    monkeypatch.setattr(counting, "_save", mortal)
+    monkeypatch.setattr(counting, "save_block", mortal)
+    (tmp_path / "whole").mkdir()
+    (tmp_path / "killed").mkdir()
     expected = count(tokens, names, tmp_path / "whole", TINY)
     in_all, limit = len(saves), len(saves) // 2 | 1
     saves.clear()
@@ -131,4 +130,4 @@ def test_counting_goes_on_after_a_kill_between_two_files(room_after, tokens, tmp
 @pytest.mark.parametrize("name", ["w0", "w", "far9-3", "w5000", "../x", "W5"])
 def test_bad_contexts(name):
     with pytest.raises(InputError, match="context"):
-        find_context(name)
+        counting.window_weights(name)

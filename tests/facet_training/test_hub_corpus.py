@@ -52,7 +52,7 @@ from modeling_prism.facet_tools.settings import Settings
 for spec in "me/words", "me/words,split=test", "me/words,split=dev", "me/absent", "me/words,part=1":
     try:
         source = find_source(spec, pathlib.Path("out"))
-        print(json.dumps([source.digest(), [text for text, _ in source.passages(Settings()) if text]]))
+        print(json.dumps([source.digest(), [text for text in source.passages(Settings()) if isinstance(text, str)]]))
     except InputError as error:
         print(json.dumps(str(error)))
 """

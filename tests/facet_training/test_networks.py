@@ -12,11 +12,10 @@ from sklearn.linear_model import LogisticRegression
 
 from modeling_prism import InputError, load_facet
 from modeling_prism.facet_tools import language_models
-from modeling_prism.facet_tools.corpus import read_translations
 from modeling_prism.facet_tools.language_models import CharacterCnn, LanguageModel
 from modeling_prism.facet_tools.minibatches import seeded
-from modeling_prism.facet_tools.settings import Settings
 from modeling_prism.facet_tools.train import train_facets
+from modeling_prism.facet_tools.word_lists import read_translations
 
 
 def states(facet, sentences):
@@ -27,12 +26,13 @@ def states(facet, sentences):
     return lstm(torch.tensor(np.stack([facet.embed(sentence) for sentence in sentences])))[0].detach().numpy()
 
 
-def test_a_spelling_decides_its_vector_and_a_closed_highway_passes_it_on():
+def test_a_spelling_decides_its_vector():
+    """A long word is read by its ends, and characters that occur once are alike."""
+    words = ["ab", "abab" * 9, "abab" * 4, "ax", "ay"]
     with seeded(0):
-        cnn = CharacterCnn(["ab", "abab" * 9, "b"], dim=10)
-    assert_allclose(cnn(torch.tensor([2, 0, 1]))[1].detach(), cnn.read(cnn.spell(["ab"]))[0].detach(), atol=1e-6)
-    cnn.highway.gate.bias.data.fill_(-50)
-    assert_allclose(cnn.highway(torch.eye(10)).detach(), np.eye(10), atol=1e-6)
+        vectors = CharacterCnn(words, dim=10)(torch.tensor([4, 3, 2, 1, 0])).detach()
+    assert_allclose(vectors[[0, 2]], vectors[[1, 3]], atol=1e-6)
+    assert not np.allclose(vectors[0], vectors[4])
 
 
 def test_neither_direction_sees_the_word_that_it_predicts():
@@ -82,7 +82,7 @@ def test_a_probe_tells_senses_from_cove_and_not_from_its_static_vectors(tmp_path
     monkeypatch.setattr(language_models, "minimize", Mock(wraps=language_models.minimize))
     options = {"objective": "cove", "translations": tmp_path / "de.txt", "dim": 8, "epochs": 2}
     facet = load_facet(train_facets(tmp_path / "en.txt", tmp_path / "out", **options)["translation"])
-    translator, _, batches, _ = language_models.minimize.call_args.args
+    translator, _, batches, *_ = language_models.minimize.call_args.args
     assert translator(next(batches())) < 0.25  # without the source, the mean of log 2 and 0, or 0.35
     sentences, _, senses = zip(*(example() for _ in range(300)), strict=True)
 
@@ -102,7 +102,7 @@ def test_a_probe_tells_senses_from_cove_and_not_from_its_static_vectors(tmp_path
 def test_each_layout_of_translations(content, tmp_path):
     (tmp_path / "c.txt").write_text("a b\nuntranslated\nc")
     (tmp_path / "t.txt").write_bytes(content.encode())
-    assert read_translations(tmp_path / "t.txt", [tmp_path / "c.txt"], Settings()) == [("a b", "x y"), ("c", "z")]
+    assert read_translations(tmp_path / "t.txt", [tmp_path / "c.txt"]) == [("a b", "x y"), ("c", "z")]
 
 
 def test_the_encoder_reads_the_side_that_the_corpus_knows(corpus, tmp_path, capsys):

@@ -12,7 +12,10 @@ from modeling_prism.facet_tools.svd import fit_svd
 
 
 def on_disk(matrix, folder):
-    return counting.store_counts(csr_array(matrix.astype(np.float32)), folder, rows=len(matrix) // 3)
+    files = [folder / f"{number}.csr" for number in range(3)]
+    for file, block in zip(files, np.array_split(matrix.astype(np.float32), 3), strict=True):
+        counting.save_block(file, csr_array(block))
+    return counting.Counts(files)
 
 
 def sparse_counts(height, width):
@@ -43,13 +46,13 @@ def test_descent_reaches_the_known_optimum(name, job, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "_SMALLEST_GROUP", 2)  # four tiles
     matrix = np.random.default_rng(0).integers(15, 200, (5, 7))
     counts = on_disk(matrix, tmp_path)
-    loss = getattr(descent, name)(counts)
+    loss = getattr(descent, name)(counts, job)
     words, contexts = descent.descend(counts, replace(loss, decay=0), replace(job, epochs=50))
     np.testing.assert_allclose(words @ contexts.T, OPTIMA[name](matrix), atol=0.02)
 
 
 def written_out(name, n, s):
-    """The losses of docs/training-facets.md over a dense matrix."""
+    """The losses over a dense matrix."""
     if name == "hilbert_mle":
         p = n / n.sum()
         independent = torch.outer(p.sum(1), p.sum(0))
@@ -63,16 +66,16 @@ def written_out(name, n, s):
 
 @pytest.mark.parametrize(("sampled", "draws", "error"), [(100, 1, 1e-5), (6, 300, 0.02)])
 @pytest.mark.parametrize("name", OPTIMA)
-def test_gradients_are_those_of_the_dense_loss(name, sampled, draws, error, tmp_path, monkeypatch):
+def test_gradients_are_those_of_the_dense_loss(name, sampled, draws, error, job, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "SAMPLED", sampled)
     matrix, random = sparse_counts(14, 12), np.random.default_rng(1)
-    loss = getattr(descent, name)(on_disk(matrix, tmp_path))
-    tile = csr_array(matrix.astype(np.float32))
-    tile.data = loss.coefficients(tile.data, *tile.tocoo().coords).astype(np.float32)
+    counts = on_disk(matrix, tmp_path)
+    loss = getattr(descent, name)(counts, job)
+    descent.save_tiles(counts, loss, 1, tmp_path)
     sides = [torch.tensor(random.normal(0, 0.5, (size, 3)), requires_grad=True) for size in matrix.shape]
     expected = torch.autograd.grad(written_out(name, torch.tensor(matrix).double(), sides[0] @ sides[1].T), sides)
-    weights = [torch.tensor(values).float() for values in (loss.row_weights, loss.column_weights)]
-    given = (loss, *descent.with_transpose(tile), *(side.detach().float() for side in sides), *weights)
+    weights = [torch.tensor(values).float() for values in loss.weights]
+    given = (loss, tmp_path / "tile-0", *(side.detach().float() for side in sides), *weights)
     # One uniform number decides a sample, so an even sweep of it gives the expectation.
     sweep = [SimpleNamespace(random=lambda n=n: (n + 0.5) / draws) for n in range(draws)]
     found = zip(*(descent.gradients(*given, uniform) for uniform in sweep), strict=True)
@@ -87,7 +90,7 @@ def test_ppmi_svd_equals_the_exact_svd(shape, dim, room, job, tmp_path):
     vectors = fit_svd(on_disk(matrix, tmp_path), replace(job, dim=dim, room=room, epochs=12))
     left, values, _ = np.linalg.svd(np.maximum(log_ratio(matrix, 0.75), 0))
     np.testing.assert_allclose(vectors @ vectors.T, left[:, :dim] * values[:dim] @ left[:, :dim].T, atol=1e-3)
-    assert any(job.folder.iterdir()) == (room == 100)
+    assert len(list(job.folder.glob("rows-*"))) == (3 if room == 100 else 1)
 
 
 def test_ppmi_svd_of_a_matrix_of_low_rank(job, tmp_path):
@@ -95,11 +98,11 @@ def test_ppmi_svd_of_a_matrix_of_low_rank(job, tmp_path):
     np.testing.assert_allclose(vectors @ vectors.T, np.kron(np.eye(2), np.full((6, 6), np.log(2))), atol=1e-4)
 
 
-def test_descent_gives_the_same_vectors_when_killed_and_spilled(job, tmp_path, monkeypatch):
+def test_descent_gives_the_same_vectors_when_killed(job, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "_SMALLEST_GROUP", 8)
     monkeypatch.setattr(descent, "SAMPLED", 4)
     counts, job = on_disk(sparse_counts(20, 17), tmp_path), replace(job, epochs=3)
-    loss = descent.hilbert_mle(counts)
+    loss = descent.hilbert_mle(counts, job)
     expected = descent.descend(counts, loss, job)[0]
     steps, gradients = [], descent.gradients
 
@@ -113,5 +116,5 @@ def test_descent_gives_the_same_vectors_when_killed_and_spilled(job, tmp_path, m
     monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         descent.descend(counts, loss, job)
-    np.testing.assert_array_equal(descent.descend(counts, loss, replace(job, room=100))[0], expected)
+    np.testing.assert_array_equal(descent.descend(counts, loss, job)[0], expected)
     assert len(steps) == 40 + 16

@@ -30,19 +30,16 @@ def test_a_word_stands_for_its_first_sense(tmp_path):
     (tmp_path / "index.noun").write_text("  1 licence\nseal n 2 1 @ 2 0 02 01  \n")
     assert read_hierarchy(tmp_path) == ({"01": ["03"], "02": ["04"]}, {"seal": "02"})
     (tmp_path / "edges.tsv").write_text("seal.n.09\tstamp\nseal.n.02\tsea mammal\n")
-    assert read_hierarchy(tmp_path / "edges.tsv").nodes["seal"] == "seal.n.02"
+    assert read_hierarchy(tmp_path / "edges.tsv")[1]["seal"] == "seal.n.02"
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
         ("e.tsv", "# kinds\nsea otter\tmammal\r\nmammal\tmammal\r\nmammal\tanimal\r\n"),
-        ("e.tsv", "sea otter\tmammal\t1\nmammal\tanimal\t0.5\n"),
-        ("e.csv", 'id1,id2,weight\n"sea otter",mammal,1\nmammal, animal,1\n'),
-        ("e.csv", "\ufeffParent,Child\nmammal,sea otter\n\nanimal,mammal\n,animal\n"),
         ("e.json", '{"sea otter": "mammal", "mammal": ["animal"]}'),
     ],
-    ids=["loops", "weights", "the authors' csv", "parents first", "json"],
+    ids=["loops", "json"],
 )
 def test_edges_as_people_save_them(name, content, tmp_path):
     (tmp_path / name).write_bytes(content.encode())
@@ -54,9 +51,9 @@ def test_edges_as_people_save_them(name, content, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("e.txt", "otter,mammal\n", "line 1: found only 'otter,mammal'.*comma in a .csv"),
-        ("e.csv", "otter;mammal\n", "line 1: found only"),
-        ("e.csv", "child,parent\n", "has no edge"),
+        ("e.csv", "otter,mammal\n", "line 1: found 'otter,mammal'.*a tab or a space"),
+        ("e.tsv", "otter\tmammal\t0.5\n", "line 1: found .*no weight"),
+        ("e.tsv", "Parent\tChild\nmammal\totter\n", "line 1: found .*no header"),
         ("e.txt", "otter otter\n", "has no edge"),
     ],
 )

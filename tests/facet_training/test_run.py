@@ -12,9 +12,8 @@ from modeling_prism.cli import main
 from modeling_prism.core.errors import InputError
 from modeling_prism.core.words import NgramSplitter
 from modeling_prism.facet_tools import gensim_models, settings, tokens, train
-from modeling_prism.facet_tools.contexts import CONTEXTS, PAPER_WINDOWS
-from modeling_prism.facet_tools.objectives import OBJECTIVES, ModelObjective, StreamObjective
-from modeling_prism.facet_tools.tokens import DependencyParser
+from modeling_prism.facet_tools.counts import OTHER_CONTEXTS, PAPER_WINDOWS
+from modeling_prism.facet_tools.objectives import OBJECTIVES
 from modeling_prism.facet_tools.train import train_facets
 from modeling_prism.facets.loading import load_facet
 from modeling_prism.files.folders import WORK_FOLDER, locked
@@ -62,16 +61,16 @@ def test_help_names_every_variant_without_torch():
         "    except SystemExit: assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     shown = subprocess.check_output([sys.executable, "-c", code], text=True, env=os.environ | {"COLUMNS": "500"})
-    assert {*OBJECTIVES, *CONTEXTS} <= set(shown.replace(",", " ").replace(";", " ").split())
+    assert {*OBJECTIVES, *PAPER_WINDOWS, *OTHER_CONTEXTS} <= set(shown.replace(",", " ").replace(";", " ").split())
 
 
-@pytest.mark.parametrize("objective", [name for name, each in OBJECTIVES.items() if type(each) is not ModelObjective])
+@pytest.mark.parametrize("objective", [name for name, each in OBJECTIVES.items() if each.takes or name == "lda"])
 def test_every_objective_finds_the_topics(objective, corpus, tmp_path):
     options = {}
     if OBJECTIVES[objective].needs_gensim:
         pytest.importorskip("gensim")
         options = {"epochs": 30}
-    elif isinstance(OBJECTIVES[objective], StreamObjective):
+    elif not OBJECTIVES[objective].on_counts:
         options = {"epochs": 4 if objective == "gaussian-mixture" else 2}
     if objective == "dict2vec":
         (tmp_path / "words.txt").write_text("a0\ta1 a2\nb0\tb1\n")
@@ -83,8 +82,8 @@ def test_every_objective_finds_the_topics(objective, corpus, tmp_path):
 
 def test_fasttext_gives_gensims_vectors_for_any_word(corpus, tmp_path, monkeypatch):
     pytest.importorskip("gensim")
-    models, trained = [], gensim_models._trained
-    monkeypatch.setattr(gensim_models, "_trained", lambda *a, **k: models.append(trained(*a, **k)) or models[0])
+    models, trained = [], gensim_models._train
+    monkeypatch.setattr(gensim_models, "_train", lambda *a, **k: models.append(trained(*a, **k)) or models[0])
     facet = load_facet(train_facets(corpus, tmp_path / "out", contexts=["w2"], objective="fasttext", **SMALL)["w2"])
     assert isinstance(facet.piece_tables[0].splitter, NgramSplitter)
     words = [*facet.words, "a1b2", "unheard-of", "naïve"]
@@ -93,7 +92,7 @@ def test_fasttext_gives_gensims_vectors_for_any_word(corpus, tmp_path, monkeypat
 
 def test_gensim_is_given_all_of_a_long_line(tmp_path, stored):
     (tmp_path / "c.txt").write_text("a b " * 12_000 + "end")
-    lines = list(gensim_models.Lines(stored(tmp_path / "c.txt")))
+    lines = list(gensim_models.lines(stored(tmp_path / "c.txt")))
     assert [len(line) for line in lines] == [10_000, 10_000, 4001] and lines[-1][-1] == "end"
 
 
@@ -115,10 +114,10 @@ def test_raw_text_is_parsed_in_the_models_words(parsers, tmp_path, stored):
     pytest.importorskip("en_core_web_sm")
     (tmp_path / "c.txt").write_text("Well-fed otters eat fish.\n\nThey don't fly.")
     stored_tokens = stored(tmp_path / "c.txt", trees=True, parsers=parsers, lowercase=True)
-    (segment,) = stored_tokens.segments(100, trees=True)
-    words = [stored_tokens.words[rank] for rank in segment.words]
-    at = np.flatnonzero(segment.heads)
-    arcs = {(words[n], stored_tokens.labels[segment.labels[n]], words[n + segment.heads[n]]) for n in at}
+    ((dependents, governors, numbers),) = stored_tokens.arcs(100)
+    words = np.array(stored_tokens.words)
+    labels = json.loads((stored_tokens.folder / "stored.json").read_text())["labels"]
+    arcs = set(zip(words[dependents], np.take(labels, numbers), words[governors], strict=True))
     assert {("otters", "nsubj", "eat"), ("fish", "dobj", "eat"), ("n't", "neg", "fly")} <= arcs
     assert "well-fed" in stored_tokens.words
 
@@ -128,9 +127,9 @@ def test_the_parser_finds_the_trees_of_an_untouched_pipeline():
     stock, spacy = pytest.importorskip("en_core_web_sm").load(), pytest.importorskip("spacy")
     texts = ["The otters that we fed yesterday eat fish from the river .", "Nobody knows why they don 't fly ."]
     docs = [stock(spacy.tokens.Doc(stock.vocab, words=text.split())) for text in texts]
-    trees = [tree for tree, _ in DependencyParser("en_core_web_sm").parse((text.split(), None) for text in texts)]
-    assert [tree.heads for tree in trees] == [[token.head.i - token.i for token in doc] for doc in docs]
-    assert [tree.labels for tree in trees] == [[token.dep_ for token in doc] for doc in docs]
+    trees = list(tokens.with_trees(texts, str.split, "en_core_web_sm"))
+    expected = [[(token.i, token.head.i, token.dep_) for token in doc if token.dep_ != "ROOT"] for doc in docs]
+    assert [tree.arcs for tree in trees] == expected
 
 
 def test_a_missing_parser_is_named(corpus, tmp_path):
@@ -169,7 +168,7 @@ def test_conllu_without_heads_has_no_dependency_contexts(tmp_path):
         ({"token_pattern": "("}, "not a regular expression"),
         ({"objective": "word2vec"}, "Unknown objective 'word2vec'. Choose one of: ppmi-svd"),
         ({"objective": "cbow", "contexts": ["left"]}, "takes only symmetric windows"),
-        ({"objective": "lda", "contexts": ["w5"]}, "takes only the context document"),
+        ({"objective": "lda", "contexts": ["w5"]}, "contexts of its own: document"),
         ({"objective": "poisson", "contexts": ["substitutes"]}, "takes only symmetric windows"),
         ({"objective": "char-lm", "contexts": ["w5"]}, "contexts of its own: spelling, sentence"),
         ({"objective": "cove"}, "--translations go together"),
@@ -246,8 +245,8 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
     assert subprocess.run([sys.executable, "-c", code, *flags]).returncode == -signal.SIGKILL
     assert sorted(file.parent.name for file in (tmp_path / "out").glob("*/facet.json")) == ["w1", "w2"]
     expected = train_facets(corpus, tmp_path / "whole", **SMALL)
-    monkeypatch.setattr(tokens, "_WordEncoder", None)
-    monkeypatch.setattr("modeling_prism.facet_tools.counts._count_blocks", None)
+    monkeypatch.setattr(tokens, "spelling", None)
+    monkeypatch.setattr("modeling_prism.facet_tools.counts.count_windows", None)
     for name, folder in train_facets(corpus, tmp_path / "out", **SMALL).items():
         np.testing.assert_allclose(vectors(folder), vectors(expected[name]), atol=1e-5)
     assert not (tmp_path / "out" / WORK_FOLDER).exists()
@@ -255,14 +254,14 @@ def test_a_killed_process_goes_on_without_reading_or_counting_again(corpus, tmp_
 
 def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
     expected = train_facets(corpus, tmp_path / "whole", contexts=["w2"], **SMALL)["w2"]
-    encoded, text = [], tokens._WordEncoder.text
+    encoded, words = [], tokens.WordFinder.words
 
     def mortal(self, passage):
         encoded.append(passage)
         monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0 if len(encoded) == 50 else 999)
-        return interrupt() if len(encoded) == 60 else text(self, passage)
+        return interrupt() if len(encoded) == 60 else words(self, passage)
 
-    monkeypatch.setattr(tokens._WordEncoder, "text", mortal)
+    monkeypatch.setattr(tokens.WordFinder, "words", mortal)
     with pytest.raises(KeyboardInterrupt):
         train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
     found = train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)["w2"]
@@ -274,7 +273,7 @@ def test_reading_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
 def test_an_unfinished_run_notices_what_changed(change, corpus, tmp_path, monkeypatch):
     corpus.write_text(corpus.read_text().replace("a1", "A1") + "\nrare b1 rare")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(train._Run, "_save", interrupt)
+        patch.setattr(train._Run, "save", interrupt)
         train_facets(corpus, tmp_path / "out", contexts=["w2"], **SMALL)
     options = SMALL | {"min_count": {"min_count": 3}, "lowercase": {"lowercase": True}}.get(change, {})
     if change == "corpus_sha256":

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from modeling_prism.facet_tools import contexts
+from modeling_prism.facet_tools import substitutes
 
 SYMBOLS = 9
 
@@ -35,7 +35,7 @@ def test_scores_equal_rescoring_the_whole_sentence_with_each_word():
     text = draw.choices(range(SYMBOLS - 1), [9, 5, 4, 3, 2, 1, 1, 1], k=120)  # the last symbol never occurs
     textbook = Textbook(text)
     assert sum(textbook.probability((0, 1), word) for word in range(SYMBOLS)) == pytest.approx(1)
-    scorer = contexts.SubstituteScorer(contexts.kneser_ney(np.array(text), SYMBOLS), SYMBOLS, SYMBOLS)
+    scorer = substitutes.SubstituteScorer(substitutes.kneser_ney(np.array(text), SYMBOLS), SYMBOLS, SYMBOLS)
     sentence = text[:8] + draw.choices(range(SYMBOLS), k=10)
     gaps = range(2, len(sentence) - 2)
     found = softmax(scorer(np.array([sentence[gap - 2 : gap + 3] for gap in gaps])), axis=1)
@@ -50,10 +50,10 @@ def test_words_substitute_for_their_own_kind_and_each_position_weighs_one(tmp_pa
     kinds = [["the", "a"], ["cat", "dog", "hen"], ["runs", "sits"]]
     (tmp_path / "c.txt").write_text("\n".join(" ".join(map(draw.choice, kinds)) for _ in range(200)) + " rare")
     tokens = stored(tmp_path / "c.txt", min_count=2)
-    counts = contexts.count_substitutes(tokens, room=10**8).toarray()
+    counts = substitutes.count_substitutes(tokens, room=10**8).toarray()
     np.testing.assert_allclose(counts.sum(axis=1), tokens.frequencies, rtol=1e-5)
     for kind in kinds:
         rows = [tokens.words.index(word) for word in kind]
         assert counts[np.ix_(rows, rows)].sum() > 0.99 * counts[rows].sum()
     with pytest.warns(UserWarning, match="first 50% of the corpus"):
-        assert contexts.count_substitutes(tokens, room=40_000).sum() == pytest.approx(300)
+        assert substitutes.count_substitutes(tokens, room=40_000).sum() == pytest.approx(300)

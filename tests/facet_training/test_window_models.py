@@ -12,9 +12,9 @@ from scipy.stats import norm
 
 from modeling_prism import load_facet
 from modeling_prism.facet_tools import settings, window_models
-from modeling_prism.facet_tools.minibatches import Noise, WindowBatches, Windows, minimize, seeded
+from modeling_prism.facet_tools.minibatches import WindowBatches, Windows, minimize, seeded
 from modeling_prism.facet_tools.train import train_facets
-from modeling_prism.facet_tools.window_models import BERNOULLI, POISSON, ZEROS, ContextSelection, Data
+from modeling_prism.facet_tools.window_models import ZEROS, ContextSelection, Data
 
 
 def test_windows_are_each_words_neighbours_in_its_line(tmp_path, stored):
@@ -28,19 +28,15 @@ def test_windows_are_each_words_neighbours_in_its_line(tmp_path, stored):
     assert sorted(found) == ["a b c", "a b c", "b a c a", "b c", "c a b a", "c b"]
 
 
-@pytest.mark.parametrize("family", [BERNOULLI, POISSON], ids=["bernoulli", "poisson"])
-def test_the_known_optimum_with_contexts_of_one_word(family):
+@pytest.mark.parametrize("poisson", [False, True], ids=["bernoulli", "poisson"])
+def test_the_known_optimum_with_contexts_of_one_word(poisson):
     """Each family's mean is then the share of ones among a pair's ones and sampled zeros."""
     counts = np.random.default_rng(0).integers(1, 9, (4, 3))  # words 0 to 3, in the contexts 4 to 6
     words, contexts = (torch.from_numpy(np.repeat(each.ravel(), counts.ravel())) for each in np.indices(counts.shape))
     batch = Windows(words, 4 + contexts[:, None], torch.ones(len(words), 1, dtype=torch.bool))
 
-    class EvenNoise:
-        def draw(self, size):
-            return torch.arange(size) % 4
-
     with seeded(0):
-        model = window_models.ExponentialFamilyEmbedding(7, 3, family, EvenNoise())
+        model = window_models.ExponentialFamilyEmbedding(7, 3, lambda size: torch.arange(size) % 4, poisson)
     model.rho.sparse = model.alpha.sparse = False
     optimizer = torch.optim.LBFGS(model.parameters(), max_iter=100, line_search_fn="strong_wolfe")
 
@@ -53,7 +49,7 @@ def test_the_known_optimum_with_contexts_of_one_word(family):
     optimizer.step(loss)
     scores = (model.rho.weight[:4] @ model.alpha.weight[4:].T).detach()
     zeros = ZEROS * counts.sum(axis=0) / 4
-    assert_allclose(scores, np.log(counts / (zeros if family is BERNOULLI else zeros + counts)), atol=0.01)
+    assert_allclose(scores, np.log(counts / (zeros + counts if poisson else zeros)), atol=0.01)
 
 
 def test_a_repeated_word_is_a_count_and_not_its_own_context():
@@ -94,7 +90,7 @@ def test_planted_noise_words_are_selected_less(job):
         return Windows(words, contexts, torch.ones(64, 4, dtype=torch.bool))
 
     with seeded(0):
-        model = ContextSelection(30, 10, Noise(np.array([0.1] * 10 + [0] * 20)))
+        model = ContextSelection(30, 10, lambda *shape: torch.randint(10, shape))
         minimize(model, model.optimizer(), lambda: (planted() for _ in range(80)), replace(job, epochs=1))
         data = model.data(planted())
         selected = model.posterior(data).sample(100)[:, data.counts > 0].mean(dim=(0, 1))
@@ -111,13 +107,13 @@ def test_energies_equal_numerical_integration(components):
     with seeded(0):
         shape = (1, 3, components)
         means, variances, scores = torch.randn(*shape, 2), 0.2 + torch.rand(shape), torch.randn(shape)
-    words = window_models.Mixtures(means, means.square().sum(dim=3), variances, scores.log_softmax(dim=2))
+    found = window_models.energies(means, variances, scores.log_softmax(dim=2))
     grid, step = np.linspace(-8, 8, 161, retstep=True)
-    means, deviations = words.means[0].numpy()[..., None], words.variances[0].sqrt().numpy()[..., None, None]
+    means, deviations = means[0].numpy()[..., None], variances[0].sqrt().numpy()[..., None, None]
     along = norm.pdf(grid, means, deviations)  # (words, components, axes, points)
-    densities = np.einsum("wc,wcx,wcy->wxy", words.log_weights[0].exp().numpy(), along[:, :, 0], along[:, :, 1])
+    densities = np.einsum("wc,wcx,wcy->wxy", scores[0].softmax(dim=1).numpy(), along[:, :, 0], along[:, :, 1])
     integrals = np.einsum("wxy,vxy->wv", densities, densities) * step**2
-    assert_allclose(window_models.energies(words, words)[0], np.log(integrals), atol=1e-4)
+    assert_allclose(found[0], np.log(integrals[0]), atol=1e-4)
 
 
 def test_a_general_word_is_wider_and_the_densities_are_saved_beside_the_facet(corpus, tmp_path):
@@ -132,11 +128,17 @@ def test_a_general_word_is_wider_and_the_densities_are_saved_beside_the_facet(co
 
 def test_training_goes_on_from_its_checkpoint_to_the_same_vectors(tmp_path, stored, job, monkeypatch):
     (tmp_path / "c.txt").write_text("a b c a c b")
-    tokens, job = stored(tmp_path / "c.txt"), replace(job, epochs=2)
-    expected = window_models.fit_exponential_family(POISSON, tokens, 2, job)
+    tokens = stored(tmp_path / "c.txt")
+
+    def fit(epochs, seed=0):
+        with seeded(seed):
+            own = replace(job, context="w2", words=tokens.words, epochs=epochs, seed=seed)
+            return window_models.fit_exponential_family(tokens, own, poisson=True)
+
+    expected = fit(epochs=2)
     monkeypatch.setattr(settings, "CHECKPOINT_SECONDS", 0)
-    first = window_models.fit_exponential_family(POISSON, tokens, 2, replace(job, epochs=1))
-    assert_array_equal(window_models.fit_exponential_family(POISSON, tokens, 2, job), expected)
+    first = fit(epochs=1)
+    assert_array_equal(fit(epochs=2), expected)
     assert not np.allclose(first, expected)
     # Both epochs are in the checkpoint now, so even another seed has nothing left to do.
-    assert_array_equal(window_models.fit_exponential_family(POISSON, tokens, 2, replace(job, seed=1)), expected)
+    assert_array_equal(fit(epochs=2, seed=1), expected)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import tiny
@@ -10,15 +8,17 @@ from scipy.sparse import csr_array
 from modeling_prism import load_facet
 from modeling_prism.facet_tools import counts as counting
 from modeling_prism.facet_tools import descent
-from modeling_prism.facet_tools.settings import Settings
+from modeling_prism.facet_tools.settings import Job
 
-SETTINGS = Settings(objective="dict2vec", definitions="words.txt")
+
+def job(words, definitions, **settings):
+    return Job(context="w2", words=words, own_input=definitions, folder=None, room=0, **settings)
 
 
 def test_pairs_are_strong_both_ways_and_weak_one_way():
     definitions = [("car", "a road vehicle."), ("Vehicle", "a Car, or a bus"), ("road", "road"), ("rare", "car")]
     words = ["car", "vehicle", "road", "bus", ".", ","]
-    pairs = descent.dictionary_pairs(definitions, words, replace(SETTINGS, lowercase=True)).toarray()
+    pairs = descent.dictionary_pairs(job(words, definitions, lowercase=True)).toarray()
     expected = np.zeros((6, 6))
     expected[[0, 1], [1, 0]] = 0.8
     expected[[0, 2, 1, 3], [2, 0, 3, 1]] = 0.45
@@ -28,21 +28,22 @@ def test_pairs_are_strong_both_ways_and_weak_one_way():
 def test_function_words_make_no_pairs_and_a_word_shares_its_weight():
     words = ["the", "odd", *(f"w{number}" for number in range(120))]
     definitions = [(word, "the odd" if word in ("w1", "w2") else "the") for word in words[2:]]
-    pairs = descent.dictionary_pairs(definitions, words, SETTINGS)
+    pairs = descent.dictionary_pairs(job(words, definitions))
     assert pairs.nnz == 4
     assert_allclose(pairs[[1, 1, 3], [3, 4, 1]], descent.DRAWN * np.array([0.225, 0.225, 0.45]))
 
 
-def test_the_gradients_are_those_of_the_loss_written_out(tmp_path):
+def test_the_gradients_are_those_of_the_loss_written_out(tmp_path, monkeypatch):
     matrix = np.float32([[0, 9, 0, 4], [9, 2, 5, 0], [0, 5, 0, 7], [4, 0, 7, 1]])
     pairs = np.array([[0, 0.8, 0.45, 0], [0.8, 0, 0, 0], [0.3, 0, 0, 0], [0, 0, 0, 0]])  # seen together, and never
-    counts = counting.store_counts(csr_array(matrix), tmp_path)
-    cells, loss = descent.dict2vec(counts, csr_array(pairs))
-    [(_, tile)] = cells.panels(100)
-    tile.data = loss.coefficients(tile.data, *tile.tocoo().coords).astype(np.float32)
+    monkeypatch.setattr(descent, "dictionary_pairs", lambda _: csr_array(pairs))
+    counting.save_block(tmp_path / "counts", csr_array(matrix))
+    counts = counting.Counts([tmp_path / "counts"])
+    loss = descent.dict2vec(counts, None)
+    descent.save_tiles(counts, loss, 1, tmp_path)
     words, contexts = (torch.from_numpy(tiny.vectors(4, 3, seed)) for seed in (0, 1))
-    weights = (torch.from_numpy(each).float() for each in (loss.row_weights, loss.column_weights))
-    found = descent.gradients(loss, *descent.with_transpose(tile), words, contexts, *weights, np.random.default_rng(0))
+    weights = (torch.from_numpy(each).float() for each in loss.weights)
+    found = descent.gradients(loss, tmp_path / "tile-0", words, contexts, *weights, np.random.default_rng(0))
 
     kept = np.sqrt(descent.SUBSAMPLE * matrix.sum() / matrix.sum(axis=1))
     seen = matrix * np.outer(kept, kept)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from modeling_prism import Facet, InputError, load_facet
-from modeling_prism.facet_tools.editing import bias_subspace, debias, retrofit
+from modeling_prism.facet_tools.editing import bias_projection, debias, retrofit
 from modeling_prism.facet_tools.evaluation import evaluate_facet, read_questions
 from modeling_prism.facet_tools.refine import refine
 from modeling_prism.files.tables import Table, WordTable
@@ -78,10 +78,10 @@ def test_equalized_words_are_equally_far_from_neutral_ones(gendered):
 
 
 def test_groups_of_three_span_two_directions(gendered, capsys):
-    basis, units = bias_subspace(gendered, [["job0", "job1", "job2"]]), unit(gendered.embed(["job0", "job1", "job2"]))
-    assert basis.shape == (2, 4)
+    bias, units = bias_projection(gendered, [["job0", "job1", "job2"]]), unit(gendered.embed(["job0", "job1", "job2"]))
+    assert np.linalg.matrix_rank(bias, tol=1e-4) == 2
     assert "2 directions, since a line of --pairs has 3 words" in capsys.readouterr().err
-    assert_allclose((units - units[0]) @ basis.T @ basis, units - units[0], atol=1e-5)
+    assert_allclose((units - units[0]) @ bias, units - units[0], atol=1e-5)
 
 
 def test_soft_debiasing_matches_a_general_optimiser(gendered):
@@ -100,7 +100,7 @@ def test_soft_debiasing_matches_a_general_optimiser(gendered):
 
 def test_soft_debiasing_reaches_every_word_of_a_subword_facet():
     facet, words = tiny.ngram_facet(), ["Zzyzx", "otter", "Oslo"]
-    axis = bias_subspace(facet, PAIRS)[0]
+    axis = np.linalg.eigh(bias_projection(facet, PAIRS))[1][:, -1]
     softened = debias(facet, pairs=PAIRS, soft=1000).embed(words)
     assert np.abs(softened @ axis).max() < 0.1 * np.abs(facet.embed(words) @ axis).max()
 

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from modeling_prism import Facet, InputError
-from modeling_prism.facet_tools import unknown_words
+from modeling_prism.facet_tools import spelling_models
 from modeling_prism.facet_tools.refine import refine
 from modeling_prism.facet_tools.spelling_models import margin_loss
 
@@ -54,11 +54,11 @@ def test_mimick_follows_its_seed_and_min_count(spelled, write):
 
 
 def test_charagram_is_ridge_regression_on_mean_ngrams(spelled, monkeypatch):
-    monkeypatch.setattr(unknown_words, "_TOLERANCE", 1e-6)
+    monkeypatch.setattr(spelling_models, "_TOLERANCE", 1e-6)
     true, facet, held_out = spelled
     counter = CountVectorizer(analyzer="char", ngram_range=(2, 6), min_df=2, preprocessor="<{}>".format)
     known, centroid = normalize(counter.fit_transform(facet.words), "l1"), facet.embed(facet.words).mean(axis=0)
-    ridge = Ridge(unknown_words.RIDGE, fit_intercept=False).fit(known.toarray(), facet.embed(facet.words) - centroid)
+    ridge = Ridge(spelling_models.RIDGE, fit_intercept=False).fit(known.toarray(), facet.embed(facet.words) - centroid)
     result = refine("charagram", [facet])
     assert_allclose(
         result.embed(held_out), centroid + ridge.predict(normalize(counter.transform(held_out), "l1")), atol=1e-3
@@ -67,7 +67,7 @@ def test_charagram_is_ridge_regression_on_mean_ngrams(spelled, monkeypatch):
 
 
 def test_charagram_keeps_listed_words_in_every_case(spelled, monkeypatch):
-    monkeypatch.setattr(unknown_words, "MOST_FITTED_WORDS", 30)  # the last words are not fitted
+    monkeypatch.setattr(spelling_models, "MOST_FITTED_WORDS", 30)  # the last words are not fitted
     facet = spelled[1]
     words = [spell(word) for word in facet.words for spell in (str, str.title, str.upper)] + ["", "東京"]
     assert_allclose(refine("charagram", [facet]).embed(words), facet.embed(words), atol=1e-5)
