@@ -4,15 +4,15 @@ import gc
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import Any, Literal
 
 from ..core.errors import InputError
-from ..files.messages import count, warn
+from ..files.messages import count, quote, warn
 from ..files.streams import Stream, decoded, lines, open_input
 from .delimited import MAX_LINE_LENGTH
 
@@ -24,6 +24,7 @@ TOKEN_CLASSIFICATION = "token_classification"
 MAJORITY = 0.5  # the share of rows over which a guess about a file goes their way
 NEARLY_ALL = 0.8  # a column holds one sort of value, with some slips, if this share of its cells does
 SAMPLE_ROWS = 2000  # enough to tell what a column holds
+MAX_KEYS = 1000  # different ones, in a JSON file
 _HEAD_LINES, _HEAD_CHARACTERS = 1000, 1_000_000  # enough to tell a format by
 _BLOCK_CHARACTERS = 1 << 16  # cut into lines at a time
 _ROWS_SHOWN = 5  # in a warning
@@ -56,15 +57,13 @@ class Content:
     data: bytes
     encoding: str | None = None
 
-    def stream(self) -> Stream:
-        return Stream(io.BytesIO(self.data), self.source, self.source)
-
     @cached_property
     def _blocks(self) -> list[str]:
         """The text in small pieces, since one emoji makes every character of a Python string take four bytes."""
+        stream = Stream(io.BytesIO(self.data), self.source, self.source)
         blocks = [
             block[start : start + _BLOCK_CHARACTERS]
-            for block in decoded(self.stream(), self.encoding)
+            for block in decoded(stream, self.encoding)
             for start in range(0, len(block), _BLOCK_CHARACTERS)
         ]
         if blocks and blocks[0].startswith("```"):  # as copied from a chat or a README
@@ -77,20 +76,24 @@ class Content:
         """The text, with line feeds as line ends and without byte-order marks."""
         return "".join(self._blocks).removesuffix("\x1a")
 
-    @property
-    def start(self) -> str:
-        """The start of the text, however long its lines are."""
-        return "".join(self._blocks[:2])
+    @cached_property
+    def is_json(self) -> bool:
+        return is_json("".join(self._blocks[:2]))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number."""
         for number, line in enumerate(lines(self._blocks), 1):
-            if len(line) > MAX_LINE_LENGTH:
+            if len(line) > MAX_LINE_LENGTH and not self.is_json:
                 raise InputError(
                     f"{self.source}, line {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. "
                     "Put each example or token on a line of its own."
                 )
             yield number, line
+
+    def filled_lines(self) -> tuple[list[str], "Origin"]:
+        """The lines that hold something, and their numbers."""
+        filled = {number: line for number, line in self.lines() if line.strip()}
+        return list(filled.values()), Origin(self.source, list(filled))
 
     @cached_property
     def head(self) -> list[str]:
@@ -99,6 +102,10 @@ class Content:
         if not head:
             raise InputError(f"{self.source} is empty. Add some examples.")
         return head
+
+    @property
+    def filled_head(self) -> list[str]:
+        return list(filter(str.strip, self.head))
 
 
 def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, size: int | None = None) -> Content:
@@ -136,23 +143,39 @@ class Origin:
     numbers: Sequence[Any]
     unit: str = "line"
 
-    def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.source}, {self.unit} {self.numbers[row]}: {message}")
+    def error(self, row: int, message: str, kind: type[InputError] = InputError) -> InputError:
+        return kind(f"{self.source}, {self.unit} {self.numbers[row]}: {message}")
 
-    def warn(self, rows: Sequence[int], message: str) -> None:
-        """One warning for all these rows, if there are any."""
-        if rows:
-            shown = ", ".join(str(self.numbers[row]) for row in rows[:_ROWS_SHOWN])
-            if len(rows) > _ROWS_SHOWN:
-                shown += ", ..."
-            unit = self.unit if len(rows) == 1 else f"{self.unit}s"
-            warn(f"{self.source}, {unit} {shown}: {message}")
+    def map(self, convert: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        """Convert each row's cells. A ValueError becomes an InputError that says which row it is about."""
+        results = []
+        try:
+            for result in map(convert, *columns):
+                results.append(result)
+        except UnicodeEncodeError as error:
+            problem = f"{quote(error.object[error.start])} is half of a character, cut from its other half. Delete it."
+            raise self.error(len(results), problem) from error
+        except ValueError as error:
+            raise self.error(len(results), str(error)) from error
+        return results
+
+    def warn(self, rows: Sequence[int], message: str, noun: str | None = None) -> None:
+        """One warning for all these rows, if there are any. Their count, with `noun`, goes into the message's {}."""
+        if not rows:
+            return
+        if noun:
+            message = message.replace("{}", count(len(rows), noun), 1)
+        shown = ", ".join(str(self.numbers[row]) for row in rows[:_ROWS_SHOWN])
+        if len(rows) > _ROWS_SHOWN:
+            shown += ", ..."
+        plural = "s" if len(rows) > 1 else ""
+        warn(f"{self.source}, {self.unit}{plural} {shown}: {message}")
 
     def skip(self, rows: Sequence[int], lack: str) -> None:
         """Warn that these rows, which have `lack`, are left out. If no others are left, refuse the file."""
         if len(rows) == len(self.numbers):
             raise NoLabelsError(f"{self.source}: every row has {lack}. Give labelled data, or set --label-column.")
-        self.warn(rows, f"{count(len(rows), 'row')} with {lack} {'was' if len(rows) == 1 else 'were'} skipped.")
+        self.warn(rows, f"{{}} with {lack} {'was' if len(rows) == 1 else 'were'} skipped.", "row")
 
     def select(self, rows: Sequence[int]) -> "Origin":
         return Origin(self.source, [self.numbers[row] for row in rows], self.unit)
@@ -163,20 +186,39 @@ class Records:
     """Rows under column names, before it is known which column is what.
 
     Args:
-        breaks: the rows that follow an empty row.
+        starts: the first row, and each that follows an empty one.
         named: false for a file without a header, whose columns are "1", "2", ...
         reviewed: whether each row is known to have been annotated, so that one without spans has none.
     """
 
     columns: dict[str, list[Any]]
     origin: Origin
-    breaks: Sequence[int] = ()
+    starts: Sequence[int] = (0,)
     named: bool = True
     reviewed: bool = False
 
+    @classmethod
+    def from_rows(cls, rows: list[dict[str, Any]], origin: Origin, *, reviewed: bool = False) -> "Records":
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        if len(keys) > MAX_KEYS:
+            raise InputError(f"{origin.source} has {len(keys):,} different keys. Give each example the same few keys.")
+        columns = {key: [row.get(key) for row in rows] for key in keys}
+        return cls(columns, origin, named=not all(map(str.isdecimal, keys)), reviewed=reviewed)
+
+    def __len__(self) -> int:
+        return len(self.origin.numbers)
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The values that each row has."""
+        for cells in zip(*self.columns.values(), strict=True):
+            yield {name: cell for name, cell in zip(self.columns, cells, strict=True) if cell is not None}
+
+    def sample(self, name: str) -> list[Any]:
+        """Enough of a column to tell what it holds."""
+        return self.columns[name][:SAMPLE_ROWS]
+
     def select(self, rows: Sequence[int]) -> "Records":
-        columns = {name: [column[row] for row in rows] for name, column in self.columns.items()}
-        return Records(columns, self.origin.select(rows), (), self.named, self.reviewed)
+        return replace(self, columns=select(self.columns, rows), origin=self.origin.select(rows), starts=[0])
 
 
 @dataclass(frozen=True)
@@ -220,6 +262,26 @@ class Examples:
 
 class NoLabelsError(InputError):
     """Rows were found, but none has a label."""
+
+
+def rows_where(condition: Callable[[Any], object], column: Iterable[Any]) -> list[int]:
+    """The numbers of the rows whose cells meet a condition."""
+    return [row for row, cell in enumerate(column) if condition(cell)]
+
+
+def share(condition: Callable[[Any], object], values: Sequence[Any]) -> float:
+    """The share of the values that meet a condition, or 0 if there are none."""
+    return len(rows_where(condition, values)) / max(1, len(values))
+
+
+def numbered_names(width: int) -> list[str]:
+    """The names of the columns in a file without a header."""
+    return [str(place + 1) for place in range(width)]
+
+
+def select(columns: dict[str, list[Any]], rows: Sequence[int]) -> dict[str, list[Any]]:
+    """These rows of each column."""
+    return {name: [column[row] for row in rows] for name, column in columns.items()}
 
 
 @contextmanager

@@ -20,12 +20,14 @@ from ..core.errors import InputError, check_choice
 from ..files.messages import count, quote, warn
 from ..files.streams import check_expansion, is_hidden, is_zip, local_path, reporting_damage
 from .base import Content, Examples, NoLabelsError, Origin, ReadOptions, read_content
+from .folders import PARQUET_COPY, read_hub
 from .labels import as_classes
-from .reading import PARQUET_COPY, read_examples, read_hub
+from .reading import read_examples
 
 Parts = dict[str, Examples]
 
 NLTK_URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"
+_TIMEOUT_SECONDS = 60
 
 CONLL2003_ID = "eriktks/conll2003"
 SST2_ID, _SST2_TEST_ID = "stanfordnlp/sst2", "SetFit/sst2"
@@ -147,16 +149,23 @@ class CorpusFiles:
 
 def download_nltk(package: str) -> Path:
     """One of NLTK's zip archives, kept among the downloads of `datasets`."""
-    from datasets import DownloadConfig, DownloadManager
+    import datasets
+    import huggingface_hub
 
     url = f"{NLTK_URL}/{package}.zip"
+    path = Path(datasets.config.DOWNLOADED_DATASETS_PATH, "nltk", f"{package}.zip")
+    if zipfile.is_zipfile(path):  # which a download that was cut short, or a proxy's error page, is not
+        return path
     remedy = "Check your connection, or download it yourself and set --data-dir to its folder."
     try:
-        path = Path(DownloadManager(download_config=DownloadConfig(use_etag=False, token=False)).download(url))
-    except Exception as error:  # `datasets` passes on the errors of its HTTP client
-        raise InputError(f"Can't download {url} ({type(error).__name__}: {error}). {remedy}") from error
+        response = huggingface_hub.get_session().get(url, timeout=_TIMEOUT_SECONDS)
+        response.raise_for_status()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(response.content)
+    except Exception as error:  # the errors of its HTTP client have no base class among ours
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"Can't download {url} ({cause}). {remedy}") from error
     if not zipfile.is_zipfile(path):
-        path.unlink()  # or a proxy's error page would stay in the cache for good
         raise InputError(f"What came from {url} is not a whole zip archive. {remedy}")
     return path
 

@@ -2,16 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from statistics import fmean, median
 from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import flag, listing, quote, warn
-from .base import MAJORITY, MULTI_LABEL, REGRESSION, SAMPLE_ROWS, NoLabelsError, ReadOptions, Records
-from .cells import as_number, as_probabilities, first_filled, is_absent, is_mostly_binary
+from .base import MAJORITY, MULTI_LABEL, NEARLY_ALL, REGRESSION, SAMPLE_ROWS, NoLabelsError, ReadOptions, Records
+from .cells import as_list, as_number, as_probabilities, as_share, first_filled, is_absent, is_blank
 from .delimited import SEPARATORS, plain_rows
 from .schemes import are_chunks, marks_spans
 
@@ -66,11 +65,13 @@ _GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
 _TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
 _FRACTION = re.compile(r"\W?-?[\d,. ]*[.,]\d+(e-?\d+)? ?\W?")
+_KEY = re.compile(r"(?=.*\d)[!-~]+")
+_CLASS_NUMBER = re.compile(r"\d\d?")
+_PHRASE = re.compile(r".* .*|(?=.*[^\0-\x7f]).{6,}", re.DOTALL)  # some scripts have no spaces, so six letters will do
+_SENTENCE = re.compile(r"(?=.* ).{11,}", re.DOTALL)  # or half of one, where a comma cuts a line of prose in two
 MOST_TITLE_ROWS = 30
 _FEW_ROWS = 10  # in fewer, even a column of labels may have no value twice
 _LEAST_VARIETY_OF_PROSE = 0.1  # where fewer of its values differ, a column with spaces holds names of classes
-_LONGEST_USUAL_LABEL = 10  # characters
-_LONGEST_UNSPACED_WORD = 5  # characters, in Chinese or Japanese
 
 
 def plain_name(name: str) -> str:
@@ -83,21 +84,22 @@ def leaf_name(name: str) -> str:
     return plain_name(name.rpartition(".")[2])
 
 
-def named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
+def named(names: Collection[str], usual: Sequence[str]) -> list[str]:
     """Those of `names` that are among the `usual` ones, in the order of the latter. Nested ones are a last resort."""
-    names = list(names)
     for spelling in (plain_name, leaf_name):
-        ranks = {name: usual.index(spelling(name)) for name in names if spelling(name) in usual}
-        if ranks:
-            return sorted(ranks, key=ranks.__getitem__)
+        found = [name for name in names if spelling(name) in usual]
+        if found:
+            return sorted(found, key=lambda name: usual.index(spelling(name)))
     return []
 
 
 def header_separator(head: list[str], options: ReadOptions) -> str | None:
     """The separator of a header with the usual names, or with those that the user gave, if there is one."""
     top = "".join(head[: 2 * MOST_TITLE_ROWS])  # a title's rows may have empty lines between them
-    present = (separator for separator in SEPARATORS if separator in top)
-    return next((each for each in present if find_header(plain_rows(head, each), options) is not None), None)
+    for separator in SEPARATORS:
+        if separator in top and find_header(plain_rows(head, separator), options) is not None:
+            return separator
+    return None
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
@@ -115,40 +117,26 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
 
 def header_column(cells: Sequence[str], options: ReadOptions) -> int | None:
     """Where this row names the labels, or a column that the user asked for, if it reads as a header."""
-    names = [plain_name(cell) if len(cell) < _LONGEST_NAME else "" for cell in cells]
+    names = [plain_name(cell[:_LONGEST_NAME]) for cell in cells]
     asked = [*asked_label_columns(cells, options), options.label_column, options.text_column, options.text_pair_column]
-    asked_names = [plain_name(name) for name in asked if isinstance(name, str) and not name.isdecimal()]
-    place = _first_place(names, asked_names)
-    if place is not None:
-        is_title = sum(map(bool, cells)) <= 1
-        return None if is_title else place
-    if set(names).isdisjoint(INPUT_NAMES):
-        return None
-    return _first_place(names, (*LABEL_NAMES, *SCORE_NAMES))
+    wanted = [plain_name(name) for name in asked if isinstance(name, str) and not name.isdecimal()]
+    if not set(names).isdisjoint(INPUT_NAMES):
+        wanted += LABEL_NAMES + SCORE_NAMES
+    is_title = sum(map(bool, cells)) <= 1
+    return None if is_title else next((names.index(name) for name in wanted if name and name in names), None)
 
 
-def _first_place(names: list[str], wanted: Sequence[str]) -> int | None:
-    for name in wanted:
-        if name and name in names:
-            return names.index(name)
-    return None
-
-
-def find_column(names: Sequence[str], asked: str | int) -> str | None:
+def find_column(names: Collection[str], asked: str | int) -> str | None:
     """The column with this name, however it is spelt, or with this number from 1."""
     asked = str(asked)
     if asked in names:
         return asked
-    alike = [name for name in names if plain_name(name) == plain_name(asked)]
-    if not alike and not asked.isdecimal():
-        alike = named(names, [plain_name(asked)])
-    if alike:
-        return alike[0]
-    by_number = {str(number): name for number, name in enumerate(names, 1)}
-    return by_number.get(asked.lstrip("0"))
+    if asked.isdecimal():
+        return {str(number): name for number, name in enumerate(names, 1)}.get(asked)
+    return next(iter(named(names, [plain_name(asked)])), None)
 
 
-def asked_columns(source: str, names: Sequence[str], options: ReadOptions) -> dict[str, str]:
+def asked_columns(source: str, names: Collection[str], options: ReadOptions) -> dict[str, str]:
     """The column for each option that the user set."""
     chosen: dict[str, str] = {}
     for option in ("text_column", "text_pair_column", "label_column"):
@@ -158,22 +146,35 @@ def asked_columns(source: str, names: Sequence[str], options: ReadOptions) -> di
         name = find_column(names, asked)
         if name is None:
             error = NoLabelsError if option == "label_column" else InputError
-            raise error(
-                f"{source} has no column {quote(str(asked))}. Set {flag(option)} to one of: {listing(names, 30)}."
-            )
+            raise error(f"{source} has no column {quote(str(asked))}. {_one_of(flag(option), names)}")
         if name in chosen.values():
             raise InputError(f"{source}: the column {quote(name)} was chosen twice. Change {flag(option)}.")
         chosen[option] = name
     return chosen
 
 
-def asked_label_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
+def _one_of(flags: str, names: Iterable[str]) -> str:
+    return f"Set {flags} to one of: {listing(list(names), 30)}."
+
+
+def asked_label_columns(names: Collection[str], options: ReadOptions) -> list[str]:
     """The columns of a `label_column` that names several, as "toxic,rude" does."""
     asked = str(options.label_column)
     if "," not in asked or asked in names:
         return []
     found = [find_column(names, part.strip()) for part in asked.split(",")]
     return [] if None in found else list(dict.fromkeys(map(str, found)))
+
+
+def first_of(source: str, names: Iterable[str], what: str = "label") -> str:
+    """The first of these columns of labels or of texts. A warning names any others."""
+    chosen, *others = dict.fromkeys(names)
+    if others:
+        warn(
+            f"{source}: the {what}s were read from the column {quote(chosen)}, not from {listing(others)}. "
+            f"To choose, set --{what}-column."
+        )
+    return chosen
 
 
 @dataclass(frozen=True)
@@ -190,84 +191,90 @@ class Choice:
             chosen["text_pair_column"] = self.text_pair
         return chosen
 
+    def others(self, records: Records) -> list[str]:
+        """The columns that were not chosen."""
+        return without(records.columns, self.text, self.text_pair, *self.labels)
 
-def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[str] = ()) -> Choice:
+
+def without(names: Iterable[str], *taken: str | None) -> list[str]:
+    return [name for name in names if name not in taken]
+
+
+def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[str]) -> Choice:
     """The columns to read. `with_spans` are those that hold entities."""
-    source, names = records.origin.source, list(records.columns)
-    labels = asked_label_columns(names, options)
-    chosen = asked_columns(source, names, replace(options, label_column=None) if labels else options)
-    if "label_column" in chosen:
-        labels = [chosen.pop("label_column")]
+    source, columns = records.origin.source, records.columns
+    labels = asked_label_columns(columns, options)
+    asked = asked_columns(source, columns, replace(options, label_column=None) if labels else options)
+    text, pair = asked.get("text_column"), asked.get("text_pair_column")
+    if "label_column" in asked:
+        labels = [asked["label_column"]]
 
     # Not the objects whose values have columns of their own, nor the values within a column of entities.
-    objects = [name for name in names if isinstance(first_filled(records.columns[name]), dict)]
-    holders = {
-        name for name in objects if name not in with_spans and any(other.startswith(f"{name}.") for other in names)
-    }
+    parents = {name.rpartition(".")[0] for name in columns}.intersection(columns).difference(with_spans)
+    holders = [name for name in parents if isinstance(first_filled(columns[name]), dict)]
     within = tuple(f"{name}." for name in with_spans)
+    free = [name for name in without(columns, text, pair, *holders) if not name.startswith(within)]
+    labels = labels or _labels_by_name(records, free, options.problem_type, with_spans)
+    if text is None:
+        text, second = _texts_by_name(records, without(free, *labels), labels)
+        pair = pair or second
+    if labels and text is not None:
+        return Choice(text, pair, labels)
 
-    def free() -> list[str]:
-        return [
-            name for name in names if name not in (*chosen.values(), *labels, *holders) and not name.startswith(within)
-        ]
+    known = Choice(text or "", pair, labels).by_option()
+    free = without(free, text, pair, *labels)
+    samples = _samples(records, without(free, *with_spans), wanted=1 if labels or text else 2)
+    labels = labels or _guess_labels(records, free, samples, has_text=text is not None)
+    if text is None:
+        texts = without(samples, *labels)
+        if len(texts) > 1:
+            texts = [name for name in texts if _is_prose(samples[name])]
+        if len(texts) == 2 and not records.named and pair is None:
+            pair = texts.pop()
+        if len(texts) != 1:
+            remedy = _one_of("--text-column, and for pairs --text-pair-column,", columns)
+            raise InputError(f"{source}: can't tell which column holds the texts. {remedy}")
+        text = texts[0]
 
-    if not labels:
-        labels = _labels_by_name(records, free(), options, with_spans)
-    if "text_column" not in chosen:
-        chosen = _texts_by_name(records, free(), labels) | chosen
-
-    guessed: dict[str, str] = {}
-    if not labels or "text_column" not in chosen:
-        profiles = _profiles(
-            records,
-            [name for name in free() if name not in with_spans],
-            wanted=(not labels) + ("text_column" not in chosen),
-        )
-        if not labels:
-            labels = _guess_labels(records, free(), profiles, has_text="text_column" in chosen)
-            guessed["label_column"] = ",".join(labels)
-        if "text_column" not in chosen:
-            profiles = {name: profile for name, profile in profiles.items() if name not in labels}
-            texts = _guess_texts(records, profiles, has_pair="text_pair_column" in chosen)
-            chosen |= texts
-            guessed |= texts
-    if guessed and (records.named or free()):
-        choices = " ".join(f"{flag(option)} {quote(name, 200)}" for option, name in guessed.items())
-        warn(f"{source}: going by what the columns hold, it was read with {choices}. Set that to be sure.")
-    return Choice(chosen["text_column"], chosen.get("text_pair_column"), labels)
+    choice = Choice(text, pair, labels)
+    if records.named or choice.others(records):
+        guesses = (f"{flag(option)} {name!r}" for option, name in choice.by_option().items() if not known.get(option))
+        warn(f"{source}: going by what the columns hold, it was read with {' '.join(guesses)}. Set that to be sure.")
+    return choice
 
 
-def _labels_by_name(records: Records, names: list[str], options: ReadOptions, with_spans: Sequence[str]) -> list[str]:
-    source, columns = records.origin.source, {name: records.columns[name] for name in names}
+def _labels_by_name(
+    records: Records, names: list[str], problem_type: str | None, with_spans: Sequence[str]
+) -> list[str]:
+    """The columns of labels, if their names show them, or values that can be nothing else. Otherwise none."""
+    source = records.origin.source
     scores = named(names, SCORE_NAMES)
-    if options.problem_type == REGRESSION and scores:
+    if problem_type == REGRESSION and scores:
         return scores[:1]
     spans = [name for name in names if name in with_spans]
     # A nested column with a usual name may well be the list of all labels, as in Ground Truth.
     if spans and all("." in name or name in spans for name in named(names, LABEL_NAMES)):
-        ranked = list(dict.fromkeys([*named(spans, LABEL_NAMES), *spans]))
-        best, *others = sorted(ranked, key=lambda name: bool(_GUESSES.search(plain_name(name))))
-        warn_of_other_labels(source, best, others)
-        return [best]
+        return [first_of(source, sorted(named(spans, LABEL_NAMES) + spans, key=_is_prediction))]
 
-    groups = [name for name in spans if isinstance(first_filled(columns[name]), dict)]  # as each tweet has
-    found = named_labels(source, {name: column for name, column in columns.items() if name not in groups})
-    if options.problem_type == MULTI_LABEL:
+    groups = [name for name in spans if isinstance(first_filled(records.columns[name]), dict)]  # as each tweet has
+    columns = {name: records.columns[name] for name in without(names, *groups)}
+    found = named_labels(source, columns)
+    if problem_type == MULTI_LABEL:
         several = _binary_columns(records, names) or probability_columns(records, names)
         if several and found in (None, *several):
             return several
     if found is not None:
         return [found]
-    objects = [name for name in names if as_probabilities(first_filled(columns[name]))]
-    likely = span_tag_columns(columns) or list(filter(PROBABILITY_NAME.search, objects)) or objects
+    objects = [name for name in names if as_probabilities(first_filled(records.columns[name]))]
+    likely = _span_tag_columns(columns) or list(filter(PROBABILITY_NAME.search, objects)) or objects
     if records.named and len(likely) == 1:
         return likely
+
     several = probability_columns(records, names)
-    rows = zip(*(columns[name][:SAMPLE_ROWS] for name in several), strict=True)
-    sums = [sum(as_number(str(cell).strip()) or 0 for cell in row) for row in rows]
-    if several and abs(median(sums) - 1) < 0.02:
+    sums = [sum(as_number(cell) or 0 for cell in row) for row in zip(*map(records.sample, several), strict=True)]
+    if not several or abs(median(sums) - 1) < 0.02:
         return several
-    if several and not scores:
+    if not scores:
         raise InputError(
             f"{source}: the columns {listing(several)} may be the probabilities of several labels, or scores. Set "
             f"--problem-type {MULTI_LABEL} for labels, or --label-column to the score that you want."
@@ -275,45 +282,38 @@ def _labels_by_name(records: Records, names: list[str], options: ReadOptions, wi
     return []
 
 
+def _is_prediction(name: str) -> bool:
+    return bool(_GUESSES.search(plain_name(name)))
+
+
 def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     """The column with the likeliest name for labels. Span tags under any name come before parts of speech."""
     found = named(columns, LABEL_NAMES)
-    filled = [name for name in found if first_filled(columns[name]) is not None]
+    filled = [name for name in found if first_filled(columns[name]) is not None] or found[:1]
     if not filled:
-        return found[0] if found else None
+        return None
     if plain_name(filled[0]) in _SYNTAX_NAMES:
-        filled = [name for name in span_tag_columns(columns) if name not in found] + filled
+        filled = without(_span_tag_columns(columns), *found) + filled
     best, *others = filled
     if leaf_name(best) in _TASK_NAMES:
         rivals = [name for name in named(others, _TASK_NAMES) if not _are_same_classes(columns[best], columns[name])]
         if rivals:
-            readings = " or ".join(f"--label-column {name}" for name in (best, *rivals))
-            raise InputError(f"{source}: several columns could hold the labels. Set {readings}.")
-    if plain_name(best) not in _SURE_LABEL_NAMES:
-        warn_of_other_labels(source, best, others)
-    return best
+            readings = " or --label-column ".join([best, *rivals])
+            raise InputError(f"{source}: several columns could hold the labels. Set --label-column {readings}.")
+    return best if plain_name(best) in _SURE_LABEL_NAMES else first_of(source, filled)
 
 
 def _are_same_classes(first: list[Any], second: list[Any]) -> bool:
     """Whether two columns differ only in what they call the classes, as numbers and names do."""
     pairs = set(zip(map(str, first), map(str, second), strict=True))
-    return len(first) > len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+    return len(first) > len(pairs) == len(set(map(str, first))) == len(set(map(str, second)))
 
 
-def warn_of_other_labels(source: str, chosen: str, others: Sequence[str]) -> None:
-    if others:
-        warn(
-            f"{source}: the labels were read from the column {quote(chosen)}, not from {listing(others)}. "
-            "To choose, set --label-column."
-        )
-
-
-def span_tag_columns(columns: dict[str, list[Any]]) -> list[str]:
+def _span_tag_columns(columns: dict[str, list[Any]]) -> list[str]:
     """The columns that hold span tags, with chunks last."""
     entities, chunks = [], []
     for name, column in columns.items():
-        cells = (cell if isinstance(cell, list) else [cell] for cell in column[:SAMPLE_ROWS])
-        tags = [str(tag).strip() for tag in chain.from_iterable(cells)]
+        tags = [str(tag).strip() for cell in column[:SAMPLE_ROWS] for tag in as_list(cell)]
         if are_chunks(tags):
             chunks.append(name)
         elif "O" in tags and marks_spans(tags):  # keys such as B-1042 have no O
@@ -321,162 +321,119 @@ def span_tag_columns(columns: dict[str, list[Any]]) -> list[str]:
     return entities + chunks
 
 
+def _could_name_label(records: Records, name: str) -> bool:
+    return records.named and not _ID_NAME.fullmatch(plain_name(name))
+
+
 def _binary_columns(records: Records, names: list[str]) -> list[str]:
-    """The columns of 0 and 1, if there are several and they have names to give to their labels."""
-    names = [name for name in names if records.named and not _ID_NAME.fullmatch(plain_name(name))]
-    binary = [name for name in names if is_mostly_binary(records.columns[name])]
-    return binary if len(binary) > 1 else []
+    """The columns of 0 and 1, if there are several. A few cells may be slips such as "n/a", but not other numbers."""
+    found = []
+    for name in names:
+        cells = [cell for cell in records.columns[name] if not is_blank(cell)]
+        slips = [cell for cell in cells if as_share(cell) not in (0, 1)]
+        is_binary = len(slips) < (1 - NEARLY_ALL) * len(cells) and not any(map(as_number, slips))
+        if is_binary and _could_name_label(records, name):
+            found.append(name)
+    return found if len(found) > 1 else []
 
 
 def probability_columns(records: Records, names: Iterable[str]) -> list[str]:
     """The columns of numbers from 0 to 1, if there are several and some numbers lie between."""
     found, has_fractions = [], False
     for name in names:
-        cells = [cell for cell in records.columns[name][:SAMPLE_ROWS] if not is_absent(cell)]
-        numbers = [number for cell in cells if (number := as_number(str(cell).strip())) is not None]
-        is_named = records.named and not _ID_NAME.fullmatch(plain_name(name))
-        if is_named and len(numbers) > MAJORITY * len(cells) and all(0 <= number <= 1 for number in numbers):
+        cells = [as_number(cell) for cell in records.sample(name) if not is_absent(cell)]
+        numbers = [number for number in cells if number is not None]
+        are_probabilities = len(numbers) > MAJORITY * len(cells) and 0 <= min(numbers) <= max(numbers) <= 1
+        if are_probabilities and _could_name_label(records, name):
             found.append(name)
             has_fractions |= not set(numbers) <= {0, 1}
     return found if len(found) > 1 and has_fractions else []
 
 
-def _texts_by_name(records: Records, names: list[str], labels: list[str]) -> dict[str, str]:
+def _texts_by_name(records: Records, names: list[str], labels: list[str]) -> tuple[str | None, str | None]:
+    """The column of texts or tokens that has a usual name, and that of each pair's second text."""
     source = records.origin.source
     for first, second in PAIR_NAMES:
         firsts, seconds = named(names, [first]), named(names, [second])
         if firsts and seconds:
-            return {"text_column": firsts[0], "text_pair_column": seconds[0]}
+            return firsts[0], seconds[0]
 
     tokens, texts = named(names, TOKEN_NAMES), named(names, TEXT_NAMES)
+    if tokens and (not texts or (labels and _labels_tokens(records, tokens[0], labels[0], texts[0]))):
+        return tokens[0], None
     if not texts:
-        return {"text_column": tokens[0]} if tokens else {}
-    if tokens and labels:
-        token, label = first_filled(records.columns[tokens[0]]), first_filled(records.columns[labels[0]])
-        if _is_labelled_by_token(token, label, texts[0]):
-            return {"text_column": tokens[0]}
-    if len(texts) > 1 and leaf_name(texts[0]) not in ("text", "sentence"):
-        warn(
-            f"{source}: the texts were read from the column {quote(texts[0])}, not from {listing(texts[1:])}. "
-            "To choose, set --text-column."
-        )
-    seconds = named(names, SECOND_TEXT_NAMES)
-    if seconds:
-        warn(f"{source}: the column {quote(seconds[0])} was not read. For pairs, set --text-pair-column.")
-    return {"text_column": texts[0]}
+        return None, None
+    text = texts[0] if leaf_name(texts[0]) in ("text", "sentence") else first_of(source, texts, "text")
+    for unread in named(names, SECOND_TEXT_NAMES)[:1]:
+        warn(f"{source}: the column {quote(unread)} was not read. For pairs, set --text-pair-column.")
+    return text, None
 
 
-def _is_labelled_by_token(token: Any, label: Any, text_name: str) -> bool:
+def _labels_tokens(records: Records, tokens: str, labels: str, texts: str) -> bool:
     """Whether a table that has both texts and tokens labels the tokens."""
-    if isinstance(token, list):
-        return isinstance(label, list) and not isinstance(label[0], list | tuple | dict)
-    # A token a row, beside its sentence's number or text; or lists that were written as strings.
-    return plain_name(text_name) in SENTENCE_ID_NAMES or isinstance(label, list)
+    label = first_filled(records.columns[labels])
+    if isinstance(label, list):
+        return not isinstance(label[0], list | tuple | dict)
+    has_token_a_row = not isinstance(first_filled(records.columns[tokens]), list)
+    return has_token_a_row and plain_name(texts) in SENTENCE_ID_NAMES
 
 
-@dataclass(frozen=True)
-class _Profile:
-    """What a sample of a column's filled cells is like."""
-
-    values: list[str]
-
-    @property
-    def variety(self) -> float:
-        return len(set(self.values)) / len(self.values)
-
-    @property
-    def length(self) -> float:
-        return fmean(map(len, self.values))
-
-    @property
-    def is_prose(self) -> bool:
-        return fmean(map(_is_phrase, self.values)) > MAJORITY and self.variety > _LEAST_VARIETY_OF_PROSE
-
-    @property
-    def is_sentences(self) -> bool:
-        """Such values can't be labels. They may be the halves of lines of prose that a comma cuts in two."""
-        all_differ = len(self.values) > 2 and self.variety == 1
-        return all_differ and all(" " in value for value in self.values) and self.length > _LONGEST_USUAL_LABEL
-
-    @property
-    def is_scores(self) -> bool:
-        return fmean(bool(_FRACTION.fullmatch(value)) for value in self.values) > MAJORITY
-
-    @property
-    def is_keys(self) -> bool:
-        codes = all(" " not in value and value.isascii() and any(map(str.isdigit, value)) for value in self.values)
-        return codes and self.variety == 1
-
-    @property
-    def is_class_numbers(self) -> bool:
-        return all(value.isdecimal() and len(value) <= 2 for value in self.values)
-
-
-def _is_phrase(value: str) -> bool:
-    """Some scripts have no spaces, so a long run of letters beyond ASCII counts too."""
-    return " " in value or (len(value) > _LONGEST_UNSPACED_WORD and not value.isascii())
-
-
-def _profiles(records: Records, names: list[str], wanted: int) -> dict[str, _Profile]:
-    """The columns that could hold texts or labels: no ids, no times, and no keys if enough others are left."""
-    step = max(1, len(records.origin.numbers) // SAMPLE_ROWS)
-    profiles = {}
+def _samples(records: Records, names: list[str], wanted: int) -> dict[str, list[str]]:
+    """Filled cells of the columns that could hold texts or labels: no ids, no times, and no keys if others are left."""
+    step = 1 + len(records.origin.numbers) // SAMPLE_ROWS
+    samples = {}
     for name in names:
-        cells = [value for value in records.columns[name][::step] if value not in (None, "")]
-        if any(isinstance(cell, list) and cell and isinstance(cell[0], dict) for cell in cells):
-            continue
-        values = [str(cell).strip() for cell in cells]
-        if values and not _ID_NAME.fullmatch(plain_name(name)) and not all(map(_TIME.fullmatch, values)):
-            profiles[name] = _Profile(values)
-    if len(profiles) <= wanted:
-        return profiles
-    others = {name: profile for name, profile in profiles.items() if not profile.is_keys}
-    could_be_labels = [each for each in others.values() if not each.is_prose and len(set(each.values)) > 1]
-    if could_be_labels:
-        return others
-    return {name: each for name, each in profiles.items() if name in others or each.is_scores}
+        values = [str(cell).strip() for cell in records.columns[name][::step] if not is_blank(cell)]
+        are_objects = any(value.startswith("[{") for value in values)
+        if not (are_objects or all(map(_TIME.fullmatch, values)) or _ID_NAME.fullmatch(plain_name(name))):
+            samples[name] = values
+    if len(samples) <= wanted:
+        return samples
+    return {name: values for name, values in samples.items() if not _all_differ(values, _KEY) or _are_scores(values)}
 
 
-def _guess_labels(records: Records, names: list[str], profiles: dict[str, _Profile], *, has_text: bool) -> list[str]:
+def _variety(values: list[str]) -> float:
+    return len(set(values)) / len(values)
+
+
+def _all_differ(values: list[str], pattern: re.Pattern[str]) -> bool:
+    return _variety(values) == 1 and all(map(pattern.fullmatch, values))
+
+
+def _mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
+    return sum(bool(pattern.fullmatch(value)) for value in values) > MAJORITY * len(values)
+
+
+def _is_prose(values: list[str]) -> bool:
+    return _mostly(_PHRASE, values) and _variety(values) > _LEAST_VARIETY_OF_PROSE
+
+
+def _are_scores(values: list[str]) -> bool:
+    return _mostly(_FRACTION, values)
+
+
+def _guess_labels(records: Records, names: list[str], samples: dict[str, list[str]], *, has_text: bool) -> list[str]:
     """The columns of labels, if only one reading is likely. Labels repeat, and are shorter than texts."""
     if has_text:
-        likely = [name for name, each in profiles.items() if each.variety < 1 or len(each.values) < _FEW_ROWS]
-        if all(len(set(profiles[name].values)) == 1 for name in likely):  # scores may all differ
-            likely = [name for name, each in profiles.items() if each.is_scores] or likely
-    elif len(profiles) == 2:
-        ranks = {name: (each.is_prose, each.variety, each.length) for name, each in profiles.items()}
+        likely = [
+            name for name, each in samples.items() if _variety(each) < 1 or len(each) < _FEW_ROWS or _are_scores(each)
+        ]
+    elif len(samples) == 2:
+        ranks = {name: (_is_prose(each), _variety(each), fmean(map(len, each))) for name, each in samples.items()}
         likely = [min(reversed(ranks), key=ranks.__getitem__)]
-    elif len(profiles) > 2:
-        likely = [name for name, each in profiles.items() if not each.is_prose]
     else:
-        likely = []
+        likely = [name for name, each in samples.items() if len(samples) > 2 and not _is_prose(each)]
 
     binary = _binary_columns(records, names)
     if len(likely) > 1 and records.named:
         by_ending = [name for name in likely if plain_name(name).endswith(_LABEL_ENDINGS)]
         likely = by_ending or ([] if binary else named(likely, SCORE_NAMES))
     elif len(likely) > 1:  # class numbers beside other notes, as in CoLA and Sentiment140
-        likely = [name for name in likely if profiles[name].is_class_numbers]
+        likely = [name for name in likely if all(map(_CLASS_NUMBER.fullmatch, samples[name]))]
 
-    if len(likely) == 1 and not profiles[likely[0]].is_sentences:
+    if len(likely) == 1 and not (len(samples[likely[0]]) > 2 and _all_differ(samples[likely[0]], _SENTENCE)):
         return likely
     if binary:
         return binary
-    raise NoLabelsError(
-        f"{records.origin.source}: can't tell which column holds the labels. Set --label-column to one of: "
-        f"{listing(list(records.columns), 30)}."
-    )
-
-
-def _guess_texts(records: Records, profiles: dict[str, _Profile], *, has_pair: bool) -> dict[str, str]:
-    texts = list(profiles)
-    if len(texts) > 1:
-        texts = [name for name in texts if profiles[name].is_prose]
-    if len(texts) == 1:
-        return {"text_column": texts[0]}
-    if len(texts) == 2 and not records.named and not has_pair:
-        return {"text_column": texts[0], "text_pair_column": texts[1]}
-    raise InputError(
-        f"{records.origin.source}: can't tell which column holds the texts. Set --text-column, and for pairs "
-        f"--text-pair-column, to one of: {listing(list(records.columns), 30)}."
-    )
+    remedy = _one_of("--label-column", records.columns)
+    raise NoLabelsError(f"{records.origin.source}: can't tell which column holds the labels. {remedy}")

@@ -10,6 +10,7 @@ from ..files.messages import count
 
 SEPARATORS = "\t;,|"  # of two that cut a file equally well, the earlier is the less likely to be part of a text
 MAX_LINE_LENGTH = 10_000_000
+_QUOTING = 'Close the quotes, and double any quote inside them ("").'
 
 
 class Cells(NamedTuple):
@@ -42,15 +43,16 @@ def split_rows(lines: Iterable[tuple[int, str]], separator: str | None, head: Se
     Quotes are CSV's where that gives a valid row. Otherwise they are text if that fits, as in GLUE's files.
     A row that fits neither way has a `problem`, and reading goes on from its second line.
     """
-    sample = [[line] for line in head] if separator is None else plain_rows(head, separator)
+    sample = plain_rows(head, separator or "\n")
     width = 1 if separator is None else _usual_width(head, separator)
-    has_quoting = any(_is_quoted(cell) for row in sample for cell in row) or any(len(row) != width for row in sample)
-    prefers_plain = separator == "\t" and _has_stray_quotes(sample)
+    has_quoting = any(len(row) != width or any(map(_is_quoted, row)) for row in sample)
+    has_tabs = separator == "\t"
+    prefers_plain = has_tabs and any(map(_has_bare_quote, sample))
     source = iter(lines)
     if head[0].startswith("```"):  # as copied from a chat or a README
         source = (entry for entry in source if entry[1].rstrip() not in (head[0].rstrip(), "```"))
     put_back: deque[tuple[int, str]] = deque()
-    taken: list[tuple[int, str]] = []
+    taken: list[tuple[int, str]] = []  # the lines of the present row
 
     def take() -> str | None:
         entry = put_back.popleft() if put_back else next(source, None)
@@ -59,29 +61,32 @@ def split_rows(lines: Iterable[tuple[int, str]], separator: str | None, head: Se
         taken.append(entry)
         return entry[1]
 
+    def with_quotes(line: str, plain: list[str]) -> tuple[list[str], str | None]:
+        """The cells and the problem of a row in which a cell starts with a quote."""
+        try:
+            cells = next(_csv_reader(chain([line], iter(take, None)), separator or ",", strict=True))
+        except csv.Error as error:
+            are_paired = all(cell.count('"') % 2 == 0 for cell in plain)  # as in: "Brisk" is the word
+            may_be_text = has_tabs or (not any(map(_is_quoted, plain)) and (are_paired or not has_quoting))
+            if may_be_text and fits(plain, width):
+                return plain, None
+            return plain, f"a quoted text doesn't end where its field does ({error}). {_QUOTING}"
+
+        if len(taken) == 1:
+            is_text = prefers_plain or (separator is None and len(cells) > 1)
+        else:
+            is_text = has_tabs and _are_rows([each for _, each in taken], width)
+        if is_text and fits(plain, width):
+            return plain, None
+        if len(taken) > 1 and not fits(cells, width):
+            return plain, ragged_message(cells, width)
+        return cells, None
+
     for line in iter(take, None):
-        cells = plain = [line] if separator is None else line.split(separator)
+        cells = plain = line.split(separator or "\n")
         problem = None
         if '"' in line and any(cell.lstrip().startswith('"') for cell in plain):
-            try:
-                cells = next(_csv_reader(chain([line], iter(take, None)), separator or ",", strict=True))
-            except csv.Error as error:
-                are_paired = all(cell.count('"') % 2 == 0 for cell in plain)  # as in: "Brisk" is the word
-                may_be_text = separator == "\t" or (not any(map(_is_quoted, plain)) and (are_paired or not has_quoting))
-                if not (may_be_text and fits(plain, width)):
-                    problem = (
-                        f"a quoted text doesn't end where its field does ({error}). "
-                        'Close the quotes, and double any quote inside them ("").'
-                    )
-            else:
-                if len(taken) == 1:
-                    is_text = prefers_plain or (separator is None and len(cells) > 1)
-                else:
-                    is_text = separator == "\t" and _are_rows([line for _, line in taken], width)
-                if is_text and fits(plain, width):
-                    cells = plain
-                elif len(taken) > 1 and not fits(cells, width):
-                    cells, problem = plain, ragged_message(cells, width)
+            cells, problem = with_quotes(line, plain)
         if cells is plain and len(taken) > 1:
             put_back.extendleft(reversed(taken[1:]))
         yield Cells(taken[0][0], cells, problem)
@@ -143,16 +148,9 @@ def _are_rows(lines: list[str], width: int) -> bool:
     return 3 * sum(fits(row, width) for row in rows) > 2 * len(rows)
 
 
-def _has_stray_quotes(rows: list[list[str]]) -> bool:
-    """Whether a TSV file has a quote that no writer leaves: a bare one, or a needless pair in some rows only."""
-    whole_rows = [row for row in rows if "".join(row).count('"') % 2 == 0]  # not the lines of a longer text
-    for row in whole_rows:
-        with_quote = [cell for cell in row if '"' in cell]
-        if with_quote and not with_quote[0].startswith('"') and '""' not in with_quote[0]:
-            return True
-    cells = [(place, cell) for row in whole_rows[1:] if len(row) > 1 for place, cell in enumerate(row)]
-    bare = [(place, cell) for place, cell in cells if cell and '"' not in cell]
-    bare_columns = {place for place, _ in bare}
-    needs_quotes = set('"') if any("," in cell for _, cell in bare) else set('",')  # Excel quotes commas between tabs
-    quoted = (cell[1:-1] for place, cell in cells if place in bare_columns and _is_quoted(cell))
-    return any(text and needs_quotes.isdisjoint(text) for text in quoted)
+def _has_bare_quote(row: list[str]) -> bool:
+    """Whether a row's first quote stands within a cell, where no writer of CSV leaves one."""
+    if "".join(row).count('"') % 2:  # it may be one line of a longer text
+        return False
+    cell = next((cell for cell in row if '"' in cell), '"')
+    return not cell.startswith('"') and '""' not in cell

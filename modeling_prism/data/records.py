@@ -3,22 +3,24 @@
 import math
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import count, quote, warn
-from .base import MULTI_LABEL, SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records
+from .annotation_tools import keep_annotated, unlikely_runs, unpack_export
+from .base import MULTI_LABEL, SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records, share
 from .cells import (
     as_label,
-    as_number,
+    as_list,
     as_probabilities,
+    as_share,
     as_string,
-    as_switch,
     as_text,
     first_filled,
     is_absent,
-    is_binary,
     is_blank,
+    is_nested,
     parse_column,
 )
 from .columns import (
@@ -41,11 +43,9 @@ from .entities import (
     tag_entities,
     with_types_grouped,
 )
-from .formats.annotation_tools import keep_annotated
 from .json_values import with_nested_columns
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import are_sentences, group_tokens, starts_by_id
-from .spans import unlikely_runs
 
 _SENTENCE_KEY = re.compile(r"(?!tag|label|ner|pos(?!t)|word|token).*(id|idx|no|nr|number)")
 # Labels are tags if this share of the rows has as many of them as words. The other rows are then reported.
@@ -59,52 +59,43 @@ _PROBABILITY_AFFIX = re.compile(
 
 def examples_from(records: Records, options: ReadOptions) -> Examples:
     """Choose the columns, and read them as tagged sentences or as texts with their labels as written."""
-    if not records.origin.numbers:
+    if not records.columns or not len(records):
         raise InputError(f"{records.origin.source} has no rows of data. Add some examples.")
-    records, options = keep_annotated(with_nested_columns(records, options), options)
+    records, options = unpack_export(records, options)
+    records = with_nested_columns(records, options)
+    records, options = keep_annotated(records, options)
     records, options = with_types_grouped(records, options)
-    if (name := inline_column(records, options)) is not None:
+    if name := inline_column(records, options):
         choice = Choice(name, None, [name])
     else:
         choice = choose_columns(records, options, entity_columns(records))
-    if "answer" in records.columns and "answer" not in choice.labels:
-        rejected = [row for row, answer in enumerate(records.columns["answer"]) if answer in ("reject", "ignore")]
-        records.origin.warn(
-            rejected,
-            f"the label was kept in {count(len(rejected), 'row')} whose answer is 'reject' or 'ignore'. "
-            "If they are from Prodigy, give its own JSON Lines.",
-        )
     return replace(_interpret(records, choice, options), chosen=choice.by_option())
 
 
 def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Examples:
-    origin = records.origin
-    inputs = {"text": records.columns[choice.text]}
+    origin, columns = records.origin, records.columns
+    inputs = {"text": columns[choice.text]}
     if choice.text_pair is not None:
-        inputs["text_pair"] = records.columns[choice.text_pair]
-    if len(choice.labels) > 1 and probability_columns(records, choice.labels) == choice.labels:
-        return labelled_texts(inputs, _probabilities_in(records, choice.labels), origin)
-    if len(choice.labels) > 1:
-        return labelled_texts(inputs, _switched_on(records, choice.labels), origin, label_per_column=True)
-    if choice.text_pair is None and holds_entities(records, choice):
+        inputs["text_pair"] = columns[choice.text_pair]
+    name, *others = choice.labels
+    if others:
+        return labelled_texts(inputs, _numbers_by_label(records, choice.labels), origin)
+    if choice.text_pair is None and holds_entities(records, name):
         return tag_entities(records, choice, options)
 
-    labels = _checked_lists(records.columns[choice.labels[0]], origin)
-    if choice.text_pair is None and (tagged := _as_tagged(records, choice, labels, options)) is not None:
-        return tagged
-    if choice.text_pair is None and options.problem_type is None and leaf_name(choice.labels[0]) in ENTITY_NAMES:
-        return tag_entities(records, choice, options)  # which says what is wrong with them: they are not classes
-    if choice.text_pair is None and options.problem_type is None:
-        check_whole_texts_labelled(records, choice)
-    lists = [value for value in labels if value is not None]
-    if all(isinstance(value, list) for value in lists) and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
-        if all(map(is_binary, lists)):  # as transformers' models take them
-            warn(f"{origin.source}: each list of 0 and 1 was read as the labels at whose places, from 0, it has a 1.")
-            places = [hot and [place for place, value in enumerate(hot) if as_switch(value)] for hot in labels]
-            return labelled_texts(inputs, places, origin, label_per_column=True)
-        if any(isinstance(number, float) and 0 < number < 1 for number in lists[0]):
-            labels = [numbers and {str(place): number for place, number in enumerate(numbers)} for numbers in labels]
-    if "id" in records.columns and ("Comments" in records.columns or len(records.columns) == 3):  # as Doccano's are
+    labels = _checked_lists(columns[name], origin)
+    if choice.text_pair is None:
+        if tagged := _as_tagged(records, choice, labels, options.problem_type):
+            return tagged
+        if options.problem_type is None:
+            if leaf_name(name) in ENTITY_NAMES:  # they are not classes, and this says what is wrong with them
+                return tag_entities(records, choice, options)
+            check_whole_texts_labelled(records, choice)
+
+    if _are_numbers_by_place([label for label in labels if label is not None]):
+        warn(f"{origin.source}: each list of 0 and 1, or of probabilities, was read as labels named by place, from 0.")
+        labels = [label and _by_name(range(len(label)), label) for label in labels]
+    if "id" in columns and ("Comments" in columns or len(columns) == 3):  # as Doccano's are
         unopened = unlikely_runs([label == [] for label in labels], anywhere=True)
         labels = [None if row in unopened else label for row, label in enumerate(labels)]
     return labelled_texts(inputs, _with_probabilities(records, choice, labels), origin)
@@ -113,146 +104,134 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
 def _checked_lists(column: list[Any], origin: Origin) -> list[Any]:
     """The column with its lists parsed, none of which may be broken."""
     column = parse_column(column)
-    if any(isinstance(value, list) for value in column):
+    if list in map(type, column):
         for row, value in enumerate(column):
             if isinstance(value, str) and value.lstrip().startswith("["):
                 raise origin.error(row, f"{quote(value)} is not a whole list, as the others are. Fix it.")
     return column
 
 
-def labelled_texts(
-    inputs: dict[str, list[Any]], written: list[Any], origin: Origin, *, label_per_column: bool = False
-) -> Examples:
+def labelled_texts(inputs: dict[str, list[Any]], written: list[Any], origin: Origin) -> Examples:
     """Examples with their labels as written, for `settle_labels`. Raises NoLabelsError if there are none at all."""
-    columns: dict[str, list[Any]] = {}
-    for name, texts in inputs.items():
-        columns[name] = [as_text(text, origin, row) for row, text in enumerate(texts)]
-    labels: list[Any] = [as_label(label, origin, row) for row, label in enumerate(written)]
-
+    columns = {name: origin.map(as_text, texts) for name, texts in inputs.items()}
+    labels = origin.map(as_label, written)
     objects = [label for label in labels if isinstance(label, dict)]
-    if objects:
-        names = {name for label in objects for name in label}
-        is_complete = bool(names) and all(len(label) == len(names) for label in objects)
-        is_hard = all(number in (0, 1) for label in objects for number in label.values())
-        for row, label in enumerate(labels):
-            if not isinstance(label, dict):
-                continue
-            label = _as_probabilities(label, origin, row)
-            if len(names) == 1 and is_complete:  # a question of yes or no
-                ((name, probability),) = label.items()
-                label = {name: probability, f"not_{name}": 1 - probability}
-            labels[row] = [name for name in label if label[name]] if is_hard else label
-        label_per_column = is_complete
+    names = set().union(*objects)
+    is_complete = bool(names) and set(map(len, objects)) == {len(names)}
+    is_hard = all(number in (0, 1) for label in objects for number in label.values())
 
-    if not any(labels) and not (label_per_column and [] in labels):
+    def settled(label: Any) -> Any:
+        """Probabilities, or the names of the labels that apply if all are 0 or 1."""
+        if not isinstance(label, dict):
+            return label
+        label = _from_0_to_1(label)
+        if is_complete and len(names) == 1:  # a question of yes or no
+            [(name, probability)] = label.items()
+            label = {name: probability, f"not_{name}": 1 - probability}
+        return list(filter(label.get, label)) if is_hard else label
+
+    labels = origin.map(settled, labels)
+    if not any(labels) and not is_complete:
         raise NoLabelsError(f"{origin.source}: every row has no label. Give labelled data, or set --label-column.")
     if all(label in ("-1", "-1.0", ["-1"]) for label in labels):
         raise NoLabelsError(f"{origin.source}: every label is -1, which marks unlabelled rows. Give labelled data.")
-    return Examples(columns | {"label": labels}, origin, label_per_column=label_per_column)
+    return Examples(columns | {"label": labels}, origin, label_per_column=is_complete)
 
 
-def _as_probabilities(numbers: dict[str, float], origin: Origin, row: int) -> dict[str, float]:
-    """Numbers from 0 to 1, also from percentages and from logarithms."""
-    if all(0 <= number <= 1 for number in numbers.values()):
-        return numbers
-    if min(numbers.values()) >= 0 and math.isclose(sum(numbers.values()), 100, abs_tol=5):
-        return {name: number / 100 for name, number in numbers.items()}
-    if max(numbers.values()) <= 0:
-        return {name: math.exp(number) for name, number in numbers.items()}
-    raise origin.error(row, f"{quote(numbers)} are not probabilities. Give each label a number from 0 to 1.")
+def _from_0_to_1(label: dict[str, float]) -> dict[str, float]:
+    """Probabilities, also from percentages and from logarithms."""
+    least, most = min(label.values(), default=0), max(label.values(), default=0)
+    if least >= 0 and most <= 1:
+        return label
+    if least >= 0 and math.isclose(sum(label.values()), 100, abs_tol=5):
+        return {name: number / 100 for name, number in label.items()}
+    if most <= 0:
+        return {name: math.exp(number) for name, number in label.items()}
+    raise ValueError(f"{quote(label)} are not probabilities. Give each label a number from 0 to 1.")
 
 
-def _probabilities_in(records: Records, names: list[str]) -> list[dict[str, float] | None]:
-    """Each row's probabilities, from a column for each label. A row with a gap has none, unless the rest sum to 1."""
-    rows: list[dict[str, float] | None] = []
-    for row in range(len(records.origin.numbers)):
-        numbers = {}
-        for name in names:
-            cell = records.columns[name][row]
-            if (number := as_number(str(cell).strip())) is not None:
-                numbers[_PROBABILITY_AFFIX.sub("", name)] = number
-            elif not is_absent(cell):
-                raise records.origin.error(row, f"{quote(cell)} is not a probability. Write a number from 0 to 1.")
-        rows.append(
-            numbers if len(numbers) == len(names) or math.isclose(sum(numbers.values()), 1, abs_tol=0.02) else None
-        )
+def _are_numbers_by_place(labels: list[Any]) -> bool:
+    """Whether each row has a number from 0 to 1 for every label, as transformers' models take them."""
+    lengths = {len(label) if isinstance(label, list) else 0 for label in labels}
+    return len(lengths) == 1 and min(lengths) > 1 and None not in map(as_share, chain.from_iterable(labels))
+
+
+def _by_name(names: Any, numbers: Any) -> dict[str, Any]:
+    return dict(zip(map(str, names), map(as_share, numbers), strict=True))
+
+
+def _numbers_by_label(records: Records, names: list[str]) -> list[Any]:
+    """Each row's 0, 1 or probability for each label, from a column each. A row with NA in one has no labels."""
+    origin = records.origin
+    columns = [records.columns[name] for name in names]
+    # A sheet may have only its ones, and then a blank row has been labelled too.
+    has_only_ones = all(as_share(cell) in (1, None) for cell in chain(*columns))
+    labels = [_PROBABILITY_AFFIX.sub("", name) for name in names] if probability_columns(records, names) else names
+
+    def read(*cells: Any) -> dict[str, Any] | None:
+        for name, cell in zip(names, cells, strict=True):
+            if as_share(cell) is None and not is_absent(cell):
+                raise ValueError(
+                    f"the label column {quote(name)} holds {quote(cell)}. Write 0, 1 or a probability, "
+                    "or list the other columns in --label-column."
+                )
+        numbers = _by_name(labels, [0 if is_blank(cell) else cell for cell in cells])
+        is_unlabelled = None in numbers.values() or (all(map(is_blank, cells)) and not has_only_ones)
+        return None if is_unlabelled else numbers
+
+    rows = origin.map(read, *columns)
+    if not has_only_ones:
+        gaps = [row for row, cells in enumerate(zip(*columns, strict=True)) if rows[row] and any(map(is_blank, cells))]
+        origin.warn(gaps, "an empty cell in a label's column was read as 0.")
     return rows
 
 
 def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> list[Any]:
     """The labels, or the probabilities that stand beside them. A label that isn't the likeliest was corrected."""
-    columns = records.columns
-    others = [name for name in columns if name not in (choice.text, choice.text_pair, *choice.labels)]
+    columns, others = records.columns, choice.others(records)
     label_lists = columns[(named(columns, ["labels"]) or choice.labels)[0]]
-    readings = (list(map(_paired, label_lists, columns[name])) for name in others if PROBABILITY_NAME.search(name))
+    readings = (list(map(_paired, label_lists, columns[name])) for name in filter(PROBABILITY_NAME.search, others))
     beside = next(filter(any, readings), None)
     if beside is None:
-        classes = {label for label in labels if isinstance(label, str)}
-        names = [name for name in others if name in classes or _PROBABILITY_AFFIX.search(name)]
+        names = [name for name in others if _PROBABILITY_AFFIX.search(name) or name in labels]
         if not names or probability_columns(records, names) != names:
             return labels
-        beside = _probabilities_in(records, names)
-
-    def agrees(label: Any, probabilities: dict[str, float]) -> bool:
-        if isinstance(label, list):
-            return set(map(str, label)) in (set(probabilities), {name for name, p in probabilities.items() if p > 0.5})
-        return probabilities.get(str(label)) == max(probabilities.values())
-
-    return [each if each and agrees(label, each) else label for label, each in zip(labels, beside, strict=True)]
+        beside = _numbers_by_label(records, names)
+    return [each if each and _agrees(label, each) else label for label, each in zip(labels, beside, strict=True)]
 
 
 def _paired(names: Any, numbers: Any) -> dict[str, float] | None:
     """A row's probabilities. A list of them goes with a list of `names`, as in zero-shot output, or else by place."""
-    if not isinstance(numbers, list) or not all(isinstance(number, int | float) for number in numbers):
-        return as_probabilities(numbers)
-    names = names if isinstance(names, list) and len(names) == len(numbers) else range(len(numbers))
-    return as_probabilities(dict(zip(map(str, names), numbers, strict=True)))
+    if isinstance(numbers, list) and not any(map(is_nested, numbers)):
+        if not isinstance(names, list) or len(names) != len(numbers):
+            names = range(len(numbers))
+        numbers = dict(zip(map(str, names), numbers, strict=True))
+    return as_probabilities(numbers)
 
 
-def _switched_on(records: Records, names: list[str]) -> list[list[str] | None]:
-    """For each row, the names of the columns that hold 1. A blank row has no labels yet, if others write their 0."""
-    rows = list(zip(*(records.columns[name] for name in names), strict=True))
-    writes_zeros = any(as_switch(value) is False for values in rows for value in values)
-    labels: list[list[str] | None] = []
-    with_gaps = []
-    for row, values in enumerate(rows):
-        cells = dict(zip(names, values, strict=True))
-        for name, value in cells.items():
-            if not is_binary([value]):
-                remedy = "Write 0 or 1, or list the other columns in --label-column."
-                raise records.origin.error(row, f"the label column {quote(name)} holds {quote(value)}. {remedy}")
-        if writes_zeros and all(map(is_blank, values)):
-            labels.append(None)
-        else:
-            labels.append([name for name, value in cells.items() if as_switch(value)])
-            if writes_zeros and any(map(is_blank, values)):
-                with_gaps.append(row)
-    records.origin.warn(with_gaps, "an empty cell in a label's column was read as 0.")
-    return labels
+def _agrees(label: Any, probabilities: dict[str, float]) -> bool:
+    if not isinstance(label, list):
+        return probabilities.get(str(label)) == max(probabilities.values())
+    likely = {name for name, probability in probabilities.items() if probability > 0.5}
+    return set(map(str, label)) in (likely, set(probabilities))
 
 
-def _as_tagged(records: Records, choice: Choice, labels: list[Any], options: ReadOptions) -> Examples | None:
+def _as_tagged(records: Records, choice: Choice, labels: list[Any], problem_type: str | None) -> Examples | None:
     """The rows as tagged sentences, if their labels are tags."""
     origin, texts = records.origin, records.columns[choice.text]
-    first = first_filled(labels)
-    if isinstance(first, dict) or (isinstance(first, list) and isinstance(first[0], dict | list)):
+    if is_nested(as_list(first_filled(labels))[0]):
         return None
-    if options.problem_type == MULTI_LABEL and not marks_spans(str(tag) for row in labels for tag in _items(row)):
+    if problem_type == MULTI_LABEL and not marks_spans(str(tag) for label in labels for tag in _items(label)):
         return None
-    if any(isinstance(value, list) for value in labels):
+    are_lists = list in map(type, labels)
+    if are_lists:
         texts = _checked_lists(texts, origin)
-        if any(isinstance(value, list) for value in texts) or _fit_words(texts, labels):
-            return _tagged_lists(texts, labels, origin)
-        return None
-    if _fit_words(texts, labels):
+    if (are_lists and list in map(type, texts)) or _fit_words(texts, labels):
         return _tagged_lists(texts, labels, origin)
-
-    starts = _sentence_starts(records, choice)
-    if starts is None:
+    starts = [] if are_lists else _sentence_starts(records, choice)
+    if not starts:
         return None
-    tokens = [as_string(text, origin, row) for row, text in enumerate(texts)]
-    tags = [as_string(tag, origin, row).strip() for row, tag in enumerate(labels)]
-    return group_tokens(tokens, tags, starts, origin)
+    return group_tokens(origin.map(as_string, texts), origin.map(as_string, labels), starts, origin)
 
 
 def _items(value: Any) -> list[Any]:
@@ -263,71 +242,66 @@ def _items(value: Any) -> list[Any]:
 
 def _fit_words(texts: list[Any], labels: list[Any]) -> bool:
     """Whether the labels are tags, one for each word of their text."""
-    rows = [(_items(text), _items(label)) for text, label in zip(texts[:SAMPLE_ROWS], labels, strict=False)]
-    several = [tags for _, tags in rows if len(tags) > 1]
-    if not several:
-        return False
-    all_tags = [str(tag) for tags in several for tag in tags]
+    rows = list(map(_items, labels[:SAMPLE_ROWS]))
+    several = [tags for tags in rows if len(tags) > 1]
+    all_tags = list(map(str, chain(*several)))
     if marks_spans(all_tags) or are_parts_of_speech(all_tags):
         return True
-    fitting = sum(len(words) == len(tags) for words, tags in rows)
+    fitting = sum(len(_items(text)) == len(tags) for text, tags in zip(texts, rows, strict=False))
     return fitting > _MOSTLY_FITTING * len(rows) and len(set(map(len, several))) > 1
 
 
 def _tagged_lists(texts: list[Any], labels: list[Any], origin: Origin) -> Examples:
-    all_tokens: list[str] = []
-    all_tags: list[str] = []
-    starts, rows, untagged = [], [], []
+    all_tokens, all_tags = [], []
+    starts, untagged = [], []
+    rows: list[int] = []  # of each token
     for row, (tokens, tags) in enumerate(zip(map(_items, texts), map(_items, labels), strict=True)):
         if all(tag is None for tag in tags):
             untagged.append(row)
             continue
         if len(tokens) != len(tags):
             raise origin.error(row, f"{count(len(tokens), 'token')} but {count(len(tags), 'tag')}. Give one tag each.")
-        starts.append(len(all_tokens))
-        all_tokens += [as_string(token, origin, row) for token in tokens]
-        all_tags += [as_string(tag, origin, row).strip() for tag in tags]
+        starts.append(len(rows))
         rows += [row] * len(tokens)
+        all_tokens += tokens
+        all_tags += tags
     origin.skip(untagged, "no tags")
-    return replace(group_tokens(all_tokens, all_tags, starts, origin.select(rows)), token_lines=False)
+    origin = origin.select(rows)
+    examples = group_tokens(origin.map(as_string, all_tokens), origin.map(as_string, all_tags), starts, origin)
+    return replace(examples, token_lines=False)
 
 
-def _sentence_starts(records: Records, choice: Choice) -> list[int] | None:
+def _sentence_starts(records: Records, choice: Choice) -> list[int]:
     """Where sentences start, if each row is one token."""
-    texts = records.columns[choice.text][:SAMPLE_ROWS]
-    spaced = sum(isinstance(text, list) or " " in str(text).strip() for text in texts)
-    if spaced > _MOST_SPACED_TOKENS * len(texts):
-        return None
-    tokens = [str(text).strip() for text in texts]
-    tags = [str(label).strip() for label in records.columns[choice.labels[0]][:SAMPLE_ROWS]]
-
+    texts = records.sample(choice.text)
+    if share(lambda text: is_nested(text) or " " in str(text).strip(), texts) > _MOST_SPACED_TOKENS:
+        return []
+    tags = [str(label).strip() for label in records.sample(choice.labels[0])]
     are_spans = marks_spans(tags)
     are_tags = are_spans or are_parts_of_speech(tags)
-    blocks = 1 + sum(row < len(texts) for row in records.breaks)
-    in_blocks = not records.named and are_sentences([tokens, tags], blocks)
+    blocks = sum(row < SAMPLE_ROWS for row in records.starts)
+    in_blocks = not records.named and are_sentences(list(zip(map(str, texts), tags, strict=True)), blocks)
     if not (are_tags or in_blocks or plain_name(choice.text) in TOKEN_NAMES):
-        return None
+        return []
 
     starts: set[int] = set()  # of several columns, since each document may number its sentences anew
-    for name in _sentence_columns(records, choice, are_tags=are_tags):
-        found = starts_by_id(["" if value is None else str(value).strip() for value in records.columns[name]])
-        if len(found) < len(records.origin.numbers):
-            starts.update(found)
-    if len(starts) > len(records.breaks):
+    for name in _sentence_columns(records, choice.others(records), are_tags=are_tags):
+        ids = ["" if value is None else str(value).strip() for value in records.columns[name]]
+        starts.update(starts_by_id(ids))
+    if len(starts) >= len(records.starts):
         return sorted(starts)
-    return [0, *records.breaks] if are_spans or records.breaks else None
+    return list(records.starts) if are_spans or len(records.starts) > 1 else []
 
 
-def _sentence_columns(records: Records, choice: Choice, *, are_tags: bool) -> list[str]:
-    """The columns that may say which sentence a token is in."""
-    others = [name for name in records.columns if name not in (choice.text, *choice.labels)]
-    usual = named(others, SENTENCE_ID_NAMES)
-    if usual or records.breaks:
+def _sentence_columns(records: Records, names: list[str], *, are_tags: bool) -> list[str]:
+    """Those of these columns that may say which sentence a token is in."""
+    usual = named(names, SENTENCE_ID_NAMES)
+    if usual or len(records.starts) > 1:
         return usual
     if records.named and not are_tags:  # the rows may be words with classes
-        return named(others, ["id"])
-    likely = [name for name in others if _SENTENCE_KEY.fullmatch(plain_name(name))]
-    first = next(iter(records.columns))
-    if first in others and (not records.named or str(records.columns[first][0]).isdecimal()):
+        return named(names, ["id"])
+    likely = [name for name in names if _SENTENCE_KEY.fullmatch(plain_name(name))]
+    first, cells = next(iter(records.columns.items()))
+    if first in names and (not records.named or str(cells[0]).isdecimal()):
         likely.append(first)
     return likely

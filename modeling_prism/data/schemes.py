@@ -148,9 +148,8 @@ def _check_tags(
     types: Counter[str] = Counter()
     for written, tag in table.items():
         types[tag.first.removeprefix("B-")] += counts[written]
-    twins = find_twins(types)
-    if twins:
-        both = " and ".join(map(quote, sorted(next(iter(twins.items())))))
+    if twins := find_twins(types):
+        both = " and ".join(map(quote, sorted(twins)))
         warn(f"{source}: {both} were read as separate types. If they are one, spell them alike.")
 
 
@@ -228,12 +227,11 @@ def with_one_spelling(splits: Sequence[Examples], column: str, known: Collection
     ]
 
 
-def find_twins(counts: Counter[str]) -> dict[str, str]:
-    """Each label that differs from a commoner one only in letter case, width or a full stop, and that one."""
+def find_twins(counts: Counter[str]) -> tuple[str, str] | None:
+    """A label and a rarer one that differs from it only in letter case, width or a full stop, if there are such."""
     commonest: dict[str, str] = {}
-    twins: dict[str, str] = {}
     for label, _ in counts.most_common():
         usual = commonest.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         if usual != label:
-            twins[label] = usual
-    return twins
+            return usual, label
+    return None

@@ -1,198 +1,180 @@
-"""Formats with a row for each token: choosing their columns, and grouping the tokens into sentences and documents."""
+"""Data with a tag for each token: choosing its columns, and grouping its tokens into sentences and documents."""
 
 import re
 import sys
 from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 from statistics import median
 
 from ..core.errors import InputError
 from ..core.words import LINE_BREAK
 from ..files.messages import count, quote, warn
-from .base import SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions
-from .columns import TEXT_NAMES, TOKEN_NAMES, asked_columns, named, named_labels
+from .base import SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records, rows_where
+from .columns import TEXT_NAMES, TOKEN_NAMES, asked_columns, first_of, named, named_labels, without
 from .schemes import are_chunks, are_parts_of_speech, marks_spans
 
 DOCUMENT_START = "-DOCSTART-"
+MAX_DOCUMENT_WORDS = 2000  # a longer document goes on as a new one, so that a training step stays small
 _LONG_SENTENCE = 1000  # tokens: a file of one such sentence has lost its empty lines
 # Files of tagged tokens keep within these, and files of short texts with classes seldom do.
 _LONGEST_USUAL_TOKEN = 12
 _LONGEST_USUAL_SENTENCE = 200
 _MOSTLY_UNSPACED = 0.9
-_LONGEST_COUNTER = 18  # digits. A longer number is a key
+_COUNTER = re.compile(r"\d{1,18}")  # a longer number is a key
 _NUMBERING = re.compile(r"\d+(?:-\d+(?:\.\d+)?)?")  # "7", or a sentence and a token, or two offsets: "2-7"
-MAX_DOCUMENT_WORDS = 2000  # a longer document goes on as a new one, so that a training step stays small
 
 
-def are_sentences(columns: Sequence[Sequence[str]], blocks: int) -> bool:
+def unspaced_share(rows: Sequence[Sequence[str]]) -> float:
+    """The share of the rows in whose cells there is no space."""
+    return sum(" " not in "".join(row) for row in rows) / len(rows)
+
+
+def are_sentences(rows: Sequence[Sequence[str]], blocks: int) -> bool:
     """Whether rows that empty lines divide into so many blocks are tokens, rather than short texts with classes."""
-    rows = len(columns[0])
-    unspaced = sum(not any(" " in cell for cell in row) for row in zip(*columns, strict=True))
-    short = all(median(map(len, column)) <= _LONGEST_USUAL_TOKEN for column in columns[:2])
-    return short and unspaced >= _MOSTLY_UNSPACED * rows and 1 < blocks < rows <= _LONGEST_USUAL_SENTENCE * blocks
+    if not 1 < blocks < len(rows) <= _LONGEST_USUAL_SENTENCE * blocks:
+        return False
+    usual_length = median(max(map(len, row[:2])) for row in rows)
+    return usual_length <= _LONGEST_USUAL_TOKEN and unspaced_share(rows) >= _MOSTLY_UNSPACED
 
 
-class TokenRows:
-    """The cells of a file with a row for each token, as they are read."""
-
-    def __init__(self, source: str) -> None:
-        self.cells: list[str] = []  # one row after another. Equal ones are one object, which saves most of the memory
-        self.starts = array("I")  # each sentence's first token
-        self._lines = array("I")
-        self.origin = Origin(source, self._lines)
-        self.in_sentence = False
-
-    def add(self, line: int, cells: Iterable[str]) -> None:
-        if not self.in_sentence:
-            self.starts.append(len(self._lines))
-            self.in_sentence = True
-        self._lines.append(line)
-        self.cells += map(sys.intern, cells)
-
-    def filled(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-        """The lines that hold something. An empty one ends the sentence."""
-        for number, line in lines:
-            if line.strip():
-                yield number, line
-            else:
-                self.in_sentence = False
-
-    def take_columns(self, names: Sequence[str]) -> dict[str, list[str]]:
-        if not self.cells:
-            raise InputError(f"{self.origin.source} has no tokens. Add some tagged sentences.")
-        cells, self.cells = self.cells, []
-        return {name: cells[place :: len(names)] for place, name in enumerate(names)}
-
-
-def starts_by_id(ids: Sequence[str]) -> list[int]:
-    """The rows where sentences start, given each token's sentence number (or a blank for "the same") or its place."""
-    if all(value.isdecimal() and len(value) <= _LONGEST_COUNTER for value in ids):
-        steps = [int(after) - int(before) for before, after in pairwise(ids)]
-        if steps.count(1) > steps.count(0) and min(steps) < 0:
-            return [0, *(row for row, step in enumerate(steps, 1) if step != 1)]
-    starts, current = [0], ids[0]
-    for row, value in enumerate(ids):
-        if value and value != current:
-            starts.append(row)
-            current = value
-    return starts
-
-
-def group_tokens(tokens: list[str], tags: list[str], starts: Sequence[int], origin: Origin) -> Examples:
-    """`origin` has an entry for each token, and `starts` the first token of each sentence."""
-    if tokens and not any(tags):
-        raise NoLabelsError(f"{origin.source}: no token has a tag. Give tagged data, or set --label-column.")
-    # A token may be white space, but is not padded with it.
-    trimmed = {token: token.strip(" ") for token in set(tokens) if token.strip(" ") not in (token, "")}
-    if trimmed:
-        tokens = [trimmed.get(token, token) for token in tokens]
-    dropped: set[int] = set()
-    if "" in tokens or DOCUMENT_START in tokens:
-        dropped = {row for row, token in enumerate(tokens) if token in ("", DOCUMENT_START)}
-    empty = sorted(row for row in dropped if not tokens[row])
-    origin.warn(empty, f"skipped {count(len(empty), 'empty token')}.")
-    if "" in tags:
-        for row, tag in enumerate(tags):
-            if not tag and row not in dropped:
-                raise origin.error(row, f"the token {quote(tokens[row])} has no tag. Give it one.")
-
-    columns: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
-    firsts = array("L")
-    for start, end in pairwise(chain(starts, [len(tokens)])):
-        if dropped and not dropped.isdisjoint(range(start, end)):
-            rows = [row for row in range(start, end) if row not in dropped]
-            words, labels = [tokens[row] for row in rows], [tags[row] for row in rows]
-            start = min(rows, default=start)
-        else:
-            words, labels = tokens[start:end], tags[start:end]
-        if words:
-            columns["tokens"].append(words)
-            columns["tags"].append(labels)
-            firsts.append(start)
-    if not firsts:
-        raise InputError(f"{origin.source} has no tokens. Add some tagged sentences.")
-    if len(firsts) == 1 and len(tokens) > _LONG_SENTENCE:
-        warn(f"{origin.source} is one sentence of {len(tokens):,} tokens. Put an empty line between sentences.")
-    return Examples(columns, origin.select(firsts), token_lines=True)
-
-
-def join_documents(examples: Examples, *, spans: bool) -> Examples:
-    """One example for each document, with a line break between its sentences. `spans` says that the tags are IOB2."""
-    if not (spans and examples.document_lines):
-        if not any(LINE_BREAK in words for words in examples.columns["tokens"]):
-            warn(
-                f"{examples.origin.source}: each example counts as a document. Sentences are joined only in a CoNLL "
-                f"file with span tags and {DOCUMENT_START} lines."
+def token_records(source: str, rows: Iterable[tuple[int, Sequence[str]]], names: Sequence[str]) -> Records:
+    """The columns of numbered rows that each hold a token. A row without fields ends a sentence."""
+    width = len(names)
+    cells: list[str] = []
+    lines = array("I")
+    starts = array("I")
+    in_sentence = False
+    for number, fields in rows:
+        if fields and len(fields) != width:
+            raise InputError(
+                f"{source}, line {number}: {count(len(fields), 'column')} where {width} are expected. Give each token "
+                "all its columns, with tabs between them if it holds a space, and put an empty line between sentences."
             )
-        return examples
-    numbers = [bisect(examples.document_lines, line) for line in examples.origin.numbers]
-    tokens: list[list[str]] = []
-    tags: list[list[str]] = []
-    firsts: list[int] = []
-    for row, (words, labels) in enumerate(zip(examples.columns["tokens"], examples.columns["tags"], strict=True)):
-        if firsts and numbers[row] == numbers[firsts[-1]] and len(tokens[-1]) + len(words) < MAX_DOCUMENT_WORDS:
-            tokens[-1] += [LINE_BREAK, *words]
-            tags[-1] += ["O", *labels]
-        else:
-            tokens.append(list(words))
-            tags.append(list(labels))
-            firsts.append(row)
-    columns = {"tokens": tokens, "tags": tags}
-    return replace(examples, columns=columns, origin=examples.origin.select(firsts), token_lines=False)
+        if fields:
+            if not in_sentence:
+                starts.append(len(lines))
+            lines.append(number)
+            cells += map(sys.intern, fields)  # equal cells become one object, which saves most of the memory
+        in_sentence = bool(fields)
+    if not cells:
+        raise InputError(f"{source} has no tokens. Add some tagged sentences.")
+    columns = {name: cells[place::width] for place, name in enumerate(names)}
+    return Records(columns, Origin(source, lines), starts)
 
 
-def asked_token_columns(source: str, names: Sequence[str], options: ReadOptions) -> dict[str, str]:
-    """The column for each option that the user set."""
+def read_tokens(records: Records, options: ReadOptions) -> Examples:
+    """The sentences in `token_records`. Unless a column is named, the tokens are in the first one of words."""
+    source, columns = records.origin.source, records.columns
     if options.text_pair_column is not None:
         raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
-    return asked_columns(source, names, options)
-
-
-def choose_token_columns(
-    source: str, columns: dict[str, list[str]], starts: Sequence[int], options: ReadOptions
-) -> dict[str, str]:
-    """The columns that were asked for or have the usual names. Else the tokens are in the first column of words."""
-    chosen = asked_token_columns(source, list(columns), options)
-    found = named((name for name in columns if name not in chosen.values()), TOKEN_NAMES + TEXT_NAMES)
-    if found:
-        chosen.setdefault("text_column", found[0])
+    chosen = asked_columns(source, columns, options)
+    for name in named(without(columns, *chosen.values()), TOKEN_NAMES + TEXT_NAMES):
+        chosen.setdefault("text_column", name)
     if "label_column" not in chosen:
-        free = {name: column for name, column in columns.items() if name not in chosen.values()}
+        free = {name: columns[name] for name in without(columns, *chosen.values())}
         chosen["label_column"] = named_labels(source, free) or _tag_column(source, free)
     if "text_column" not in chosen:
-        others = [name for name in columns if name not in chosen.values()]
-        if not others:
-            raise InputError(f"{source} has no column left for the tokens. Check --label-column.")
-        chosen["text_column"] = next((name for name in others if not _is_index(columns[name], starts)), others[-1])
-    return chosen
+        *earlier, last = without(columns, *chosen.values())
+        with_words = (name for name in earlier if not _is_index(records, name))
+        chosen["text_column"] = next(with_words, last)
+
+    starts = records.starts
+    first = next(iter(columns))
+    if len(starts) == 1 and first not in chosen.values():  # without empty lines, a column may number the sentences
+        starts = starts_by_id(columns[first]) or starts
+    examples = group_tokens(columns[chosen["text_column"]], columns[chosen["label_column"]], starts, records.origin)
+    return replace(examples, chosen=chosen)
 
 
 def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
     """The fullest column of span tags but for chunks, since others hold nested spans. Else the last that is filled."""
-    counts = {name: Counter(map(str.strip, column)) for name, column in columns.items()}
-    spans = [name for name in columns if set(counts[name]) == {"O"} or marks_spans(counts[name])]
-    spans = [name for name in spans if not are_chunks(counts[name])] or spans
-    filled = [name for name in columns if not set(counts[name]) <= {"_", "-", ""}]
+    counts = {name: Counter(map(str.strip, columns[name])) for name in reversed(columns)}
+    spans = [name for name, tags in counts.items() if marks_spans(tags) or set(tags) == {"O"}]
     if spans:
-        chosen = min(reversed(spans), key=lambda name: counts[name]["O"])
-        others = [name for name in spans if name != chosen and set(counts[name]) != {"O"}]
-    else:
-        *earlier, chosen = filled if len(filled) > 1 else columns
-        others = [name for name in earlier if are_parts_of_speech(counts[name])]
-    if others:
-        passed_over = " or ".join(others)
-        warn(f"{source}: the tags were read from column {chosen}, not {passed_over}. To choose, set --label-column.")
-    return chosen
+        spans = [name for name in spans if not are_chunks(counts[name])] or spans
+        best, *others = sorted(spans, key=lambda name: counts[name]["O"])
+        return first_of(source, [best, *(name for name in others if set(counts[name]) != {"O"})])
+    filled = [name for name, tags in counts.items() if set(tags) - {"_", "-", ""}]
+    last, *others = filled if len(filled) > 1 else counts
+    return first_of(source, [last, *(name for name in others if are_parts_of_speech(counts[name]))])
 
 
-def _is_index(column: list[str], starts: Sequence[int]) -> bool:
+def _is_index(records: Records, name: str) -> bool:
     """Whether a column numbers the tokens, or names their sentence."""
-    if all(map(_NUMBERING.fullmatch, column)):
+    if all(map(_NUMBERING.fullmatch, records.columns[name])):
         return True
-    has_sentences = len(starts) > 1 and len(column) > 2 * len(starts)
-    # In a column of words nearly every row is a new id, and listing them all would take many times the file's size.
-    return has_sentences and set(starts_by_id(column[:SAMPLE_ROWS])) <= set(starts[:SAMPLE_ROWS])
+    starts = starts_by_id(records.sample(name))
+    has_sentences = 1 < len(records.starts) < len(records) / 2
+    return has_sentences and bool(starts) and set(starts) <= set(records.starts[:SAMPLE_ROWS])
+
+
+def starts_by_id(ids: Sequence[str]) -> list[int]:
+    """The rows where sentences start, given each token's sentence number (or a blank for "the same") or its place.
+
+    There are none if each row has an id of its own.
+    """
+    if all(map(_COUNTER.fullmatch, ids)):
+        steps = [after - before for before, after in pairwise(map(int, ids))]
+        if steps.count(1) > steps.count(0) and min(steps) < 0:
+            return [0, *(row for row, step in enumerate(steps, 1) if step != 1)]
+    starts = [0]
+    for row, value in enumerate(ids):
+        if value and value != ids[starts[-1]]:
+            starts.append(row)
+    return starts if len(starts) < len(ids) else []
+
+
+def group_tokens(tokens: list[str], tags: list[str], starts: Sequence[int], origin: Origin) -> Examples:
+    """`origin` has an entry for each token, and `starts` the first token of each sentence."""
+    origin.warn(rows_where("".__eq__, tokens), "skipped {}.", "empty token")
+    if not any(map(str.strip, tags)):
+        raise NoLabelsError(f"{origin.source}: no token has a tag. Give tagged data, or set --label-column.")
+    all_words, all_tags = [], []
+    firsts = array("I")
+    for start, end in pairwise([*starts, len(tokens)]):
+        rows = [row for row in range(start, end) if tokens[row] not in ("", DOCUMENT_START)]
+        labels = [tags[row].strip() for row in rows]
+        if "" in labels:
+            row = rows[labels.index("")]
+            raise origin.error(row, f"the token {quote(tokens[row])} has no tag. Give it one.")
+        if rows:
+            all_words.append([tokens[row].strip(" ") or tokens[row] for row in rows])  # a token may be white space
+            all_tags.append(labels)
+            firsts.append(rows[0])
+    if not firsts:
+        raise InputError(f"{origin.source} has no tokens. Add some tagged sentences.")
+    if len(firsts) == 1 and len(tokens) > _LONG_SENTENCE:
+        warn(f"{origin.source} is one sentence of {len(tokens):,} tokens. Put an empty line between sentences.")
+    return Examples({"tokens": all_words, "tags": all_tags}, origin.select(firsts), token_lines=True)
+
+
+def join_documents(examples: Examples, *, spans: bool) -> Examples:
+    """One example for each document, with a line break between its sentences. `spans` says that the tags are IOB2."""
+    origin, sentences = examples.origin, examples.columns["tokens"]
+    if not (spans and examples.document_lines):
+        if not any(LINE_BREAK in words for words in sentences):
+            warn(
+                f"{origin.source}: each example counts as a document. Sentences are joined only in a CoNLL "
+                f"file with span tags and {DOCUMENT_START} lines."
+            )
+        return examples
+    tokens: list[list[str]] = []
+    tags: list[list[str]] = []
+    firsts = []
+    previous = None
+    for row, (words, labels) in enumerate(zip(sentences, examples.columns["tags"], strict=True)):
+        document = bisect(examples.document_lines, origin.numbers[row])
+        if document == previous and len(tokens[-1]) + len(words) < MAX_DOCUMENT_WORDS:
+            tokens[-1] += [LINE_BREAK, *words]
+            tags[-1] += ["O", *labels]
+        else:
+            tokens.append(words.copy())
+            tags.append(labels.copy())
+            firsts.append(row)
+        previous = document
+    columns = {"tokens": tokens, "tags": tags}
+    return replace(examples, columns=columns, origin=origin.select(firsts), token_lines=False)

@@ -26,8 +26,9 @@ from .base import (
     ReadOptions,
 )
 from .benchmarks import TASKS, load_task
+from .folders import read_hub
 from .labels import PROBLEM_TYPES, settle_labels
-from .reading import check_tags_wanted, read_hub, read_path, to_dataset
+from .reading import check_tags_wanted, read_path, to_dataset
 from .schemes import to_iob2
 from .sentences import join_documents
 

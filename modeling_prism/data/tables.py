@@ -7,40 +7,31 @@ import os
 import re
 import shutil
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, count, islice
+from itertools import chain, count, islice, starmap
+from statistics import mode
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import InputError
-from ..files.messages import quote, warn
+from ..files.messages import listing, quote, warn
 from ..files.streams import PARQUET_START, Stream, decoded, lines, local_path, open_input
+from . import binary
 from .base import MAJORITY, SAMPLE_ROWS, Origin, ReadOptions, first_lines, is_json
+from .cells import as_number, leaves
 from .columns import (
     INPUT_NAMES,
     LABEL_NAMES,
     MOST_TITLE_ROWS,
-    TEXT_NAMES,
-    TOKEN_NAMES,
     asked_columns,
     find_header,
     header_separator,
     named,
     plain_name,
 )
-from .delimited import (
-    Cells,
-    evenness,
-    filled_width,
-    fits,
-    is_filled,
-    ragged_message,
-    split_rows,
-)
-from .formats import binary
-from .json_values import as_object, leaves, parse_json, read_values
+from .delimited import Cells, evenness, filled_width, fits, is_filled, ragged_message, split_rows
+from .json_values import as_object, parse_line, read_values
 from .schemes import SPAN_TAG
 
 if TYPE_CHECKING:
@@ -48,12 +39,12 @@ if TYPE_CHECKING:
 
 _EXCEL_HINT = re.compile(r'"?sep=([\t;,|])"?[\t;, ]*', re.IGNORECASE)
 _EVEN_ENOUGH_FOR_TABS = 0.8  # texts hold commas but seldom tabs, so tabs win if they cut this share of the rows evenly
-_LONGEST_NAME, _MOST_WORDS_IN_NAME = 40, 4  # beyond these, a first row's cell is a text
+_NAME = re.compile(r"(?=.{0,40}$)(\S+\s+){0,3}\S*")  # with more characters or words, a first row's cell is a text
 _FEW_ROWS = 20
-_RULE = re.compile(r"\s*:?-{3,}:?\s*")  # under the header of a Markdown table
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_RULE = re.compile(r"[\s:]*---[-\s:]*")  # under the header of a Markdown table
 _BAD_BYTES = re.compile("[\0\udc80-\udcff]")  # the latter are what "surrogateescape" makes of a byte
 _JSON_SAMPLE_ROWS = 100
+_SAMPLE_CHARACTERS = 1 << 20
 
 
 class Row(NamedTuple):
@@ -103,7 +94,7 @@ def open_table(
     """
     with open_input(path) as stream, ExitStack() as stack:
         is_plain_file = path != "-" and local_path(path).is_file() and not stream.has_checksum
-        file = stack.enter_context(local_path(path).open("rb")) if is_plain_file and stream.is_binary_table() else None
+        file = stack.enter_context(local_path(path).open("rb")) if is_plain_file else None
         yield read_table(stream, ReadOptions(text_column, text_pair_column), encoding, errors=errors, file=file)
 
 
@@ -111,13 +102,14 @@ def read_table(
     stream: Stream, options: ReadOptions, encoding: str | None = None, *, errors: str = "strict", file: Any = None
 ) -> Table:
     """As `open_table`, for a stream that is open. Parquet is copied to a temporary file unless its `file` is given."""
-    source, has_header = stream.label, not str(options.text_column).isdecimal()
+    source = stream.label
+    has_header = not str(options.text_column).isdecimal()
     if stream.start().startswith(PARQUET_START):
         table = _parquet_table(file or _temporary_copy(stream), source)
     elif stream.is_binary_table():
-        table = sheet_table(b"".join(iter(stream.read, b"")), source, options, has_header=has_header)
+        table = sheet_table(_read_all(stream), source, options, has_header=has_header)
     else:
-        table = _text_table(lines(decoded(stream, encoding, errors=errors)), source, options, has_header=has_header)
+        table = text_table(lines(decoded(stream, encoding, errors=errors)), source, options, has_header=has_header)
         if errors != "strict":
             table = replace(table, rows=(_without_bad_bytes(row, table) for row in table.rows))
 
@@ -133,13 +125,17 @@ def read_table(
 
 def binary_rows(stream: Stream) -> list[Cells]:
     """All the rows of Parquet or of a workbook as strings, with the header among them."""
-    if stream.start().startswith(PARQUET_START):
-        table = read_table(stream, ReadOptions())
-        rows = ([("" if cell is None else str(cell)) for cell in row.values.values()] for row in table)
-        return [Cells(number, cells) for number, cells in enumerate(chain([table.columns], rows))]
-    sheet = _choose_sheet(b"".join(iter(stream.read, b"")), stream.label, ReadOptions())
-    width = max(map(len, sheet))
-    return [Cells(number, cells + [""] * (width - len(cells))) for number, cells in enumerate(sheet, 1)]
+    if not stream.start().startswith(PARQUET_START):
+        return _sheet_rows(_read_all(stream), stream.label, ReadOptions())
+    table = read_table(stream, ReadOptions())
+    rows = [Cells(0, table.columns)]
+    for number, values, _ in table:
+        rows.append(Cells(number, ["" if cell is None else str(cell) for cell in values.values()]))
+    return rows
+
+
+def _read_all(stream: Stream) -> bytes:
+    return b"".join(iter(stream.read, b""))
 
 
 def _with_nested(row: Row, paths: list[str]) -> Row:
@@ -175,28 +171,29 @@ def _parquet_table(file: Any, source: str) -> Table:
     return Table(source, names, map(Row, count(1), values), "row", schema=schema, batches=batches)
 
 
-def _text_table(all_lines: Iterator[str], source: str, options: ReadOptions, *, has_header: bool) -> Table:
-    numbered = enumerate(all_lines, 1)
-    first = next(((number, line) for number, line in numbered if line.strip()), None)
-    if first is None:
+def text_table(all_lines: Iterable[str], source: str, options: ReadOptions, *, has_header: bool = False) -> Table:
+    """The table in CSV, TSV, JSON or JSON Lines. `has_header` says that CSV or TSV surely has one."""
+    rest = enumerate(all_lines, 1)
+    start, first = next(((number, line) for number, line in rest if line.strip()), (0, ""))
+    if not first:
         return Table(source, [], [])
-    head = first_lines(chain([first[1]], (line for _, line in numbered)))
-    numbered_lines = chain(enumerate(head, first[0]), numbered)
+    head = first_lines(chain([first], (line for _, line in rest)))
+    numbered: Iterable[tuple[int, str]] = chain(enumerate(head, start), rest)
 
     if _are_json_lines(head):
-        return _object_table(source, (_json_row(source, *line) for line in numbered_lines if line[1].strip()), "line")
+        return _object_table(source, (entry for entry in numbered if entry[1].strip()), parse_line, "line")
     if not is_json("\n".join(head[:3])):
-        is_one_column = _names_text_column(head[0], options)
-        separator = None if is_one_column else find_separator(head, options)
-        return delimited_table(numbered_lines, head, separator, source, options, has_header=has_header)
-    text = "\n" * (first[0] - 1) + "\n".join(line for _, line in numbered_lines)
+        separator = None if _names_text_column(first, options) else find_separator(head, options)
+        return delimited_table(numbered, head, separator, source, options, has_header=has_header)
+
+    text = "\n" * (start - 1) + "\n".join(line for _, line in numbered)
     try:
         values, origin = read_values(source, text, options)
     except InputError as error:
-        if head[0].startswith("{") and not any(map(str.strip, head[1:])):  # JSON Lines, of one line
-            return Table(source, [], [Row(first[0], {}, error)])
+        if first.startswith("{") and not is_filled(head[1:]):  # JSON Lines, of one line
+            return Table(source, [], [Row(start, {}, error)])
         raise
-    return _object_table(source, (_object_row(value, origin, row) for row, value in enumerate(values)), origin.unit)
+    return _object_table(source, zip(origin.numbers, values, strict=True), as_object, origin.unit)
 
 
 def _are_json_lines(head: list[str]) -> bool:
@@ -213,22 +210,18 @@ def _are_json_lines(head: list[str]) -> bool:
     return whole == len(filled) - 1 and not first.strip('"').isidentifier()  # a header above cells of JSON is one word
 
 
-def _json_row(source: str, number: int, line: str) -> Row:
-    try:
-        return _object_row(parse_json(line, f"{source}, line {number}"), Origin(source, [number]), 0)
-    except InputError as error:
-        return Row(number, {}, error)
+def _object_table(
+    source: str, entries: Iterable[tuple[int, Any]], convert: Callable[[Any], dict[str, Any]], unit: str
+) -> Table:
+    """A table of the objects that `convert` makes of numbered entries. Its columns are the first objects' keys."""
 
+    def as_row(number: int, entry: Any) -> Row:
+        try:
+            return Row(number, convert(entry))
+        except ValueError as error:
+            return Row(number, {}, InputError(f"{source}, {unit} {number}: {error}"))
 
-def _object_row(value: Any, origin: Origin, row: int) -> Row:
-    try:
-        return Row(origin.numbers[row], value if isinstance(value, dict) else as_object(value, origin, row) or {})
-    except InputError as error:
-        return Row(origin.numbers[row], {}, error)
-
-
-def _object_table(source: str, rows: Iterator[Row], unit: str) -> Table:
-    """A table whose columns are the keys that its first rows have."""
+    rows = starmap(as_row, entries)
     sample = list(islice(rows, _JSON_SAMPLE_ROWS))
     outer = [key for row in sample for key in row.values]
     inner = [path for row in sample for path in leaves(row.values)]
@@ -247,7 +240,7 @@ def find_separator(head: list[str], options: ReadOptions) -> str | None:
 
 
 def delimited_table(
-    numbered_lines: Iterable[tuple[int, str]],
+    numbered: Iterable[tuple[int, str]],
     head: list[str],
     separator: str | None,
     source: str,
@@ -257,56 +250,66 @@ def delimited_table(
 ) -> Table:
     """CSV or TSV, whose first lines that hold something are `head`. `has_header` says that it surely has one."""
     if _EXCEL_HINT.fullmatch(head[0]):
-        numbered_lines = (line for line in numbered_lines if line[1] != head[0])
-    return _grid_table(split_rows(numbered_lines, separator, head), source, "line", options, has_header=has_header)
+        numbered = (entry for entry in numbered if entry[1] != head[0])
+    return _grid_table(split_rows(numbered, separator, head), source, "line", options, has_header=has_header)
 
 
 def sheet_table(data: bytes, source: str, options: ReadOptions, *, has_header: bool = False) -> Table:
-    sheet = _choose_sheet(data, source, options)
-    return _grid_table(map(Cells, count(1), sheet), source, "row", options, has_header=has_header)
+    return _grid_table(iter(_sheet_rows(data, source, options)), source, "row", options, has_header=has_header)
 
 
-def _choose_sheet(data: bytes, source: str, options: ReadOptions) -> list[list[str]]:
-    """The rows of the first sheet with a known header, or else of the longest."""
+def _sheet_rows(data: bytes, source: str, options: ReadOptions) -> list[Cells]:
+    """The rows of the first sheet with a known header, or else of the longest. All have the same width."""
     sheets = binary.read_sheets(data, source)
     if not sheets:
         raise InputError(f"{source} has no sheet with data. Add some rows.")
     with_header = [name for name, rows in sheets.items() if find_header(list(filter(None, rows)), options) is not None]
     name = with_header[0] if with_header else max(sheets, key=lambda name: len(sheets[name]))
-    if len(sheets) > 1:
-        others = ", ".join(quote(other) for other in sheets if other != name)
-        warn(f"{source}: read the sheet {quote(name)}, not {others}. To read another, save it in a file of its own.")
-    return sheets[name]
+    rows = sheets.pop(name)
+    if sheets:
+        warn(f"{source}: read the sheet {quote(name)}, not {listing(list(sheets))}. Save another in a file of its own.")
+    width = max(map(len, rows))
+    return [Cells(number, cells + [""] * (width - len(cells))) for number, cells in enumerate(rows, 1)]
 
 
 def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOptions, *, has_header: bool) -> Table:
     """Rows of cells as spreadsheets keep them: perhaps a title, perhaps a header, and empty rows anywhere."""
     first_rows, size = [], 0
-    for row in rows:
+    for row in islice(rows, SAMPLE_ROWS):
         first_rows.append(row)
         size += sum(map(len, row.cells))
-        if len(first_rows) >= SAMPLE_ROWS or (size > 1 << 20 and len(first_rows) > MOST_TITLE_ROWS):
+        if size > _SAMPLE_CHARACTERS and len(first_rows) > MOST_TITLE_ROWS:
             break
     filled = [row for row in first_rows if is_filled(row.cells)]
     if not filled:
         return Table(source, [], [], unit)
-    layout = _find_layout([row.cells for row in filled], options, has_header=has_header)
-    title = Origin(source, [row.number for row in filled[: layout.title_rows]], unit)
-    title.warn(
-        range(layout.title_rows), f"skipped as a title above the table: {quote(' '.join(filled[0].cells).strip())}."
+    sample = [row.cells for row in filled]
+    top, has_header = _find_top(sample, options, has_header=has_header)
+    title = quote(" ".join(sample[0]).strip())
+    Origin(source, [row.number for row in filled], unit).warn(
+        range(top), f"skipped as a title above the table: {title}."
     )
-    above = filled[layout.first_row - 1].number if layout.first_row else 0
-    repeats = Counter(layout.names)
-    names = [name if repeats[name] == 1 else f"column {place}" for place, name in enumerate(layout.names, 1)]
+
+    heading = sample[top]
+    if has_header:
+        header = [cell.strip() for cell in heading[: filled_width(heading)]]
+        if all(len(row) == len(heading) + 1 and row[0].isdecimal() and row[-1] for row in sample[top + 1 :] or [[]]):
+            header.insert(0, "")  # R writes no name above its row numbers
+        names = [name if header.count(name) == 1 else f"column {place}" for place, name in enumerate(header, 1)]
+    else:
+        width = mode([width for width in map(filled_width, sample[top:]) if width > 1] or [1])
+        header, names = None, _numbers(1, width)
+    if not has_header and heading not in (_numbers(0, len(heading)), ["", *_numbers(0, len(heading) - 1)]):
+        heading = []  # it is data, and not the row "0,1" that pandas writes above columns without names
+    skipped = [row.number for row in filled[top + 1 : top + 2] if _RULE.fullmatch("".join(row.cells))]
+    start = filled[top].number if top or heading else 0
 
     def body() -> Iterator[Row]:
         """A row of empty cells is a row too, but a blank line is so only in a single column."""
         for number, cells, problem in chain(first_rows, rows):
-            if number <= above or cells == layout.header:  # files that were joined end to end repeat their header
+            if number < start or number in skipped or cells == heading:  # joined files repeat their header
                 continue
-            if unit == "row":  # a sheet's cells can't slip into the next column
-                cells = cells + [""] * (len(names) - len(cells))
-            elif problem is None and not fits(cells, len(names)):
+            if problem is None and unit == "line" and not fits(cells, len(names)):  # a sheet's cells can't slip
                 if len(cells) == 1 and not is_filled(cells):
                     continue
                 problem = ragged_message(cells, len(names))
@@ -315,82 +318,43 @@ def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOpti
             else:
                 yield Row(number, {}, InputError(f"{source}, line {number}: {problem}"))
 
-    return Table(source, names, body(), unit, header=layout.header and layout.names)
+    return Table(source, names, body(), unit, header)
 
 
-class _Layout(NamedTuple):
-    """Where a table lies among the rows that hold something. Without a header, the `names` are "1", "2", ..."""
-
-    title_rows: int
-    first_row: int
-    header: list[str] | None
-    names: list[str]
+def _numbers(first: int, how_many: int) -> list[str]:
+    return [str(first + place) for place in range(how_many)]
 
 
-def _find_layout(sample: list[list[str]], options: ReadOptions, *, has_header: bool) -> _Layout:
-    first = sample[0]
-    if sum(map(bool, first)) == 1 and _names_text_column(first[filled_width(first) - 1], options):
-        return _Layout(0, 1, first, [cell.strip() for cell in first])  # the others have no name, as pandas' index
+def _find_top(sample: list[list[str]], options: ReadOptions, *, has_header: bool) -> tuple[int, bool]:
+    """The table's first row after any title, and whether that is a header."""
+    if _names_text_column("".join(sample[0]), options):  # any other columns have no name, as pandas' index
+        return 0, True
     top = find_header(sample, options)
     if top is not None:
-        has_header = True
-    else:
-        top = next((place for place, row in enumerate(sample) if sum(bool(cell.strip()) for cell in row) > 1), None)
-        if top is None and (has_header or plain_name(first[0]) in INPUT_NAMES):
-            return _Layout(0, 1, None, [first[0].strip()])
-        if top is None:
-            return _Layout(0, 0, None, ["1"])
-        has_header = has_header or _is_header(sample[top], sample[top + 1 :])
-
-    cells = [cell.strip() for cell in sample[top]]
-    first_row = top + 1 if has_header or _numbers_columns(cells) else top
-    if first_row < len(sample) and all(_RULE.fullmatch(cell) for cell in sample[first_row] if cell):
-        first_row += 1
-    if not has_header:
-        widths = Counter(width for width in map(filled_width, sample[top:]) if width > 1)
-        width = widths.most_common(1)[0][0]
-        return _Layout(top, first_row, None, [str(number) for number in range(1, width + 1)])
-
-    names = cells[: filled_width(cells)]
-    body = [row for row in sample[first_row:] if row != sample[top]]
-    has_extra_cell = all(len(row) == len(cells) + 1 and row[-1] for row in body)
-    if body and has_extra_cell and all(row[0].isdecimal() for row in body):
-        names.insert(0, "")  # R writes no name above its row numbers
-    return _Layout(top, first_row, sample[top], names)
+        return top, True
+    for top, row in enumerate(sample):
+        if sum(bool(cell.strip()) for cell in row) > 1:
+            return top, has_header or _is_header(row, sample[top + 1 :])
+    return 0, has_header or plain_name(sample[0][0]) in INPUT_NAMES
 
 
 def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     """Whether a first row without the usual names stands apart from those below it."""
     cells = [cell.strip() for cell in first]
-    if not all(map(_could_be_name, cells)):
-        return False
     columns = [{row[place].strip() for row in others if len(row) > place} - {""} for place in range(len(cells))]
-    if any(cell in column for cell, column in zip(cells, columns, strict=True)):
-        return False
-    if named(cells, TEXT_NAMES + TOKEN_NAMES) or named(cells, [name for name in LABEL_NAMES if name != "pos"]):
+    for cell, column in zip(cells, columns, strict=True):
+        if cell in column or not _NAME.fullmatch(cell) or as_number(cell) is not None or SPAN_TAG.fullmatch(cell):
+            return False
+    if named(set(cells) - {"pos"}, INPUT_NAMES + LABEL_NAMES):
         return True
 
-    columns = [column for column in columns if column]
-    if any(all(map(_NUMBER.fullmatch, column)) for column in columns):
-        return True
-    has_lower_case_classes = any(len(column) < len(others) and all(map(str.islower, column)) for column in columns)
-    if has_lower_case_classes and all(cell.istitle() and cell.isalpha() for cell in cells):
+    columns = list(filter(None, columns))
+    if any(None not in map(as_number, column) for column in columns):
         return True
     # The more rows there are, the less likely it is that only the first has its class.
-    has_classes = any(len(column) <= len(others) / 2 for column in columns)
+    has_classes = any(2 * len(column) <= len(others) + 1 for column in columns)
     most_words = 1 if len(others) < _FEW_ROWS else 3
-    return has_classes and all(len(cell.split()) <= most_words for cell in cells)
-
-
-def _could_be_name(cell: str) -> bool:
-    is_short = len(cell) <= _LONGEST_NAME and len(cell.split()) <= _MOST_WORDS_IN_NAME
-    return is_short and not _NUMBER.fullmatch(cell) and not SPAN_TAG.fullmatch(cell)
-
-
-def _numbers_columns(cells: list[str]) -> bool:
-    """Whether this is the row "0,1" that pandas writes above columns without names."""
-    numbers = cells[1:] if not cells[0] else cells
-    return numbers == [str(place) for place in range(len(numbers))]
+    return len(others) > 1 and has_classes and all(len(cell.split()) <= most_words for cell in cells)
 
 
 def _names_text_column(cell: str, options: ReadOptions) -> bool:

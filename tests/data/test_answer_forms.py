@@ -53,6 +53,13 @@ def test_whole_answers(read, answer):
     assert read(lines({"text": TEXT} | answer)) == [TAGGED]
 
 
+def test_two_numbers_under_a_type_are_offsets_only_if_they_can_be_nothing_else(read, refusal):
+    row = {"text": "We had 3 teas and 9 buns", "entities": {"N": [3, 9]}}
+    assert read(lines(row)) == [("We|had|3|teas|and|9|buns", "O|O|B-N|O|O|B-N|O")]
+    assert read(lines({"text": TEXT, "entities": {"PER": [0, 9], "LOC": [18, 22]}})) == [TAGGED]
+    assert "'3' is not in its text" in refusal(lines(row | {"text": TEXT}))
+
+
 def test_a_type_may_have_the_name_of_an_html_tag(read):
     assert read("<PER>Mira</PER> typed <CODE>X7</CODE>\n") == [("Mira|typed|X7", "B-PER|O|B-CODE")]
 

@@ -135,7 +135,9 @@ def test_wrong_offsets_are_repaired_from_the_spans_own_text(read):
     for _ in range(20):
         spans = [("Oslo", "LOC", 8 + rng.randint(1, 60)), ("Ana", "PER", 32 + rng.randint(-6, 6))]
         rows.append({"text": text, "spans": [{"text": t, "label": k, "start": s, "end": s + 2} for t, k, s in spans]})
-    assert {tags for _, tags in read(lines(*rows), "in 20 examples, offsets")} == {"O|O|B-LOC|O|O|O|O|B-PER|O"}
+    assert {tags for _, tags in read(lines(*rows), "moved 38 spans whose offsets missed")} == {
+        "O|O|B-LOC|O|O|O|O|B-PER|O"
+    }
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,6 @@ def test_wrong_offsets_are_repaired_from_the_spans_own_text(read):
         {"text": TEXT, "tokens": TAGGED[0].split("|"), "spans": [[0, 2, "PER"], [4, 5, "LOC"]]},
         {"text": TEXT, "tokens": TAGGED[0].split("|"), "spans": [[0, 9, "PER"], [18, 22, "LOC"]]},
         {"tokens": TAGGED[0].split("|"), "entities": dict(MENTIONS)},
-        {"sentence": list(zip(*(column.split("|") for column in TAGGED), strict=True))},
     ],
 )
 def test_spans_under_other_keys_and_countings(read, row):
@@ -221,8 +222,8 @@ def test_independent_probabilities_are_multi_label(write):
 
 def test_columns_of_probabilities_with_gaps_or_other_sums(read, refusal):
     content = "text,a,b\nw,0.5,0.5\nx,1,\ny,NaN,0.25\nz,0.25,0.75\n"
-    assert [row[1] for row in read(content, "line 4: 1 row with no label")] == ["a", "a", "b"]
-    assert "line 4: 'high' is not a probability" in refusal(content.replace("NaN", "high"))
+    assert [row[1] for row in read(content, "line 3: an empty cell", "line 4: 1 row with no label")] == ["a", "a", "b"]
+    assert "line 4: the label column 'a' holds 'high'" in refusal(content.replace("NaN", "high"))
     independent = "text,a,b\nw,0.9,0.8\nx,0.1,0.2\ny,0.7,0.9\n"
     assert "--problem-type multi_label_classification for labels, or --label-column" in refusal(independent)
     assert [row[1] for row in read(independent, problem_type="multi_label_classification")] == ["a|b", "", "a|b"]

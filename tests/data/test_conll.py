@@ -96,10 +96,10 @@ def test_columns_can_be_chosen_by_number(read, refusal):
 
 
 def test_of_nested_spans_the_outer_ones_are_read(read):
-    assert read("Elm B-ORG B-LOC\nFC I-ORG O\n", "from column 2, not 3") == [("Elm|FC", "B-ORG|I-ORG")]
+    assert read("Elm B-ORG B-LOC\nFC I-ORG O\n", "column '2', not from '3'") == [("Elm|FC", "B-ORG|I-ORG")]
     assert read("Elm B-NP B-ORG O\nwon B-VP O O\n") == [("Elm|won", "B-ORG|O")]
     content = "#\thttp://example.org\t[2009]\n1\tElm\tB-ORG\tB-LOC\n2\tFC\tI-ORG\tO\n3\tOslo\tB-LOC\tO\n"
-    assert read(content, "from column 3, not 4") == [("Elm|FC|Oslo", "B-ORG|I-ORG|B-LOC")]
+    assert read(content, "column '3', not from '4'") == [("Elm|FC|Oslo", "B-ORG|I-ORG|B-LOC")]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,8 @@ def test_conllu_has_words_only(read):
 
 
 def test_conllu_without_upos(read, refusal):
-    assert read(conllu("1/Go/go/_/VB"), "XPOS") == [("Go", "VB")]
+    assert "no tags in upos. Set --label-column to another, such as xpos" in refusal(conllu("1/Go/go/_/VB"))
+    assert read(conllu("1/Go/go/_/VB"), label_column="xpos") == [("Go", "VB")]
     assert "no tags" in refusal(conllu("1/Go/go/_/_"))
     assert "line 4: 9 columns where 10" in refusal(conllu("1/a/a/X/X", "2/b/b/X/X", "3/c/c/X"))
 
@@ -157,7 +158,7 @@ def test_span_tags_under_any_name_come_before_parts_of_speech(read, separator):
 
 
 def test_passing_over_parts_of_speech_is_told(read):
-    assert read("Dogs NNS nsubj\nbark VBP root\n", "from column 3, not 2") == [("Dogs|bark", "nsubj|root")]
+    assert read("Dogs NNS nsubj\nbark VBP root\n", "column '3', not from '2'") == [("Dogs|bark", "nsubj|root")]
 
 
 def test_wikiann_loses_its_language(read):

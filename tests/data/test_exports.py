@@ -46,7 +46,7 @@ def test_webanno(read, refusal):
 def test_webanno_with_stacked_and_partial_spans_and_a_layer_without_features(read):
     rows = ["1 Elm ORG[1]|LOC[2]", "2 Bank ORG[1]", "3 ex-Oslo _", "3.1 Oslo LOC"]
     content = webanno(["#T_SP=webanno.custom.Thing|kind"], rows)
-    assert read(content, "'Oslo' to 'ex-Oslo'", "left out 1 span") == [("Elm|Bank|ex-Oslo", "B-ORG|I-ORG|B-LOC")]
+    assert read(content, "line 9: widened 1 span", "left out 1 span") == [("Elm|Bank|ex-Oslo", "B-ORG|I-ORG|B-LOC")]
     content = webanno(["#T_SP=webanno.custom.Quote|"], ["1 Go *[1]", "2 on *[1]", "3 then _"])
     assert read(content) == [("Go|on|then", "B-Quote|I-Quote|O")]
 
@@ -127,7 +127,7 @@ def test_a_models_guesses_are_not_taken_for_the_annotations(read):
 
 def test_rows_that_a_job_left_out_are_skipped(read):
     rows = [{"text": TEXT, "job": {"entities": SPANS}}, {"text": "Hi", "job": {"entities": []}}, {"text": "Ida left"}]
-    assert read(lines(rows), "line 3: 1 row with no 'job' was skipped") == [TAGGED, ("Hi", "O")]
+    assert read(lines(rows), "line 3: left out 1 example") == [TAGGED, ("Hi", "O")]
 
 
 def test_ground_truths_classes_have_their_names(read):
@@ -180,13 +180,14 @@ def test_a_file_that_is_sorted_by_label(read, text):
 
 
 @pytest.mark.parametrize("labels", [("Good", "Bad", "Odd"), ("a", "b", "c")])
-def test_words_as_labels_of_which_one_is_rare(read, labels):
+def test_words_as_labels_are_asked_for(read, refusal, labels):
     rows = [("warm tea", labels[0]), ("some cold soup", labels[1])] * 10 + [("a bun", labels[2])]
-    assert read("".join(f"{label} {text}\n" for text, label in rows), "the first word of each line") == rows
+    first, last = ("".join(form.format(*row) for row in rows) for form in ("{1} {0}\n", "{0} {1}\n"))
+    assert "set --label-column 1, and for its last, 2" in refusal(first)
+    assert read(first, label_column=1) == read(last, label_column=2) == rows
 
 
-def test_a_first_word_like_any_other_is_a_label_only_aloud_or_when_asked(read, refusal):
-    assert read("".join(f"{label} {text}\n" for text, label in TEA * 2), "the first word of each line") == TEA * 2
+def test_a_first_word_like_any_other_is_a_label_only_under_a_header_or_when_asked(read, refusal):
     questions = "What is tea?\nHow is it made?\nWhat is in it?\nHow hot is it?\n" * 5
     assert "--label-column 1" in refusal(questions)
     assert read(questions, label_column=1)[0] == ("is tea?", "What")
@@ -202,7 +203,7 @@ def test_label_studios_controls_are_kept_apart(read):
     mood = [{"choices": ["calm"]}]
     about_span = [{"start": 0, "end": 9, "choices": ["sure"]}]
     tasks = [task({"text": TEXT}, mood=mood, names=STUDIO_SPANS, sure=about_span), task({"text": "Hi"}, mood=mood)]
-    assert read(json.dumps(tasks), "annotations in 'names', not from 'mood'") == [TAGGED, ("Hi", "O")]
+    assert read(json.dumps(tasks), "column 'names', not from 'mood'") == [TAGGED, ("Hi", "O")]
     assert read(json.dumps(tasks), label_column="mood") == [(TEXT, "calm"), ("Hi", "calm")]
     tasks = [task({"text": "tea"}, mood=mood, topic=[{"choices": ["food"]}])]
     assert read(json.dumps(tasks), "not from 'topic'") == [("tea", "calm")]
@@ -215,7 +216,7 @@ def test_label_studios_annotations_overrule_imported_labels(read):
     assert read(json.dumps(tasks)) == TEA
     assert read(json.dumps(tasks), label_column="gold_label")[0] == ("warm tea", "old")
     rows = [{"text": t, "gold_label": "old", "mood": label, "annotator": 1, "annotation_id": 7} for t, label in TEA]
-    assert read(json.dumps(rows), "annotations in 'mood', not from 'gold_label'") == TEA
+    assert read(json.dumps(rows), "column 'mood', not from 'gold_label'") == TEA
 
 
 @pytest.mark.parametrize("as_csv", [False, True])
@@ -273,7 +274,10 @@ def test_prodigys_answers_that_disagree_or_are_missing_are_told(read):
         question("a bus", "FOOD", "reject"),
         question("tea", "FOOD", "accept"),
     ]
-    assert read(lines(records), "line 3: the answers about 1 text disagree") == [("tea", "FOOD"), ("a bus", "not_FOOD")]
+    assert read(lines(records), "line 3: the annotations of 1 example disagree") == [
+        ("tea", "FOOD"),
+        ("a bus", "not_FOOD"),
+    ]
     records = [question("tea", "FOOD", "accept"), question("a bus", "HOT", "reject")]
     assert read(lines(records), "not asked about counts as a no") == [("tea", "FOOD"), ("a bus", "")]
 
@@ -307,13 +311,13 @@ def test_a_flat_export_that_nobody_annotated(write):
 @pytest.mark.parametrize("spans", [SPANS, [list(span.values()) for span in SPANS]])
 def test_a_row_without_the_object_that_holds_the_spans_is_skipped(read, spans):
     rows = [{"text": TEXT, "job": {"entities": spans}}, {"text": "Ida left"}]
-    assert read(lines(rows), "line 2: 1 row with no 'job'") == [TAGGED]
+    assert read(lines(rows), "line 2: left out 1 example") == [TAGGED]
 
 
 def test_spans_within_a_list_of_one_annotation(read, refusal):
     done = {"annotator": "a", "spans": SPANS}
     rows = [{"text": TEXT, "annotations": [done]}, {"text": "Ida left", "annotations": []}]
-    assert read(lines(rows), "line 2: 1 row with no 'annotations'") == [TAGGED]
+    assert read(lines(rows), "line 2: left out 1 example") == [TAGGED]
     assert "is not a span" in refusal(lines([{"text": TEXT, "annotations": [done, done]}]))
 
 
@@ -336,9 +340,9 @@ def test_prodigys_reject_is_kept_beside_odd_records(read):
     assert read(lines(records), "line 3: skipped") == [("tea", "7"), ("a bus", "not_7")]
 
 
-def test_rejected_rows_of_a_table_are_told(read):
+def test_prodigys_answers_in_a_table(read):
     content = "text,label,answer\nwarm tea,FOOD,accept\na bus,FOOD,reject\n"
-    assert len(read(content, "was not read", "line 3: the label was kept in 1 row")) == 2
+    assert read(content) == [("warm tea", "FOOD"), ("a bus", "not_FOOD")]
 
 
 def test_webanno_without_its_header_is_refused(refusal):

@@ -100,7 +100,7 @@ def test_offsets_that_count_an_emoji_twice(read):
 
 def test_rows_as_lists(read):
     content = json.dumps([["pos", "warm tea"], None, ["neg", "cold soup"], [None, "a bun"]])
-    assert read(content, "record 2: skipped", "record 4: 1 row") == [("warm tea", "pos"), ("cold soup", "neg")]
+    assert read(content, "records 2, 4: 2 rows with no label") == [("warm tea", "pos"), ("cold soup", "neg")]
 
 
 def test_label_studios_taxonomy(read):

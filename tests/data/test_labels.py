@@ -53,11 +53,13 @@ def test_joined_labels(read, refusal, separator):
         assert read(content) == ROWS
 
 
-@pytest.mark.parametrize(("separator", "alone"), [(" ", ["food", "price", "staff", "view", "noise"]), (", ", [])])
-def test_many_combinations_are_plainly_joined_labels(read, separator, alone):
-    pairs = list(itertools.combinations(["food", "price", "staff", "view", "noise"], 2))
+@pytest.mark.parametrize("separator", [" ", ", "])
+def test_many_combinations_are_plainly_joined_labels_if_they_also_stand_alone(read, refusal, separator):
+    alone = ["food", "price", "staff", "view", "noise"]
+    pairs = list(itertools.combinations(alone, 2))
     rows = read(table([*map(separator.join, pairs), *alone]))
     assert [labels for _, labels in rows] == [*map("|".join, pairs), *alone]
+    assert f"--label-separator {separator[0]!r}" in refusal(table(map(separator.join, pairs)))
 
 
 @pytest.mark.parametrize(
@@ -85,6 +87,8 @@ def test_names_of_several_words_are_one_class(write, classes):
         (["Food", "Food|Tea", "Travel|Bus"], "--label-separator '|'"),
         (["1.1", "1.10", "1.5"], "--problem-type regression"),
         (["1.1", "1.2", "2.1"], "--problem-type regression"),
+        (["1", "1.1", "1.2", "2"], "--problem-type regression"),
+        (["3", "4.7", "9.12"], "--problem-type regression"),
         (["250.0", "250.00", "401.9"], "--problem-type regression"),
         (["1,1", "1,10", "2,3"], "--problem-type regression"),
         (["$10", "$20"], "--problem-type regression"),
@@ -115,7 +119,8 @@ def test_chosen_label_columns(read, refusal):
 
 def test_a_slip_in_a_labels_column_does_not_lose_the_label(read, refusal):
     content = switches() + "it was 5\tn/a\t0\t1\n"
-    assert "line 7: the label column 'food' holds 'n/a'" in refusal(content)
+    assert "line 7: the label column 'food' holds 'yes?'" in refusal(content.replace("n/a", "yes?"))
+    assert read(content, "line 7: 1 row with no label was skipped", problem_type=MULTI) == ROWS
     assert read(content.replace("n/a", "1e0"), problem_type=MULTI)[5] == ("it was 5", "food|staff")
     assert read(content.replace("n/a", ""), "line 7: an empty cell", problem_type=MULTI)[5] == ("it was 5", "staff")
 
@@ -200,6 +205,12 @@ def test_a_mark_before_three_digits(read, refusal):
     assert scores("1,250", "0,500") == scores("1.250", "0.500") == [1.25, 0.5]
     assert "may separate thousands or decimals" in refusal(table(["1,250", "3,800"]))
     assert "line 3: the score '€2.50' is not in $" in refusal(table(["$1.50", "€2.50"]))
+
+
+def test_codes_that_count_up_are_doubted_even_if_none_recurs(read, refusal):
+    assert "may be classes, or scores" in refusal(table(["1", "1.1", "1.2", "2"]))
+    for scores in (["1", "1.5", "2", "4.5"] * 3, ["1.0", "1.1", "1.2", "2.0"] * 3, ["3.7", "4.2", "5"]):
+        assert [score for _, score in read(table(scores))] == list(map(float, scores))
 
 
 def test_scores_that_all_differ_are_found(read):
