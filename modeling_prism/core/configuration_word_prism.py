@@ -111,7 +111,8 @@ class PrismConfig(PreTrainedConfig):
                 saved["text_pair"] = bool(saved.get("text_pair"))
         count = kwargs.get("num_labels") or len(kwargs.get("id2label") or ())
         if count and count != len(saved.get("id2label") or "01"):  # a new head, which the old one's keys don't fit
-            saved |= {"id2label": None, "label2id": None, "thresholds": None, "label_offset": 0.0, "provenance": None}
+            saved |= {"id2label": None, "label2id": None, "thresholds": None, "label_offset": 0.0}
+            saved["provenance"] = saved.get("provenance") and {"language": saved["provenance"].get("language")}
             if count == 1 or saved.get("problem_type") == REGRESSION:
                 saved["problem_type"] = None
         return super().from_dict(saved, **kwargs)

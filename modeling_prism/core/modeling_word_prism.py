@@ -187,8 +187,8 @@ class PrismModel(PrismPreTrainedModel):
         vectors, index = self.embeddings.embed(batch)
         vectors = vectors.to(next(self.encoder.parameters()).dtype)
         if self.training:
-            if self.config.provenance is not None:
-                self._learned["provenance"] = None  # its scores are those of the weights as they were
+            if self.config.provenance is not None:  # its scores are those of the weights as they were
+                self._learned["provenance"] = {"language": self.config.provenance.get("language")}
             if index is not None:  # each place gets a dropout mask of its own
                 vectors, index = vectors.index_select(0, index), None
         return Encoded(batch, vectors, index, self.encoder(self.dropout(vectors), index, batch))

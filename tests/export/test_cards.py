@@ -50,7 +50,7 @@ def test_scores_are_never_carried_over_to_other_weights(trained, tmp_path):
     loaded = PrismForTokenClassification.from_pretrained(model)
     assert loaded.config.provenance["metrics"] == trained
     loaded.train()(**PrismTokenizer.from_pretrained(model)("Ana", return_tensors="pt"))
-    assert loaded.eval().config.provenance is None
+    assert set(loaded.eval().config.provenance) == {"language"}
 
 
 def test_labels_and_names_stay_text(tmp_path):
@@ -166,3 +166,17 @@ def test_a_base_checkpoints_card_shows_how_to_give_it_a_head(tmp_path, monkeypat
     names = {}
     exec((tmp_path / "mine" / "README.md").read_text().split("```python\n")[1].split("```")[0], names)
     assert names["model"].config.num_labels == 3
+
+
+def test_a_base_checkpoints_language_reaches_the_card_of_a_model_that_was_trained_from_python(tmp_path):
+    tokenizer = PrismTokenizer.from_facets(tiny.facets())
+    base = PrismModel.from_facets(tiny.facets(), tokenizer, **tiny.SMALL)
+    base.config.provenance = {"language": "en", "commands": ["prism init"]}
+    base.save_pretrained(tmp_path / "base")
+    model = PrismForTokenClassification.from_pretrained(tmp_path / "base", id2label=dict(enumerate(tiny.TAGS)))
+    model.train()(**tokenizer("Ana", return_tensors="pt"))
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "trained")
+    assert tiny.prism("export", tmp_path / "trained", "--output-dir", tmp_path / "mine") == 0
+    card = ModelCard.load(tmp_path / "mine" / "README.md")
+    assert card.data.language == "en" and "Language: English" in card.text and "prism init" not in card.text
