@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from dataclasses import asdict
 from typing import Any
 
 from ..core.errors import InputError
@@ -108,4 +107,4 @@ def run_inspect(args: argparse.Namespace) -> None:
     from ..inspection.text import inspection_text
 
     report = inspect(args.sources, facets=args.facets, word=args.word, **data_keywords(args))
-    print(json.dumps(asdict(report), indent=2) if args.json else inspection_text(report))
+    print(json.dumps(report, indent=2) if args.json else inspection_text(report))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +11,8 @@ from ..core.words import ShapeSplitter, Splitter, TokenizerSplitter, find_listed
 from ..files.tables import chunks, lengths
 from .facet import Facet, has_only_shapes, words_among_pieces
 
+# Where a word's vector comes from: its own row, another spelling's, its pieces, or the row of all unknown words.
+WORD_SOURCES = ("listed", "fallback", "pieces", "missing")
 _MOST_SPELLED_WORDS = 100_000
 _MOST_MISSING = 10
 
@@ -52,27 +53,8 @@ def _unknown_row(splitter: Splitter) -> int | None:
     return unknown_piece(splitter.to_dict()["tokenizer"]["model"])
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """Shares of all tokens, which add up to 1, by where a token's vector comes from.
-
-    Args:
-        listed: a row of its own.
-        fallback: the row of another spelling.
-        pieces: its pieces.
-        missing: nowhere, so that it gets the vector of every unknown word.
-        commonest_missing: such words, with their counts.
-    """
-
-    listed: float
-    fallback: float
-    pieces: float
-    missing: float
-    commonest_missing: dict[str, int]
-
-
 def word_sources(facet: Facet, words: Sequence[str]) -> np.ndarray:
-    """For each word, the first of "listed", "fallback", "pieces" and "missing" that holds."""
+    """For each word, the first of the `WORD_SOURCES` that holds."""
     sources = np.full(len(words), "missing", dtype=object)
     sources[knows(facet, words)] = "pieces"
     sources[_has_row(facet, words)] = "fallback"
@@ -81,16 +63,16 @@ def word_sources(facet: Facet, words: Sequence[str]) -> np.ndarray:
     return sources
 
 
-def measure_coverage(facet: Facet, counts: Mapping[str, int]) -> Coverage:
-    """`counts` says how often each word occurs."""
+def measure_coverage(facet: Facet, counts: Mapping[str, int]) -> dict[str, Any]:
+    """The share of the tokens for each of the `WORD_SOURCES`, given each word's count, and the `commonest_missing`."""
     tokens: Counter[str] = Counter()
     missing: Counter[str] = Counter()
     for (word, count), source in zip(counts.items(), word_sources(facet, list(counts)), strict=True):
         tokens[source] += count
         if source == "missing":
             missing[word] = count
-    shares = {name: tokens[name] / max(1, tokens.total()) for name in ("listed", "fallback", "pieces", "missing")}
-    return Coverage(**shares, commonest_missing=dict(missing.most_common(_MOST_MISSING)))
+    shares = {name: tokens[name] / max(1, tokens.total()) for name in WORD_SOURCES}
+    return {**shares, "commonest_missing": dict(missing.most_common(_MOST_MISSING))}
 
 
 def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:

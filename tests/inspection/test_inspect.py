@@ -119,7 +119,7 @@ def test_coverage_of_a_subword_facet():
     tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "dog": 1, "##s": 2}, unk_token="[UNK]"))
     pieces = PieceTable(TokenizerSplitter(tokenizer=json.loads(tokenizer.to_str())), Table(np.eye(3, dtype="f4")))
     coverage = measure_coverage(Facet("pieces", piece_tables=[pieces]), Counter(dog=5, dogs=3, cat=2))
-    assert (coverage.listed, coverage.pieces, coverage.commonest_missing) == (0.5, 0.3, {"cat": 2})
+    assert (coverage["listed"], coverage["pieces"], coverage["commonest_missing"]) == (0.5, 0.3, {"cat": 2})
 
 
 @pytest.mark.parametrize(
