@@ -14,7 +14,7 @@ from seeds import Files, over_seeds, train_once
 
 from modeling_prism import Predictor
 from modeling_prism.data.splits import DataSource
-from modeling_prism.evaluation.scoring import inputs_of, load_held_out, score_dataset
+from modeling_prism.evaluation.scoring import gold_labels, inputs_of, load_held_out, predict_dataset
 from modeling_prism.export.formats import export_model
 from modeling_prism.files.folders import folder_size
 from modeling_prism.training.defaults import ENGLISH_FACETS
@@ -48,11 +48,13 @@ def held_out(predictor: Predictor, file: Path) -> Any:
 
 def scores(model: Path, files: dict[str, Path], metric: str) -> dict[str, float]:
     predictor = Predictor(model, threads=1)
-    return {
-        name.removesuffix("_file"): score_dataset(predictor, held_out(predictor, file))[0].metrics[metric]
-        for name, file in files.items()
-        if name != "train_file"
-    }
+    found = {}
+    for name, file in files.items():
+        if name != "train_file":
+            dataset = held_out(predictor, file)
+            scored = predictor.task.score(predict_dataset(predictor, dataset), gold_labels(dataset))
+            found[name.removesuffix("_file")] = scored.metrics[metric]
+    return found
 
 
 def measure(name: str, files: dict[str, Path], runs: Path) -> dict[str, Any]:

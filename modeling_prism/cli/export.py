@@ -4,10 +4,9 @@ import argparse
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import InputError
-from ..files.messages import import_extra
+from ..files.messages import format_table, import_extra
 from .data_flags import add_data_arguments, data_keywords
 from .predict import add_model_arguments, load_predictor
 from .train import add_output_arguments
@@ -30,15 +29,10 @@ def add_export_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_export(args: argparse.Namespace) -> None:
+    from ..data.splits import DataSource
     from ..export.formats import export_model
-    from ..files.messages import format_table
 
-    scorer: Any = None
-    if any(value is not None for value in data_keywords(args).values()):
-        from ..data.splits import DataSource
-        from ..evaluation.scoring import scorer_for
-
-        scorer = scorer_for(DataSource(**data_keywords(args)))
+    data = DataSource(**data_keywords(args))
     before, after = export_model(
         args.model,
         args.output_dir,
@@ -46,7 +40,7 @@ def run_export(args: argparse.Namespace) -> None:
         max_vocab=args.max_vocab,
         dtype=args.dtype,
         overwrite=args.overwrite_output_dir,
-        scorer=scorer,
+        data=None if data == DataSource() else data,
     )
     rows = [["", "before", "after"], ["size (MB)", f"{before.size / 1e6:.1f}", f"{after.size / 1e6:.1f}"]]
     rows += [[name, f"{before.metrics[name]:.4f}", f"{value:.4f}"] for name, value in after.metrics.items()]

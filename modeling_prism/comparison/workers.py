@@ -25,7 +25,7 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..core.tokenization_word_prism import lookup_of
 from ..data.patterns import TOKEN_PATTERN, WordFinder
-from ..evaluation.baselines import TfidfModel, fit_tfidf
+from ..evaluation.baselines import TfidfModel
 from ..evaluation.scoring import PREFIXES, gold_labels, inputs_of
 from ..facets.facet import Facet
 from ..facets.loading import load_spec
@@ -97,7 +97,7 @@ def _train_network(trial: Trial, loaded: dict[str, Facet]) -> _Trained:
 def _train_tfidf(trial: Trial) -> _Trained:
     task = trial.task
     train, validation = task.dataset("train"), task.dataset("validation")
-    model = fit_tfidf(train, validation, problem_type=task.kind.problem_type, metric=task.metric)
+    model = TfidfModel(train, validation, problem_type=task.kind.problem_type, metric=task.metric)
     return _Trained(model.predict, measure_tfidf_cost(model, task.dataset("test")), curve=[])
 
 

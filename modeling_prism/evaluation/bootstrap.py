@@ -48,17 +48,13 @@ def tally(metric: str, predictions: Sequence[Any], references: Sequence[Any]) ->
     return Tally(examples, lambda draws: formula(Counts(*(matrix @ draws for matrix in matrices))))
 
 
-def plain_score(metric: str, predictions: Sequence[Any], references: Sequence[Any]) -> float:
-    """The metric with each example drawn once."""
-    each_once = np.ones((len(references), 1))
-    return float(tally(metric, predictions, references).scores(each_once)[0])
-
-
 def interval(metric: str, predictions: Sequence[Any], references: Sequence[Any]) -> tuple[float, float]:
     """The range in which the score on other examples of the same kind is likely to lie, at `CONFIDENCE`."""
-    [scores] = resample_examples([tally(metric, predictions, references)], _QUICK_RESAMPLES)
+    tallied = tally(metric, predictions, references)
+    [scores] = resample_examples([tallied], _QUICK_RESAMPLES)
+    [score] = tallied.scores(np.ones((tallied.examples, 1)))
     # A resample lacks some rare classes, which shifts macro-F1. The interval is put back around the score itself.
-    shift = plain_score(metric, predictions, references) - np.median(scores)
+    shift = score - np.median(scores)
     low, high = (np.quantile(scores, _TAILS) + shift).tolist()
     if metric not in COUNTING_METRICS:
         return (max(low, 0.0), high) if metric == "mse" else (max(low, -1.0), min(high, 1.0))

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,21 +14,15 @@ from ..files.folders import own_files
 from ..files.messages import format_table, listing, warn
 from ..files.streams import local_path
 from ..inference.predictor import Predictor
-from ..tasks import MultiLabel, Regression, Scores, SingleLabel, Tagging
+from ..tasks import Regression, Scores, SingleLabel
 from .baselines import TrivialBaseline, trivial_baseline
-from .findings import Findings, ScoredSplit, analyse_multi_label, analyse_regression, analyse_single_label
+from .findings import ScoredSplit, analyse_classifier, analyse_regressor
 from .pages import TEMPLATES, render_page, write_page
 from .scoring import calibration_error, gold_labels, inputs_of, labels_in, load_held_out, predictions_of
 from .tagger_findings import analyse_tagger
 
 Source = str | os.PathLike[str]
 
-_ANALYSES: dict[str, Callable[[ScoredSplit], Findings]] = {
-    Tagging.problem_type: analyse_tagger,
-    SingleLabel.problem_type: analyse_single_label,
-    MultiLabel.problem_type: analyse_multi_label,
-    Regression.problem_type: analyse_regression,
-}
 _MOST_CONFUSIONS = 15
 _MOST_MATRIX_LABELS = 20  # a wider matrix would not fit a desktop's page
 
@@ -113,16 +107,29 @@ def evaluate_model(
     answers = all_answers if min_score is None else predictor(inputs, min_score=min_score)
     predicted = predictions_of(predictor, answers)
     answered = None
-    if min_score is not None and task.problem_type == SingleLabel.problem_type:
+    if min_score is not None and isinstance(task, SingleLabel):
         answered = 1 - predicted.count(None) / len(predicted)
     file = getattr(source, f"{split}_file")
     name = splits.name if file is None else _name_of(file)
     result = EvalResult(name, split, task.score(predicted, gold), trivial_baseline(splits, split), min_score, answered)
 
     claims = [claim for pair in zip(all_answers, gold, strict=True) for claim in task.claims(*pair)]
-    scored = ScoredSplit(predictor, dataset, gold, answers, predicted, claims, splits.train)
+    scored = ScoredSplit(
+        predictor=predictor,
+        inputs=inputs,
+        gold=gold,
+        answers=answers,
+        predictions=predicted,
+        claims=claims,
+        train_inputs=inputs_of(splits.train) if splits.train else [],
+        train_gold=gold_labels(splits.train) if splits.train else [],
+    )
     if predictions is not None:
-        _write_predictions(_with_folder(predictions), scored)
+        texts = {name: dataset[name][:] for name in ("text", "text_pair") if name in dataset.column_names}
+        with _with_folder(predictions).open("w", encoding="utf-8") as lines:
+            for row, answer in enumerate(answers):
+                text = {name: column[row] for name, column in texts.items()}
+                lines.write(json.dumps({**text, **answer, "gold": gold[row]}) + "\n")
     if report is not None:
         heading = {"model": _name_of(model), "rules": None if rules is None else _name_of(rules), "evaluation": result}
         write_page(_with_folder(report), _error_report(scored, splits.origins[split], heading))
@@ -131,20 +138,22 @@ def evaluate_model(
 
 def _error_report(scored: ScoredSplit, origin: Origin, heading: dict[str, Any]) -> str:
     """The page. `origin` says where each example begins in the user's file."""
-    problem_type = scored.predictor.problem_type
-    findings = _ANALYSES[problem_type](scored)
+    task = scored.predictor.task
+    analyse = analyse_regressor if isinstance(task, Regression) else analyse_classifier
+    findings = analyse_tagger(scored) if task.per_word else analyse(scored)
     totals: Counter[str | None] = Counter()  # how often each label is the labelled one
     for (gold, predicted), times in findings.confusions.items():
         totals[gold] += times
         totals[predicted] += 0
     # An example with several labels is in several cells of a row, so its rows would not add up.
-    has_matrix = problem_type != MultiLabel.problem_type and len(totals) <= _MOST_MATRIX_LABELS
+    has_matrix = task.has_one_label and len(totals) <= _MOST_MATRIX_LABELS
     wrong = [(*pair, times) for pair, times in findings.confusions.most_common() if pair[0] != pair[1]]
     values = {
         "findings": findings,
+        "task": task,
         "origin": origin,
-        "examples": len(scored.dataset),
-        "training_examples": None if scored.train is None else len(scored.train),
+        "examples": len(scored.gold),
+        "training_examples": len(scored.train_gold),
         "calibration_error": calibration_error(scored.claims),
         "confusions": wrong[:_MOST_CONFUSIONS],
         "other_confusions": len(wrong[_MOST_CONFUSIONS:]),
@@ -175,12 +184,3 @@ def _name_of(source: Source) -> str:
     """A Hub id, or a name without its folders, which a report that is passed on should not reveal."""
     path = local_path(source)
     return path.resolve().name if path.exists() else os.fspath(source)
-
-
-def _write_predictions(path: Path, scored: ScoredSplit) -> None:
-    dataset = scored.dataset
-    texts = {name: dataset[name][:] for name in ("text", "text_pair") if name in dataset.column_names}
-    with path.open("w", encoding="utf-8") as file:
-        for row, answer in enumerate(scored.answers):
-            inputs = {name: column[row] for name, column in texts.items()}
-            file.write(json.dumps({**inputs, **answer, "gold": scored.gold[row]}) + "\n")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..core.errors import InputError
 from ..data.base import KIND_NAMES
 from ..data.splits import DataSource, Splits, load_splits
 from ..inference.predictor import Predictor
-from ..tasks import Answer, Scores, task_for
+from ..tasks import Answer, Task, task_for
 
 PREFIXES = {"validation": "eval_", "test": "test_"}
 _CONFIDENCE_BINS = 15  # as in Guo et al. (2017), On Calibration of Modern Neural Networks
@@ -79,10 +78,9 @@ def inputs_of(dataset: Dataset) -> list[Any]:
     return dataset["text"][:]
 
 
-def score_dataset(predictor: Predictor, dataset: Dataset) -> tuple[Scores, list[Answer]]:
-    """The scores, and the objects of `prism predict` that they come from."""
-    answers = predictor(inputs_of(dataset))
-    return predictor.task.score(predictions_of(predictor, answers), gold_labels(dataset)), answers
+def predict_dataset(predictor: Predictor, dataset: Dataset) -> list[Any]:
+    """The model's answers, in the form of the gold labels."""
+    return predictions_of(predictor, predictor(inputs_of(dataset)))
 
 
 def predictions_of(predictor: Predictor, answers: Sequence[Answer]) -> list[Any]:
@@ -107,14 +105,13 @@ def baseline_scores(train: Dataset, dataset: Dataset, problem_type: str) -> tupl
     return name, task.score(predictions, gold_labels(dataset)).metrics
 
 
-def score_splits(predictor: Predictor, splits: Splits) -> dict[str, float]:
+def score_splits(splits: Splits, task: Task, predict: Callable[[Dataset], list[Any]]) -> dict[str, float]:
     """The metrics of the validation and the test split, as all_results.json has them."""
-    _check_kind(predictor, splits)
     return {
         PREFIXES[split] + name: value
         for split, dataset in splits.present().items()
         if split in PREFIXES
-        for name, value in score_dataset(predictor, dataset)[0].metrics.items()
+        for name, value in task.score(predict(dataset), gold_labels(dataset)).metrics.items()
     }
 
 
@@ -128,32 +125,10 @@ def load_held_out(predictor: Predictor, source: DataSource) -> tuple[Splits, str
         model_problem_type=predictor.problem_type,
         model_labels=predictor.labels,
     )
-    _check_kind(predictor, splits)
-    if splits.test is None and splits.validation is None:
-        raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")
-    return splits, "validation" if splits.test is None else "test"
-
-
-def scorer_for(source: DataSource) -> Callable[[Predictor], tuple[dict[str, float], dict[str, Any]]]:
-    """A function that gives a predictor's metrics on this data, which it reads once, and the data's names."""
-    read: list[Splits] = []
-    files = {"validation": source.validation_file, "test": source.test_file}
-    file_names = {split: Path(file).name for split, file in files.items() if file is not None}
-
-    def scorer(predictor: Predictor) -> tuple[dict[str, float], dict[str, Any]]:
-        if not read:
-            read.append(load_held_out(predictor, source)[0])
-        return score_splits(predictor, read[0]), {"scored_on": read[0].name, "scored_files": file_names}
-
-    return scorer
-
-
-def _check_kind(predictor: Predictor, splits: Splits) -> None:
-    inputs = predictor.spec.kind
-    if splits.kind != inputs:
+    if splits.kind != spec.kind:
         names: dict[Any, str] = KIND_NAMES
         raise InputError(
-            f"{splits.name} holds {names[splits.kind]}, but the model is for {names[inputs]}. "
+            f"{splits.name} holds {names[splits.kind]}, but the model is for {names[spec.kind]}. "
             "`prism inspect FILE` shows how a file is read."
         )
     if splits.problem_type != predictor.problem_type:
@@ -161,3 +136,6 @@ def _check_kind(predictor: Predictor, splits: Splits) -> None:
             f"The labels of {splits.name} are read for {splits.problem_type}, but the model is for "
             f"{predictor.problem_type}. Leave out --problem-type and --label-separator, or give other data."
         )
+    if splits.test is None and splits.validation is None:
+        raise InputError(f"{splits.name} has no test or validation split to score. Give --test-file.")
+    return splits, "validation" if splits.test is None else "test"

@@ -1,9 +1,7 @@
 """`prism export`: shrinking a model, and writing it in one of the `FORMATS`."""
 
-import json
 import os
-import warnings
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +10,13 @@ from tokenizers import Tokenizer, models
 
 from ..core.errors import PQ, InputError, check_choice
 from ..core.words import UNK, word_splitter
+from ..data.splits import DataSource, Splits
+from ..evaluation.scoring import load_held_out, predict_dataset, score_splits
 from ..facets.facet import Facet, save_arrays, words_among_pieces
 from ..files.folders import folder_size, output_folder, staged_result
 from ..files.loading import fetch_model
-from ..files.saving import RESULTS_FILE, VECTORS_FILE
+from ..files.messages import warn
+from ..files.saving import RESULTS_FILE, VECTORS_FILE, write_settings
 from ..files.tables import TABLE_DTYPES, Table, chunks
 from ..inference.predictor import Predictor
 from ..inference.torch_engine import load_model
@@ -33,9 +34,6 @@ FORMATS = {
 }
 _WORD_LISTS = ("word2vec", "sentence-transformers")  # they approximate unlisted words, so no score holds for them
 
-# Gives a predictor's metrics, as all_results.json has them, and what a card says of the data.
-Scorer = Callable[[Predictor], tuple[dict[str, float], dict[str, Any]]]
-
 
 class Measures(NamedTuple):
     size: int  # in bytes
@@ -50,26 +48,24 @@ def export_model(
     max_vocab: int | None = None,
     dtype: str | None = None,
     overwrite: bool = False,
-    scorer: Scorer | None = None,
+    data: DataSource | None = None,
 ) -> tuple[Measures, Measures]:
-    """Write the model in the format `form`, and return its size and its scores, before and after."""
+    """Write the model in the format `form`, and return its size and its scores on `data`, before and after."""
     check_choice("format", form, FORMATS)
     if dtype is not None:
         check_choice(f"dtype for {form}:", dtype, FORMATS[form])
     if max_vocab is not None and max_vocab < 1:
         raise InputError(f"--max-vocab must be 1 or more, not {max_vocab}.")
-    if scorer is not None and form in _WORD_LISTS:
-        warnings.warn(f"The {form} format cannot tag or classify, so the data is not scored.", stacklevel=2)
-        scorer = None
-
-    def score(model: Any, tokenizer: Any) -> tuple[dict[str, float], dict[str, Any]]:
-        return scorer(Predictor.from_model(model, tokenizer)) if scorer else ({}, {})
+    if data is not None and form in _WORD_LISTS:
+        warn(f"The {form} format cannot tag or classify, so the data is not scored.")
+        data = None
 
     saved = fetch_model(source)
     also_writes = [VECTORS_FILE] if form == "word2vec" else []
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
-        metrics_before, _ = score(model, tokenizer)
+        splits = data and load_held_out(Predictor.from_model(model, tokenizer), data)[0]
+        metrics_before = _score(model, tokenizer, splits)
         if form != "transformers" or (collapses(model.config) and not is_base(model)):
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
@@ -77,13 +73,15 @@ def export_model(
         width = model.get_input_embeddings().output_dim
         if form in ("onnx", "facet") and any(t["dtype"] == PQ and t["dim"] < width for t in model.config.tables):
             raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
-        metrics, about_data = score(model, tokenizer)
+        metrics = _score(model, tokenizer, splits)
 
         record: dict[str, Any] = model.config.provenance or {}
         command = command_line("export", source, format=form, max_vocab=max_vocab, dtype=dtype, output_dir=folder)
         record["commands"] = [*record.get("commands", ()), command]
-        if metrics:
-            record |= {"metrics": metrics, **about_data, "scored_before_shrinking": False}
+        if data and splits:
+            files = {"validation": data.validation_file, "test": data.test_file}
+            record["scored_files"] = {split: Path(file).name for split, file in files.items() if file is not None}
+            record |= {"metrics": metrics, "scored_on": splits.name, "scored_before_shrinking": False}
         elif max_vocab is not None or dtype is not None:
             record["scored_before_shrinking"] = True
         model.config.provenance = record
@@ -91,8 +89,15 @@ def export_model(
         with staged_result(folder) as staging:
             _write(model, tokenizer, staging, form=form, name=folder.resolve().name, max_vocab=max_vocab, dtype=dtype)
             if metrics and form != "facet":
-                _write_json(staging / RESULTS_FILE, metrics)
+                write_settings(staging / RESULTS_FILE, metrics)
         return Measures(folder_size(saved), metrics_before), Measures(folder_size(folder), metrics)
+
+
+def _score(model: Any, tokenizer: Any, splits: Splits | None) -> dict[str, float]:
+    if splits is None:
+        return {}
+    predictor = Predictor.from_model(model, tokenizer)
+    return score_splits(splits, predictor.task, partial(predict_dataset, predictor))
 
 
 def _write(
@@ -122,17 +127,11 @@ def _write(
     write_facet_card(folder, facet, name=name, size=folder_size(folder), commands=commands, form=form)
 
 
-def _write_json(path: Path, value: object) -> None:
-    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
-
-
 def _write_word2vec(facet: Facet, words: list[str], folder: Path) -> None:
     """Write vectors.txt, for gensim and `spacy init vectors`. Both take white space as the end of the word."""
     plain = [word for word in words if word.split() == [word]]
     if len(plain) < len(words):
-        warnings.warn(
-            f"{len(words) - len(plain):,} words hold white space, and are left out of vectors.txt.", stacklevel=2
-        )
+        warn(f"{len(words) - len(plain):,} words hold white space, and are left out of vectors.txt.")
     numbers = " %.7g" * facet.dim
     with (folder / VECTORS_FILE).open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"{len(plain)} {facet.dim}\n")
@@ -155,6 +154,6 @@ def _write_static_model(facet: Facet, words: list[str], folder: Path, *, token_p
     tokenizer.pre_tokenizer = word_splitter(token_pattern)
     module = {"idx": 0, "name": "0", "path": ".", "type": "sentence_transformers.models.StaticEmbedding"}
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
-    _write_json(folder / "modules.json", [module])
+    write_settings(folder / "modules.json", [module])
     config = {"model_type": "model2vec", "hidden_dim": facet.dim, "normalize": False, "embedding_dtype": dtype}
-    _write_json(folder / "config.json", config)
+    write_settings(folder / "config.json", config)

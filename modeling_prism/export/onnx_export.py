@@ -10,7 +10,7 @@ a CRF, the last axis has the tags of `decoding.Chain`.
 
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -191,9 +191,6 @@ def _bag(graph: _Graph, encoder: Any) -> str:
     return str(graph("Concat", states, graph("Add", *learned), axis=2))
 
 
-_ENCODERS: dict[str, Callable[[_Graph, Any], str]] = {"lstm": _lstm, "bag": _bag}
-
-
 def _real(graph: _Graph) -> str:
     """(positions, sequences): true at the words, and false at the padding."""
     steps = graph("Unsqueeze", graph.numbers(graph("Shape", "index", end=1)), [1])
@@ -280,7 +277,8 @@ def _text_features(graph: _Graph, model: PrismForSequenceClassification, states:
 
 def _onnx_graph(model: HeadModel) -> bytes:
     graph = _Graph()
-    states = _ENCODERS[model.config.encoder](graph, model.prism.encoder)
+    encode = _bag if model.config.encoder == "bag" else _lstm
+    states = encode(graph, model.prism.encoder)
     rows: list[str | int]
     if isinstance(model, PrismForSequenceClassification):
         rows = ["texts"]

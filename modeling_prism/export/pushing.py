@@ -15,7 +15,7 @@ from huggingface_hub.repocard import REGEX_YAML_BLOCK
 
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, InputError
 from ..facets.facet import read_facet
-from ..files.folders import MODEL_RESULT, card_metadata, folder_size, is_our_card, own_files, own_paths
+from ..files.folders import MODEL_RESULT, card_metadata, folder_size, is_our_card, own_files, own_paths, read_card
 from ..files.loading import hub_failure
 from ..files.saving import CARD_FILE, FACET_FILE, RESULTS_FILE, TASK_FILE, check_saved, read_object, staged_folder
 from ..files.streams import decode, local_path
@@ -35,6 +35,7 @@ _END_OF_OWN_TEXT = "<!-- A push keeps the text above this line, and replaces the
 class _Published(NamedTuple):
     """What a repository holds now."""
 
+    repo_id: str
     ours: list[str]  # the files of the model, export or facet
     others: list[str]
     card: str
@@ -54,19 +55,22 @@ def _explaining_failure(repo_id: str) -> Iterator[None]:
         raise InputError(f"The Hub did not take {repo_id} ({cause}). {remedy}") from error
 
 
-def open_repository(
+def open_repository(repo_id: str, *, token: Token = None, **options: Any) -> str:
+    """Create the repository if it is new, make sure that a model would be taken, and return its full id."""
+    return _open(HfApi(token=token), repo_id, MODEL_RESULT, **options).repo_id
+
+
+def _open(
+    api: HfApi,
     repo_id: str,
-    *,
+    writes: Collection[str],
     private: bool | None = None,
-    token: Token = None,
     revision: str | None = None,
     create_pr: bool = False,
-    writes: Collection[str] = MODEL_RESULT,
-) -> str:
-    """Create the repository if it is new, make sure that a push of `writes` would be taken, and return its full id."""
-    if not isinstance(token, str) and get_token() is None:
+) -> _Published:
+    """Create the repository if it is new, and refuse one that would not take a push of the files `writes`."""
+    if not isinstance(api.token, str) and get_token() is None:
         raise InputError("Pushing to the Hub needs a token, and none was found. Run `hf auth login`, or set HF_TOKEN.")
-    api = HfApi(token=token)
     with _explaining_failure(repo_id):
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         if private and api.model_info(repo_id).private is False:  # `create_repo` leaves an existing one as it is
@@ -91,12 +95,10 @@ def open_repository(
                 f"A push would replace {name} in {repo_id}, which no prism command wrote. "
                 "Push to another repository, or rename that file on the Hub first."
             )
-    return repo_id
+    return published
 
 
-def push_folder(
-    source: str | os.PathLike[str], repo_id: str, *, private: bool | None = None, token: Token = None, **commit: Any
-) -> str:
+def push_folder(source: str | os.PathLike[str], repo_id: str, **options: Any) -> str:
     """Upload what is ours in a folder, and return the commit's address. A model is collapsed first, if it can be."""
     folder = local_path(source)
     files = _files_of(folder)
@@ -104,45 +106,31 @@ def push_folder(
         raise InputError(f"{source} holds no model or facet. Give the output folder of a prism command.")
     check_saved(folder)
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
-        files = _completed(folder, files, Path(temporary), repo_id)
-        return _push(files, repo_id, private=private, token=token, **commit)
+        scratch = Path(temporary)  # for what a folder that was saved from Python lacks
+        if "config.json" in files and "modules.json" not in files:
+            from ..inference.torch_engine import load_model
+
+            model, tokenizer = load_model(folder)  # which also shows that it is whole
+            if _should_collapse(model) or not {CARD_FILE, *CODE_FILES} <= set(files):
+                with staged_folder(scratch) as staging:
+                    save_model(model.collapse() if _should_collapse(model) else model, tokenizer, staging, name=repo_id)
+                    for kept in {CARD_FILE, RESULTS_FILE} & set(files):
+                        shutil.copyfile(files[kept], staging / kept)
+                files = _files_of(scratch)
+        elif CARD_FILE not in files and FACET_FILE in files:
+            write_facet_card(scratch, read_facet(folder), name=repo_id, size=folder_size(folder))
+            files[CARD_FILE] = scratch / CARD_FILE
+        return _push(files, repo_id, **options)
 
 
-def _completed(folder: Path, files: dict[str, Path], scratch: Path, name: str) -> dict[str, Path]:
-    """The files to upload. What a folder saved from Python lacks is made in `scratch`."""
-    if "config.json" in files and "modules.json" not in files:
-        from ..inference.torch_engine import load_model
-
-        model, tokenizer = load_model(folder)  # which also shows that it is whole
-        is_uncollapsed = _should_collapse(model)
-        if is_uncollapsed or not {CARD_FILE, *CODE_FILES} <= set(files):
-            with staged_folder(scratch) as staging:
-                save_model(model.collapse() if is_uncollapsed else model, tokenizer, staging, name=name)
-                for kept in {CARD_FILE, RESULTS_FILE} & set(files):
-                    shutil.copyfile(files[kept], staging / kept)
-            return _files_of(scratch)
-    elif CARD_FILE not in files and FACET_FILE in files:
-        write_facet_card(scratch, read_facet(folder), name=name, size=folder_size(folder))
-        return files | {CARD_FILE: scratch / CARD_FILE}
-    return files
-
-
-def push_model(
-    model: Any,
-    tokenizer: Any,
-    repo_id: str,
-    *,
-    private: bool | None = None,
-    token: Token = None,
-    max_shard_size: object = None,  # the tables are never sharded
-    **commit: Any,
-) -> str:
+def push_model(model: Any, tokenizer: Any, repo_id: str, **options: Any) -> str:
     """Upload a model from memory, collapsed if it can be, and return the commit's address."""
+    options.pop("max_shard_size", None)  # the tables are never sharded
     tags = [tag for tag in model.model_tags or () if not tag.startswith("facet:")]  # our card has a table of those
-    commit["tags"] = [*tags, *(commit.get("tags") or ())]
+    options["tags"] = [*tags, *(options.get("tags") or ())]
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
         save_model(model.collapse() if _should_collapse(model) else model, tokenizer, Path(temporary), name=repo_id)
-        return _push(_files_of(Path(temporary)), repo_id, private=private, token=token, **commit)
+        return _push(_files_of(Path(temporary)), repo_id, **options)
 
 
 def _should_collapse(model: Any) -> bool:
@@ -163,7 +151,7 @@ def _published(api: HfApi, repo_id: str, revision: str | None) -> _Published:
         names = api.list_repo_files(repo_id, revision=revision)
     except (errors.EntryNotFoundError, errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
         # A new branch starts as the main one is, and a new repository has no commit yet.
-        return _Published([], [], "", {}) if revision is None else _published(api, repo_id, None)
+        return _Published(repo_id, [], [], "", {}) if revision is None else _published(api, repo_id, None)
 
     with tempfile.TemporaryDirectory(prefix="prism-") as temporary:
         copy = Path(temporary)
@@ -174,35 +162,33 @@ def _published(api: HfApi, repo_id: str, revision: str | None) -> _Published:
                 (copy / entry).touch()
         own_entries = set(own_files(copy)) - {CARD_FILE}
         ours = [name for name in names if name.partition("/")[0] in own_entries]
-        card = (copy / CARD_FILE).read_text("utf-8-sig", "replace") if CARD_FILE in names else ""
-        return _Published(ours, sorted(set(names) - set(ours)), card, read_object(copy / "config.json") or {})
+        others = sorted(set(names) - set(ours))
+        return _Published(repo_id, ours, others, read_card(copy), read_object(copy / "config.json"))
 
 
 def _push(
     files: dict[str, Path],
     repo_id: str,
     *,
-    private: bool | None,
-    token: Token,
+    private: bool | None = None,
+    token: Token = None,
     commit_message: str | None = None,
     revision: str | None = None,
     tags: Sequence[str] = (),
     **options: Any,
 ) -> str:
     """Replace what was ours in the repository. An earlier export's files would otherwise be loaded instead."""
-    create_pr = bool(options.get("create_pr"))
-    repo_id = open_repository(
-        repo_id, private=private, token=token, revision=revision, create_pr=create_pr, writes=files
-    )
-    api, message = HfApi(token=token), commit_message or "Upload with word-prisms"
+    api = HfApi(token=token)
+    earlier = _open(api, repo_id, files, private, revision, bool(options.get("create_pr")))
+    repo_id = earlier.repo_id
+    message = commit_message or "Upload with word-prisms"
     with _explaining_failure(repo_id):
         if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
             api.create_branch(repo_id, branch=str(revision), exist_ok=True)
-        earlier = _published(api, repo_id, revision)
         contents: dict[str, Path | bytes] = dict(files)
         if CARD_FILE in files:
             card = decode(files[CARD_FILE].read_bytes(), str(files[CARD_FILE]), option=None).replace("\r\n", "\n")
-            facets = (read_object(files["config.json"]) or {}).get("facets") if "config.json" in files else None
+            facets = read_object(files["config.json"]).get("facets") if "config.json" in files else None
             if facets and "generated_from_trainer" in _as_list(card_metadata(card).get("tags")):
                 card += f"\n## Facets and their licences\n\n{render('facets.md.jinja', facets=facets)}"
             card = NAME_LINE.sub(lambda _: name_line(repo_id), card)

@@ -10,6 +10,7 @@ from scipy.cluster.vq import kmeans2, vq
 
 from ..core.errors import CODES, CORRECTIONS, GROUP, PQ
 from ..core.words import UNK_ID, NgramSplitter, Splitter
+from ..files.messages import warn
 from ..files.tables import CodedTable, Table, TableData, chunks, decoded, group_count, lengths
 from ..model.building import with_tables
 from ..model.models import PrismPreTrainedModel
@@ -62,11 +63,9 @@ def _pruned(
     seen_words, *seen_pieces = _seen_parts(seen, tokenizer)
     seen_words[:_SPECIAL] = True
     kept = _keep_first(seen_words, max_vocab + _SPECIAL)
-    if len(kept) > max_vocab + _SPECIAL:
-        warnings.warn(
-            f"The model was trained on {len(kept) - _SPECIAL:,} words, more than {max_vocab:,}. All of them are kept.",
-            stacklevel=2,
-        )
+    kept_words = len(kept) - _SPECIAL
+    if kept_words > max_vocab:
+        warn(f"The model was trained on {kept_words:,} words, more than {max_vocab:,}. All of them are kept.")
 
     pruned, splitters, seen_parts = [], [], [seen_words[kept]]
     piece_parts = zip(splitters_of(tokenizer), seen_pieces, strict=True)

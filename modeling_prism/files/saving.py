@@ -204,7 +204,7 @@ def _record_checksums(staging: Path, target: Path, dropped: set[str]) -> None:
     write_settings(staging / CHECKSUMS_FILE, earlier | fresh)
 
 
-def write_settings(path: Path, settings: dict[str, Any]) -> None:
+def write_settings(path: Path, settings: object) -> None:
     path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n", encoding="utf-8")
 
 

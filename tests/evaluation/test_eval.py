@@ -144,7 +144,7 @@ def test_plain_tags_are_counted_by_word_and_a_long_text_is_cut(evaluate):
     result, page = evaluate("--train-file", "train.jsonl", "--test-file", "test.jsonl")
     counts = [row_of(page, name)[0] for name in ("Seen with this label", "Seen only with other labels", "Unseen")]
     assert counts == ["21", "20", "20"]
-    assert len(mistakes_in(page)) == page.tags["mark"] == round(61 * (1 - result["accuracy"]))
+    assert len(mistakes_in(page)) == page.tags["mark"] / 2 == round(61 * (1 - result["accuracy"]))
     assert all("…" in each for each in mistakes_in(page))
 
 

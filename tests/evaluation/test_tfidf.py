@@ -4,7 +4,7 @@ import pytest
 import tiny
 from datasets import Dataset
 
-from modeling_prism.evaluation.baselines import fit_tfidf
+from modeling_prism.evaluation.baselines import TfidfModel
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES]
 
@@ -24,7 +24,7 @@ def texts(count, seed, answer):
     ],
 )
 def test_each_problem_type_is_learned(problem_type, metric, answer):
-    model = fit_tfidf(texts(150, 0, answer), texts(40, 1, answer), problem_type=problem_type, metric=metric)
+    model = TfidfModel(texts(150, 0, answer), texts(40, 1, answer), problem_type=problem_type, metric=metric)
     test = texts(20, 2, answer)
     expected = pytest.approx(test["label"][:], abs=0.4) if problem_type == "regression" else test["label"][:]
     assert model.predict(test) == expected
@@ -35,6 +35,6 @@ def test_the_likeness_of_a_pair_carries_over_to_other_words():
         rows = [(a, b, str(a == b)) for a in words for b in (a, words[words.index(a) - 1])]
         return Dataset.from_list([dict(zip(("text", "text_pair", "label"), row, strict=True)) for row in rows])
 
-    model = fit_tfidf(pairs(WORDS), pairs(WORDS), problem_type="single_label_classification", metric="accuracy")
+    model = TfidfModel(pairs(WORDS), pairs(WORDS), problem_type="single_label_classification", metric="accuracy")
     test = pairs(["Omaria", "Oslima", "Kenro"])
     assert model.predict(test) == test["label"][:]

@@ -5,7 +5,7 @@ import tiny
 from transformers import pipeline
 
 from modeling_prism import Predictor, read_dataset, train
-from modeling_prism.evaluation.scoring import score_dataset
+from modeling_prism.evaluation.scoring import gold_labels, predict_dataset
 
 pytestmark = pytest.mark.shared_data
 THREE = ["spacy:en_core_web_lg", "google-bert/bert-base-cased", "FacebookAI/roberta-base"]
@@ -25,7 +25,9 @@ def test_a_conll_tagger_learns_in_one_epoch_and_exports_small(shared, tmp_path):
 
     assert tiny.prism("export", model, "--format=onnx", "--dtype=int8", "--max-vocab=89000", "--output-dir", small) == 0
     assert sum(file.stat().st_size for file in small.rglob("*")) < 50e6
-    assert score_dataset(Predictor(small), validation)[0].metrics["f1"] > metrics["eval_f1"] - 0.01
+    exported = Predictor(small)
+    scores = exported.task.score(predict_dataset(exported, validation), gold_labels(validation))
+    assert scores.metrics["f1"] > metrics["eval_f1"] - 0.01
 
 
 @pytest.mark.parametrize(
