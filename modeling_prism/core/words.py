@@ -4,16 +4,14 @@ import json
 import re
 import unicodedata
 import zlib
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from string import ascii_lowercase, ascii_uppercase, digits
-from typing import Any, ClassVar, Protocol, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
-import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from .errors import InputError, check_choice
@@ -225,9 +223,9 @@ def find_row(word: str, index: Mapping[str, int], fallbacks: Sequence[str], miss
 # Splitters cut a word into pieces, which are rows of a subword facet's table.
 
 _LONGEST_ACRONYM = 3  # letters. A vocabulary has pieces for most that are this short
-_PRINTABLE_ASCII = re.compile("[!-~]+")
-_BERT_CHUNKS = re.compile("[A-Za-z0-9]+|.")
-_BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9]+")  # Ġ stands for a space
+PRINTABLE_ASCII = re.compile("[!-~]+")
+_BERT_CHUNKS = re.compile("[A-Za-z0-9]+|[^ ]")
+_BYTE_LEVEL_CHUNKS = re.compile("'(?:[stmd]|re|ve|ll)|Ġ?[A-Za-z]+|Ġ?[0-9]+|Ġ?[^A-Za-z0-9Ġ]+")  # Ġ stands for a space
 
 
 class Splitter(Protocol):
@@ -242,7 +240,7 @@ class Splitter(Protocol):
         """The whole words that have a row of their own, in row order."""
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
-        """The rows of each word. A word may have none."""
+        """The rows of each word. A word may have none. Callers must not change them."""
 
     def to_dict(self) -> dict[str, Any]:
         """The constructor's keywords, as JSON."""
@@ -270,8 +268,8 @@ class TokenizerSplitter:
         self.prefix, self.title_caps, self.skip = prefix, title_caps, frozenset(skip)
         listed = tokenizer["model"]["vocab"]  # the backend's get_vocab is slow enough to delay a first answer
         last = max(listed.values(), default=-1) if isinstance(listed, dict) else len(listed) - 1
-        self._model = self._backend.model
-        self._shortcut = _ascii_shortcut(tokenizer, prefix)
+        self.model = self._backend.model
+        self.shortcut = _ascii_shortcut(tokenizer, prefix)
         self.size = max([last, *self._backend.get_added_tokens_decoder()]) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -283,19 +281,17 @@ class TokenizerSplitter:
         return [text for row, (text, rows) in enumerate(zip(texts, self.split(texts), strict=True)) if rows == [row]]
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
-        if self.title_caps:
-            words = [word.title() if len(word) > _LONGEST_ACRONYM and word.isupper() else word for word in words]
-        bags = [self._pieces(word) for word in words]
+        bags = list(map(self._pieces, self.recased(words)))
         return [[row for row in bag if row not in self.skip] for bag in bags] if self.skip else bags
 
+    def recased(self, words: Sequence[str]) -> Sequence[str]:
+        if not self.title_caps:
+            return words
+        return [word.title() if word.isupper() and len(word) > _LONGEST_ACRONYM else word for word in words]
+
     def _pieces(self, word: str) -> list[int]:
-        if self._shortcut is not None and word.isascii():
-            chunk_pattern, mark, lowercase = self._shortcut
-            marked = mark + (word.lower() if lowercase else word)
-            if word.isalpha():  # most words, and one chunk
-                return [piece.id for piece in self._model.tokenize(marked)]
-            if _PRINTABLE_ASCII.fullmatch(word):
-                return [piece.id for chunk in chunk_pattern.findall(marked) for piece in self._model.tokenize(chunk)]
+        if self.shortcut is not None and PRINTABLE_ASCII.fullmatch(word):
+            return [piece.id for chunk in self.shortcut.chunks(word) for piece in self.model.tokenize(chunk)]
         return self._backend.encode(self.prefix + word, add_special_tokens=False).ids if word else []
 
     def to_dict(self) -> dict[str, Any]:
@@ -307,11 +303,22 @@ class TokenizerSplitter:
         return {"tokenizer": tokenizer, **settings}
 
 
-def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> tuple[re.Pattern[str], str, bool] | None:
-    """For BERT's and GPT-2's kinds of tokenizer: an ASCII word's chunks, its opening mark, and whether to lower it.
+class AsciiShortcut(NamedTuple):
+    """All that BERT's and GPT-2's normalising and pre-tokenising come to for printable ASCII. In full they are slow."""
 
-    That is all that normalising and pre-tokenising come to. In full they take most of a new word's time.
-    """
+    pattern: re.Pattern[str]
+    mark: str  # before each word
+    lowercase: bool
+
+    def chunks(self, text: str) -> list[str]:
+        """What the tokenizer's model gets for a word, or for several with single spaces between."""
+        marked = self.mark + (text.lower() if self.lowercase else text)
+        if text.isalpha():  # most words
+            return [marked]
+        return self.pattern.findall(marked.replace(" ", self.mark or " "))
+
+
+def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> AsciiShortcut | None:
     if not all(token["special"] for token in tokenizer.get("added_tokens") or ()):
         return None
     normalizer, pre_tokenizer = tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer") or {}
@@ -319,9 +326,9 @@ def _ascii_shortcut(tokenizer: dict[str, Any], prefix: str) -> tuple[re.Pattern[
         return None
     lowercase = normalizer is not None and normalizer["lowercase"]
     if pre_tokenizer.get("type") == "BertPreTokenizer" and prefix in ("", " "):
-        return _BERT_CHUNKS, "", lowercase
+        return AsciiShortcut(_BERT_CHUNKS, "", lowercase)
     if pre_tokenizer.get("type") == "ByteLevel" and pre_tokenizer.get("use_regex", True) and prefix == " ":
-        return _BYTE_LEVEL_CHUNKS, "Ġ", lowercase
+        return AsciiShortcut(_BYTE_LEVEL_CHUNKS, "Ġ", lowercase)
     return None
 
 
@@ -433,7 +440,7 @@ class SpellingSplitter(ShapeSplitter):
     def split(self, words: Sequence[str]) -> list[list[int]]:
         half = self.LONGEST // 2
         ends = [word if len(word) <= self.LONGEST else word[:half] + word[-half:] for word in words]
-        return [list(_spelling_rows(_shape(word))) if word else [] for word in ends]
+        return [_spelling_rows(_shape(word)) if word else [] for word in ends]
 
 
 def _shape(word: str) -> str:
@@ -445,11 +452,11 @@ def _shape(word: str) -> str:
 
 
 @lru_cache(maxsize=16384)
-def _spelling_rows(shape: str) -> tuple[int, ...]:
+def _spelling_rows(shape: str) -> list[int]:
     short = "".join(character for character, _ in groupby(shape))
     features = [f"shape {shape}", f"length {len(shape)}", f"short {short}", *dict.fromkeys(short)]
     features += dict.fromkeys(map("".join, pairwise(f" {short} ")))
-    return tuple(zlib.crc32(feature.encode()) % SpellingSplitter.size for feature in features)
+    return [zlib.crc32(feature.encode()) % SpellingSplitter.size for feature in features]
 
 
 SPLITTERS = {each.kind: each for each in (TokenizerSplitter, NgramSplitter, ShapeSplitter, SpellingSplitter)}
@@ -527,10 +534,7 @@ class Lookup:
 
     def entries(self, words: Sequence[str]) -> list[Entry]:
         """The same for each of `words`, without the cache."""
-        entries: list[Entry] = []
-        for word, (spelling, number) in zip(words, self._listed(words), strict=True):
-            # `pipeline()` shows the vocabulary's spelling of an input id, and the user's own for [UNK].
-            entries.append((number, []) if spelling == word else (UNK_ID, [number]))
+        entries = list(map(self._word_entry, words))
         plain = list(map(plain_spelling, words))
         for splitter, first_id in zip(self._splitters, self._first_ids, strict=False):
             for (_, bag), rows in zip(entries, splitter.split(plain), strict=True):
@@ -540,24 +544,12 @@ class Lookup:
                 bag.append(-word_hash(word))
         return entries
 
-    def rows(self, words: Sequence[str]) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-        """Without the cache: each word's id under any spelling, and for each piece table all rows and their counts."""
-        plain = list(map(plain_spelling, words))
-        pieces = []
-        for splitter in self._splitters:
-            rows, counts = array("q"), array("q")
-            for start in range(0, len(plain), 128):  # many lists at once would set off the garbage collector
-                bags = splitter.split(plain[start : start + 128])
-                rows.extend(chain.from_iterable(bags))
-                counts.extend(map(len, bags))
-            pieces.append((np.asarray(rows), np.asarray(counts)))
-        return np.array([number for _, number in self._listed(words)], dtype=np.int64), pieces
-
-    def _listed(self, words: Sequence[str]) -> Iterable[tuple[str, int]]:
-        """The spelling that the vocabulary has for each word and its id, or else the word and `UNK_ID`."""
-        if self._vocab_size <= UNK_ID + 1:
-            return ((word, UNK_ID) for word in words)
-        return (find_listed(word, self._real_id, self._fallbacks) or (word, UNK_ID) for word in words)
+    def _word_entry(self, word: str) -> Entry:
+        has_words = self._vocab_size > UNK_ID + 1
+        listed = find_listed(word, self._real_id, self._fallbacks) if has_words else None
+        spelling, number = listed or (word, UNK_ID)
+        # `pipeline()` shows the vocabulary's spelling of an input id, and the user's own for [UNK].
+        return (number, []) if spelling == word else (UNK_ID, [number])
 
     def _real_id(self, word: str) -> int | None:
         found = self._word_id(word)

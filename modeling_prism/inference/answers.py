@@ -1,192 +1,140 @@
-"""A batch's answers as NumPy arrays, from which both `Predictor`'s lists and its Arrow tables are made."""
+"""A batch's answers, as `Predictor`'s objects or as Arrow columns, from what an engine has decoded."""
 
-from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.decoding import split_tag
-from ..tasks import Answer, MultiLabel, Regression
+from ..tasks import Answer, MultiLabel, Regression, Task
 from .engine import SCORE_STEPS, Batch, Engine, Tags
 from .rules import Rules
 
 
-class TagSet:
-    """Tags, and for each the number of its entity type, and of the type that it may continue. None is negative."""
+class TaggerAnswers:
+    """Its tags are O, the model's labels, and those that rules may bring, numbered in that order."""
 
-    def __init__(self, tags: Iterable[str], has_spans: bool) -> None:
-        self.has_spans = has_spans
-        self.numbers = {tag: number for number, tag in enumerate(dict.fromkeys(["O", *tags]))}
-        self.names = np.array(list(self.numbers), dtype=object)
-        parts = [split_tag(tag) if has_spans else ("O", "") for tag in self.numbers]
-        self.type_names = list(dict.fromkeys(name for _, name in parts))
-        type_numbers = {name: number for number, name in enumerate(self.type_names)}
-        self.types = np.array([-1 if prefix == "O" else type_numbers[name] for prefix, name in parts])
-        self.continued = np.where([prefix == "I" for prefix, _ in parts], self.types, -2)
+    def __init__(self, engine: Engine, rules: Rules | None) -> None:
+        labels = engine.task.labels
+        self._has_spans = engine.task.has_spans
+        self._find_entities = engine.find_entities
+        self._rules = rules
+        tags = list(dict.fromkeys(["O", *labels, *(rules.tags(labels) if rules else ())]))
+        self._tags = np.array(tags, dtype=object)
+        self._numbers = {tag: number for number, tag in enumerate(tags)}
+        self._tag_of_label = np.array([self._numbers[label] for label in labels])
 
+        parts = [split_tag(tag) if self._has_spans else ("O", "") for tag in tags]
+        type_names, types = np.unique(np.array([name for _, name in parts], dtype=object), return_inverse=True)
+        self._type_names = type_names.tolist()
+        prefixes = np.array([prefix for prefix, _ in parts])
+        self._types = np.where(prefixes == "O", -1, types)
+        self._continued = np.where(prefixes == "I", types, -2)  # the type that each tag may continue
 
-class TaggedTexts(NamedTuple):
-    """A tagger's answers. The last three attributes are those that `find_entities` gives."""
-
-    batch: Batch
-    tag_set: TagSet
-    tags: np.ndarray
-    entities: np.ndarray
-    scores: np.ndarray
-    offsets: np.ndarray
-
-    def to_list(self) -> list[Answer]:
-        words, types = self.batch.words, self.tag_set.type_names
-        text, tokens, tags = words.text, words.spellings[words.ids].tolist(), self.tag_set.names[self.tags].tolist()
-        rows = zip(*self.entities.tolist(), self.scores.tolist(), strict=True)
+    def to_list(self, batch: Batch, decoded: Tags, top_k: None, min_score: float) -> list[Answer]:
+        tags, found, scores, offsets = self._tag(batch, decoded, min_score)
+        text = batch.words.text
         entities = [
             {
-                "entity_group": types[kind],
+                "entity_group": self._type_names[kind],
                 "word": text[text_start + start : text_start + end],
                 "start": start,
                 "end": end,
                 "score": score,
             }
-            for kind, text_start, start, end, score in rows
+            for kind, text_start, start, end, score in zip(*found.tolist(), scores.tolist(), strict=True)
         ]
-        ranges = zip(pairwise(self.batch.word_offsets.tolist()), pairwise(self.offsets.tolist()), strict=True)
+        tokens = batch.words.to_list()
+        names = self._tags[tags].tolist()
+        ranges = zip(pairwise(batch.word_offsets.tolist()), pairwise(offsets.tolist()), strict=True)
         return [
-            {"tokens": tokens[start:end], "tags": tags[start:end], "entities": entities[first:stop]}
+            {"tokens": tokens[start:end], "tags": names[start:end], "entities": entities[first:stop]}
             for (start, end), (first, stop) in ranges
         ]
 
-    def to_arrow(self, pa: Any) -> dict[str, Any]:
-        if not self.tag_set.has_spans:
-            tags = pa.array(self.tag_set.names, pa.string()).take(self.tags)
-            return {"tags": pa.ListArray.from_arrays(self.batch.word_offsets, tags)}
-        kinds, text_starts, starts, ends = self.entities
+    def to_arrow(self, pa: Any, batch: Batch, decoded: Tags, top_k: None, min_score: float) -> dict[str, Any]:
+        tags, (kinds, text_starts, starts, ends), scores, offsets = self._tag(batch, decoded, min_score)
+        if not self._has_spans:
+            names = pa.array(self._tags, pa.string()).take(tags)
+            return {"tags": pa.ListArray.from_arrays(batch.word_offsets, names)}
+        text = batch.words.text
+        places = zip((text_starts + starts).tolist(), (text_starts + ends).tolist(), strict=True)
         fields = {
-            "entity_group": pa.array(self.tag_set.type_names, pa.string()).take(kinds),
-            "word": _substrings(pa, self.batch.words.text, text_starts + starts, text_starts + ends),
+            "entity_group": pa.array(self._type_names, pa.string()).take(kinds),
+            "word": pa.array([text[start:end] for start, end in places], pa.string()),
             "start": starts,
             "end": ends,
-            "score": self.scores,
+            "score": scores,
         }
-        return {"entities": _lists_of_objects(pa, self.offsets, fields)}
+        entities = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+        return {"entities": pa.ListArray.from_arrays(offsets, entities)}
+
+    def _tag(self, batch: Batch, decoded: Tags, min_score: float) -> tuple[np.ndarray, ...]:
+        """The number of each word's tag, and what `find_entities` gives."""
+        tags = self._tag_of_label[decoded.labels]
+        confidences = decoded.confidences
+        if self._rules is not None:
+            words = batch.words.to_list()
+            names = self._tags[tags]
+            for start, end in pairwise([0, *batch.lengths.cumsum().tolist()]):
+                self._rules.apply(words[start:end], names[start:end], confidences[start:end])
+            tags = np.fromiter(map(self._numbers.__getitem__, names), np.int64)
+        places = batch.words.starts, batch.words.ends, batch.text_offsets, batch.word_offsets, batch.lengths
+        return tags, *self._find_entities(tags, confidences, self._types, self._continued, *places, min_score)
 
 
-def _substrings(pa: Any, text: str, starts: np.ndarray, ends: np.ndarray) -> Any:
-    """One Arrow array holds the substrings and what lies between them, without a copy, and every other is taken."""
-    data = text.encode()
-    offsets = np.column_stack([starts, ends]).ravel()
-    if len(data) > len(text):
-        is_first_byte = np.frombuffer(data + b" ", dtype=np.uint8) & 0xC0 != 0x80
-        offsets = np.flatnonzero(is_first_byte)[offsets]
-    offsets = np.append(offsets, len(data)).astype(np.int32)
-    both = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
-    return both.take(np.arange(0, len(both), 2))
+class ClassifierAnswers:
+    """Those of a classifier, a multi-label model or a regressor."""
 
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._labels = np.array(task.labels, dtype=object)
 
-def _lists_of_objects(pa: Any, offsets: np.ndarray, fields: dict[str, Any]) -> Any:
-    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(list(fields.values()), list(fields)))
-
-
-class ScoredTexts(NamedTuple):
-    """The answers of a classifier, a multi-label model or a regressor.
-
-    Attributes:
-        columns: each text's label (an object or None) and its numbers (NaN for null), by the answer's key.
-        ranking: what goes under `labels`: where each text's entries start, and their labels and scores.
-    """
-
-    columns: dict[str, np.ndarray]
-    ranking: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-
-    def to_list(self) -> list[Answer]:
-        columns = {
-            key: [None if value != value else value for value in column.tolist()]
-            for key, column in self.columns.items()
-        }
-        if self.ranking is not None:
-            offsets, labels, scores = (array.tolist() for array in self.ranking)
-            entries = [{"label": label, "score": score} for label, score in zip(labels, scores, strict=True)]
-            columns["labels"] = [entries[start:end] for start, end in pairwise(offsets)]
+    def to_list(self, batch: Batch, decoded: np.ndarray, top_k: int | None, min_score: float) -> list[Answer]:
+        columns = self._columns(batch, decoded, top_k, min_score)
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    def to_arrow(self, pa: Any) -> dict[str, Any]:
-        columns = {
-            key: pa.array(column, pa.string() if key == "label" else pa.float64(), from_pandas=True)
-            for key, column in self.columns.items()
-        }
-        if self.ranking is not None:
-            offsets, labels, scores = self.ranking
-            columns["labels"] = _lists_of_objects(
-                pa, offsets, {"label": pa.array(labels, pa.string()), "score": scores}
-            )
+    def to_arrow(self, pa: Any, batch: Batch, decoded: np.ndarray, top_k: int | None, min_score: float) -> Any:
+        types = {"label": pa.string(), "score": pa.float64()}
+        types |= {"labels": pa.list_(pa.struct(types)), "value": pa.float64()}
+        columns = self._columns(batch, decoded, top_k, min_score)
+        return {key: pa.array(column, types[key]) for key, column in columns.items()}
+
+    def _columns(self, batch: Batch, decoded: np.ndarray, top_k: int | None, min_score: float) -> dict[str, list[Any]]:
+        has_words = texts_with_words(batch, len(decoded))
+        if isinstance(self._task, Regression):
+            return {"value": _where(has_words & ~np.isnan(decoded), decoded)}
+        if isinstance(self._task, MultiLabel):
+            chosen = decoded >= np.maximum(self._task.thresholds, min_score)
+            return {"labels": self._rankings(decoded, chosen & has_words[:, None], top_k)}
+        scores = _rounded(decoded.max(axis=1))
+        labels = self._labels[decoded.argmax(axis=1)]
+        columns = {"label": _where(has_words & (scores >= min_score), labels), "score": _where(has_words, scores)}
+        if top_k is not None:
+            lowest = np.sort(decoded, axis=1)[:, -min(top_k, len(self._labels)), None]
+            columns["labels"] = self._rankings(decoded, (decoded >= lowest) & has_words[:, None], top_k)
         return columns
 
-
-class AnswerMaker:
-    """Makes a model's answers from what its engine decoded."""
-
-    def __init__(self, engine: Engine, rules: Rules | None) -> None:
-        self._task, self._find_entities, self._rules = engine.task, engine.find_entities, rules
-        self._labels = np.array([*self._task.labels, None], dtype=object)
-        self._tag_set = TagSet(self._task.labels, self._task.has_spans)
-        self._tag_of_label = np.array([self._tag_set.numbers[label] for label in self._task.labels])
-
-    def __call__(
-        self, batch: Batch, decoded: Any, top_k: int | None, min_score: float | None
-    ) -> TaggedTexts | ScoredTexts:
-        task, min_score = self._task, float(min_score or 0)
-        if task.per_word:
-            return self._tagged(batch, decoded, min_score)
-        has_words = texts_with_words(batch, len(decoded))
-        if isinstance(task, Regression):
-            return ScoredTexts({"value": np.where(has_words, decoded, np.nan)})
-        if isinstance(task, MultiLabel):
-            chosen = decoded >= np.maximum(task.thresholds, min_score)
-            return ScoredTexts({}, self._ranking(decoded, chosen & has_words[:, None], top_k))
-        best = decoded.argmax(axis=1)
-        scores = np.where(has_words, _rounded(decoded[np.arange(len(best)), best]), np.nan)
-        columns = {"label": self._labels[np.where(scores >= min_score, best, -1)], "score": scores}
-        if top_k is None:
-            return ScoredTexts(columns)
-        lowest = np.sort(decoded, axis=1)[:, -min(top_k, len(task.labels)), None]
-        return ScoredTexts(columns, self._ranking(decoded, (decoded >= lowest) & has_words[:, None], top_k))
-
-    def _ranking(self, probabilities: np.ndarray, chosen: np.ndarray, top_k: int | None) -> Any:
+    def _rankings(self, probabilities: np.ndarray, chosen: np.ndarray, top_k: int | None) -> list[list[Answer]]:
         """Each text's `chosen` labels, the best first."""
-        texts, labels = chosen.nonzero()
-        order = np.lexsort((-probabilities[texts, labels], texts))
-        if top_k is not None:
-            ranks = np.arange(len(texts)) - texts.searchsorted(texts)
-            order = order[ranks < top_k]
-        texts, labels = texts[order], labels[order]
-        offsets = texts.searchsorted(np.arange(len(chosen) + 1))
-        return offsets, self._labels[labels], _rounded(probabilities[texts, labels])
-
-    def _tagged(self, batch: Batch, decoded: Tags, min_score: float) -> TaggedTexts:
-        tag_set, tags, confidences = self._tag_set, self._tag_of_label[decoded.labels], decoded.confidences
-        if self._rules is not None:
-            tag_set, tags, confidences = self._with_rules(self._rules, batch, tags, confidences)
-        places = batch.words.starts, batch.words.ends, batch.text_offsets, batch.word_offsets, batch.lengths
-        found = self._find_entities(tags, confidences, tag_set.types, tag_set.continued, *places, min_score)
-        return TaggedTexts(batch, tag_set, tags, *found)
-
-    def _with_rules(self, rules: Rules, batch: Batch, numbers: np.ndarray, scores: np.ndarray) -> Any:
-        tag_set, words = self._tag_set, batch.words.spellings[batch.words.ids].tolist()
-        tags, confidences = tag_set.names[numbers].tolist(), scores.tolist()
-        for start, end in pairwise([0, *batch.lengths.cumsum().tolist()]):
-            own_tags, own_confidences = tags[start:end], confidences[start:end]
-            rules.apply(words[start:end], own_tags, own_confidences)
-            tags[start:end], confidences[start:end] = own_tags, own_confidences
-        if new := set(tags) - tag_set.numbers.keys():  # a rule may bring a type of its own
-            self._tag_set = tag_set = TagSet([*tag_set.numbers, *new], has_spans=True)
-        numbers = np.fromiter(map(tag_set.numbers.__getitem__, tags), dtype=np.int64, count=len(tags))
-        return tag_set, numbers, np.array(confidences, dtype=np.float32)
+        order = np.argsort(-probabilities[chosen], kind="stable")
+        texts, labels = np.argwhere(chosen)[order].T
+        scores = _rounded(probabilities[texts, labels])
+        rankings: list[list[Answer]] = [[] for _ in chosen]
+        for text, label, score in zip(texts.tolist(), self._labels[labels], scores.tolist(), strict=True):
+            rankings[text].append({"label": label, "score": score})
+        return [ranking[:top_k] for ranking in rankings]
 
 
 def texts_with_words(batch: Batch, count: int) -> np.ndarray:
     """For each of a classifier's `count` texts or pairs, whether it has any word."""
     offsets = batch.word_offsets[:: len(batch.lengths) // count]
     return offsets[1:] > offsets[:-1]
+
+
+def _where(is_given: np.ndarray, values: np.ndarray) -> list[Any]:
+    """The values as a list, with None for those that are not given."""
+    return [value if given else None for given, value in zip(is_given.tolist(), values.tolist(), strict=True)]
 
 
 def _rounded(scores: np.ndarray) -> np.ndarray:

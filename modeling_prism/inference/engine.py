@@ -32,6 +32,9 @@ class Words(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
 
+    def to_list(self) -> list[str]:
+        return self.spellings[self.ids].tolist()
+
     @classmethod
     def cut(cls, parts: Sequence[Part], finder: WordFinder) -> Self:
         words: list[str] = []
@@ -94,7 +97,7 @@ def find_entities(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The entities that a batch's tags mark. One under `min_score` is left out, and its `tags` are set to 0, for O.
 
-    The arguments are a `TagSet`'s and a `Batch`'s. The native engine compiles this function as it stands.
+    The arguments are `TaggerAnswers`' and a `Batch`'s. The native engine compiles this function as it stands.
 
     Returns:
         entities: (4, entities) each one's type, where its text starts in the batch's, and its start and end in that.

@@ -22,7 +22,7 @@ from ..data.patterns import DOCUMENT_SPACE_PATTERN, WordFinder
 from ..files.loading import SavedModel
 from ..files.saving import TASK_FILE
 from ..tasks import Answer, Task, TaskSpec, softmax
-from .answers import AnswerMaker, texts_with_words
+from .answers import ClassifierAnswers, TaggerAnswers, texts_with_words
 from .engine import Batch, Engine, Part
 from .onnx_engine import OnnxEngine
 from .pickling import ModelSource, restore_predictor, share_with_forks
@@ -95,7 +95,9 @@ class Predictor:
     def _use(self, engine: Engine) -> Engine:
         self._finder = WordFinder(engine.spec.token_pattern)
         self._space_finder = WordFinder(DOCUMENT_SPACE_PATTERN if engine.spec.documents else SPACE_PATTERN)
-        self._make_answers = AnswerMaker(engine, self.rules)
+        self._answers: Any = (
+            TaggerAnswers(engine, self.rules) if engine.task.per_word else ClassifierAnswers(engine.task)
+        )
         self._loaded = engine
         return engine
 
@@ -168,21 +170,18 @@ class Predictor:
             min_score: leave out a label or an entity that scores less.
         """
         self._check_options(top_k, min_score)
-        if isinstance(texts, str):
-            return self._answer_one(self._parts_of(texts), pretokenized, top_k, min_score)[0]
-        if type(texts) is list and len(texts) == 1:  # as a server often has, and it needs no batches
-            return self._answer_one(self._parts_of(texts[0]), pretokenized, top_k, min_score)
+        lowest = float(min_score or 0)
+        is_text = isinstance(texts, str)
+        if is_text or (type(texts) is list and len(texts) == 1):  # as a server often has, and it needs no batches
+            parts = self._parts_of(texts if is_text else texts[0])  # type: ignore[index]
+            batch, finish = self._engine.prepare(parts, self._space_finder if pretokenized else self._finder)
+            answers = self._answers.to_list(batch, finish(), top_k, lowest)
+            return answers[0] if is_text else answers
         answers = []
         for batch, decoded in self._decode(texts, pretokenized):
             with _collector_paused():
-                answers += self._make_answers(batch, decoded, top_k, min_score).to_list()
+                answers += self._answers.to_list(batch, decoded, top_k, lowest)
         return answers
-
-    def _answer_one(
-        self, parts: list[Part], pretokenized: bool, top_k: int | None, min_score: float | None
-    ) -> list[Answer]:
-        batch, finish = self._engine.prepare(parts, self._space_finder if pretokenized else self._finder)
-        return self._make_answers(batch, finish(), top_k, min_score).to_list()
 
     def predict_arrow(
         self, texts: Any, *, pretokenized: bool = False, top_k: int | None = None, min_score: float | None = None
@@ -201,7 +200,7 @@ class Predictor:
         # One more empty text gives even an empty table its columns.
         filled = chain(("" if text is None else text for text in texts), [""])
         table = pa.Table.from_batches(
-            pa.record_batch(self._make_answers(batch, decoded, top_k, min_score).to_arrow(pa))
+            pa.record_batch(self._answers.to_arrow(pa, batch, decoded, top_k, float(min_score or 0)))
             for batch, decoded in self._decode(filled, pretokenized)
         )
         return table.slice(0, len(table) - 1)

@@ -5,8 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from itertools import accumulate, takewhile
+from itertools import accumulate, chain, takewhile
 from typing import Any, NamedTuple
 
 from ..core.decoding import UNTYPED, is_span_scheme, split_tag
@@ -17,10 +16,7 @@ from ..files.messages import listing, quote, warn
 from ..files.streams import IN_EXPORT, decoded, lines, open_input
 
 Tags = tuple[str, str]  # for a phrase's first word, and for its others
-Match = tuple[int, int, Tags]  # the first word, the last word + 1, and their tags
-Entry = tuple[Tags | None, bool]  # the tags if these words are a phrase, and whether they open a longer one
 
-_UNLISTED: Entry = (None, False)
 _NO_ENTITY: Tags = ("O", "O")
 _PHRASE_COLUMNS = ("phrase", "pattern", "text", "term", "word", "mention", "name", "entity")
 _TYPE_COLUMNS = ("type", "label", "tag", "entity_type", "entity type", "entity_group", "category", "kind", "entity")
@@ -46,106 +42,52 @@ class Rule(NamedTuple):
 
 
 class Rules:
-    """Phrases, as words, with their tags.
-
-    They form a trie in one dictionary, keyed by each phrase's first words with spaces between. A word that starts no
-    phrase costs one look-up, and there are no nodes for the garbage collector to visit.
-    """
+    """Phrases with their tags. A phrase is keyed by its words, with spaces between."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, Entry] = {}
+        self._phrases: dict[str, Tags] = {}
+        self._openings: set[str] = set()  # the first word of each phrase, the first two, and so on to all
 
     def add(self, words: Sequence[str], tags: Tags) -> None:
-        """Set a phrase's tags."""
-        *openings, phrase = accumulate(_folded(words), "{} {}".format)
-        for opening in openings:
-            own_tags, _ = self._entries.get(opening, _UNLISTED)
-            self._entries[opening] = _entry(own_tags, True)
-        _, goes_on = self._entries.get(phrase, _UNLISTED)
-        self._entries[phrase] = _entry(tags, goes_on)
+        openings = list(accumulate(_folded(words), "{} {}".format))
+        self._openings.update(openings)
+        self._phrases[openings[-1]] = tags
 
-    def apply(self, words: Sequence[str], tags: list[str], confidences: list[float]) -> None:
-        """Change one text's tags and confidences in place."""
-        matches = self._matches(_folded(words))
-        if len(matches) > 1:
-            matches = _outermost(matches)
-        for first, stop, (begin, inside) in matches:
-            tags[first] = begin
-            confidences[first] = 1.0
-            position = first + 1
-            while position < stop:  # faster than a range, which is mostly empty
-                tags[position] = inside
-                confidences[position] = 1.0
-                position += 1
-            if stop < len(tags) and tags[stop][0] == "I":  # the rest of an entity of the model's now stands alone
-                tags[stop] = "B" + tags[stop][1:]
+    def tags(self, labels: Sequence[str]) -> list[str]:
+        """The tags that `apply` may give to a text that has these `labels`."""
+        own = chain.from_iterable(set(self._phrases.values()))
+        return [*own, *("B" + label[1:] for label in labels if label != "O")]
 
-    def _matches(self, words: Sequence[str]) -> list[Match]:
-        """Every place of every phrase, ordered by its first word and then by its last."""
-        entries = self._entries
-        matches = []
-        for first, phrase in enumerate(words):
-            if phrase not in entries:
+    def apply(self, words: Sequence[str], tags: Any, confidences: Any) -> None:
+        """Change one text's tags and confidences in place. Of two matches the longer wins, and then the earlier."""
+        taken: set[int] = set()
+        for places, (begin, inside) in sorted(self._matches(_folded(words)), key=lambda match: -len(match[0])):
+            if not taken.isdisjoint(places):
                 continue
+            taken.update(places)
+            for place in places:
+                tags[place] = inside if place > places.start else begin
+                confidences[place] = 1.0
+            if places.stop < len(tags) and tags[places.stop][0] == "I":  # the rest of a model's entity stands alone
+                tags[places.stop] = "B" + tags[places.stop][1:]
+
+    def _matches(self, words: Sequence[str]) -> Iterator[tuple[range, Tags]]:
+        """Every place of every phrase, in order."""
+        for first, phrase in enumerate(words):
             stop = first + 1
-            while True:
-                tags, goes_on = entries[phrase]
-                if tags is not None:
-                    matches.append((first, stop, tags))
-                if not goes_on or stop == len(words):
+            while phrase in self._openings:
+                if phrase in self._phrases:
+                    yield range(first, stop), self._phrases[phrase]
+                if stop == len(words):
                     break
                 phrase = f"{phrase} {words[stop]}"
                 stop += 1
-                if phrase not in entries:
-                    break
-        return matches
-
-
-@cache
-def _entry(tags: Tags | None, goes_on: bool) -> Entry:
-    """Equal entries share one object, which stays in the processor's cache."""
-    return tags, goes_on
 
 
 def _folded(words: Sequence[str]) -> Sequence[str]:
     """The words in their plain spelling, and abbreviations without their last full stop."""
     plain = words if "".join(words).isascii() else map(plain_spelling, words)
     return [word.rstrip(".") or word for word in plain]
-
-
-def _outermost(matches: list[Match]) -> list[Match]:
-    """What `_without_overlaps` gives, in one pass as long as matches only lie within one another."""
-    kept = []
-    last_first, last_stop = -1, 0
-    for match in matches:
-        first, stop, _ = match
-        if first >= last_stop:
-            kept.append(match)
-        elif first == last_first:
-            kept[-1] = match
-        elif stop <= last_stop:
-            continue
-        else:
-            return _without_overlaps(matches)
-        last_first, last_stop = first, stop
-    return kept
-
-
-def _without_overlaps(matches: list[Match]) -> list[Match]:
-    """Of two that overlap the longer wins, and of equals the earlier."""
-    kept = []
-    taken: set[int] = set()
-    for match in sorted(matches, key=_longest_then_earliest):
-        positions = range(match[0], match[1])
-        if taken.isdisjoint(positions):
-            taken.update(positions)
-            kept.append(match)
-    return kept
-
-
-def _longest_then_earliest(match: Match) -> tuple[int, int]:
-    first, stop, _ = match
-    return first - stop, first
 
 
 def load_rules(

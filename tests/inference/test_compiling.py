@@ -67,21 +67,21 @@ def test_the_code_for_64_bit_arm_is_vector_code_and_gives_the_same_sums(monkeypa
 
     monkeypatch.setattr(CPUCodeLibrary, "_finalize_final_module", record)
     monkeypatch.setattr(simd, "IS_X86", False)
-    four_products, tanh = simd.inlined(kernels._four_products.py_func), kernels._tanh
-    store = simd.store
+    multiply, load, store, tanh = simd.tile_multiplier(rows=2, blocks=2), simd.load, simd.store, kernels._tanh
 
     @numba.njit(_nrt=False)
     def step(weights, inputs, outputs):
-        sums = four_products(weights, (0, 1, 0, 1), inputs, (0, 0, 1, 1), 0, weights.shape[1])
+        multiply(weights, 0, inputs, 0, outputs)
         for part in range(4):
-            store(outputs, (part, 0), tanh(sums[part] * 1e-9))
+            place = (part // 2, part % 2 * simd.WIDTH)
+            store(outputs, place, tanh(load(outputs, place) * 1e-9))
 
     rng = np.random.default_rng(0)
     weight, inputs = rng.normal(size=(32, 48)).astype(np.float32), rng.integers(-4000, 4000, (2, 48), dtype=np.int16)
-    outputs = np.empty((4, simd.WIDTH), dtype=np.float32)
+    outputs = np.empty((2, 2 * simd.WIDTH), dtype=np.float32)
     step(network.Linear(weight).matrix[0], inputs, outputs)
     expected = np.tanh(inputs @ network.Rows.of(weight).values.T.astype(float) * 1e-9)
-    np.testing.assert_allclose(outputs.reshape(2, -1), expected, atol=1e-5)
+    np.testing.assert_allclose(outputs, expected, atol=1e-5)
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

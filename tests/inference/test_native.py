@@ -19,7 +19,7 @@ from modeling_prism.core.errors import CHECKSUMS_FILE
 from modeling_prism.core.words import word_splitter
 from modeling_prism.data.patterns import CHARACTER_PATTERN, DOCUMENT_PATTERN, TOKEN_PATTERN, build_pattern
 from modeling_prism.inference.engine import best_tags
-from modeling_prism.inference.native import chunks, engine, kernels, network
+from modeling_prism.inference.native import chunks, decoder, engine, kernels, network
 from modeling_prism.tasks import tags_to_spans
 
 WORDS = [*tiny.PEOPLE, *tiny.PLACES, *tiny.OTHERS, "ANA", "oslo", "Zzyzx", "42", "naïve", "東京", "x" * 70]
@@ -108,7 +108,8 @@ def test_decoding_equals_numpys(labels, crf):
     transitions = rng.normal(size=(tags + 1, tags + 1)).astype(np.float32) if crf else None
     lengths = rng.choice([0, 1, 2, 7, 300], size=30)
     scores = rng.normal(0, 2, (lengths.sum(), tags)).astype(np.float32)
-    found = network.Decoder(chain, transitions)(scores, lengths)
+    decode = decoder.Decoder(chain, transitions)
+    found = decode(np.pad(scores[:, decode.order], [(0, 0), (0, -tags % kernels.WIDTH)]).copy("C"), lengths)
     expected = best_tags(chain.max_marginals(scores, lengths, transitions))
     np.testing.assert_array_equal(found.labels, expected.labels)
     np.testing.assert_allclose(found.confidences, expected.confidences, atol=1e-4)
@@ -138,7 +139,7 @@ def odd_texts(count):
     ids=range(5),
 )
 def test_words_and_entities_are_where_the_pattern_and_the_tags_put_them(pattern, tmp_path, monkeypatch):
-    monkeypatch.setattr(chunks, "_MOST_CHUNKS", 400)  # so that the table is often begun anew
+    monkeypatch.setattr(chunks, "_POOL_SIZE", 20_000)  # so that the table is often begun anew
     settings = tiny.save(tmp_path) / "tokenizer_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"token_pattern": pattern}))
     texts, match = odd_texts(1000) * 2, word_splitter(pattern).pre_tokenize_str

@@ -2,12 +2,15 @@
 
 import json
 import random
+import re
 import string
 
+import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from modeling_prism.core.words import TokenizerSplitter
+from modeling_prism.inference.native.engine import BulkSplitter
 
 
 def random_words(seed):
@@ -29,9 +32,16 @@ def test_the_shortcut_changes_nothing(kind):
     if kind == "added token":
         backend.add_tokens(["n't"])
     splitter = TokenizerSplitter(tokenizer=json.loads(backend.to_str()), prefix=prefix)
-    assert (splitter._shortcut is None) == (kind == "added token")
+    assert (splitter.shortcut is None) == (kind == "added token")
 
     backend.encode_special_tokens = True
     words = random_words(1)
     expected = [backend.encode([prefix + word], is_pretokenized=True).ids if word else [] for word in words]
     assert splitter.split(words) == expected
+
+    # The engine splits many words in one call, unless one of them is odd or has an unknown piece.
+    split_in_bulk = BulkSplitter(splitter)
+    printable = [word for word in words if re.fullmatch("[!-~]+", word)]
+    for some in (printable, [*printable, "x" * 200], ["a", ""], ["a b", "c"], words):
+        rows, counts = split_in_bulk(some)
+        assert [bag.tolist() for bag in np.split(rows, counts.cumsum()[:-1])] == splitter.split(some)

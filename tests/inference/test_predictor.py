@@ -16,7 +16,7 @@ import torch
 from transformers import AutoModelForTokenClassification
 
 from modeling_prism import InputError, Predictor
-from modeling_prism.inference.answers import TaggedTexts
+from modeling_prism.inference.answers import TaggerAnswers
 
 HERE = Path(__file__).parent
 
@@ -240,10 +240,10 @@ def test_two_calls_at_once_leave_the_garbage_collector_on(tagger, monkeypatch):
 
 
 def test_a_process_that_is_forked_during_a_call_collects_garbage(tagger, monkeypatch):
-    def fork(_):
+    def fork(*_):
         if not (child := os.fork()):
             os._exit(0 if gc.isenabled() else 1)
         return [os.waitpid(child, 0)[1]]
 
-    monkeypatch.setattr(TaggedTexts, "to_list", fork)
+    monkeypatch.setattr(TaggerAnswers, "to_list", fork)
     assert Predictor(tagger)(["Ana", "Li"]) == [0]

@@ -11,8 +11,9 @@ import numpy as np
 
 from ...core.decoding import Chain
 from ...files.tables import TableData
-from ..engine import Tags, best_tags
+from ..engine import Tags
 from . import kernels
+from .decoder import Decoder
 from .kernels import FULL_SCALE, GATES
 from .simd import WIDTH
 
@@ -56,8 +57,8 @@ def _aligned_empty(*shape: int) -> np.ndarray:
     return memory[start : start + size].view(np.int16).reshape(shape)
 
 
-def _padded(array: np.ndarray, axis: int, multiple: int = WIDTH) -> np.ndarray:
-    missing = -array.shape[axis] % multiple
+def _padded(array: np.ndarray, axis: int) -> np.ndarray:
+    missing = -array.shape[axis] % WIDTH
     if not missing:
         return array
     zeros = np.zeros((*array.shape[:axis], missing, *array.shape[axis + 1 :]), dtype=array.dtype)
@@ -69,11 +70,11 @@ class Linear:
 
     def __init__(self, weight: np.ndarray, bias: np.ndarray | None = None, input_scale: float = 1) -> None:
         self.outputs = len(weight)
-        values, scales = Rows.of(np.ascontiguousarray(_padded(_padded(weight, 1), 0, 2 * WIDTH)))
+        values, scales = Rows.of(np.ascontiguousarray(_padded(_padded(weight, 1), 0)))
         blocks = values.reshape(len(values) // WIDTH, WIDTH, -1, 2).swapaxes(1, 2)  # (block, pair, output, 2)
         weights = _aligned_empty(*blocks.shape[:2], 2 * WIDTH)
         weights[:] = blocks.reshape(weights.shape)
-        bias = np.zeros_like(scales) if bias is None else _padded(bias, 0, 2 * WIDTH)
+        bias = np.zeros_like(scales) if bias is None else _padded(bias, 0)
         self.matrix = weights, scales / np.float32(input_scale), bias
 
     def padded_outputs(self, values: np.ndarray, scales: np.ndarray = _NOTHING) -> np.ndarray:
@@ -118,12 +119,11 @@ class Lstm:
         self.state_scale = FULL_SCALE / math.sqrt(self.padded_units)  # each unit's state lies between -1 and 1
 
         def gates(layer: int, name: str, *width: int) -> np.ndarray:
-            """Both directions' weights, with torch's rows (gate, unit) in the order that `kernels.bilstm` takes."""
+            """Both directions' weights, as `kernels.bilstm` takes them."""
             keys = [f"prism.encoder.lstm.layers.{layer}.{direction}.{name}_l0" for direction in range(2)]
             both = np.stack([weight(key, GATES * self.units, *width) for key in keys])
             halved = both.reshape(2, GATES, self.units, -1) * _GATE_FACTORS[:, None, None]
-            groups = _padded(halved, 2).reshape(2, GATES, self.padded_units // WIDTH, WIDTH, -1)
-            return groups.swapaxes(1, 2).reshape(self.product_width, *width)
+            return _padded(halved, 2).reshape(self.product_width, *width)
 
         self.inputs, self.recurrent = [], []
         for layer in range(config["num_hidden_layers"]):
@@ -170,7 +170,7 @@ class Network:
         return WordRows(products, summands, np.empty(count, dtype=np.int64))
 
     def fill(self, rows: WordRows, slots: np.ndarray, vectors: Rows) -> None:
-        """Store what the words with these meta-embeddings need. To do it twice, even at once, does no harm."""
+        """Store what the words with these meta-embeddings need."""
         kernels.project(*self.lstm.inputs[0].matrix, *vectors, slots, *rows.products)
 
     def __call__(self, rows: WordRows, slots: np.ndarray, lengths: np.ndarray) -> Any:
@@ -182,16 +182,17 @@ class Tagger(Network):
     def __init__(self, config: Mapping[str, Any], weight: Weight, dim: int, chain: Chain) -> None:
         super().__init__(config, weight, dim)
         tags = len(chain.tags)
+        self._decode = Decoder(chain, weight("crf.transitions", tags + 1, tags + 1) if config.get("crf") else None)
+        order = self._decode.order
 
         def layer(name: str, bias: np.ndarray | None = None) -> Linear:
             matrix = self.lstm.for_states(weight(f"{name}.weight", tags, 2 * self.lstm.units))
-            return Linear(matrix, bias, self.lstm.state_scale)
+            return Linear(matrix[order], bias, self.lstm.state_scale)
 
-        self._classifier = layer("classifier", weight("classifier.bias", tags))
+        self._classifier = layer("classifier", weight("classifier.bias", tags)[order])
         self.needs_hashes = bool(config.get("documents"))
         if self.needs_hashes:
             self._same_word, self._same_text = layer("mentions.same_word"), layer("mentions.same_text")
-        self._decode = Decoder(chain, weight("crf.transitions", tags + 1, tags + 1) if config.get("crf") else None)
 
     def __call__(self, rows: WordRows, slots: np.ndarray, lengths: np.ndarray) -> Tags:
         states = self.lstm(rows.products, slots, lengths)
@@ -210,45 +211,6 @@ def _mean_of_others(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     kernels.add_means(values, _NOTHING, np.argsort(groups, kind="stable"), counts, means, 0)
     sizes = counts[groups, None].astype(np.float32)
     return (means[groups] * sizes - values) / (sizes - 1 + _DAMPING)
-
-
-class Decoder:
-    """A chain's legal steps, laid out for `kernels.viterbi`.
-
-    The tags are sorted so that those which open a span lie together, and so do those which close one. For each block
-    of `WIDTH` tags, `firsts` then points to the few `sources` that may lead into it, and their `weights`.
-    """
-
-    _MOST_FREE_TAGS = 256  # without a CRF, NumPy's decoding is linear in the number of tags, and this is quadratic
-
-    def __init__(self, chain: Chain, transitions: np.ndarray | None) -> None:
-        self._chain, self._arrays = chain, None
-        if transitions is None and (chain.opening.all() or len(chain.tags) > self._MOST_FREE_TAGS):
-            return
-        kinds = np.where(chain.opening, chain.closing, 3 - chain.closing)  # B, then O and S, then E, then I
-        order = np.argsort(kinds, kind="stable")
-        with_edge = np.append(order, len(order))
-        steps = np.where(chain.legal, 0 if transitions is None else transitions, -np.inf).astype(np.float32)
-        steps = np.ascontiguousarray(steps[np.ix_(with_edge, with_edge)])
-
-        both = np.stack([steps[:-1, :-1], steps[:-1, :-1].T])  # (direction, source, target)
-        both = np.pad(both, [(0, 0), (0, 0), (0, -len(order) % WIDTH)], constant_values=-np.inf)
-        blocks = both.reshape(2, len(order), -1, WIDTH).swapaxes(1, 2)  # (direction, block, source, target)
-        is_used = np.isfinite(blocks).any(axis=3)
-        ends = is_used.sum(axis=2).cumsum().reshape(2, -1)
-        firsts = np.column_stack([[0, ends[0, -1]], ends])
-        sources = np.ascontiguousarray(np.nonzero(is_used)[2])
-        free_tag = int((kinds == 0).sum())  # it may stand anywhere, so its path is never far from the best
-        self._arrays = np.stack([order, chain.label_of[order]]), steps, firsts, sources, blocks[is_used], free_tag
-
-    def __call__(self, scores: np.ndarray, lengths: np.ndarray) -> Tags:
-        if self._arrays is None:
-            return best_tags(self._chain.max_marginals(scores[:, : len(self._chain.tags)], lengths))
-        words = len(scores)
-        marginals = np.empty((words, self._chain.labels), dtype=np.float32)
-        tags = Tags(np.empty(words, dtype=np.int64), np.empty(words, dtype=np.float32), marginals)
-        kernels.viterbi(*self._arrays, scores, lengths, *tags)
-        return tags
 
 
 class Classifier(Network):

@@ -10,44 +10,51 @@ import platform
 import sys
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import cgutils, codegen, config, event
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+HAS_WIDE_REGISTERS = "+avx512bw" in (config.CPU_FEATURES or codegen.get_host_cpu_features())  # 32 of a whole vector
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _SHORTS = ir.VectorType(ir.IntType(16), WIDTH)
 _SHORT_PAIRS = ir.VectorType(ir.IntType(16), 2 * WIDTH)
+_ONE_PAIR = ir.VectorType(ir.IntType(16), 2)
 _ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
 
 intrinsic: Any = numba.extending.intrinsic  # its stub counts the typing context among the arguments of a call
 
 
-def compiled(*arguments: types.Type, nogil: bool = True) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function for these types of arguments, and no others, or load it from Numba's cache."""
+def compiled(*arguments: types.Type, allocates: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function for these types of arguments, and no others, or load it from Numba's cache.
+
+    Unless it `allocates` arrays, it counts no references to them, which makes it quicker to call.
+    """
+    options = _OPTIONS | {"nogil": True, "_nrt": allocates}
 
     def decorate(function: Callable[..., Any]) -> Any:
         with event.install_listener("numba:compile", _Announcer()):
             try:
-                return numba.njit([arguments], cache=True, nogil=nogil, **_OPTIONS)(function)
+                return numba.njit([arguments], cache=True, **options)(function)
             except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # no cache can be written, or read
                 _say("The compiled engine cannot be kept. To keep it, set NUMBA_CACHE_DIR to a folder of your own.")
-                return numba.njit([arguments], nogil=nogil, **_OPTIONS)(function)
+                return numba.njit([arguments], **options)(function)
 
     return decorate
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Mark a function that only compiled ones call. It makes no arrays, so it need not count references to them."""
-    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    """Mark a function that only compiled ones call, and that allocates no arrays."""
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return numba.njit(**options)(function)
 
 
@@ -75,20 +82,16 @@ def _say(message: str) -> None:
 
 
 class Vector(types.Type):
-    """Numba's type for `WIDTH` numbers in registers."""
-
-    def __init__(self, name: str, llvm_type: ir.VectorType) -> None:
-        super().__init__(name)
-        self.llvm_type = llvm_type
+    """Numba's type for `WIDTH` floats in registers."""
 
 
-floats, sums = Vector("prism_floats", _FLOATS), Vector("prism_sums", _INTEGERS)
+floats = Vector("prism_floats")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.llvm_type)
+        super().__init__(manager, vector, _FLOATS)
 
 
 def _pick(builder: Any, vector: Any, places: Any) -> Any:
@@ -97,11 +100,11 @@ def _pick(builder: Any, vector: Any, places: Any) -> Any:
 
 
 def _as_floats(context: Any, builder: Any, value: Any, kind: types.Type) -> Any:
-    """Sums are converted, and one number is repeated."""
+    """A vector as it is, or one number in every element."""
     if isinstance(kind, Vector):
-        return value if kind == floats else builder.sitofp(value, _FLOATS)
+        return value
     number = context.cast(builder, value, kind, types.float32)
-    return _pick(builder, builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0)), [0] * WIDTH)
+    return _pick(builder, builder.insert_element(_FLOATS(None), number, cgutils.int32_t(0)), [0] * WIDTH)
 
 
 def _define(function: Any, build: Callable[[Any, Any, Any], Any]) -> None:
@@ -119,11 +122,19 @@ def _define(function: Any, build: Callable[[Any, Any, Any], Any]) -> None:
         return build(builder, left, right)
 
 
-_define(operator.add, lambda builder, left, right: builder.fadd(left, right))
-_define(operator.mul, lambda builder, left, right: builder.fmul(left, right))
-_define(operator.truediv, lambda builder, left, right: builder.fdiv(left, right))
-_define(max, lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
-_define(min, lambda builder, left, right: builder.select(builder.fcmp_ordered("<", left, right), left, right))
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(max, _larger)
+_define(min, _smaller)
 
 
 def _pointer(context: Any, builder: Any, kind: types.Array, place: Any, vector: ir.VectorType) -> Any:
@@ -157,6 +168,23 @@ def fma(_: Any, first: types.Type, second: types.Type, third: types.Type) -> Any
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32"), vectors)
 
     return floats(first, second, third), build
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Make a function that combines a vector's two halves until one number is left."""
+
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        (vector,) = values
+        while half := vector.type.count // 2:
+            vector = combine(
+                builder, _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
+            )
+        return builder.extract_element(vector, cgutils.int32_t(0))
+
+    return intrinsic(lambda _, vector: (types.float32(floats), build))
+
+
+sum_of, max_of = _reduction(ir.IRBuilder.fadd), _reduction(_larger)
 
 
 @intrinsic
@@ -198,32 +226,61 @@ def prefetch(_: Any, array: types.Array, index: types.Type) -> Any:
     return types.none(array, _index_of(array)), build
 
 
-@intrinsic
-def zero_sums(_: Any) -> Any:
-    return sums(), lambda *_: _INTEGERS(None)
+def _add_products(builder: Any, totals: Any, weights: Any, pair: Any) -> Any:
+    """`totals[k] + weights[2k] * pair[0] + weights[2k + 1] * pair[1]`, for int16 weights and inputs."""
+    as_one = builder.bitcast(pair, ir.VectorType(ir.IntType(32), 1))
+    pairs = builder.bitcast(_pick(builder, as_one, [0] * WIDTH), _SHORT_PAIRS)
+    halves = range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2)
+    # The same sums in two orders: x86 multiplies and adds neighbours in one step, and Arm parts them on loading.
+    if IS_X86:
+        wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
+        products = builder.mul(builder.sext(weights, wide), builder.sext(pairs, wide))
+        even, odd = (_pick(builder, products, half) for half in halves)
+        return builder.add(totals, builder.add(even, odd))
+    for half in halves:
+        factors = (builder.sext(_pick(builder, each, half), _INTEGERS) for each in (weights, pairs))
+        totals = builder.add(totals, builder.mul(*factors))
+    return totals
 
 
-@intrinsic
-def add_products(
-    _: Any, totals: Vector, weights: types.Array, weight_index: types.Type, inputs: types.Array, index: types.Type
-) -> Any:
-    """`totals[k] + w[2k] * x[0] + w[2k + 1] * x[1]`, for the int16 values w and x from the two indices on."""
+def tile_multiplier(rows: int, blocks: int) -> Any:
+    """Make a function that multiplies so many rows of int16 inputs by so many blocks of a matrix, in registers.
 
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        own_weights = builder.load(_pointer(context, builder, weights, values[1:3], _SHORT_PAIRS), align=1)
-        pair = _pointer(context, builder, inputs, values[3:], ir.VectorType(ir.IntType(16), 2))
-        as_one = builder.load(builder.bitcast(pair, ir.VectorType(ir.IntType(32), 1).as_pointer()), align=1)
-        pairs = builder.bitcast(_pick(builder, as_one, [0] * WIDTH), _SHORT_PAIRS)
-        halves = range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2)
-        # The same sums in two orders: x86 multiplies and adds neighbours in one step, and Arm parts them on loading.
-        if IS_X86:
-            wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
-            products = builder.mul(builder.sext(own_weights, wide), builder.sext(pairs, wide))
-            return builder.add(values[0], builder.add(*(_pick(builder, products, half) for half in halves)))
-        totals = values[0]
-        for half in halves:
-            factors = (builder.sext(_pick(builder, each, half), _INTEGERS) for each in (own_weights, pairs))
-            totals = builder.add(totals, builder.mul(*factors))
-        return totals
+    It takes the weights and the first block, the inputs and the first row, and the float32 outputs. In place of a
+    block beyond the matrix, it does the last one again.
+    """
 
-    return sums(sums, weights, _index_of(weights), inputs, _index_of(inputs)), build
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        weights, first_block, inputs, first_row, outputs = zip(signature.args, values, strict=True)
+        number = context.get_value_type(types.intp)
+
+        def pointer(array: Any, index: list[Any], vector: ir.VectorType) -> Any:
+            kind, value = array
+            return _pointer(context, builder, kind, (value, cgutils.pack_array(builder, index)), vector)
+
+        shape = context.make_array(weights[0])(context, builder, weights[1]).shape
+        block_count, pair_count, _ = cgutils.unpack_tuple(builder, shape)
+        tile = []
+        for row_step, block_step in product(range(rows), range(blocks)):
+            row = builder.add(first_row[1], number(row_step))
+            block = builder.add(first_block[1], number(block_step))
+            is_inside = builder.icmp_signed("<", block, block_count)
+            block = builder.select(is_inside, block, builder.sub(block_count, number(1)))
+            tile.append((row, block, cgutils.alloca_once_value(builder, _INTEGERS(None))))
+
+        with cgutils.for_range(builder, pair_count) as loop:
+            column = builder.mul(loop.index, number(2))
+            for row, block, totals in tile:
+                factors = builder.load(pointer(weights, [block, loop.index, number(0)], _SHORT_PAIRS), align=1)
+                pair = builder.load(pointer(inputs, [row, column], _ONE_PAIR), align=1)
+                builder.store(_add_products(builder, builder.load(totals), factors, pair), totals)
+
+        for row, block, totals in tile:
+            target = pointer(outputs, [row, builder.mul(block, number(WIDTH))], _FLOATS)
+            builder.store(builder.sitofp(builder.load(totals), _FLOATS), target, align=1)
+
+    @intrinsic
+    def multiply_tile(_: Any, weights: Any, block: Any, inputs: Any, row: Any, outputs: Any) -> Any:
+        return types.none(weights, types.intp, inputs, types.intp, outputs), build
+
+    return multiply_tile
