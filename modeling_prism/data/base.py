@@ -14,6 +14,7 @@ from typing import Any, Literal
 from ..core.errors import InputError
 from ..files.messages import count, quote, warn
 from ..files.streams import Stream, decoded, lines, open_input
+from .cells import first_filled
 from .delimited import MAX_LINE_LENGTH
 
 SINGLE_LABEL = "single_label_classification"
@@ -34,6 +35,10 @@ _JSON_START = re.compile(r'\s*+(?:(?://|```).*\s*+)?(\{\s*["}\']|\[\s*[\[{\]"])'
 _LIST_IN_A_CELL = re.compile(r"\[[^\t\n]*\]\t\S")
 _TAGGED_TOKEN = re.compile(r".*[ \t](?:O|[BISU]-[\w-]+)[ \t]*\n")  # no line of JSON ends so
 
+Object = dict[str, Any]  # of JSON, or a row with its columns' names
+Column = list[Any]
+Columns = dict[str, Column]
+Grid = Sequence[Sequence[str]]  # rows of cells
 Kind = Literal["tagging", "text", "pair"]
 KIND_NAMES: dict[str, str] = {"tagging": "tagged tokens", "text": "labelled texts", "pair": "labelled pairs of texts"}
 
@@ -47,15 +52,17 @@ class ReadOptions:
     label_column: str | int | None = None
     token_pattern: str | None = None
     problem_type: str | None = None
+    encoding: str | None = None
+    has_header: bool = False  # whether CSV, TSV or a sheet surely has one
 
 
 @dataclass(frozen=True)
 class Content:
-    """A file's unpacked bytes. `source` names them in messages."""
+    """A file's unpacked bytes, and how to read them. `source` names them in messages."""
 
     source: str
     data: bytes
-    encoding: str | None = None
+    options: ReadOptions = ReadOptions()
 
     @cached_property
     def _blocks(self) -> list[str]:
@@ -63,7 +70,7 @@ class Content:
         stream = Stream(io.BytesIO(self.data), self.source, self.source)
         blocks = [
             block[start : start + _BLOCK_CHARACTERS]
-            for block in decoded(stream, self.encoding)
+            for block in decoded(stream, self.options.encoding)
             for start in range(0, len(block), _BLOCK_CHARACTERS)
         ]
         if blocks and blocks[0].startswith("```"):  # as copied from a chat or a README
@@ -108,11 +115,11 @@ class Content:
         return list(filter(str.strip, self.head))
 
 
-def read_content(path: str | os.PathLike[str], encoding: str | None = None, *, size: int | None = None) -> Content:
+def read_content(path: str | os.PathLike[str], *, size: int | None = None) -> Content:
     """A file's unpacked bytes, or only the first `size` of them."""
     with open_input(path) as stream:
         data = stream.read(size) if size else b"".join(iter(stream.read, b""))
-    return Content(os.fspath(path), data, encoding)
+    return Content(os.fspath(path), data)
 
 
 def is_json(start: str) -> bool:
@@ -191,31 +198,49 @@ class Records:
         reviewed: whether each row is known to have been annotated, so that one without spans has none.
     """
 
-    columns: dict[str, list[Any]]
+    columns: Columns
     origin: Origin
+    options: ReadOptions
     starts: Sequence[int] = (0,)
     named: bool = True
     reviewed: bool = False
 
     @classmethod
-    def from_rows(cls, rows: list[dict[str, Any]], origin: Origin, *, reviewed: bool = False) -> "Records":
+    def from_rows(cls, rows: list[Object], origin: Origin, options: ReadOptions, reviewed: bool = False) -> "Records":
         keys = dict.fromkeys(chain.from_iterable(rows))
         if len(keys) > MAX_KEYS:
             raise InputError(f"{origin.source} has {len(keys):,} different keys. Give each example the same few keys.")
         columns = {key: [row.get(key) for row in rows] for key in keys}
-        return cls(columns, origin, named=not all(map(str.isdecimal, keys)), reviewed=reviewed)
+        return cls(columns, origin, options, named=not all(map(str.isdecimal, keys)), reviewed=reviewed)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    @property
+    def source(self) -> str:
+        return self.origin.source
+
+    def with_defaults(self, label: str | None, text: str | None = None) -> "Records":
+        """The records with a format's own columns as the ones to read, where the user chose none."""
+        options = self.options
+        chosen = replace(options, text_column=options.text_column or text, label_column=options.label_column or label)
+        return replace(self, options=chosen)
+
+    def first(self, name: str) -> Any:
+        """A column's first value that is not empty."""
+        return first_filled(self[name])
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def rows(self) -> Iterator[Object]:
         """The values that each row has."""
         for cells in zip(*self.columns.values(), strict=True):
             yield {name: cell for name, cell in zip(self.columns, cells, strict=True) if cell is not None}
 
     def sample(self, name: str) -> list[Any]:
         """Enough of a column to tell what it holds."""
-        return self.columns[name][:SAMPLE_ROWS]
+        return self[name][:SAMPLE_ROWS]
 
     def select(self, rows: Sequence[int]) -> "Records":
         return replace(self, columns=select(self.columns, rows), origin=self.origin.select(rows), starts=[0])
@@ -235,7 +260,7 @@ class Examples:
         texts: what the tokens were cut from by the token pattern, if the file gave texts and spans.
     """
 
-    columns: dict[str, list[Any]]
+    columns: Columns
     origin: Origin
     chosen: dict[str, str] = field(default_factory=dict)
     format: str = ""
@@ -279,7 +304,7 @@ def numbered_names(width: int) -> list[str]:
     return [str(place + 1) for place in range(width)]
 
 
-def select(columns: dict[str, list[Any]], rows: Sequence[int]) -> dict[str, list[Any]]:
+def select(columns: Columns, rows: Sequence[int]) -> Columns:
     """These rows of each column."""
     return {name: [column[row] for row in rows] for name, column in columns.items()}
 

@@ -6,13 +6,12 @@ import os
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,6 @@ SNLI_ID = "stanfordnlp/snli"
 _SENTIMENTS = {"0": "negative", "1": "positive", "negative": "negative", "positive": "positive"}
 
 Sentence = list[tuple[str, str]]
-_Item = TypeVar("_Item")
 
 _TEST_SHARE, _TEST_SEED = 0.3, 1917
 _VALIDATION_SHARE, _VALIDATION_SEED = 0.1, 1848
@@ -55,91 +53,69 @@ _SUPERSENSES = dict(enumerate([f"noun.{n}" for n in _NOUNS.split()] + [f"verb.{v
 _SEMCOR_ELEMENT = re.compile(r"<(?:wf|punc)([^<>]*)>([^<]*)<")
 _PROPER_NAME = re.compile(r'\bpn="?(person|group|location)\b')
 _SENSE_KEY = re.compile(r'\blexsn="?[12]:(\d\d):')
+_SUPERSENSE_ITEM = re.compile(r"([^ ]+) [^ ]+ (?:0|([^ ]+))")
+_BROWN_ITEM = re.compile(r"(.+)/([^/]+)")
 _TREE_PART = re.compile(r"\(([^\s()]++)\s++([^\s()]++)\s*+\)|[()]")
 
 
 # Where the files come from: a folder, the zip archives in it, or NLTK's server.
 
 
-class _FileMatch(NamedTuple):
-    depth: int
-    ending: str
-    read: Callable[[], Content]
-
-
+@dataclass(frozen=True)
 class CorpusFiles:
-    """Files by their paths in lower case, less any ending for compression."""
+    """A corpus's files, and its zip archives. `label` names them in messages."""
 
-    def __init__(self, label: str, *, archives: Mapping[str, Path], plain: Mapping[str, Path] | None = None) -> None:
-        self.label = label
-        self._readers: dict[str, Callable[[], Content]] = {
-            re.sub(r"\.(gz|bz2|xz)$", "", name.lower()): partial(read_content, path)
-            for name, path in (plain or {}).items()
-        }
-        self._archives = dict(archives)
+    label: str
+    paths: list[Path]
 
     @classmethod
     def under(cls, folder: Path) -> "CorpusFiles":
         if is_zip(folder):
-            return cls(str(folder), archives={str(folder): folder})
+            return cls(str(folder), [folder])
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Set --data-dir to the folder that holds the task's files.")
-        found = sorted(folder.rglob("*"), key=lambda path: (len(path.parts), path))
-        files = [path for path in found if not is_hidden(path.relative_to(folder).as_posix()) and path.is_file()]
-        return cls(
-            str(folder),
-            archives={str(path): path for path in files if path.suffix.lower() == ".zip"},
-            plain={path.absolute().as_posix(): path for path in files},
-        )
+        paths = [path for path in folder.rglob("*") if not is_hidden(path.relative_to(folder).as_posix())]
+        return cls(str(folder), sorted(filter(Path.is_file, paths)))
 
     def read(self, pattern: str) -> dict[str, Content]:
-        """The files whose paths end in a match of `pattern`, by that ending and in its order.
+        """The files whose paths end in a match of `pattern`, by that ending in lower case and in its order.
 
         Unpacked files come before archives, and of two files with the same ending the less deeply nested counts.
         """
-        matches = next(filter(None, self._matches(pattern)), [])
+        ending = re.compile(rf"(?i)(?:^|/)({pattern})(?:\.gz|\.bz2|\.xz)?$")
+        readers = {path.absolute().as_posix(): partial(read_content, path) for path in self.paths}
+        matches = [entry for entry in readers.items() if ending.search(entry[0])] or self._archived(ending)
         found: dict[str, Content] = {}
-        for match in sorted(matches, key=lambda match: (match.ending, match.depth)):
-            if match.ending not in found:
-                found[match.ending] = match.read()
+        depths = {}
+        for name, read in sorted(matches, key=lambda entry: entry[0].count("/")):
+            key = ending.findall(name)[0].lower()
+            if key not in found:
+                found[key], depths[key] = read(), name.count("/")
+            elif name.count("/") == depths[key] and read().data != found[key].data:  # another data set's file
+                raise InputError(
+                    f"Both {found[key].source} and {read().source} could be the task's {key}. "
+                    "Set --data-dir to the folder or archive that holds only this task."
+                )
+        return dict(sorted(found.items()))
+
+    def _archived(self, ending: re.Pattern[str]) -> list[Any]:
+        """The name and the reader of each file in the archives that has this ending."""
+        found = []
+        for path in self.paths:
+            if path.suffix.lower() == ".zip" or str(path) == self.label:
+                with reporting_damage(str(path)), zipfile.ZipFile(path) as archive:
+                    names = [name for name in archive.namelist() if ending.search(name) and not is_hidden(name)]
+                    size = sum(archive.getinfo(name).file_size for name in names)
+                    check_expansion(str(path), size, path.stat().st_size)
+                    found += [(name, partial(Content, f"{name} in {path}", archive.read(name))) for name in names]
         return found
 
     def first(self, *names: str) -> Content | None:
-        """The file with the first of these names that there is. Other data sets may have files of the same name."""
+        """The file with the first of these names that there is."""
         for name in names:
-            found = self._matches(re.escape(name))
-            matches = next(found) or list(chain.from_iterable(found))
-            if not matches:
-                continue
-            least = min(match.depth for match in matches)
-            chosen, *others = (match.read() for match in matches if match.depth == least)
-            for other in others:
-                if other.data != chosen.data:
-                    raise InputError(
-                        f"Both {chosen.source} and {other.source} could be the task's {name}. "
-                        "Set --data-dir to the folder or archive that holds only this task."
-                    )
-            return chosen
+            for content in self.read(re.escape(name)).values():
+                return content
         return None
-
-    def _matches(self, pattern: str) -> Iterator[list[_FileMatch]]:
-        """Those among the unpacked files, and then those in each archive."""
-        ending = re.compile(rf"(?:^|/)({pattern})$")
-
-        def endings(names: Iterable[str]) -> dict[str, str]:
-            matches = {name: ending.search(name.lower()) for name in names}
-            return {name: match[1] for name, match in matches.items() if match}
-
-        yield [_FileMatch(name.count("/"), key, self._readers[name]) for name, key in endings(self._readers).items()]
-        for label, path in self._archives.items():
-            with reporting_damage(label), zipfile.ZipFile(path) as archive:
-                names = endings(name for name in archive.namelist() if not is_hidden(name))
-                check_expansion(label, sum(archive.getinfo(name).file_size for name in names), path.stat().st_size)
-                found = [
-                    _FileMatch(name.count("/"), key, partial(Content, f"{name} in {label}", archive.read(name)))
-                    for name, key in names.items()
-                ]
-            yield found
 
     def missing(self, wanted: str) -> InputError:
         return InputError(
@@ -196,7 +172,7 @@ def _read_splits(files: CorpusFiles, **names: tuple[str, ...]) -> Parts:
         if content is None:
             raise files.missing(" or ".join(usual))
         try:
-            parts[split] = _with_classes(read_examples(content, ReadOptions()))
+            parts[split] = _with_classes(read_examples(content))
         except NoLabelsError:
             if split != "test":
                 raise
@@ -236,15 +212,15 @@ def download_sst2() -> Parts:
 
 def _name_sentiments(parts: Parts) -> Parts:
     """The same labels from every source, where some have numbers and some have names."""
-    named = {}
-    for split, examples in parts.items():
-        labels = examples.columns["label"]
-        unknown = [row for row, label in enumerate(labels) if label not in _SENTIMENTS]
-        if unknown:
-            message = f"the label {quote(labels[unknown[0]])} is not SST-2's 0 or 1. Give other data as --train-file."
-            raise examples.origin.error(unknown[0], message)
-        named[split] = replace(examples, columns={**examples.columns, "label": [_SENTIMENTS[x] for x in labels]})
-    return named
+    for examples in parts.values():
+        examples.columns["label"] = examples.origin.map(_sentiment, examples.columns["label"])
+    return parts
+
+
+def _sentiment(label: str) -> str:
+    if label not in _SENTIMENTS:
+        raise ValueError(f"the label {quote(label)} is not SST-2's 0 or 1. Give other data as --train-file.")
+    return _SENTIMENTS[label]
 
 
 def read_snli(files: CorpusFiles) -> Parts:
@@ -265,7 +241,7 @@ def download_snli() -> Parts:
 # The benchmarks that the paper cuts from whole corpora: SemCor, Brown and the Wall Street Journal.
 
 
-def shuffle_split(items: Sequence[_Item], share: float, seed: int) -> tuple[list[_Item], list[_Item]]:
+def shuffle_split(items: Sequence[Any], share: float, seed: int) -> tuple[list[Any], list[Any]]:
     """What scikit-learn's `train_test_split(items, test_size=share, random_state=seed)` gives."""
     order = np.random.RandomState(seed).permutation(len(items))
     cut = math.ceil(share * len(items))
@@ -278,17 +254,13 @@ def _splits(files: CorpusFiles, name: str, rest: list[Sentence], test: list[Sent
     train, validation = shuffle_split(rest, _VALIDATION_SHARE, _VALIDATION_SEED)
     if not train or not test:
         raise InputError(f"{files.label} has too few sentences to split. Check that the corpus is complete.")
-    return {
-        split: Examples(
-            {
-                "tokens": [[word for word, _ in s] for s in sentences],
-                "tags": [[tag for _, tag in s] for s in sentences],
-            },
-            Origin(f"{files.label} ({split})", range(1, len(sentences) + 1), "sentence"),
-            format=name,
-        )
-        for split, sentences in {"train": train, "validation": validation, "test": test}.items()
-    }
+    parts = {}
+    for split, sentences in {"train": train, "validation": validation, "test": test}.items():
+        tokens = [[word for word, _ in sentence] for sentence in sentences]
+        tags = [[tag for _, tag in sentence] for sentence in sentences]
+        origin = Origin(f"{files.label} ({split})", range(1, len(sentences) + 1), "sentence")
+        parts[split] = Examples({"tokens": tokens, "tags": tags}, origin, format=name)
+    return parts
 
 
 def _damaged(content: Content, line: int, item: str, form: str) -> InputError:
@@ -298,7 +270,7 @@ def _damaged(content: Content, line: int, item: str, form: str) -> InputError:
 def read_semcor(files: CorpusFiles) -> Parts:
     tagged = files.first("sem.bi")
     if tagged is not None:
-        return _splits(files, "SEM.BI", list(_supersense_lines(tagged)))
+        return _splits(files, "SEM.BI", list(_tagged_lines(tagged, "\t", _SUPERSENSE_ITEM)))
     documents = files.read(r"brown[12]/tagfiles/br-[a-z]\d\d(?:\.xml)?")
     if not documents:
         raise files.missing("SEM.BI, semcor.zip or SemCor's folders brown1 and brown2")
@@ -306,14 +278,15 @@ def read_semcor(files: CorpusFiles) -> Parts:
     return _splits(files, "SemCor XML", sentences)
 
 
-def _supersense_lines(content: Content) -> Iterator[Sentence]:
+def _tagged_lines(content: Content, separator: str | None, form: re.Pattern[str]) -> Iterator[Sentence]:
+    """A sentence a line, whose items are a word and its tag in this form. With a separator, an id comes first."""
     for number, line in content.lines():
         sentence = []
-        for item in line.rstrip().split("\t")[1:]:
-            fields = item.split(" ")
-            if len(fields) != 3:
-                raise _damaged(content, number, item, "a word, its part of speech and its tag")
-            sentence.append((fields[0], "O" if fields[2] == "0" else fields[2]))
+        for item in line.rstrip().split(separator)[bool(separator) :]:
+            match = form.fullmatch(item)
+            if match is None:
+                raise _damaged(content, number, item, "a word with its tag")
+            sentence.append((match[1], match[2] or "O"))
         if sentence:
             yield sentence
 
@@ -346,20 +319,11 @@ def read_brown(files: CorpusFiles) -> Parts:
     if mapping is None:
         raise files.missing("en-brown.map, from NLTK's taggers/universal_tagset")
     universal = {tag: coarse.strip() for tag, _, coarse in (line.partition("\t") for _, line in mapping.lines())}
-    sentences = [sentence for content in documents.values() for sentence in _brown_sentences(content, universal)]
+    sentences = []
+    for content in documents.values():
+        for sentence in _tagged_lines(content, None, _BROWN_ITEM):
+            sentences.append([(word, universal.get(tag.upper(), "X")) for word, tag in sentence])
     return _splits(files, "Brown", sentences)
-
-
-def _brown_sentences(content: Content, universal: dict[str, str]) -> Iterator[Sentence]:
-    for number, line in content.lines():
-        sentence = []
-        for item in line.split():
-            word, _, tag = item.rpartition("/")
-            if not word or not tag:
-                raise _damaged(content, number, item, "a word/tag")
-            sentence.append((word, universal.get(tag.upper(), "X")))
-        if sentence:
-            yield sentence
 
 
 def read_wsj(files: CorpusFiles) -> Parts:
@@ -415,7 +379,7 @@ class Benchmark:
 
 
 def _from_nltk(read: Callable[[CorpusFiles], Parts], *packages: str) -> Parts:
-    return read(CorpusFiles("NLTK's data", archives={package: download_nltk(package) for package in packages}))
+    return read(CorpusFiles("NLTK's data", list(map(download_nltk, packages))))
 
 
 TASKS = {

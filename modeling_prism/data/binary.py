@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, check_choice
 from ..files.messages import import_extra
-from ..files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, check_expansion
-from .base import Content, Origin, Records
+from ..files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, PARQUET_START, check_expansion
+from .base import Column, Content, Object, Origin, ReadOptions, Records
 from .cells import as_string
 from .delimited import filled_width
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_ROWS = 100_000_000
 _BATCH_ROWS = 1024
 _BUFFER_BYTES = 1 << 20
+_ANNOTATIONS = ("ents", "cats", "spans", "pos", "tag")  # of spaCy
 _DAMAGED_PARQUET = "a damaged Parquet file ({}). Download or save it again."
 
 
@@ -47,6 +48,10 @@ def read_parquet_batches(file: Any, source: str) -> tuple["pa.Schema", list[str]
     return schema, list(dict.fromkeys(schema.names + inner)), batches()
 
 
+def is_parquet(content: Content) -> bool:
+    return content.data.startswith(PARQUET_START) or content.data[:4] == content.data[-4:] == b"PAR1"
+
+
 def read_parquet(content: Content) -> Records:
     """A whole file's columns."""
     import pyarrow.parquet as pq
@@ -62,17 +67,17 @@ def read_parquet(content: Content) -> Records:
         table = file.read(use_threads=False)
         table.validate(full=True)
         stored = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
-        return arrow_records(table, source, stored.get("info", {}).get("features") or {})
+        return arrow_records(table, source, stored.get("info", {}).get("features") or {}, content.options)
 
 
-def arrow_records(table: "pa.Table", source: str, features: dict[str, Any]) -> Records:
+def arrow_records(table: "pa.Table", source: str, features: Object, options: ReadOptions) -> Records:
     """A table's columns, with the class names in the `features` of `datasets`. The number -1 means no label."""
     columns = to_python(table, source).to_pydict()
     columns = {name: _with_class_names(values, features.get(name)) for name, values in columns.items()}
-    return Records(columns, Origin(source, range(1, len(table) + 1), "row"))
+    return Records(columns, Origin(source, range(1, len(table) + 1), "row"), options)
 
 
-def _with_class_names(values: list[Any], feature: Any) -> list[Any]:
+def _with_class_names(values: Column, feature: Any) -> Column:
     match feature:
         case {"_type": "ClassLabel", "names": list(names)}:
             return list(map(dict(enumerate(names)).get, values))
@@ -163,8 +168,8 @@ def is_docbin(content: Content) -> bool:
         return False
 
 
-def read_docbin(content: Content, asked: str | int | None) -> Records:
-    """The texts of a .spacy file with the annotation that was `asked` for, or else with the first that it has."""
+def read_docbin(content: Content) -> Records:
+    """The texts of a .spacy file with the annotation that was asked for, or else with the first that it has."""
     source, data = content.source, content.data
     spacy = import_extra("spacy", "spacy", f"Reading {source}")
     with explaining_failure(source, "a damaged DocBin of spaCy ({}). Save it again."):
@@ -172,20 +177,21 @@ def read_docbin(content: Content, asked: str | int | None) -> Records:
         check_expansion(source, len(zlib.decompressobj().decompress(data, limit)), len(data))
         docs = list(spacy.tokens.DocBin().from_bytes(data).get_docs(spacy.vocab.Vocab()))
 
+    rows = list(map(_annotations, docs))
+    filled = (kind for kind in _ANNOTATIONS if any(set(map(str, row[kind] or ())) - {"O"} for row in rows))
+    name = str(content.options.label_column or next(filled, "ents"))
+    check_choice("--label-column", name, _ANNOTATIONS)
+    texts = [doc.text if name in ("cats", "spans") else list(map(str, _words(doc))) for doc in docs]
     origin = Origin(source, range(1, len(docs) + 1), "document")
-    columns = Records.from_rows(list(map(_annotations, docs)), origin).columns
-    filled = (name for name, column in columns.items() if any(set(map(str, cell or ())) - {"O"} for cell in column))
-    name = str(asked or next(filled, "ents"))
-    check_choice("--label-column", name, ("ents", "cats", "spans", "pos", "tag"))
-    texts = [doc.text if name in ("cats", "spans") else [token.text for token in _words(doc)] for doc in docs]
-    return Records({"text": texts, name: columns.get(name, [])}, origin, reviewed=True)
+    columns = {"text": texts, name: [row[name] for row in rows]}
+    return Records(columns, origin, content.options, reviewed=True).with_defaults(name)
 
 
-def _words(doc: Any) -> list[Any]:
+def _words(doc: Any) -> Column:
     return [token for token in doc if not token.is_space]
 
 
-def _annotations(doc: Any) -> dict[str, Any]:
+def _annotations(doc: Any) -> Object:
     """Each kind of a document's annotations, or None if it lacks that kind."""
     words = _words(doc)
     entities = [f"{token.ent_iob_}-{token.ent_type_}" if token.ent_type_ else "O" for token in words]

@@ -5,11 +5,23 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
-from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import flag, listing, quote, warn
-from .base import MAJORITY, MULTI_LABEL, NEARLY_ALL, REGRESSION, SAMPLE_ROWS, NoLabelsError, ReadOptions, Records
+from .base import (
+    MAJORITY,
+    MULTI_LABEL,
+    NEARLY_ALL,
+    REGRESSION,
+    SAMPLE_ROWS,
+    Column,
+    Columns,
+    Grid,
+    NoLabelsError,
+    ReadOptions,
+    Records,
+    share,
+)
 from .cells import as_list, as_number, as_probabilities, as_share, first_filled, is_absent, is_blank
 from .delimited import SEPARATORS, plain_rows
 from .schemes import are_chunks, marks_spans
@@ -102,7 +114,7 @@ def header_separator(head: list[str], options: ReadOptions) -> str | None:
     return None
 
 
-def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
+def find_header(rows: Grid, options: ReadOptions) -> int | None:
     """The row that has the usual column names, or those that the user gave."""
     for number, row in enumerate(rows[:MOST_TITLE_ROWS]):
         place = header_column(row, options)
@@ -200,31 +212,33 @@ def without(names: Iterable[str], *taken: str | None) -> list[str]:
     return [name for name in names if name not in taken]
 
 
-def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[str]) -> Choice:
+def choose_columns(records: Records, with_spans: list[str]) -> Choice:
     """The columns to read. `with_spans` are those that hold entities."""
-    source, columns = records.origin.source, records.columns
+    source, columns, options = records.source, records.columns, records.options
     labels = asked_label_columns(columns, options)
     asked = asked_columns(source, columns, replace(options, label_column=None) if labels else options)
-    text, pair = asked.get("text_column"), asked.get("text_pair_column")
+    text = asked.get("text_column")
+    pair = asked.get("text_pair_column")
     if "label_column" in asked:
         labels = [asked["label_column"]]
 
     # Not the objects whose values have columns of their own, nor the values within a column of entities.
-    parents = {name.rpartition(".")[0] for name in columns}.intersection(columns).difference(with_spans)
-    holders = [name for name in parents if isinstance(first_filled(columns[name]), dict)]
-    within = tuple(f"{name}." for name in with_spans)
-    free = [name for name in without(columns, text, pair, *holders) if not name.startswith(within)]
-    labels = labels or _labels_by_name(records, free, options.problem_type, with_spans)
+    parents = columns.keys() & {name.rpartition(".")[0] for name in columns}
+    holders = [name for name in without(parents, *with_spans) if isinstance(records.first(name), dict)]
+    free = outside(without(columns, text, pair, *holders), with_spans)
+    labels = labels or _labels_by_name(records, free, with_spans)
     if text is None:
         text, second = _texts_by_name(records, without(free, *labels), labels)
         pair = pair or second
     if labels and text is not None:
         return Choice(text, pair, labels)
 
-    known = Choice(text or "", pair, labels).by_option()
-    free = without(free, text, pair, *labels)
-    samples = _samples(records, without(free, *with_spans), wanted=1 if labels or text else 2)
-    labels = labels or _guess_labels(records, free, samples, has_text=text is not None)
+    free = without(free, text, pair, *labels, *with_spans)
+    samples = _samples(records, free, wanted=1 if labels or text else 2)
+    guesses = ""
+    if not labels:
+        labels = _guess_labels(records, free, samples, has_text=text is not None)
+        guesses += f" --label-column {','.join(labels)!r}"
     if text is None:
         texts = without(samples, *labels)
         if len(texts) > 1:
@@ -235,19 +249,21 @@ def choose_columns(records: Records, options: ReadOptions, with_spans: Sequence[
             remedy = _one_of("--text-column, and for pairs --text-pair-column,", columns)
             raise InputError(f"{source}: can't tell which column holds the texts. {remedy}")
         text = texts[0]
-
-    choice = Choice(text, pair, labels)
-    if records.named or choice.others(records):
-        guesses = (f"{flag(option)} {name!r}" for option, name in choice.by_option().items() if not known.get(option))
-        warn(f"{source}: going by what the columns hold, it was read with {' '.join(guesses)}. Set that to be sure.")
-    return choice
+        guesses += f" --text-column {text!r}"
+    if records.named or without(columns, text, pair, *labels):
+        warn(f"{source}: going by what the columns hold, it was read with{guesses}. Set that to be sure.")
+    return Choice(text, pair, labels)
 
 
-def _labels_by_name(
-    records: Records, names: list[str], problem_type: str | None, with_spans: Sequence[str]
-) -> list[str]:
+def outside(names: Iterable[str], holders: Iterable[str]) -> list[str]:
+    """The columns that are not nested within one of the `holders`."""
+    within = tuple(f"{name}." for name in holders)
+    return [name for name in names if not name.startswith(within)]
+
+
+def _labels_by_name(records: Records, names: list[str], with_spans: list[str]) -> list[str]:
     """The columns of labels, if their names show them, or values that can be nothing else. Otherwise none."""
-    source = records.origin.source
+    source, problem_type = records.source, records.options.problem_type
     scores = named(names, SCORE_NAMES)
     if problem_type == REGRESSION and scores:
         return scores[:1]
@@ -256,8 +272,8 @@ def _labels_by_name(
     if spans and all("." in name or name in spans for name in named(names, LABEL_NAMES)):
         return [first_of(source, sorted(named(spans, LABEL_NAMES) + spans, key=_is_prediction))]
 
-    groups = [name for name in spans if isinstance(first_filled(records.columns[name]), dict)]  # as each tweet has
-    columns = {name: records.columns[name] for name in without(names, *groups)}
+    groups = [name for name in spans if isinstance(records.first(name), dict)]  # as each tweet has
+    columns = {name: records[name] for name in without(names, *groups)}
     found = named_labels(source, columns)
     if problem_type == MULTI_LABEL:
         several = _binary_columns(records, names) or probability_columns(records, names)
@@ -265,7 +281,7 @@ def _labels_by_name(
             return several
     if found is not None:
         return [found]
-    objects = [name for name in names if as_probabilities(first_filled(records.columns[name]))]
+    objects = [name for name in names if as_probabilities(records.first(name))]
     likely = _span_tag_columns(columns) or list(filter(PROBABILITY_NAME.search, objects)) or objects
     if records.named and len(likely) == 1:
         return likely
@@ -286,7 +302,7 @@ def _is_prediction(name: str) -> bool:
     return bool(_GUESSES.search(plain_name(name)))
 
 
-def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
+def named_labels(source: str, columns: Columns) -> str | None:
     """The column with the likeliest name for labels. Span tags under any name come before parts of speech."""
     found = named(columns, LABEL_NAMES)
     filled = [name for name in found if first_filled(columns[name]) is not None] or found[:1]
@@ -303,13 +319,13 @@ def named_labels(source: str, columns: dict[str, list[Any]]) -> str | None:
     return best if plain_name(best) in _SURE_LABEL_NAMES else first_of(source, filled)
 
 
-def _are_same_classes(first: list[Any], second: list[Any]) -> bool:
+def _are_same_classes(first: Column, second: Column) -> bool:
     """Whether two columns differ only in what they call the classes, as numbers and names do."""
     pairs = set(zip(map(str, first), map(str, second), strict=True))
     return len(first) > len(pairs) == len(set(map(str, first))) == len(set(map(str, second)))
 
 
-def _span_tag_columns(columns: dict[str, list[Any]]) -> list[str]:
+def _span_tag_columns(columns: Columns) -> list[str]:
     """The columns that hold span tags, with chunks last."""
     entities, chunks = [], []
     for name, column in columns.items():
@@ -329,7 +345,7 @@ def _binary_columns(records: Records, names: list[str]) -> list[str]:
     """The columns of 0 and 1, if there are several. A few cells may be slips such as "n/a", but not other numbers."""
     found = []
     for name in names:
-        cells = [cell for cell in records.columns[name] if not is_blank(cell)]
+        cells = [cell for cell in records[name] if not is_blank(cell)]
         slips = [cell for cell in cells if as_share(cell) not in (0, 1)]
         is_binary = len(slips) < (1 - NEARLY_ALL) * len(cells) and not any(map(as_number, slips))
         if is_binary and _could_name_label(records, name):
@@ -352,7 +368,7 @@ def probability_columns(records: Records, names: Iterable[str]) -> list[str]:
 
 def _texts_by_name(records: Records, names: list[str], labels: list[str]) -> tuple[str | None, str | None]:
     """The column of texts or tokens that has a usual name, and that of each pair's second text."""
-    source = records.origin.source
+    source = records.source
     for first, second in PAIR_NAMES:
         firsts, seconds = named(names, [first]), named(names, [second])
         if firsts and seconds:
@@ -371,19 +387,19 @@ def _texts_by_name(records: Records, names: list[str], labels: list[str]) -> tup
 
 def _labels_tokens(records: Records, tokens: str, labels: str, texts: str) -> bool:
     """Whether a table that has both texts and tokens labels the tokens."""
-    label = first_filled(records.columns[labels])
+    label = records.first(labels)
     if isinstance(label, list):
         return not isinstance(label[0], list | tuple | dict)
-    has_token_a_row = not isinstance(first_filled(records.columns[tokens]), list)
+    has_token_a_row = not isinstance(records.first(tokens), list)
     return has_token_a_row and plain_name(texts) in SENTENCE_ID_NAMES
 
 
 def _samples(records: Records, names: list[str], wanted: int) -> dict[str, list[str]]:
     """Filled cells of the columns that could hold texts or labels: no ids, no times, and no keys if others are left."""
-    step = 1 + len(records.origin.numbers) // SAMPLE_ROWS
+    step = 1 + len(records) // SAMPLE_ROWS
     samples = {}
     for name in names:
-        values = [str(cell).strip() for cell in records.columns[name][::step] if not is_blank(cell)]
+        values = [str(cell).strip() for cell in records[name][::step] if not is_blank(cell)]
         are_objects = any(value.startswith("[{") for value in values)
         if not (are_objects or all(map(_TIME.fullmatch, values)) or _ID_NAME.fullmatch(plain_name(name))):
             samples[name] = values
@@ -400,16 +416,12 @@ def _all_differ(values: list[str], pattern: re.Pattern[str]) -> bool:
     return _variety(values) == 1 and all(map(pattern.fullmatch, values))
 
 
-def _mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
-    return sum(bool(pattern.fullmatch(value)) for value in values) > MAJORITY * len(values)
-
-
 def _is_prose(values: list[str]) -> bool:
-    return _mostly(_PHRASE, values) and _variety(values) > _LEAST_VARIETY_OF_PROSE
+    return share(_PHRASE.fullmatch, values) > MAJORITY and _variety(values) > _LEAST_VARIETY_OF_PROSE
 
 
 def _are_scores(values: list[str]) -> bool:
-    return _mostly(_FRACTION, values)
+    return share(_FRACTION.fullmatch, values) > MAJORITY
 
 
 def _guess_labels(records: Records, names: list[str], samples: dict[str, list[str]], *, has_text: bool) -> list[str]:
@@ -436,4 +448,4 @@ def _guess_labels(records: Records, names: list[str], samples: dict[str, list[st
     if binary:
         return binary
     remedy = _one_of("--label-column", records.columns)
-    raise NoLabelsError(f"{records.origin.source}: can't tell which column holds the labels. {remedy}")
+    raise NoLabelsError(f"{records.source}: can't tell which column holds the labels. {remedy}")

@@ -9,15 +9,27 @@ from statistics import multimode
 
 from ..core.errors import InputError
 from ..files.messages import quote, warn
-from .base import MAJORITY, Content, Examples, NoLabelsError, ReadOptions, Records, numbered_names, rows_where, share
+from .base import (
+    MAJORITY,
+    Content,
+    Examples,
+    Grid,
+    NoLabelsError,
+    ReadOptions,
+    Records,
+    numbered_names,
+    rows_where,
+    share,
+)
 from .columns import TOKEN_NAMES, asked_columns, first_of, header_column, named
 from .schemes import MANY_OUTSIDE, SPAN_TAG, are_parts_of_speech, marks_spans
-from .sentences import DOCUMENT_START, are_sentences, read_tokens, token_records, unspaced_share
+from .sentences import DOCUMENT_START, are_sentences, group_tokens, read_tokens, token_records, unspaced_share
 from .spans import Span, tag_spans
 
 FIELD = re.compile(r"[^ \t]+")  # only tabs or plain spaces end one, since a token may hold other white space
 _COMMENT = re.compile(r"#(?:\s|#|$|.*=)")
 _KEY_VALUE = re.compile(r"# [\w.: -]{1,60} = ")
+_LIKE_A_TAG = re.compile(r"#|[^a-z]*[A-Z][^a-z]*|[BIESU]-.+")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
 _LABEL_STUDIO_ROW = re.compile(r"(\S+) (-X-) (_) ([BI]-.+)")  # it writes a label's spaces as they are
@@ -63,14 +75,14 @@ def _sample(content: Content) -> tuple[bool, list[list[str]]]:
     return tabbed, usual if width > 1 and len(usual) >= MAJORITY * len(rows) else []
 
 
-def _is_separator(mark: str, rows: list[list[str]]) -> bool:
+def _is_separator(mark: str, rows: Grid) -> bool:
     """Whether lines that spaces cut evenly are really rows of a CSV file."""
     if len(rows) > 1 and all(row[0][1:].endswith(mark) for row in rows):
         return True
     return all(mark in "".join(row) for row in rows) and not all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
 
 
-def is_conll(content: Content, options: ReadOptions) -> bool:
+def is_conll(content: Content) -> bool:
     tabbed, rows = _sample(content)
     if not rows or (not tabbed and any(_is_separator(mark, rows) for mark in ",;|")):
         return False
@@ -84,44 +96,45 @@ def is_conll(content: Content, options: ReadOptions) -> bool:
     return are_sentences(rows, len(breaks) + 1)
 
 
-def read_conll(content: Content, options: ReadOptions) -> Examples:
+def read_conll(content: Content) -> Examples:
     tabbed, sample = _sample(content)
     width = len(sample[0])
-    header = sample[0] if _is_header(sample, options) else None
+    header = sample[0] if _is_header(sample, content.options) else None
     known_tags = {row[-1] for row in sample}
     document_lines = []
 
-    def is_tag(field: str) -> bool:
-        return field in known_tags or bool(SPAN_TAG.fullmatch(field))
-
     def rows() -> Iterator[tuple[int, list[str]]]:
-        fields: list[str] = []
+        previous: list[str] = []
         for number, line in content.lines():
+            fields = _split(line, tabbed) if line.strip() else []
             if line.startswith(DOCUMENT_START):
                 document_lines.append(number)
-                line = ""
-            own = _split(line, tabbed) if line.strip() else []
-            if line.startswith("#"):  # which may also be the token "#", or a hashtag
-                ends_in_tag = tabbed or is_tag(own[-1]) or own[-1].isupper() or own[-1] == "#"
-                is_token = len(own) == width and " " not in own[0].strip() and ends_in_tag
-                if _KEY_VALUE.match(line) or (_COMMENT.match(line) and not fields and not is_token):
-                    continue
-            if own and len(own) != width:
+                fields = []
+            elif line.startswith("#") and is_comment(line, fields, previous):
+                continue
+            elif fields and len(fields) != width:
                 mended = _respaced(line, width)
-                own = mended if is_tag(mended[-1].partition(" ")[0]) else own
-            if own != header:
-                fields = own
+                if mended[-1] in known_tags or SPAN_TAG.fullmatch(mended[-1].partition(" ")[0]):
+                    fields = mended
+            if fields != header:
+                previous = fields
                 yield number, fields
 
-    records = token_records(content.source, rows(), header or numbered_names(width))
+    def is_comment(line: str, fields: list[str], previous: list[str]) -> bool:
+        """Whether a line is a comment rather than the token "#" or a hashtag. Most stand between sentences."""
+        ends_in_tag = tabbed or fields[-1] in known_tags or _LIKE_A_TAG.fullmatch(fields[-1])
+        is_token = len(fields) == width and " " not in fields[0].strip() and ends_in_tag
+        return bool(_KEY_VALUE.match(line) or (_COMMENT.match(line) and not previous and not is_token))
+
+    records = token_records(content, rows(), header or numbered_names(width))
     if tabbed:
         _unquote(records)
-    examples = read_tokens(records, options)
+    examples = read_tokens(records)
     _remove_language(examples)
     return replace(examples, document_lines=document_lines)
 
 
-def _is_header(sample: list[list[str]], options: ReadOptions) -> bool:
+def _is_header(sample: Grid, options: ReadOptions) -> bool:
     """Whether the first row has the usual names, or names the tokens and has no tag above a column of span tags."""
     first, *others = sample
     if header_column(first, options) is not None:
@@ -171,33 +184,28 @@ def _mostly_has(content: Content, row: re.Pattern[str]) -> bool:
     return share(row.fullmatch, lines) >= MAJORITY
 
 
-def _or_else(options: ReadOptions, text: str, label: str) -> ReadOptions:
-    """The options with a format's own columns, where the user chose none."""
-    return replace(options, text_column=options.text_column or text, label_column=options.label_column or label)
-
-
 # CoNLL-U, the format of Universal Dependencies. The tag is UPOS unless another column is asked for.
 
 
-def is_conllu(content: Content, options: ReadOptions) -> bool:
+def is_conllu(content: Content) -> bool:
     if _DECLARATION.match(content.head[0]):
         return True
     return _mostly_has(content, _CONLLU_ROW) and any("_" in line.split() for line in content.head)
 
 
-def read_conllu(content: Content, options: ReadOptions) -> Examples:
+def read_conllu(content: Content) -> Examples:
     declared = _DECLARATION.match(content.head[0])
     names = declared[1] if declared else _CONLLU_NAMES
     separator = "\t" if "\t" in "".join(content.head) else None  # an editor may have replaced the tabs
     rows = (row for row in _uncommented(content, separator) if not _NO_WORD.match(" ".join(row[1][:2])))
-    records = token_records(content.source, rows, names.lower().split())
+    records = token_records(content, rows, names.lower().split())
 
     misc = records.columns.get("misc", [])
     if any(map(_MISC_ENTITY.search, misc)):  # as in "name=B-PER|SpaceAfter=No"
         misc[:] = [entity[1] if entity else "O" for entity in map(_MISC_ENTITY.search, misc)]
-    examples = read_tokens(records, _or_else(options, "form", "upos"))
+    examples = read_tokens(records.with_defaults("upos", "form"))
     name = examples.chosen["label_column"]
-    gaps = rows_where("_".__eq__, records.columns[name])
+    gaps = rows_where("_".__eq__, records[name])
     if len(gaps) == len(records):
         raise NoLabelsError(f"{content.source} has no tags in {name}. Set --label-column to another, such as xpos.")
     if name == "upos":
@@ -208,20 +216,20 @@ def read_conllu(content: Content, options: ReadOptions) -> Examples:
 # OntoNotes in the columns of CoNLL-2012, whose entities are in brackets: "(ORG*", "*", "*)".
 
 
-def is_ontonotes(content: Content, options: ReadOptions) -> bool:
+def is_ontonotes(content: Content) -> bool:
     return _mostly_has(content, _ONTONOTES_ROW)
 
 
-def read_ontonotes(content: Content, options: ReadOptions) -> Examples:
+def read_ontonotes(content: Content) -> Examples:
     names = _ONTONOTES_NAMES.split()
     rows = ((number, fields[: len(names)]) for number, fields in _uncommented(content, None))
-    records = token_records(content.source, rows, names)
-    if set(records.columns["word"]) == {"[WORD]"}:
+    records = token_records(content, rows, names)
+    if set(records["word"]) == {"[WORD]"}:
         raise InputError(f"{content.source} is a skeleton file, without its words. Give the *_gold_conll made from it.")
 
     ends = {*records.starts, len(records)}
     tags, inside = [], ""
-    for row, bracket in enumerate(records.columns["ner"]):
+    for row, bracket in enumerate(records["ner"]):
         if not _BRACKET.fullmatch(bracket):
             raise records.origin.error(row, "its 11th column is not an entity's bracket or *. Fix it.")
         opened, closes = bracket.strip("(*)"), bracket.endswith(")")
@@ -231,46 +239,49 @@ def read_ontonotes(content: Content, options: ReadOptions) -> Examples:
             raise records.origin.error(row, f"the brackets don't pair up at {quote(bracket)}. Close each entity once.")
         inside = "" if closes else kind
     records.columns["ner"] = tags
-    return read_tokens(records, _or_else(options, "word", "ner"))
+    return read_tokens(records.with_defaults("ner", "word"))
 
 
 # WebAnno TSV 3, which INCEpTION exports, has a column for each feature of each layer. A span of several tokens has its
 # label on each, with a number, as in `PER[1]`. Stacked spans are joined by `|`.
 
 
-def is_webanno(content: Content, options: ReadOptions) -> bool:
+def is_webanno(content: Content) -> bool:
     return any(map(_WEBANNO_LINE.match, content.head))
 
 
-def read_webanno(content: Content, options: ReadOptions) -> Examples:
-    records, name = _webanno_records(content, options)
-    ids, tokens, cells = (records.columns[each] for each in ("#id", "#token", name))
-    if name in _PARTS_OF_SPEECH or all(SPAN_TAG.fullmatch(cell) and "[" not in cell for cell in set(cells) - {"_"}):
-        if name not in _PARTS_OF_SPEECH:
-            cells[:] = ["O" if cell == "_" else cell for cell in cells]
-        tokens[:] = ["" if "." in each else _unescaped(token) for each, token in zip(ids, tokens, strict=True)]
-        cells[:] = map(_unescaped, cells)
-        return read_tokens(records, ReadOptions("#token", None, name))
+def read_webanno(content: Content) -> Examples:
+    records, name = _webanno_records(content)
+    cells = records[name]
+    # A line whose id has a dot is a part of the token before it, and is no word.
+    tokens = [
+        "" if "." in each else _unescaped(token) for each, token in zip(records["#id"], records["#token"], strict=True)
+    ]
+    chosen = {"text_column": "3", "label_column": name}
+    if name in _PARTS_OF_SPEECH:
+        examples = group_tokens(tokens, list(map(_unescaped, cells)), records.starts, records.origin)
+        return replace(examples, chosen=chosen)
 
-    parts = [row for row, cell in enumerate(cells) if "." in ids[row] and cell != "_"]
+    parts = [row for row, cell in enumerate(cells) if cell != "_" and not tokens[row]]
     records.origin.warn(parts, "widened {} from a part of a token to all of it.", "span")
     sentences, all_spans = [], []
     for start, end in pairwise([*records.starts, len(records)]):
-        words: list[str] = []
+        words = []
         places = defaultdict(list)  # where the tokens of each label and number end
         for row in range(start, end):
-            if "." not in ids[row]:  # or it is a part of the token before it
-                words.append(_unescaped(tokens[row]))
-            for label, number in _WEBANNO_LABEL.findall(cells[row]) if cells[row] != "_" else ():
+            if tokens[row]:
+                words.append(tokens[row])
+            for label, number in _WEBANNO_LABEL.findall(cells[row]):
                 kind = name.partition(".")[0] if label == "*" else _unescaped(label).strip()  # a star is no value
-                places[kind, number or row].append(len(words))
+                if label not in ("_", "O"):
+                    places[kind, number or row].append(len(words))
         sentences.append(words)
         all_spans.append([Span(kind, (ends[0] - 1, ends[-1])) for (kind, _), ends in places.items()])
     examples = tag_spans(sentences, all_spans, records.origin.select(records.starts), None)
-    return replace(examples, chosen={"text_column": "3", "label_column": name})
+    return replace(examples, chosen=chosen)
 
 
-def _webanno_records(content: Content, options: ReadOptions) -> tuple[Records, str]:
+def _webanno_records(content: Content) -> tuple[Records, str]:
     """The columns, named Layer.feature, and the one to read: entities, else a custom layer, else parts of speech."""
     source = content.source
     names = ["#id", "#offsets", "#token"]
@@ -289,9 +300,9 @@ def _webanno_records(content: Content, options: ReadOptions) -> tuple[Records, s
             "Copy those that start with #FORMAT and #T_ from the export."
         )
 
-    records = token_records(source, _uncommented(content, "\t"), names)
-    if options.label_column is not None:
-        return records, asked_columns(source, names, options)["label_column"]
+    records = token_records(content, _uncommented(content, "\t"), names)
+    if content.options.label_column is not None:
+        return records, asked_columns(source, names, content.options)["label_column"]
     values = {name: set(records.columns.get(name, ())) - {"_"} for name in (*likely, *_PARTS_OF_SPEECH)}
     labelled = [name for name, cells in values.items() if any(cell[:1] != "*" for cell in cells)]
     filled = labelled or list(filter(values.get, values))

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..files.messages import quote
 from .annotation_tools import unopened_rows
-from .base import NEARLY_ALL, SINGLE_LABEL, Examples, ReadOptions, Records
+from .base import NEARLY_ALL, SINGLE_LABEL, Column, Examples, Records
 from .cells import as_list, as_probabilities, as_string, first_filled, is_absent, is_blank, is_nested
 from .columns import (
     ENTITY_NAMES,
@@ -20,7 +20,9 @@ from .columns import (
     find_column,
     leaf_name,
     named,
+    outside,
     plain_name,
+    without,
 )
 from .span_forms import (
     as_offset,
@@ -45,8 +47,7 @@ def entity_columns(records: Records) -> list[str]:
     """The columns that hold entities: with offsets, as strings that occur in the texts, or as inline tags."""
     with_offsets = [name for name, column in records.columns.items() if holds_spans(column)]
     found = [name for name in records.columns if name in with_offsets or _holds_mentions(records, name, with_offsets)]
-    within = tuple(f"{name}." for name in found)
-    return [name for name in found if not name.startswith(within)]
+    return outside(found, found)
 
 
 def _holds_mentions(records: Records, name: str, with_offsets: list[str]) -> bool:
@@ -64,12 +65,12 @@ def _holds_mentions(records: Records, name: str, with_offsets: list[str]) -> boo
     if isinstance(first, dict):
         if has_usual_name:
             return not named(inner, ENTITY_NAMES)
-        labels = [first_filled(records.columns[other]) for other in named(inner, LABEL_NAMES)]
+        labels = [records.first(other) for other in named(inner, LABEL_NAMES)]
         if 0 < len(labels) == len(inner) or str in map(type, labels):
             return False
     elif isinstance(first[0], str) and not has_usual_name:
         return False
-    others = [records.sample(other) for other in records.columns if other not in (name, *inner)]
+    others = map(records.sample, without(records.columns, name, *inner))
     return holds_mentions(column, [" ".join(map(_plain_text, row)) for row in zip(*others, strict=True)])
 
 
@@ -77,33 +78,33 @@ def _plain_text(cell: Any) -> str:
     return " ".join(item for item in as_list(cell) if isinstance(item, str))
 
 
-def _text_column(records: Records, options: ReadOptions) -> str | None:
-    if options.text_column is not None:
-        return find_column(records.columns, options.text_column)
+def _text_column(records: Records) -> str | None:
+    if records.options.text_column is not None:
+        return find_column(records.columns, records.options.text_column)
     return first_filled(named(records.columns, INPUT_NAMES))
 
 
 def _are_parts_of(records: Records, name: str, text_name: str) -> bool:
     """Whether a column's strings are nearly all parts of their texts, and vary more than classes do."""
     found, total = [], 0
-    for cell, text in zip(records.sample(name), map(_plain_text, records.columns[text_name]), strict=False):
+    for cell, text in zip(records.sample(name), map(_plain_text, records[text_name]), strict=False):
         items = [item for item in as_list(cell) if not is_absent(item)]
         found += [item for item in items if isinstance(item, str) and item in text != item and not item.isdecimal()]
         total += len(items)
     return len(found) >= NEARLY_ALL * total and 10 * len(set(found)) > len(found)
 
 
-def with_types_grouped(records: Records, options: ReadOptions) -> tuple[Records, ReadOptions]:
+def with_types_grouped(records: Records) -> Records:
     """The records with one column of entities, if each type has a column of its own, such as `person`."""
-    columns = records.columns
-    text = _text_column(records, options)
+    columns, options = records.columns, records.options
+    text = _text_column(records)
     asked = asked_label_columns(columns, options)
     if text is None or (not asked and (options.label_column is not None or named(columns, LABEL_NAMES))):
-        return records, options
+        return records
     candidates = asked or [name for name in columns if "." not in name and plain_name(name) not in INPUT_NAMES]
     found = [name for name in candidates if _are_parts_of(records, name, text)]
     if len(found) < 2 and not any(isinstance(first_filled(columns[name]), list) for name in found):
-        return records, options
+        return records
 
     types = asked or found
     groups = [dict(zip(types, row, strict=True)) for row in zip(*map(columns.__getitem__, types), strict=True)]
@@ -111,19 +112,19 @@ def with_types_grouped(records: Records, options: ReadOptions) -> tuple[Records,
     has_empty_lists = any([] in columns[name] for name in candidates)
     answers = [None if has_empty_lists and all(map(is_blank, group.values())) else group for group in groups]
     joined = ",".join(types)
-    return replace(records, columns=columns | {joined: answers}), replace(options, label_column=joined)
+    return replace(records, columns=columns | {joined: answers}, options=replace(options, label_column=joined))
 
 
-def inline_column(records: Records, options: ReadOptions) -> str | None:
+def inline_column(records: Records) -> str | None:
     """The column whose texts carry their own entities as inline tags, if the labels are nowhere else."""
     marked = [name for name in records.columns if inline_types(records.sample(name))]
     if not marked:
         return None
-    name = _text_column(records, options) or marked[0]
-    if options.label_column is not None:
-        asked = find_column(records.columns, options.label_column)
-        return asked if asked in marked and _text_column(records, options) in (asked, None) else None
-    others = [other for other in records.columns if other != name]
+    name = _text_column(records) or marked[0]
+    if records.options.label_column is not None:
+        asked = find_column(records.columns, records.options.label_column)
+        return asked if asked in marked and _text_column(records) in (asked, None) else None
+    others = without(records.columns, name)
     if name not in marked or named(others, LABEL_NAMES):
         return None
 
@@ -140,7 +141,7 @@ def inline_column(records: Records, options: ReadOptions) -> str | None:
 
 def holds_entities(records: Records, name: str) -> bool:
     """Whether the chosen labels are entities, rather than tags or the labels of whole texts."""
-    column = records.columns[name]
+    column = records[name]
     match first_filled(filter(is_nested, column)):
         case None:
             are_empty_lists = leaf_name(name) in ENTITY_NAMES and any(map(is_nested, column))
@@ -161,20 +162,20 @@ def check_whole_texts_labelled(records: Records, choice: Choice) -> None:
     places = [name for name in named(others, _MENTION_NAMES) if _are_parts_of(records, name, choice.text)]
     keys = keys_by_field(tuple(others))
     for name in keys["end"] if keys["start"] else ():
-        ends = zip(map(as_offset, records.columns[name]), texts, strict=False)
+        ends = zip(map(as_offset, records[name]), texts, strict=False)
         if sum(end in range(len(text) + 1) for end, text in ends) >= NEARLY_ALL * len(texts):
             places.append(name)
     if places:
         raise InputError(
-            f"{records.origin.source}: going by the column {quote(places[0])}, each row may label one entity, or its "
+            f"{records.source}: going by the column {quote(places[0])}, each row may label one entity, or its "
             f"whole text. Set --problem-type {SINGLE_LABEL} for texts, or give each text one row, with a list of its "
             "entities."
         )
 
 
-def tag_entities(records: Records, choice: Choice, options: ReadOptions) -> Examples:
+def tag_entities(records: Records, choice: Choice) -> Examples:
     """The rows as tagged sentences. A row whose entities can't be known is left out, and never taken to have none."""
-    cells = records.columns[choice.labels[0]]
+    cells = records[choice.labels[0]]
     first = first_filled(cells)
     found = _read_rows(records, choice)
     if holds_spans(cells) and not records.reviewed and all(isinstance(text, str) for text, _ in found.values()):
@@ -187,12 +188,12 @@ def tag_entities(records: Records, choice: Choice, options: ReadOptions) -> Exam
     records = records.select(list(found))
     texts = [text for text, _ in found.values()]
     all_spans = fit_to_texts([spans for _, spans in found.values()], list(map(_plain_text, texts)))
-    tokens = next((records.columns[name] for name in named(records.columns, TOKEN_NAMES)), None)
+    tokens = next((records[name] for name in named(records.columns, TOKEN_NAMES)), None)
     if tokens is None and _TOKEN_KEY.search(str(first)):
         tokens = [str(text).split() for text in texts]
     is_gliner = leaf_name(choice.text) == "tokenizedtext"
     return tag_spans(
-        texts, all_spans, records.origin, options.token_pattern, tokens=tokens, prefers_inclusive=is_gliner
+        texts, all_spans, records.origin, records.options.token_pattern, tokens=tokens, prefers_inclusive=is_gliner
     )
 
 
@@ -201,7 +202,7 @@ def _read_rows(records: Records, choice: Choice) -> dict[int, tuple[Any, list[Sp
     name = choice.labels[0]
     cells = _with_listed_types(records, name)
     types = set() if any(map(is_nested, cells)) else inline_types(cells)
-    texts = records.origin.map(_as_text_or_tokens, records.columns[choice.text])
+    texts = records.origin.map(_as_text_or_tokens, records[choice.text])
     # Some tools write nothing for a text without entities. A language model's missing answer is a failure.
     has_only_offsets = holds_spans(cells) and not any(span.text for span in readable_spans(first_filled(cells)))
     blank_is_none = records.reviewed or (has_only_offsets and [] not in cells)
@@ -233,12 +234,12 @@ def _as_text_or_tokens(cell: Any) -> str | list[str]:
     return list(map(as_string, cell)) if isinstance(cell, list) else as_string(cell)
 
 
-def _with_listed_types(records: Records, name: str) -> list[Any]:
+def _with_listed_types(records: Records, name: str) -> Column:
     """A column of entities. Its bare mentions become pairs if a second column lists their types in the same order."""
-    cells = records.columns[name]
+    cells = records[name]
     for other in named(records.columns, _TYPE_LIST_NAMES):
-        match first_filled(cells), first_filled(records.columns[other]):
+        match first_filled(cells), records.first(other):
             case [str(), *_], list() if other != name:
-                rows = zip(cells, records.columns[other], strict=True)
+                rows = zip(cells, records[other], strict=True)
                 return [cell and list(zip_longest(as_list(cell), as_list(types))) for cell, types in rows]
     return cells

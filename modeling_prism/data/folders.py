@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..files.loading import hub_failure
 from ..files.messages import listing, quote, warn
 from ..files.streams import is_documentation, is_hidden, local_path, read_lines, read_text
-from .base import Content, Examples, NoLabelsError, Origin, ReadOptions, Records
+from .base import Columns, Content, Examples, NoLabelsError, Origin, ReadOptions, Records
 from .binary import arrow_records, explaining_failure
 from .records import examples_from
 from .spans import Span, tag_spans
@@ -32,7 +32,7 @@ _NO_EXAMPLE = re.compile(r"(?i)[^/]*|unsup/.*|.*/(readme|licen[cs]e)(\.\w+)?")  
 _BRAT_SPAN = re.compile(r"T\d+\t([^\t]+?) (\d+ \d+(?:;\d+ \d+)*)\t(.*)")
 
 
-def read_folder(source: str, encoding: str | None, options: ReadOptions) -> Examples:
+def read_folder(source: str, options: ReadOptions) -> Examples:
     folder = local_path(source)
     paths = (Path(parent, name).relative_to(folder) for parent, _, files in os.walk(folder) for name in files)
     files = [name for name in map(Path.as_posix, sorted(paths)) if not is_hidden(name)]
@@ -46,7 +46,7 @@ def read_folder(source: str, encoding: str | None, options: ReadOptions) -> Exam
     if "state.json" in files:
         return _dataset_examples(_load_saved(source), source, options, "save_to_disk")
     if any(name.endswith(".ann") for name in files):
-        return _read_brat(source, files, encoding, options)
+        return _read_brat(source, files, options)
 
     splits = len(list(filter(_SPLIT_FOLDER.fullmatch, classes)))
     are_splits = splits >= max(2, len(classes) / 2)
@@ -55,15 +55,15 @@ def read_folder(source: str, encoding: str | None, options: ReadOptions) -> Exam
             f"{source} is a folder, with {listing(classes or files) or 'nothing'} in it. "
             "Give a file, or the folder of one split: brat's, save_to_disk()'s, or one with a folder for each class."
         )
-    columns: dict[str, list[Any]] = {
-        "text": [read_text(folder / name, encoding) for name in texts],
+    columns: Columns = {
+        "text": [read_text(folder / name, options.encoding) for name in texts],
         "label": [[label] for label in labels],  # in a list, a name is never cut into several labels
     }
-    examples = examples_from(Records(columns, Origin(source, texts, "file")), options)
+    examples = examples_from(Records(columns, Origin(source, texts, "file"), options))
     return replace(examples, format="a folder for each class")
 
 
-def _read_brat(source: str, files: list[str], encoding: str | None, options: ReadOptions) -> Examples:
+def _read_brat(source: str, files: list[str], options: ReadOptions) -> Examples:
     """Each .txt has an .ann beside it."""
     folder = local_path(source)
     stems = [name.removesuffix(".ann") for name in files if name.endswith(".ann")]
@@ -72,8 +72,8 @@ def _read_brat(source: str, files: list[str], encoding: str | None, options: Rea
     others.difference_update(names)
     Origin(source, sorted(others), "file").warn(range(len(others)), "skipped {} without an .ann file.", "text")
 
-    texts = [read_text(folder / name, encoding) for name in names]
-    all_spans = [_brat_spans(folder / f"{stem}.ann", encoding) for stem in stems]
+    texts = [read_text(folder / name, options.encoding) for name in names]
+    all_spans = [_brat_spans(folder / f"{stem}.ann", options.encoding) for stem in stems]
     examples = tag_spans(texts, all_spans, Origin(source, names, "file"), options.token_pattern)
     return replace(examples, format="brat")
 
@@ -91,11 +91,11 @@ def _brat_spans(path: Path, encoding: str | None) -> list[Span]:
     return spans
 
 
-def is_brat(content: Content, options: ReadOptions) -> bool:
+def is_brat(content: Content) -> bool:
     return content.source.lower().endswith(".ann") or any(map(_BRAT_SPAN.fullmatch, content.head[:5]))
 
 
-def refuse_brat(content: Content, options: ReadOptions) -> Examples:
+def refuse_brat(content: Content) -> Examples:
     raise InputError(f"{content.source} holds brat's annotations, without their text. Give the folder that has both.")
 
 
@@ -108,8 +108,8 @@ def _load_saved(source: str) -> Any:
 
 
 def _dataset_examples(dataset: Any, source: str, options: ReadOptions, format: str) -> Examples:
-    records = arrow_records(dataset.with_format("arrow")[:], source, dataset.features.to_dict())
-    return replace(examples_from(records, options), format=format)
+    records = arrow_records(dataset.with_format("arrow")[:], source, dataset.features.to_dict(), options)
+    return replace(examples_from(records), format=format)
 
 
 def read_hub(

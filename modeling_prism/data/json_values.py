@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import listing, quote
-from .base import MAX_KEYS, Origin, ReadOptions, Records
+from .base import MAX_KEYS, Column, Columns, Object, Origin, ReadOptions, Records
 from .cells import (
     DEEPEST_COLUMN,
     MAX_DEPTH,
@@ -44,7 +44,7 @@ _WORD_NAMES = (*TOKEN_NAMES, "text", "orth")
 _NUMBER_NAMES = ("label", "class", "score", "id")  # {"label": 1} is a class, where {"spam": 1} is the label spam
 
 
-def parse_line(line: str) -> dict[str, Any]:
+def parse_line(line: str) -> Object:
     """The example on a line of JSON Lines. Raises ValueError if there is none."""
     try:
         value = json.loads(line)
@@ -87,7 +87,7 @@ def _problem(error: Exception) -> str:
     return _TOO_DEEP
 
 
-def as_object(value: Any) -> dict[str, Any]:
+def as_object(value: Any) -> Object:
     """An example as an object, which a few tools write as a list. Raises ValueError for any other value."""
     match value:
         case dict():
@@ -103,7 +103,7 @@ def as_object(value: Any) -> dict[str, Any]:
     raise ValueError(f'{quote(value)} is not an object such as {{"text": ..., "label": ...}}.')
 
 
-def with_chat_as_text(row: dict[str, Any]) -> dict[str, Any]:
+def with_chat_as_text(row: Object) -> Object:
     """A chat's last exchange is a text and its label."""
     match row:
         case {"messages": [*_, {"role": "user", "content": text}, {"role": "assistant", "content": answer}]}:
@@ -154,7 +154,7 @@ def _has_text(example: Any) -> bool:
     return isinstance(example, dict) and bool(named(leaves(example), INPUT_NAMES))
 
 
-def _has_own_text(value: dict[str, Any], options: ReadOptions) -> bool:
+def _has_own_text(value: Object, options: ReadOptions) -> bool:
     """Whether an object has the text that is wanted, so that the objects within it are not the examples."""
     if options.text_column is None:
         return any(isinstance(value[key], str) for key in named(value, INPUT_NAMES) if leaf_name(key) not in _HEADINGS)
@@ -163,7 +163,7 @@ def _has_own_text(value: dict[str, Any], options: ReadOptions) -> bool:
     return asked in map(plain_name, paths) or list(map(leaf_name, paths)).count(asked) == 1
 
 
-def _are_columns(value: dict[str, Any]) -> bool:
+def _are_columns(value: Object) -> bool:
     """Whether an object's lists are the columns of a table, rather than splits, or one sentence's tokens and tags."""
     lengths = {len(part) if isinstance(part, list) else 0 for part in value.values()}
     if len(value) < 2 or len(lengths) > 1 or 0 in lengths:
@@ -172,10 +172,10 @@ def _are_columns(value: dict[str, Any]) -> bool:
     return kinds != {dict} and (list in kinds or not named(value, TOKEN_NAMES))
 
 
-def with_nested_columns(records: Records, options: ReadOptions) -> Records:
+def with_nested_columns(records: Records) -> Records:
     """Each example as a row, and each of its values in a column, which is named by its path, as "data.text" is."""
     records = _ungrouped(records)
-    return replace(records, columns=_nested_columns(records.columns, options))
+    return replace(records, columns=_nested_columns(records.columns, records.options))
 
 
 def _ungrouped(records: Records) -> Records:
@@ -192,9 +192,9 @@ def _ungrouped(records: Records) -> Records:
     return spread
 
 
-def _nested_columns(columns: dict[str, list[Any]], options: ReadOptions, depth: int = 0) -> dict[str, list[Any]]:
+def _nested_columns(columns: Columns, options: ReadOptions, depth: int = 0) -> Columns:
     asked = [find_column(list(columns), name) for name in (options.text_column, options.text_pair_column) if name]
-    flat: dict[str, list[Any]] = {}
+    flat: Columns = {}
     for name, column in columns.items():
         if name not in asked and leaf_name(name) not in TEXT_NAMES:  # a text may look like a list
             column = parse_column(column)
@@ -219,7 +219,7 @@ def _only_item(cell: Any) -> Any:
     return cell[0] if isinstance(cell, list) and len(cell) == 1 else None
 
 
-def _inner_keys(objects: list[dict[str, Any]]) -> list[str]:
+def _inner_keys(objects: list[Object]) -> list[str]:
     """The keys of a column's objects, unless each object is one value: a row's labels, or its spans."""
     filled = list(filter(None, objects))
     keys = list(dict.fromkeys(key for cell in filled for key in cell))
@@ -229,7 +229,7 @@ def _inner_keys(objects: list[dict[str, Any]]) -> list[str]:
     return [] if are_probabilities else keys
 
 
-def _token_columns(name: str, column: list[Any], token: dict[str, Any]) -> dict[str, list[Any]]:
+def _token_columns(name: str, column: Column, token: Object) -> Columns:
     """Columns of words and of tags, from lists of tokens such as {"text": "Oslo", "tag": "B-LOC"}."""
     words, tags = named(token, _WORD_NAMES), named(token, LABEL_NAMES)
     with suppress(AttributeError, TypeError):  # a row has something else than a list of objects

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError, check_choice
 from ..files.messages import listing, quote, warn
-from .base import MAJORITY, MULTI_LABEL, NEARLY_ALL, REGRESSION, SINGLE_LABEL, Examples, rows_where, select
+from .base import MAJORITY, MULTI_LABEL, NEARLY_ALL, REGRESSION, SINGLE_LABEL, Column, Examples, rows_where, select
 from .cells import as_list, in_ascii_digits, is_absent
 from .columns import CLASS_NAMES, SCORE_NAMES, leaf_name
 from .schemes import find_twins, with_one_spelling
@@ -128,7 +128,7 @@ def _find_problem_type(splits: Sequence[Examples], strings: Counter[str]) -> tup
     return REGRESSION if are_numbers and _are_scores(strings, splits[0]) else SINGLE_LABEL, None
 
 
-def _with_labels(examples: Examples, labels: list[Any], lack: str = "no label") -> Examples:
+def _with_labels(examples: Examples, labels: Column, lack: str = "no label") -> Examples:
     """The examples with these labels, less those whose label is None."""
     examples.origin.skip([row for row, label in enumerate(labels) if label is None], lack)
     kept = [row for row, label in enumerate(labels) if label is not None]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import mode
-from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import quote
@@ -15,19 +14,19 @@ from .base import (
     Content,
     Examples,
     Origin,
-    ReadOptions,
     Records,
     numbered_names,
     share,
 )
 from .binary import explaining_failure
-from .columns import LABEL_NAMES, TEXT_NAMES, named, plain_name
+from .columns import LABEL_NAMES, TEXT_NAMES, plain_name
 from .conll import FIELD
 from .delimited import evenness, split_rows
 from .records import examples_from, labelled_texts
 from .schemes import are_parts_of_speech, marks_spans
 from .sentences import read_tokens, token_records
 from .span_forms import inline_types
+from .tables import sure_separator
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _QUOTED_LINE = re.compile(r'"__label__(?:[^"]|"")*+"')
@@ -55,11 +54,12 @@ _RASA_ENTITY = re.compile(
 # fastText's supervised format: a text with its `__label__name` before or after it.
 
 
-def is_fasttext(content: Content, options: ReadOptions) -> bool:
+def is_fasttext(content: Content) -> bool:
     return share(_LABEL_ALONE.search, content.filled_head) >= MAJORITY
 
 
-def read_fasttext(content: Content, options: ReadOptions) -> Examples:
+def read_fasttext(content: Content) -> Examples:
+    options = content.options
     if options.text_column or options.text_pair_column or options.label_column:
         raise InputError(f"{content.source} is in fastText's format, which has no columns. Leave out the column flags.")
     lines, origin = content.filled_lines()
@@ -75,8 +75,8 @@ def read_fasttext(content: Content, options: ReadOptions) -> Examples:
 # A text whose first word is its label, as in TREC's questions. Or else its last word.
 
 
-def is_label_and_text(content: Content, options: ReadOptions) -> bool:
-    return _label_side(content, options) is not None
+def is_label_and_text(content: Content) -> bool:
+    return _label_side(content) is not None
 
 
 def _cut(line: str, side: int) -> tuple[str, str]:
@@ -93,8 +93,9 @@ def _is_header(line: str, side: int) -> bool:
     return plain_name(label) in LABEL_NAMES and plain_name(text) in TEXT_NAMES
 
 
-def _label_side(content: Content, options: ReadOptions) -> int | None:
+def _label_side(content: Content) -> int | None:
     """1 if the labels come first, and 2 if they come last. Labels that look like prose must be asked for."""
+    options = content.options
     shares = evenness(content.head)
     if options.text_pair_column is not None or shares["\t"] > MAJORITY:
         return None
@@ -126,8 +127,8 @@ def _are_plainly_labels(words: list[str]) -> bool:
     return 1 < len(labels) < len(words) and all(map(_PLAINLY_A_LABEL.fullmatch, labels))
 
 
-def read_label_and_text(content: Content, options: ReadOptions) -> Examples:
-    side = _label_side(content, options)
+def read_label_and_text(content: Content) -> Examples:
+    side = _label_side(content)
     assert side is not None
     lines, origin = content.filled_lines()
     if _is_header(lines[0], side):
@@ -141,7 +142,7 @@ def read_label_and_text(content: Content, options: ReadOptions) -> Examples:
 # A sentence with each word's tags joined to it: `word/TAG`, `word_TAG` or `word|POS|tag`.
 
 
-def is_tagged_words(content: Content, options: ReadOptions) -> bool:
+def is_tagged_words(content: Content) -> bool:
     return _find_form(content) is not None
 
 
@@ -166,7 +167,7 @@ def _find_form(content: Content) -> tuple[str, int, bool] | None:
     return None
 
 
-def read_tagged_words(content: Content, options: ReadOptions) -> Examples:
+def read_tagged_words(content: Content) -> Examples:
     form = _find_form(content)
     assert form is not None
     joiner, tags_each, word_a_line = form
@@ -185,43 +186,37 @@ def read_tagged_words(content: Content, options: ReadOptions) -> Examples:
             if not (word_a_line and items):
                 yield number, []
 
-    records = token_records(content.source, rows(), numbered_names(1 + tags_each))
-    examples = read_tokens(records, replace(options, text_column=options.text_column or 1))
-    return replace(examples, token_lines=False)
+    records = token_records(content, rows(), numbered_names(1 + tags_each))
+    return replace(read_tokens(records.with_defaults(None, "1")), token_lines=False)
 
 
 # A text with its entities marked, as in "<PER>Ana</PER> left".
 
 
-def is_inline_entities(content: Content, options: ReadOptions) -> bool:
+def is_inline_entities(content: Content) -> bool:
     lines = content.filled_head
     if share(lambda line: "</" in line and inline_types([line]), lines) < _FEWEST_MARKED:
         return False
-    for separator, even_share in evenness(lines).items():
-        rows = [line.split(separator) for line in lines]
-        has_classes = any(2 * len({row[side] for row in rows}) <= len(rows) for side in (0, -1))
-        if even_share >= _EVEN_AS_A_TABLE and (separator == "\t" or has_classes or named(rows[0], TEXT_NAMES)):
-            return False
-    return True
+    return evenness(lines)["\t"] < _EVEN_AS_A_TABLE and not sure_separator(lines, rows_a_class=2)
 
 
-def read_inline_entities(content: Content, options: ReadOptions) -> Examples:
+def read_inline_entities(content: Content) -> Examples:
     texts, origin = content.filled_lines()
     if plain_name(texts[0]) in TEXT_NAMES:  # a table of one column
         _, *rows = split_rows(zip(origin.numbers, texts, strict=True), None, content.head)
         texts = ["".join(row.cells) for row in rows]
         origin = replace(origin, numbers=[row.number for row in rows])
-    return examples_from(Records({"text": texts}, origin), options)
+    return examples_from(Records({"text": texts}, origin, content.options))
 
 
 # Rasa's YAML, in which each intent lists its examples. Synonyms, regular expressions and look-ups are no examples.
 
 
-def is_rasa(content: Content, options: ReadOptions) -> bool:
+def is_rasa(content: Content) -> bool:
     return any(map(_RASA_SECTION.fullmatch, content.head))
 
 
-def read_rasa(content: Content, options: ReadOptions) -> Examples:
+def read_rasa(content: Content) -> Examples:
     import yaml
 
     rows = []
@@ -232,19 +227,9 @@ def read_rasa(content: Content, options: ReadOptions) -> Examples:
                 examples = re.findall(r"(?m)^\s*-(.*)", examples)
             for example in examples:  # as objects, they may have metadata
                 marked = example if isinstance(example, str) else example["text"]
-                rows.append(_without_markup(marked.strip()) | {"intent": [item["intent"]]})
+                text = _RASA_ENTITY.sub(r"\1", marked.strip())
+                inline = _RASA_ENTITY.sub(r'<entity type="\2\3">\1</entity>', marked)
+                rows.append({"text": text, "intent": [item["intent"]], "entities": inline})
     origin = Origin(content.source, range(1, len(rows) + 1), "example")
-    records = Records.from_rows(rows, origin, reviewed=True)
-    return examples_from(records, replace(options, label_column=options.label_column or "intent"))
-
-
-def _without_markup(marked: str) -> dict[str, Any]:
-    """The text and the entities in "to [Oslo](city)"."""
-    text, end = "", 0
-    spans = []
-    for entity in _RASA_ENTITY.finditer(marked):
-        text += marked[end : entity.start()]
-        spans.append([len(text), len(text + entity[1]), entity[2] or entity[3]])
-        text += entity[1]
-        end = entity.end()
-    return {"text": text + marked[end:], "entities": spans}
+    records = Records.from_rows(rows, origin, content.options)
+    return examples_from(records.with_defaults("intent"))

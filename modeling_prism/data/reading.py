@@ -5,18 +5,18 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..files.messages import listing, quote
-from ..files.streams import PARQUET_START, ZIP_START, local_path
+from ..files.streams import ZIP_START, local_path
 from . import binary, conll, folders, line_formats
 from .base import (
     SAMPLE_ROWS,
     TOKEN_CLASSIFICATION,
     Content,
     Examples,
+    Grid,
     NoLabelsError,
     Origin,
     ReadOptions,
@@ -25,19 +25,18 @@ from .base import (
     read_content,
 )
 from .cells import as_number
-from .columns import INPUT_NAMES, LABEL_NAMES, TEXT_NAMES, header_separator, named
-from .delimited import evenness, is_filled
+from .columns import INPUT_NAMES, LABEL_NAMES, header_separator, named
+from .delimited import is_filled
 from .json_values import as_object, read_values, with_chat_as_text
 from .labels import settle_labels
 from .records import examples_from
 from .schemes import are_parts_of_speech, to_iob2
-from .tables import Table, delimited_table, find_separator, sheet_table
+from .tables import Table, delimited_table, find_separator, sheet_table, sure_separator
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 _WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
-_QUOTED_CELL = re.compile(r'(?<![^,;|])"[^"]*"(?![^,;|])')
 
 
 def read_dataset(
@@ -58,8 +57,8 @@ def read_dataset(
     A column is a name or a number from 1, and is found by its usual names if left out. Bad input raises
     `InputError`; a skipped row gives a `UserWarning`.
     """
-    options = ReadOptions(text_column, text_pair_column, label_column, problem_type=problem_type)
-    examples = read_path(path, encoding, options)
+    options = ReadOptions(text_column, text_pair_column, label_column, None, problem_type, encoding)
+    examples = read_path(path, options)
     if examples.per_word:
         check_tags_wanted(examples, problem_type, label_separator)
         [examples], _ = to_iob2([examples])
@@ -68,20 +67,21 @@ def read_dataset(
     return to_dataset(examples)
 
 
-def read_path(path: str | os.PathLike[str], encoding: str | None, options: ReadOptions) -> Examples:
+def read_path(path: str | os.PathLike[str], options: ReadOptions) -> Examples:
     """The examples in a file or a folder, with their tags or labels still as written."""
     if isinstance(path, str | os.PathLike) and path and os.path.isdir(local_path(path)):  # noqa: PTH112 - never raises
-        return folders.read_folder(os.fspath(path), encoding, options)
-    return read_examples(read_content(path, encoding), options)
+        return folders.read_folder(os.fspath(path), options)
+    return read_examples(replace(read_content(path), options=options))
 
 
 @collector_paused()
-def read_examples(content: Content, options: ReadOptions) -> Examples:
+def read_examples(content: Content) -> Examples:
     if _WEB_PAGE.match(content.data):
         raise InputError(f"{content.source} is a web page. Download the raw file instead.")
     for name, recognise, read in FORMATS:
-        if recognise(content, options):
-            examples = read(content, options)
+        if recognise(content):
+            found = read(content)
+            examples = examples_from(found) if isinstance(found, Records) else found
             return replace(examples, format=examples.format or name)
     lines, origin = content.filled_lines()
     raise origin.error(
@@ -93,40 +93,28 @@ def read_examples(content: Content, options: ReadOptions) -> Examples:
     )
 
 
-def _is_parquet(content: Content, options: ReadOptions) -> bool:
-    return content.data.startswith(PARQUET_START) or content.data[:4] == content.data[-4:] == b"PAR1"
+def _read_workbook(content: Content) -> Records:
+    return _table_records(sheet_table(content.data, content.source, content.options), content.options)
 
 
-def _read_parquet(content: Content, options: ReadOptions) -> Examples:
-    return examples_from(binary.read_parquet(content), options)
-
-
-def _read_workbook(content: Content, options: ReadOptions) -> Examples:
-    table = sheet_table(content.data, content.source, options)
-    return examples_from(_table_records(table), options)
-
-
-def _read_docbin(content: Content, options: ReadOptions) -> Examples:
-    records = binary.read_docbin(content, options.label_column)
-    *_, annotation = records.columns
-    return examples_from(records, replace(options, label_column=annotation))
-
-
-def _read_json(content: Content, options: ReadOptions) -> Examples:
-    values, origin = read_values(content.source, content.text, options)
+def _read_json(content: Content) -> Examples:
+    values, origin = read_values(content.source, content.text, content.options)
     rows = map(with_chat_as_text, origin.map(as_object, values))
-    examples = examples_from(Records.from_rows(list(rows), origin), options)
+    examples = examples_from(Records.from_rows(list(rows), origin, content.options))
     return replace(examples, format="JSON Lines" if origin.unit == "line" else "JSON")
 
 
-def _read_delimited(content: Content, options: ReadOptions) -> Examples:
+def _read_delimited(content: Content) -> Examples:
+    options = content.options
     separator = find_separator(content.head, options)
     if separator == "," and content.head[0].rstrip().endswith(";") and header_separator(content.head, options):
         raise InputError(
             f"{content.source}, line 1: the columns are separated by commas, but the lines end in semicolons, as when "
             "a spreadsheet opens a file with the wrong separator and saves it. Give the original, or remove them."
         )
-    records = _table_records(delimited_table(content.lines(), content.head, separator, content.source, options))
+    records = _table_records(
+        delimited_table(content.lines(), content.head, separator, content.source, options), options
+    )
 
     # A stray quote at a text's start and another at a later text's end make valid CSV too.
     *others, last = records.columns.values()
@@ -137,10 +125,10 @@ def _read_delimited(content: Content, options: ReadOptions) -> Examples:
             if "\n" in cell and all(line.endswith(row_ends) for line in cell.split("\n")[:-1]):
                 merged.append(row)
     records.origin.warn(merged, "a quoted text runs over lines that look like rows. If they are, remove its quotes.")
-    return replace(examples_from(records, options), format="TSV" if separator == "\t" else "CSV")
+    return replace(examples_from(records), format="TSV" if separator == "\t" else "CSV")
 
 
-def _table_records(table: Table) -> Records:
+def _table_records(table: Table, options: ReadOptions) -> Records:
     """The columns of CSV, TSV or a sheet, without its empty rows and a last row of totals."""
     header = table.header or []
     if repeated := named({name for name in header if header.count(name) > 1}, INPUT_NAMES + LABEL_NAMES):
@@ -168,10 +156,10 @@ def _table_records(table: Table) -> Records:
         rows.pop()
     columns = {name: [row[place] for row in rows] for place, name in enumerate(table.columns)}
     starts = [row for row in starts if row < len(rows)]
-    return Records(columns, Origin(table.source, numbers, table.unit), starts, named=bool(header))
+    return Records(columns, Origin(table.source, numbers, table.unit), options, starts, named=bool(header))
 
 
-def _ends_in_totals(rows: Sequence[Sequence[str]]) -> bool:
+def _ends_in_totals(rows: Grid) -> bool:
     """Whether the last row is "Total" and numbers, the last of which no other row has."""
     title, *sums = filter(str.strip, rows[-1])
     if title.strip(": ").casefold() != "total" or not sums or None in map(as_number, sums):
@@ -180,24 +168,24 @@ def _ends_in_totals(rows: Sequence[Sequence[str]]) -> bool:
     return all(row[place] != sums[-1] for row in rows[:-1])
 
 
-# Each format's name, its test and its reader, in the order in which they are tried.
-FORMATS: list[tuple[str, Callable[..., Any], Callable[..., Examples]]] = [
-    ("Parquet", _is_parquet, _read_parquet),
-    ("xlsx", lambda content, _: content.data.startswith(ZIP_START), _read_workbook),
-    ("spaCy", lambda content, _: binary.is_docbin(content), _read_docbin),
-    ("JSON", lambda content, _: content.is_json, _read_json),
+# Each format's name, its test, and its reader of examples or of records. They are tried in this order.
+FORMATS: list[tuple[str, Callable[..., Any], Callable[..., Any]]] = [
+    ("Parquet", binary.is_parquet, binary.read_parquet),
+    ("xlsx", lambda content: content.data.startswith(ZIP_START), _read_workbook),
+    ("spaCy", binary.is_docbin, binary.read_docbin),
+    ("JSON", lambda content: content.is_json, _read_json),
     ("brat", folders.is_brat, folders.refuse_brat),
     ("Rasa", line_formats.is_rasa, line_formats.read_rasa),
     ("WebAnno TSV", conll.is_webanno, conll.read_webanno),
     ("CoNLL-U", conll.is_conllu, conll.read_conllu),
     ("CoNLL-2012", conll.is_ontonotes, conll.read_ontonotes),
-    ("CSV", lambda content, options: header_separator(content.head, options), _read_delimited),
+    ("CSV", lambda content: header_separator(content.head, content.options), _read_delimited),
     ("fastText", line_formats.is_fasttext, line_formats.read_fasttext),
     ("inline entities", line_formats.is_inline_entities, line_formats.read_inline_entities),
     ("word/TAG", line_formats.is_tagged_words, line_formats.read_tagged_words),
     ("CoNLL", conll.is_conll, conll.read_conll),
     ("label and text", line_formats.is_label_and_text, line_formats.read_label_and_text),
-    ("CSV", lambda content, options: find_separator(content.head, options), _read_delimited),
+    ("CSV", lambda content: find_separator(content.head, content.options), _read_delimited),
 ]
 
 
@@ -207,30 +195,17 @@ def labelled_format(first_lines: Sequence[str]) -> str | None:
     if not filled:
         return None
     data = "\n".join(first_lines).replace("\0", "").encode(errors="replace")
-    content, options = Content("", data, "utf-8"), ReadOptions()
+    content = Content("", data, ReadOptions(encoding="utf-8"))
     if content.is_json and (len(filled) == 1 or filled[0].rstrip().endswith(("}", "{", "[", "]", "},"))):
         return "JSON"
     for name, recognise, _ in FORMATS:
-        if name in ("WebAnno TSV", "CoNLL-U", "CoNLL-2012", "fastText", "word/TAG") and recognise(content, options):
+        if name in ("WebAnno TSV", "CoNLL-U", "CoNLL-2012", "fastText", "word/TAG") and recognise(content):
             return name
-    columns = zip_longest(*map(str.split, filled), fillvalue="")  # short lines of prose may pass for CoNLL
-    if conll.is_conll(content, options) and any("O" in column or are_parts_of_speech(column) for column in columns):
+    words = " ".join(filled).split()  # short lines of prose may pass for CoNLL
+    if conll.is_conll(content) and ("O" in words or are_parts_of_speech(words)):
         return "CoNLL"
-
-    separator = find_separator(content.head, options)
-    if separator is None:
-        return None
-    name = "TSV" if separator == "\t" else "CSV"
-    cut = [line for line in filled if separator in line]
-    rows = [[cell.strip(' "') for cell in line.split(separator)] for line in cut]
-    if header_separator(content.head, options) or (all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES)):
-        return name
-    is_prose = name == "CSV" and all(f"{separator} " in _QUOTED_CELL.sub("", line) for line in cut)
-    has_ids = len(rows) > 1 and all(row[0].isdecimal() for row in rows[1:])
-    sides = ({row[side] for row in rows} for side in (0, -1))
-    has_classes = any(4 * len(cells) <= len(rows) and all(cell.count(" ") < 2 for cell in cells) for cells in sides)
-    is_even = evenness(filled)[separator] > 0.95
-    return name if (has_classes or has_ids) and is_even and not is_prose else None
+    separator = sure_separator(filled, rows_a_class=4)
+    return separator and ("TSV" if separator == "\t" else "CSV")
 
 
 def check_tags_wanted(examples: Examples, problem_type: str | None, separator: str | None) -> None:

@@ -9,7 +9,18 @@ from typing import Any
 from ..core.errors import InputError
 from ..files.messages import count, quote, warn
 from .annotation_tools import keep_annotated, unlikely_runs, unpack_export
-from .base import MULTI_LABEL, SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records, share
+from .base import (
+    MULTI_LABEL,
+    SAMPLE_ROWS,
+    Column,
+    Columns,
+    Examples,
+    NoLabelsError,
+    Object,
+    Origin,
+    Records,
+    share,
+)
 from .cells import (
     as_label,
     as_list,
@@ -57,22 +68,22 @@ _PROBABILITY_AFFIX = re.compile(
 )
 
 
-def examples_from(records: Records, options: ReadOptions) -> Examples:
+def examples_from(records: Records) -> Examples:
     """Choose the columns, and read them as tagged sentences or as texts with their labels as written."""
     if not records.columns or not len(records):
-        raise InputError(f"{records.origin.source} has no rows of data. Add some examples.")
-    records, options = unpack_export(records, options)
-    records = with_nested_columns(records, options)
-    records, options = keep_annotated(records, options)
-    records, options = with_types_grouped(records, options)
-    if name := inline_column(records, options):
+        raise InputError(f"{records.source} has no rows of data. Add some examples.")
+    records = unpack_export(records)
+    records = with_nested_columns(records)
+    records = keep_annotated(records)
+    records = with_types_grouped(records)
+    if name := inline_column(records):
         choice = Choice(name, None, [name])
     else:
-        choice = choose_columns(records, options, entity_columns(records))
-    return replace(_interpret(records, choice, options), chosen=choice.by_option())
+        choice = choose_columns(records, entity_columns(records))
+    return replace(_interpret(records, choice), chosen=choice.by_option())
 
 
-def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Examples:
+def _interpret(records: Records, choice: Choice) -> Examples:
     origin, columns = records.origin, records.columns
     inputs = {"text": columns[choice.text]}
     if choice.text_pair is not None:
@@ -81,15 +92,15 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
     if others:
         return labelled_texts(inputs, _numbers_by_label(records, choice.labels), origin)
     if choice.text_pair is None and holds_entities(records, name):
-        return tag_entities(records, choice, options)
+        return tag_entities(records, choice)
 
     labels = _checked_lists(columns[name], origin)
     if choice.text_pair is None:
-        if tagged := _as_tagged(records, choice, labels, options.problem_type):
+        if tagged := _as_tagged(records, choice, labels):
             return tagged
-        if options.problem_type is None:
+        if records.options.problem_type is None:
             if leaf_name(name) in ENTITY_NAMES:  # they are not classes, and this says what is wrong with them
-                return tag_entities(records, choice, options)
+                return tag_entities(records, choice)
             check_whole_texts_labelled(records, choice)
 
     if _are_numbers_by_place([label for label in labels if label is not None]):
@@ -101,7 +112,7 @@ def _interpret(records: Records, choice: Choice, options: ReadOptions) -> Exampl
     return labelled_texts(inputs, _with_probabilities(records, choice, labels), origin)
 
 
-def _checked_lists(column: list[Any], origin: Origin) -> list[Any]:
+def _checked_lists(column: Column, origin: Origin) -> Column:
     """The column with its lists parsed, none of which may be broken."""
     column = parse_column(column)
     if list in map(type, column):
@@ -111,7 +122,7 @@ def _checked_lists(column: list[Any], origin: Origin) -> list[Any]:
     return column
 
 
-def labelled_texts(inputs: dict[str, list[Any]], written: list[Any], origin: Origin) -> Examples:
+def labelled_texts(inputs: Columns, written: Column, origin: Origin) -> Examples:
     """Examples with their labels as written, for `settle_labels`. Raises NoLabelsError if there are none at all."""
     columns = {name: origin.map(as_text, texts) for name, texts in inputs.items()}
     labels = origin.map(as_label, written)
@@ -150,25 +161,25 @@ def _from_0_to_1(label: dict[str, float]) -> dict[str, float]:
     raise ValueError(f"{quote(label)} are not probabilities. Give each label a number from 0 to 1.")
 
 
-def _are_numbers_by_place(labels: list[Any]) -> bool:
+def _are_numbers_by_place(labels: Column) -> bool:
     """Whether each row has a number from 0 to 1 for every label, as transformers' models take them."""
     lengths = {len(label) if isinstance(label, list) else 0 for label in labels}
     return len(lengths) == 1 and min(lengths) > 1 and None not in map(as_share, chain.from_iterable(labels))
 
 
-def _by_name(names: Any, numbers: Any) -> dict[str, Any]:
+def _by_name(names: Any, numbers: Any) -> Object:
     return dict(zip(map(str, names), map(as_share, numbers), strict=True))
 
 
-def _numbers_by_label(records: Records, names: list[str]) -> list[Any]:
+def _numbers_by_label(records: Records, names: list[str]) -> Column:
     """Each row's 0, 1 or probability for each label, from a column each. A row with NA in one has no labels."""
     origin = records.origin
-    columns = [records.columns[name] for name in names]
+    columns = [records[name] for name in names]
     # A sheet may have only its ones, and then a blank row has been labelled too.
     has_only_ones = all(as_share(cell) in (1, None) for cell in chain(*columns))
     labels = [_PROBABILITY_AFFIX.sub("", name) for name in names] if probability_columns(records, names) else names
 
-    def read(*cells: Any) -> dict[str, Any] | None:
+    def read(*cells: Any) -> Object | None:
         for name, cell in zip(names, cells, strict=True):
             if as_share(cell) is None and not is_absent(cell):
                 raise ValueError(
@@ -186,7 +197,7 @@ def _numbers_by_label(records: Records, names: list[str]) -> list[Any]:
     return rows
 
 
-def _with_probabilities(records: Records, choice: Choice, labels: list[Any]) -> list[Any]:
+def _with_probabilities(records: Records, choice: Choice, labels: Column) -> Column:
     """The labels, or the probabilities that stand beside them. A label that isn't the likeliest was corrected."""
     columns, others = records.columns, choice.others(records)
     label_lists = columns[(named(columns, ["labels"]) or choice.labels)[0]]
@@ -216,12 +227,13 @@ def _agrees(label: Any, probabilities: dict[str, float]) -> bool:
     return set(map(str, label)) in (likely, set(probabilities))
 
 
-def _as_tagged(records: Records, choice: Choice, labels: list[Any], problem_type: str | None) -> Examples | None:
+def _as_tagged(records: Records, choice: Choice, labels: Column) -> Examples | None:
     """The rows as tagged sentences, if their labels are tags."""
-    origin, texts = records.origin, records.columns[choice.text]
+    origin, texts = records.origin, records[choice.text]
     if is_nested(as_list(first_filled(labels))[0]):
         return None
-    if problem_type == MULTI_LABEL and not marks_spans(str(tag) for label in labels for tag in _items(label)):
+    is_multi_label = records.options.problem_type == MULTI_LABEL
+    if is_multi_label and not marks_spans(str(tag) for label in labels for tag in _items(label)):
         return None
     are_lists = list in map(type, labels)
     if are_lists:
@@ -234,13 +246,13 @@ def _as_tagged(records: Records, choice: Choice, labels: list[Any], problem_type
     return group_tokens(origin.map(as_string, texts), origin.map(as_string, labels), starts, origin)
 
 
-def _items(value: Any) -> list[Any]:
+def _items(value: Any) -> Column:
     if isinstance(value, str):
         return value.split()
     return value if isinstance(value, list) else []
 
 
-def _fit_words(texts: list[Any], labels: list[Any]) -> bool:
+def _fit_words(texts: Column, labels: Column) -> bool:
     """Whether the labels are tags, one for each word of their text."""
     rows = list(map(_items, labels[:SAMPLE_ROWS]))
     several = [tags for tags in rows if len(tags) > 1]
@@ -251,7 +263,7 @@ def _fit_words(texts: list[Any], labels: list[Any]) -> bool:
     return fitting > _MOSTLY_FITTING * len(rows) and len(set(map(len, several))) > 1
 
 
-def _tagged_lists(texts: list[Any], labels: list[Any], origin: Origin) -> Examples:
+def _tagged_lists(texts: Column, labels: Column, origin: Origin) -> Examples:
     all_tokens, all_tags = [], []
     starts, untagged = [], []
     rows: list[int] = []  # of each token
@@ -286,7 +298,7 @@ def _sentence_starts(records: Records, choice: Choice) -> list[int]:
 
     starts: set[int] = set()  # of several columns, since each document may number its sentences anew
     for name in _sentence_columns(records, choice.others(records), are_tags=are_tags):
-        ids = ["" if value is None else str(value).strip() for value in records.columns[name]]
+        ids = ["" if value is None else str(value).strip() for value in records[name]]
         starts.update(starts_by_id(ids))
     if len(starts) >= len(records.starts):
         return sorted(starts)

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..core.errors import InputError
-from ..files.messages import count, quote, warn
+from ..files.messages import quote, warn
 from .base import Examples, collector_paused
+from .cells import as_list
 
 SPAN_TAG = re.compile(r"[OB]|[BIESU]-\S+")  # a tag that is plainly one, even alone
 # From this share on, O means "outside any span". Sets of parts of speech have an O too, but a far rarer one.
@@ -31,49 +31,46 @@ _SEVERAL = re.compile(r"[,;|][BIESU]-")
 _OPENING, _CLOSING = frozenset("BSU"), frozenset("ELSU")
 
 
-@dataclass(frozen=True)
-class _Tag:
+class _Tag(NamedTuple):
     """A tag's place in its span (B, I, E, ...), and the IOB2 tags of that span's first and later tokens."""
 
     position: str
     first: str
     later: str
 
-    @classmethod
-    def of(cls, position: str, span_type: str) -> "_Tag":
-        ending = f"-{span_type}" if span_type else ""
-        return cls(position.upper(), f"B{ending}", f"I{ending}")
+
+def _tag(position: str, span_type: str) -> _Tag:
+    return _Tag(position.upper(), f"B-{span_type}", f"I-{span_type}")
 
 
-def _outside(counts: Mapping[str, int]) -> frozenset[str]:
+def _outside(counts: Counter[str]) -> frozenset[str]:
     """The tags outside any span. Beside O, "_" and "-" would be tags that are missing."""
     return _OUTSIDE if "O" in counts else _OUTSIDE | {"_", "-"}
 
 
-def _marked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
+def _marked_tags(counts: Counter[str]) -> dict[str, _Tag]:
     """The tags that give a position in a span, if these tags are mostly such and O."""
     outside = _outside(counts)
     inside = [tag for tag in counts if tag not in outside]
-    bare = {tag: _Tag.of(tag, "") for tag in inside if tag in _BARE}
     for pattern in (_PREFIXED, _SUFFIXED):
         matches = filter(None, map(pattern.fullmatch, inside))
-        tags = {match[0]: _Tag.of(match["position"], match["type"]) for match in matches}
+        tags = {match[0]: _tag(match["position"], match["type"]) for match in matches}
         positions = {tag.position for tag in tags.values()}
         misfits = sum(counts[tag] for tag in inside if tag not in tags)
         if not misfits and tags and ("O" in counts or positions & set("BISU")):
             return tags
-        if positions & set("BI") and 2 * misfits < sum(counts.values()):  # the misfits are reported later
+        if positions & set("BI") and 2 * misfits < counts.total():  # the misfits are reported later
             return tags
-    if len(bare) == len(inside) and ("B" in bare or "O" in counts):
-        return bare
+    if _BARE.issuperset(inside) and ("B" in counts or "O" in counts):
+        return {tag: _Tag(tag, "B", "I") for tag in inside}
     return {}
 
 
-def _unmarked_tags(counts: Mapping[str, int]) -> dict[str, _Tag]:
+def _unmarked_tags(counts: Counter[str]) -> dict[str, _Tag]:
     """Tags such as NAME among many O, where a run of one tag is a span. A rarer O is a tag like any other."""
-    if counts.get("O", 0) < MANY_OUTSIDE * sum(counts.values()):
+    if counts.get("O", 0) < MANY_OUTSIDE * counts.total():
         return {}
-    return {tag: _Tag.of("I", tag) for tag in counts if tag != "O"}
+    return {tag: _tag("I", tag) for tag in counts if tag != "O"}
 
 
 def marks_spans(tags: Iterable[str]) -> bool:
@@ -119,8 +116,7 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
     name = _name(positions, opens_with_i=any(late_starts) and not needless_b) if marked else "IO"
     if name not in ("IO", "IOB1", "IOE"):
         for split, late in zip(splits, late_starts, strict=True):
-            message = f"a span starts without a B tag, in {count(len(late), 'sentence')}. It was read as a new span."
-            split.origin.warn(late, message)
+            split.origin.warn(late, "a span starts without a B tag, in {}. It was read as a new span.", "sentence")
     return converted, name
 
 
@@ -129,22 +125,17 @@ def _count_tags(splits: Sequence[Examples]) -> Counter[str]:
     return Counter(chain.from_iterable(sentences))
 
 
-def _check_tags(
-    splits: Sequence[Examples], counts: Mapping[str, int], table: dict[str, _Tag], *, is_marked: bool
-) -> None:
+def _check_tags(splits: Sequence[Examples], counts: Counter[str], table: dict[str, _Tag], *, is_marked: bool) -> None:
     source = splits[0].origin.source
-    misfits = set(counts) - set(table) - _outside(counts)
-    if misfits:
-        usual = quote(next(iter(table)))
-        problem = f"doesn't fit the others, which mark spans as {usual} does. Write it in that form, or as O."
-        raise _tag_error(splits, misfits, problem)
+    _refuse_tags(
+        splits,
+        counts.keys() - table.keys() - _outside(counts),
+        f"doesn't fit the others, which mark spans as {quote(next(iter(table)))} does. Write it in that form, or as O.",
+    )
     if is_marked:
-        several = set(filter(_SEVERAL.search, table))
-        if several:
-            raise _tag_error(splits, several, "is several tags, but a token can have only one. Keep one.")
-        odd = [tag for tag in "0o_-" if tag in counts]
-        if odd:
-            warn(f"{source}: the tag {quote(odd[0])} was read as O, outside any span.")
+        _refuse_tags(splits, set(filter(_SEVERAL.search, table)), "is several tags, but a token can have only one.")
+        for odd in sorted(counts.keys() & set("0o_-")):
+            warn(f"{source}: the tag {quote(odd)} was read as O, outside any span.")
     types: Counter[str] = Counter()
     for written, tag in table.items():
         types[tag.first.removeprefix("B-")] += counts[written]
@@ -190,17 +181,14 @@ def _name(positions: set[str], opens_with_i: bool) -> str:
     return "IOB1" if opens_with_i else "IOB2"
 
 
-def _tag_error(splits: Sequence[Examples], wrong: set[str], problem: str) -> InputError:
-    split, row, place, tag = next(
-        (split, row, place, tag)
-        for split in splits
-        for row, tags in enumerate(split.columns["tags"])
-        for place, tag in enumerate(tags)
-        if tag in wrong
-    )
-    origin = split.origin
-    number = origin.numbers[row] + (place if split.token_lines else 0)
-    return InputError(f"{origin.source}, {origin.unit} {number}: the tag {quote(tag)} {problem}")
+def _refuse_tags(splits: Sequence[Examples], wrong: set[str], problem: str) -> None:
+    """Raise an error at the first of these tags, if there are any."""
+    for split in splits if wrong else ():
+        for number, tags in zip(split.origin.numbers, split.columns["tags"], strict=True):
+            for place, tag in enumerate(tags):
+                if tag in wrong:
+                    origin = replace(split.origin, numbers=[number + place if split.token_lines else number])
+                    raise origin.error(0, f"the tag {quote(tag)} {problem}")
 
 
 def with_one_spelling(splits: Sequence[Examples], column: str, known: Collection[str] = ()) -> Sequence[Examples]:
@@ -211,7 +199,7 @@ def with_one_spelling(splits: Sequence[Examples], column: str, known: Collection
     labels = set(known)
     for split in splits:
         for value in split.columns[column]:
-            labels.update(value if isinstance(value, list) else [value or ""])
+            labels.update(as_list(value or ""))
     text = "\n".join(labels)
     if unicodedata.is_normalized("NFC", text) or unicodedata.is_normalized("NFD", text):
         return splits

@@ -13,7 +13,7 @@ from statistics import median
 from ..core.errors import InputError
 from ..core.words import LINE_BREAK
 from ..files.messages import count, quote, warn
-from .base import SAMPLE_ROWS, Examples, NoLabelsError, Origin, ReadOptions, Records, rows_where
+from .base import SAMPLE_ROWS, Columns, Content, Examples, Grid, NoLabelsError, Origin, Records, rows_where
 from .columns import TEXT_NAMES, TOKEN_NAMES, asked_columns, first_of, named, named_labels, without
 from .schemes import are_chunks, are_parts_of_speech, marks_spans
 
@@ -28,12 +28,12 @@ _COUNTER = re.compile(r"\d{1,18}")  # a longer number is a key
 _NUMBERING = re.compile(r"\d+(?:-\d+(?:\.\d+)?)?")  # "7", or a sentence and a token, or two offsets: "2-7"
 
 
-def unspaced_share(rows: Sequence[Sequence[str]]) -> float:
+def unspaced_share(rows: Grid) -> float:
     """The share of the rows in whose cells there is no space."""
     return sum(" " not in "".join(row) for row in rows) / len(rows)
 
 
-def are_sentences(rows: Sequence[Sequence[str]], blocks: int) -> bool:
+def are_sentences(rows: Grid, blocks: int) -> bool:
     """Whether rows that empty lines divide into so many blocks are tokens, rather than short texts with classes."""
     if not 1 < blocks < len(rows) <= _LONGEST_USUAL_SENTENCE * blocks:
         return False
@@ -41,9 +41,9 @@ def are_sentences(rows: Sequence[Sequence[str]], blocks: int) -> bool:
     return usual_length <= _LONGEST_USUAL_TOKEN and unspaced_share(rows) >= _MOSTLY_UNSPACED
 
 
-def token_records(source: str, rows: Iterable[tuple[int, Sequence[str]]], names: Sequence[str]) -> Records:
+def token_records(content: Content, rows: Iterable[tuple[int, Sequence[str]]], names: Sequence[str]) -> Records:
     """The columns of numbered rows that each hold a token. A row without fields ends a sentence."""
-    width = len(names)
+    source, width = content.source, len(names)
     cells: list[str] = []
     lines = array("I")
     starts = array("I")
@@ -63,12 +63,12 @@ def token_records(source: str, rows: Iterable[tuple[int, Sequence[str]]], names:
     if not cells:
         raise InputError(f"{source} has no tokens. Add some tagged sentences.")
     columns = {name: cells[place::width] for place, name in enumerate(names)}
-    return Records(columns, Origin(source, lines), starts)
+    return Records(columns, Origin(source, lines), content.options, starts)
 
 
-def read_tokens(records: Records, options: ReadOptions) -> Examples:
+def read_tokens(records: Records) -> Examples:
     """The sentences in `token_records`. Unless a column is named, the tokens are in the first one of words."""
-    source, columns = records.origin.source, records.columns
+    source, columns, options = records.source, records.columns, records.options
     if options.text_pair_column is not None:
         raise InputError(f"{source} holds tagged tokens, not pairs of texts. Leave out --text-pair-column.")
     chosen = asked_columns(source, columns, options)
@@ -90,7 +90,7 @@ def read_tokens(records: Records, options: ReadOptions) -> Examples:
     return replace(examples, chosen=chosen)
 
 
-def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
+def _tag_column(source: str, columns: Columns) -> str:
     """The fullest column of span tags but for chunks, since others hold nested spans. Else the last that is filled."""
     counts = {name: Counter(map(str.strip, columns[name])) for name in reversed(columns)}
     spans = [name for name, tags in counts.items() if marks_spans(tags) or set(tags) == {"O"}]
@@ -105,7 +105,7 @@ def _tag_column(source: str, columns: dict[str, list[str]]) -> str:
 
 def _is_index(records: Records, name: str) -> bool:
     """Whether a column numbers the tokens, or names their sentence."""
-    if all(map(_NUMBERING.fullmatch, records.columns[name])):
+    if all(map(_NUMBERING.fullmatch, records[name])):
         return True
     starts = starts_by_id(records.sample(name))
     has_sentences = 1 < len(records.starts) < len(records) / 2

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.decoding import UNTYPED
 from ..files.messages import quote
-from .base import MAJORITY, NEARLY_ALL, SAMPLE_ROWS
+from .base import MAJORITY, NEARLY_ALL, SAMPLE_ROWS, Object
 from .cells import as_list, first_filled, is_absent, is_blank, is_nested, leaves
 from .spans import Extent, Span
 
@@ -83,7 +83,7 @@ def _can_only_be_offsets(group: Any, text: str) -> bool:
     return {border.start() for border in re.finditer(r"\b", text)}.issuperset(extent)
 
 
-def _is_table(written: dict[str, Any]) -> bool:
+def _is_table(written: Object) -> bool:
     """Whether this is {"start": [0, 18], "end": [9, 22], "label": [...]}, as `datasets` writes a list of objects."""
     if not all(isinstance(values, list) for values in written.values()):
         return False
@@ -122,7 +122,7 @@ def _read_tuple(item: Sequence[Any], label: str | None) -> Span:
     return Span(_as_label(name, item), extent, text)
 
 
-def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
+def _read_object(written: Object, label: str | None) -> list[Span]:
     """The spans in an object, which is mostly one."""
     values = leaves(written)
     keys = keys_by_field(tuple(values))
@@ -152,7 +152,7 @@ def _read_object(written: dict[str, Any], label: str | None) -> list[Span]:
     return [span._replace(label=label) for span in spans] if text else spans
 
 
-def _find_extent(values: dict[str, Any], keys: dict[str, list[str]]) -> Extent | None:
+def _find_extent(values: Object, keys: dict[str, list[str]]) -> Extent | None:
     """A span's offsets: a start with an end or a length, or else any pair of numbers."""
     start, end, length = (
         first_filled(as_offset(values[key]) for key in keys[field]) for field in ("start", "end", "length")

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, product, repeat
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from .base import Examples, NoLabelsError, Origin
 from .cells import first_filled
 from .patterns import CHARACTER_PATTERN, TOKEN_PATTERN, WordFinder
 
-_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_EMOJI = "[\U00010000-\U0010ffff]"
+_LINE_BREAK_OR_EMOJI = re.compile(f"\r?\n|(?P<emoji>{_EMOJI})")
 _SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 # These, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
 _UNSPACED = re.compile(f"[{_SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
@@ -83,46 +84,32 @@ class _Text:
         self.widened: list[str] = []
         self.dropped: list[str] = []
 
-    @cached_property
-    def _token_extents(self) -> list[Extent]:
-        extents, end = [], 0
-        for token in self._tokens or self.text.split():
-            start = self.text.find(token, end)
-            if start < 0:
-                return []
-            end = start + len(token)
-            extents.append((start, end))
-        return extents
+    def _units(self, counting: _Counting) -> tuple[list[int], list[int]]:
+        """Where each token or character that the offsets count starts, and where it ends."""
+        if counting.by_token:
+            starts, ends = [], [0]
+            for token in self._tokens or self.text.split():
+                starts.append(self.text.find(token, ends[-1]))
+                ends.append(starts[-1] + len(token))
+            return ([], []) if -1 in starts else (starts, ends[1:])
+        borders = list(range(len(self.text) + 1))
+        for match in reversed(list(_LINE_BREAK_OR_EMOJI.finditer(self.text))):
+            start, end = match.span()
+            width = counting.emoji if match["emoji"] else counting.line_break or end - start
+            borders[start:end] = [start] * width
+        return borders[:-1], borders[1:]
 
     def recount(self, spans: list[Span], counting: _Counting) -> list[Span]:
         """The spans with Python's offsets, if theirs are by this counting. One outside the text starts at -1."""
         if counting == _Counting():
             return spans
-        counted: Sequence[int] = range(len(self.text) + 1)  # the offset that each character has by this counting
-        if counting.by_token:
-            counted = range(len(self._token_extents) + 1)
-        elif "\n" in self.text or _ASTRAL.search(self.text):
-            widths = [1] * len(self.text)
-            for emoji in _ASTRAL.finditer(self.text):
-                widths[emoji.start()] = counting.emoji
-            if counting.line_break is not None:
-                for line_break in re.finditer("\r?\n", self.text):
-                    widths[line_break.start()] = 0  # the CR, if there is one
-                    widths[line_break.end() - 1] = counting.line_break
-            counted = list(accumulate(widths, initial=0))
-
+        starts, ends = self._units(counting)
         moved = []
-        for span in spans:
-            if span.extent is not None:
-                start, end = span.extent[0], span.extent[1] + counting.inclusive
-                if not 0 <= start < end <= counted[-1]:
-                    start = -1
-                elif counting.by_token:
-                    start, end = self._token_extents[start][0], self._token_extents[end - 1][1]
-                else:
-                    start, end = bisect_right(counted, start) - 1, bisect_left(counted, end)
-                span = span._replace(extent=(start, end))
-            moved.append(span)
+        for label, extent, own in spans:
+            if extent is not None:
+                first, last = extent[0], extent[1] - (not counting.inclusive)
+                extent = (starts[first], ends[last]) if 0 <= first <= last < len(starts) else (-1, 0)
+            moved.append(Span(label, extent, own))
         return moved
 
     def misfit(self, span: Span) -> int:
@@ -244,7 +231,7 @@ def tag_spans(
         except LookupError as error:
             left_out[row] = str(error)
     empty = [row for row, text in enumerate(cut) if not text.words]
-    origin.warn(empty, f"skipped {count(len(empty), 'empty text')}.")
+    origin.warn(empty, "skipped {}.", "empty text")
     leave_out(left_out, origin, are_all=not any(all_spans[row] for row in tags))
     kept = [cut[row] for row in tags]
     origin = origin.select(list(tags))
@@ -274,9 +261,7 @@ def leave_out(reasons: dict[int, str], origin: Origin, *, are_all: bool) -> None
     if are_all:
         message = f"{reason} No example with entities is left. Check --text-column and --label-column."
         raise origin.error(row, message, NoLabelsError)
-    origin.warn(
-        list(reasons), f"left out {count(len(reasons), 'example')} whose entities are unknown. The first: {reason}"
-    )
+    origin.warn(list(reasons), f"left out {{}} whose entities are unknown. The first: {reason}", "example")
 
 
 def _find_counting(
@@ -285,8 +270,9 @@ def _find_counting(
     """The counting under which the spans fit their texts best. Of equals, the more usual."""
     rows = [(text, spans) for text, spans in zip(texts, all_spans, strict=True) if spans]
     sample = rows[:: 1 + len(rows) // _SAMPLED_TEXTS]
-    if len(sample) < len(rows):  # only these show how a line break counts, and they may be few
-        sample += [row for row in rows if "\n" in row[0].text][:_SAMPLED_TEXTS]
+    if len(sample) < len(rows):  # the texts that show how these count may be few
+        for sign in ("\n", _EMOJI):
+            sample += [row for row in rows if re.search(sign, row[0].text)][:_SAMPLED_TEXTS]
 
     def misfit(counting: _Counting) -> int:
         return sum(text.misfit(span) for text, spans in sample for span in text.recount(spans, counting))
@@ -303,14 +289,9 @@ def _find_counting(
 
 
 def _recount(text: _Text, spans: list[Span], counting: _Counting) -> list[Span]:
-    """A text's spans with Python's offsets. A file may join the exports of tools that count an emoji differently."""
-    recounted = text.recount(spans, counting)
-    if _ASTRAL.search(text.text):
-        other = text.recount(spans, counting._replace(emoji=3 - counting.emoji))
-        recounted = min(recounted, other, key=lambda reading: sum(map(text.misfit, reading)))
-
+    """A text's spans with Python's offsets, which must lie within it unless the span has its own text."""
     result = []
-    for written, span in zip(spans, recounted, strict=True):
+    for written, span in zip(spans, text.recount(spans, counting), strict=True):
         start, end = span.extent or (0, 0)
         if text.words and span.text is None and not 0 <= start <= end <= len(text.text):
             raise ValueError(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from pathlib import Path
@@ -26,6 +27,7 @@ from .base import (
     ReadOptions,
 )
 from .benchmarks import TASKS, load_task
+from .cells import as_list
 from .folders import read_hub
 from .labels import PROBLEM_TYPES, settle_labels
 from .reading import check_tags_wanted, read_path, to_dataset
@@ -154,7 +156,7 @@ def load_splits(
         problem_type = model_problem_type
 
     columns = (source.text_column, source.text_pair_column, source.label_column)
-    parts, description = _read_parts(source, ReadOptions(*columns, token_pattern, problem_type))
+    parts, description = _read_parts(source, ReadOptions(*columns, token_pattern, problem_type, source.encoding))
     kind = _common_kind(list(parts.values()))
     first, scheme = next(iter(parts.values())), None
     if first.per_word:
@@ -171,12 +173,10 @@ def load_splits(
 
     if "train" in parts and problem_type != REGRESSION:
         _warn_of_unseen_labels(parts, model_labels)
-    train, validation, test = (to_dataset(parts[split]) if split in parts else None for split in SPLITS)
+    datasets = {split: to_dataset(parts[split]) if split in parts else None for split in SPLITS}
     return Splits(
-        train,
-        validation,
-        test,
-        kind,
+        **datasets,
+        kind=kind,
         scheme=scheme,
         formats={split: examples.format for split, examples in parts.items()},
         columns={split: examples.chosen for split, examples in parts.items()},
@@ -202,7 +202,7 @@ def _read_parts(source: DataSource, options: ReadOptions) -> tuple[dict[str, Exa
         return parts, {"name": name, "hub_id": name}
     files = {split: getattr(source, f"{split}_file") for split in SPLITS}
     paths = {split: path for split, path in files.items() if path is not None}
-    parts = {split: read_path(path, source.encoding, options) for split, path in paths.items()}
+    parts = {split: read_path(path, options) for split, path in paths.items()}
     return parts, {"name": Path(next(iter(paths.values()))).name}
 
 
@@ -238,19 +238,16 @@ def _label_counts(examples: Examples) -> Counter[str]:
 
 def _warn_of_unseen_labels(parts: dict[str, Examples], model_labels: Collection[str]) -> None:
     known = {*_label_counts(parts["train"]), *model_labels}
-    for split, examples in parts.items():
-        if split == "train":
-            continue
+    for examples in list(parts.values())[1:]:
         unit = "token" if examples.per_word else "row"
         counts = _label_counts(examples).most_common()
         unseen = [f"{quote(label)} ({count(number, unit)})" for label, number in counts if label not in known]
-        if not unseen:
-            continue
         shown = ", ".join(unseen[:_LABELS_SHOWN])
         if len(unseen) > _LABELS_SHOWN:
             shown += f" and {len(unseen) - _LABELS_SHOWN:,} more"
         subject = f"label {shown} is" if len(unseen) == 1 else f"labels {shown} are"
-        warn(f"{examples.origin.source}: {subject} not in the training data. Those {unit}s will count as wrong.")
+        if unseen:
+            warn(f"{examples.origin.source}: {subject} not in the training data. Those {unit}s will count as wrong.")
 
 
 def example_keys(dataset: Dataset) -> list[tuple[str, ...]]:
@@ -262,20 +259,29 @@ def example_keys(dataset: Dataset) -> list[tuple[str, ...]]:
     return list(zip(*columns.values(), strict=True))
 
 
+def shuffled_groups(dataset: Dataset, seed: int) -> list[list[int]]:
+    """The rows that have each input, in random order."""
+    by_input = defaultdict(list)
+    for row, key in enumerate(example_keys(dataset)):
+        by_input[key].append(row)
+    groups = list(by_input.values())
+    random.Random(seed).shuffle(groups)
+    return groups
+
+
 def hold_out(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     """Split off about a tenth, and at most about 5,000 examples, for validation.
 
     Each label gives its share, so that rare ones are seen, and keeps an example in the training part.
     Examples with the same input stay together.
     """
-    by_input: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for row, key in enumerate(example_keys(dataset)):
-        by_input[key].append(row)
-    groups = list(by_input.values())
-    random.Random(seed).shuffle(groups)
+    groups = shuffled_groups(dataset, seed)
     wanted = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(dataset))))
+    values = dataset["tags" if "tags" in dataset.column_names else "label"][:]
+    # Having no label counts as a label, which is the only one that scores have.
+    labels = [{""} if isinstance(value, int | float) else set(as_list(value or "")) for value in values]
 
-    held = _draw_rows(groups, _label_sets(dataset), wanted)
+    held = _draw_rows(groups, labels, wanted)
     if not held:
         raise InputError(
             f"The training data ({count(len(groups), 'distinct example')}) is too small to hold some out for "
@@ -284,64 +290,34 @@ def hold_out(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     return dataset.select([row for row in range(len(dataset)) if row not in held]), dataset.select(sorted(held))
 
 
-def _label_sets(dataset: Dataset) -> list[set[str]]:
-    """Each example's labels. Having none counts as a label, which is the only one that scores have."""
-    sets = []
-    for value in dataset["tags" if "tags" in dataset.column_names else "label"][:]:
-        if isinstance(value, str):
-            sets.append({value})
-        elif isinstance(value, list) and value:
-            sets.append(set(value))
-        else:
-            sets.append({""})
-    return sets
-
-
-class _Draw:
-    """The rows drawn so far, and how many examples of each label they hold."""
-
-    def __init__(self, labels: list[set[str]]) -> None:
-        self.labels = labels
-        self.totals = Counter(chain.from_iterable(labels))
-        self.drawn: Counter[str] = Counter()
-        self.rows: set[int] = set()
-
-    def take(self, group: list[int]) -> None:
-        """Draw a group, unless that would leave one of its labels without an example."""
-        if group[0] in self.rows:
-            return
-        counts = Counter(label for row in group for label in self.labels[row])
-        if all(self.drawn[label] + number < self.totals[label] for label, number in counts.items()):
-            self.drawn.update(counts)
-            self.rows.update(group)
-
-    def fill(self, groups: Iterable[list[int]], label: str, quota: int, most_rows: float) -> None:
-        for group in groups:
-            if self.drawn[label] >= quota or len(self.rows) >= most_rows:
-                return
-            self.take(group)
-
-
 def _draw_rows(groups: list[list[int]], labels: list[set[str]], wanted: int) -> set[int]:
     """About `wanted` rows in whole `groups`, which are in random order, with a share of each label, rarest first."""
-    draw = _Draw(labels)
+    totals = Counter(chain.from_iterable(labels))
+    drawn: Counter[str] = Counter()
+    rows: set[int] = set()
+
+    def draw(candidates: Iterable[list[int]], most_rows: float, label: str = "", quota: float = math.inf) -> None:
+        """Take groups until a limit is reached, but none that would leave one of its labels without an example."""
+        for group in candidates:
+            if len(rows) >= most_rows or drawn[label] >= quota:
+                return
+            counts = Counter(each for row in group for each in labels[row])
+            if group[0] not in rows and all(drawn[each] + counts[each] < totals[each] for each in counts):
+                drawn.update(counts)
+                rows.update(group)
+
     small = [group for group in groups if len(group) <= wanted]
-    groups_with: defaultdict[str, list[list[int]]] = defaultdict(list)
+    groups_with = defaultdict(list)
     for group in small:
         for label in {label for row in group for label in labels[row]}:
             groups_with[label].append(group)
 
-    rarest_first = sorted(draw.totals, key=lambda label: (draw.totals[label], label))
+    rarest_first = sorted(sorted(totals), key=totals.__getitem__)
     for label in rarest_first:
-        share = draw.totals[label] * wanted // len(labels)
-        draw.fill(groups_with[label], label, share, wanted)
+        draw(groups_with[label], wanted, label, totals[label] * wanted // len(labels))
     for label in reversed(rarest_first):
-        if draw.totals[label] >= _FEWEST_TO_SPARE_ONE:
-            draw.fill(groups_with[label], label, 1, _MOST_OVERDRAWN * wanted)
-    for group in small:
-        if len(draw.rows) < wanted:
-            draw.take(group)
-    for group in groups:  # an input that is repeated very often is the last resort
-        if not draw.rows:
-            draw.take(group)
-    return draw.rows
+        if totals[label] >= _FEWEST_TO_SPARE_ONE:
+            draw(groups_with[label], _MOST_OVERDRAWN * wanted, label, 1)
+    draw(small, wanted)
+    draw(groups, 1)  # an input that is repeated very often is the last resort
+    return rows

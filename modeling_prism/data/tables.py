@@ -18,12 +18,13 @@ from ..core.errors import InputError
 from ..files.messages import listing, quote, warn
 from ..files.streams import PARQUET_START, Stream, decoded, lines, local_path, open_input
 from . import binary
-from .base import MAJORITY, SAMPLE_ROWS, Origin, ReadOptions, first_lines, is_json
+from .base import MAJORITY, SAMPLE_ROWS, Grid, Object, Origin, ReadOptions, first_lines, is_json, numbered_names
 from .cells import as_number, leaves
 from .columns import (
     INPUT_NAMES,
     LABEL_NAMES,
     MOST_TITLE_ROWS,
+    TEXT_NAMES,
     asked_columns,
     find_header,
     header_separator,
@@ -42,6 +43,9 @@ _EVEN_ENOUGH_FOR_TABS = 0.8  # texts hold commas but seldom tabs, so tabs win if
 _NAME = re.compile(r"(?=.{0,40}$)(\S+\s+){0,3}\S*")  # with more characters or words, a first row's cell is a text
 _FEW_ROWS = 20
 _RULE = re.compile(r"[\s:]*---[-\s:]*")  # under the header of a Markdown table
+_NUMBERED_COLUMNS = re.compile(r",?0,1(,2(,3(,\d+)*)?)?")  # what pandas writes above columns without names
+_QUOTED_CELL = re.compile(r'(?<![^,;|])"[^"]*"(?![^,;|])')
+_SURELY_EVEN = 0.95
 _BAD_BYTES = re.compile("[\0\udc80-\udcff]")  # the latter are what "surrogateescape" makes of a byte
 _JSON_SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 1 << 20
@@ -51,7 +55,7 @@ class Row(NamedTuple):
     """`number` is its line, row or record. A row that can't be read has an `error`, which says where."""
 
     number: int
-    values: dict[str, Any]
+    values: Object
     error: InputError | None = None
 
 
@@ -103,13 +107,13 @@ def read_table(
 ) -> Table:
     """As `open_table`, for a stream that is open. Parquet is copied to a temporary file unless its `file` is given."""
     source = stream.label
-    has_header = not str(options.text_column).isdecimal()
+    options = replace(options, has_header=not str(options.text_column).isdecimal())
     if stream.start().startswith(PARQUET_START):
         table = _parquet_table(file or _temporary_copy(stream), source)
     elif stream.is_binary_table():
-        table = sheet_table(_read_all(stream), source, options, has_header=has_header)
+        table = sheet_table(_read_all(stream), source, options)
     else:
-        table = text_table(lines(decoded(stream, encoding, errors=errors)), source, options, has_header=has_header)
+        table = text_table(lines(decoded(stream, encoding, errors=errors)), source, options)
         if errors != "strict":
             table = replace(table, rows=(_without_bad_bytes(row, table) for row in table.rows))
 
@@ -171,8 +175,8 @@ def _parquet_table(file: Any, source: str) -> Table:
     return Table(source, names, map(Row, count(1), values), "row", schema=schema, batches=batches)
 
 
-def text_table(all_lines: Iterable[str], source: str, options: ReadOptions, *, has_header: bool = False) -> Table:
-    """The table in CSV, TSV, JSON or JSON Lines. `has_header` says that CSV or TSV surely has one."""
+def text_table(all_lines: Iterable[str], source: str, options: ReadOptions) -> Table:
+    """The table in CSV, TSV, JSON or JSON Lines."""
     rest = enumerate(all_lines, 1)
     start, first = next(((number, line) for number, line in rest if line.strip()), (0, ""))
     if not first:
@@ -184,7 +188,7 @@ def text_table(all_lines: Iterable[str], source: str, options: ReadOptions, *, h
         return _object_table(source, (entry for entry in numbered if entry[1].strip()), parse_line, "line")
     if not is_json("\n".join(head[:3])):
         separator = None if _names_text_column(first, options) else find_separator(head, options)
-        return delimited_table(numbered, head, separator, source, options, has_header=has_header)
+        return delimited_table(numbered, head, separator, source, options)
 
     text = "\n" * (start - 1) + "\n".join(line for _, line in numbered)
     try:
@@ -211,7 +215,7 @@ def _are_json_lines(head: list[str]) -> bool:
 
 
 def _object_table(
-    source: str, entries: Iterable[tuple[int, Any]], convert: Callable[[Any], dict[str, Any]], unit: str
+    source: str, entries: Iterable[tuple[int, Any]], convert: Callable[[Any], Object], unit: str
 ) -> Table:
     """A table of the objects that `convert` makes of numbered entries. Its columns are the first objects' keys."""
 
@@ -239,23 +243,40 @@ def find_separator(head: list[str], options: ReadOptions) -> str | None:
     return best if shares[best] > MAJORITY else None
 
 
+def sure_separator(lines: list[str], rows_a_class: int) -> str | None:
+    """The separator of lines that can't be prose: they have a header, ids, or classes with so many rows each."""
+    separator = find_separator(lines, ReadOptions())
+    if separator is None or header_separator(lines, ReadOptions()):
+        return separator
+    cut = [line for line in lines if separator in line]
+    rows = [[cell.strip(' "') for cell in line.split(separator)] for line in cut]
+    if all(map(str.isidentifier, rows[0])) and named(rows[0], TEXT_NAMES):
+        return separator
+    is_prose = separator != "\t" and all(f"{separator} " in _QUOTED_CELL.sub("", line) for line in cut)
+    if is_prose or evenness(lines)[separator] <= _SURELY_EVEN:
+        return None
+    for cells in ({row[0] for row in rows}, {row[-1] for row in rows}):
+        if rows_a_class * len(cells) <= len(rows) and all(cell.count(" ") < 2 for cell in cells):
+            return separator
+    has_ids = len(rows) > 1 and all(row[0].isdecimal() for row in rows[1:])
+    return separator if has_ids else None
+
+
 def delimited_table(
     numbered: Iterable[tuple[int, str]],
     head: list[str],
     separator: str | None,
     source: str,
     options: ReadOptions,
-    *,
-    has_header: bool = False,
 ) -> Table:
-    """CSV or TSV, whose first lines that hold something are `head`. `has_header` says that it surely has one."""
+    """CSV or TSV, whose first lines that hold something are `head`."""
     if _EXCEL_HINT.fullmatch(head[0]):
         numbered = (entry for entry in numbered if entry[1] != head[0])
-    return _grid_table(split_rows(numbered, separator, head), source, "line", options, has_header=has_header)
+    return _grid_table(split_rows(numbered, separator, head), source, "line", options)
 
 
-def sheet_table(data: bytes, source: str, options: ReadOptions, *, has_header: bool = False) -> Table:
-    return _grid_table(iter(_sheet_rows(data, source, options)), source, "row", options, has_header=has_header)
+def sheet_table(data: bytes, source: str, options: ReadOptions) -> Table:
+    return _grid_table(iter(_sheet_rows(data, source, options)), source, "row", options)
 
 
 def _sheet_rows(data: bytes, source: str, options: ReadOptions) -> list[Cells]:
@@ -272,7 +293,7 @@ def _sheet_rows(data: bytes, source: str, options: ReadOptions) -> list[Cells]:
     return [Cells(number, cells + [""] * (width - len(cells))) for number, cells in enumerate(rows, 1)]
 
 
-def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOptions, *, has_header: bool) -> Table:
+def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOptions) -> Table:
     """Rows of cells as spreadsheets keep them: perhaps a title, perhaps a header, and empty rows anywhere."""
     first_rows, size = [], 0
     for row in islice(rows, SAMPLE_ROWS):
@@ -280,34 +301,30 @@ def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOpti
         size += sum(map(len, row.cells))
         if size > _SAMPLE_CHARACTERS and len(first_rows) > MOST_TITLE_ROWS:
             break
-    filled = [row for row in first_rows if is_filled(row.cells)]
-    if not filled:
+    sample = [row.cells for row in first_rows if is_filled(row.cells)]
+    if not sample:
         return Table(source, [], [], unit)
-    sample = [row.cells for row in filled]
-    top, has_header = _find_top(sample, options, has_header=has_header)
-    title = quote(" ".join(sample[0]).strip())
-    Origin(source, [row.number for row in filled], unit).warn(
-        range(top), f"skipped as a title above the table: {title}."
-    )
+    top, has_header = _find_top(sample, options)
+    origin = Origin(source, [row.number for row in first_rows if is_filled(row.cells)], unit)
+    origin.warn(range(top), f"skipped as a title above the table: {quote(' '.join(sample[0]).strip())}.")
 
-    heading = sample[top]
+    heading, *below = sample[top:]
+    skipped = [heading] if has_header or _NUMBERED_COLUMNS.fullmatch(",".join(heading)) else []
+    skipped += [cells for cells in below[:1] if _RULE.fullmatch("".join(cells))]
+    start = origin.numbers[top] if top or skipped else 0
     if has_header:
         header = [cell.strip() for cell in heading[: filled_width(heading)]]
-        if all(len(row) == len(heading) + 1 and row[0].isdecimal() and row[-1] for row in sample[top + 1 :] or [[]]):
+        if below and all(len(row) == len(heading) + 1 and row[0].isdecimal() and row[-1] for row in below):
             header.insert(0, "")  # R writes no name above its row numbers
         names = [name if header.count(name) == 1 else f"column {place}" for place, name in enumerate(header, 1)]
     else:
-        width = mode([width for width in map(filled_width, sample[top:]) if width > 1] or [1])
-        header, names = None, _numbers(1, width)
-    if not has_header and heading not in (_numbers(0, len(heading)), ["", *_numbers(0, len(heading) - 1)]):
-        heading = []  # it is data, and not the row "0,1" that pandas writes above columns without names
-    skipped = [row.number for row in filled[top + 1 : top + 2] if _RULE.fullmatch("".join(row.cells))]
-    start = filled[top].number if top or heading else 0
+        widths = [width for width in map(filled_width, sample[top:]) if width > 1]
+        header, names = None, numbered_names(mode(widths or [1]))
 
     def body() -> Iterator[Row]:
         """A row of empty cells is a row too, but a blank line is so only in a single column."""
         for number, cells, problem in chain(first_rows, rows):
-            if number < start or number in skipped or cells == heading:  # joined files repeat their header
+            if number < start or cells in skipped:  # files that were joined end to end repeat their header
                 continue
             if problem is None and unit == "line" and not fits(cells, len(names)):  # a sheet's cells can't slip
                 if len(cells) == 1 and not is_filled(cells):
@@ -321,11 +338,7 @@ def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOpti
     return Table(source, names, body(), unit, header)
 
 
-def _numbers(first: int, how_many: int) -> list[str]:
-    return [str(first + place) for place in range(how_many)]
-
-
-def _find_top(sample: list[list[str]], options: ReadOptions, *, has_header: bool) -> tuple[int, bool]:
+def _find_top(sample: Grid, options: ReadOptions) -> tuple[int, bool]:
     """The table's first row after any title, and whether that is a header."""
     if _names_text_column("".join(sample[0]), options):  # any other columns have no name, as pandas' index
         return 0, True
@@ -334,11 +347,11 @@ def _find_top(sample: list[list[str]], options: ReadOptions, *, has_header: bool
         return top, True
     for top, row in enumerate(sample):
         if sum(bool(cell.strip()) for cell in row) > 1:
-            return top, has_header or _is_header(row, sample[top + 1 :])
-    return 0, has_header or plain_name(sample[0][0]) in INPUT_NAMES
+            return top, options.has_header or _is_header(row, sample[top + 1 :])
+    return 0, options.has_header or plain_name(sample[0][0]) in INPUT_NAMES
 
 
-def _is_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+def _is_header(first: Sequence[str], others: Grid) -> bool:
     """Whether a first row without the usual names stands apart from those below it."""
     cells = [cell.strip() for cell in first]
     columns = [{row[place].strip() for row in others if len(row) > place} - {""} for place in range(len(cells))]
