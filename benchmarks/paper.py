@@ -12,11 +12,11 @@ from typing import Any
 
 from common import RESULTS, ROOT, WINDOWS, arguments, machine
 
-from modeling_prism.comparison.experiment import SINGLE, Experiment
+from modeling_prism.comparison.experiment import SINGLE, Experiment, make_experiment
 from modeling_prism.comparison.geometry import describe_geometry
-from modeling_prism.comparison.results import Comparison, ModelRow, TaskSummary, results_json, summarise
-from modeling_prism.comparison.run import claim_runs, make_experiment, run_missing
-from modeling_prism.comparison.trials import Inputs, Trial
+from modeling_prism.comparison.results import ModelRow, TaskSummary, task_json
+from modeling_prism.comparison.trials import Inputs, Trial, claim_runs
+from modeling_prism.comparison.workers import run_missing
 from modeling_prism.files.folders import locked
 
 EXPERIMENTS = ("table1", "table1_rate", "table2", "table3", "figure3", "preset")
@@ -45,10 +45,10 @@ def table_settings(task: str) -> dict[str, Any]:
 
 
 def finish(inputs: Inputs, trials: Sequence[Trial], jobs: int | None) -> TaskSummary:
-    records, failures = run_missing(inputs._replace(trials=list(trials)), jobs)
+    records, failures = run_missing(trials, inputs.facets, jobs)
     if failures:
         raise SystemExit(f"{len(failures)} runs failed.")
-    return summarise(inputs.tasks[0], trials, records)
+    return TaskSummary(inputs.tasks[0], trials, records)
 
 
 def screen_singles(inputs: Inputs, seed: int, jobs: int | None) -> tuple[dict[str, float], set[str]]:
@@ -74,14 +74,13 @@ def describe(row: ModelRow) -> dict[str, Any]:
 def run_experiment(name: str, experiment: Experiment, folder: Path, jobs: int | None) -> dict[str, Any]:
     """`experiment` has one task."""
     with locked(folder):
-        inputs = claim_runs(experiment, folder, overwrite=False)
+        inputs = claim_runs(experiment, folder)
         if name != "preset":  # unlike the paper's model, the tables' look unknown words up in other spellings
-            trials = [replace(each, plan=replace(each.plan, tokenizer={})) for each in inputs.trials]
-            inputs = inputs._replace(trials=trials)
+            inputs.trials = [replace(each, plan=replace(each.plan, tokenizer={})) for each in inputs.trials]
         singles, best = screen_singles(inputs, experiment.seeds[0], jobs)
         wanted = [each for each in inputs.trials if each.variant.method != SINGLE or each.variant.facets[0] in best]
         summary = finish(inputs, wanted, jobs)
-    (task,) = results_json(Comparison([summary], {}, inputs.facets))["tasks"]
+    task = task_json(summary)
     results = {
         "task": task["task"],
         "metric": task["metric"],

@@ -198,20 +198,22 @@ def fit_context_selection(tokens: Tokens, job: Job) -> np.ndarray:
     return model.vectors()
 
 
-def energies(means: Tensor, variances: Tensor, log_weights: Tensor) -> Tensor:
-    """`log of the integral of f(x) g(x)`, (batch, words), for each row's first word f and each of its words g.
+def energies(means: Tensor, variances: Tensor, log_weights: Tensor, words: Tensor) -> Tensor:
+    """`log of the integral of f(x) g(x)`, for the first word f of each row of `words`, and each of that row's words g.
 
-    `means` are (batch, words, components, dim), and the others (batch, words, components).
+    `words` (batch, words) are rows of `means` (rows, components, dim), and of the others, (rows, components).
     """
 
     def pair_sums(values: Tensor) -> Tensor:
         """(batch, words, components, components of the first word)"""
-        return values[..., None] + values[:, :1, None]
+        chosen = values[words]
+        return chosen[..., None] + chosen[:, :1, None]
 
-    products = torch.einsum("bwid,bjd->bwij", means, means[:, 0])
-    squares = pair_sums(torch.linalg.vecdot(means, means)) - 2 * products
+    others = means.index_select(0, words.flatten()).unflatten(0, words.shape)
+    products = torch.einsum("bwid,bjd->bwij", others, means.index_select(0, words[:, 0]))
+    squares = pair_sums(means.square().sum(dim=2)) - 2 * products
     variances = pair_sums(variances)
-    overlaps = -(means.shape[3] * torch.log(2 * math.pi * variances) + squares / variances) / 2
+    overlaps = -(means.shape[2] * torch.log(2 * math.pi * variances) + squares / variances) / 2
     return (overlaps + pair_sums(log_weights)).logsumexp(dim=(2, 3))
 
 
@@ -233,13 +235,16 @@ class GaussianEmbedding(nn.Module):
     def look_up(self, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The means, variances and log weights of `words`. What the last step moved out of bounds is first put back."""
         self.log_variances.data.clamp_(math.log(LEAST_VARIANCE), math.log(MOST_VARIANCE))
-        distinct, index = words.unique(return_inverse=True)
-        means = self.means(self.rows[distinct]).index_select(0, index.flatten()).unflatten(0, words.shape)
-        return means, self.log_variances[words].exp(), self.weight_scores[words].log_softmax(dim=-1)
+        return (
+            self.means(self.rows[words]),
+            self.log_variances[words].exp(),
+            self.weight_scores[words].log_softmax(dim=-1),
+        )
 
     def forward(self, batch: Windows) -> Tensor:
         words = torch.column_stack([batch.words, self.noise(len(batch.words)), batch.contexts])
-        found = energies(*self.look_up(words))
+        distinct, index = words.unique(return_inverse=True)
+        found = energies(*self.look_up(distinct), index)
         sampled, contexts = found[:, 1:2], found[:, 2:]
         return ((MARGIN - contexts + sampled).relu() * batch.filled).sum()
 

@@ -8,8 +8,6 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from modeling_prism.comparison import workers
-
 
 class Lab:
     """Small data and two facets in a folder, and `prism compare` on them."""
@@ -39,9 +37,7 @@ class Lab:
         with (
             contextlib.redirect_stdout(io.StringIO()) as out,
             contextlib.redirect_stderr(io.StringIO()) as err,
-            pytest.MonkeyPatch.context() as patch,
         ):
-            patch.setattr(workers, "LEAST_SECONDS", 0.001)  # no test looks at a speed
             status = tiny.prism("compare", "--output-dir", self.out, *words)
         return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
 

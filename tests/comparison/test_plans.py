@@ -5,8 +5,8 @@ import pytest
 import tiny
 
 from modeling_prism import InputError
-from modeling_prism.comparison.run import make_experiment
-from modeling_prism.comparison.trials import prepare
+from modeling_prism.comparison.experiment import make_experiment
+from modeling_prism.comparison.trials import Inputs
 
 ROOT = Path(__file__).parents[2]
 CONFIG = """\
@@ -57,7 +57,7 @@ def test_a_file_runs_several_tasks_and_facet_sets_and_a_stand_in_is_always_named
 @pytest.mark.filterwarnings("ignore:This is a stand-in")
 def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, config):
     def settings(**flags):
-        trials = prepare(make_experiment(config=config, **flags), lab.out).trials
+        trials = Inputs(make_experiment(config=config, **flags), lab.out).trials
         return [tuple(trials[row].fingerprint[name] for name in ("learning_rate", "beta", "seed")) for row in (0, -1)]
 
     assert settings() == [(0.01, 0.5, 7), (0.02, 0.001, 7)]
@@ -66,7 +66,7 @@ def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, co
 
 def test_a_benchmark_that_ignores_the_data_dir_is_a_warning(lab, config):
     config.write_text(CONFIG.replace("    data_dir: sst2\n", ""))
-    with pytest.warns(UserWarning, match="line 3: sst2 is downloaded"):
+    with pytest.warns(UserWarning, match="sst2 is downloaded"):
         make_experiment(config=config, data_dir=lab.folder)
 
 
@@ -84,7 +84,7 @@ def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apa
     experiment = make_experiment(
         **lab.settings, methods=["single", "dme", "prism", "dme"], projections=["none", "orthogonal"]
     )
-    trials = prepare(experiment, lab.out).trials
+    trials = Inputs(experiment, lab.out).trials
     assert len({trial.folder for trial in trials}) == 15
     assert [(trial.variant.name, trial.variant.flags({}, 1).config.get("projection")) for trial in trials[:5]] == [
         ("words alone", None),
@@ -98,40 +98,40 @@ def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apa
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("seeds:", "seed:", "line 13: there is no key seed. Did you mean seeds?"),
-        ("seeds: [7]", "seeds: [7, 7]", "line 13: The seed 7 is given twice"),
-        ("seeds: [7]", "seeds: []", "line 13: this list is empty"),
-        ("seeds: [7]", "methods: dme", "line 13: methods is given twice"),
-        ("- single", "- singel", "line 11: Unknown method 'singel'"),
-        ("method: prism", "method: dme", "line 12: Only a prism has a choice of projection"),
-        ("prism, name: loose, projection: orthogonal", "tfidf", "line 12: tfidf chooses its own settings"),
-        ("beta: 1e-3", "beta: 3", "line 12: beta must be"),
-        ("beta: 1e-3", "seed: 3", "line 12: seed is not a setting of a comparison"),
-        (
-            "learning_rate: 2e-2",
-            "lerning_rate: 1",
-            "line 6: There is no setting lerning_rate. Did you mean learning_rate",
-        ),
-        ("learning_rate: 2e-2", "weight_decay: some", "line 6: weight_decay must be a number"),
-        ("beta: 1e-3", "lr_scheduler_kwargs: {1: 2, a: 3}", "line 12: lr_scheduler_kwargs cannot be"),
-        ("hidden_size: 4", "hidden_size: [4]", "line 14: hidden_size"),
-        ("    task: sst2", "   task: sst2", "line 4: this is not valid YAML"),
-        ("test_file: pairs.csv", "test_file: nope.csv", r"line 2: \S*nope.csv"),
+        ("seeds:", "seed:", "yaml: Unknown key 'seed'"),
+        ("seeds: [7]", "seeds: [7, 7]", "The seed 7 is given twice"),
+        ("seeds: [7]", "seeds: []", "yaml, under `seeds`: a list is empty"),
+        ("seeds: [7]", "methods: dme", "yaml: .*a key is given twice"),
+        ("seeds: [7]", "words: [007]", "yaml, under `words`: text is needed, not 7"),
+        ("seeds: [7]", "projections: [round]", "Unknown projection 'round'"),
+        ("- single", "- singel", "yaml, under `methods`: Unknown method 'singel'"),
+        ("method: prism", "method: dme", "under `methods`: Only a prism has a choice of projection"),
+        ("method: prism, ", "", "under `methods`: .*'method'"),
+        ("prism, name: loose, projection: orthogonal", "tfidf", "under `methods`: tfidf chooses its own settings"),
+        ("beta: 1e-3", "beta: 3", "under `methods`: beta must be"),
+        ("beta: 1e-3", "seed: 3", "under `methods`: seed is not a setting of a comparison"),
+        ("learning_rate: 2e-2", "lerning_rate: 1", "under `tasks`: There is no setting lerning_rate. Did you mean"),
+        ("learning_rate: 2e-2", "weight_decay: some", "under `tasks`: weight_decay must be a number"),
+        ("learning_rate: 2e-2", "bf16: no", "under `tasks`: bf16 must be true or false"),
+        ("beta: 1e-3", "lr_scheduler_kwargs: {1: 2, a: 3}", "under `methods`: this is not valid"),
+        ("hidden_size: 4", "hidden_size: [4]", "under `settings`: hidden_size"),
+        ("    task: sst2", "   task: sst2", "yaml: this is not valid .*line 4"),
+        ("test_file: pairs.csv", "test_file: nope.csv", "nope.csv"),
         (
             "name: sentiment\n    task: sst2\n    data_dir: sst2",
             "{name: pairs, train_file: pairs.csv}\n  - task: x",
-            "line 3: Two tasks",
+            "Two tasks",
         ),
-        ("./pieces", "./peices", r"line 9: \S*peices does not exist. Did you mean"),
-        ("[words]", "[words, ./words]", "line 8: The facet .* is listed twice"),
+        ("./pieces", "./peices", "peices does not exist. Did you mean"),
+        ("[words]", "[words, ./words]", "The facet .* is listed twice"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:This is a stand-in")
-def test_a_mistake_in_the_file_is_named_with_its_line(lab, config, old, new, message):
+def test_a_mistake_in_the_file_is_named(lab, config, old, new, message):
     assert old in CONFIG
     config.write_text(CONFIG.replace(old, new))
-    with pytest.raises(InputError, match=f"^{re.escape(str(config))}, {message}"):
-        prepare(make_experiment(config=config), lab.out)
+    with pytest.raises(InputError, match=message):
+        Inputs(make_experiment(config=config), lab.out)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_mistake_in_the_file_is_named_with_its_line(lab, config, old, new, mes
         ({"push_to_hub": "true"}, "keeps no models"),
         ({"metric_for_best_model": "macro_f1"}, "Unknown metric"),
         ({"train_file": None}, "no training split"),
-        ({"config": "nope.yaml"}, "nope.yaml cannot be read"),
+        ({"config": "nope.yaml"}, "nope.yaml does not exist"),
         ({"config": ROOT / "benchmarks/paper/table1.yaml"}, "lists its own tasks"),
         ({"epochs": 3}, "See `prism compare --help`"),
     ],
@@ -165,8 +165,7 @@ def test_a_mistake_in_the_flags_stops_before_anything_is_written(lab, flags, mes
 )
 def test_the_papers_files_plan_the_runs_that_the_manual_counts(tmp_path, table, runs):
     experiment = make_experiment(config=ROOT / f"benchmarks/paper/{table}.yaml", data_dir=tmp_path)
-    names = {name: [spec.text for spec in specs] for name, specs in experiment.facet_sets.items()}
-    assert len(experiment.tasks) * len(experiment.variants(names)) * len(experiment.seeds) == runs
+    assert len(experiment.tasks) * len(experiment.variants(experiment.facet_sets)) * len(experiment.seeds) == runs
     assert all(Path(task.source.data_dir).parent == tmp_path for task in experiment.tasks)
     assert re.search(
         rf"`{table}.yaml` \|.*\| {runs} \|", (ROOT / "benchmarks/paper/README.md").read_text(encoding="utf-8")
@@ -179,5 +178,5 @@ def test_raw_test_texts_are_cut_with_the_pattern_that_fits_the_training_data(lab
     raw = lab.folder / "raw.jsonl"
     raw.write_text('{"text": "Oslo-based", "label": [[0, 4, "LOC"]]}\n')
     experiment = make_experiment(**lab.settings | {"test_file": raw})
-    (task,) = prepare(experiment, lab.out).tasks
+    (task,) = Inputs(experiment, lab.out).tasks
     assert task.dataset("test")[0] == {"tokens": ["Oslo", "-", "based"], "tags": ["B-LOC", "O", "O"]}

@@ -2,13 +2,11 @@ import json
 import math
 import re
 import statistics
-from collections import Counter
 
 import numpy as np
 import pytest
 import tiny
 import torch
-from datasets import Dataset
 from html_page import Page
 
 from modeling_prism import Facet, load_facet, train
@@ -124,7 +122,7 @@ def test_size_is_that_of_the_whole_saved_model_though_only_part_is_collapsed(met
     before = tiny.logits(model, tokenizer)
     whole = model if method == "dme" else model.collapse()
     words = ["ANA", "flew", "otter", "Zzyzx"]
-    measured = workers.measure_cost(model, tokenizer, Dataset.from_dict({"tokens": [words]}))
+    measured = workers.measure_cost(model, tokenizer, [words], words)
     assert measured["bytes"] == sum(tensor.nbytes for tensor in whole.state_dict().values())
     assert tiny.logits(model, tokenizer).equal(before)
     if method != "dme":
@@ -136,7 +134,7 @@ def test_size_is_that_of_the_whole_saved_model_though_only_part_is_collapsed(met
 def test_the_projected_facets_add_up_to_the_meta_embedding():
     model, tokenizer = tiny.build()
     words = ["to", "Oslo", "Zzyzx", "Ana"]
-    _, after = geometry.facet_vectors(model.prism, tokenizer, words)
+    after = geometry.facet_vectors(model.prism, tokenizer, words)
     summed = np.tensordot(list(model.facet_weights().values()), after, axes=1)
     np.testing.assert_allclose(summed, model.to_facet(tokenizer).embed(words), atol=1e-4)
 
@@ -147,9 +145,9 @@ def test_the_k_means_score_tells_separate_facets_from_mixed_ones():
     assert geometry.separation(mixed + 30 * np.arange(3)[:, None, None]) == pytest.approx(1)
 
 
-def test_the_default_words_are_telling_ones_of_different_labels():
-    uses = {("that", "O"): 90, ("Oslo", "B-LOC"): 9, ("Rome", "B-LOC"): 8, ("Omar", "B-PER"): 3, (",", "I-PER"): 20}
-    assert geometry.telling_words(Counter(uses)) == ["Oslo", "Omar"]
+def test_the_default_words_are_common_and_long():
+    common = ["the", "------", "flew", "to", "airport", *"x" * 95, "uncommonly"]
+    assert geometry.content_words(common) == ["airport", "flew"]
 
 
 def test_every_pair_of_models_is_in_the_results(finished):
@@ -161,9 +159,9 @@ def test_every_pair_of_models_is_in_the_results(finished):
 
 
 def test_without_fallbacks_a_word_in_another_case_is_not_clustered():
-    uses, facets = Counter({("Oslo", "x"): 2, ("in", "x"): 1}), [Facet.from_vectors("f", ["oslo", "in"], np.eye(2))]
-    assert geometry.shared_words(uses, facets, 9, fallbacks=True) == ["Oslo", "in"]
-    assert geometry.shared_words(uses, facets, 9, fallbacks=False) == ["in"]
+    words, facets = ["Oslo", "in"], [Facet.from_vectors("f", ["oslo", "in"], np.eye(2))]
+    assert geometry.shared_words(words, facets, fallbacks=True) == ["Oslo", "in"]
+    assert geometry.shared_words(words, facets, fallbacks=False) == ["in"]
 
 
 def test_one_facet_and_a_word_without_a_prism_are_pointed_out(again):
@@ -184,6 +182,7 @@ def test_the_default_shapes_are_in_the_prism_but_are_no_rival_and_are_not_drawn(
     monkeypatch.setattr("modeling_prism.training.defaults.default_facets", lambda _: (chosen, ""))
     assert lab.compare(facets=None, methods=["single", "prism"], seeds=1, word="Oslo").status == 0
     assert {run["model"] for run in lab.results["runs"]} == {"words alone", "pieces alone", "prism"}
-    (figures,) = (json.loads(path.read_text()) for path in lab.out.rglob("figures-*.json"))
-    assert figures["facets"] == ["words", "pieces"] and len(figures["neighbours"]["Oslo"]) == 3
-    assert {len(panel["points"]) for panel in figures["panels"]} == {2}
+    neighbours = re.search(r'<table class="neighbours">.*?</table>', lab.report, re.DOTALL)[0]
+    assert re.findall(r"<th><bdi>(.*?)</bdi>", neighbours) == ["words", "pieces", "prism"]
+    plots = re.findall(r'<svg class="scatter".*?</svg>', lab.report, re.DOTALL)
+    assert {len(set(re.findall(r'stroke="(.*?)"', plot))) for plot in plots} == {2}

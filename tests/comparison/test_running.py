@@ -50,18 +50,10 @@ def test_a_change_is_noticed_and_nothing_is_replaced_unasked(again, finished, ch
     assert "1 finished earlier, 0 to do" in again.compare("--overwrite-output-dir", **AVERAGE).err
 
 
-def test_a_setting_that_cannot_change_a_run_is_no_change(again):
-    harmless = {"max_grad_norm": 5, "weight_decay": 0.1, "per_device_eval_batch_size": 7, "beta": 0.001}
-    assert "1 finished earlier, 0 to do" in again.compare(**AVERAGE, **harmless).err
-    assert "0 to do" in again.compare(methods=["concat", "dme"], embedding_dim=4, seeds=1).err
+def test_a_default_that_is_spelled_out_is_no_change(again):
+    assert "1 finished earlier, 0 to do" in again.compare(**AVERAGE, max_grad_norm=5, weight_decay=0.1).err
     assert "differs in: embedding_dim" in again.compare(**AVERAGE, embedding_dim=4).err
     assert "differs in: beta, weight_decay" in again.compare(methods="prism", seeds=1, beta=0.1, weight_decay=1).err
-
-
-def test_beta_is_no_change_to_a_prism_that_is_not_orthogonal(lab):
-    flags = {"methods": "prism", "projections": "none", "seeds": 1}
-    assert lab.compare(**flags).status == 0
-    assert "1 finished earlier, 0 to do" in lab.compare(**flags, beta=0.1).err
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(lab, finished, monkeypatch):
@@ -107,8 +99,9 @@ def test_a_failed_run_loses_no_other_and_is_tried_again(lab, monkeypatch):
 def test_killed_workers_lose_only_their_runs_and_a_new_one_gives_the_usual_result(lab, finished, monkeypatch):
     submit = ProcessPoolExecutor.submit
 
-    def kill_instead(worker, function, trial):
-        return submit(worker, os._exit, 9) if trial.variant.method == "single" else submit(worker, function, trial)
+    def kill_instead(worker, function, trial, threads):
+        task = (os._exit, 9) if trial.variant.method == "single" else (function, trial, threads)
+        return submit(worker, *task)
 
     monkeypatch.setattr(ProcessPoolExecutor, "submit", kill_instead)
     assert "2 at a time" in lab.compare(methods=["single", "average"], seeds=1, jobs=2).err

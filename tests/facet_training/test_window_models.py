@@ -107,13 +107,14 @@ def test_energies_equal_numerical_integration(components):
     with seeded(0):
         shape = (1, 3, components)
         means, variances, scores = torch.randn(*shape, 2), 0.2 + torch.rand(shape), torch.randn(shape)
-    found = window_models.energies(means, variances, scores.log_softmax(dim=2))
+    rows = torch.tensor([[0, 1, 2], [1, 2, 0], [2, 0, 1]])
+    found = window_models.energies(means[0], variances[0], scores[0].log_softmax(dim=1), rows)
     grid, step = np.linspace(-8, 8, 161, retstep=True)
     means, deviations = means[0].numpy()[..., None], variances[0].sqrt().numpy()[..., None, None]
     along = norm.pdf(grid, means, deviations)  # (words, components, axes, points)
     densities = np.einsum("wc,wcx,wcy->wxy", scores[0].softmax(dim=1).numpy(), along[:, :, 0], along[:, :, 1])
     integrals = np.einsum("wxy,vxy->wv", densities, densities) * step**2
-    assert_allclose(found[0], np.log(integrals[0]), atol=1e-4)
+    assert_allclose(found, np.log(np.take_along_axis(integrals, rows.numpy(), axis=1)), atol=1e-4)
 
 
 def test_a_general_word_is_wider_and_the_densities_are_saved_beside_the_facet(corpus, tmp_path):
