@@ -39,7 +39,7 @@ class Tally(NamedTuple):
 def tally(metric: str, predictions: Sequence[Any], references: Sequence[Any]) -> Tally:
     examples = len(references)
     if metric not in COUNTING_METRICS:
-        predicted, gold = np.array(predictions, dtype=np.float64), np.array(references, dtype=np.float64)
+        predicted, gold = np.array([predictions, references], dtype=np.float64)
         return Tally(examples, partial(regression_metric, metric, predicted, gold))
     items, formula = COUNTING_METRICS[metric]
     classes, fields = match_items(items, predictions, references)
@@ -56,8 +56,10 @@ def interval(metric: str, predictions: Sequence[Any], references: Sequence[Any])
     # A resample lacks some rare classes, which shifts macro-F1. The interval is put back around the score itself.
     shift = score - np.median(scores)
     low, high = (np.quantile(scores, _TAILS) + shift).tolist()
-    if metric not in COUNTING_METRICS:
-        return (max(low, 0.0), high) if metric == "mse" else (max(low, -1.0), min(high, 1.0))
+    if metric == "mse":
+        return max(low, 0.0), high
+    if metric not in COUNTING_METRICS:  # a correlation
+        return max(low, -1.0), min(high, 1.0)
     # No resample has a kind of outcome that the data lacks. The rule of three says how common that may still be.
     unseen = min(1.0, 3 / len(references))
     return max(0.0, min(low, 1 - unseen)), min(1.0, max(high, unseen))

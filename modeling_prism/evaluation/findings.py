@@ -22,6 +22,7 @@ _SHOWN_CHARACTERS = 600  # of a text, which may be a whole document
 _MOST_DOTS = 2000  # more would hide each other, and only make the file larger
 
 Rows = list[list[str]]  # a table, whose first row and first column are its headings
+Confusions = Counter[tuple[str | None, str | None]]
 Claims = list[tuple[float, bool]]  # each score that the model gave, and whether what it scores is right
 
 
@@ -44,13 +45,19 @@ class ScoredSplit:
     train_gold: list[Any]
 
 
+class Part(NamedTuple):
+    """Part of a text. One with a `label` is highlighted."""
+
+    text: str
+    label: str | None = None
+
+
 class Mistake(NamedTuple):
     """One wrong answer. The report lists those of the highest `rank`.
 
     Attributes:
         row: the example's place in the data set.
-        lines: the text in one or two versions, or a pair's two, by caption. Each is in parts: a text, and the label
-            with which it is highlighted, or None.
+        lines: the text in one or two versions, or a pair's two, by caption.
     """
 
     rank: float
@@ -58,7 +65,7 @@ class Mistake(NamedTuple):
     gold: str | None
     predicted: str | None
     remark: str
-    lines: dict[str, list[tuple[str, str | None]]]
+    lines: dict[str, list[Part]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +85,7 @@ class Findings:
     wrong: list[Mistake]
     missed: list[Mistake] | None = None
     kinds: Rows | None = None
-    confusions: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
+    confusions: Confusions = field(default_factory=Counter)
     familiarity: Rows
     chart: Chart
     thresholds: Rows | None = None
@@ -114,7 +121,8 @@ def against_the_threshold(claims: Claims, gold: int) -> dict[str, Any]:
         if counts.predicted:
             precision.append((x(threshold), y(100 * counts.precision())))
         recall.append((x(threshold), y(100 * counts.recall())))
-    chart = Chart("threshold", x.ticks(), y.ticks(), [Curve("precision", precision), Curve("recall", recall)])
+    curves = [Curve("precision", precision), Curve("recall", recall)]
+    chart = Chart("threshold", x.ticks(), y.ticks(), curves)
 
     header = ["Threshold", "Kept", "Precision", "Recall", "F1"]
     thresholds = [header]
@@ -145,20 +153,23 @@ def analyse_classifier(scored: ScoredSplit) -> Findings:
     probabilities = scored.predictor.probabilities(scored.inputs)  # an answer lacks the low ones
     wrong: list[Mistake] = []
     missed: list[Mistake] = []
-    confusions: Counter[tuple[str | None, str | None]] = Counter()
+    confusions: Confusions = Counter()
     for row, text in enumerate(scored.inputs):
         gold = task.labels_of(scored.gold[row])
         predicted = task.labels_of(scored.predictions[row])
-        lacking = [label for label in gold if label not in predicted]
-        extra = [label for label in predicted if label not in gold]
+        lacking: list[Any] = [label for label in gold if label not in predicted]
+        extra: list[Any] = [label for label in predicted if label not in gold]
         confusions.update((label, label) for label in gold if label in predicted)
         if lacking or extra:
             confusions.update(product(lacking or [None], extra or [None]))
         for label in extra + lacking:
             score = probabilities[row][task.label2id[label]] if label in task.label2id else 0.0
-            shown = ", ".join(gold) or None, ", ".join(predicted) or None
-            mistakes, rank = (wrong, score) if label in extra else (missed, -score)
-            mistakes.append(Mistake(rank, row, *shown, f"{label} has the score {score:.3f}", _lines(text)))
+            remark = f"{label} has the score {score:.3f}"
+            mistake = Mistake(score, row, ", ".join(gold) or None, ", ".join(predicted) or None, remark, _lines(text))
+            if label in extra:
+                wrong.append(mistake)
+            else:
+                missed.append(mistake._replace(rank=-score))
     return Findings(
         wrong=wrong,
         missed=None if task.has_one_label else missed,
@@ -216,9 +227,10 @@ def _seen_texts(scored: ScoredSplit, metric: str) -> Rows:
     return table
 
 
-def _lines(text: str | Sequence[str]) -> dict[str, list[tuple[str, str | None]]]:
+def _lines(text: str | Sequence[str]) -> dict[str, list[Part]]:
     texts = {"": text} if isinstance(text, str) else {"First": text[0], "Second": text[1]}
-    return {
-        caption: [(each if len(each) <= _SHOWN_CHARACTERS else f"{each[:_SHOWN_CHARACTERS]} …", None)]
-        for caption, each in texts.items()
-    }
+    lines = {}
+    for caption, each in texts.items():
+        ellipsis = " …" if len(each) > _SHOWN_CHARACTERS else ""
+        lines[caption] = [Part(each[:_SHOWN_CHARACTERS] + ellipsis)]
+    return lines

@@ -54,8 +54,9 @@ class Scale(NamedTuple):
         rough_step = max(least_step, (self.high - self.low) / most)
         power = 10.0 ** math.floor(math.log10(rough_step))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough_step)
-        multiples = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        values = [step * multiple for multiple in multiples]
+        first = math.ceil(self.low / step)
+        last = math.floor(self.high / step)
+        values = [step * multiple for multiple in range(first, last + 1)]
         if not 1e-4 <= step <= 1e4:  # written out, such labels would not fit beside the plot
             return [(self(value), f"{value:.3g}") for value in values]
         digits = max(0, -math.floor(math.log10(step)))

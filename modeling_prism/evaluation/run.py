@@ -38,12 +38,16 @@ class EvalResult(NamedTuple):
     answered: float | None = None  # the share of texts that a classifier still labels under `min_score`
 
     def to_json(self) -> dict[str, Any]:
-        others: dict[str, Any] = {"baseline": self.baseline.to_json(), "data": self.data, "split": self.split}
-        if self.min_score is not None:
-            others["min_score"] = self.min_score
-        if self.answered is not None:
-            others["answered"] = self.answered
-        return {**self.scores.metrics, "classes": self.scores.classes, **others}
+        found = {
+            **self.scores.metrics,
+            "classes": self.scores.classes,
+            "baseline": self.baseline.to_json(),
+            "data": self.data,
+            "split": self.split,
+            "min_score": self.min_score,
+            "answered": self.answered,
+        }
+        return {key: value for key, value in found.items() if value is not None}
 
     def to_text(self) -> str:
         sections = [printable(f"{self.data}, {self.split} split")]
@@ -102,7 +106,9 @@ def evaluate_model(
     if unknown:
         warn(f"The model lacks the labels {listing(unknown, 20)}. They count as wrong.")
 
-    task, inputs, gold = predictor.task, inputs_of(dataset), gold_labels(dataset)
+    task = predictor.task
+    inputs = inputs_of(dataset)
+    gold = gold_labels(dataset)
     all_answers = predictor(inputs)
     answers = all_answers if min_score is None else predictor(inputs, min_score=min_score)
     predicted = predictions_of(predictor, answers)

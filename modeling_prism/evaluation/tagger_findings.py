@@ -8,7 +8,7 @@ import numpy as np
 
 from ..tasks import tags_to_spans
 from ..tasks.metrics import Counts
-from .findings import Findings, Mistake, Rows, ScoredSplit, against_the_threshold, precision_recall_f1
+from .findings import Findings, Mistake, Part, Rows, ScoredSplit, against_the_threshold, precision_recall_f1
 
 RIGHT, WRONG_TYPE, WRONG_BORDERS, BOTH_WRONG = "right", "wrong type", "wrong borders", "both wrong"
 MISSED, SPURIOUS = "missed", "spurious"
@@ -82,10 +82,11 @@ def analyse_tagger(scored: ScoredSplit) -> Findings:
     )
 
 
-def _mentions(scored: ScoredSplit, tags: Sequence[str]) -> list[Mention]:
+def _mentions(scored: ScoredSplit, tags: Sequence[str], first: int = 0) -> list[Mention]:
+    """`first` is the place of the first of these tags in its example."""
     if scored.predictor.task.has_spans:
-        return [Mention(*span) for span in tags_to_spans(tags)]
-    return [Mention(tag, place, place + 1) for place, tag in enumerate(tags)]
+        return [Mention(label, first + start, first + end) for label, start, end in tags_to_spans(tags)]
+    return [Mention(tag, place, place + 1) for place, tag in enumerate(tags, first)]
 
 
 def _counterparts(own: list[Mention], others: list[Mention]) -> Iterator[tuple[Mention, Mention | None]]:
@@ -98,25 +99,30 @@ def _counterparts(own: list[Mention], others: list[Mention]) -> Iterator[tuple[M
 
 
 def _mistake(scored: ScoredSplit, match: Match, score: float) -> Mistake:
-    """The words around the match in both versions, with the mentions that overlap it highlighted."""
     _, starts, ends = zip(*filter(None, (match.gold, match.predicted)), strict=True)
-    first = max(0, min(starts) - _CONTEXT_WORDS)
-    shown = slice(first, max(ends) + _CONTEXT_WORDS)
-    focus = Mention("", min(starts) - first, max(ends) - first)
-    words = scored.inputs[match.row][shown]
-    lines = {}
-    for caption, tags in {"Labelled": scored.gold, "Predicted": scored.predictions}.items():
-        parts: list[tuple[str, str | None]] = [("…", None)] if first else []
-        place = 0
-        for label, start, end in filter(focus.overlap, _mentions(scored, tags[match.row][shown])):
-            parts.append((" ".join(words[place:start]), None))
-            parts.append((" ".join(words[start:end]), label))
-            place = end
-        parts.append((" ".join(words[place:]), None))
-        if shown.stop < len(tags[match.row]):
-            parts.append(("…", None))
-        lines[caption] = parts
-    return Mistake(score, match.row, *match.labels, f"{match.outcome}, score {score:.3f}", lines)
+    focus = Mention("", min(starts), max(ends))
+    words = scored.inputs[match.row]
+    lines = {
+        "Labelled": _in_context(scored, words, scored.gold[match.row], focus),
+        "Predicted": _in_context(scored, words, scored.predictions[match.row], focus),
+    }
+    remark = f"{match.outcome}, score {score:.3f}"
+    return Mistake(score, match.row, *match.labels, remark, lines)
+
+
+def _in_context(scored: ScoredSplit, words: list[str], tags: list[str], focus: Mention) -> list[Part]:
+    """The words around `focus`, with the mentions that overlap it highlighted."""
+    place = max(0, focus.start - _CONTEXT_WORDS)
+    last = focus.end + _CONTEXT_WORDS
+    parts = [Part("…")] if place else []
+    for label, start, end in filter(focus.overlap, _mentions(scored, tags[place:last], place)):
+        parts.append(Part(" ".join(words[place:start])))
+        parts.append(Part(" ".join(words[start:end]), label))
+        place = end
+    parts.append(Part(" ".join(words[place:last])))
+    if last < len(words):
+        parts.append(Part("…"))
+    return parts
 
 
 def _kinds_of_mistake(matches: Sequence[Match]) -> Rows:
@@ -146,7 +152,10 @@ def _seen_mentions(scored: ScoredSplit) -> Rows:
         for column, mentions in enumerate((predicted, gold, predicted & gold)):
             for label, start, end in mentions:
                 known = labels_of.get(tuple(words[start:end]), ())
-                tallies[_SAME if label in known else _OTHER if known else _UNSEEN][column] += 1
+                if label in known:
+                    tallies[_SAME][column] += 1
+                else:
+                    tallies[_OTHER if known else _UNSEEN][column] += 1
     table = [["Mentions", "Labelled", "Precision", "Recall", "F1"]]
     for name, tally in tallies.items():
         counts = Counts(*tally)

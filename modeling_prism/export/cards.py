@@ -1,5 +1,6 @@
 """Cards for models and facets, from the templates beside this file and the record in `config.provenance`."""
 
+import html
 import json
 import math
 import os
@@ -29,7 +30,7 @@ _LANGUAGES = {"en": "English", "de": "German", "es": "Spanish", "zh": "Chinese",
 _PERMISSIVE = re.compile(  # licences that ask for no more than credit
     r"mit(-0)?|apache([- ]?2\.0)?|bsd([- ][23]-clause)?|isc|unlicense|pddl|public domain|cc0(-1\.0)?|cc[- ]by[- ]\d\.\d"
 )
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])")
 _THIS_MODEL = "this model"
 _PATH_FLAGS = ("_file", "_dir", "_path", "facets", "teacher", "classes", "dataset_name", "deepspeed", "_config")
 _SWITCHES = ("no_collapse", "lowercase")  # take no value; TrainingArguments' flags take True or False
@@ -114,7 +115,8 @@ def write_facet_card(
 
 
 def _write_card(folder: Path, metadata: ModelCardData, body: str) -> None:
-    (folder / CARD_FILE).write_text(f"---\n{metadata.to_yaml()}\n---\n\n{body}", encoding="utf-8", errors="replace")
+    card = f"---\n{metadata.to_yaml()}\n---\n\n{body}"
+    (folder / CARD_FILE).write_text(card, encoding="utf-8", errors="replace")
 
 
 def render(template: str, **values: Any) -> str:
@@ -138,7 +140,7 @@ def name_line(name: str) -> str:
 def _as_text(value: object) -> str:
     """Escape a user's label or name, so that Markdown shows it and does nothing else."""
     line = " ".join(str(value).split())
-    return _MARKUP.sub(lambda match: {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], f"\\{match[0]}"), line)
+    return html.escape(_MARKUP.sub(r"\\\g<0>", line), quote=False)
 
 
 def _fenced(commands: Sequence[str]) -> str:
@@ -235,7 +237,9 @@ def command_line(command: str, *positional: Any, **flags: Any) -> str:
 
 
 def _flag_value(value: Any) -> str:
-    return json.dumps(value) if isinstance(value, dict) else str(value.value if isinstance(value, Enum) else value)
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return str(value.value if isinstance(value, Enum) else value)
 
 
 def without_folders(value: Any) -> str:

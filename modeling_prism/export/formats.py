@@ -64,14 +64,15 @@ def export_model(
     also_writes = [VECTORS_FILE] if form == "word2vec" else []
     with output_folder(output_dir, overwrite=overwrite, inputs=[saved], also_writes=also_writes) as folder:
         model, tokenizer = load_model(source)
-        splits = data and load_held_out(Predictor.from_model(model, tokenizer), data)[0]
+        splits = load_held_out(Predictor.from_model(model, tokenizer), data)[0] if data else None
         metrics_before = _score(model, tokenizer, splits)
         if form != "transformers" or (collapses(model.config) and not is_base(model)):
             model = model.collapse()  # one that cannot says why
         model, tokenizer = shrink(model, tokenizer, max_vocab=max_vocab, dtype=dtype)
         # A facet pads each table to its own width, which would turn codes into float32.
         width = model.get_input_embeddings().output_dim
-        if form in ("onnx", "facet") and any(t["dtype"] == PQ and t["dim"] < width for t in model.config.tables):
+        has_narrow_codes = any(table["dtype"] == PQ and table["dim"] < width for table in model.config.tables)
+        if has_narrow_codes and form in ("onnx", "facet"):
             raise InputError(f"A concat model's {form} export cannot be in pq. Use --dtype int8.")
         metrics = _score(model, tokenizer, splits)
 
@@ -148,9 +149,11 @@ def _write_static_model(facet: Facet, words: list[str], folder: Path, *, token_p
     words = [word for word in words if word != UNK]
     vectors = np.zeros((len(words) + 1, facet.dim), dtype=dtype)
     for part in chunks(len(words)):
-        vectors[1:][part] = Table(facet.embed(words[part])).astype(dtype).values
+        table = Table(facet.embed(words[part]))
+        vectors[1:][part] = table.astype(dtype).values
     save_arrays({"embeddings": vectors}, folder / "model.safetensors")
-    tokenizer = Tokenizer(models.WordLevel({word: row for row, word in enumerate([UNK, *words])}, unk_token=UNK))
+    vocabulary = {word: row for row, word in enumerate([UNK, *words])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token=UNK))
     tokenizer.pre_tokenizer = word_splitter(token_pattern)
     module = {"idx": 0, "name": "0", "path": ".", "type": "sentence_transformers.models.StaticEmbedding"}
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")

@@ -29,6 +29,8 @@ from ..model.building import head_outputs
 from ..model.models import PrismForSequenceClassification, PrismPreTrainedModel
 from ..model.tokenizer import PrismTokenizer
 
+_Input = str | Tensor | float | list[int]  # the name of a value, or a constant
+
 _OPSET, _IR_VERSION = 18, 8
 _LOWEST = -1e30  # for padding under a maximum. It is finite, so that an empty text's times 0 is 0
 
@@ -84,7 +86,8 @@ def write_onnx(model: PrismPreTrainedModel, tokenizer: PrismTokenizer, folder: P
         (runtime / package).mkdir(parents=True)
         (runtime / package / "__init__.py").write_text(_PACKAGE_MARKER)
         for module in modules:
-            shutil.copyfile(Path(__file__).parents[1] / package / f"{module}.py", runtime / package / f"{module}.py")
+            file = Path(package, f"{module}.py")
+            shutil.copyfile(Path(__file__).parents[1] / file, runtime / file)
     (runtime / "__init__.py").write_text(_PACKAGE_MARKER)
 
 
@@ -104,20 +107,21 @@ class _Graph:
         yield self.nodes
         self.nodes = outer
 
-    def _name(self, value: str | Tensor | list[int]) -> str:
+    def _name(self, value: _Input) -> str:
         if isinstance(value, str):
             return value
         if isinstance(value, list):
             array: np.ndarray = np.array(value, dtype=np.int64)
         else:
-            array = value.detach().float().cpu().numpy()
+            array = torch.as_tensor(value).detach().float().cpu().numpy()
         self.constants.append(self.onnx.numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return str(self.constants[-1].name)
 
-    def __call__(self, operator: str, *inputs: str | Tensor | list[int], outputs: int = 1, **attributes: Any) -> Any:
+    def __call__(self, operator: str, *inputs: _Input, outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, and return the name of its output, or the names of several."""
         names = [f"{operator}_{next(self._numbers)}" for _ in range(outputs)]
-        self.nodes.append(self.onnx.helper.make_node(operator, list(map(self._name, inputs)), names, **attributes))
+        input_names = list(map(self._name, inputs))
+        self.nodes.append(self.onnx.helper.make_node(operator, input_names, names, **attributes))
         return names[0] if outputs == 1 else names
 
     def linear(self, inputs: str, layer: nn.Linear) -> Any:
@@ -177,14 +181,17 @@ def _read(graph: _Graph, lstm: nn.LSTM, vectors: str, index: str) -> str:
     helper = graph.onnx.helper
     step_inputs = [helper.make_empty_tensor_value_info(name) for name in (state, cell, words)]
     step_outputs = [helper.make_empty_tensor_value_info(name) for name in results]
-    zeros = graph("ConstantOfShape", graph("Concat", graph("Shape", index, start=1), [lstm.hidden_size], axis=0))
+    state_shape = graph("Concat", graph("Shape", index, start=1), [lstm.hidden_size], axis=0)
+    zeros = graph("ConstantOfShape", state_shape)
     step = helper.make_graph(nodes, "step", step_inputs, step_outputs)
     return str(graph("Scan", zeros, zeros, index, outputs=3, body=step, num_scan_inputs=1)[2])
 
 
 def _bag(graph: _Graph, encoder: Any) -> str:
-    states, hashes = graph("Gather", "vectors", "index"), graph("Gather", "hashes", "index")
-    previous = graph("Slice", graph("Pad", hashes, [1, 0, 0, 0]), [0], [-1], [0])
+    states = graph("Gather", "vectors", "index")
+    hashes = graph("Gather", "hashes", "index")
+    after_a_zero = graph("Pad", hashes, [1, 0, 0, 0])
+    previous = graph("Slice", after_a_zero, [0], [-1], [0])
     pairs = graph("Add", graph("Mul", graph("Add", previous, [1]), [encoder.multiplier]), hashes)
     table = graph("Identity", encoder.gain * encoder.bigrams.weight)  # so that it is stored once
     learned = (graph("Gather", table, graph("Mod", each, [encoder.buckets])) for each in (hashes, pairs))
@@ -198,7 +205,8 @@ def _real(graph: _Graph) -> str:
 
 
 def _mentions(graph: _Graph, mentions: Mentions, states: str) -> str:
-    real, texts = _real(graph), graph.numbers(graph("Shape", "index", start=1))
+    real = _real(graph)
+    texts = graph.numbers(graph("Shape", "index", start=1))
     words = graph("Add", graph("Mul", texts, [HASH_RANGE]), graph("Gather", "hashes", "index"))
     terms = (
         _mean_of_others(graph, graph.linear(states, layer), graph("Where", real, keys, [-1]))
@@ -210,15 +218,14 @@ def _mentions(graph: _Graph, mentions: Mentions, states: str) -> str:
 def _mean_of_others(graph: _Graph, values: str, keys: str) -> Any:
     rows = graph("Flatten", values, axis=2)
     _, _, groups, counts = graph("Unique", keys, outputs=4)
-    shape, column = graph("Shape", rows), graph("Unsqueeze", groups, [1])
-    totals = graph(
-        "ScatterElements", graph("ConstantOfShape", shape), graph("Expand", column, shape), rows, reduction="add"
-    )
+    shape = graph("Shape", rows)
+    column = graph("Unsqueeze", groups, [1])
+    zeros = graph("ConstantOfShape", shape)
+    totals = graph("ScatterElements", zeros, graph("Expand", column, shape), rows, reduction="add")
     sizes = graph("Cast", graph("Gather", counts, column), to=graph.onnx.TensorProto.FLOAT)
     others = graph("Sub", graph("Gather", totals, groups), rows)
-    return graph(
-        "Reshape", graph("Div", others, graph("Add", sizes, torch.tensor(DAMPING - 1))), graph("Shape", values)
-    )
+    means = graph("Div", others, graph("Add", sizes, DAMPING - 1))
+    return graph("Reshape", means, graph("Shape", values))
 
 
 def _float_lengths(graph: _Graph) -> Any:
@@ -228,12 +235,13 @@ def _float_lengths(graph: _Graph) -> Any:
 
 def _pool(graph: _Graph, values: str, mode: str) -> Any:
     """As `heads.pool`: (positions, sequences, width) to (sequences, width)."""
-    is_word, lengths = graph("Unsqueeze", _real(graph), [2]), _float_lengths(graph)
+    is_word = graph("Unsqueeze", _real(graph), [2])
+    lengths = _float_lengths(graph)
     if mode == "max":
-        peaks = graph("ReduceMax", graph("Where", is_word, values, torch.tensor(_LOWEST)), [0], keepdims=0)
+        peaks = graph("ReduceMax", graph("Where", is_word, values, _LOWEST), [0], keepdims=0)
         return graph("Mul", peaks, graph("Sign", lengths))  # zeros for an empty text
-    total = graph("ReduceSum", graph("Where", is_word, values, torch.tensor(0)), [0], keepdims=0)
-    return total if mode == "sum" else graph("Div", total, graph("Max", lengths, torch.tensor(1)))
+    total = graph("ReduceSum", graph("Where", is_word, values, 0), [0], keepdims=0)
+    return total if mode == "sum" else graph("Div", total, graph("Max", lengths, 1))
 
 
 def _halves(graph: _Graph, values: str) -> Any:
@@ -259,10 +267,10 @@ def _similarity(graph: _Graph, similarity: Similarity) -> Any:
     weights = graph("Sigmoid", graph("MatMul", "vectors", similarity.gate[:, None]))
     sums = _pool(graph, graph("Gather", graph("Mul", "vectors", weights), "index"), "sum")
     mapped = graph("Add", sums, graph("MatMul", sums, MAP_GAIN * similarity.matrix.T))
-    norms = graph("Max", graph("ReduceL2", mapped, [1]), torch.tensor(SMALLEST_DIVISOR))
+    norms = graph("Max", graph("ReduceL2", mapped, [1]), SMALLEST_DIVISOR)
     first, second = _halves(graph, graph("Div", mapped, norms))
     cosine = graph("ReduceSum", graph("Mul", first, second), [1])
-    return graph("Mul", graph("Sub", cosine, torch.tensor(0.5)), torch.tensor(COSINE_GAIN))
+    return graph("Mul", graph("Sub", cosine, 0.5), COSINE_GAIN)
 
 
 def _text_features(graph: _Graph, model: PrismForSequenceClassification, states: str) -> Any:

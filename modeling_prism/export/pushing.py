@@ -187,7 +187,8 @@ def _push(
             api.create_branch(repo_id, branch=str(revision), exist_ok=True)
         contents: dict[str, Path | bytes] = dict(files)
         if CARD_FILE in files:
-            card = decode(files[CARD_FILE].read_bytes(), str(files[CARD_FILE]), option=None).replace("\r\n", "\n")
+            path = files[CARD_FILE]
+            card = decode(path.read_bytes(), str(path), option=None).replace("\r\n", "\n")
             facets = read_object(files["config.json"]).get("facets") if "config.json" in files else None
             if facets and "generated_from_trainer" in _as_list(card_metadata(card).get("tags")):
                 card += f"\n## Facets and their licences\n\n{render('facets.md.jinja', facets=facets)}"
@@ -221,7 +222,8 @@ def _merge_cards(card: str, earlier: _Published, tags: Sequence[str]) -> str:
         if key != "model-index" and new.data.get(key) is None:
             new.data[key] = value
     for key, added in (("tags", [*old_tags, *tags]), ("datasets", old_datasets)):
-        new.data[key] = list(dict.fromkeys(map(str, [*_as_list(new.data.get(key)), *added]))) or None
+        names = [*_as_list(new.data.get(key)), *added]
+        new.data[key] = list(dict.fromkeys(map(str, names))) or None
 
     own_text, marker, _ = REGEX_YAML_BLOCK.sub("", earlier.card).partition(_END_OF_OWN_TEXT)
     is_users = bool(marker) or not is_our_card(earlier.card)

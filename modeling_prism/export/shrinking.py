@@ -25,8 +25,9 @@ def shrink(
     model: PrismPreTrainedModel, tokenizer: PrismTokenizer, *, max_vocab: int | None, dtype: str | None
 ) -> tuple[PrismPreTrainedModel, PrismTokenizer]:
     """A new model and tokenizer. `max_vocab` keeps every training word, and then the most frequent others."""
-    embeddings, config = model.get_input_embeddings(), copy.deepcopy(model.config)
-    tables, seen = model.table_data(), embeddings.seen.cpu().numpy()
+    config = copy.deepcopy(model.config)
+    tables = model.table_data()
+    seen = model.get_input_embeddings().seen.cpu().numpy()
     if max_vocab is not None:
         tables, seen, tokenizer = _pruned(tables, seen, tokenizer, max_vocab)
         config.vocab_size = tokenizer.vocab_size
@@ -78,7 +79,8 @@ def _pruned(
             pruned.append(data._replace(table=data.table.select(rows)))
         else:
             rows, renumbered = np.unique(data.rows[kept], return_inverse=True)  # rows[0] is -1, that of [UNK]
-            pruned.append(data._replace(table=data.table.select(rows[1:]), rows=(renumbered - 1).astype(np.int32)))
+            table = data.table.select(rows[1:])
+            pruned.append(data._replace(table=table, rows=renumbered.astype(np.int32) - 1))
 
     words = vocabulary_of(tokenizer)
     smaller = PrismTokenizer(
@@ -94,7 +96,8 @@ def _pruned(
 def _keep_first(needed: np.ndarray, limit: int) -> np.ndarray:
     """The rows that the mask `needed` marks and, up to `limit` rows in all, the first others."""
     keep = needed.copy()
-    keep[np.flatnonzero(~needed)[: max(0, limit - int(needed.sum()))]] = True
+    room = max(0, limit - needed.sum())
+    keep[np.flatnonzero(~needed)[:room]] = True
     return np.flatnonzero(keep)
 
 
@@ -118,13 +121,15 @@ def product_quantised(table: Table, refined: np.ndarray) -> CodedTable:
     if isinstance(table, CodedTable):  # its errors are no longer known, and coding it again would add to them
         return table
     codebook = _fitted_codebook(table)
-    codes = np.empty((len(table) + CORRECTIONS * len(refined), group_count(table.dim)), dtype=np.uint8)
-    scales = np.empty(len(codes), dtype=np.float32)
+    stored_rows = len(table) + CORRECTIONS * len(refined)
+    codes = np.empty((stored_rows, group_count(table.dim)), dtype=np.uint8)
+    scales = np.empty(stored_rows, dtype=np.float32)
     for part in chunks(len(table)):
         codes[part], scales[part] = _encoded(table.take(part), codebook)
 
     for part in chunks(len(refined)):
-        errors, last = table.take(refined[part]), refined[part]
+        last = refined[part]
+        errors = table.take(last)
         for number in range(CORRECTIONS):
             errors -= decoded(codes[last], codebook, table.dim) * scales[last, None]
             last = len(table) + CORRECTIONS * np.arange(part.start, part.stop) + number
@@ -157,4 +162,5 @@ def _encoded(vectors: np.ndarray, codebook: np.ndarray) -> tuple[np.ndarray, np.
 def _groups(vectors: np.ndarray) -> np.ndarray:
     """(groups, GROUP): the vectors, scaled to a length of 1, padded with zeros and cut up."""
     directions = vectors / lengths(vectors)
-    return np.pad(directions, [(0, 0), (0, -vectors.shape[1] % GROUP)]).reshape(-1, GROUP)
+    padding = -vectors.shape[1] % GROUP
+    return np.pad(directions, [(0, 0), (0, padding)]).reshape(-1, GROUP)

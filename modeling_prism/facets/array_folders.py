@@ -70,14 +70,20 @@ def read_glove(folder: Folder, options: FacetOptions) -> Facet:
 
 
 def _read_lines(folder: Folder, name: str, encoding: str | None) -> list[str]:
-    text = decode(folder.file(name).read_bytes(), f"{name} in {folder.label}", encoding, option="encoding=")
+    data = folder.file(name).read_bytes()
+    text = decode(data, f"{name} in {folder.label}", encoding, option="encoding=")
     return [line.rstrip("\r") for line in text.rstrip("\r\n").split("\n")]
 
 
 def _word_facet(folder: Folder, name: str, words: list[str], values: np.ndarray) -> Facet:
     """The facet of the array from the file `name`, without the rows of repeated or empty words."""
     kept: dict[str, int] = {}
-    dropped = [row for row, word in enumerate(words) if not word or kept.setdefault(word, row) != row]
+    dropped = []
+    for row, word in enumerate(words):
+        if word and word not in kept:
+            kept[word] = row
+        else:
+            dropped.append(row)
     if dropped:
         warn(
             f"{folder.label}: left out {len(dropped):,} duplicate or empty word(s), such as {show(words[dropped[0]])} "

@@ -50,7 +50,8 @@ def parse_once(source: Path, options: dict[str, Any], parse: Parser) -> tuple[Pa
     """What `parse` returns and the table that it writes, from the cache unless `source` is small or has changed."""
     if source.is_file() and source.stat().st_size >= MIN_CACHED_BYTES:
         stamp = {"version": _VERSION, "source": str(source.resolve()), "options": options, "state": _state(source)}
-        key = hashlib.sha256(json.dumps([stamp["source"], options], sort_keys=True).encode()).hexdigest()
+        identity = json.dumps([stamp["source"], options], sort_keys=True)
+        key = hashlib.sha256(identity.encode()).hexdigest()
         entry = cache_folder() / f"facet-{key[:32]}.table"
         try:
             found = _read(entry, stamp) or _fill(entry, stamp, parse)

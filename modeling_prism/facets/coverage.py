@@ -67,10 +67,11 @@ def measure_coverage(facet: Facet, counts: Mapping[str, int]) -> dict[str, Any]:
     """The share of the tokens for each of the `WORD_SOURCES`, given each word's count, and the `commonest_missing`."""
     tokens: Counter[str] = Counter()
     missing: Counter[str] = Counter()
-    for (word, count), source in zip(counts.items(), word_sources(facet, list(counts)), strict=True):
-        tokens[source] += count
+    words = list(counts)
+    for word, source in zip(words, word_sources(facet, words), strict=True):
+        tokens[source] += counts[word]
         if source == "missing":
-            missing[word] = count
+            missing[word] = counts[word]
     shares = {name: tokens[name] / max(1, tokens.total()) for name in WORD_SOURCES}
     return {**shares, "commonest_missing": dict(missing.most_common(_MOST_MISSING))}
 
@@ -92,10 +93,12 @@ def nearest_words(facet: Facet, word: str, count: int = 10) -> dict[str, float]:
     words = facet.words
     if facet.piece_tables:
         words = list(dict.fromkeys(words[:_MOST_SPELLED_WORDS] + words_among_pieces(facet)[:_MOST_SPELLED_WORDS]))
+    direction = query / lengths(query)
     cosines = np.empty(len(words), dtype=np.float32)
     for part in chunks(len(words)):
         vectors = facet.embed(words[part])
-        cosines[part] = np.where(vectors.any(axis=1), (vectors / lengths(vectors)) @ (query / lengths(query)), -1)
+        products = (vectors / lengths(vectors)) @ direction
+        cosines[part] = np.where(vectors.any(axis=1), products.clip(-1, 1), -1)
     closest = np.argsort(-cosines, kind="stable")[: count + 1]  # one more, in case the word itself is among them
     others = [row for row in closest if words[row] != word]
-    return {words[row]: float(cosines[row].clip(-1, 1)) for row in others[:count]}
+    return {words[row]: float(cosines[row]) for row in others[:count]}

@@ -101,10 +101,12 @@ def first_words(facet: Facet, limit: int | None) -> Facet:
         return facet
     if listed is None:
         raise InputError(f"limit= does not apply to {facet.name}, which holds only word pieces. Leave it out.")
-    if limit < len(listed.words):
-        if listed.rows is None:
-            used, rows = np.arange(limit), None
-        else:
-            used, rows = np.unique(listed.rows[:limit], return_inverse=True)
-        facet.word_table = replace(listed, words=listed.words[:limit], table=listed.table.select(used), rows=rows)
+    if limit >= len(listed.words):
+        return facet
+    if listed.rows is None:
+        used, rows = np.arange(limit), None
+    else:
+        used, rows = np.unique(listed.rows[:limit], return_inverse=True)
+    table = listed.table.select(used)
+    facet.word_table = replace(listed, words=listed.words[:limit], table=table, rows=rows)
     return facet

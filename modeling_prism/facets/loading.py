@@ -168,9 +168,10 @@ def _read_source(source: str, revision: str | None, options: FacetOptions) -> Fa
         raise InputError(f"revision= is for Hub repositories, and {source} is on this computer. Leave it out.")
     if path is not None:
         name = _last_part(path)
-        facet = (
-            _read_folder(Folder(path, source, name), options) if path.is_dir() else _read_file(path, source, options)
-        )
+        if path.is_dir():
+            facet = _read_folder(Folder(path, source, name), options)
+        else:
+            facet = _read_file(path, source, options)
         facet.origin.setdefault("source", name)
         return facet
     if source == WORD_CLUSTERS:

@@ -165,7 +165,8 @@ def _tensor_files(folder: Folder, path: str = "") -> dict[str, str]:
     index = f"{single}.index.json"
     if folder.find(index):
         with folder.reading(index):
-            return {key: posixpath.join(path, shard) for key, shard in folder.json(index)["weight_map"].items()}
+            shards = folder.json(index)["weight_map"]
+            return {key: posixpath.join(path, shard) for key, shard in shards.items()}
     raise InputError(
         f"{folder.label} has no {single}. Weights in pytorch_model.bin are a pickle, which can run code and is never "
         "loaded. If you trust the model, load it with transformers and give the folder that save_pretrained writes; "
@@ -210,7 +211,8 @@ def _piece_facet(folder: Folder, name: str, values: np.ndarray, tokenizer: dict[
     splitter = _make_splitter(folder, tokenizer, **settings)
     table = folder.table(name, values[: splitter.size] if values.ndim else values)
     if len(table) < splitter.size:
-        lacking = [token["id"] for token in tokenizer.get("added_tokens", ()) if token["id"] >= len(table)]
+        added = [token["id"] for token in tokenizer.get("added_tokens", ())]
+        lacking = [row for row in added if row >= len(table)]
         if len(table) + len(lacking) != splitter.size:
             raise InputError(
                 f"The tokenizer of {folder.label} has {splitter.size:,} pieces, but its table has {len(table):,} rows. "

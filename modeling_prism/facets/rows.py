@@ -19,13 +19,6 @@ _BROKEN_WORDS_BEFORE_JUDGING = 1000  # until the end of the file, sound ones may
 _WORDS_SHOWN = 3  # in a warning
 _CUT_WORD_BYTES = 48  # the C tools cut words at 50 bytes or more, even inside a character
 _CONCEPT = re.compile(rb"/c/([a-z]{2,3}(?:-[A-Za-z0-9]+)*)/")  # how a key of multilingual Numberbatch starts
-# What every key of some files carries beside its word, so that no word of a text would be found.
-_DECORATIONS = {
-    r"b'.+'|b\".+\"": "written as Python's bytes",
-    r'".+"': "in quotes",
-    r"\d+ .+": "numbered",
-    r"[^_].*_[A-Z]+|</s>": "joined to a part of speech",
-}
 _WHAT_WAS_DONE = {
     "duplicate word": "the first of each was kept",
     "doubtful word": "if the number at its end is a value, repair the line",
@@ -98,7 +91,10 @@ class VectorRows:
     def note(self, kind: str, word: bytes | str, place: int) -> None:
         """Count a word for the warning about its kind, which names the first few."""
         noted = self._odd_words[kind]
-        noted.append(f"{show(word)} at {self.unit} {place}" if len(noted) < _WORDS_SHOWN else "...")
+        if len(noted) < _WORDS_SHOWN:
+            noted.append(f"{show(word)} at {self.unit} {place}")
+        else:
+            noted.append("...")
 
     def has_other_encoding(self, tolerated: int = 0) -> bool:
         """Whether most words beyond ASCII are broken. A few among sound ones are only left out."""
@@ -131,14 +127,15 @@ class VectorRows:
         if self.options.language is None and len(self._languages) > (0 if self.options.limit else 1):
             raise self._language_error("holds words under /c/<language>/ prefixes. The first languages are")
         keep = []
-        for key, place, is_finite in zip(keys, places, np.isfinite(values).all(axis=1).tolist(), strict=True):
+        finite_rows = np.isfinite(values).all(axis=1).tolist()
+        for key, place, is_finite in zip(keys, places, finite_rows, strict=True):
             if not is_finite:
                 raise InputError(
                     f"{self.where(place)}: non-finite value (NaN, infinite or too large for float32) for the word "
                     f"{show(key)}. Its training may have diverged; remove such rows or train again."
                 )
             keep.append(self._keep(key, place))
-        self.sink.write(np.ascontiguousarray(values if all(keep) else values[keep], dtype="<f4").data)
+        self.sink.write(values[keep].astype("<f4", copy=False).data)
 
     def _keep(self, key: bytes, place: int) -> bool:
         self.check_length(len(key), place)
@@ -184,9 +181,6 @@ class VectorRows:
             self.warn(f"{count(len(noted), kind)} ({shown}); {_WHAT_WAS_DONE.get(kind, 'left out')}.")
         if self.options.language and not self._languages:
             self.warn("language= changed nothing, since the words have no /c/<language>/ prefixes.")
-        for pattern, what in _DECORATIONS.items():
-            if len(words) > 2 and all(re.fullmatch(pattern, word) for word in words[:100]):
-                self.warn(f"the words are {what}, as in {show(words[1])}, so a text's won't be found. Remove that.")
         if self._languages or "numberbatch" in self.parsed.name.lower():
             self.parsed.origin["license"] = "CC-BY-SA-4.0"
         return self.parsed

@@ -27,7 +27,7 @@ def spelling_facet() -> Facet:
     splitter = SpellingSplitter()
     vectors = np.random.default_rng(0).standard_normal((splitter.size, _SPELLING_WIDTH), dtype=np.float32)
     for sign in _STRESSED_SIGNS:
-        (alone,), (among_letters,) = splitter.split([sign]), splitter.split([f"x{sign}x"])
+        alone, among_letters = splitter.split([sign, f"x{sign}x"])
         vectors[list(set(alone) & set(among_letters))] *= _STRESS  # the piece for the sign itself
     origin = {"source": WORD_SPELLINGS, "license": "apache-2.0"}
     return Facet(WORD_SPELLINGS, piece_tables=[PieceTable(splitter, Table(vectors))], origin=origin)

@@ -142,13 +142,15 @@ def _add_lines(rows: VectorRows, batch: list[Line], separator: bytes) -> None:
         words.append(word)
         texts.append(text.strip())
     counts, values = _parse_numbers(texts)
-    odd = [row for row, count in enumerate(counts) if count != dim or not (words[row] and texts[row])]
-    for row in odd:
-        words[row], texts[row] = _split_odd_line(rows, *batch[row], separator)
-    if odd:
+    has_odd_lines = False
+    for row, count in enumerate(counts):
+        if count != dim or not words[row] or not texts[row]:
+            words[row], texts[row] = _split_odd_line(rows, *batch[row], separator)
+            has_odd_lines = True
+    if has_odd_lines:
         _, values = _parse_numbers(texts)
     if values is None:
-        row = next(row for row, text in enumerate(texts) if _parse_numbers([text])[1] is None)
+        row = [_parse_numbers([text])[1] is None for text in texts].index(True)
         raise _line_error(rows, *batch[row])
     rows.add(words, values.reshape(-1, dim), [place for place, _ in batch])
 
@@ -232,7 +234,8 @@ def _parse_numbers(texts: Sequence[bytes]) -> tuple[list[int], np.ndarray | None
     offsets = np.fromiter(accumulate(map(len, texts), initial=0), dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
     fields = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(texts), buffers))
-    counts = np.diff(np.frombuffer(fields.buffers()[1], dtype=np.int32, count=len(texts) + 1)).tolist()
+    first_fields = np.frombuffer(fields.buffers()[1], dtype=np.int32, count=len(texts) + 1)
+    counts = np.diff(first_fields).tolist()
     try:
         values = fields.values.cast(pa.float32())
     except (pa.ArrowInvalid, UnicodeError):

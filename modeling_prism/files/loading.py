@@ -28,6 +28,7 @@ from .saving import (
     MODEL_TYPE,
     TASK_FILE,
     check_saved,
+    entry_names,
     finish_save,
     matches,
     read_object,
@@ -87,7 +88,7 @@ def list_hub_files(repo_id: str, commit: str) -> list[str]:
 
 def _suggestion(path: Path) -> str:
     try:
-        close = difflib.get_close_matches(path.name, [entry.name for entry in path.parent.iterdir()], n=1, cutoff=0.75)
+        close = difflib.get_close_matches(path.name, entry_names(path.parent), n=1, cutoff=0.75)
     except (OSError, ValueError):
         return ""
     return f"Did you mean {path.with_name(close[0])}?" if close else ""

@@ -108,7 +108,8 @@ def _move_in(target: Path) -> None:
     arriving = sorted(entry_names(new), key=lambda name: (name in SETTINGS_FILES, name))
     leaving = [name for name in entry_names(target) if name in arriving or name in dropped]
     leaving.sort(key=lambda name: name not in SETTINGS_FILES)
-    moves = [(target / name, old / name) for name in leaving] + [(new / name, target / name) for name in arriving]
+    moves = [(target / name, old / name) for name in leaving]
+    moves += [(new / name, target / name) for name in arriving]
     for number, (source, destination) in enumerate(moves):
         try:
             source.replace(destination)

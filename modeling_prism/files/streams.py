@@ -223,7 +223,9 @@ def open_stream(path: Path, label: str, member: str | None, *, progress: bool = 
                 entry = archive.getinfo(member)
                 check_expansion(label, entry.file_size, file_size)
                 source = stack.enter_context(archive.open(entry))
-            label, name, size = f"{entry.filename} in {label}", PurePosixPath(entry.filename).name, entry.file_size
+            label = f"{member} in {label}"
+            name = PurePosixPath(member).name
+            size = entry.file_size
         packed = Stream(source, label, name)
         packed.has_checksum = member is not None
         if progress:

@@ -94,7 +94,8 @@ class Table:
             alike = np.flatnonzero(counts == count)
             for part in chunks(len(alike), max(1, _CHUNK_ROWS // count)):
                 rows = np.fromiter(chain.from_iterable(bags[bag] for bag in alike[part]), dtype=np.int64)
-                means[alike[part]] = self.take(rows).reshape(-1, count, self.dim).mean(axis=1)
+                vectors = self.take(rows).reshape(-1, count, self.dim)
+                means[alike[part]] = vectors.mean(axis=1)
         return means
 
     def select(self, rows: np.ndarray) -> "Table":
@@ -192,7 +193,8 @@ class CodedTable(Table):
 def decoded(codes: np.ndarray, codebook: np.ndarray, dim: int) -> np.ndarray:
     """(len(codes), dim) in float32, before their scales."""
     groups = codebook.astype(np.float32).take(codes, axis=0)
-    return np.ascontiguousarray(groups.reshape(len(codes), codes.shape[1] * GROUP)[:, :dim])
+    vectors = groups.reshape(len(codes), codes.shape[1] * GROUP)
+    return np.ascontiguousarray(vectors[:, :dim])
 
 
 def table_from_arrays(arrays: Mapping[str, np.ndarray], dim: int) -> Table:
@@ -236,8 +238,8 @@ class WordTable:
 
     def find(self, words: Sequence[str]) -> np.ndarray:
         """The row of each word, or -1."""
-        index, tried = self.index, self.fallbacks
-        return np.fromiter((find_row(word, index, tried) for word in words), dtype=np.int64, count=len(words))
+        rows = [find_row(word, self.index, self.fallbacks) for word in words]
+        return np.array(rows, dtype=np.int64)
 
     def embed(self, words: Sequence[str]) -> np.ndarray:
         rows = self.find(words)
@@ -279,7 +281,9 @@ class TableData(NamedTuple):
         """From the table's entry in the configuration, and its tensors by name."""
         table = table_from_arrays(arrays, spec["dim"])
         data = cls(table, spec["facet"], spec["start"], spec["scale"], arrays["centre"])
-        return data._replace(rows=arrays["rows"], unknown=arrays["unknown"]) if spec["kind"] == "words" else data
+        if spec["kind"] == "words":
+            return data._replace(rows=arrays["rows"], unknown=arrays["unknown"])
+        return data
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -66,8 +66,14 @@ def inspect(
         report["model"] = _summarise_model(source, config, counts, word)
     for spec in (*specs, *facets):
         facet = load_spec(spec)
-        about = {"name": facet.name, "dim": facet.dim, "words": len(facet.words), "subword": bool(facet.piece_tables)}
-        report["facets"].append({**about, "origin": facet.origin, **_measure(facet, counts, word)})
+        summary = {
+            "name": facet.name,
+            "dim": facet.dim,
+            "words": len(facet.words),
+            "subword": bool(facet.piece_tables),
+            "origin": facet.origin,
+        }
+        report["facets"].append(summary | _measure(facet, counts, word))
     return report
 
 
@@ -126,7 +132,8 @@ def _data_source(files: list[str], flags: dict[str, Any]) -> DataSource | None:
     if files and naming:
         raise InputError(f"{files[0]} and {flag(naming[0])} each name the data. Give only one of them.")
     if files or naming:
-        return DataSource(**flags | {f"{split}_file": file for split, file in name_splits(files).items()})
+        named = {f"{split}_file": file for split, file in name_splits(files).items()}
+        return DataSource(**flags | named)
     if given:
         raise InputError(
             f"{flag(given[0])} is for labelled data, and none was given. "
@@ -178,7 +185,8 @@ def _summarise_data(splits: Splits) -> tuple[Summary, Counter[str]]:
     overlap = []
     for earlier, later in combinations(inputs, 2):
         known = set(inputs[earlier])
-        overlap.append({"split": later, "also_in": earlier, "examples": sum(key in known for key in inputs[later])})
+        shared = sum(key in known for key in inputs[later])
+        overlap.append({"split": later, "also_in": earlier, "examples": shared})
     about = {key: getattr(splits, key) for key in ("name", "kind", "problem_type", "scheme")}
     return {**about, "splits": summaries, "overlap": overlap}, words
 

@@ -42,8 +42,10 @@ def _data(data: Summary) -> Iterator[str]:
     rows = [["split", "format", *numbers]]
     readings: dict[str, list[str]] = {}
     for name, split in data["splits"].items():
-        rows.append([name, split["format"], *(f"{split[number]:,}" for number in numbers)])
-        flags = [f"{flag(option)} {column}" for option, column in sorted(split["columns"].items(), reverse=True)]
+        cells = [f"{split[number]:,}" for number in numbers]
+        rows.append([name, split["format"], *cells])
+        columns = sorted(split["columns"].items(), reverse=True)
+        flags = [f"{flag(option)} {column}" for option, column in columns]
         if flags:
             readings.setdefault(" ".join(flags), []).append(name)
     yield from _table(rows, left=2)
@@ -98,31 +100,40 @@ def _model(model: Summary) -> Iterator[str]:
     method = f"prism, projection {model['projection']}" if model["method"] == "prism" else model["method"]
     rows = [["method", method], ["vocabulary", count(model["vocab_size"], "word")]]
     labels = model["labels"]
+    title = count(len(labels), "label")
     if model["thresholds"]:
-        labels = [f"{label} {threshold:.2f}" for label, threshold in zip(labels, model["thresholds"], strict=False)]
+        title += ", with thresholds"
+        labels = list(map("{} {:.2f}".format, labels, model["thresholds"]))
+    if len(labels) > _MOST_LABELS:
+        labels = [*labels[:_MOST_LABELS], "..."]
     if labels and model["problem_type"] != REGRESSION:
-        title = count(len(labels), "label") + (", with thresholds" if model["thresholds"] else "")
-        rows.append([title, ", ".join(labels[:_MOST_LABELS]) + (", ..." if labels[_MOST_LABELS:] else "")])
+        rows.append([title, ", ".join(labels)])
     for facet in model["facets"]:
-        weight = f", weight {facet['weight']:.3f}" if isinstance(facet.get("weight"), int | float) else ""
-        rows.append(["facet", f"{facet['name']}, {facet['dim']} wide{weight}"])
+        about = "{name}, {dim} wide".format_map(facet)
+        if isinstance(facet.get("weight"), int | float):
+            about += f", weight {facet['weight']:.3f}"
+        rows.append(["facet", about])
     yield from _table(rows, left=2)
 
 
 def _facet(facet: Summary) -> Iterator[str]:
     pieces = " and pieces for others" if facet["subword"] else ""
     yield f"Facet {facet['name']}: {count(facet['words'], 'word')}{pieces}, {facet['dim']} wide"
-    yield from _table([[key, str(value)[:_LONGEST_VALUE]] for key, value in facet["origin"].items()], left=2)
+    rows = [[key, str(value)[:_LONGEST_VALUE]] for key, value in facet["origin"].items()]
+    yield from _table(rows, left=2)
 
 
 def _coverage(embeddings: Sequence[Summary]) -> Iterator[str]:
     rows, notes = [], []
     for each in embeddings:
-        if coverage := each["coverage"]:
-            rows.append([each["name"], *(f"{coverage[source]:.1%}" for source in WORD_SOURCES)])
-            missing = [f"{word[:_LONGEST_WORD]} ({times:,})" for word, times in coverage["commonest_missing"].items()]
-            if missing:
-                notes.append(f"  Missing from {each['name']}: {', '.join(missing)}")
+        coverage = each["coverage"]
+        if coverage is None:
+            continue
+        shares = [f"{coverage[source]:.1%}" for source in WORD_SOURCES]
+        rows.append([each["name"], *shares])
+        missing = [f"{word[:_LONGEST_WORD]} ({times:,})" for word, times in coverage["commonest_missing"].items()]
+        if missing:
+            notes.append(f"  Missing from {each['name']}: {', '.join(missing)}")
     if rows:
         yield "Coverage of the tokens"
         yield from _table([["", *WORD_SOURCES], *rows])

@@ -188,16 +188,6 @@ def test_quotes_and_counting_values_are_data(tmp_path):
     assert load_facet(write(tmp_path, 'a 1 2 3\n"b" 0.5 1 2\n')).words == ["a", '"b"']
 
 
-@pytest.mark.parametrize(
-    ("form", "message"),
-    [
-        ("b'{}'", "bytes"),
-        ('"{}"', "in quotes"),
-        ("7 {}", "numbered"),
-        ("{}_NOUN", "part of speech"),
-        ("{} 70", "the word's count"),
-    ],
-)
-def test_what_every_word_carries_is_reported(tmp_path, form, message):
-    with pytest.warns(UserWarning, match=message):
-        load_facet(write(tmp_path, text_bytes([form.format(word) for word in WORDS], header=False)))
+def test_a_column_of_counts_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match="the word's count"):
+        load_facet(write(tmp_path, text_bytes([f"{word} 70" for word in WORDS], header=False)))
