@@ -29,16 +29,16 @@ def _exp(x: Any) -> Any:
 
 
 @inlined
-def _extend(paths: Array, row: int, steps: Any, direction: int, extended: Array) -> None:
-    """Set `extended[j]` to the maximum over i of `paths[row, i]` plus the score of the step from i to j."""
+def _extend(paths: Array, steps: Any, direction: int, last: int, word: int, scores: Array) -> None:
+    """For each tag, score the best path that ends with it at `word`, from the paths to the `last` word before it."""
     firsts, sources, weights, free_tag = steps
     # Only differences matter, and a long text's sums would lose them to rounding.
-    shift = -paths[row, uint64(free_tag)]
+    shift = -paths[direction, last, free_tag]
     for block in range(firsts.shape[1] - 1):
         best = repeated(-math.inf)
         for step in range(uint64(firsts[direction, block]), uint64(firsts[direction, block + 1])):
-            best = max(best, paths[row, uint64(sources[step])] + load(weights, (int64(step), 0)))
-        store(extended, (block * WIDTH,), best + shift)
+            best = max(best, paths[direction, last, uint64(sources[step])] + load(weights, (int64(step), 0)))
+        store(paths, (direction, word, block * WIDTH), best + (load(scores, (word, block * WIDTH)) + shift))
 
 
 @inlined
@@ -85,37 +85,34 @@ def _viterbi(
     for length in lengths:
         longest = max(longest, length)
     steps = (firsts, sources, weights, free_tag)
-    before = np.empty((longest, width), dtype=np.float32)  # the best path up to and with each word
-    onwards = np.empty((1, width), dtype=np.float32)  # the best path from a word on
-    neighbour = np.zeros(width, dtype=np.float32)  # the best path that ends just before a word, or starts just after
+    paths = np.empty((2, longest, width), dtype=np.float32)  # the best up to each word, and the best from it on
     start = 0
     for length in lengths:
+        if not length:
+            continue
+        own = scores[start : start + length]
         for tag in range(count):
-            neighbour[tag] = transitions[count, tag]
-        for word in range(length):
-            for tag in range(0, width, WIDTH):
-                store(before, (word, tag), load(neighbour, (tag,)) + load(scores, (start + word, tag)))
-            _extend(before, word, steps, _FORWARDS, neighbour)
+            paths[_FORWARDS, 0, tag] = transitions[count, tag] + own[0, tag]
+            paths[_BACKWARDS, length - 1, tag] = transitions[tag, count] + own[length - 1, tag]
+        for word in range(1, length):  # the processor overlaps the two directions
+            _extend(paths, steps, _FORWARDS, word - 1, word, own)
+            _extend(paths, steps, _BACKWARDS, length - word, length - word - 1, own)
 
         following = count  # the sequence's end
-        for tag in range(count):
-            neighbour[tag] = transitions[tag, count]
         for word in range(length - 1, -1, -1):
             place = start + word
             for label in range(0, marginals.shape[1], WIDTH):
                 store(marginals, (place, label), repeated(-math.inf))
             chosen, best = 0, float32(-math.inf)
             for tag in range(count):
-                arrival = before[word, tag] + transitions[tag, following]
-                if arrival > best:
-                    chosen, best = tag, arrival
+                before = paths[_FORWARDS, word, tag]
+                if before + transitions[tag, following] > best:
+                    chosen, best = tag, before + transitions[tag, following]
+                through = before + (paths[_BACKWARDS, word, tag] - own[word, tag])
                 shown = uint64(label_of[tag])
-                marginals[place, shown] = max(marginals[place, shown], before[word, tag] + neighbour[tag])
+                marginals[place, shown] = max(marginals[place, shown], through)
             labels[place] = label_of[chosen]
             following = chosen
-            for tag in range(0, width, WIDTH):
-                store(onwards, (0, tag), load(neighbour, (tag,)) + load(scores, (place, tag)))
-            _extend(onwards, 0, steps, _BACKWARDS, neighbour)
 
         for place in range(start, start + length):
             confidences[place] = _subtract_peak(marginals, place, labels[place])

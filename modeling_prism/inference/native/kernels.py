@@ -70,23 +70,18 @@ def add_means(table: Array, unknown: Array, rows: Array, counts: Array, vectors:
     for row in rows:
         require(0 <= row < len(table) or (row == -1 and len(unknown) == dim))
     check_counts(counts, len(rows))
-    whole = dim - dim % WIDTH
     place = 0
-    for bag in range(len(counts)):
-        for _ in range(counts[bag]):
-            share = float32(1) / float32(counts[bag])
-            row, later = rows[place], max(0, rows[min(place + 2, len(rows) - 1)])
+    for bag, count in enumerate(counts):
+        vector = vectors[bag, start:]
+        share = float32(1) / float32(count)
+        for row in rows[place : place + count]:
             place += 1
-            if row < 0:
-                for column in range(dim):
-                    vectors[bag, start + column] += share * unknown[column]
-                continue
-            for column in range(0, whole, WIDTH):
+            later = max(0, rows[min(place + 1, len(rows) - 1)])
+            for column in range(0, dim if len(table) else 0, WIDTH):
                 prefetch(table, (later, column))
-                target = (bag, start + column)
-                store(vectors, target, fma(share, load(table, (row, column)), load(vectors, target)))
-            for column in range(whole, dim):
-                vectors[bag, start + column] += share * table[row, column]
+            values = table[row] if row >= 0 else unknown
+            for column in range(dim):
+                vector[column] += share * values[column]
 
 
 @compiled(reads(float32, 2), writes(int16, 2), writes(float32))
@@ -280,14 +275,13 @@ def pool_max(states: Array, scale: float, lengths: Array, pooled: Array) -> None
     require(width % WIDTH == 0 and pooled.shape[1] >= width and len(pooled) == len(lengths))
     check_counts(lengths, len(states))
     start = 0
-    for text in range(len(lengths)):
+    for text, length in enumerate(lengths):
         for column in range(0, width, WIDTH):
-            store(pooled, (text, column), repeated(-math.inf if lengths[text] else 0.0))
-        for place in range(start, start + lengths[text]):
-            for column in range(0, width, WIDTH):
-                largest = max(load(pooled, (text, column)), load(states, (place, column)) * scale)
-                store(pooled, (text, column), largest)
-        start += lengths[text]
+            largest = repeated(-math.inf if length else 0.0)
+            for place in range(start, start + length):
+                largest = max(largest, load(states, (place, column)))
+            store(pooled, (text, column), largest * scale)
+        start += length
 
 
 @compiled(reads(int16, 2), reads(float32), reads(int64), reads(int64), writes(float32, 2))
@@ -299,14 +293,14 @@ def pool_mean(values: Array, scales: Array, slots: Array, lengths: Array, pooled
     check_indices(slots, min(len(values), len(scales)))
     check_counts(lengths, len(slots))
     start = 0
-    for text in range(len(lengths)):
-        for column in range(0, width, WIDTH):
-            store(pooled, (text, first + column), repeated(0))
-        for place in range(start, start + lengths[text]):
-            slot, later = slots[place], slots[min(place + 4, len(slots) - 1)]
-            share = scales[slot] / float32(lengths[text])
+    for text, length in enumerate(lengths):
+        means = pooled[text, first:]
+        means[:] = 0
+        for place in range(start, start + length):
+            slot = slots[place]
+            later = slots[min(place + 4, len(slots) - 1)]
+            share = scales[slot] / float32(length)
             for column in range(0, width, WIDTH):
                 prefetch(values, (later, column))
-                target = (text, first + column)
-                store(pooled, target, fma(share, load(values, (slot, column)), load(pooled, target)))
-        start += lengths[text]
+                store(means, (column,), fma(share, load(values, (slot, column)), load(means, (column,))))
+        start += length
