@@ -1,6 +1,9 @@
 """Words a second by each way in, beside an earlier release and beside what a user would run instead, in one run.
 
-Run: python benchmarks/speed.py --data DATA --release CHECKOUT [--groups predictor peers]
+Run: python benchmarks/speed.py --data DATA --release CHECKOUT [--groups server spacy spark]
+
+It prints the tables of the README. A run without --groups starts the results afresh, and leaves out the three groups
+above. With --groups, it adds to them.
 
 CHECKOUT is another version of this repository, built in place. Each version trains its own default tagger (the suite's
 conll) and classifier (banking), unless --runs has them. Peers need en_core_web_sm, fasttext-community and model2vec.
@@ -286,6 +289,8 @@ GROUPS = {  # each one's function and rounds
     "spacy": (time_spacy, 1),
     "spark": (time_spark, 1),
 }
+DEFAULT_GROUPS = ("predictor", "peers", "transformers", "command", "agreement")
+WORKS = ("sentence", "short", "documents")  # the tables' columns
 
 
 @cache
@@ -297,13 +302,32 @@ def default_model(kind: str, checkout: Path, folder: Path, data: Path) -> Path:
 
 
 def importing(checkout: Path) -> dict[str, str]:
-    return {"PYTHONPATH": os.pathsep.join([str(checkout), str(ROOT / "benchmarks")]), "PYTHONSAFEPATH": "1"}
+    paths = [str(checkout.absolute()), str(ROOT / "benchmarks"), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONSAFEPATH": "1"}
+
+
+def table(results: dict[str, dict[str, float]], systems: list[str]) -> str:
+    """A row for each way in. In brackets, times the release, whose `Predictor` stands in for `predict_arrow`."""
+
+    def cell(system: str, name: str) -> str:
+        if name not in results[system]:
+            return ""
+        figure = results[system][name]
+        earlier = results.get(f"release's {system}", {}).get(name.replace("predict_arrow", "Predictor"))
+        return f"{float(f'{figure:.3g}'):,.0f}" + (f" ({figure / earlier:.2f})" if earlier else "")
+
+    names = [name.rpartition("/") for name in results[systems[0]]]
+    ways = dict.fromkeys(way for way, _, work in names if work in WORKS)
+    rows = [["", *(f"{system}: {work}" for system in systems for work in WORKS)]]
+    rows.append(["---"] * len(rows[0]))
+    rows += [[way, *(cell(system, f"{way}/{work}") for system in systems for work in WORKS)] for way in ways]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--release", type=Path, help="a checkout of the version to compare with")
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--groups", nargs="+", choices=GROUPS)
     parser.add_argument("--model", type=Path, help="time one group on this model, in this process, and save nothing")
     args = parser.parse_args()
     if args.model:
@@ -311,11 +335,12 @@ def main() -> None:
         return
 
     saved = RESULTS / "speed.json"
-    results = json.loads(saved.read_text())["systems"] if saved.exists() and args.groups != list(GROUPS) else {}
+    results = json.loads(saved.read_text())["systems"] if saved.exists() and args.groups else {}
     versions = {"": ROOT} | ({"release's ": args.release} if args.release else {})
-    for group in args.groups:
+    folders = {"": args.runs / "speed/current", "release's ": args.runs / "speed/release"}
+    for group in args.groups or DEFAULT_GROUPS:
         jobs = [
-            (version + kind, checkout, default_model(kind, checkout, args.runs / f"speed/{checkout.name}", args.data))
+            (version + kind, checkout, default_model(kind, checkout, folders[version], args.data))
             for kind in JOBS
             for version, checkout in versions.items()
         ]
@@ -332,6 +357,9 @@ def main() -> None:
         for (system, name), figure in best.items():
             results.setdefault(system, {})[name] = round(figure) if figure > 100 else round(figure, 3)
         save("speed", {"systems": results})
+    for systems in (list(JOBS), ["peers"]):
+        if all(system in results for system in systems):
+            print(table(results, systems))
 
 
 if __name__ == "__main__":

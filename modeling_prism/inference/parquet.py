@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from types import NoneType
 from typing import IO, Any
 
 import numpy as np
@@ -27,13 +28,13 @@ def parquet_rows(predictor: Predictor, table: Any, columns: list[str]) -> Iterat
             flat = flat.flatten()  # for a column such as "data.text"
         cells = [flat.column(flat.column_names.index(column)).to_pylist() for column in columns]
         rows = Rows(group, cells[0], [None] * len(group))
-        for row, own_cells in enumerate(zip(*cells, strict=True)):
-            if len(own_cells) == 1 and isinstance(own_cells[0], str):
-                continue
-            try:
-                rows.texts[row] = text_of_cells(predictor, columns, own_cells)
-            except InputError as error:
-                rows.texts[row], rows.errors[row] = "", f"{table.source}, row {first_row + row}: {error}"
+        if len(cells) > 1 or set(map(type, cells[0])) - {str, NoneType}:
+            for row, own_cells in enumerate(zip(*cells, strict=True)):
+                try:
+                    rows.texts[row] = text_of_cells(predictor, columns, own_cells)
+                except InputError as error:
+                    rows.texts[row] = ""
+                    rows.errors[row] = f"{table.source}, row {first_row + row}: {error}"
         first_row += len(group)
         yield rows
 

@@ -14,7 +14,9 @@ from tokenizers import Tokenizer, pre_tokenizers
 
 from ...core.errors import InputError
 from ...core.words import (
+    PAD,
     PRINTABLE_ASCII,
+    UNK,
     UNK_ID,
     Splitter,
     TokenizerSplitter,
@@ -132,8 +134,12 @@ class NativeEngine(Engine):
             self._network = Tagger(config, saved.weight, dim, self.task.chain)
         else:
             self._network = Classifier(config, saved.weight, dim, len(self.spec.labels))
-        vocabulary = saved.vocabulary if len(self._tables[0].table) else {}  # without word facets, it says nothing
-        self._vocabulary = {word: number for word, number in vocabulary.items() if UNK_ID < number < len(vocabulary)}
+        self._vocabulary = dict(saved.vocabulary) if len(self._tables[0].table) else {}  # else it says nothing
+        ids = self._vocabulary.values()
+        if ids and not 0 <= min(ids) <= max(ids) < len(ids):
+            raise ValueError("its vocabulary has an id that is out of range")
+        for special in (PAD, UNK):
+            self._vocabulary.pop(special, None)
         self._fallbacks = check_fallbacks(settings["fallbacks"])
         self._splitters = [partial(_split, each) for each in saved.splitters]
         self._bulk_splitters = [

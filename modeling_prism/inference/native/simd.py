@@ -21,7 +21,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-HAS_WIDE_REGISTERS = "+avx512bw" in (config.CPU_FEATURES or codegen.get_host_cpu_features())  # 32 of a whole vector
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES  # 32 of them, and each holds a whole vector
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -39,7 +40,7 @@ def compiled(*arguments: types.Type, allocates: bool = False) -> Callable[[Calla
 
     Unless it `allocates` arrays, it counts no references to them, which makes it quicker to call.
     """
-    options = _OPTIONS | {"nogil": True, "_nrt": allocates}
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "_nrt": allocates}
 
     def decorate(function: Callable[..., Any]) -> Any:
         with event.install_listener("numba:compile", _Announcer()):
@@ -54,7 +55,7 @@ def compiled(*arguments: types.Type, allocates: bool = False) -> Callable[[Calla
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Mark a function that only compiled ones call, and that allocates no arrays."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return numba.njit(**options)(function)
 
 
