@@ -1,10 +1,12 @@
 """What a comparison is asked to run: tasks, facet sets, methods and seeds, from flags and from a YAML file."""
 
+import io
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -188,7 +190,7 @@ def make_experiment(
     tasks = asked.get("tasks") or [TaskEntry(DataSource(**data))]
     asked["tasks"] = [replace(task, settings=shared | task.settings | settings) for task in tasks]
     if facets:
-        asked["facet_sets"] = {"": list(map(os.fspath, facets))}
+        asked["facet_sets"] = {"": list(map(str, facets))}
     if methods:
         asked["methods"] = list(map(Variant, methods))
     if projections:
@@ -199,7 +201,7 @@ def make_experiment(
         asked["words"] = list(map(valid_unicode, words))
     experiment = Experiment(**asked)
     if all(variant.method != "prism" for variant in experiment.methods):
-        if projections:
+        if projections or ("projections" in asked and not methods):
             raise InputError("Projections are those of a prism. Add prism to the methods, or leave them out.")
         if words:
             warn("--word shows neighbours beside a prism's, and the methods have no prism.")
@@ -210,12 +212,13 @@ class _Loader(yaml.SafeLoader):
     """Reads 1e-3 as a number and `no` as text, and refuses a repeated key, as YAML 1.2 does."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
-        return mapping
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise InputError(f"{key.value} is given twice, first on line {key.start_mark.line + 1}. Keep one.")
+        return super().construct_mapping(node, deep)
 
-    def construct_boolean(self, node: yaml.Node) -> bool | str:
+    def construct_boolean(self, node: yaml.Node) -> Any:
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
 
@@ -226,23 +229,22 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\
 def read_config(path: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The fields of `Experiment` that the file sets, and its `settings`. Paths start at `data_dir`, or beside it."""
     base = local_path(data_dir or Path(path).parent).absolute()
-    text = "\n".join(read_lines(path, option=None))
-    readers = {
+    if data_dir is not None and not base.is_dir():
+        raise InputError(f"{base} is not a folder. Set --data-dir to the folder where the paths in {path} start.")
+    stream = io.StringIO("\n".join(read_lines(path, option=None)))
+    stream.name = Path(path).name  # for YAML's messages
+    readers: dict[str, Callable[[Any], Any]] = {
         "tasks": lambda value: [_task(item, base, data_dir is not None) for item in _items(value)],
-        "facet_sets": lambda value: {
-            name: [_from_base(_text(item), base) for item in _items(specs)] for name, specs in _mapping(value).items()
-        },
-        "methods": lambda value: [
-            Variant(**_entry(item, "method", ["method", "projection"])) for item in _items(value)
-        ],
-        "projections": lambda value: list(map(_text, _items(value))),
+        "facet_sets": partial(_facet_sets, base=base),
+        "methods": lambda value: list(map(_method, _items(value))),
+        "projections": _texts,
         "seeds": _items,
-        "words": lambda value: list(map(_text, _items(value))),
+        "words": _texts,
         "settings": _settings,
     }
     config, place = {}, str(path)
     try:
-        for key, value in _mapping(yaml.load(text, _Loader), readers).items():
+        for key, value in _mapping(yaml.load(stream, _Loader), readers).items():
             place = f"{path}, under `{key}`"
             config[key] = readers[key](value)
     except InputError as error:
@@ -265,11 +267,16 @@ def _items(value: Any) -> list[Any]:
     return [item for part in value for item in _items(part)] if isinstance(value, list) else [value]
 
 
+def _texts(value: Any) -> list[str]:
+    return list(map(_text, _items(value)))
+
+
 def _mapping(value: Any, keys: Collection[str] = ()) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"lines of the form `key: value` are needed, not {quote(value)}.")
-    for key in value if keys else ():
-        check_choice("key", key, keys)
+    if keys:
+        for key in value:
+            check_choice("key", key, keys)
     return value
 
 
@@ -288,6 +295,13 @@ def _entry(item: Any, main_key: str, keys: list[str]) -> dict[str, Any]:
     return {key: _settings(value) if key == "settings" else _text(value) for key, value in entry.items()}
 
 
+def _method(item: Any) -> Variant:
+    entry = _entry(item, "method", ["method", "projection"])
+    if "method" not in entry:
+        raise InputError("an entry names no method. Add one, as in `method: prism`.")
+    return Variant(**entry)
+
+
 def _task(item: Any, base: Path, is_data_dir: bool) -> TaskEntry:
     data = _entry(item, "task", _DATA_KEYS)
     if is_data_dir and "task" in data and "data_dir" not in data:
@@ -300,7 +314,12 @@ def _task(item: Any, base: Path, is_data_dir: bool) -> TaskEntry:
             data[key] = str(base / local_path(value))
         elif key == "dataset_name":
             data[key] = _from_base(value, base)
-    return TaskEntry(name=data.pop("name", None), settings=data.pop("settings", {}), source=DataSource(**data))
+    name, settings = data.pop("name", None), data.pop("settings", {})
+    return TaskEntry(DataSource(**data), name, settings)
+
+
+def _facet_sets(value: Any, base: Path) -> dict[str, list[str]]:
+    return {name: [_from_base(spec, base) for spec in _texts(specs)] for name, specs in _mapping(value).items()}
 
 
 def _from_base(spec: str, base: Path) -> str:

@@ -19,7 +19,6 @@ from sklearn.metrics import adjusted_mutual_info_score
 from ..core.configuration_word_prism import SETTINGS
 from ..core.embeddings import Dme, Prism
 from ..core.layers import WordBatch
-from ..facet_tools.minibatches import seeded
 from ..facets.coverage import nearest_words, word_sources
 from ..facets.facet import Facet, has_only_shapes
 from ..model.collapse import collapses
@@ -103,7 +102,8 @@ def _describe(trials: Sequence[Trial], facets: Sequence[Facet], words: Sequence[
     geometry.words = len(shared)
     method = model.embeddings.method
     if isinstance(method, Prism) and method.projection != "none":
-        with seeded(last.seed or 0):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(last.seed or 0)
             method.initialise()
         geometry.untrained = separation(facet_vectors(model, tokenizer, shared)[drawn])
     return geometry

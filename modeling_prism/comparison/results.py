@@ -229,7 +229,8 @@ def _lines(summary: TaskSummary) -> Iterator[str]:
     unit = "in percent" if measure.in_percent else "(lower is better)"
     yield f"{task.name}: {task.metric} {unit} on {len(task.dataset('test')):,} test examples"
 
-    table = [f"model,mean,sd,validation,difference,{CONFIDENCE:.0%} interval,verdict,width,size,words/s".split(",")]
+    header = ["model", "mean", "sd", "validation", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
+    table = [[*header, "width", "size", "words/s"]]
     for row in summary.rows:
         scores = ["" if score is None else measure.text(score) for score in (row.mean, row.deviation, row.validation)]
         versus = ["", "", "baseline" if len(summary.rows) > 1 else ""]

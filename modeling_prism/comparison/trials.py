@@ -247,8 +247,9 @@ def _facet_digest(facet: Facet) -> str:
         for array in arrays:
             for part in chunks(len(array)):
                 digest.update(array[part].tobytes())
-    for _, weight in sorted(facet.lstm.weights.items()) if facet.lstm else ():
-        digest.update(weight.tobytes())
+    if facet.lstm is not None:
+        for _, weight in sorted(facet.lstm.weights.items()):
+            digest.update(weight.tobytes())
     return digest.hexdigest()
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 import timeit
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import redirect_stderr, suppress
 from dataclasses import replace
@@ -51,13 +51,14 @@ def run_missing(
     say(f"{count(len(trials), 'run')}: {len(records):,} finished earlier, {len(due):,} to do, {jobs} at a time.")
 
     failures = {}
+    errors: Iterator[str | None]
     pool = ThreadPoolExecutor(jobs)
     try:
         if jobs == 1:
             errors = (_attempt(trial, facets) for trial in due)
         else:
             say(f"Each run's progress is in its {LOG_FILE}, under {due[0].folder.parent}.")
-            errors = pool.map(partial(_attempt_in_own_process, threads=threads), due)  # type: ignore[assignment]
+            errors = pool.map(partial(_attempt_in_own_process, threads=threads), due)
         for number, (trial, error) in enumerate(zip(due, errors, strict=True), 1):
             if record := trial.read_record():
                 records[trial] = record
@@ -98,10 +99,12 @@ def _attempt(trial: Trial, facets: dict[str, Facet]) -> str | None:
 def _attempt_in_own_process(trial: Trial, threads: int) -> str | None:
     """A shared pool would fail all its runs when one is killed."""
     # torch's threads don't survive a plain fork. A fork server has started none, and saves each run the imports.
-    multiprocessing.set_forkserver_preload([__name__])
-    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    method = "spawn"
+    if sys.platform == "linux":
+        method = "forkserver"
+        multiprocessing.set_forkserver_preload([__name__])
     try:
-        with ProcessPoolExecutor(1, context) as process:
+        with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as process:
             return process.submit(_work, trial, threads).result()
     except BrokenExecutor:
         return "Its process was killed. If memory ran out, lower --jobs."
@@ -150,7 +153,7 @@ def perform(trial: Trial, loaded: dict[str, Facet]) -> None:
         if trial.variant.method == "prism":
             facet_weights = fitted.model.facet_weights()
 
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split in ("validation", "test"):  # the last one's predictions and classes are kept
         predictions = predict(task.dataset(split))
         scores = task.kind.score(predictions, gold_labels(task.dataset(split)))

@@ -92,7 +92,7 @@ def count(tokens: Tokens, context: str, folder: Path, *, min_count: int = 1, roo
     is_window = context not in OTHER_CONTEXTS
     if is_window:
         weights = window_weights(context)
-        width, fan_out = len(tokens.words), np.count_nonzero(weights)
+        width, fan_out = len(tokens.words), int(np.count_nonzero(weights))
     else:
         size = room // _BYTES_PER_PAIR
         names = _common_names(_pairs(tokens, context, size), min_count if context == "deps-labeled" else 1)

@@ -26,7 +26,6 @@ _MERGED_WORDS, _USUAL_DIM = 30_000, 300
 RIDGE = 0.1  # times the mean variance: keeps whitening from blowing up directions that hold only noise
 
 Groups = Sequence[Sequence[str]]
-Map = Callable[[np.ndarray], np.ndarray]
 
 
 def word_table(facet: Facet, method: str) -> WordTable:
@@ -208,7 +207,7 @@ def cca(facets: Sequence[Facet], *, dim: int | None = None) -> Facet:
     return _merge(facets, dim, whitening)
 
 
-def _merge(facets: Sequence[Facet], dim: int | None, balance: Map) -> Facet:
+def _merge(facets: Sequence[Facet], dim: int | None, balance: Callable[[np.ndarray], np.ndarray]) -> Facet:
     """The first principal components of the centred facets side by side, over the first words that all know.
 
     `balance` gives, from one facet's covariance, the matrix that its vectors are first multiplied by.
@@ -258,7 +257,7 @@ def project(facets: Sequence[Facet], maps: Sequence[np.ndarray], offset: np.ndar
     for facet, exact in zip(facets, maps, strict=True):
         matrix = exact.astype(np.float32)
         for each in facet.piece_tables:
-            pieces.append(PieceTable(each.splitter, _mapped(each.table, matrix.__rmatmul__)))
+            pieces.append(PieceTable(each.splitter, _mapped(each.table, np.matmul, matrix)))
         if facet.word_table:
             unknown += facet.word_table.unknown @ matrix
             fallbacks += facet.word_table.fallbacks
@@ -268,9 +267,9 @@ def project(facets: Sequence[Facet], maps: Sequence[np.ndarray], offset: np.ndar
     return Facet(facets[0].name, word_table=merged if words or unknown.any() else None, piece_tables=pieces)
 
 
-def _mapped(table: Table, function: Map) -> Table:
-    """The table with `function` applied to each block of its rows."""
-    return Table(np.concatenate([function(table.take(part)) for part in chunks(len(table))]))
+def _mapped(table: Table, function: Callable[..., np.ndarray], *others: np.ndarray) -> Table:
+    """The table with `function` applied to each block of its rows, and to the `others`."""
+    return Table(np.concatenate([function(table.take(part), *others) for part in chunks(len(table))]))
 
 
 def _by_rank(lists: Iterable[Sequence[str]]) -> list[str]:

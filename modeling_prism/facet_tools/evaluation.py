@@ -67,15 +67,18 @@ def read_questions(source: StrPath) -> Questions:
     if not rows:
         raise InputError(f"{source} is empty. Write on each line {_FORMS['pairs']}.")
 
-    _, line, fields = rows[:2][-1]
+    _, _, first = rows[0]
+    body = rows[1:] or rows
+    _, line, second = body[0]
     kind, column = "pairs", 2
-    if "|" in line and not all(_NUMBER.fullmatch(fields[-1]) for _, _, fields in rows[1:] or rows):
+    if "|" in line and not all(_NUMBER.fullmatch(fields[-1]) for _, _, fields in body):
         kind = "choices"
-    elif len(fields) == 4 and not any(map(_NUMBER.fullmatch, fields[2:])):
+    elif len(second) == 4 and not any(map(_NUMBER.fullmatch, second[2:])):
         kind = "analogies"
-    elif rows[1:] and rows[0][2][2:] and not any(map(_NUMBER.fullmatch, rows[0][2][2:])):
-        header = [name.lower() for name in rows.pop(0)[2]]
-        column = next((header.index(name, 2) for name in _SCORE_COLUMNS if name in header[2:]), 2)
+    elif len(first) > 2 and not any(map(_NUMBER.fullmatch, first[2:])):  # a header, which may name the scores' column
+        header = list(map(str.lower, first[2:]))
+        column += next((header.index(name) for name in _SCORE_COLUMNS if name in header), 0)
+        rows = body
 
     questions = Questions(local_path(source).name, kind, [], [])
     for number, line, fields in rows:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from tqdm import tqdm, trange
@@ -71,7 +70,7 @@ def batch_size(examples: int, largest: int) -> int:
     return min(largest, max(1, examples // _FEWEST_STEPS))
 
 
-def batches_by_length(lengths: np.ndarray, size: int, *then_by: ArrayLike) -> list[np.ndarray]:
+def batches_by_length(lengths: np.ndarray, size: int, *then_by: Any) -> list[np.ndarray]:
     """The places of `lengths` in shuffled batches, each of one length, so that an LSTM reads no padding."""
     order = np.lexsort([torch.rand(len(lengths)), *then_by, lengths])
     groups = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)

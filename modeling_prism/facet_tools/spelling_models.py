@@ -176,6 +176,7 @@ def margin_loss(vectors: Tensor, words: Tensor) -> Tensor:
     return (MARGIN - cosines.diagonal(half).repeat(2) + hardest).relu().sum()
 
 
+@torch.enable_grad()
 def _train_on_paraphrases(
     ngrams: np.ndarray,
     lexicon: Mapping[str, Sequence[str]],
@@ -198,7 +199,8 @@ def _train_on_paraphrases(
             own = batch.T.ravel()
             block = means[own]
             used = np.unique(block.indices)
-            vectors = torch.from_numpy(fixed[own] + block @ ngrams)
-            slopes = block[:, used].T @ torch.func.grad(margin_loss)(vectors, torch.from_numpy(own)).numpy()
+            vectors = torch.from_numpy(fixed[own] + block @ ngrams).requires_grad_()
+            margin_loss(vectors, torch.from_numpy(own)).backward()
+            slopes = block[:, used].T @ np.asarray(vectors.grad)
             squares[used] += np.square(slopes).sum(axis=1, keepdims=True)
             ngrams[used] -= rate * slopes / np.sqrt(squares[used])

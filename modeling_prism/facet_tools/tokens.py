@@ -79,8 +79,9 @@ def store_tokens(
                 numbers = list(map(number_of, split(passage)))
             elif isinstance(passage, Tree):
                 numbers = list(map(number_of, passage.words))
-                for dependent, governor, label in passage.arcs if state["trees"] else ():
-                    arcs.write(array("i", [numbers[dependent], numbers[governor], labels[label]]))
+                if state["trees"]:
+                    for dependent, governor, label in passage.arcs:
+                        arcs.write(array("i", [numbers[dependent], numbers[governor], labels[label]]))
             else:  # an empty line or document gets no mark
                 numbers = [passage] if passage < state["last"] else []
             if numbers:

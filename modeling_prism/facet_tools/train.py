@@ -113,15 +113,18 @@ class _Run:
         parsers = min(torch.get_num_threads(), int(self.memory_gb) - 1)  # each takes 1 GB, as does this process
         store_tokens(passages, folder, settings, trees=trees, parsers=max(1, parsers))
         tokens = Tokens(folder, settings.min_count, settings.max_vocab)
+        if not self.sources:  # a hierarchy needs none
+            return tokens
+        if not tokens.total:
+            raise InputError("The corpus holds no words. Check it, and --token-pattern if you gave one.")
         if len(tokens.words) < settings.dim and settings.edges is None:
             raise InputError(
                 f"The corpus is too small for --dim {settings.dim}, which needs as many words: its {tokens.total:,} "
                 f"tokens give {len(tokens.words):,} words that occur at least {settings.min_count} times. "
                 "Lower --dim, lower --min-count, raise --max-vocab if you gave it, or add text."
             )
-        if tokens.total:
-            share = tokens.frequencies.sum() / tokens.total
-            say(f"{tokens.total:,} tokens; {len(tokens.words):,} words are kept, which make up {share:.1%} of them")
+        share = tokens.frequencies.sum() / tokens.total
+        say(f"{tokens.total:,} tokens; {len(tokens.words):,} words are kept, which make up {share:.1%} of them")
         return tokens
 
     def count(self, tokens: Tokens, context: str) -> Counts:
@@ -146,7 +149,7 @@ class _Run:
             return fitted
 
         # A word with a row of zeros has learned nothing. It is left out, and so gets the centroid.
-        kept = fitted.any(axis=1)
+        kept = np.asarray(fitted.any(axis=1))
         if not kept.any():
             raise InputError(f"No word of the corpus favours any {context} context over another. Add text.")
         if not kept.all():

@@ -187,7 +187,7 @@ class ContextSelection(ExponentialFamilyEmbedding):
         return -self.surrogate(self.data(batch), DRAWS)
 
     def optimizer(self) -> Adagrad:
-        tables = {"params": [self.rho.weight, self.alpha.weight, self.rho_0], "lr": FAMILY_RATE}
+        tables: dict = {"params": [self.rho.weight, self.alpha.weight, self.rho_0], "lr": FAMILY_RATE}
         return Adagrad([tables, {"params": [self.prior_logit, *self.network.parameters()]}], NETWORK_RATE)
 
 
