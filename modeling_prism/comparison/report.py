@@ -11,9 +11,8 @@ import numpy as np
 
 from .. import __version__
 from ..data.base import KIND_NAMES
-from ..evaluation.bootstrap import CONFIDENCE, RESAMPLES
 from ..evaluation.pages import BOTTOM, LEFT, RIGHT, TOP, Chart, Curve, Scale, render_page
-from ..evaluation.scoring import measure_of
+from ..evaluation.scoring import CONFIDENCE, RESAMPLES, measure_of
 from .geometry import Geometry
 from .results import Comparison, ModelRow, TaskSummary, best_of, interval_text, size_text, speed_text
 

@@ -10,17 +10,8 @@ import numpy as np
 from rich.filesize import decimal as size_text
 
 from ..core.errors import printable
-from ..evaluation.bootstrap import (
-    BETTER,
-    CONFIDENCE,
-    WORSE,
-    Difference,
-    resample_examples,
-    resample_seeds,
-    seed_margin,
-    tally,
-)
-from ..evaluation.scoring import Measure, gold_labels
+from ..evaluation.bootstrap import BETTER, WORSE, Difference, resample_seeds, seed_margin
+from ..evaluation.scoring import CONFIDENCE, Measure, gold_labels, resample_examples, tally
 from ..facets.facet import Facet
 from ..files.folders import read_json
 from ..files.messages import format_table

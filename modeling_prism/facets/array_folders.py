@@ -8,11 +8,10 @@ from ..core.errors import InputError
 from ..files.messages import warn
 from ..files.streams import decode
 from ..files.tables import WordTable
-from .binary_vectors import is_fasttext, is_word2vec
 from .facet import Facet
 from .folder import Folder
 from .rows import FacetOptions, show
-from .text_vectors import has_text_rows
+from .vector_files import has_text_rows, is_fasttext, is_word2vec
 
 GLOVE_WORDS, GLOVE_VECTORS = "vocab.txt", "vectors.bin"
 _WORD_AND_COUNT = re.compile(rb"[^\n]+ \d+\r?\n")

@@ -31,7 +31,6 @@ from ..files.streams import (
 )
 from ..files.tables import PieceTable, Table, WordTable
 from .array_folders import GLOVE_VECTORS, GLOVE_WORDS, is_glove_folder, is_npy_folder, read_glove, read_npy_folder
-from .binary_vectors import is_fasttext, is_word2vec, read_fasttext, read_word2vec
 from .cache import parse_once
 from .clusters import WORD_CLUSTERS, cluster_facet
 from .facet import Facet, read_facet
@@ -41,7 +40,15 @@ from .model_tables import is_static_model, is_transformer, read_static_model, re
 from .rows import FacetOptions, Parsed, VectorRows
 from .shapes import WORD_SHAPES, WORD_SPELLINGS, shape_facet, spelling_facet
 from .spacy_vectors import is_spacy_pipeline, read_spacy_pipeline
-from .text_vectors import has_text_rows, is_text_vectors, read_text_vectors
+from .vector_files import (
+    has_text_rows,
+    is_fasttext,
+    is_text_vectors,
+    is_word2vec,
+    read_fasttext,
+    read_text_vectors,
+    read_word2vec,
+)
 
 _BUILT_IN = {WORD_SHAPES: shape_facet, WORD_SPELLINGS: spelling_facet}
 _SPEC_KEYS = ("name", "limit", "member", "language", "encoding", "revision")

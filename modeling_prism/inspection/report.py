@@ -16,11 +16,10 @@ from ..data.base import MULTI_LABEL, REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICAT
 from ..data.patterns import TOKEN_PATTERN, WordFinder
 from ..data.splits import DataSource, Splits, example_keys, load_splits
 from ..evaluation.scoring import gold_labels
-from ..facets.binary_vectors import is_fasttext, is_word2vec
 from ..facets.coverage import measure_coverage, nearest_words
 from ..facets.facet import Facet, has_only_shapes
 from ..facets.loading import installed_pipeline, load_facet, load_spec
-from ..facets.text_vectors import NUMBER
+from ..facets.vector_files import NUMBER, is_fasttext, is_word2vec
 from ..files.loading import fetch_folder
 from ..files.messages import flag, warn
 from ..files.saving import MODEL_TYPE, TASK_FILE, read_object

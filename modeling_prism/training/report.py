@@ -10,8 +10,7 @@ from ..core.configuration_word_prism import label_names
 from ..core.errors import printable
 from ..data.base import REGRESSION
 from ..evaluation.baselines import tfidf_scores
-from ..evaluation.bootstrap import CONFIDENCE, interval
-from ..evaluation.scoring import PREFIXES, baseline_scores, gold_labels, inputs_of, predictions_of
+from ..evaluation.scoring import CONFIDENCE, PREFIXES, baseline_scores, gold_labels, inputs_of, interval, predictions_of
 from ..export.cards import without_folders
 from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor

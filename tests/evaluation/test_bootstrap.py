@@ -9,14 +9,8 @@ from seqeval import metrics as seqeval
 from sklearn.metrics import accuracy_score, f1_score, mean_squared_error
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from modeling_prism.evaluation.bootstrap import (
-    Difference,
-    interval,
-    resample_examples,
-    resample_seeds,
-    seed_margin,
-    tally,
-)
+from modeling_prism.evaluation.bootstrap import Difference, resample_seeds, seed_margin
+from modeling_prism.evaluation.scoring import interval, resample_examples, tally
 
 
 def noisy(gold, labels, share, seed):

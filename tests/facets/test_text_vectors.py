@@ -7,7 +7,7 @@ from facets.vector_files import VECTORS, WORDS, assert_reads, text_bytes, write
 
 from modeling_prism import InputError, load_facet
 from modeling_prism.facets.rows import MAX_WIDTH, MAX_WORD_BYTES
-from modeling_prism.facets.text_vectors import MAX_LINE_BYTES
+from modeling_prism.facets.vector_files import MAX_LINE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
