@@ -1,19 +1,16 @@
 """The six benchmarks of the word-prisms paper. To add one, write its reader and list it in `TASKS`."""
 
 import html
-import math
 import os
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ..core.errors import InputError, check_choice
 from ..files.messages import count, quote, warn
@@ -241,19 +238,15 @@ def download_snli() -> Parts:
 # The benchmarks that the paper cuts from whole corpora: SemCor, Brown and the Wall Street Journal.
 
 
-def shuffle_split(items: Sequence[Any], share: float, seed: int) -> tuple[list[Any], list[Any]]:
-    """What scikit-learn's `train_test_split(items, test_size=share, random_state=seed)` gives."""
-    order = np.random.RandomState(seed).permutation(len(items))
-    cut = math.ceil(share * len(items))
-    return [items[place] for place in order[cut:]], [items[place] for place in order[:cut]]
-
-
 def _splits(files: CorpusFiles, name: str, rest: list[Sentence], test: list[Sentence] | None = None) -> Parts:
-    if test is None:
-        rest, test = shuffle_split(rest, _TEST_SHARE, _TEST_SEED)
-    train, validation = shuffle_split(rest, _VALIDATION_SHARE, _VALIDATION_SEED)
-    if not train or not test:
-        raise InputError(f"{files.label} has too few sentences to split. Check that the corpus is complete.")
+    from sklearn.model_selection import train_test_split
+
+    try:
+        if test is None:
+            rest, test = train_test_split(rest, test_size=_TEST_SHARE, random_state=_TEST_SEED)
+        train, validation = train_test_split(rest, test_size=_VALIDATION_SHARE, random_state=_VALIDATION_SEED)
+    except ValueError as error:
+        raise InputError(f"{files.label} has too few sentences to split. Check that the corpus is complete.") from error
     parts = {}
     for split, sentences in {"train": train, "validation": validation, "test": test}.items():
         tokens = [[word for word, _ in sentence] for sentence in sentences]

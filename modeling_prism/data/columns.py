@@ -14,7 +14,6 @@ from .base import (
     NEARLY_ALL,
     REGRESSION,
     SAMPLE_ROWS,
-    Column,
     Columns,
     Grid,
     NoLabelsError,
@@ -75,10 +74,8 @@ _ID_NAME = re.compile(r"|id|idx|index|unnamed\d*|column\d+")
 PROBABILITY_NAME = re.compile("prob|score|confidence|soft|distribution|labels$", re.IGNORECASE)
 _GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
-_TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}")
 _FRACTION = re.compile(r"\W?-?[\d,. ]*[.,]\d+(e-?\d+)? ?\W?")
-_KEY = re.compile(r"(?=.*\d)[!-~]+")
-_CLASS_NUMBER = re.compile(r"\d\d?")
+_KEY = re.compile(r"(?=.*\d)[!-~]+|.{0,20}\d:\d\d:\d\d.{0,16}")  # or a time
 _PHRASE = re.compile(r".* .*|(?=.*[^\0-\x7f]).{6,}", re.DOTALL)  # some scripts have no spaces, so six letters will do
 _SENTENCE = re.compile(r"(?=.* ).{11,}", re.DOTALL)  # or half of one, where a comma cuts a line of prose in two
 MOST_TITLE_ROWS = 30
@@ -310,19 +307,11 @@ def named_labels(source: str, columns: Columns) -> str | None:
         return None
     if plain_name(filled[0]) in _SYNTAX_NAMES:
         filled = without(_span_tag_columns(columns), *found) + filled
-    best, *others = filled
-    if leaf_name(best) in _TASK_NAMES:
-        rivals = [name for name in named(others, _TASK_NAMES) if not _are_same_classes(columns[best], columns[name])]
-        if rivals:
-            readings = " or --label-column ".join([best, *rivals])
-            raise InputError(f"{source}: several columns could hold the labels. Set --label-column {readings}.")
+    best, rivals = filled[0], named(filled, _TASK_NAMES)
+    if len(rivals) > 1 and best in rivals:
+        readings = " or --label-column ".join(rivals)
+        raise InputError(f"{source}: several columns could hold the labels. Set --label-column {readings}.")
     return best if plain_name(best) in _SURE_LABEL_NAMES else first_of(source, filled)
-
-
-def _are_same_classes(first: Column, second: Column) -> bool:
-    """Whether two columns differ only in what they call the classes, as numbers and names do."""
-    pairs = set(zip(map(str, first), map(str, second), strict=True))
-    return len(first) > len(pairs) == len(set(map(str, first))) == len(set(map(str, second)))
 
 
 def _span_tag_columns(columns: Columns) -> list[str]:
@@ -395,13 +384,13 @@ def _labels_tokens(records: Records, tokens: str, labels: str, texts: str) -> bo
 
 
 def _samples(records: Records, names: list[str], wanted: int) -> dict[str, list[str]]:
-    """Filled cells of the columns that could hold texts or labels: no ids, no times, and no keys if others are left."""
+    """Filled cells of the columns that could hold texts or labels: no ids, and no keys if others are left."""
     step = 1 + len(records) // SAMPLE_ROWS
     samples = {}
     for name in names:
         values = [str(cell).strip() for cell in records[name][::step] if not is_blank(cell)]
         are_objects = any(value.startswith("[{") for value in values)
-        if not (are_objects or all(map(_TIME.fullmatch, values)) or _ID_NAME.fullmatch(plain_name(name))):
+        if values and not (are_objects or _ID_NAME.fullmatch(plain_name(name))):
             samples[name] = values
     if len(samples) <= wanted:
         return samples
@@ -437,12 +426,9 @@ def _guess_labels(records: Records, names: list[str], samples: dict[str, list[st
         likely = [name for name, each in samples.items() if len(samples) > 2 and not _is_prose(each)]
 
     binary = _binary_columns(records, names)
-    if len(likely) > 1 and records.named:
+    if len(likely) > 1:
         by_ending = [name for name in likely if plain_name(name).endswith(_LABEL_ENDINGS)]
         likely = by_ending or ([] if binary else named(likely, SCORE_NAMES))
-    elif len(likely) > 1:  # class numbers beside other notes, as in CoLA and Sentiment140
-        likely = [name for name in likely if all(map(_CLASS_NUMBER.fullmatch, samples[name]))]
-
     if len(likely) == 1 and not (len(samples[likely[0]]) > 2 and _all_differ(samples[likely[0]], _SENTENCE)):
         return likely
     if binary:

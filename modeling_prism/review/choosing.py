@@ -1,8 +1,7 @@
 """The texts most worth labelling: those that a model is least sure of, and that differ from each other."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from ..core.errors import InputError
+from ..data.base import Object
 from ..data.patterns import WordFinder
 from ..data.reading import labelled_format
 from ..data.tables import open_table
@@ -26,21 +26,20 @@ _DIGITS = re.compile(r"\d+")
 
 
 class Unlabelled(NamedTuple):
+    """A text, or the two of a pair, and how much its label is likely to teach the model."""
+
     line: int
-    parts: tuple[str, ...]  # the text, or the two of a pair
+    parts: list[str]
+    uncertainty: float = 0.0
 
     @property
-    def input(self) -> str | tuple[str, ...]:
-        return self.parts[0] if len(self.parts) == 1 else self.parts
-
-
-class _Candidate(NamedTuple):
-    text: Unlabelled
-    uncertainty: float
+    def key(self) -> str:
+        """What copies have in common, whatever their case and spacing."""
+        return "\t".join(" ".join(part.casefold().split()) for part in self.parts)
 
 
 def read_unlabelled(
-    path: str | os.PathLike[str],
+    path: str,
     *,
     pairs: bool,
     encoding: str | None = None,
@@ -48,140 +47,153 @@ def read_unlabelled(
     text_pair_column: str | None = None,
 ) -> Iterator[Unlabelled]:
     """The lines of a file, or with `text_column` the cells of a table. A pair's line has a tab between its texts."""
-    if pairs and text_column is not None and text_pair_column is None:
+    needs_pair_column = pairs and text_column is not None
+    if needs_pair_column and text_pair_column is None:
         raise InputError("This model takes pairs. Give --text-pair-column too.")
-    if text_pair_column is not None and (not pairs or text_column is None):
+    if text_pair_column is not None and not needs_pair_column:
         raise InputError("--text-pair-column goes with --text-column, and with a model that takes pairs.")
-    if text_column is not None:
-        with open_table(path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column) as table:
-            columns = [table.text_column, table.text_pair_column] if pairs else [table.text_column]
-            for row in table:
-                if row.error is not None:
-                    raise row.error
-                cells = [row.values.get(str(column)) for column in columns]
-                yield Unlabelled(row.number, tuple("" if cell is None else str(cell) for cell in cells))
+    if text_column is None:
+        yield from _read_plain_text(path, encoding, pairs)
         return
 
+    with open_table(path, encoding=encoding, text_column=text_column, text_pair_column=text_pair_column) as table:
+        columns = list(filter(None, [table.text_column, table.text_pair_column]))
+        for number, values, error in table:
+            if error is not None:
+                raise error
+            cells = map(values.get, columns)
+            yield Unlabelled(number, ["" if cell is None else str(cell) for cell in cells])
+
+
+def _read_plain_text(path: str, encoding: str | None, pairs: bool) -> Iterator[Unlabelled]:
     lines = read_lines(path, encoding)
     first_lines = list(islice(lines, _FIRST_LINES))
-    found = None if pairs else labelled_format(first_lines)
-    if found is not None:
+    if not pairs and (found := labelled_format(first_lines)):
         raise InputError(f"{path} is {found}, and not plain text. Give one text a line, or a table's --text-column.")
+
     for number, line in enumerate(chain(first_lines, lines), start=1):
-        parts = tuple(line.split("\t")) if pairs else (line,)
+        parts = line.split("\t") if pairs else [line]
         if pairs and line.strip() and len(parts) != 2:
             raise InputError(f"{path}, line {number}: this model takes pairs. Separate the two texts with one tab.")
         yield Unlabelled(number, parts)
 
 
-def choose_texts(predictor: Predictor, texts: Iterable[Unlabelled], count: int) -> list[dict[str, Any]]:
+def choose_texts(predictor: Predictor, texts: Iterable[Unlabelled], count: int) -> list[Object]:
     """Rows for `prism train`, with the model's answers as their labels. The memory needed follows `count` alone."""
     finder = WordFinder(predictor.spec.token_pattern)
-    candidates: dict[str, _Candidate] = {}  # by the text, whatever its case and spacing
+    candidates: dict[str, Unlabelled] = {}
     least_gain = -1.0  # a text that is not more uncertain than this cannot displace a chosen one
     for batch in _batches(texts):
         for text, uncertainty in zip(batch, _uncertainties(predictor, batch), strict=True):
             if uncertainty > least_gain:
-                candidates.setdefault(_key(text), _Candidate(text, uncertainty))
+                candidates.setdefault(text.key, text._replace(uncertainty=uncertainty))
         if len(candidates) > _CANDIDATES * count:
             chosen, least_gain = _varied(list(candidates.values()), count, finder)
-            candidates = {_key(candidate.text): candidate for candidate in chosen}
+            candidates = {text.key: text for text in chosen}
     if not candidates:
         raise InputError("--unlabeled-file holds no text.")
 
     chosen, _ = _varied(list(candidates.values()), count, finder)
-    answers = predictor([candidate.text.input for candidate in chosen])
-    return [
-        dict(zip(("text", "text_pair"), text.parts, strict=False))
-        | _labels(predictor.task, answer)
-        | {"line": text.line, "score": round(uncertainty, 6)}
-        for (text, uncertainty), answer in zip(chosen, answers, strict=True)
-    ]
+    rows = []
+    for text, answer in zip(chosen, predictor(_inputs(chosen)), strict=True):
+        row: Object = dict(zip(("text", "text_pair"), text.parts, strict=False))
+        row |= _labels(predictor.task, answer)
+        row["line"] = text.line
+        row["score"] = round(text.uncertainty, 6)
+        rows.append(row)
+    return rows
 
 
 def _batches(texts: Iterable[Unlabelled]) -> Iterator[list[Unlabelled]]:
-    """Those that are not empty."""
-    batch, characters = [], 0
+    """The texts that are not empty, in batches of about the same length."""
+    batch = []
+    characters = 0
     for text in texts:
-        if all(part.strip() for part in text.parts):
+        if all(map(str.strip, text.parts)):
             batch.append(text)
             characters += sum(map(len, text.parts))
         if characters >= _BATCH_CHARACTERS:
             yield batch
-            batch, characters = [], 0
+            batch = []
+            characters = 0
     if batch:
         yield batch
 
 
-def _key(text: Unlabelled) -> str:
-    return "\t".join(" ".join(part.casefold().split()) for part in text.parts)
+def _inputs(texts: list[Unlabelled]) -> list[Any]:
+    return [tuple(parts) if len(parts) > 1 else parts[0] for _, parts, _ in texts]
 
 
-def _uncertainties(predictor: Predictor, texts: Sequence[Unlabelled]) -> list[float]:
-    """How much a label for each text is likely to teach the model."""
+def _uncertainties(predictor: Predictor, texts: list[Unlabelled]) -> list[float]:
     if isinstance(predictor.task, Regression):  # it doesn't say how sure it is, so variety alone decides
         return [1.0] * len(texts)
-    all_probabilities = predictor.probabilities([text.input for text in texts])
-    return [_uncertainty(predictor.task, each) if each.any() else -1.0 for each in all_probabilities]
+    all_probabilities = predictor.probabilities(_inputs(texts))
+    return [float(_uncertainty(predictor.task, each)) for each in all_probabilities]
 
 
-def _uncertainty(task: Task, probabilities: np.ndarray) -> float:
+def _uncertainty(task: Task, probabilities: np.ndarray) -> Any:
+    if not probabilities.any():  # the text has no words
+        return -1
     if isinstance(task, Tagging):
         # The expected number of wrong tags, O among them, so that an entity which was nearly found counts. The root
         # stands between a sum, which would choose only long texts, and a mean, which would choose only short ones.
         doubts = 1 - probabilities.max(axis=1)
-        return float(doubts.sum() / np.sqrt(len(doubts)))
+        return doubts.sum() / np.sqrt(len(doubts))
     if isinstance(task, SingleLabel):
-        best_first = np.sort(probabilities)[::-1]
-        return float(1 - best_first[0] + best_first[1:2].sum())
-    return float(np.minimum(probabilities, 1 - probabilities).sum())  # the expected number of wrong labels
+        best, *others = sorted(probabilities, reverse=True)
+        return 1 - best + max(others, default=0)
+    return np.minimum(probabilities, 1 - probabilities).sum()  # the expected number of wrong labels
 
 
-def _varied(candidates: Sequence[_Candidate], count: int, finder: WordFinder) -> tuple[list[_Candidate], float]:
+def _varied(texts: list[Unlabelled], count: int, finder: WordFinder) -> tuple[list[Unlabelled], float]:
     """Choose greedily by uncertainty times the distance to the nearest chosen text. Also gives the last one's gain."""
-
-    def words_of(candidate: _Candidate) -> list[str]:
-        return finder.words(_DIGITS.sub("0", _key(candidate.text)))
-
-    vectors = HashingVectorizer(analyzer=words_of, binary=True, alternate_sign=False).transform(candidates)
+    vectorizer = HashingVectorizer(analyzer=finder.words, binary=True, alternate_sign=False)
+    vectors = vectorizer.transform(_DIGITS.sub("0", text.key) for text in texts)
     by_word = vectors.T.tocsr()
-    uncertainties = np.array([candidate.uncertainty for candidate in candidates])
+    uncertainties = np.array([text.uncertainty for text in texts])
+
     gains = uncertainties.copy()
-    chosen, gain = [], 0.0
-    for _ in range(min(count, len(candidates))):
-        best = int(gains.argmax())
-        chosen.append(candidates[best])
-        gain = float(gains[best])
-        cosines = (vectors[best] @ by_word).toarray()[0]
-        weights = np.maximum(1 - cosines, 0) * np.where(cosines < _NEAR_COPY, 1, _NEAR_COPY_WEIGHT)
-        gains = np.minimum(gains, uncertainties * weights)
+    chosen = []
+    for _ in texts[:count]:
+        best = gains.argmax()
+        chosen.append(texts[best])
+        gain = gains[best]
+        [cosines] = (vectors[best] @ by_word).toarray()
+        distances = np.maximum(1 - cosines, 0)
+        distances[cosines >= _NEAR_COPY] *= _NEAR_COPY_WEIGHT
+        gains = np.minimum(gains, uncertainties * distances)
         gains[best] = -1
     return chosen, gain
 
 
-def _labels(task: Task, answer: Answer) -> dict[str, Any]:
+def _labels(task: Task, answer: Answer) -> Object:
     """An answer as Doccano and `prism train` read labels."""
     if task.has_spans:
-        return {"label": [[each["start"], each["end"], each["entity_group"]] for each in answer["entities"]]}
+        spans = [[each["start"], each["end"], each["entity_group"]] for each in answer["entities"]]
+        return {"label": spans}
     if task.per_word:
         return {"tokens": answer["tokens"], "tags": answer["tags"]}
-    prediction = task.prediction(answer)
-    return {"label": [prediction] if isinstance(task, SingleLabel) else prediction}
+    if isinstance(task, SingleLabel):
+        return {"label": [task.prediction(answer)]}
+    return {"label": task.prediction(answer)}
 
 
-def label_studio_task(row: dict[str, Any], task: Task) -> dict[str, Any]:
+def label_studio_task(row: Object, task: Task) -> Object:
     """A row of `choose_texts` for a project whose control is named `label`, and whose text is named `text`."""
+    results = []
+
+    def add(kind: str, **value: Any) -> None:
+        results.append({"from_name": "label", "to_name": "text", "type": kind, "value": value})
+
     label = row["label"]
-    values: list[tuple[str, dict[str, Any]]]
     if task.has_spans:
-        values = [
-            ("labels", {"start": start, "end": end, "text": row["text"][start:end], "labels": [name]})
-            for start, end, name in label
-        ]
+        for start, end, name in label:
+            add("labels", start=start, end=end, text=row["text"][start:end], labels=[name])
     elif isinstance(label, float):
-        values = [("number", {"number": label})]
-    else:
-        values = [("choices", {"choices": label})] if label else []
-    results = [{"from_name": "label", "to_name": "text", "type": kind, "value": value} for kind, value in values]
-    data = {key: row[key] for key in ("text", "text_pair", "line") if key in row}
-    return {"data": data, "predictions": [{"model_version": "prism", "result": results}]}
+        add("number", number=label)
+    elif label:
+        add("choices", choices=label)
+    return {
+        "data": {key: row[key] for key in ("text", "text_pair", "line") if key in row},
+        "predictions": [{"model_version": "prism", "result": results}],
+    }

@@ -55,7 +55,7 @@ def test_two_likely_label_columns_stop_the_run(read, refusal):
     content = "text,category,sentiment\ntea,food,pos\n"
     assert "--label-column category or --label-column sentiment" in refusal(content)
     assert read(content, label_column="sentiment") == [("tea", "pos")]
-    assert len(read("text,class,topic\ntea,1,food\nbun,1,food\nbus,2,travel\n", "not from 'topic'")) == 3
+    assert "--label-column class or --label-column topic" in refusal("text,class,topic\ntea,1,food\nbus,2,travel\n")
 
 
 def test_stray_quotes_that_make_valid_csv_are_told(read):
@@ -153,13 +153,15 @@ def test_xlsx(read, refusal):
     assert "no sheet with data" in refusal(workbook(empty=[]))
 
 
-def test_labels_among_other_notes(read):
+def test_labels_among_other_notes(read, refusal):
     cola = "gj04\t1\t\tWe left early.\ngj04\t0\t*\tThey drank the pub.\nks08\t1\t\tIt is late.\n"
-    assert [label for _, label in read(cola, "--label-column '2' --text-column '4'")] == ["1", "0", "1"]
     tweets = "".join(f"{n % 2 * 4},Mon Apr 06 22:19:4{n} PDT 2009,NO_QUERY,so late {n}\n" for n in range(3))
-    assert read(tweets, "--text-column '4'")[1] == ("so late 1", "4")
-    content = "airline,airline_sentiment,text\nVA,good,on time\nVA,bad,so late\n"
-    assert read(content, "'airline_sentiment'") == [("on time", "good"), ("so late", "bad")]
+    airlines = "airline,airline_sentiment,text\nVA,good,on time\nVA,bad,so late\n"
+    for content in (cola, tweets):
+        assert "Set --label-column to one of" in refusal(content)
+    assert [label for _, label in read(cola, "--text-column '4'", label_column=2)] == ["1", "0", "1"]
+    assert read(tweets, "--text-column '4'", label_column=1)[1] == ("so late 1", "4")
+    assert read(airlines, "'airline_sentiment'") == [("on time", "good"), ("so late", "bad")]
 
 
 def test_what_may_have_been_meant_otherwise_is_told(read):

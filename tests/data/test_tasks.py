@@ -7,7 +7,6 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from modeling_prism import InputError, read_dataset
-from modeling_prism.data.benchmarks import shuffle_split
 from modeling_prism.data.splits import DataSource, load_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore:This is a stand-in")
@@ -19,13 +18,6 @@ def task(name, folder):
 
 def sizes(splits):
     return [len(dataset) for dataset in splits.present().values()]
-
-
-@pytest.mark.parametrize("size", [10, 30, 3914, 14096, 20138, 57340])
-@pytest.mark.parametrize(("share", "seed"), [(0.3, 1917), (0.1, 1848)])
-def test_the_split_is_scikit_learns(size, share, seed):
-    items = list(range(size))
-    assert list(shuffle_split(items, share, seed)) == train_test_split(items, test_size=share, random_state=seed)
 
 
 def test_semcor_is_split_twice(write):
