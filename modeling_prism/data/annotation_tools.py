@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
 
-from .base import NoLabelsError, Object, Origin, Records, rows_where
+from .base import MAJORITY, NoLabelsError, Object, Origin, Records, rows_where, share
 from .cells import as_list, is_absent, is_nested, parse_cell
 from .columns import INPUT_NAMES, LABEL_NAMES, find_column, first_of, named, without
 from .span_forms import holds_spans
@@ -15,6 +15,7 @@ Rows = dict[int, Object]  # by the number of the record that each is made from
 Answers = dict[str, list[Any]]  # an annotator's spans or choices in Label Studio, by the name of the control
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
+_ANSWERS = ("accept", "reject", "ignore")  # in Prodigy
 _CHANCE = 0.01  # a run of texts without spans that is less likely than this was never annotated
 _MANY_WITHOUT_SPANS = 1 / 3  # in CoNLL-2003 a fifth of the sentences have no entity
 
@@ -24,7 +25,7 @@ def unpack_export(records: Records) -> Records:
     columns, origin = records.columns, records.origin
     if "data" in columns and any(_annotations(row) is not None for row in records.rows()):
         rows, name = _label_studio_rows(records)
-    elif {"text", "answer"} <= columns.keys() and records.first("answer") in ("accept", "reject", "ignore"):
+    elif "text" in columns and share(_ANSWERS.__contains__, list(filter(None, columns.get("answer", ())))) >= MAJORITY:
         rows, name = _prodigy_rows(records)
     else:
         return records
@@ -151,7 +152,7 @@ def _prodigy_rows(records: Records) -> tuple[Rows, str | None]:
     if asked == "answer" or not (asked or named(columns, LABEL_NAMES)):
         return questions, "answer"
 
-    accepted = {number for number, record in questions.items() if record.pop("answer", None) != "reject"}
+    accepted = {number for number, record in questions.items() if record.pop("answer", "accept") == "accept"}
     if asked == "spans" or any(map(_asks_about_spans, questions.values())):
         return _merged_spans(questions, accepted, records.origin), "spans"
     if (
@@ -211,7 +212,8 @@ def _merged_spans(records: Rows, accepted: set[int], origin: Origin) -> Rows:
             rows[number] = {} if text in merged else merged.setdefault(text, record | {"spans": []})
             merged[text]["spans"] += spans
         elif text in merged and _is_about_one_span(record):  # the annotator had second thoughts
-            merged[text]["spans"] = [span for span in merged[text]["spans"] if span not in spans]
+            rejected = list(map(_identity, spans))
+            merged[text]["spans"] = [span for span in merged[text]["spans"] if _identity(span) not in rejected]
     origin.warn(
         [number for number, row in rows.items() if _is_about_one_span(row)],
         "{} had single spans accepted or rejected, and any other entity in them is tagged O. "
@@ -219,6 +221,10 @@ def _merged_spans(records: Rows, accepted: set[int], origin: Origin) -> Rows:
         "text",
     )
     return rows
+
+
+def _identity(span: Any) -> Any:
+    return list(map(span.get, ("start", "end", "label"))) if isinstance(span, dict) else span
 
 
 def _has_other_answer(span: Any) -> bool:

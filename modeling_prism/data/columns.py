@@ -11,7 +11,6 @@ from ..files.messages import flag, listing, quote, warn
 from .base import (
     MAJORITY,
     MULTI_LABEL,
-    NEARLY_ALL,
     REGRESSION,
     SAMPLE_ROWS,
     Columns,
@@ -336,7 +335,7 @@ def _binary_columns(records: Records, names: list[str]) -> list[str]:
     for name in names:
         cells = [cell for cell in records[name] if not is_blank(cell)]
         slips = [cell for cell in cells if as_share(cell) not in (0, 1)]
-        is_binary = len(slips) < (1 - NEARLY_ALL) * len(cells) and not any(map(as_number, slips))
+        is_binary = len(slips) < MAJORITY * len(cells) and not any(map(as_number, slips))
         if is_binary and _could_name_label(records, name):
             found.append(name)
     return found if len(found) > 1 else []

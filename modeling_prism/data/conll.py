@@ -50,6 +50,7 @@ _BRACKET = re.compile(r"\([^()*\s]+(?:\*\)?|\))|\*\)?")
 _ONTONOTES_ROW = re.compile(rf"\s*+(?:\S++\s++){{2}}\d+(?:\s++\S++){{7}}\s++(?:{_BRACKET.pattern})(?:\s.*)?")
 
 _WEBANNO_LINE = re.compile(r"#FORMAT=WebAnno TSV 3|\d+-\d+\t\d+-\d+\t[^\t]+\t.*\[\d+\]")
+_WEBANNO_ID = re.compile(r"\d+-\d+(\.\d+)?")
 _WEBANNO_LAYER = re.compile(r"#T_(SP|CH|RL)=([^|\s]+)\|?(.*?)\s*")
 _WEBANNO_LABEL = re.compile(r"((?:\\.|[^\\|\[])+)(\[\d+\])?")
 _ESCAPE = re.compile(r"\\(.)")
@@ -301,6 +302,13 @@ def _webanno_records(content: Content) -> tuple[Records, str]:
         )
 
     records = token_records(content, _uncommented(content, "\t"), names)
+    starts: list[int] = []
+    for row, (number, token) in enumerate(zip(records["#id"], records["#token"], strict=True)):
+        if not (token and _WEBANNO_ID.fullmatch(number)):
+            raise records.origin.error(row, "an id such as 1-2, offsets and a token are expected. Export again.")
+        if number.endswith("-1") or not starts:
+            starts.append(row)
+    records = replace(records, starts=starts)
     if content.options.label_column is not None:
         return records, asked_columns(source, names, content.options)["label_column"]
     values = {name: set(records.columns.get(name, ())) - {"_"} for name in (*likely, *_PARTS_OF_SPEECH)}

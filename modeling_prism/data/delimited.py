@@ -1,6 +1,7 @@
 """Cutting the lines of CSV and TSV into cells. An ONNX export carries this file too."""
 
 import csv
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -10,6 +11,7 @@ from ..files.messages import count
 
 SEPARATORS = "\t;,|"  # of two that cut a file equally well, the earlier is the less likely to be part of a text
 MAX_LINE_LENGTH = 10_000_000
+_NEEDLESSLY_QUOTED = re.compile(r'"[^",]+"')  # Excel quotes a comma even between tabs
 _QUOTING = 'Close the quotes, and double any quote inside them ("").'
 
 
@@ -47,7 +49,7 @@ def split_rows(lines: Iterable[tuple[int, str]], separator: str | None, head: Se
     width = 1 if separator is None else _usual_width(head, separator)
     has_quoting = any(len(row) != width or any(map(_is_quoted, row)) for row in sample)
     has_tabs = separator == "\t"
-    prefers_plain = has_tabs and any(map(_has_bare_quote, sample))
+    prefers_plain = has_tabs and _has_stray_quotes(sample, width)
     source = iter(lines)
     if head[0].startswith("```"):  # as copied from a chat or a README
         source = (entry for entry in source if entry[1].rstrip() not in (head[0].rstrip(), "```"))
@@ -148,9 +150,14 @@ def _are_rows(lines: list[str], width: int) -> bool:
     return 3 * sum(fits(row, width) for row in rows) > 2 * len(rows)
 
 
-def _has_bare_quote(row: list[str]) -> bool:
-    """Whether a row's first quote stands within a cell, where no writer of CSV leaves one."""
-    if "".join(row).count('"') % 2:  # it may be one line of a longer text
-        return False
-    cell = next((cell for cell in row if '"' in cell), '"')
-    return not cell.startswith('"') and '""' not in cell
+def _has_stray_quotes(rows: list[list[str]], width: int) -> bool:
+    """Whether TSV has a quote that no writer leaves: a bare one, or a needless pair in only some rows of a column."""
+    rows = [row for row in rows if "".join(row).count('"') % 2 == 0]  # not the lines of a longer text
+    for row in rows:
+        cell = next((cell for cell in row if '"' in cell), '"')
+        if not cell.startswith('"') and '""' not in cell:
+            return True
+    for column in zip(*(row for row in rows[1:] if len(row) == width), strict=True):
+        if any(map(_NEEDLESSLY_QUOTED.fullmatch, column)) and any(cell and '"' not in cell for cell in column):
+            return True
+    return False

@@ -140,7 +140,7 @@ def read_hub(
             warn(f"{name}: the {usual} split has no labels, so it was left out.")
         else:
             if not examples.label_per_column and examples.texts is None:
-                options = replace(options, **examples.chosen)
+                options = replace(options, **examples.chosen)  # type: ignore[arg-type]
     return parts
 
 

@@ -39,7 +39,8 @@ _ONE_A_LINE = re.compile(r"\{..")
 _TOO_DEEP = f"a number is too long, or values are nested too deeply (over {MAX_DEPTH}). Fix it there."
 _WRAPPERS = ("data", "examples", "records", "rows", "items", "annotations")
 _HEADINGS = ("title", "description")  # texts that a group of examples may have of its own
-_GROUPS = ("examples", "patterns", "utterances", "phrases", "samples", "sentences")  # such as an intent's
+_GROUPS = ("examples", "patterns", "utterances", "phrases", "samples")  # such as an intent's
+_MOST_WORDS_IN_A_NAME = 3
 _WORD_NAMES = (*TOKEN_NAMES, "text", "orth")
 _NUMBER_NAMES = ("label", "class", "score", "id")  # {"label": 1} is a class, where {"spam": 1} is the label spam
 
@@ -146,8 +147,8 @@ def _examples_within(source: str, value: Any, options: ReadOptions) -> list[Any]
         raise InputError(f"{source} holds several lists ({listing(paths)}). Save each split in its own file.")
     if paths:
         return lists[paths[0]]
-    objects = [part for part in parts if isinstance(part, dict)]
-    return _examples_within(source, objects[0], options) if len(objects) == 1 else None
+    by_id = [part for part in parts if isinstance(part, dict) and len(part) > 1 and all(map(_has_text, part.values()))]
+    return list(by_id[0].values()) if by_id else None
 
 
 def _has_text(example: Any) -> bool:
@@ -181,15 +182,27 @@ def with_nested_columns(records: Records) -> Records:
 def _ungrouped(records: Records) -> Records:
     """A row for each example, if each row is a group of them, such as an intent with its phrases."""
     columns = {name: column for name, column in records.columns.items() if name not in _HEADINGS}
-    name = first_filled(named(columns, _GROUPS))
-    if name is None or named(without(columns, name), INPUT_NAMES) or set(map(type, columns[name])) != {list}:
+    groups = [name for name in columns if _holds_examples(name, columns[name])]
+    texts = [name for name in without(columns, *groups) if named([name], INPUT_NAMES) or _is_text(records.first(name))]
+    if len(groups) != 1 or texts:
         return records
-    if name == "sentences" and not _has_text(first_filled(chain(*columns[name]))):  # they may be one text
-        return records
+    [name] = groups
     rows = [row for row, items in enumerate(columns[name]) for _ in items]
     spread = replace(records, columns=columns).select(rows)
     spread.columns[name] = [item for items in columns[name] for item in items]
     return spread
+
+
+def _holds_examples(name: str, column: Column) -> bool:
+    """Whether each cell lists phrases, or objects with a text that are neither tokens nor entities."""
+    if set(map(type, column)) != {list} or named([name], TOKEN_NAMES + ENTITY_NAMES):
+        return False
+    item = first_filled(chain.from_iterable(column))
+    return name in _GROUPS or (_has_text(item) and bool(named(item, LABEL_NAMES)) and not holds_spans(column))
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and len(value.split()) > _MOST_WORDS_IN_A_NAME
 
 
 def _nested_columns(columns: Columns, options: ReadOptions, depth: int = 0) -> Columns:

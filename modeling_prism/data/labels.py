@@ -165,7 +165,7 @@ def as_classes(examples: Examples) -> Examples:
     if all(map(_WHOLE_NUMBER.fullmatch, classes)):  # pandas writes 1.0 in a column that has a gap
         classes = {label: label.partition(".")[0] for label in classes}
     is_snli = "entailment" in classes or _column_name(examples) == "goldlabel"
-    lack = "no gold label ('-')" if is_snli and classes.pop("-", None) else "no label"
+    lack = "no gold label ('-')" if is_snli and classes.pop("-", "") else "no label"
     examples = _with_labels(examples, list(map(classes.get, labels)), lack)
     _warn_of_odd_classes(examples)
     return examples
@@ -245,7 +245,11 @@ def _find_separator(labels: Collection[str], source: str) -> str | None:
     for separator in _SEPARATORS + _WEAK_SEPARATORS:
         cut = _cut_by(separator, labels)
         joined = [label for label, parts in cut.items() if alone.issuperset(parts)]
-        if len(joined) >= (2 if separator in _SEPARATORS else max(_MANY_COMBINATIONS, NEARLY_ALL * len(cut))):
+        if separator in _SEPARATORS:
+            is_sure = len(joined) > 1 or any(" " not in label for label in joined)
+        else:
+            is_sure = len(joined) >= max(_MANY_COMBINATIONS, NEARLY_ALL * len(cut))
+        if is_sure:
             return separator
         # A label may stand first or later, as the levels of "Food|Tea" never do.
         firsts = {parts[0] for parts in cut.values()}

@@ -173,13 +173,12 @@ def _by_name(names: Any, numbers: Any) -> Object:
 
 def _numbers_by_label(records: Records, names: list[str]) -> Column:
     """Each row's 0, 1 or probability for each label, from a column each. A row with NA in one has no labels."""
-    origin = records.origin
-    columns = [records[name] for name in names]
-    # A sheet may have only its ones, and then a blank row has been labelled too.
-    has_only_ones = all(as_share(cell) in (1, None) for cell in chain(*columns))
-    labels = [_PROBABILITY_AFFIX.sub("", name) for name in names] if probability_columns(records, names) else names
+    rows = list(zip(*(records[name] for name in names), strict=True))
+    are_probabilities = bool(probability_columns(records, names))
+    labels = [_PROBABILITY_AFFIX.sub("", name) for name in names] if are_probabilities else names
+    writes_zeros = 0 in map(as_share, chain.from_iterable(rows))  # a sheet may have only its ones
 
-    def read(*cells: Any) -> Object | None:
+    def read(cells: Column) -> Object | None:
         for name, cell in zip(names, cells, strict=True):
             if as_share(cell) is None and not is_absent(cell):
                 raise ValueError(
@@ -187,14 +186,17 @@ def _numbers_by_label(records: Records, names: list[str]) -> Column:
                     "or list the other columns in --label-column."
                 )
         numbers = _by_name(labels, [0 if is_blank(cell) else cell for cell in cells])
-        is_unlabelled = None in numbers.values() or (all(map(is_blank, cells)) and not has_only_ones)
-        return None if is_unlabelled else numbers
+        if None in numbers.values() or (writes_zeros and all(map(is_blank, cells))):
+            return None
+        if are_probabilities and any(map(is_blank, cells)) and abs(sum(numbers.values()) - 1) > 0.02:
+            return None
+        return numbers
 
-    rows = origin.map(read, *columns)
-    if not has_only_ones:
-        gaps = [row for row, cells in enumerate(zip(*columns, strict=True)) if rows[row] and any(map(is_blank, cells))]
-        origin.warn(gaps, "an empty cell in a label's column was read as 0.")
-    return rows
+    found = records.origin.map(read, rows)
+    if writes_zeros and not are_probabilities:
+        gaps = [row for row, cells in enumerate(rows) if found[row] and any(map(is_blank, cells))]
+        records.origin.warn(gaps, "an empty cell in a label's column was read as 0.")
+    return found
 
 
 def _with_probabilities(records: Records, choice: Choice, labels: Column) -> Column:

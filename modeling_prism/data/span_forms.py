@@ -109,15 +109,16 @@ def _read_items(items: list[Any], label: str | None = None) -> list[Span]:
 
 def _read_tuple(item: Sequence[Any], label: str | None) -> Span:
     """Two whole numbers are the offsets. Of two strings, `fit_to_texts` finds which is the label and which the text."""
-    strings = [each for each in item if isinstance(each, str) and each.strip()]
+    strings: list[Any] = [each for each in item if isinstance(each, str) and each.strip()]
     numbers = [each for each in item if isinstance(each, int | float)]
     extent = _as_extent(numbers[:2]) or first_filled(map(_as_extent, item))
     if label is not None and len(strings) < 2:
         strings.insert(0, label)
     elif strings and strings[0] == item[0]:
         strings = strings[:2][::-1]
-    name, text, *_ = [*(strings or numbers[2:3]), None, None]
-    if extent is None and text is None:
+    name = first_filled(strings + numbers[2:])
+    text = first_filled(strings[1:])
+    if extent is None and (text is None or int in map(type, numbers)):
         raise _not_a_span(item)
     return Span(_as_label(name, item), extent, text)
 
@@ -269,15 +270,17 @@ def _spaced_words(text: str) -> str:
 
 def inline_types(texts: Iterable[Any]) -> set[str]:
     """The names of the tags that mark entities in these texts, as PER does in <PER>Ana</PER>."""
-    opened, closed = set(), set()
+    opened, closed, html = set(), set(), set()
     for is_closing, name, attributes in _TAG.findall("<".join(text for text in texts if isinstance(text, str))):
         if is_closing:
             closed.add(name)
-        elif name.lower() not in _HTML or _TYPE_ATTRIBUTE.search(attributes):
+        elif name.lower() in _HTML and not _TYPE_ATTRIBUTE.search(attributes):
+            html.add(name)
+        else:
             opened.add(name)
     names = (opened & closed) - _WRAPPERS
     # Beside these, a name in capitals is a type even if HTML has it, as <CODE>, or if by a slip it is never closed.
-    capitals = {name for name in opened | closed if name.isupper() and (name in opened or len(name) > 2)}
+    capitals = {name for name in opened | closed | html if name.isupper() and (name in opened or len(name) > 2)}
     return names and names | capitals
 
 

@@ -173,7 +173,7 @@ def load_splits(
 
     if "train" in parts and problem_type != REGRESSION:
         _warn_of_unseen_labels(parts, model_labels)
-    datasets = {split: to_dataset(parts[split]) if split in parts else None for split in SPLITS}
+    datasets: dict[str, Any] = {split: to_dataset(parts[split]) if split in parts else None for split in SPLITS}
     return Splits(
         **datasets,
         kind=kind,

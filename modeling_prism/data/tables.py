@@ -308,7 +308,8 @@ def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOpti
     origin = Origin(source, [row.number for row in first_rows if is_filled(row.cells)], unit)
     origin.warn(range(top), f"skipped as a title above the table: {quote(' '.join(sample[0]).strip())}.")
 
-    heading, *below = sample[top:]
+    heading = sample[top]
+    below = [row for row in sample[top:] if row != heading]
     skipped = [heading] if has_header or _NUMBERED_COLUMNS.fullmatch(",".join(heading)) else []
     skipped += [cells for cells in below[:1] if _RULE.fullmatch("".join(cells))]
     start = origin.numbers[top] if top or skipped else 0

@@ -222,7 +222,8 @@ def test_independent_probabilities_are_multi_label(write):
 
 def test_columns_of_probabilities_with_gaps_or_other_sums(read, refusal):
     content = "text,a,b\nw,0.5,0.5\nx,1,\ny,NaN,0.25\nz,0.25,0.75\n"
-    assert [row[1] for row in read(content, "line 3: an empty cell", "line 4: 1 row with no label")] == ["a", "a", "b"]
+    assert [row[1] for row in read(content, "line 4: 1 row with no label")] == ["a", "a", "b"]
+    assert [row[1] for row in read(content.replace("NaN", ""), "line 4: 1 row with no label")] == ["a", "a", "b"]
     assert "line 4: the label column 'a' holds 'high'" in refusal(content.replace("NaN", "high"))
     independent = "text,a,b\nw,0.9,0.8\nx,0.1,0.2\ny,0.7,0.9\n"
     assert "--problem-type multi_label_classification for labels, or --label-column" in refusal(independent)
