@@ -35,7 +35,6 @@ VARIANTS = {
     "no-hints": changed(run._label, with_hints=False),
     "no-facet": patch.object(states, "FACET_WORDS", 0),
     "no-second-facet": patch.object(states, "sentence_facets", lambda *_: []),
-    "no-neighbours": patch.object(run, "smooth_logits", list),
     "cross-entropy": changed(run._soft_labels, may_choose=False),
     "names": patch.dict({}),
 }

@@ -28,7 +28,7 @@ from ..tasks import TASKS, task_for
 from . import states, teachers
 from .encoder import Text
 from .raw_text import RawFile, RawText, read_classes, read_raw_text
-from .soft_labels import LabelMap, Predictions, SoftLabels, smooth_logits
+from .soft_labels import LabelMap, Predictions, SoftLabels
 from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Teacher, TransformerTeacher
 
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words of raw text, which take either kind of teacher about as long
@@ -219,10 +219,7 @@ def _label(teacher: Teacher, label_map: LabelMap, texts: list[Text], *, with_hin
         logits, vectors = states.tag_with_hints(teacher, texts)
         predictions = label_map(logits)
         return predictions._replace(hints=states.weighted_hints(vectors, predictions.best))
-    logits = teacher.logits(texts, "Labelling")
-    if isinstance(teacher, FrozenTeacher) and teacher.task.problem_type == SINGLE_LABEL:
-        logits = smooth_logits(logits)
-    return label_map(logits)
+    return label_map(teacher.logits(texts, "Labelling"))
 
 
 def _soft_labels(teacher: Teacher, texts: list[Text], predictions: Predictions, *, may_choose: bool) -> SoftLabels:

@@ -1,12 +1,10 @@
 """Soft labels: a teacher's logits in the terms of the labelled data, whose names and tag scheme may differ."""
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from datasets import Dataset
 from torch import Tensor
 
@@ -165,34 +163,3 @@ def _match_names(theirs: list[str], wanted: set[str], has_spans: bool) -> dict[s
         outcome = "Those spans become O" if has_spans else "The prism learns them too"
         warn(f"The data lacks the teacher's {listing(extra)}. {outcome}.")
     return names if has_spans else {name: names.get(name, name) for name in theirs}
-
-
-_MOST_NEIGHBOURS = 8  # with the text itself
-_TEXTS_A_NEIGHBOUR = 10  # of a class. Among fewer texts, the nearest ones are of other classes too often
-_OWN_SHARE = 0.3
-_SHARPENING = 2.0  # a frozen teacher's penalty leaves its probabilities too soft
-_MOST_COMPARED = 20_000  # texts. The time grows with their square, so more are compared in groups
-
-
-def smooth_logits(logits: list[np.ndarray]) -> list[np.ndarray]:
-    """Average each text's probabilities with its nearest neighbours': a step of label propagation (Zhou et al. 2004).
-
-    A head that has learned from a few examples draws its borders through clusters of texts. This moves them out.
-    """
-    points = torch.from_numpy(np.stack(logits))
-    own = torch.softmax(_SHARPENING * points, dim=1)
-    around = torch.empty_like(own)
-    groups = math.ceil(len(points) / _MOST_COMPARED)
-    for first in range(groups):
-        group = torch.arange(first, len(points), groups)
-        candidates = points[group]
-        neighbours = min(max(len(group) // (_TEXTS_A_NEIGHBOUR * points.shape[1]), 1), _MOST_NEIGHBOURS)
-        for rows in group.split(512):
-            nearest = torch.cdist(points[rows], candidates).topk(neighbours, largest=False).indices
-            around[rows] = own[group[nearest]].mean(dim=1)
-    # A rare class would be averaged away, however sure the teacher is of it.
-    best = points.argmax(dim=1)
-    is_rare = best.bincount()[best] < 2 * _TEXTS_A_NEIGHBOUR
-    around[is_rare] = own[is_rare]
-    smoothed = _OWN_SHARE * own + (1 - _OWN_SHARE) * around
-    return list(smoothed.log().clamp(min=_IMPOSSIBLE).numpy())

@@ -12,13 +12,11 @@ import transformers
 from datasets import Dataset
 from scipy.special import softmax
 from sklearn.decomposition import PCA
-from sklearn.neighbors import KNeighborsRegressor
 from tiny_teachers import SENTENCES, bare_encoder, bert, roberta
 
 from modeling_prism import InputError, load_facet
 from modeling_prism.data.splits import Splits
 from modeling_prism.distillation import distill, encoder, states
-from modeling_prism.distillation.soft_labels import smooth_logits
 from modeling_prism.distillation.teachers import FineTunedTeacher, SentenceEncoder, load_with_head
 
 CPU = torch.device("cpu")
@@ -323,20 +321,6 @@ def test_the_facet_takes_repeated_public_words_first_and_lists_them_in_their_pub
     assert states.facet_words([], [facet], names) == ["Oslo", "Lima", "The", "Rain"]
     monkeypatch.setattr(states, "FACET_WORDS", 2)
     assert states.facet_words(["RAIN", "Rain", "Lima", "Zorblat", "Zorblat"], [facet], names) == ["Oslo", "Rain"]
-
-
-def test_the_neighbours_are_those_of_scikit_learn():
-    logits = np.random.default_rng(0).normal(size=(700, 4)).astype(np.float32)
-    own = softmax(2 * logits, axis=1)
-    around = KNeighborsRegressor(8).fit(logits, own).predict(logits)
-    np.testing.assert_allclose(np.exp(smooth_logits(list(logits))), 0.3 * own + 0.7 * around, atol=1e-5)
-
-
-def test_a_rare_class_is_not_averaged_away():
-    classes = np.repeat([0, 1, 2], [500, 500, 2])
-    logits = 300 * np.eye(3)[classes] + np.random.default_rng(0).normal(0, 0.1, (len(classes), 3))
-    found = np.stack(smooth_logits(list(logits)))
-    assert (found.argmax(axis=1) == classes).all() and np.isfinite(found).all()
 
 
 def test_a_line_without_its_tab_among_pairs_is_refused(tmp_path):
