@@ -30,7 +30,12 @@ NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|inf
 _DECIMAL = re.compile(rb"[-+]?\d*\.\d+")
 _SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")
 _LAST_VALUE = re.compile(rb"[ \t,;]\"?[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf)\"?\s*\Z", re.IGNORECASE)
-_COLUMN_NAMES = re.compile(rb"(?:words?|tokens?|terms?|index|vocab)?\s+0\s1\s2\s", re.IGNORECASE)  # as pandas writes
+_COLUMN_NAMES = re.compile(
+    rb"(?:words?|tokens?|terms?|index|vocab)?\s+0\s1\s2\s"  # as pandas writes them
+    rb'|.{0,40}?([a-z_.]+)1"?\s"?\1[2]\b(?!.*\.\d)',  # V1 V2 V3, with no vector after them
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(rb'"(?:[^"]|"")++"')
 _WITH_A_COUNT = re.compile(rb"\S+\s+[1-9]\d*(?:\s+-?\d*\.\S+){2,}\s*")  # a word, a whole number, and decimals
 _SAMPLE_LINES = 25
 _LONGEST_VALUE = 64  # bytes, with the spaces around it
@@ -77,13 +82,17 @@ def read_text_vectors(stream: Stream, rows: VectorRows) -> None:
     if not sample:
         return
 
+    is_table = len(sample) > 1 and bool(_COLUMN_NAMES.match(sample[0][1]))
+    if is_table:
+        rows.warn(f"line {sample.pop(0)[0]} names the columns, so it was skipped.")
+    has_quotes = is_table or (len(sample) > 1 and all(_QUOTED.match(line) for _, line in sample))
     dim = _find_width(rows, sample, stated_width)
     if len(sample) > 2 and all(_WITH_A_COUNT.fullmatch(line) for _, line in sample):
         rows.warn("each vector starts with a whole number. If that is the word's count, remove its column.")
     separator = b"\t" if all(b"\t" in line.strip() for _, line in sample) else b" "
     wanted = (entry for entry in chain(sample, lines) if rows.wants(entry[1]))
     for batch in rows.batches(wanted, dim):
-        _add_lines(rows, batch, separator)
+        _add_lines(rows, batch, separator, has_quotes)
         place, last_line = batch[-1]
         if _ends_inside_a_number(last_line):
             rows.warn(f"the last number, at line {place}, looks cut short (the download may be incomplete).")
@@ -125,8 +134,6 @@ def _find_width(rows: VectorRows, sample: list[Line], stated: int | None) -> int
     """The header's width if the first lines bear it out, else the commonest among them."""
     place, first = sample[0]
     where = rows.where(place)
-    if _COLUMN_NAMES.match(first):
-        raise InputError(f"{where}: this line names the columns. Remove it, or save the table with header=False.")
     widths = [_count_numbers(line) for _, line in sample]
     if stated in widths:
         return stated
@@ -152,7 +159,7 @@ def _find_width(rows: VectorRows, sample: list[Line], stated: int | None) -> int
     return width
 
 
-def _add_lines(rows: VectorRows, batch: list[Line], separator: bytes) -> None:
+def _add_lines(rows: VectorRows, batch: list[Line], separator: bytes, has_quotes: bool) -> None:
     """Parse the lines, and hand them to `rows`. Arrow parses the numbers, and only odd lines are cut up in Python."""
     dim = rows.parsed.dim
     words, texts = [], []
@@ -171,6 +178,8 @@ def _add_lines(rows: VectorRows, batch: list[Line], separator: bytes) -> None:
     if values is None:
         row = [_parse_numbers([text])[1] is None for text in texts].index(True)
         raise _line_error(rows, *batch[row])
+    if has_quotes:
+        words = [word[1:-1].replace(b'""', b'"') if _QUOTED.fullmatch(word) else word for word in words]
     rows.add(words, values.reshape(-1, dim), [place for place, _ in batch])
 
 

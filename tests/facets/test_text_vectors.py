@@ -177,14 +177,17 @@ class TestNumberbatch:
 
 @pytest.mark.parametrize("separator", ["\t", " "])
 @pytest.mark.parametrize(("index", "prefix"), [(None, ""), ("word", ""), ("Wort", "dim_")])
-def test_the_column_names_that_pandas_writes_are_never_taken_for_a_vector(tmp_path, separator, index, prefix):
-    table = pd.DataFrame(VECTORS, index=pd.Index(WORDS, name=index)).add_prefix(prefix)
-    with pytest.raises(InputError, match=r"line 1: .*(names the columns|is not a word and numbers)"):
-        load_facet(write(tmp_path, table.to_csv(sep=separator)))
-    assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator, header=False))))
+def test_a_table_saved_by_pandas(tmp_path, separator, index, prefix):
+    words = ["the", "sea otter", '"', "word", "水"]
+    table = pd.DataFrame(VECTORS, index=pd.Index(words, name=index)).add_prefix(prefix)
+    with pytest.warns(UserWarning, match="line 1 names the columns"):
+        assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator))), words)
+    with pytest.raises(InputError, match="separated by spaces or tabs"):
+        load_facet(write(tmp_path, table.to_csv()))
 
 
-def test_quotes_and_counting_values_are_data(tmp_path):
+def test_quotes_and_counting_values_are_data_unless_a_table_wrote_them(tmp_path):
+    assert_reads(load_facet(write(tmp_path, text_bytes([f'"{word}"' for word in WORDS], header=False))))
     assert load_facet(write(tmp_path, 'a 1 2 3\n"b" 0.5 1 2\n')).words == ["a", '"b"']
 
 
