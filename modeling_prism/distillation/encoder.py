@@ -21,8 +21,8 @@ from tqdm.auto import tqdm
 from transformers import AutoModel, AutoTokenizer
 
 from ..core.errors import InputError
+from ..files.messages import quiet_transformers
 from ..files.tables import chunks
-from ..inference.torch_engine import quiet_transformers
 
 Text = tuple[str, ...]  # a tagger's words, or a classifier's one or two texts
 

@@ -72,13 +72,10 @@ def _hint_weights(tags: Sequence[str] | np.ndarray) -> np.ndarray:
 
 @contextmanager
 def with_hint_head(model: Any, hints: Sequence[np.ndarray]) -> Iterator[None]:
-    """Within this, a training model's last `hidden_states` are its predictions of the hints, if there are any.
+    """Within this, a training model's last `hidden_states` are its predictions of the hints.
 
     The layer is a part of the model and runs in its `forward`, so that the optimiser, checkpoints and DDP all have it.
     """
-    if not hints:
-        yield
-        return
     head = nn.Linear(model.prism.encoder.output_dim, hints[0].shape[1] - 1)
 
     def add_predictions(_: nn.Module, __: Any, output: Any) -> None:

@@ -17,6 +17,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..core.decoding import is_span_scheme, split_tag
 from ..facets.facet import Facet
 from ..files.folders import folder_size
+from ..files.messages import quiet_transformers
 from ..files.saving import CARD_FILE, CARD_TAG
 
 MODEL_TAGS, FACET_TAGS = (CARD_TAG, "meta-embeddings"), (CARD_TAG, "embeddings")
@@ -63,8 +64,6 @@ class _ScoreRow(NamedTuple):
 
 def save_model(model: Any, tokenizer: Any, folder: Path, *, name: str) -> None:
     """Save the model, its tokenizer, its code and its card, whose snippets load it as `name`."""
-    from ..inference.torch_engine import quiet_transformers
-
     with quiet_transformers():
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)

@@ -4,7 +4,8 @@ import io
 import sys
 import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -16,6 +17,21 @@ _UNLIMITED = 1_000_000  # columns of the terminal: a row is never wrapped or cut
 def say(message: str) -> None:
     """Print a note to standard error."""
     print(message, file=sys.stderr)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without transformers' bars for reading and writing weights, and its report on a new head."""
+    from transformers.utils import logging  # which the serving install lacks
+
+    level = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda make, args, kw: make(*args, **kw | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
 
 
 def warn(message: str) -> None:

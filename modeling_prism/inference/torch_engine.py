@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from transformers.utils import logging
 
 from ..core.errors import InputError
 from ..core.layers import WordBatch
 from ..core.tokenization_word_prism import lookup_of
 from ..files.loading import SavedModel, fetch_model
+from ..files.messages import quiet_transformers
 from ..files.saving import finish_save
 from ..model.models import (
     PrismForSequenceClassification,
@@ -29,21 +29,6 @@ from .engine import Engine, spec_from_config
 HeadModel = PrismForTokenClassification | PrismForSequenceClassification
 _CLASSES = {each.__name__: each for each in (PrismModel, PrismForTokenClassification, PrismForSequenceClassification)}
 _IMPORTING_PROCESS = os.getpid()
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Without transformers' bars for reading and writing weights, and its report on a new head."""
-    level, hook = (
-        logging.get_verbosity(),
-        logging.set_tqdm_hook(lambda make, args, kw: make(*args, **kw | {"disable": True})),
-    )
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        logging.set_tqdm_hook(hook)
 
 
 def load_model(source: str | os.PathLike[str]) -> tuple[PrismPreTrainedModel, PrismTokenizer]:

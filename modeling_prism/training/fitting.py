@@ -141,7 +141,7 @@ def fit(
     hints = () if soft is None else soft.hints
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
-    with place as output_dir, with_hint_head(model, hints):
+    with place as output_dir, with_hint_head(model, hints) if hints else nullcontext():
         arguments = _training_arguments(plan, output_dir)
         datasets = [rows, validation] if soft is None else [rows, validation, soft.dataset]
         key = plan.settings() | {"hints": bool(hints)} | _digests(model, plan, datasets)
