@@ -120,8 +120,10 @@ def _learning_curves(rows: Sequence[ModelRow], metric: str) -> Chart | None:
     y = Scale.around(points[:, 1:].flat, BOTTOM, TOP)
     curves = []
     for name, curve in logged.items():
-        lowest, means, highest = ([(x(point[0]), y(point[column])) for point in curve] for column in (1, 2, 3))
-        curves.append(Curve(name, means, band=highest + lowest[::-1]))
+        line = [(x(epoch), y(mean)) for epoch, _, mean, _ in curve]
+        lower = [(x(epoch), y(lowest)) for epoch, lowest, _, _ in curve]
+        upper = [(x(epoch), y(highest)) for epoch, _, _, highest in curve]
+        curves.append(Curve(name, line, band=upper + lower[::-1]))
     least_step = 0 if any(epochs % 1) else 1
     return Chart("epoch", x.ticks(10, least_step), y.ticks(), curves)
 
@@ -145,4 +147,5 @@ def _scatter_paths(groups: np.ndarray) -> Iterator[tuple[int, str]]:
     place = Scale(0, 1, _SCATTER_MARGIN, _SCATTER_SIZE - _SCATTER_MARGIN)
     for turn in range(_TURNS):
         for number, points in enumerate(groups):
-            yield number, "".join(f"M{place(x):.0f} {place(y):.0f}h0" for x, y in points[turn::_TURNS])
+            dots = [f"M{place(x):.0f} {place(y):.0f}h0" for x, y in points[turn::_TURNS]]
+            yield number, "".join(dots)

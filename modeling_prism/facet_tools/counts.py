@@ -129,7 +129,8 @@ def count_windows(tokens: Tokens, weights: np.ndarray, rows: np.ndarray, size: i
     def count_segment(segment: np.ndarray) -> csr_array:
         places = np.flatnonzero((rows >= 0)[segment[reach:-reach]]).astype(np.int32) + reach
         # Sorting the places by row is what building a sparse matrix of them does, in linear time.
-        by_row = csr_array((np.ones(len(places), bool), (rows[segment[places]], places)), (shape[0], len(segment)))
+        cells = rows[segment[places]], places
+        by_row = csr_array((np.ones(len(places), bool), cells), (shape[0], len(segment)))
         capacity = np.minimum(shape[1], np.count_nonzero(weights) * np.diff(by_row.indptr).astype(np.int64)).sum()
         arrays = np.empty(capacity, np.float32), np.empty(capacity, np.int32), np.zeros_like(by_row.indptr)
         _add_windows(segment, by_row.indices, by_row.indptr, weights, np.zeros(shape[1]), *arrays)

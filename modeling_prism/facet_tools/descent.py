@@ -120,7 +120,9 @@ def glove(counts: Counts, job: Job) -> Loss:
         return 2 * weights * (scores - times.log())
 
     ones = np.ones(counts.shape[0]), np.ones(counts.shape[1])
-    rows, columns = (np.log(sums.clip(min=1) / np.sqrt(sums.sum())) for sums in (counts.row_sums, counts.column_sums))
+    root = np.sqrt(counts.row_sums.sum())
+    rows = np.log(counts.row_sums.clip(min=1) / root)
+    columns = np.log(counts.column_sums.clip(min=1) / root)
     return Loss(scales=ones, seen=seen, weights=ones, biases=True, start=(rows, columns), rate=0.15)
 
 

@@ -168,7 +168,8 @@ def _equalized(vectors: np.ndarray, bias: np.ndarray) -> np.ndarray:
     shared, apart = mean - mean @ bias, (units - mean) @ bias
     if lengths(apart).min() < _LEAST_OFFSET:  # there is no side to put a word on
         return vectors
-    return (shared + np.sqrt(max(0, 1 - shared @ shared)) * apart / lengths(apart)) * lengths(vectors).mean()
+    units = shared + np.sqrt(max(0, 1 - shared @ shared)) * apart / lengths(apart)
+    return units * lengths(vectors).mean()
 
 
 def _softening(facet: Facet, bias: np.ndarray, weight: float) -> np.ndarray:
@@ -235,7 +236,8 @@ def _merge(facets: Sequence[Facet], dim: int | None, balance: Callable[[np.ndarr
     matrix *= np.sign(matrix.max(axis=0) + matrix.min(axis=0))  # the same signs on every machine
     share = sum(variances[-dim:]) / sum(variances)
     say(f"Fitted on {len(words):,} words: {dim} columns keep {share:.0%} of the variance.")
-    return project(facets, np.split(matrix, np.cumsum(widths)[:-1]), -stacked.mean(axis=0, dtype=np.float64) @ matrix)
+    maps = np.split(matrix, np.cumsum(widths)[:-1])
+    return project(facets, maps, offset=-stacked.mean(axis=0, dtype=np.float64) @ matrix)
 
 
 def _shared(facets: Sequence[Facet], words: list[str]) -> Iterator[str]:

@@ -124,8 +124,9 @@ def charagram(
         """The matrix that takes the mean of the rows of each bag of buckets."""
         found = [[rows[bucket] for bucket in bag if bucket in rows] for bag in bags]
         sizes = np.array(list(map(len, found)))
-        arrays = 1 / sizes.repeat(sizes), np.fromiter(chain(*found), np.int32), np.append(0, sizes.cumsum())
-        return csr_array(arrays, (len(bags), len(kept)), np.float32)
+        columns = np.fromiter(chain(*found), np.int32)
+        pointers = np.append(0, sizes.cumsum())
+        return csr_array((1 / sizes.repeat(sizes), columns, pointers), (len(bags), len(kept)), np.float32)
 
     ngrams = _ridge(means(bags), table.embed(words) - table.unknown)
     say(f"{len(kept):,} n-grams are fitted on {len(words):,} words.")
@@ -188,7 +189,8 @@ def _train_on_paraphrases(
     """Move the n-gram vectors by Adagrad. Words' vectors are `listed.embed(words) + means_of(words) @ ngrams`."""
     words = list(dict.fromkeys(chain(lexicon, *lexicon.values())))
     numbers = {word: number for number, word in enumerate(words)}
-    pairs = np.unique([sorted([numbers[word], numbers[other]]) for word in lexicon for other in lexicon[word]], axis=0)
+    links = [(numbers[word], numbers[other]) for word in lexicon for other in lexicon[word]]
+    pairs = np.unique(np.sort(links), axis=0)
     fixed, means = listed.embed(words), means_of(words)
     rate = PARAPHRASE_RATE * lengths(fixed + means @ ngrams).mean()
     squares = np.full_like(ngrams[:, :1], 1e-20)  # one sum for a row, to save memory
