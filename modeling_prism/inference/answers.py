@@ -103,7 +103,7 @@ class ClassifierAnswers:
     def _columns(self, batch: Batch, decoded: np.ndarray, top_k: int | None, min_score: float) -> dict[str, list[Any]]:
         has_words = texts_with_words(batch, len(decoded))
         if isinstance(self._task, Regression):
-            return {"value": _where(has_words & ~np.isnan(decoded), decoded)}
+            return {"value": _where(has_words, decoded)}
         if isinstance(self._task, MultiLabel):
             chosen = decoded >= np.maximum(self._task.thresholds, min_score)
             return {"labels": self._rankings(decoded, chosen & has_words[:, None], top_k)}
@@ -133,8 +133,9 @@ def texts_with_words(batch: Batch, count: int) -> np.ndarray:
 
 
 def _where(is_given: np.ndarray, values: np.ndarray) -> list[Any]:
-    """The values as a list, with None for those that are not given."""
-    return [value if given else None for given, value in zip(is_given.tolist(), values.tolist(), strict=True)]
+    """The values as a list, with None for NaN and for those that are not given."""
+    pairs = zip(is_given.tolist(), values.tolist(), strict=True)
+    return [value if given and value == value else None for given, value in pairs]
 
 
 def _rounded(scores: np.ndarray) -> np.ndarray:

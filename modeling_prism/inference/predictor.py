@@ -283,20 +283,18 @@ class Predictor:
         finder = self._space_finder if pretokenized else self._finder
         batches = self._batches(texts)
         first_two = list(islice(batches, 2))
+        prepared = (engine.prepare(parts, finder) for parts in chain(first_two, batches))
         if engine.threads == 1 or len(first_two) < 2:
-            for parts in chain(first_two, batches):
-                batch, finish = engine.prepare(parts, finder)
-                yield batch, finish()
+            yield from ((batch, finish()) for batch, finish in prepared)
             return
-        # What needs the GIL stays in this thread. The pool lasts for one call, so a fork never inherits one.
+        # This thread cuts the texts and makes the answers. The pool lasts for one call, so a fork never inherits one.
         with ThreadPoolExecutor(engine.threads) as pool:
             running: deque[tuple[Batch, Future[Any]]] = deque()
-            for parts in chain(first_two, batches):
-                batch, finish = engine.prepare(parts, finder)
+            for batch, finish in prepared:
                 running.append((batch, pool.submit(finish)))
                 if len(running) > 2 * engine.threads:
-                    batch, future = running.popleft()
-                    yield batch, future.result()
+                    oldest, future = running.popleft()
+                    yield oldest, future.result()
             for batch, future in running:
                 yield batch, future.result()
 

@@ -159,6 +159,12 @@ def test_a_text_beyond_the_chunk_table_gets_the_same_answer(tagger, monkeypatch)
     assert Predictor(tagger)(texts) == expected
 
 
+def test_a_word_gets_the_same_rows_alone_and_among_many_new_ones(tagger):
+    texts = [f"{word}{number} {word}" for number in range(20) for word in WORDS] + odd_texts(50)
+    one_by_one = Predictor(tagger)
+    assert Predictor(tagger)(texts) == [one_by_one(text) for text in texts]
+
+
 @pytest.mark.parametrize("length", [8, 400])
 def test_memory_stays_bounded_on_endless_new_words(tagger, length, monkeypatch):
     monkeypatch.setattr(engine, "CACHE_BYTES", 100_000)

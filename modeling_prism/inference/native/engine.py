@@ -58,11 +58,13 @@ class WordCache:
         self.chunk_tables: dict[str, ChunkTable] = {}
         self._slots: dict[str, int] = defaultdict(count().__next__)
         self._spare_characters = _CHARACTERS_A_WORD * capacity
+        self._is_full = False
 
     def slots_of(self, words: list[str]) -> np.ndarray | None:
-        """Each word's slot, which a new word gets here. None if there may be no room for them."""
+        """Each word's slot, which a new word gets here. None, now and from now on, if there may be no room."""
         known = len(self._slots)
-        if known + len(words) > len(self.spellings) or self._spare_characters < 0:
+        self._is_full |= known + len(words) > len(self.spellings) or self._spare_characters < 0
+        if self._is_full:
             return None
         slots = np.fromiter(map(self._slots.__getitem__, words), np.int64, len(words))
         self.spellings[slots] = words
@@ -73,7 +75,8 @@ class WordCache:
 
 def _split(splitter: Splitter, words: list[str]) -> Bags:
     bags = splitter.split(words)
-    return np.fromiter(chain.from_iterable(bags), np.int64), np.fromiter(map(len, bags), np.int64)
+    counts = list(map(len, bags))
+    return np.fromiter(chain.from_iterable(bags), np.int64, sum(counts)), np.array(counts, np.int64)
 
 
 class BulkSplitter:

@@ -5,6 +5,7 @@ Numba's cache does not notice a change to this file: after editing it, delete th
 """
 
 import operator
+import os
 import pickle
 import platform
 import sys
@@ -16,12 +17,12 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config, event
+from numba.core import cgutils, codegen, event
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or codegen.get_host_cpu_features()
 HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES  # 32 of them, and each holds a whole vector
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
