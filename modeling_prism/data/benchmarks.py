@@ -311,7 +311,7 @@ def read_brown(files: CorpusFiles) -> Parts:
         raise files.missing("brown.zip or the Brown corpus's files ca01 to cr09")
     if mapping is None:
         raise files.missing("en-brown.map, from NLTK's taggers/universal_tagset")
-    universal = {tag: coarse.strip() for tag, _, coarse in (line.partition("\t") for _, line in mapping.lines())}
+    universal = dict(re.findall(r"(\S+)\t(\S+)", mapping.text))
     sentences = []
     for content in documents.values():
         for sentence in _tagged_lines(content, None, _BROWN_ITEM):

@@ -178,7 +178,7 @@ def read_docbin(content: Content) -> Records:
         docs = list(spacy.tokens.DocBin().from_bytes(data).get_docs(spacy.vocab.Vocab()))
 
     rows = list(map(_annotations, docs))
-    filled = (kind for kind in _ANNOTATIONS if any(set(map(str, row[kind] or ())) - {"O"} for row in rows))
+    filled = (kind for kind in _ANNOTATIONS if any(item != "O" for row in rows for item in row[kind] or ()))
     name = str(content.options.label_column or next(filled, "ents"))
     check_choice("--label-column", name, _ANNOTATIONS)
     texts = [doc.text if name in ("cats", "spans") else list(map(str, _words(doc))) for doc in docs]

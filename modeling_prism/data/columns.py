@@ -283,7 +283,8 @@ def _labels_by_name(records: Records, names: list[str], with_spans: list[str]) -
         return likely
 
     several = probability_columns(records, names)
-    sums = [sum(as_number(cell) or 0 for cell in row) for row in zip(*map(records.sample, several), strict=True)]
+    rows = zip(*map(records.sample, several), strict=True)
+    sums = [sum(filter(None, map(as_number, row))) for row in rows]
     if not several or abs(median(sums) - 1) < 0.02:
         return several
     if not scores:
@@ -412,24 +413,33 @@ def _are_scores(values: list[str]) -> bool:
     return share(_FRACTION.fullmatch, values) > MAJORITY
 
 
+def _recur(values: list[str]) -> bool:
+    return _variety(values) < 1 or len(values) < _FEW_ROWS
+
+
+def _likeness_to_texts(values: list[str]) -> tuple[float, ...]:
+    return _is_prose(values), _variety(values), fmean(map(len, values))
+
+
 def _guess_labels(records: Records, names: list[str], samples: dict[str, list[str]], *, has_text: bool) -> list[str]:
     """The columns of labels, if only one reading is likely. Labels repeat, and are shorter than texts."""
     if has_text:
-        likely = [
-            name for name, each in samples.items() if _variety(each) < 1 or len(each) < _FEW_ROWS or _are_scores(each)
-        ]
+        likely = [name for name in samples if _recur(samples[name]) or _are_scores(samples[name])]
     elif len(samples) == 2:
-        ranks = {name: (_is_prose(each), _variety(each), fmean(map(len, each))) for name, each in samples.items()}
-        likely = [min(reversed(ranks), key=ranks.__getitem__)]
+        likely = [min(reversed(samples), key=lambda name: _likeness_to_texts(samples[name]))]
+    elif len(samples) > 2:
+        likely = [name for name in samples if not _is_prose(samples[name])]
     else:
-        likely = [name for name, each in samples.items() if len(samples) > 2 and not _is_prose(each)]
+        likely = []
 
     binary = _binary_columns(records, names)
     if len(likely) > 1:
         by_ending = [name for name in likely if plain_name(name).endswith(_LABEL_ENDINGS)]
         likely = by_ending or ([] if binary else named(likely, SCORE_NAMES))
-    if len(likely) == 1 and not (len(samples[likely[0]]) > 2 and _all_differ(samples[likely[0]], _SENTENCE)):
-        return likely
+    if len(likely) == 1:
+        values = samples[likely[0]]
+        if len(values) <= 2 or not _all_differ(values, _SENTENCE):
+            return likely
     if binary:
         return binary
     remedy = _one_of("--label-column", records.columns)

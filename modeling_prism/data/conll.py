@@ -80,7 +80,8 @@ def _is_separator(mark: str, rows: Grid) -> bool:
     """Whether lines that spaces cut evenly are really rows of a CSV file."""
     if len(rows) > 1 and all(row[0][1:].endswith(mark) for row in rows):
         return True
-    return all(mark in "".join(row) for row in rows) and not all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
+    end_in_tags = all(SPAN_TAG.fullmatch(row[-1]) for row in rows)
+    return not end_in_tags and all(mark in "".join(row) for row in rows)
 
 
 def is_conll(content: Content) -> bool:

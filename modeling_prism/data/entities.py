@@ -8,7 +8,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..files.messages import quote
 from .annotation_tools import unopened_rows
-from .base import NEARLY_ALL, SINGLE_LABEL, Column, Examples, Records
+from .base import MAJORITY, NEARLY_ALL, SINGLE_LABEL, Column, Examples, Records
 from .cells import as_list, as_probabilities, as_string, first_filled, is_absent, is_blank, is_nested
 from .columns import (
     ENTITY_NAMES,
@@ -99,15 +99,16 @@ def with_types_grouped(records: Records) -> Records:
     columns, options = records.columns, records.options
     text = _text_column(records)
     asked = asked_label_columns(columns, options)
-    if text is None or (not asked and (options.label_column is not None or named(columns, LABEL_NAMES))):
+    has_one_column = not asked and (options.label_column or named(columns, LABEL_NAMES))
+    if text is None or has_one_column:
         return records
     candidates = asked or [name for name in columns if "." not in name and plain_name(name) not in INPUT_NAMES]
     found = [name for name in candidates if _are_parts_of(records, name, text)]
-    if len(found) < 2 and not any(isinstance(first_filled(columns[name]), list) for name in found):
+    if len(found) < 2 and list not in map(type, map(records.first, found)):
         return records
 
     types = asked or found
-    groups = [dict(zip(types, row, strict=True)) for row in zip(*map(columns.__getitem__, types), strict=True)]
+    groups = [{name: columns[name][row] for name in types} for row in range(len(records))]
     # Where a type without entities is an empty list, a row without any list has no answer.
     has_empty_lists = any([] in columns[name] for name in candidates)
     answers = [None if has_empty_lists and all(map(is_blank, group.values())) else group for group in groups]
@@ -131,12 +132,14 @@ def inline_column(records: Records) -> str | None:
     # The same texts may stand in another column without their tags, and then they are the ones to read.
     copies = [re.sub("<[^<>]*>", "", _plain_text(cell)) for cell in records.sample(name)]
     for column in map(records.sample, others):
-        texts = map(str.strip, map(_plain_text, column))
-        if holds_spans(column) or any(
-            text in copy and 2 * len(text) > len(copy) for text, copy in zip(texts, copies, strict=True)
-        ):
+        if holds_spans(column) or any(map(_is_most_of, column, copies)):
             return None
     return name
+
+
+def _is_most_of(cell: Any, copy: str) -> bool:
+    text = _plain_text(cell).strip()
+    return text in copy and len(text) > MAJORITY * len(copy)
 
 
 def holds_entities(records: Records, name: str) -> bool:
@@ -163,7 +166,8 @@ def check_whole_texts_labelled(records: Records, choice: Choice) -> None:
     keys = keys_by_field(tuple(others))
     for name in keys["end"] if keys["start"] else ():
         ends = zip(map(as_offset, records[name]), texts, strict=False)
-        if sum(end in range(len(text) + 1) for end, text in ends) >= NEARLY_ALL * len(texts):
+        within = sum(end in range(len(text) + 1) for end, text in ends)
+        if within >= NEARLY_ALL * len(texts):
             places.append(name)
     if places:
         raise InputError(

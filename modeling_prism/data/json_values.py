@@ -128,27 +128,43 @@ def _examples_within(source: str, value: Any, options: ReadOptions) -> list[Any]
         return None
 
     parts = list(value.values())
-    if len(parts) > 1 and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        if all(map(str.isdecimal, parts[0])):  # pandas' "columns"
-            return [{name: column[key] for name, column in value.items()} for key in parts[0]]
-        return parts  # pandas' "index"
+    if _are_alike(parts):
+        if not all(map(str.isdecimal, parts[0])):  # pandas' "index"
+            return parts
+        return [{name: column[key] for name, column in value.items()} for key in parts[0]]  # pandas' "columns"
     if _are_columns(value):
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
 
     as_one_row = _nested_columns({key: [item] for key, item in value.items()}, options)
     if named(value, TOKEN_NAMES) or any(map(holds_spans, as_one_row.values())):
         return None
-    lists = {
-        path: items for path, items in leaves(value).items() if isinstance(items, list) and any(map(is_nested, items))
-    }
+    return _inner_list(source, value)
+
+
+def _are_alike(parts: list[Any]) -> bool:
+    """Whether these are several objects with the same keys."""
+    keys = {frozenset(part) if isinstance(part, dict) else None for part in parts}
+    return len(parts) > 1 and len(keys) == 1 and None not in keys
+
+
+def _inner_list(source: str, value: Object) -> list[Any] | None:
+    """The examples that an object lists at any depth, or keeps by their ids."""
+    lists = {}
+    for path, items in leaves(value).items():
+        if isinstance(items, list) and any(map(is_nested, items)):
+            lists[path] = items
     wrappers = [path for path in lists if path in _WRAPPERS]
-    paths = wrappers[:1] or [path for path in lists if _has_text(lists[path][0])] or list(lists)
+    with_texts = [path for path in lists if _has_text(lists[path][0])]
+    paths = wrappers[:1] or with_texts or list(lists)
     if len(paths) > 1:
         raise InputError(f"{source} holds several lists ({listing(paths)}). Save each split in its own file.")
     if paths:
         return lists[paths[0]]
-    by_id = [part for part in parts if isinstance(part, dict) and len(part) > 1 and all(map(_has_text, part.values()))]
-    return list(by_id[0].values()) if by_id else None
+
+    for part in value.values():
+        if isinstance(part, dict) and len(part) > 1 and all(map(_has_text, part.values())):
+            return list(part.values())
+    return None
 
 
 def _has_text(example: Any) -> bool:
@@ -183,13 +199,13 @@ def _ungrouped(records: Records) -> Records:
     """A row for each example, if each row is a group of them, such as an intent with its phrases."""
     columns = {name: column for name, column in records.columns.items() if name not in _HEADINGS}
     groups = [name for name in columns if _holds_examples(name, columns[name])]
-    texts = [name for name in without(columns, *groups) if named([name], INPUT_NAMES) or _is_text(records.first(name))]
-    if len(groups) != 1 or texts:
+    others = without(columns, *groups)
+    if len(groups) != 1 or named(others, INPUT_NAMES) or any(map(_is_text, map(records.first, others))):
         return records
     [name] = groups
     rows = [row for row, items in enumerate(columns[name]) for _ in items]
     spread = replace(records, columns=columns).select(rows)
-    spread.columns[name] = [item for items in columns[name] for item in items]
+    spread.columns[name] = list(chain.from_iterable(columns[name]))
     return spread
 
 

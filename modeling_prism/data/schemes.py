@@ -105,19 +105,14 @@ def to_iob2(splits: Sequence[Examples]) -> tuple[list[Examples], str]:
         return list(splits), "IOB2" if set(counts) == {"O"} else "plain"
     _check_tags(splits, counts, table, is_marked=bool(marked))
 
-    converted, late_starts = [], []
-    needless_b = False
-    for split in splits:
-        tags, late, needless = _convert(split.columns["tags"], table)
-        converted.append(replace(split, columns={**split.columns, "tags": tags}))
-        late_starts.append(late)
-        needless_b |= needless
+    converted = [_convert(split, table) for split in splits]
     positions = {tag.position for tag in table.values()}
-    name = _name(positions, opens_with_i=any(late_starts) and not needless_b) if marked else "IO"
+    opens_with_i = any(each.late for each in converted) and not any(each.has_needless_b for each in converted)
+    name = _name(positions, opens_with_i) if marked else "IO"
     if name not in ("IO", "IOB1", "IOE"):
-        for split, late in zip(splits, late_starts, strict=True):
+        for split, late, _ in converted:
             split.origin.warn(late, "a span starts without a B tag, in {}. It was read as a new span.", "sentence")
-    return converted, name
+    return [each.examples for each in converted], name
 
 
 def _count_tags(splits: Sequence[Examples]) -> Counter[str]:
@@ -144,12 +139,17 @@ def _check_tags(splits: Sequence[Examples], counts: Counter[str], table: dict[st
         warn(f"{source}: {both} were read as separate types. If they are one, spell them alike.")
 
 
-def _convert(sentences: list[list[str]], table: dict[str, _Tag]) -> tuple[list[list[str]], list[int], bool]:
-    """The IOB2 tags, the sentences where a span starts with an inner tag, and whether a B stands where IOB1 has I."""
+class _Converted(NamedTuple):
+    examples: Examples
+    late: list[int]  # the sentences in which a span starts with an inner tag
+    has_needless_b: bool  # whether a B stands where IOB1 has I
+
+
+def _convert(examples: Examples, table: dict[str, _Tag]) -> _Converted:
     converted = []
-    late: dict[int, None] = {}
+    late = set()
     needless_b = False
-    for row, sentence in enumerate(sentences):
+    for row, sentence in enumerate(examples.columns["tags"]):
         tags = []
         going_on = None
         for written in sentence:
@@ -165,10 +165,11 @@ def _convert(sentences: list[list[str]], table: dict[str, _Tag]) -> tuple[list[l
                 tags.append(tag.later)
             else:
                 tags.append(tag.first)
-                late[row] = None
+                late.add(row)
             going_on = None if tag.position in _CLOSING else tag.later
         converted.append(sentence if tags == sentence else tags)  # most files need no copy
-    return converted, list(late), needless_b
+    examples = replace(examples, columns=examples.columns | {"tags": converted})
+    return _Converted(examples, sorted(late), needless_b)
 
 
 def _name(positions: set[str], opens_with_i: bool) -> str:

@@ -280,8 +280,8 @@ def inline_types(texts: Iterable[Any]) -> set[str]:
             opened.add(name)
     names = (opened & closed) - _WRAPPERS
     # Beside these, a name in capitals is a type even if HTML has it, as <CODE>, or if by a slip it is never closed.
-    capitals = {name for name in opened | closed | html if name.isupper() and (name in opened or len(name) > 2)}
-    return names and names | capitals
+    longer = {name for name in closed | html if len(name) > 2}
+    return names and names.union(filter(str.isupper, opened | longer))
 
 
 def read_inline(marked: str, types: Collection[str]) -> tuple[str, list[Span]]:

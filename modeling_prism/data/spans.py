@@ -124,46 +124,56 @@ class _Text:
             unescaped = span.text.replace("\\r", "\r").replace("\\n", "\n")  # as Label Studio writes line breaks
             return 0 if marked.split() in (span.text.split(), unescaped.split()) else _IMPOSSIBLE
         # Annotators often select a space too, which is half as bad as an end inside a word.
-        starts, ends = (start, end - len(marked.lstrip())), (end, start + len(marked.rstrip()))
-        return sum(not _holds(self.starts, each) for each in starts) + sum(not _holds(self.ends, each) for each in ends)
+        fits = (
+            _holds(self.starts, start),
+            _holds(self.starts, end - len(marked.lstrip())),
+            _holds(self.ends, end),
+            _holds(self.ends, start + len(marked.rstrip())),
+        )
+        return fits.count(False)
 
     def tags(self, spans: list[Span]) -> list[str]:
         """Tag each word that a span touches, the longest span first. A LookupError says why one has no place."""
         tags = ["O"] * len(self.words)
         located = self._locate(spans)
-        tagged: list[Extent] = []
         for start, end, label in sorted(located, key=lambda span: (span[0] - span[1], span)):
-            touched = range(bisect_right(self.ends, start), bisect_left(self.starts, end))
-            inside = [place for place in touched if start < end and self.words[place] != LINE_BREAK]
-            first, last = min(inside, default=0), max(inside, default=-1)
             marked = quote(self.text[start:end])
-            if set(tags[first : last + 1]) == {"O"}:
-                tags[first : last + 1] = [f"B-{label}"] + [f"I-{label}"] * (last - first)
-                tagged.append((start, end))
-                if self.starts[first] < start or self.ends[last] > end:
-                    self.widened.append(f"{marked} to {quote(self.text[self.starts[first] : self.ends[last]])}")
-            elif located[start, end, label] or not any(left <= start and end <= right for left, right in tagged):
-                self.dropped.append(marked)  # but a string without offsets may well recur within a longer one
+            touched = range(bisect_right(self.ends, start), bisect_left(self.starts, end))
+            inside = [place for place in touched if self.words[place] != LINE_BREAK]
+            if not inside or start == end:
+                self.dropped.append(marked)
+                continue
+            first, last = inside[0], inside[-1]
+            present = set(tags[first : last + 1])
+            if present == {"O"}:
+                tags[first] = f"B-{label}"
+                tags[first + 1 : last + 1] = [f"I-{label}"] * (last - first)
+                left, right = self.starts[first], self.ends[last]
+                if left < start or right > end:
+                    self.widened.append(f"{marked} to {quote(self.text[left:right])}")
+            elif "O" in present or located[start, end, label]:  # a string may well recur within a longer one
+                self.dropped.append(marked)
         return tags
 
     def _locate(self, spans: list[Span]) -> dict[tuple[int, int, str], bool]:
         """Each span's start, end and label, and whether the file gave it offsets."""
-        placed = [span for span in spans if span.extent and (span.text is None or not self.misfit(span))]
-        located = {(*extent, label): True for label, extent, _ in placed if extent}
-        taken = {span.extent for span in placed}
+        located = {}
+        taken = {span.extent for span in spans if not self.misfit(span)}
         labels: dict[str, str] = {}
         for span in spans:
-            if span.text is None or (span.extent and not self.misfit(span)):
+            label, extent, own = span
+            if extent is None:
+                if labels.setdefault(str(own), label) != label:
+                    raise LookupError(f"{quote(own)} has two types, and no offsets to tell them apart.")
+                for found in self._mentions(str(own), within_words=False):
+                    located[*found, label] = False
                 continue
-            found = self._mentions(span.text, within_words=span.extent is not None)
-            if span.extent is not None:
-                given = span.extent[0]
-                found = [min(found, key=lambda extent: (extent in taken, abs(extent[0] - given)))]
-                taken.update(found)
-                self.moved.append(quote(span.text))
-            elif labels.setdefault(span.text, span.label) != span.label:
-                raise LookupError(f"{quote(span.text)} has two types, and no offsets to tell them apart.")
-            located |= {(*extent, span.label): span.extent is not None for extent in found}
+            if own is not None and self.misfit(span):
+                mentions = self._mentions(own, within_words=True)
+                *_, extent = min((each in taken, abs(each[0] - extent[0]), each) for each in mentions)
+                taken.add(extent)
+                self.moved.append(quote(own))
+            located[*extent, label] = True
         return located
 
     def _mentions(self, mention: str, *, within_words: bool) -> list[Extent]:
@@ -171,8 +181,8 @@ class _Text:
         for flags in (re.NOFLAG, re.IGNORECASE):
             found = [match.span() for match in _mention_pattern(mention, flags).finditer(self.text)]
             whole = [extent for extent in found if all(map(self._is_border, extent))]
-            if whole and not _UNSPACED.search(mention):  # "Ann" stands in "Ann-Marie" only if it does nowhere else
-                return [each for each in whole if _holds(self.starts, each[0]) and _holds(self.ends, each[1])] or whole
+            if not _UNSPACED.search(mention):  # "Ann" stands in "Ann-Marie" only if it does nowhere else
+                whole = [extent for extent in whole if not self.misfit(Span("", extent))] or whole
             if whole or (found and within_words):
                 return whole or found
         raise LookupError(f"{quote(mention)} is not in its text.")

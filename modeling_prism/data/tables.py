@@ -315,7 +315,8 @@ def _grid_table(rows: Iterator[Cells], source: str, unit: str, options: ReadOpti
     start = origin.numbers[top] if top or skipped else 0
     if has_header:
         header = [cell.strip() for cell in heading[: filled_width(heading)]]
-        if below and all(len(row) == len(heading) + 1 and row[0].isdecimal() and row[-1] for row in below):
+        has_extra_cell = set(map(len, below)) == {len(heading) + 1}
+        if has_extra_cell and all(row[0].isdecimal() and row[-1] for row in below):
             header.insert(0, "")  # R writes no name above its row numbers
         names = [name if header.count(name) == 1 else f"column {place}" for place, name in enumerate(header, 1)]
     else:
