@@ -198,13 +198,6 @@ class WordFinder:
             end = start + len(word)
         return starts
 
-    def spans(self, text: str) -> list[tuple[str, tuple[int, int]]]:
-        """Each word with its start and its end."""
-        if not self._is_spaceless:
-            return self._matches(text)
-        words = self.words(text)
-        return [(word, (start, start + len(word))) for word, start in zip(words, self.starts(text, words), strict=True)]
-
     def _matches(self, text: str) -> list[tuple[str, tuple[int, int]]]:
         with explaining_backtracking(self.pattern):
             return self._split(text)

@@ -46,18 +46,23 @@ def finders():
     return [(WordFinder(each), pre_tokenizers.Split(Regex(each), "removed", invert=True)) for each in every]
 
 
+def words_with_offsets(finder, text):
+    words = finder.words(text)
+    return [(word, (start, start + len(word))) for word, start in zip(words, finder.starts(text, words), strict=True)]
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.sampled_from(PARTS), max_size=16).map("".join) | st.text(max_size=12))
 def test_the_fast_word_finder_agrees_with_the_pattern(finders, text):
     for finder, plain in finders:
-        assert finder.spans(text) == plain.pre_tokenize_str(text)
+        assert words_with_offsets(finder, text) == plain.pre_tokenize_str(text)
 
 
 def test_a_word_between_marks_is_cut_as_the_pattern_cuts_it(finders):
     parts = ["", "(", '"('], ["www", "Mr", "A", "3"], *[["", *'.,:?)"']] * 3
     text = " ".join(map("".join, itertools.product(*parts)))
     for finder, plain in finders:
-        assert finder.spans(text) == plain.pre_tokenize_str(text)
+        assert words_with_offsets(finder, text) == plain.pre_tokenize_str(text)
 
 
 def test_every_variant_keeps_the_fast_path():
