@@ -16,6 +16,7 @@ from .trainer import Learner
 
 _PENALTY = 1.0  # for means of length 1
 _MOST_ROWS = 5000
+_ROUNDING = 1e-4  # of the means' size. Those of the same words in another order differ by less
 
 
 @torch.no_grad()
@@ -26,21 +27,27 @@ def add_linear_model(learner: Learner, rows: Dataset, weight: float) -> None:
 
     model, _, task = learner
     rows = rows.select(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])
-    parts = []
+    means, has_words = [], []
     for batch in learner.batches(rows):
         vectors, index = model.get_input_embeddings().embed(batch)
-        parts.append(pool(vectors, index, batch.lengths, "mean")[:, 0])
-    means = torch.cat(parts).double().cpu().numpy()
-    centre = means.mean(axis=0)
-    means -= centre
+        means.append(pool(vectors, index, batch.lengths, "mean")[:, 0].cpu())
+        has_words += (batch.lengths[:, 0] > 0).tolist()
+    # An empty text's zeros would lie far from all the other means, and set the scale for them.
+    features = torch.cat(means).double().numpy()[has_words]
+    classes = np.array(task.targets(gold_labels(rows)))[has_words]
+    if not len(features) or features.std(axis=0).max() <= _ROUNDING * np.abs(features).max():
+        return
+    centre = features.mean(axis=0)
+    features -= centre
 
-    classes = np.array(task.targets(gold_labels(rows)))
     one_hot = np.eye(len(task.labels))[classes] - 1 / len(task.labels)
-    unit_means = means / np.linalg.norm(means, axis=1, keepdims=True).clip(min=1e-6)
+    lengths = np.linalg.norm(features, axis=1, keepdims=True)
     ridge = Ridge(_PENALTY, fit_intercept=False)
-    ridge.fit(unit_means, one_hot, sample_weight=compute_sample_weight("balanced", classes))
+    ridge.fit(features / lengths.clip(min=1e-6), one_hot, sample_weight=compute_sample_weight("balanced", classes))
 
-    spread = max((means @ ridge.coef_.T).std(), 1e-6)
+    spread = ridge.predict(features).std()
+    if spread <= _ROUNDING * lengths.mean():  # the classes have the same mean
+        return
     coefficients = weight * learner.spread(rows) / spread * ridge.coef_
     head = cast(torch.nn.Linear, model.classifier)
     head.weight[:, -len(centre) :] += head.weight.new_tensor(coefficients)
