@@ -236,7 +236,7 @@ def raw_scores(model: PrismForTokenClassification | PrismForSequenceClassificati
 
 def held_facets(model: PrismPreTrainedModel, tokenizer: PrismTokenizer) -> list[Facet]:
     """The facets of a model that is not collapsed, as it holds them: a wide one may be reduced to its main axes."""
-    facets = [Facet(entry["name"]) for entry in model.config.facets]
+    facets = [Facet(entry["name"], origin=entry.get("origin")) for entry in model.config.facets]
     vocabulary, splitters = vocabulary_of(tokenizer), iter(tokenizer.splitters)
     for data in model.table_data():
         if data.rows is None:

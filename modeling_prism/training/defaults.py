@@ -82,6 +82,9 @@ _HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one 
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
 _FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 24, "pair": 24}, 128
 _FEWEST_STEPS, _MOST_EPOCHS_FOR_STEPS = 240, 20  # a few long texts are many words, but fill few batches
+_CORRECTION = {"num_train_epochs": 4, _BATCH: 32, "warmup_steps": 10}
+# A correction's learning rate rises with its rows, which can then teach more. A new tag needs a high one to be learned.
+_CORRECTION_RATES, _NEW_TAG_RATE = {200: 5e-4, 3000: 2e-3}, 3e-3
 
 
 class DataSize(NamedTuple):
@@ -145,9 +148,12 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     if is_default_network and size.kind == "text" and size.problem_type == SINGLE_LABEL and not size.soft_lengths:
         recipe, lengths = "excerpts", list(map(mean_excerpt_length, size.lengths))
     tuned = interpolate((MUON_RECIPES if muon else ADAM_RECIPES)[recipe], sum(lengths))
+    why = f"the recipe {recipe!r} for {round(sum(lengths)):,} words an epoch"
     if muon and is_tagger and size.soft_lengths:
         recipe = "hinted tagging" if size.has_hints else "distilled tagging"
         distilled = interpolate(MUON_RECIPES[recipe], sum(size.lengths))
+        if distilled.epochs > tuned.epochs:
+            why = f"the recipe {recipe!r} for {sum(size.lengths):,} labelled words"
         tuned = distilled._replace(epochs=max(distilled.epochs, tuned.epochs), batch_words=tuned.batch_words)
 
     config: dict[str, Any] = {
@@ -166,6 +172,8 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     batch = round(tuned.batch_words / max(1, fmean(lengths)))
     batch = min(max(batch, _FEWEST_IN_A_BATCH[size.kind]), _MOST_IN_A_BATCH)
     epochs_for_steps = min(_FEWEST_STEPS * batch / len(lengths), _MOST_EPOCHS_FOR_STEPS)
+    if epochs_for_steps > tuned.epochs:
+        why = f"{len(lengths):,} examples fill few batches, so they are repeated for up to {_FEWEST_STEPS} steps"
     arguments: dict[str, Any] = {
         "num_train_epochs": round(max(tuned.epochs, epochs_for_steps)),
         _BATCH: batch,
@@ -176,7 +184,7 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     }
     if size.problem_type == SINGLE_LABEL:
         arguments["label_smoothing_factor"] = _LABEL_SMOOTHING
-    settings = Settings(config, arguments, f"for {round(sum(lengths)):,} words an epoch", muon=muon)
+    settings = Settings(config, arguments, why, muon=muon)
     settings.augment = is_tagger or recipe == "excerpts"
     if not size.documents:  # a document's mentions of a name must agree
         settings.swapped_share = round(tuned.swapped_share, 2)
@@ -184,6 +192,12 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
         words_to_texts = fmean(size.lengths) / len(size.lengths)
         settings.linear_weight = round(min(_LINEAR_WEIGHT * math.sqrt(words_to_texts), 1), 2)
     return settings
+
+
+def correction_arguments(rows: int, *, has_new_tags: bool) -> dict[str, Any]:
+    """The fields of `TrainingArguments` in which a correction with so many rows differs from its preset."""
+    rate = float(np.interp(rows, list(_CORRECTION_RATES), list(_CORRECTION_RATES.values())))
+    return _CORRECTION | {"learning_rate": _NEW_TAG_RATE if has_new_tags else round(rate, 5)}
 
 
 def interpolate(rows: Sequence[Tuned], words: float) -> Tuned:

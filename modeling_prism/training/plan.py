@@ -12,7 +12,6 @@ from itertools import chain
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
 import torch
 from datasets import Dataset
 from transformers import TrainingArguments
@@ -32,12 +31,13 @@ from ..model.models import PrismForSequenceClassification, PrismForTokenClassifi
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
 from . import defaults
-from .defaults import PAPER_FACETS, PRESETS, DataSize, preset_settings
-from .token_pattern import default_line_breaks, default_pattern
+from .defaults import PAPER_FACETS, PRESETS, DataSize, correction_arguments, preset_settings
+from .token_pattern import default_pattern
 
 FacetSpec = str | os.PathLike[str] | Facet
 
 DEFAULT_FACETS = "default"  # among the facets, it stands for those that would have been chosen
+OWN_FLAGS = ("facets", "preset", "token_pattern")  # the other keywords are `PrismConfig`'s or `TrainingArguments`'
 # Arguments that say where results go or how progress shows. A run resumes, and is reproduced, whatever they are.
 INCIDENTAL = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "log", "report_to", "run_name")
 
@@ -53,7 +53,9 @@ _ARGUMENT_DEFAULTS = {
 }
 _UNSUPPORTED = (
     "batch_eval_metrics",
+    "bf16_full_eval",
     "eval_do_concat_batches",
+    "fp16_full_eval",
     "gradient_checkpointing",
     "neftune_noise_alpha",
     "prediction_loss_only",
@@ -69,15 +71,13 @@ _DROPOUTS = ("dropout", "layer_dropout", "word_dropout", "facet_dropout", "class
 _NO_HEAD = {"crf": False, "classifier_head": "hidden", "thresholds": None}
 _HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size", "line_breaks")
 
+_MULTILINE_SHARE = 0.05  # of the texts. Fewer line breaks are strays
 _USUAL_REPEATS = 0.05  # of held-out examples. Any two samples of real text share a few, such as datelines
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a last stage
 # Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
 _COMPARED_ROWS = 500
 _CORRECTION_ROWS = 100  # an epoch. Fewer are repeated, or most batches would have none of them
-# A correction's learning rate rises with its rows, which can then teach more. A new tag needs a high one to be learned.
-_CORRECTION_RATES, _NEW_TAG_RATE = {200: 5e-4, 3000: 2e-3}, 3e-3
-_CORRECTION = {"num_train_epochs": 4, "per_device_train_batch_size": 32, "warmup_steps": 10}
 
 
 class Saved(NamedTuple):
@@ -92,6 +92,99 @@ class Saved(NamedTuple):
         if isinstance(self.model, PrismForSequenceClassification):
             return self.model.config.problem_type or SINGLE_LABEL
         return None
+
+
+class Mode(Enum):
+    """What a run starts from."""
+
+    NEW = "a new model"
+    NEW_HEAD = "the saved model with a new head"
+    FINE_TUNE = "the saved model, on a teacher's labels too"
+    CORRECT = "the saved model, rehearsing what it knows"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Every setting of a run. It is printed, saved with the model, and must be the same for a run to resume.
+
+    For each of these three, the first rule that applies decides, and `reasons` says which one did.
+
+    The facets (`choose_facets`), to which a teacher adds its own:
+        1. those of a saved model or a base checkpoint;
+        2. those given, among which "default" stands for the next two;
+        3. with the preset "paper", its own;
+        4. English or multilingual ones, by the training texts' language. A tagger's include spellings.
+    The token pattern (`_choose_pattern`), which is chosen as the data is read, since it cuts texts with spans:
+        1. that of a saved model;
+        2. the one given;
+        3. for a tagger with labelled data, unless the preset is "paper", the one that cuts text as its tokens are cut;
+        4. the default, of Treebank-style words.
+    The epochs, in `arguments`, whose numbers are in defaults.py:
+        1. those given, or `max_steps`;
+        2. a fixed few for a correction;
+        3. with the preset "paper", until `patience` runs out;
+        4. the task's recipe, which gives fewer for more words. Data that fills few batches gets more.
+
+    Attributes:
+        facets: not yet loaded, unless a teacher needed them. There are none beside a `base` or a `saved` model.
+        labels: the model's, in its order. A saved model's keep their numbers.
+        config: fields of `PrismConfig`: the flags over the preset's. For a saved model, only what changes.
+        arguments: fields of `TrainingArguments`: the flags over the preset's.
+        tokenizer: keywords of `PrismTokenizer.from_facets`.
+        repeats: how often each labelled example occurs in an epoch. It is 0 if all labels are a teacher's.
+        muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
+        augment: whether some examples are replaced by variants in each epoch.
+        swapped_share: of the entities in those variants, which are replaced by others of their type.
+        linear_weight: of a ridge regression on a text's mean meta-embedding, beside the network's weight of 1.
+        allows_mistakes: whether the loss allows for wrong classes and missed entities among the labels.
+        patience: training stops after this many evaluations without a better score.
+        calibrate: whether scores are calibrated on the validation data.
+        train_on_held_out: whether a short last stage trains on the held-out rows too.
+    """
+
+    mode: Mode
+    preset: str
+    base: Saved | None
+    saved: Saved | None
+    facets: Sequence[FacetSpec]
+    token_pattern: str
+    labels: list[str]
+    config: dict[str, Any]
+    arguments: dict[str, Any]
+    tokenizer: dict[str, Any]
+    repeats: int
+    muon: bool
+    augment: bool
+    swapped_share: float
+    linear_weight: float
+    allows_mistakes: bool
+    patience: int | None
+    calibrate: bool
+    train_on_held_out: bool
+    reasons: dict[str, str]
+
+    @property
+    def metric(self) -> str:
+        """The one that picks the best epoch."""
+        return str(self.arguments["metric_for_best_model"]).removeprefix("eval_")
+
+    @property
+    def seed(self) -> int:
+        return int(self.arguments.get("seed", TrainingArguments.seed))
+
+    def settings(self) -> dict[str, Any]:
+        """As flat JSON, all that decides the result but the data, the facets and the device."""
+        start = self.saved or self.base
+        config = PrismConfig if start is None else start.model.config
+        settings = {"preset": self.preset, "token_pattern": self.token_pattern}
+        settings |= {name: getattr(config, name) for name in SETTINGS} | self.config
+        settings |= {name: value for name, value in self.arguments.items() if not name.startswith(INCIDENTAL)}
+        if self.muon:
+            settings["optim"] = "muon"
+        if self.linear_weight:
+            settings["linear_weight"] = self.linear_weight
+        del settings["use_cpu"]
+        return dict(json.loads(json.dumps(settings, default=str)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,18 +213,22 @@ class Flags:
     @classmethod
     def from_keywords(cls, *, other_names: Sequence[str] = (), **keywords: Any) -> Self:
         """Sort keywords into this class's fields, `config` and `arguments`. `other_names` are suggested for typos."""
-        own = ["facets", "preset", "token_pattern"]
-        groups = own, SETTINGS, [each.name for each in fields(TrainingArguments) if each.init]
-        known = [name for group in groups for name in group]
-        for name in keywords:
-            if name not in known:
-                close = difflib.get_close_matches(name, [*known, *other_names], n=1)
+        own: dict[str, Any] = {"config": {}, "arguments": {}}
+        arguments = [each.name for each in fields(TrainingArguments) if each.init]
+        for name, value in keywords.items():
+            if name in OWN_FLAGS:
+                own[name] = value
+            elif name in SETTINGS:
+                own["config"][name] = value
+            elif name in arguments:
+                own["arguments"][name] = value
+            else:
+                close = difflib.get_close_matches(name, [*OWN_FLAGS, *SETTINGS, *arguments, *other_names], n=1)
                 advice = f"Did you mean {close[0]}?" if close else "See `prism train --help`."
                 raise InputError(f"There is no setting {name}. {advice}")
-        named, config, arguments = ({name: keywords[name] for name in group if name in keywords} for group in groups)
-        if isinstance(named.get("facets"), str | os.PathLike | Facet):
-            named["facets"] = [named["facets"]]
-        return cls(**named, config=config, arguments=arguments)
+        if isinstance(own.get("facets"), str | os.PathLike | Facet):
+            own["facets"] = [own["facets"]]
+        return cls(**own)
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, PRESETS)
@@ -192,165 +289,6 @@ class Data(Splits):
         return gold_labels(self.present()["train"])
 
 
-class Mode(Enum):
-    """What a run starts from."""
-
-    NEW = "a new model"
-    NEW_HEAD = "the saved model with a new head"
-    FINE_TUNE = "the saved model, on a teacher's labels too"
-    CORRECT = "the saved model, rehearsing what it knows"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """Every setting of a run. It is printed, saved with the model, and must be the same for a run to resume.
-
-    Attributes:
-        facets: those given, else those for the data's language. A `base` and a `saved` model have their own.
-        token_pattern: the one given or a saved model's, else the one that cuts text as the training data is cut.
-        labels: the model's, in its order. A saved model's keep their numbers.
-        config: fields of `PrismConfig`: the flags over the preset's. For a saved model, only what changes.
-        arguments: fields of `TrainingArguments`: the flags over the preset's, whose epochs follow the data's size.
-        tokenizer: keywords of `PrismTokenizer.from_facets`.
-        repeats: how often each labelled example occurs in an epoch. It is 0 if all labels are a teacher's.
-        muon: whether Muon trains the LSTM, and not the optimiser that `arguments` names.
-        augment: whether some examples are replaced by variants in each epoch.
-        swapped_share: of the entities in those variants, which are replaced by others of their type.
-        linear_weight: of a ridge regression on a text's mean meta-embedding, beside the network's weight of 1.
-        allows_mistakes: whether the loss allows for wrong classes and missed entities among the labels.
-        patience: training stops after this many evaluations without a better score.
-        calibrate: whether scores are calibrated on the validation data.
-        train_on_held_out: whether a short last stage trains on the held-out rows too.
-        reasons: why the run got its facets, its token pattern and its epochs.
-    """
-
-    mode: Mode
-    preset: str
-    base: Saved | None
-    saved: Saved | None
-    facets: Sequence[FacetSpec]
-    token_pattern: str
-    labels: list[str]
-    config: dict[str, Any]
-    arguments: dict[str, Any]
-    tokenizer: dict[str, Any]
-    repeats: int
-    muon: bool
-    augment: bool
-    swapped_share: float
-    linear_weight: float
-    allows_mistakes: bool
-    patience: int | None
-    calibrate: bool
-    train_on_held_out: bool
-    reasons: dict[str, str]
-
-    @property
-    def metric(self) -> str:
-        """The one that picks the best epoch."""
-        return str(self.arguments["metric_for_best_model"]).removeprefix("eval_")
-
-    @property
-    def seed(self) -> int:
-        return int(self.arguments.get("seed", TrainingArguments.seed))
-
-    def settings(self) -> dict[str, Any]:
-        """As flat JSON, all that decides the result but the data, the facets and the device."""
-        start = self.saved or self.base
-        config = PrismConfig if start is None else start.model.config
-        settings = {"preset": self.preset, "token_pattern": self.token_pattern}
-        settings |= {name: getattr(config, name) for name in SETTINGS} | self.config
-        settings |= {name: value for name, value in self.arguments.items() if not name.startswith(INCIDENTAL)}
-        settings |= {"optim": "muon"} if self.muon else {}
-        del settings["use_cpu"]
-        return dict(json.loads(json.dumps(settings, default=str)))
-
-
-def load_data(source: DataSource, flags: Flags) -> Data:
-    """Read a run's data, and give it validation rows that are not trained on."""
-    data = read_data(source, flags)
-    if data.train is None:  # a teacher may yet label some
-        return data
-    if data.validation is not None:
-        unseen = unseen_rows(data.validation, data.train)
-        repeats = len(data.validation) - len(unseen)
-        if not repeats:
-            return data
-        say(f"Left out {count(repeats, 'validation example')} that the training data has too.")
-        if len(unseen) >= min(repeats, HELD_OUT_SHARE * len(data.train)):  # or the file is little more than a copy
-            return replace(data, validation=data.validation.select(unseen))
-    try:
-        train, validation = hold_out(data.train, seed=flags.data_seed)
-    except InputError:  # too few rows
-        if flags.saved is None and data.validation is None:
-            raise
-        say("There are too few examples to hold some out, so there is no validation score.")
-        return replace(data, validation=data.train, validation_source="training")
-    say(f"{count(len(validation), 'training example')} of {data.name} are held out for validation.")
-    return replace(data, train=train, validation=validation, validation_source="held out")
-
-
-def read_data(source: DataSource, flags: Flags) -> Data:
-    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
-    options: dict[str, Any] = {"documents": flags.documents}
-    if flags.saved is not None:
-        options["model_problem_type"] = flags.saved.problem_type
-        options["model_labels"] = label_names(flags.saved.model.config)
-    with warnings.catch_warnings(record=True) as doubts:
-        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
-    pattern, reason = _choose_pattern(splits, flags)
-    if splits.cut_by_pattern and pattern != flags.first_pattern:
-        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
-    else:
-        for doubt in doubts:
-            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
-
-
-def unseen_rows(dataset: Dataset, train: Dataset) -> list[int]:
-    """The rows whose texts `train` lacks in any letter case or spacing, or all rows if it has only the usual few."""
-
-    def keys(rows: Dataset) -> list[str]:
-        return ["".join("".join(texts).split()).casefold() for texts in example_keys(rows)]
-
-    seen = set(keys(train))
-    unseen = [row for row, key in enumerate(keys(dataset)) if key not in seen]
-    return unseen if len(unseen) < (1 - _USUAL_REPEATS) * len(dataset) else list(range(len(dataset)))
-
-
-def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
-    """The token pattern, and the reason for it."""
-    if flags.saved is not None:
-        return flags.first_pattern, "the saved model's"
-    if flags.token_pattern and splits.train is not None:
-        texts = map(" ".join, splits.train["tokens"]) if splits.per_word else splits.train["text"]
-        check_pattern_finds_words(flags.token_pattern, texts)
-    if flags.token_pattern:
-        return flags.token_pattern, "given"
-    if not flags.adapts or splits.train is None:
-        return flags.first_pattern, "the preset's"
-    return default_pattern(splits, flags.first_pattern)
-
-
-def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
-    """The facets, not yet loaded, and the reason for them."""
-    if flags.saved is not None or flags.base is not None:
-        return [], "the saved model's" if flags.base is None else "the base checkpoint's"
-    if flags.facets is not None and DEFAULT_FACETS not in flags.facets:
-        return list(flags.facets), flags.facets_reason
-    chosen, reason = defaults.default_facets(data) if flags.adapts else (PAPER_FACETS, "the preset's")
-    facets = with_default_facets(flags.facets, chosen)
-    return facets, reason if len(facets) == len(chosen) else f"{reason}; the others are given"
-
-
-def with_default_facets(given: Sequence[FacetSpec] | None, chosen: Sequence[str]) -> list[FacetSpec]:
-    """The given facets, with the chosen ones in the place of `default`."""
-    facets: list[FacetSpec] = []
-    for spec in [DEFAULT_FACETS] if given is None else given:
-        facets += [each for each in chosen if each not in (given or ())] if spec == DEFAULT_FACETS else [spec]
-    return facets
-
-
 def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -> Plan:
     """Decide all that `flags` leave open, from the data and from what a teacher added to it."""
     if data.train is None or data.validation is None:
@@ -360,7 +298,8 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     labels = _choose_labels(data, flags.saved, mode, soft)
     facets, facets_reason = choose_facets(data, flags)
     if distilled is not None and distilled.facets:
-        facets, facets_reason = [*facets, *distilled.facets], f"{facets_reason}; the teacher adds its own"
+        facets += distilled.facets
+        facets_reason += "; the teacher adds its own"
 
     # The network and the epochs: the preset's for data of this size, or a correction's.
     size = DataSize(
@@ -375,17 +314,16 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     )
     preset = preset_settings(flags.preset, size, flags.config | flags.arguments)
     if mode is Mode.CORRECT and flags.saved is not None:
-        rate = float(np.interp(len(data.train), list(_CORRECTION_RATES), list(_CORRECTION_RATES.values())))
         has_new_tags = data.per_word and labels != label_names(flags.saved.model.config)
-        preset.arguments |= _CORRECTION | {"learning_rate": _NEW_TAG_RATE if has_new_tags else round(rate, 5)}
+        preset.arguments |= correction_arguments(len(data.train), has_new_tags=has_new_tags)
         preset.augment, preset.why = False, "for a correction"
-    if data.per_word:
-        preset.config["line_breaks"] = default_line_breaks(data)
+    if data.per_word:  # it reads line breaks as its training texts have them, or else as the ends of texts
+        preset.config["line_breaks"] = "whole" if data.multiline_share >= _MULTILINE_SHARE else "lines"
     has_probabilities = "probabilities" in data.train.column_names
     if has_probabilities:  # they are as soft as they should be
         preset.arguments.pop("label_smoothing_factor", None)
         preset.linear_weight = 0.0
-    has_given_length = "num_train_epochs" in flags.arguments or "max_steps" in flags.arguments
+    has_given_length = "num_train_epochs" in flags.arguments or flags.arguments.get("max_steps", -1) > 0
 
     plan = Plan(
         mode=mode,
@@ -415,6 +353,94 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     )
     _check_fits_task(plan, data, flags)
     return plan
+
+
+def load_data(source: DataSource, flags: Flags) -> Data:
+    """Read a run's data, and give it validation rows that are not trained on."""
+    data = read_data(source, flags)
+    if data.train is None:  # a teacher may yet label some
+        return data
+    if data.validation is not None:
+        unseen = unseen_rows(data.validation, data.train)
+        repeats = len(data.validation) - len(unseen)
+        if not repeats:
+            return data
+        say(f"Left out {count(repeats, 'validation example')} that the training data has too.")
+        if len(unseen) >= min(repeats, HELD_OUT_SHARE * len(data.train)):  # or the file is little more than a copy
+            return replace(data, validation=data.validation.select(unseen))
+    try:
+        train, validation = hold_out(data.train, seed=flags.data_seed)
+    except InputError:  # too few rows
+        if flags.saved is None and data.validation is None:
+            raise
+        say("There are too few examples to hold some out, so there is no validation score.")
+        return replace(data, validation=data.train, validation_source="training")
+    say(f"{count(len(validation), 'training example')} of {data.name} will be held out for validation.")
+    return replace(data, train=train, validation=validation, validation_source="held out")
+
+
+def read_data(source: DataSource, flags: Flags) -> Data:
+    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
+    options: dict[str, Any] = {"documents": flags.documents}
+    if flags.saved is not None:
+        options["model_problem_type"] = flags.saved.problem_type
+        options["model_labels"] = label_names(flags.saved.model.config)
+    with warnings.catch_warnings(record=True) as doubts:
+        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
+    pattern, reason = _choose_pattern(splits, flags)
+    if splits.cut_by_pattern and pattern != flags.first_pattern:
+        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
+    else:
+        for doubt in doubts:
+            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
+
+
+def unseen_rows(dataset: Dataset, train: Dataset) -> list[int]:
+    """The rows whose texts `train` lacks in any letter case or spacing, or all rows if it has only the usual few."""
+
+    def keys(rows: Dataset) -> list[str]:
+        return ["".join("".join(texts).split()).casefold() for texts in example_keys(rows)]
+
+    seen = set(keys(train))
+    unseen = [row for row, key in enumerate(keys(dataset)) if key not in seen]
+    has_many_repeats = len(unseen) < (1 - _USUAL_REPEATS) * len(dataset)
+    return unseen if has_many_repeats else list(range(len(dataset)))
+
+
+def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
+    """The token pattern, and the reason for it."""
+    if flags.saved is not None:
+        return flags.first_pattern, "the saved model's"
+    if flags.token_pattern:
+        if splits.train is not None:
+            texts = map(" ".join, splits.train["tokens"]) if splits.per_word else splits.train["text"]
+            check_pattern_finds_words(flags.token_pattern, texts)
+        return flags.token_pattern, "given"
+    if flags.adapts and splits.per_word and splits.train is not None:
+        return default_pattern(splits, flags.first_pattern)
+    return flags.first_pattern, "the default"
+
+
+def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:
+    """The facets, not yet loaded, and the reason for them."""
+    if flags.saved is not None:
+        return [], "the saved model's"
+    if flags.base is not None:
+        return [], "the base checkpoint's"
+    if flags.facets is not None and DEFAULT_FACETS not in flags.facets:
+        return list(flags.facets), flags.facets_reason
+    chosen, reason = defaults.default_facets(data) if flags.adapts else (PAPER_FACETS, "the preset's")
+    facets = with_default_facets(flags.facets, chosen)
+    return facets, reason if len(facets) == len(chosen) else f"{reason}; the others are given"
+
+
+def with_default_facets(given: Sequence[FacetSpec] | None, chosen: Sequence[str]) -> list[FacetSpec]:
+    """The given facets, with the chosen ones in the place of `default`."""
+    if given is None:
+        return list(chosen)
+    others = [spec for spec in chosen if spec not in given]
+    return list(chain.from_iterable(others if spec == DEFAULT_FACETS else [spec] for spec in given))
 
 
 def _check_fits_task(plan: Plan, data: Data, flags: Flags) -> None:
@@ -447,8 +473,8 @@ def _can_calibrate(data: Data) -> bool:
 def _has_last_stage(data: Data, flags: Flags) -> bool:
     if data.validation_source != "held out" or flags.arguments.get("max_steps", -1) > 0:
         return False
-    trained_on, held_out = (len(data.present()[split]) for split in ("train", "validation"))
-    return held_out >= _LEAST_HELD_OUT_SHARE * (trained_on + held_out)
+    held_out = len(data.present()["validation"])
+    return held_out >= _LEAST_HELD_OUT_SHARE * (len(data.gold) + held_out)
 
 
 def _choose_mode(data: Data, saved: Saved | None, *, has_teacher: bool) -> Mode:
@@ -481,7 +507,8 @@ def _choose_labels(data: Data, saved: Saved | None, mode: Mode, soft: SoftLabels
         labels = task.labels_for(gold)
     else:
         old = label_names(saved.model.config)
-        labels = old + task.ordered({label for answer in gold for label in task.labels_of(answer)} - set(old))
+        given = {label for answer in gold for label in task.labels_of(answer)}
+        labels = old + task.ordered(given.difference(old))
     check_label_count(len(labels))  # before the facets are read
     return labels
 
@@ -535,8 +562,3 @@ def _trainer_settings(preset: dict[str, Any], flags: Flags, metrics: list[str]) 
     check_choice("metric", metric, [*metrics, "loss"])
     settings.setdefault("greater_is_better", metric not in _ERROR_METRICS)
     return settings
-
-
-def default_arguments() -> dict[str, Any]:
-    """What each field of `TrainingArguments` is when neither a preset nor the user sets it."""
-    return {each.name: each.default for each in fields(TrainingArguments)} | _ARGUMENT_DEFAULTS

@@ -36,6 +36,8 @@ def say_plan(plan: Plan, data: Data) -> None:
         "optimizer": f"{optimizer} at {settings['learning_rate']:g}, in batches of {batch}",
         "model": ", ".join(f"{name}={value}" for name, value in plan.config.items() if value is not None) or "as saved",
     }
+    if plan.linear_weight:
+        rows["at the end"] = f"a ridge regression is added to the head, with the weight {plan.linear_weight}"
     say(f"The plan for {count(len(data.gold), 'example')}, by the preset {plan.preset}:")
     say("\n".join(f"  {name:15}{printable(value)}" for name, value in rows.items()))
     if plan.mode is Mode.NEW_HEAD and plan.saved is not None and plan.saved.problem_type is not None:

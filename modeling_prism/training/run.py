@@ -33,6 +33,7 @@ from .fitting import Fitted, build_model, checkpoints_in, fit
 from .plan import (
     DEFAULT_FACETS,
     INCIDENTAL,
+    OWN_FLAGS,
     Data,
     FacetSpec,
     Flags,
@@ -88,14 +89,14 @@ def train(
     output = output_folder(output_dir, overwrite=overwrite_output_dir, inputs=inputs, also_writes=MODEL_RESULT)
     with _limited_threads(threads), output as folder:
         has_data = teacher is None or source != DataSource(encoding=source.encoding)
-        data = load_data(source, flags) if has_data else None  # with its token pattern and its validation rows
+        data = load_data(source, flags) if has_data else None  # which chooses the token pattern and validation rows
         repo_id = _repository(flags.arguments, folder)  # now, so that a token which cannot write costs no training
         distilled = None
         if teacher is not None:
             data, flags, distilled = _distill(given, data, flags, folder)
         assert data is not None
 
-        plan = make_plan(data, flags, distilled)  # the flags; else the language's facets and the size's epochs
+        plan = make_plan(data, flags, distilled)  # `Plan` lists the rules for the facets, the pattern and the epochs
         say_plan(plan, data)
         learner = build_model(plan, data)
         if plan.mode is Mode.CORRECT:
@@ -139,28 +140,24 @@ def _sort_keywords(given: dict[str, Any]) -> tuple[DataSource, Flags]:
         if given["teacher"] is None and given[name] is not None:
             raise InputError(f"--{name.replace('_', '-')} is for a teacher. Give --teacher too: auto chooses one.")
     source = DataSource(**{name: given[name] for name in _DATA_KEYWORDS if name in given})
-    own = {"output_dir", *(train.__kwdefaults__ or ()), *_DATA_KEYWORDS} - {"facets", "preset", "token_pattern"}
+    own = {"output_dir", *(train.__kwdefaults__ or ()), *_DATA_KEYWORDS} - set(OWN_FLAGS)
     keywords = {name: value for name, value in given.items() if name not in own}
     flags = Flags.from_keywords(**keywords, other_names=sorted(own))
     flags = replace(flags, train_on_held_out=True)
     if given["model_name_or_path"] is None:
         return source, flags
     start = Saved(*load_model(given["model_name_or_path"]))
-    if not is_base(start.model):
-        return source, replace(flags, saved=start)
-    if given["teacher"] is None:
-        return source, replace(flags, base=start)
-    facets = held_facets(*start)  # the base's tables leave no room for the teacher's facet
-    for facet, entry in zip(facets, start.model.config.facets, strict=True):
-        facet.origin = entry["origin"]
-    return source, replace(flags, facets=facets, facets_reason="the base checkpoint's")
+    return source, replace(flags, base=start) if is_base(start.model) else replace(flags, saved=start)
 
 
 def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Path) -> tuple[Data, Flags, Distillation]:
     """Run the teacher. The flags come back with their facets loaded, and the data with its labels if it had none."""
-    has_labels = data is not None and data.train is not None
+    if flags.base is not None:  # its tables leave no room for the teacher's facet
+        if flags.base.model.get_input_embeddings().contextual:
+            raise InputError("A base checkpoint with a contextual facet takes no teacher. Give its facets as --facets.")
+        flags = replace(flags, base=None, facets=held_facets(*flags.base), facets_reason="the base checkpoint's")
     facets = None
-    if flags.saved is None and data is not None and has_labels:
+    if flags.saved is None and data is not None and data.train is not None:
         specs, reason = choose_facets(data, flags)
         facets = [load_spec(spec) for spec in specs]
         flags = replace(flags, facets=facets, facets_reason=reason)
@@ -181,14 +178,9 @@ def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Pat
         use_cpu=flags.use_cpu,
         data_seed=flags.data_seed,
     )
-    if data is None or not has_labels:
-        source = "teacher" if distilled.record["validation"] else "given"
-        ready: dict[str, Any] = {
-            "token_pattern": pattern,
-            "pattern_reason": "as for the raw text",
-            "validation_source": source,
-        }
-        data = Data(**vars(distilled.splits) | ready)
+    if data is None or data.train is None:
+        data = Data(**vars(distilled.splits) | {"token_pattern": pattern, "pattern_reason": "as for the raw text"})
+        data.validation_source = "teacher" if distilled.record["validation"] else "given"
     return data, flags, distilled
 
 
@@ -197,9 +189,11 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
     sizes = {split: len(dataset) for split, dataset in data.present().items()}
     if plan.train_on_held_out:
         sizes["train"] += sizes["validation"]
-    files = {split: given.get(f"{split}_file") for split in sizes}
-    if data.validation_source != "given":
-        files["validation"] = None
+    files = dict.fromkeys(sizes)
+    for split in sizes:
+        file = given.get(f"{split}_file")
+        if file is not None and (split != "validation" or data.validation_source == "given"):
+            files[split] = Path(file).name
     settings = plan.settings()
     paths = [name for name in settings if name.endswith(("deepspeed", "_config", "_dir")) and settings[name]]
     earlier = {} if plan.saved is None else plan.saved.model.config.provenance or {}
@@ -207,7 +201,7 @@ def _run_record(given: dict[str, Any], data: Data, plan: Plan) -> dict[str, Any]
     flags = {name: value for name, value in given.items() if not name.startswith(incidental)}
     return {
         "data": data.name,
-        "files": {split: None if file is None else Path(file).name for split, file in files.items()},
+        "files": files,
         "hub_id": data.hub_id,
         "language": language_code(data) or earlier.get("language"),
         "sizes": sizes,
@@ -246,9 +240,8 @@ def _repository(arguments: dict[str, Any], folder: Path) -> str | None:
     """The id of the repository to push to, if there is to be a push."""
     if not arguments.get("push_to_hub"):
         return None
-    wanted = arguments.get("hub_model_id") or folder.resolve().name
     return open_repository(
-        wanted,
+        arguments.get("hub_model_id") or folder.resolve().name,
         private=arguments.get("hub_private_repo"),
         token=arguments.get("hub_token"),
         revision=arguments.get("hub_revision"),

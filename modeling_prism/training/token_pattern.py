@@ -10,11 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ..core.words import SPACE_PATTERN
-from ..data.language import (
-    UNSPACED_LETTER,
-    segmented_words,
-)
-from ..data.patterns import CHARACTER_PATTERN, WordFinder, build_pattern, for_documents
+from ..data.language import UNSPACED_LETTER, segmented_words
+from ..data.patterns import CHARACTER_PATTERN, DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, build_pattern, for_documents
 from ..data.spans import needs_characters
 from ..data.splits import Splits
 from ..files.messages import listing, warn
@@ -36,7 +33,6 @@ _LEAST_GAIN = 3  # chunks that a change must put right. Fewer may be slips
 _MOST_MISCUT = 0.03  # of the tokens. The best pattern miscuts up to 0.015 of CoNLL-2003, NCBI, WNUT-17 and EWT
 _CRUDE_HANDICAP = 4  # a pattern of characters, or of all between spaces, must make so many times fewer mistakes
 _SAMPLED_TOKENS = 50_000
-_MULTILINE_SHARE = 0.05  # of the texts. Fewer line breaks are strays
 _ENDS_IN_A_MARK, _LEAST_MARKED = re.compile(r"\w[,;:!?]$|\w{5}\.$"), 0.01  # of the tokens
 ELIDED = re.compile(r"\w{1,5}['’]")  # l' is a token only before the word that follows it
 
@@ -60,11 +56,11 @@ _WRITTEN_TOGETHER = re.compile(
 
 def default_pattern(splits: Splits, pattern: str) -> tuple[str, str]:
     """The default `pattern`, for sentences or for documents, or one that fits the tokens better; and the reason."""
-    if not splits.per_word:
-        return pattern, "the default"
-    documents = pattern == build_pattern(documents=True)
+    if pattern == DOCUMENT_PATTERN:
+        best, reason = default_pattern(splits, TOKEN_PATTERN)
+        return for_documents(best), reason
     if needs_characters(splits.texts.get("train", [])):
-        return for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN, "no spaces divide the texts' words"
+        return CHARACTER_PATTERN, "no spaces divide the texts' words"
     tokens = splits.present()["train"]["tokens"][:]
     step = math.ceil(sum(map(len, tokens)) / _SAMPLED_TOKENS) or 1
     sentences = tokens[::step]
@@ -75,7 +71,7 @@ def default_pattern(splits: Splits, pattern: str) -> tuple[str, str]:
     # Where the data has no `Paris,` as a token, a pattern that cuts only at spaces would put punctuation into entities.
     keeps_marks = sum(bool(_ENDS_IN_A_MARK.search(word)) for word in words) > _LEAST_MARKED * len(words)
     is_spaced = len(unspaced) <= _MOST_MISCUT * len(words)
-    best, changes = _best_pattern(chunks, documents=documents, may_cut_at_spaces=keeps_marks and is_spaced)
+    best, changes = _best_pattern(chunks, may_cut_at_spaces=keeps_marks and is_spaced)
     miscut = _miscut(best, chunks)
     if long_unspaced := segmented_words(words):
         warn(
@@ -105,12 +101,13 @@ def _miscut(pattern: str, chunks: Counter[Chunk]) -> Counter[Chunk]:
     return Counter({each: times for each, times in chunks.items() if tuple(cut("".join(each))) != each})
 
 
-def _best_pattern(chunks: Counter[Chunk], *, documents: bool, may_cut_at_spaces: bool) -> tuple[str, list[str]]:
+def _best_pattern(chunks: Counter[Chunk], *, may_cut_at_spaces: bool) -> tuple[str, list[str]]:
     """The pattern, and how it differs from the default."""
     # A run of letters is one word under every variant, so it need not be tried again and again.
     doubtful = Counter({each: times for each, times in chunks.items() if not "".join(each).isalpha()})
-    options, changes = {"documents": documents}, []
-    fewest = _miscut(build_pattern(**options), doubtful).total()
+    options: dict[str, bool] = {}
+    changes = []
+    fewest = _miscut(TOKEN_PATTERN, doubtful).total()
     for description, change in _CHANGES.items():
         mistakes = _miscut(build_pattern(**options | change), doubtful).total()
         if mistakes <= fewest - _LEAST_GAIN:
@@ -119,16 +116,11 @@ def _best_pattern(chunks: Counter[Chunk], *, documents: bool, may_cut_at_spaces:
 
     best = build_pattern(**options)
     fewest = _miscut(best, chunks).total()
-    others = {"takes each character as a token": for_documents(CHARACTER_PATTERN) if documents else CHARACTER_PATTERN}
+    others = {"takes each character as a token": CHARACTER_PATTERN}
     if may_cut_at_spaces:
-        others["cuts only at spaces"] = for_documents(SPACE_PATTERN) if documents else SPACE_PATTERN
+        others["cuts only at spaces"] = SPACE_PATTERN
     for description, pattern in others.items():
         mistakes = _miscut(pattern, chunks).total()
         if _CRUDE_HANDICAP * mistakes <= fewest - _LEAST_GAIN:
             best, fewest, changes = pattern, mistakes, [description]
     return best, changes
-
-
-def default_line_breaks(splits: Splits) -> str:
-    """How a new tagger reads line breaks: as its training texts have them, or else as the ends of texts."""
-    return "whole" if splits.multiline_share >= _MULTILINE_SHARE else "lines"

@@ -5,7 +5,7 @@ import tiny
 import torch
 from transformers import pipeline
 
-from modeling_prism import InputError, Predictor
+from modeling_prism import InputError, Predictor, PrismModel, PrismTokenizer, train
 from modeling_prism.files.tables import FacetLstm
 
 WORDS = tiny.TEXTS[5].split()
@@ -61,3 +61,13 @@ def test_such_a_model_is_pushed_whole(tmp_path, monkeypatch):
         model.push_to_hub("me/contextual", token=hub_server.TOKEN)
         pushed = type(model).from_pretrained("me/contextual", token=hub_server.TOKEN)
     assert tiny.logits(pushed, tokenizer).equal(tiny.logits(model, tokenizer))
+
+
+def test_a_teacher_does_not_cost_a_base_its_lstm(tmp_path):
+    facets = [contextual_facet(4)[0]]
+    tokenizer = PrismTokenizer.from_facets(facets)
+    PrismModel.from_facets(facets, tokenizer).save_pretrained(tmp_path / "base")
+    tokenizer.save_pretrained(tmp_path / "base")
+    files = {"train_file": tiny.write_conll(tmp_path / "train.conll"), "output_dir": tmp_path / "out"}
+    with pytest.raises(InputError, match="takes no teacher"):
+        train(**files, model_name_or_path=tmp_path / "base", teacher=tiny.save(tmp_path / "teacher"))

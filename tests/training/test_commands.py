@@ -58,6 +58,7 @@ def test_the_command_in_the_card_reproduces_the_model(tagging, tmp_path, monkeyp
         (["--lr-scheduler-type", "cosine_with_min_lr"], "do not work"),
         (["--adam-beta1", "2"], "do not work"),
         (["--gradient-checkpointing"], "does not apply"),
+        (["--bf16-full-eval"], "does not apply"),
         (["--metric-for-best-model", "bleu"], "Unknown metric"),
         (["--model-name-or-path", "x"], "not both"),
         (["--train-file", "missing.conll"], "missing.conll"),
