@@ -209,7 +209,7 @@ def make_experiment(
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 1e-3 as a number and `no` as text, and refuses a repeated key, as YAML 1.2 does."""
+    """Reads 1e-3 as a number, and `no` and 007 as text, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         keys = [key.value for key, _ in node.value]
@@ -221,8 +221,12 @@ class _Loader(yaml.SafeLoader):
     def construct_boolean(self, node: yaml.Node) -> Any:
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
+    def construct_integer(self, node: yaml.Node) -> Any:
+        return int(node.value) if re.fullmatch(r"0|-?[1-9](_?\d)*", node.value) else node.value
+
 
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_boolean)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), "-+0123456789")
 
 
@@ -255,8 +259,10 @@ def read_config(path: str | os.PathLike[str], data_dir: str | os.PathLike[str] |
 
 
 def _text(value: Any) -> str:
+    if type(value) is int:  # such as a column's number, or a year
+        return str(value)
     if not isinstance(value, str) or not value:
-        raise InputError(f"text is needed, not {quote(value)}. Put a number, a colon or a comma in quotes.")
+        raise InputError(f"text is needed, not {quote(value)}. Put it in quotes.")
     return value
 
 

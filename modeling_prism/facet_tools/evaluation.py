@@ -26,7 +26,7 @@ _SCORE_COLUMNS = ("simlex999", "human (mean)", "score", "similarity", "sim", "me
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _QUOTED = re.compile(r'^"(.*)"$')
 _FORMS = {
-    "pairs": "two words and a score, as in `cat dog 7.5`, with no row number",
+    "pairs": "two words and a score, as in `cat dog 7.5`",
     "analogies": "four words, as in `Athens Greece Oslo Norway`",
     "choices": "a word, its synonym and the wrong choices, as in `big | large | red | slow`",
 }
@@ -70,6 +70,11 @@ def read_questions(source: StrPath) -> Questions:
     _, _, first = rows[0]
     body = rows[1:] or rows
     _, line, second = body[0]
+    if _has_row_numbers([fields for _, _, fields in body]):
+        has_name_for_numbers = len(first) >= len(second)
+        for _, _, fields in rows if has_name_for_numbers else body:
+            del fields[0]
+
     kind, column = "pairs", 2
     if "|" in line and not all(_NUMBER.fullmatch(fields[-1]) for _, _, fields in body):
         kind = "choices"
@@ -84,8 +89,7 @@ def read_questions(source: StrPath) -> Questions:
     for number, line, fields in rows:
         if kind == "pairs":
             words = fields[:2]
-            is_numbered = fields[0].isdecimal() and len(fields) > 3 and not _NUMBER.fullmatch(fields[2])
-            fits = len(fields) > column and bool(_NUMBER.fullmatch(fields[column])) and not is_numbered
+            fits = len(fields) > column and bool(_NUMBER.fullmatch(fields[column]))
         else:
             words = fields
             fits = len(fields) == 4 if kind == "analogies" else len(fields) >= 3
@@ -95,6 +99,13 @@ def read_questions(source: StrPath) -> Questions:
         if kind == "pairs":
             questions.scores.append(float(fields[column]))
     return questions
+
+
+def _has_row_numbers(rows: list[list[str]]) -> bool:
+    """Whether each pair follows a number, as pandas and R write them. Before a word and a score, it is a word."""
+    if not all(row[0].isdecimal() and any(map(_NUMBER.fullmatch, row[3:])) for row in rows):
+        return False
+    return not all(_NUMBER.fullmatch(row[2]) for row in rows)
 
 
 def _fields(line: str) -> list[str]:

@@ -37,9 +37,9 @@ FIRST_VARIANCE, LEAST_VARIANCE, MOST_VARIANCE = 0.05, 0.01, 5.0
 GAUSSIANS_FILE = "gaussians.safetensors"
 
 
-def word_table(rows: int, dim: int, max_norm: float | None = None) -> nn.Embedding:
+def word_table(rows: int, dim: int) -> nn.Embedding:
     """Random vectors whose gradient has only the rows that a batch used. Long ones would outlast a few epochs."""
-    table = nn.Embedding(rows, dim, max_norm=max_norm, sparse=True)
+    table = nn.Embedding(rows, dim, sparse=True)
     nn.init.normal_(table.weight, std=0.1 / dim**0.5)
     return table
 
@@ -204,13 +204,17 @@ def energies(means: Tensor, variances: Tensor, log_weights: Tensor, words: Tenso
     `words` (batch, words) are rows of `means` (rows, components, dim), and of the others, (rows, components).
     """
 
+    def take(values: Tensor) -> Tensor:
+        """`values[words]`, with a faster gradient."""
+        return values.index_select(0, words.flatten()).unflatten(0, words.shape)
+
     def pair_sums(values: Tensor) -> Tensor:
         """(batch, words, components, components of the first word)"""
-        chosen = values[words]
+        chosen = take(values)
         return chosen[..., None] + chosen[:, :1, None]
 
-    others = means.index_select(0, words.flatten()).unflatten(0, words.shape)
-    products = torch.einsum("bwid,bjd->bwij", others, means.index_select(0, words[:, 0]))
+    firsts = means.index_select(0, words[:, 0])
+    products = (take(means).flatten(1, 2) @ firsts.mT).unflatten(1, (words.shape[1], -1))
     squares = pair_sums(means.square().sum(dim=2)) - 2 * products
     variances = pair_sums(variances)
     overlaps = -(means.shape[2] * torch.log(2 * math.pi * variances) + squares / variances) / 2
@@ -228,18 +232,17 @@ class GaussianEmbedding(nn.Module):
         super().__init__()
         self.noise = noise
         self.rows = torch.arange(words * components).view(words, components)
-        self.means = word_table(words * components, dim, max_norm=LONGEST_MEAN)
+        self.means = word_table(words * components, dim)
         self.log_variances = nn.Parameter(torch.full((words, components), math.log(FIRST_VARIANCE)))
         self.weight_scores = nn.Parameter(torch.zeros(words, components))
 
     def look_up(self, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The means, variances and log weights of `words`. What the last step moved out of bounds is first put back."""
         self.log_variances.data.clamp_(math.log(LEAST_VARIANCE), math.log(MOST_VARIANCE))
-        return (
-            self.means(self.rows[words]),
-            self.log_variances[words].exp(),
-            self.weight_scores[words].log_softmax(dim=-1),
-        )
+        rows = self.rows[words]
+        means = self.means.weight.data
+        means[rows.flatten()] = means[rows.flatten()].renorm(2, 0, LONGEST_MEAN)  # Embedding's max_norm is far slower
+        return self.means(rows), self.log_variances[words].exp(), self.weight_scores[words].log_softmax(dim=-1)
 
     def forward(self, batch: Windows) -> Tensor:
         words = torch.column_stack([batch.words, self.noise(len(batch.words)), batch.contexts])

@@ -1,5 +1,6 @@
 """Files that list words: lexicons, pairs, dictionaries, hierarchies and translations, and WordNet's database."""
 
+import csv
 import json
 import os
 import re
@@ -17,7 +18,10 @@ Rows = dict[str, list[str]]  # the words of each line or item, by its place for 
 
 _JSON_START = re.compile(r'\s*[\[{][\s\[]*"[^"]+"\s*[,:\]]')
 _SYNSET_NAME = re.compile(r"\.[nvasr]\.\d\d$")  # after the word, as NLTK writes them: dog.n.01
-_HEADER_NAMES = {"child", "parent", "hyponym", "hypernym", "word", "node", "id1", "id2", "source", "target"}
+# What a header may call the columns of a hierarchy. Nickel and Kiela's files have id1, id2 and weight.
+_CHILD_NAMES = {"child", "hyponym", "word", "node", "id1", "source"}
+_PARENT_NAMES = {"parent", "hypernym", "id2", "target"}
+_WEIGHT = re.compile(r"\d+(\.\d+)?")
 _ALIGNMENT = re.compile(r"\s*(\d+-\d+\s*)*")
 
 _WORDNET_FILES = ("data.noun", "data.verb", "data.adj", "data.adv")
@@ -29,19 +33,30 @@ _HYPERNYM = re.compile(r"@i? (\d+)")  # the pointer to a more general synset, fr
 _INDEX_ENTRY = re.compile(r"(\S+) \w \d+ \d+ (?:[^\d ]+ )*\d+ \d+ (\d+).*")
 
 
-def read_rows(source: StrPath) -> Rows:
-    """The rows of a JSON file or of lines of words, without empty ones. A line with a tab is split only at tabs."""
+def read_rows(source: StrPath, *, keep_empty_cells: bool = False) -> Rows:
+    """The rows of a JSON or CSV file, or of lines of words, without empty ones. A line with a tab is split at tabs."""
+    is_csv = ".csv" in Path(source).suffixes
     lines = list(read_lines(source, option=None))
     if ".json" in Path(source).suffixes or _JSON_START.match("".join(lines[:3])):
         rows = _json_rows("\n".join(lines), source)
     else:
-        rows = {}
-        for number, line in enumerate(map(str.strip, lines), 1):
-            rows[f"{source}, line {number}"] = line.split("\t" if "\t" in line else " ")
-    stripped = {place: list(filter(None, map(str.strip, row))) for place, row in rows.items()}
-    if not any(stripped.values()):
+        rows = {f"{source}, line {number}": _fields(line.strip(), is_csv) for number, line in enumerate(lines, 1)}
+    found = {}
+    for place, row in rows.items():
+        cells = list(map(str.strip, row))
+        if any(cells):
+            found[place] = cells if is_csv and keep_empty_cells else list(filter(None, cells))
+    if not found:
         raise InputError(f"{source} is empty. Give a file that lists words.")
-    return {place: row for place, row in stripped.items() if row}
+    return found
+
+
+def _fields(line: str, is_csv: bool) -> list[str]:
+    if "\t" in line:
+        return line.split("\t")
+    if is_csv and "," in line and not line.startswith("# "):
+        return next(csv.reader([line], skipinitialspace=True))
+    return line.split(" ")
 
 
 def _json_rows(content: str, source: StrPath) -> Rows:
@@ -99,7 +114,7 @@ def _links(rows: list[list[str]]) -> dict[str, list[str]]:
     links: dict[str, list[str]] = {}
     for word, *others in rows:
         for other in others:
-            if other != word:
+            if other and other != word:
                 links.setdefault(word, []).append(other)
     return links
 
@@ -125,21 +140,31 @@ def read_hierarchy(source: StrPath) -> tuple[dict[str, list[str]], dict[str, str
         parents = {synset.offset: synset.hypernyms for synset in _synsets(source, ["data.noun"])}
         return parents, dict(_wordnet_lines(source, ["index.noun"], _INDEX_ENTRY))
 
-    form = "Write a word and its parent on each line, separated by a tab or a space, with no header and no weight."
-    rows: list[list[str]] = []
-    for place, row in read_rows(source).items():
-        if row[0] == "#":
-            continue
-        if len(row) != 2 or (not rows and _HEADER_NAMES.issuperset(map(str.lower, row))):
-            raise InputError(f"{place}: found {quote(' '.join(row))}. {form}")
-        rows.append(row)
+    form = "Write a word and its parent on each line, separated by a tab or a space, or by a comma in a .csv file."
+    placed = {place: row for place, row in read_rows(source, keep_empty_cells=True).items() if row[0] != "#"}
+    for place, row in placed.items():
+        if len(row) < 2:
+            raise InputError(f"{place}: found only {quote(row[0])}. {form}")
+    rows = [row for row in _edges(list(placed.values())) if all(row[:2])]  # a root's parent may be left empty
     parents = _links(rows)
     if not parents:
         raise InputError(f"{source} has no edge. {form}")
-    nodes = {node: node for row in rows for node in row}
+    nodes = {node: node for row in rows for node in row if node}
     for node in sorted(nodes):
         nodes.setdefault(_SYNSET_NAME.sub("", node), node)
     return parents, nodes
+
+
+def _edges(rows: list[list[str]]) -> list[list[str]]:
+    """Each node and then its parents, without a header and without weights, which the fit does not use."""
+    first, second = map(str.lower, rows[0][:2]) if rows else ("", "")
+    if first in _CHILD_NAMES and second in _PARENT_NAMES:
+        return [row[:2] for row in rows[1:]]
+    if first in _PARENT_NAMES and second in _CHILD_NAMES:
+        return [[child, parent] for parent, child, *_ in rows[1:]]
+    if all(len(row) == 3 and _WEIGHT.fullmatch(row[2]) for row in rows):
+        return [row[:2] for row in rows]
+    return rows
 
 
 def read_translations(source: StrPath, corpus: Sequence[StrPath], encoding: str | None = None) -> list[tuple[str, str]]:

@@ -35,11 +35,11 @@ def read_npy_folder(folder: Folder, options: FacetOptions) -> Facet:
     return _word_facet(folder, "V.npy", words[: options.limit], values[: options.limit])
 
 
-def is_glove_folder(folder: Folder) -> bool:
+def is_glove_folder(folder: Folder, name: str = GLOVE_VECTORS) -> bool:
     """GloVe's binary has no header, so it is known by the vocabulary beside it. word2vec may save such a one too."""
-    if not (folder.has(GLOVE_VECTORS) and folder.has(GLOVE_WORDS)):
+    if not (folder.has(name) and folder.has(GLOVE_WORDS)):
         return False
-    with folder.file(GLOVE_VECTORS).open("rb") as vectors, folder.file(GLOVE_WORDS).open("rb") as words:
+    with folder.file(name).open("rb") as vectors, folder.file(GLOVE_WORDS).open("rb") as words:
         head = vectors.read(_HEAD_BYTES)
         has_counts = _WORD_AND_COUNT.fullmatch(words.readline(_HEAD_BYTES))
     if not has_counts or is_fasttext(head) or is_word2vec(head) or has_text_rows(head):
@@ -48,24 +48,24 @@ def is_glove_folder(folder: Folder) -> bool:
     return bool((np.abs(values) < _LARGEST_VALUE).all())
 
 
-def read_glove(folder: Folder, options: FacetOptions) -> Facet:
+def read_glove(folder: Folder, options: FacetOptions, name: str = GLOVE_VECTORS) -> Facet:
     """Read what GloVe's trainer writes: bare doubles, beside a list of each word and its count.
 
     There is a row for each word and then one for each as a context, with a bias last. As in the trainer's own text
     output, a word's vector is the sum of its two rows, without the biases.
     """
     words = [line.rpartition(" ")[0] for line in _read_lines(folder, GLOVE_WORDS, options.encoding)]
-    path = folder.file(GLOVE_VECTORS)
+    path = folder.file(name)
     width, left_over = divmod(path.stat().st_size, 2 * len(words) * 8)
     if left_over or width < 2:
         raise InputError(
-            f"{GLOVE_VECTORS} in {folder.label} is not two rows of doubles for each of the {len(words):,} words of "
+            f"{name} in {folder.label} is not two rows of doubles for each of the {len(words):,} words of "
             f"{GLOVE_WORDS}. Give the files of one GloVe run, or its vectors.txt."
         )
     doubles = np.memmap(path, dtype="<f8", mode="r", shape=(2, len(words), width))
     as_word, as_context = doubles[:, : options.limit, :-1]
     vectors = np.add(as_word, as_context, out=np.empty(as_word.shape, dtype=np.float32))
-    return _word_facet(folder, GLOVE_VECTORS, words[: options.limit], vectors)
+    return _word_facet(folder, name, words[: options.limit], vectors)
 
 
 def _read_lines(folder: Folder, name: str, encoding: str | None) -> list[str]:

@@ -24,7 +24,7 @@ from ..files.streams import local_path
 from .rows import Parsed
 
 MIN_CACHED_BYTES = 1 << 20
-_VERSION = 4  # raise it when a reader changes what it gives
+_VERSION = 5  # raise it when a reader changes what it gives
 _OURS = re.compile(r"facet-[0-9a-f]{32}\.(?:table|partial|lock)")
 _TRAILER = struct.Struct("<QI")
 _SAMPLE_BYTES = 1 << 16

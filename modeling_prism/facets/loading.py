@@ -278,12 +278,14 @@ def _read_folder(folder: Folder, options: FacetOptions) -> Facet:
 
 
 def _read_file(path: Path, label: str, options: FacetOptions) -> Facet:
-    facet = None
-    parent = Folder(path.parent, str(Path(label).parent), _last_part(path.parent))
-    if path.name == GLOVE_VECTORS and is_glove_folder(parent):
-        facet = _read_whole_folder(parent, options)
-    elif is_zip(path):
-        facet = _read_zipped_folder(path, label, options)
+    name = _last_part(path.parent) if path.stem in _PLAIN_NAMES else path.stem
+    parent = Folder(path.parent, str(Path(label).parent), name)
+    if path.suffix == ".bin" and is_glove_folder(parent, path.name):
+        options.allow_only(("limit", "encoding"), label, "GloVe binary")
+        glove = read_glove(parent, options, path.name)
+        glove.origin["format"] = "GloVe binary"
+        return glove
+    facet = _read_zipped_folder(path, label, options) if is_zip(path) else None
     return facet or _read_vector_file(path, label, options)
 
 

@@ -31,8 +31,9 @@ _DECIMAL = re.compile(rb"[-+]?\d*\.\d+")
 _SURELY_A_VALUE = re.compile(rb"-\d*\.\d+|0\.\d+|\d\.\d{3,}|-?\d(?:\.\d+)?[eE]-\d+")
 _LAST_VALUE = re.compile(rb"[ \t,;]\"?[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf)\"?\s*\Z", re.IGNORECASE)
 _COLUMN_NAMES = re.compile(
-    rb"(?:words?|tokens?|terms?|index|vocab)?\s+0\s1\s2\s"  # as pandas writes them
-    rb'|.{0,40}?([a-z_.]+)1"?\s"?\1[2]\b(?!.*\.\d)',  # V1 V2 V3, with no vector after them
+    rb"(?:(?:words?|tokens?|terms?|index|vocab)?\s+(?:0\s1(?=\s*\Z)|0\s1\s2|1\s2)"  # as pandas writes them
+    rb"|.{0,40}?([a-z_.]+)1\s\1[2])"  # V1 V2 V3, as R does
+    rb"\b(?!.*\.\d)",  # and no vector after them
     re.IGNORECASE,
 )
 _QUOTED = re.compile(rb'"(?:[^"]|"")++"')
@@ -82,7 +83,7 @@ def read_text_vectors(stream: Stream, rows: VectorRows) -> None:
     if not sample:
         return
 
-    is_table = len(sample) > 1 and bool(_COLUMN_NAMES.match(sample[0][1]))
+    is_table = len(sample) > 1 and bool(_COLUMN_NAMES.match(sample[0][1].replace(b'"', b"")))
     if is_table:
         rows.warn(f"line {sample.pop(0)[0]} names the columns, so it was skipped.")
     has_quotes = is_table or (len(sample) > 1 and all(_QUOTED.match(line) for _, line in sample))

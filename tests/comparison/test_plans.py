@@ -64,6 +64,13 @@ def test_a_methods_settings_come_before_flags_and_those_before_the_files(lab, co
     assert settings(learning_rate=0.5, beta=0.1, seeds=[3]) == [(0.5, 0.1, 3), (0.5, 0.001, 3)]
 
 
+def test_numbers_stand_for_text_as_they_are_written(config):
+    config.write_text("tasks: [{name: 2024, train_file: pairs.csv, label_column: 3}]\nwords: [007, 1984, no, 12:30]")
+    experiment = make_experiment(config=config)
+    assert (experiment.tasks[0].name, experiment.tasks[0].source.label_column) == ("2024", "3")
+    assert experiment.words == ["007", "1984", "no", "12:30"]
+
+
 def test_a_benchmark_that_ignores_the_data_dir_is_a_warning(lab, config):
     config.write_text(CONFIG.replace("    data_dir: sst2\n", ""))
     with pytest.warns(UserWarning, match="sst2 is downloaded"):
@@ -102,7 +109,7 @@ def test_projections_multiply_only_the_prism_and_facets_of_one_name_are_told_apa
         ("seeds: [7]", "seeds: [7, 7]", "The seed 7 is given twice"),
         ("seeds: [7]", "seeds: []", "yaml, under `seeds`: a list is empty"),
         ("seeds: [7]", "methods: dme", "yaml: methods is given twice, first on line 10"),
-        ("seeds: [7]", "words: [007]", "yaml, under `words`: text is needed, not 7"),
+        ("seeds: [7]", "words: [1.50]", "yaml, under `words`: text is needed, not 1.5"),
         ("seeds: [7]", "projections: [round]", "Unknown projection 'round'"),
         ("- single", "- singel", "yaml, under `methods`: Unknown method 'singel'"),
         ("method: prism", "method: dme", "under `methods`: Only a prism has a choice of projection"),

@@ -58,16 +58,6 @@ def test_spearman_is_scipys_over_the_covered_pairs(questions):
         "a;b;1\nc;d;2.5\n",
         "a|b|1\nc | d | 2.5\n",
         '"w1","w2","rating"\n"a","b",1\n"c","d",2.5\n',
-    ],
-)
-def test_pair_files_as_they_are_published(text, questions):
-    found = questions(text)
-    assert (found.kind, found.items, found.scores) == ("pairs", [["a", "b"], ["c", "d"]], [1, 2.5])
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
         ",word1,word2,similarity\n0,a,b,1\n1,c,d,2.5\n",
         "\tword1\tword2\tPOS\tscore\n0\ta\tb\tN\t1\n1\tc\td\tV\t2.5\n",
         '"","w1","w2","rating"\n"1","a","b",1\n"2","c","d",2.5\n',
@@ -75,9 +65,9 @@ def test_pair_files_as_they_are_published(text, questions):
         "1 a b 1\n2 c d 2.5\n",
     ],
 )
-def test_row_numbers_are_not_taken_for_words(text, questions):
-    with pytest.raises(InputError, match="no row number"):
-        questions(text)
+def test_pair_files_as_they_are_published(text, questions):
+    found = questions(text)
+    assert (found.kind, found.items, found.scores) == ("pairs", [["a", "b"], ["c", "d"]], [1, 2.5])
 
 
 def test_numbers_and_quotes_may_be_words(questions):

@@ -37,9 +37,13 @@ def test_a_word_stands_for_its_first_sense(tmp_path):
     ("name", "content"),
     [
         ("e.tsv", "# kinds\nsea otter\tmammal\r\nmammal\tmammal\r\nmammal\tanimal\r\n"),
+        ("e.tsv", "sea otter\tmammal\t1\nmammal\tanimal\t0.5\n"),
+        ("e.csv", 'id1,id2,weight\n"sea otter",mammal,1\nmammal, animal,1\n'),
+        ("e.csv", "\ufeffParent,Child\nmammal,sea otter\n\nanimal,mammal\n,animal\n"),
+        ("e.csv", "sea otter,mammal\nmammal, animal\n"),
         ("e.json", '{"sea otter": "mammal", "mammal": ["animal"]}'),
     ],
-    ids=["loops", "json"],
+    ids=["loops", "weights", "the authors' csv", "parents first", "csv with spaces", "json"],
 )
 def test_edges_as_people_save_them(name, content, tmp_path):
     (tmp_path / name).write_bytes(content.encode())
@@ -51,9 +55,9 @@ def test_edges_as_people_save_them(name, content, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("e.csv", "otter,mammal\n", "line 1: found 'otter,mammal'.*a tab or a space"),
-        ("e.tsv", "otter\tmammal\t0.5\n", "line 1: found .*no weight"),
-        ("e.tsv", "Parent\tChild\nmammal\totter\n", "line 1: found .*no header"),
+        ("e.txt", "otter,mammal\n", "line 1: found only 'otter,mammal'.*comma in a .csv"),
+        ("e.csv", "otter;mammal\n", "line 1: found only"),
+        ("e.csv", "child,parent\n", "has no edge"),
         ("e.txt", "otter otter\n", "has no edge"),
     ],
 )
@@ -61,6 +65,11 @@ def test_mistakes_in_edges(name, content, message, tmp_path):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read_hierarchy(tmp_path / name)
+
+
+def test_a_node_may_have_several_parents(tmp_path):
+    (tmp_path / "e.json").write_text('{"dog": ["pet", "canine"]}')
+    assert read_hierarchy(tmp_path / "e.json")[0] == {"dog": ["pet", "canine"]}
 
 
 def test_a_tree_is_laid_out_from_its_root_without_a_corpus(tmp_path):

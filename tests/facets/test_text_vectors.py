@@ -1,4 +1,5 @@
 import codecs
+import csv
 
 import numpy as np
 import pandas as pd
@@ -184,6 +185,15 @@ def test_a_table_saved_by_pandas(tmp_path, separator, index, prefix):
         assert_reads(load_facet(write(tmp_path, table.to_csv(sep=separator))), words)
     with pytest.raises(InputError, match="separated by spaces or tabs"):
         load_facet(write(tmp_path, table.to_csv()))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+@pytest.mark.parametrize(("index", "columns"), [(None, [0, 1, 2, 3]), ("word", [1, 2, 3, 4]), ("word", ["0", "1"])])
+def test_numbered_columns_are_not_taken_for_a_vector(tmp_path, quoting, index, columns):
+    vectors = VECTORS[:, : len(columns)]
+    table = pd.DataFrame(vectors.astype(float), index=pd.Index(WORDS, name=index), columns=columns)
+    with pytest.warns(UserWarning, match="line 1 names the columns"):
+        assert_reads(load_facet(write(tmp_path, table.to_csv(sep="\t", quoting=quoting))), WORDS, vectors)
 
 
 def test_quotes_and_counting_values_are_data_unless_a_table_wrote_them(tmp_path):

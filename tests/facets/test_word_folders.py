@@ -158,6 +158,11 @@ def test_what_gloves_trainer_writes(tmp_path):
         for options in [{}, {"member": "vectors.bin"}]:
             assert_reads(load_facet(archive, **options), WORDS, summed)
         assert load_facet(archive).name == name
+    renamed = load_facet(write(tmp_path, rows.tobytes(), "run/wiki.bin"))  # by the trainer's -save-file
+    assert_reads(renamed, WORDS, summed)
+    assert renamed.name == "wiki"
+    write(tmp_path, '{"model_type": "prism"}', "run/config.json")  # the file is read, whatever else is in its folder
+    assert_reads(load_facet(path), WORDS, summed)
     path.write_bytes(rows.tobytes()[:-8])
     with pytest.raises(InputError, match="not two rows of doubles for each of the 5 words"):
         load_facet(path)
