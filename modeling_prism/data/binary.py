@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, check_choice
 from ..files.messages import import_extra
-from ..files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, PARQUET_START, check_expansion
+from ..files.streams import FREE_EXPANSION_BYTES, MAX_EXPANSION, check_expansion
 from .base import Column, Content, Object, Origin, ReadOptions, Records
 from .cells import as_string
 from .delimited import filled_width
@@ -46,10 +46,6 @@ def read_parquet_batches(file: Any, source: str) -> tuple["pa.Schema", list[str]
                     yield batch
 
     return schema, list(dict.fromkeys(schema.names + inner)), batches()
-
-
-def is_parquet(content: Content) -> bool:
-    return content.data.startswith(PARQUET_START) or content.data[:4] == content.data[-4:] == b"PAR1"
 
 
 def read_parquet(content: Content) -> Records:
@@ -158,14 +154,6 @@ def _as_shown(cell: Any) -> str:
     if cell.data_type == "b":
         return str(cell.value).upper()
     return "" if cell.data_type == "e" else as_string(cell.value)
-
-
-def is_docbin(content: Content) -> bool:
-    """Whether this is a .spacy file: msgpack within zlib."""
-    try:
-        return b"attrs" in zlib.decompressobj().decompress(content.data[:4096], 64)
-    except zlib.error:
-        return False
 
 
 def read_docbin(content: Content) -> Records:

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..files.loading import hub_failure
 from ..files.messages import listing, quote, warn
 from ..files.streams import is_documentation, is_hidden, local_path, read_lines, read_text
-from .base import Columns, Content, Examples, NoLabelsError, Origin, ReadOptions, Records
+from .base import Columns, Examples, NoLabelsError, Origin, ReadOptions, Records
 from .binary import arrow_records, explaining_failure
 from .records import examples_from
 from .spans import Span, tag_spans
@@ -29,7 +29,7 @@ _SPLIT_NAMES = {
 _SPLIT_FOLDER = re.compile(r"(?i)(.*[-_. ])?(train|training|test|testing|dev|val|valid|validation)([-_ ]?(set|data))?")
 _DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".conll", ".conllu")  # such a file is not one text
 _NO_EXAMPLE = re.compile(r"(?i)[^/]*|unsup/.*|.*/(readme|licen[cs]e)(\.\w+)?")  # IMDb's `unsup` has no labels
-_BRAT_SPAN = re.compile(r"T\d+\t([^\t]+?) (\d+ \d+(?:;\d+ \d+)*)\t(.*)")
+BRAT_SPAN = re.compile(r"T\d+\t([^\t]+?) (\d+ \d+(?:;\d+ \d+)*)\t(.*)")
 
 
 def read_folder(source: str, options: ReadOptions) -> Examples:
@@ -82,21 +82,13 @@ def _brat_spans(path: Path, encoding: str | None) -> list[Span]:
     """The T lines of an .ann file. Each part of a broken span counts as one."""
     spans = []
     for number, line in enumerate(read_lines(path, encoding), 1):
-        if match := _BRAT_SPAN.fullmatch(line):
+        if match := BRAT_SPAN.fullmatch(line):
             label, offsets, text = match.groups()
             for start, end in map(str.split, offsets.split(";")):
                 spans.append(Span(label, (int(start), int(end)), None if ";" in offsets else text))
         elif re.match(r"T\d", line):
             raise InputError(f"{path}, line {number}: {quote(line)} is not an id, a type, offsets and a text. Fix it.")
     return spans
-
-
-def is_brat(content: Content) -> bool:
-    return content.source.lower().endswith(".ann") or any(map(_BRAT_SPAN.fullmatch, content.head[:5]))
-
-
-def refuse_brat(content: Content) -> Examples:
-    raise InputError(f"{content.source} holds brat's annotations, without their text. Give the folder that has both.")
 
 
 def _load_saved(source: str) -> Any:

@@ -38,6 +38,7 @@ def _escaped(characters: str) -> str:
     return "".join(ranges)
 
 
+SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts without spaces, in which each character is a word
 _LETTER = rf"[\w&&[^{_UNSPACED}ʼ{_escaped(JOINERS + SELECTORS)}]]"
 _GLUE = f"[{_escaped(JOINERS + INVISIBLE.replace(ZERO_WIDTH_SPACE, ''))}]"  # inside a word, it cuts nothing
@@ -123,6 +124,12 @@ TOKEN_PATTERN = build_pattern()
 DOCUMENT_PATTERN = build_pattern(documents=True)
 CHARACTER_PATTERN = _CHARACTER
 DOCUMENT_SPACE_PATTERN = for_documents(SPACE_PATTERN)
+
+
+def needs_characters(texts: Sequence[str | list[str]]) -> bool:
+    """Whether these texts are mostly in a script such as Thai, of which the default pattern makes a phrase one word."""
+    sample = "".join("".join(text)[:1000] for text in texts[:100])
+    return 2 * len(re.findall(f"[{SOUTHEAST_ASIAN}]", sample)) > len(sample)
 
 
 @cache

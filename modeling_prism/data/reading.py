@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..files.messages import listing, quote
-from ..files.streams import ZIP_START, local_path
+from ..files.streams import PARQUET_START, ZIP_START, local_path
 from . import binary, conll, folders, line_formats
 from .base import (
     SAMPLE_ROWS,
@@ -93,6 +94,26 @@ def read_examples(content: Content) -> Examples:
     )
 
 
+def _is_parquet(content: Content) -> bool:
+    return content.data.startswith(PARQUET_START) or content.data[:4] == content.data[-4:] == b"PAR1"
+
+
+def _is_docbin(content: Content) -> bool:
+    """Whether this is a .spacy file: msgpack within zlib."""
+    try:
+        return b"attrs" in zlib.decompressobj().decompress(content.data[:4096], 64)
+    except zlib.error:
+        return False
+
+
+def _is_brat(content: Content) -> bool:
+    return content.source.lower().endswith(".ann") or any(map(folders.BRAT_SPAN.fullmatch, content.head[:5]))
+
+
+def _refuse_brat(content: Content) -> Examples:
+    raise InputError(f"{content.source} holds brat's annotations, without their text. Give the folder that has both.")
+
+
 def _read_workbook(content: Content) -> Records:
     return _table_records(sheet_table(content.data, content.source, content.options), content.options)
 
@@ -170,11 +191,11 @@ def _ends_in_totals(rows: Grid) -> bool:
 
 # Each format's name, its test, and its reader of examples or of records. They are tried in this order.
 FORMATS: list[tuple[str, Callable[..., Any], Callable[..., Any]]] = [
-    ("Parquet", binary.is_parquet, binary.read_parquet),
+    ("Parquet", _is_parquet, binary.read_parquet),
     ("xlsx", lambda content: content.data.startswith(ZIP_START), _read_workbook),
-    ("spaCy", binary.is_docbin, binary.read_docbin),
+    ("spaCy", _is_docbin, binary.read_docbin),
     ("JSON", lambda content: content.is_json, _read_json),
-    ("brat", folders.is_brat, folders.refuse_brat),
+    ("brat", _is_brat, _refuse_brat),
     ("Rasa", line_formats.is_rasa, line_formats.read_rasa),
     ("WebAnno TSV", conll.is_webanno, conll.read_webanno),
     ("CoNLL-U", conll.is_conllu, conll.read_conllu),

@@ -17,13 +17,12 @@ from ..core.words import APOSTROPHES, LINE_BREAK
 from ..files.messages import count, quote
 from .base import Examples, NoLabelsError, Origin
 from .cells import first_filled
-from .patterns import CHARACTER_PATTERN, TOKEN_PATTERN, WordFinder
+from .patterns import CHARACTER_PATTERN, SOUTHEAST_ASIAN, TOKEN_PATTERN, WordFinder, needs_characters
 
 _EMOJI = "[\U00010000-\U0010ffff]"
 _LINE_BREAK_OR_EMOJI = re.compile(f"\r?\n|(?P<emoji>{_EMOJI})")
-_SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
-# These, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
-_UNSPACED = re.compile(f"[{_SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
+# Southeast Asian scripts, Japanese and Chinese have no spaces, and Korean joins its particles to a name.
+_UNSPACED = re.compile(f"[{SOUTHEAST_ASIAN}\u3040-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
 _DOUBLE_PREFIX = re.compile(r"^(?:B-([BI]-)|(I-)[BI]-)")
 _IMPOSSIBLE = 4  # the misfit of a span that can't be, which equals that of one with both its ends inside words
 _SAMPLED_TEXTS = 300
@@ -255,12 +254,6 @@ def tag_spans(
     if {span.label[:2] for spans in all_spans for span in spans} <= {"B-", "I-"}:
         columns["tags"] = [[_DOUBLE_PREFIX.sub(r"\1\2", tag) for tag in each] for each in columns["tags"]]
     return Examples(columns, origin, texts=None if are_words else [text.text for text in kept])
-
-
-def needs_characters(texts: Sequence[str | list[str]]) -> bool:
-    """Whether these texts are mostly in a script such as Thai, of which the default pattern makes a phrase one word."""
-    sample = "".join("".join(text)[:1000] for text in texts[:100])
-    return 2 * len(re.findall(f"[{_SOUTHEAST_ASIAN}]", sample)) > len(sample)
 
 
 def leave_out(reasons: dict[int, str], origin: Origin, *, are_all: bool) -> None:

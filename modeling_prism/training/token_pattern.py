@@ -11,8 +11,15 @@ from collections.abc import Iterable, Iterator
 
 from ..core.words import SPACE_PATTERN
 from ..data.language import UNSPACED_LETTER, segmented_words
-from ..data.patterns import CHARACTER_PATTERN, DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, build_pattern, for_documents
-from ..data.spans import needs_characters
+from ..data.patterns import (
+    CHARACTER_PATTERN,
+    DOCUMENT_PATTERN,
+    TOKEN_PATTERN,
+    WordFinder,
+    build_pattern,
+    for_documents,
+    needs_characters,
+)
 from ..data.splits import Splits
 from ..files.messages import listing, warn
 
