@@ -11,6 +11,7 @@ from ..files.messages import flag, listing, quote, warn
 from .base import (
     MAJORITY,
     MULTI_LABEL,
+    NEARLY_ALL,
     REGRESSION,
     SAMPLE_ROWS,
     Columns,
@@ -74,7 +75,8 @@ PROBABILITY_NAME = re.compile("prob|score|confidence|soft|distribution|labels$",
 _GUESSES = re.compile("pred|suggest")
 _LABEL_ENDINGS = ("label", "sentiment", "class", "category")
 _FRACTION = re.compile(r"\W?-?[\d,. ]*[.,]\d+(e-?\d+)? ?\W?")
-_KEY = re.compile(r"(?=.*\d)[!-~]+|.{0,20}\d:\d\d:\d\d.{0,16}")  # or a time
+_KEY = re.compile(r"(?=.*\d)[!-~]+")
+_TIME = re.compile(r".{0,20}\d:\d\d:\d\d.{0,16}|\d{4}-\d\d-\d\d")
 _PHRASE = re.compile(r".* .*|(?=.*[^\0-\x7f]).{6,}", re.DOTALL)  # some scripts have no spaces, so six letters will do
 _SENTENCE = re.compile(r"(?=.* ).{11,}", re.DOTALL)  # or half of one, where a comma cuts a line of prose in two
 MOST_TITLE_ROWS = 30
@@ -97,7 +99,9 @@ def named(names: Collection[str], usual: Sequence[str]) -> list[str]:
     for spelling in (plain_name, leaf_name):
         found = [name for name in names if spelling(name) in usual]
         if found:
-            return sorted(found, key=lambda name: usual.index(spelling(name)))
+            return sorted(
+                found, key=lambda name: (usual.index(spelling(name)), "#" in name)
+            )  # "Sentence #" is a number
     return []
 
 
@@ -241,6 +245,7 @@ def choose_columns(records: Records, with_spans: list[str]) -> Choice:
             texts = [name for name in texts if _is_prose(samples[name])]
         if len(texts) == 2 and not records.named and pair is None:
             pair = texts.pop()
+            guesses += f" --text-pair-column {pair!r}"
         if len(texts) != 1:
             remedy = _one_of("--text-column, and for pairs --text-pair-column,", columns)
             raise InputError(f"{source}: can't tell which column holds the texts. {remedy}")
@@ -287,12 +292,16 @@ def _labels_by_name(records: Records, names: list[str], with_spans: list[str]) -
     sums = [sum(filter(None, map(as_number, row))) for row in rows]
     if not several or abs(median(sums) - 1) < 0.02:
         return several
-    if not scores:
+    if not scores and not _named_like_labels(without(names, *several)):
         raise InputError(
             f"{source}: the columns {listing(several)} may be the probabilities of several labels, or scores. Set "
             f"--problem-type {MULTI_LABEL} for labels, or --label-column to the score that you want."
         )
     return []
+
+
+def _named_like_labels(names: list[str]) -> list[str]:
+    return [name for name in names if plain_name(name).endswith(_LABEL_ENDINGS)]
 
 
 def _is_prediction(name: str) -> bool:
@@ -307,11 +316,22 @@ def named_labels(source: str, columns: Columns) -> str | None:
         return None
     if plain_name(filled[0]) in _SYNTAX_NAMES:
         filled = without(_span_tag_columns(columns), *found) + filled
-    best, rivals = filled[0], named(filled, _TASK_NAMES)
+    best, rivals = filled[0], _rivals(columns, named(filled, _TASK_NAMES))
     if len(rivals) > 1 and best in rivals:
         readings = " or --label-column ".join(rivals)
         raise InputError(f"{source}: several columns could hold the labels. Set --label-column {readings}.")
     return best if plain_name(best) in _SURE_LABEL_NAMES else first_of(source, filled)
+
+
+def _rivals(columns: Columns, names: list[str]) -> list[str]:
+    """These columns, less those that only spell the first one's classes otherwise, as names beside numbers do."""
+    rivals = names[:1]
+    for name in names[1:]:
+        pairs = set(zip(map(str, columns[names[0]]), map(str, columns[name]), strict=True))
+        firsts, seconds = map(set, zip(*pairs, strict=True))
+        if not len(firsts) == len(seconds) == len(pairs) < len(columns[name]):
+            rivals.append(name)
+    return rivals
 
 
 def _span_tag_columns(columns: Columns) -> list[str]:
@@ -331,10 +351,10 @@ def _could_name_label(records: Records, name: str) -> bool:
 
 
 def _binary_columns(records: Records, names: list[str]) -> list[str]:
-    """The columns of 0 and 1, if there are several. A few cells may be slips such as "n/a", but not other numbers."""
+    """The columns of 0 and 1, if there are several. A few cells may be slips such as "yes?", but not other numbers."""
     found = []
     for name in names:
-        cells = [cell for cell in records[name] if not is_blank(cell)]
+        cells = [cell for cell in records[name] if not is_absent(cell)]
         slips = [cell for cell in cells if as_share(cell) not in (0, 1)]
         is_binary = len(slips) < MAJORITY * len(cells) and not any(map(as_number, slips))
         if is_binary and _could_name_label(records, name):
@@ -384,7 +404,7 @@ def _labels_tokens(records: Records, tokens: str, labels: str, texts: str) -> bo
 
 
 def _samples(records: Records, names: list[str], wanted: int) -> dict[str, list[str]]:
-    """Filled cells of the columns that could hold texts or labels: no ids, and no keys if others are left."""
+    """Filled cells of the columns that could hold texts or labels: no ids, and no keys or times if others are left."""
     step = 1 + len(records) // SAMPLE_ROWS
     samples = {}
     for name in names:
@@ -394,7 +414,11 @@ def _samples(records: Records, names: list[str], wanted: int) -> dict[str, list[
             samples[name] = values
     if len(samples) <= wanted:
         return samples
-    return {name: values for name, values in samples.items() if not _all_differ(values, _KEY) or _are_scores(values)}
+    return {name: values for name, values in samples.items() if not _are_keys_or_times(values)}
+
+
+def _are_keys_or_times(values: list[str]) -> bool:
+    return all(map(_TIME.fullmatch, values)) or (_all_differ(values, _KEY) and not _are_scores(values))
 
 
 def _variety(values: list[str]) -> float:
@@ -411,6 +435,10 @@ def _is_prose(values: list[str]) -> bool:
 
 def _are_scores(values: list[str]) -> bool:
     return share(_FRACTION.fullmatch, values) > MAJORITY
+
+
+def _vary_as_labels(values: list[str]) -> bool:
+    return len(values) < _FEW_ROWS or _are_scores(values) or 1 < len(set(values)) <= NEARLY_ALL * len(values)
 
 
 def _recur(values: list[str]) -> bool:
@@ -433,9 +461,12 @@ def _guess_labels(records: Records, names: list[str], samples: dict[str, list[st
         likely = []
 
     binary = _binary_columns(records, names)
-    if len(likely) > 1:
-        by_ending = [name for name in likely if plain_name(name).endswith(_LABEL_ENDINGS)]
-        likely = by_ending or ([] if binary else named(likely, SCORE_NAMES))
+    if len(likely) > 1 and binary:
+        likely = _named_like_labels(likely)
+    elif len(likely) > 1:
+        varied = [name for name in likely if _vary_as_labels(samples[name])]
+        scores = [name for name in named(likely, SCORE_NAMES) if re.search(r"\d", "".join(samples[name]))]
+        likely = _named_like_labels(likely) or scores or _rivals(records.columns, varied)
     if len(likely) == 1:
         values = samples[likely[0]]
         if len(values) <= 2 or not _all_differ(values, _SENTENCE):

@@ -205,11 +205,15 @@ def read_conllu(content: Content) -> Examples:
     misc = records.columns.get("misc", [])
     if any(map(_MISC_ENTITY.search, misc)):  # as in "name=B-PER|SpaceAfter=No"
         misc[:] = [entity[1] if entity else "O" for entity in map(_MISC_ENTITY.search, misc)]
+    values = {name: set(records.columns.get(name, "_")) for name in ("upos", "xpos")}
+    if content.options.label_column is None and values["upos"] == {"_"} != values["xpos"]:
+        warn(f"{content.source} has no UPOS tags, so its XPOS tags were read. To choose, set --label-column.")
+        records = records.with_defaults("xpos")
     examples = read_tokens(records.with_defaults("upos", "form"))
     name = examples.chosen["label_column"]
     gaps = rows_where("_".__eq__, records[name])
     if len(gaps) == len(records):
-        raise NoLabelsError(f"{content.source} has no tags in {name}. Set --label-column to another, such as xpos.")
+        raise NoLabelsError(f"{content.source} has no tags in {name}. Set --label-column to another, such as misc.")
     if name == "upos":
         records.origin.warn(gaps, "{} without a UPOS tag, kept with the tag '_'.", "word")
     return examples

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..files.messages import listing, quote
-from .base import MAX_KEYS, Column, Columns, Object, Origin, ReadOptions, Records
+from .base import MAJORITY, MAX_KEYS, Column, Columns, Object, Origin, ReadOptions, Records
 from .cells import (
     DEEPEST_COLUMN,
     MAX_DEPTH,
+    as_list,
     as_probabilities,
     first_filled,
     is_nested,
@@ -32,6 +33,7 @@ from .columns import (
     plain_name,
     without,
 )
+from .schemes import are_parts_of_speech, marks_spans
 from .span_forms import holds_spans
 
 _FILLED = re.compile(r"\S")
@@ -99,6 +101,8 @@ def as_object(value: Any) -> Object:
             return {"text": text, **notes}
         case [str(text), list(spans)]:
             return {"text": text, "label": spans}
+        case [[str(), str(), *_], *_]:  # a tagged sentence of NLTK
+            return {"sentence": value}
         case [_, _, *_] if not any(map(is_nested, value)):
             return {str(place): cell for place, cell in enumerate(value, 1)}
     raise ValueError(f'{quote(value)} is not an object such as {{"text": ..., "label": ...}}.')
@@ -231,6 +235,9 @@ def _nested_columns(columns: Columns, options: ReadOptions, depth: int = 0) -> C
             case [dict(token), *_] if leaf_name(name) in TOKEN_NAMES and not holds_spans(column):
                 flat |= _token_columns(name, column, token)
                 continue
+            case [[str(), str(), *_], *_] if tagged := _tagged_word_columns(name, column):
+                flat |= tagged
+                continue
             case [dict(annotation)] if named(annotation, ENTITY_NAMES) and not holds_spans(column):
                 column = list(map(_only_item, column))
         flat[name] = column
@@ -266,3 +273,20 @@ def _token_columns(name: str, column: Column, token: Object) -> Columns:
             keys = {name: words[0]} | {f"{name}.{key}": key for key in tags}
             return {path: [[each.get(key) for each in cell] for cell in column] for path, key in keys.items()}
     return {name: column}
+
+
+def _tagged_word_columns(name: str, column: Column) -> Columns:
+    """Columns of words and of tags, if the cells list every word as NLTK does: [word, tag] or [word, POS, tag]."""
+    sentences = [as_list(cell or []) for cell in column]
+    tokens = list(chain.from_iterable(sentences))
+    widths = {len(as_list(token)) for token in tokens}
+    if widths not in ({2}, {3}):
+        return {}
+    tags = [str(token[-1]) for token in tokens]
+    has_outside = tags.count("O") > (0 if marks_spans(tags) else MAJORITY * len(tags))
+    if not (has_outside or are_parts_of_speech(tags)):  # only the entities are listed
+        return {}
+    return {
+        f"{name}.tokens": [[token[0] for token in sentence] for sentence in sentences],
+        f"{name}.tags": [[token[-1] for token in sentence] for sentence in sentences],
+    }

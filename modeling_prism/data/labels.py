@@ -245,21 +245,22 @@ def _find_separator(labels: Collection[str], source: str) -> str | None:
     for separator in _SEPARATORS + _WEAK_SEPARATORS:
         cut = _cut_by(separator, labels)
         joined = [label for label, parts in cut.items() if alone.issuperset(parts)]
-        if separator in _SEPARATORS:
-            is_sure = len(joined) > 1 or any(" " not in label for label in joined)
-        else:
-            is_sure = len(joined) >= max(_MANY_COMBINATIONS, NEARLY_ALL * len(cut))
-        if is_sure:
-            return separator
-        # A label may stand first or later, as the levels of "Food|Tea" never do.
         firsts = {parts[0] for parts in cut.values()}
         later = {part for parts in cut.values() for part in parts[1:]}
-        free = firsts & later
+        free = firsts & later  # a label may stand first or later, as the levels of "Food|Tea" never do
+        are_many = len(cut) > 1.5 * len(firsts | later)  # classes are about as many as their words
+        are_mixed = are_many and len(free) >= MAJORITY * len(firsts | later)
         if separator in _SEPARATORS:
+            is_sure = are_mixed or len(joined) > 1 or any(" " not in label for label in joined)
             if any(f"{separator} " not in label for label in cut):  # "Arts, Culture" may well stand beside "Arts"
                 free |= alone
-        elif len(cut) <= 1.5 * len(firsts | later):  # classes are about as many as their words
-            free.clear()
+        else:
+            lengths = set(map(len, cut.values()))  # classes such as "en/de" and "de/en" all have one
+            is_sure = (are_mixed and len(lengths) > 1) or len(joined) >= max(_MANY_COMBINATIONS, NEARLY_ALL * len(cut))
+            if not are_many:
+                free.clear()
+        if is_sure:
+            return separator
         suspects = joined or [label for label, parts in cut.items() if free.intersection(parts)]
         doubts += [(label, separator) for label in suspects]
     if not doubts:
@@ -391,7 +392,7 @@ def _are_scores(counts: Counter[str], first: Examples) -> bool:
                 f"numbers, set --problem-type {REGRESSION}."
             )
         return False
-    if is_doubtful and column not in SCORE_NAMES:
+    if is_doubtful and not column.endswith(SCORE_NAMES):
         raise _classes_or_scores(source, scores)
     return True
 
@@ -405,8 +406,10 @@ def _could_be_codes(values: dict[str, float], *, recur: bool) -> bool:
     if not len(values) == len(codes) <= _FEW_CLASSES:
         return False
     decimals = {code[1] for code in codes if code[1]}
-    count_up = decimals == {str(place + 1) for place in range(len(decimals))}
-    return count_up or (recur and not decimals <= _QUARTERS)
+    if decimals == {str(place + 1) for place in range(len(decimals))}:
+        nines = [code for code in codes if code[1] == "9"]
+        return len(decimals) != 9 or len(nines) == 1  # tenths go up to .9 again and again, and never to .10
+    return recur and not decimals <= _QUARTERS
 
 
 def _classes_or_scores(source: str, labels: Collection[str], remedy: str = "") -> InputError:

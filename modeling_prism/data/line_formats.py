@@ -1,12 +1,13 @@
 """Formats with an example on each line: fastText's, a label and its text, tagged words, inline entities and Rasa's."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import mode
 
 from ..core.errors import InputError
-from ..files.messages import quote
+from ..files.messages import listing, quote, warn
 from .base import (
     MAJORITY,
     NEARLY_ALL,
@@ -39,6 +40,8 @@ _SEPARATOR_IN_A_WORD = re.compile(r'[,;]\S|[|"]')
 _EVEN_AS_A_TABLE = 0.9  # lines that a separator cuts this evenly are likely a table
 _MOSTLY_FITTING = 0.9
 _REPEATS_OF_A_LABEL = 1.5  # lines, on average. Ids look like labels, but have one
+_MOST_RARE_LABELS = 0.05  # the share of lines whose label no other has. Of prose's first words, it is over a tenth
+_OPENERS = frozenset({"the", "a", "an", "i", "we", "it", "this", "what", "how", "who", "where", "why", "is", "can"})
 
 _JOINERS = "|/_\\:"
 _USUAL_JOINERS = "|/"  # with the others, the tags must be of a known kind
@@ -107,16 +110,19 @@ def _label_side(content: Content) -> int | None:
 
     lines, _ = content.filled_lines()
     sample = lines[:: 1 + len(lines) // SAMPLE_ROWS]  # from all over the file, which may be sorted by label
+    possible = []
     for side in sides:
         if _is_header(lines[0], side):
             return side
         rows = (_cut(line, side) for line in sample)
         words = [label for label, text in rows if text and _LABEL.fullmatch(label)]
-        is_asked = str(options.label_column) == str(side)
-        is_plain = options.label_column is None and _are_plainly_labels(words)
-        if len(words) >= _MOSTLY_FITTING * len(sample) and (is_asked or is_plain):
+        if len(words) < _MOSTLY_FITTING * len(sample) or str(options.label_column or side) != str(side):
+            continue
+        if options.label_column or _are_plainly_labels(words):
             return side
-    return None
+        if max(shares.values()) <= MAJORITY and _recur_as_labels(words):
+            possible.append(side)
+    return possible[0] if len(possible) == 1 else None
 
 
 def _are_plainly_labels(words: list[str]) -> bool:
@@ -127,15 +133,28 @@ def _are_plainly_labels(words: list[str]) -> bool:
     return 1 < len(labels) < len(words) and all(map(_PLAINLY_A_LABEL.fullmatch, labels))
 
 
+def _recur_as_labels(words: list[str]) -> bool:
+    """Whether words such as "ham" and "spam" are too few, and too unusual, to begin or end the lines of prose."""
+    counts = Counter(words)
+    once = list(counts.values()).count(1)
+    openers = _OPENERS.intersection(map(str.lower, counts))  # one may be a label, as in "a", "b", "c"
+    return len(counts) > 1 and once <= _MOST_RARE_LABELS * len(words) and len(openers) < 2
+
+
 def read_label_and_text(content: Content) -> Examples:
     side = _label_side(content)
     assert side is not None
     lines, origin = content.filled_lines()
+    labels, texts = map(list, zip(*(_cut(line, side) for line in lines), strict=True))
     if _is_header(lines[0], side):
-        lines = lines[1:]
+        del labels[0], texts[0]
         origin = replace(origin, numbers=origin.numbers[1:])
-    rows = [_cut(line, side) for line in lines]
-    examples = labelled_texts({"text": [text for _, text in rows]}, [label for label, _ in rows], origin)
+    elif content.options.label_column is None and not all(map(_PLAINLY_A_LABEL.fullmatch, set(labels))):
+        warn(
+            f"{content.source}: the {'first' if side == 1 else 'last'} word of each line was read as its label "
+            f"({listing(sorted(set(labels)), 5)}). Set --label-column {side} to be sure."
+        )
+    examples = labelled_texts({"text": texts}, labels, origin)
     return replace(examples, chosen={"label_column": str(side), "text_column": str(3 - side)})
 
 

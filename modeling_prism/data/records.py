@@ -172,11 +172,12 @@ def _by_name(names: Any, numbers: Any) -> Object:
 
 
 def _numbers_by_label(records: Records, names: list[str]) -> Column:
-    """Each row's 0, 1 or probability for each label, from a column each. A row with NA in one has no labels."""
+    """Each row's 0, 1 or probability for each label, from a column each. A row with NA among 0s and 1s has none."""
     rows = list(zip(*(records[name] for name in names), strict=True))
     are_probabilities = bool(probability_columns(records, names))
     labels = [_PROBABILITY_AFFIX.sub("", name) for name in names] if are_probabilities else names
-    writes_zeros = 0 in map(as_share, chain.from_iterable(rows))  # a sheet may have only its ones
+    writes_zeros = 0 in map(as_share, chain.from_iterable(rows))
+    is_zero = is_blank if writes_zeros or are_probabilities else is_absent  # a sheet may have only 1 and "-"
 
     def read(cells: Column) -> Object | None:
         for name, cell in zip(names, cells, strict=True):
@@ -185,7 +186,7 @@ def _numbers_by_label(records: Records, names: list[str]) -> Column:
                     f"the label column {quote(name)} holds {quote(cell)}. Write 0, 1 or a probability, "
                     "or list the other columns in --label-column."
                 )
-        numbers = _by_name(labels, [0 if is_blank(cell) else cell for cell in cells])
+        numbers = _by_name(labels, [0 if is_zero(cell) else cell for cell in cells])
         if None in numbers.values() or (writes_zeros and all(map(is_blank, cells))):
             return None
         if are_probabilities and any(map(is_blank, cells)) and abs(sum(numbers.values()) - 1) > 0.02:

@@ -155,6 +155,7 @@ def test_wrong_offsets_are_repaired_from_the_spans_own_text(read):
         {"text": TEXT, "tokens": TAGGED[0].split("|"), "spans": [[0, 2, "PER"], [4, 5, "LOC"]]},
         {"text": TEXT, "tokens": TAGGED[0].split("|"), "spans": [[0, 9, "PER"], [18, 22, "LOC"]]},
         {"tokens": TAGGED[0].split("|"), "entities": dict(MENTIONS)},
+        {"sentence": list(zip(*(column.split("|") for column in TAGGED), strict=True))},
     ],
 )
 def test_spans_under_other_keys_and_countings(read, row):

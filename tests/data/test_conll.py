@@ -134,7 +134,7 @@ def test_conllu_has_words_only(read):
 
 
 def test_conllu_without_upos(read, refusal):
-    assert "no tags in upos. Set --label-column to another, such as xpos" in refusal(conllu("1/Go/go/_/VB"))
+    assert read(conllu("1/Go/go/_/VB"), "XPOS") == [("Go", "VB")]
     assert read(conllu("1/Go/go/_/VB"), label_column="xpos") == [("Go", "VB")]
     assert "no tags" in refusal(conllu("1/Go/go/_/_"))
     assert "line 4: 9 columns where 10" in refusal(conllu("1/a/a/X/X", "2/b/b/X/X", "3/c/c/X"))

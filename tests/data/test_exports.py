@@ -180,11 +180,18 @@ def test_a_file_that_is_sorted_by_label(read, text):
 
 
 @pytest.mark.parametrize("labels", [("Good", "Bad", "Odd"), ("a", "b", "c")])
-def test_words_as_labels_are_asked_for(read, refusal, labels):
+def test_words_as_labels_are_asked_for_if_both_ends_recur(read, refusal, labels):
     rows = [("warm tea", labels[0]), ("some cold soup", labels[1])] * 10 + [("a bun", labels[2])]
     first, last = ("".join(form.format(*row) for row in rows) for form in ("{1} {0}\n", "{0} {1}\n"))
     assert "set --label-column 1, and for its last, 2" in refusal(first)
     assert read(first, label_column=1) == read(last, label_column=2) == rows
+
+
+@pytest.mark.parametrize("labels", [("ham", "spam", "odd"), ("a", "b", "c")])
+def test_words_as_labels_of_which_one_is_rare(read, labels):
+    rows = [(f"tea{n} and bun{n}", labels[n % 2]) for n in range(20)] + [("one bun", labels[2])]
+    assert read("".join(f"{label} {text}\n" for text, label in rows), "the first word of each line") == rows
+    assert read("".join(f"{text} {label}\n" for text, label in rows), "the last word of each line") == rows
 
 
 def test_a_first_word_like_any_other_is_a_label_only_under_a_header_or_when_asked(read, refusal):

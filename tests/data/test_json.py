@@ -103,6 +103,18 @@ def test_rows_as_lists(read):
     assert read(content, "records 2, 4: 2 rows with no label") == [("warm tea", "pos"), ("cold soup", "neg")]
 
 
+def test_nltks_tagged_sentences(read, refusal):
+    triples = [("Ana", "NNP", "B-PER"), ("left", "VBD", "O"), ("left", "RB", "O")]
+    pairs = [triple[:2] for triple in triples]
+    tagged = [("Ana|left|left", "NNP|VBD|RB")]
+    assert read(json.dumps([pairs, pairs])) == read(lines(pairs, pairs)) == tagged * 2
+    assert read(lines({"text": "Ana left left", "tags": pairs})) == read(f"text\tpos\nAna left left\t{pairs}") == tagged
+    assert read(lines(triples, triples)) == [("Ana|left|left", "B-PER|O|O")] * 2
+    mentions = {"text": "Ana left us", "entities": [("Ana", "PER"), ("left", "O")]}
+    assert read(lines(mentions)) == [("Ana|left|us", "B-PER|O|O")]
+    assert "can't tell" in refusal(lines([["a", "b"], ["O", "O"]], [["a", "b", "c"], ["O", "O", "O"]]))
+
+
 def test_label_studios_taxonomy(read):
     assert read(json.dumps([studio_task("a", [{"taxonomy": [["Food", "Tea"]]}])])) == [("a", "Food > Tea")]
 

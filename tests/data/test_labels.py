@@ -53,13 +53,11 @@ def test_joined_labels(read, refusal, separator):
         assert read(content) == ROWS
 
 
-@pytest.mark.parametrize("separator", [" ", ", "])
-def test_many_combinations_are_plainly_joined_labels_if_they_also_stand_alone(read, refusal, separator):
-    alone = ["food", "price", "staff", "view", "noise"]
-    pairs = list(itertools.combinations(alone, 2))
-    rows = read(table([*map(separator.join, pairs), *alone]))
-    assert [labels for _, labels in rows] == [*map("|".join, pairs), *alone]
-    assert f"--label-separator {separator[0]!r}" in refusal(table(map(separator.join, pairs)))
+@pytest.mark.parametrize(("separator", "sizes"), [(" ", [1, 2]), (" ", [2, 3]), (", ", [2]), ("|", [2])])
+def test_many_combinations_are_plainly_joined_labels(read, separator, sizes):
+    names = ["food", "price", "staff", "view", "noise"]
+    sets = [labels for size in sizes for labels in itertools.combinations(names, size)]
+    assert [labels for _, labels in read(table(map(separator.join, sets)))] == list(map("|".join, sets))
 
 
 @pytest.mark.parametrize(
@@ -83,6 +81,8 @@ def test_names_of_several_words_are_one_class(write, classes):
         (["pop", "rock", "pop rock"], "--label-separator ' '"),
         (["pop", "rock", "folk", "pop rock", "folk rock"], "--label-separator ' '"),
         (["TCP", "IP", "TCP/IP"], "--label-separator '/'"),
+        (["en/de", "de/en", "en/fr", "fr/en", "de/fr", "fr/de"], "--label-separator '/'"),
+        ([f"1.{n}" for n in range(1, 10)] + ["2.1"], "--problem-type regression"),
         (["Arts", "Culture", "Arts, Culture"], "--label-separator ','"),
         (["Food", "Food|Tea", "Travel|Bus"], "--label-separator '|'"),
         (["1.1", "1.10", "1.5"], "--problem-type regression"),
@@ -100,7 +100,7 @@ def test_labels_with_two_plausible_readings_stop_the_run(read, refusal, labels, 
     assert [label for _, label in read(table(labels * 3), problem_type=SINGLE)] == labels * 3
 
 
-@pytest.mark.parametrize("values", [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "")])
+@pytest.mark.parametrize("values", [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", ""), ("1", "-"), ("1", "NA")])
 def test_a_column_for_each_label(read, values):
     assert read(switches(*values), "--label-column 'food,price,staff'") == ROWS
     assert read(switches(*values), problem_type=MULTI) == ROWS
@@ -211,6 +211,12 @@ def test_codes_that_count_up_are_doubted_even_if_none_recurs(read, refusal):
     assert "may be classes, or scores" in refusal(table(["1", "1.1", "1.2", "2"]))
     for scores in (["1", "1.5", "2", "4.5"] * 3, ["1.0", "1.1", "1.2", "2.0"] * 3, ["3.7", "4.2", "5"]):
         assert [score for _, score in read(table(scores))] == list(map(float, scores))
+
+
+def test_recurring_ratings_are_scores(read):
+    tenths = [n / 10 for n in range(10, 51)] * 3
+    assert [score for _, score in read(table(f"{score:g}" for score in tenths))] == tenths
+    assert read(table(["3", "4.7", "4.2"] * 3, "mean_rating"), "'mean_rating'")[1] == ("it was 1", 4.7)
 
 
 def test_scores_that_all_differ_are_found(read):

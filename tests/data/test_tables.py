@@ -58,6 +58,31 @@ def test_two_likely_label_columns_stop_the_run(read, refusal):
     assert "--label-column class or --label-column topic" in refusal("text,class,topic\ntea,1,food\nbus,2,travel\n")
 
 
+def test_numbers_beside_their_names_are_one_reading(read):
+    rows = "warm tea,1,food\na bun,1,food\nthe bus,2,travel\n"
+    expected = [("warm tea", "1"), ("a bun", "1"), ("the bus", "2")]
+    assert read(f"text,class,topic\n{rows}", "not from 'topic'") == read(rows, "--label-column '2'") == expected
+
+
+def test_a_column_that_never_changes_is_not_the_labels(read):
+    content = "text,toxicity,lang\n" + "tea,0.12,en\nbun,0.7,en\n" * 5
+    assert read(content, "'toxicity'") == [("tea", 0.12), ("bun", 0.7)] * 5
+
+
+def test_a_column_named_price_is_not_chosen_unless_it_has_numbers(refusal):
+    assert "Set --label-column to one of" in refusal("text,food,price\n" + "tea,yes,no\nbun,no,no\nbus,no,yes\n" * 4)
+
+
+def test_confidences_beside_the_labels_are_not_probabilities(read):
+    content = "text,airline_sentiment,sentiment_confidence,reason_confidence\nlate,bad,0.9,0.7\nfine,good,1,0.6\n"
+    assert read(content, "'airline_sentiment'") == [("late", "bad"), ("fine", "good")]
+
+
+def test_a_sentences_number_is_not_its_text(read):
+    content = "Sentence #,Sentence,Tag\nSentence: 1,Ana left,\"['B-per', 'O']\"\n"
+    assert read(content) == [("Ana|left", "B-per|O")]
+
+
 def test_stray_quotes_that_make_valid_csv_are_told(read):
     content = 'text,label\n"Never,0\ncalm,1\nagain",0\ngood,1\n'
     assert read(content, "line 2: a quoted text runs over lines")[0] == ("Never,0\ncalm,1\nagain", "0")
@@ -155,12 +180,11 @@ def test_xlsx(read, refusal):
 
 def test_labels_among_other_notes(read, refusal):
     cola = "gj04\t1\t\tWe left early.\ngj04\t0\t*\tThey drank the pub.\nks08\t1\t\tIt is late.\n"
-    tweets = "".join(f"{n % 2 * 4},Mon Apr 06 22:19:4{n} PDT 2009,NO_QUERY,so late {n}\n" for n in range(3))
+    tweets = "".join(f"{n % 2 * 4},Mon Apr 06 22:19:4{n // 2} PDT 2009,NO_QUERY,so late {n}\n" for n in range(12))
     airlines = "airline,airline_sentiment,text\nVA,good,on time\nVA,bad,so late\n"
-    for content in (cola, tweets):
-        assert "Set --label-column to one of" in refusal(content)
+    assert "Set --label-column to one of" in refusal(cola)
     assert [label for _, label in read(cola, "--text-column '4'", label_column=2)] == ["1", "0", "1"]
-    assert read(tweets, "--text-column '4'", label_column=1)[1] == ("so late 1", "4")
+    assert read(tweets, "--label-column '1' --text-column '4'")[1] == ("so late 1", "4")
     assert read(airlines, "'airline_sentiment'") == [("on time", "good"), ("so late", "bad")]
 
 
