@@ -192,9 +192,8 @@ class Inputs:
                     plan = make_plan(task.splits, variant.flags(task.settings, seed))
                     specs = {name: spec for spec, name in self._names.items() if name in variant.facets}
                     fingerprint = plan.settings() | data | {f"facet {name}": self._digests[name] for name in specs}
-                    yield Trial(
-                        task, variant, seed, plan, specs, fingerprint, folder / _run_folder(task, variant, seed)
-                    )
+                    run_folder = folder / _run_folder(task, variant, seed)
+                    yield Trial(task, variant, seed, plan, specs, fingerprint, run_folder)
 
 
 def _load_task(entry: TaskEntry) -> ComparedTask:

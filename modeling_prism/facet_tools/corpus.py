@@ -75,10 +75,10 @@ class Files(NamedTuple):
                 f"{self.name}: a {suffix} file is read as plain text, so its tags count as words and no window "
                 "reaches past a line. Save its sentences one on a line, without the tags."
             )
-        elif suffix == ".tsv" and settings.text_column != Settings.text_column:
+        elif settings.text_column != Settings.text_column:
             warn(
-                f"{stream.name} is read whole, as plain text, so --text-column has no effect on it. "
-                "To read one field, save it as .csv, .jsonl or .parquet."
+                f"{self.name}: a {suffix or 'plain'} file is read whole, as plain text, so --text-column has no "
+                "effect on it. To read one field, save it as .csv, .jsonl or .parquet."
             )
         return read_text(blocks)
 

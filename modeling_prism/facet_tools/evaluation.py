@@ -125,7 +125,8 @@ def evaluate_facet(facet: Facet, questions: Questions) -> Score:
         metric = "accuracy"
         items = questions.items
         right = _choices(vectors, items) if questions.kind == "choices" else _analogies(facet, vectors, items)
-        score, covered = sum(right) / len(right) if right else None, len(right)
+        covered = len(right)
+        score = sum(right) / covered if covered else None
     total = len(questions.items)
     return Score(facet.name, questions.name, questions.kind, metric, score, covered, total, covered / total)
 
@@ -162,8 +163,9 @@ def _correlation(vectors: Vectors, questions: Questions) -> tuple[float | None, 
         if first in vectors and second in vectors:
             cosines.append(vectors[first] @ vectors[second])
             scores.append(score)
-    is_defined = len(set(cosines)) > 1 and len(set(scores)) > 1
-    return float(spearmanr(cosines, scores).statistic) if is_defined else None, len(cosines)
+    if len(set(cosines)) < 2 or len(set(scores)) < 2:
+        return None, len(cosines)
+    return float(spearmanr(cosines, scores).statistic), len(cosines)
 
 
 def _choices(vectors: Vectors, items: list[list[str]]) -> list[bool]:

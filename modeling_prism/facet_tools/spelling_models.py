@@ -1,5 +1,6 @@
 """Refinements that give unknown words a vector from their spelling: Mimick and Charagram."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -112,7 +113,7 @@ def charagram(
     if lexicon is None and epochs is not None:
         raise InputError("charagram has epochs only with --lexicon. Leave --epochs out.")
     words = table.words[:MOST_FITTED_WORDS]
-    bags = _ALL.split(words)
+    bags = _bags(words)
     kept = [bucket for bucket, count in Counter(chain.from_iterable(bags)).most_common(MOST_NGRAMS) if count > 1]
     if not kept:
         raise InputError(f"No two words of {facet.name} share a character n-gram. Give a facet with more words.")
@@ -120,7 +121,7 @@ def charagram(
     if is_uncased(table):
         _share_with_capitals(rows, words, bags)
 
-    def means(bags: list[list[int]]) -> csr_array:
+    def means(bags: list[array]) -> csr_array:
         """The matrix that takes the mean of the rows of each bag of buckets."""
         found = [[rows[bucket] for bucket in bag if bucket in rows] for bag in bags]
         sizes = np.array(list(map(len, found)))
@@ -132,16 +133,21 @@ def charagram(
     say(f"{len(kept):,} n-grams are fitted on {len(words):,} words.")
     rest = table.embed(table.words)
     for part in chunks(len(rest), MOST_FITTED_WORDS):
-        rest[part] -= means(_ALL.split(table.words[part]) if part.start else bags) @ ngrams
+        rest[part] -= means(_bags(table.words[part]) if part.start else bags) @ ngrams
     listed = WordTable(table.words, Table(rest), None, table.unknown, table.fallbacks)
 
     if lexicon is not None:
-        _train_on_paraphrases(ngrams, lexicon, listed, lambda some: means(_ALL.split(some)), epochs or 1, seed)
+        _train_on_paraphrases(ngrams, lexicon, listed, lambda some: means(_bags(some)), epochs or 1, seed)
     pieces = PieceTable(replace(_ALL, kept=list(rows)), Table(ngrams[list(rows.values())]))
     return Facet(facet.name, word_table=listed, piece_tables=[pieces])
 
 
-def _share_with_capitals(rows: dict[int, int], words: list[str], bags: list[list[int]]) -> None:
+def _bags(words: Sequence[str]) -> list[array]:
+    """The buckets of each word's n-grams. As lists, they would take ten times the memory."""
+    return [array("I", bag) for word in words for bag in _ALL.split([word])]
+
+
+def _share_with_capitals(rows: dict[int, int], words: list[str], bags: list[array]) -> None:
     """Let "Oslo" and "OSLO" share the rows of "oslo", so that the lower-case fallback still gives its vector."""
     for word, bag in zip(words, bags, strict=True):
         for capitals in _ALL.split([word.title(), word.upper()]):

@@ -157,7 +157,9 @@ def read_hierarchy(source: StrPath) -> tuple[dict[str, list[str]], dict[str, str
 
 def _edges(rows: list[list[str]]) -> list[list[str]]:
     """Each node and then its parents, without a header and without weights, which the fit does not use."""
-    first, second = map(str.lower, rows[0][:2]) if rows else ("", "")
+    if not rows:
+        return rows
+    first, second = map(str.lower, rows[0][:2])
     if first in _CHILD_NAMES and second in _PARENT_NAMES:
         return [row[:2] for row in rows[1:]]
     if first in _PARENT_NAMES and second in _CHILD_NAMES:

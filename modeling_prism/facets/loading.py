@@ -299,6 +299,8 @@ def _read_zipped_folder(path: Path, label: str, options: FacetOptions) -> Facet 
         }
     if any(name.name == "data.pkl" for name in entries):
         raise InputError(f"{label} {_PICKLE}")
+    if PurePosixPath("[Content_Types].xml") in entries:
+        raise InputError(f"{label} is an Excel or other Office file. Save its table as text with tabs.")
     root = _find_root(list(entries), label, options.member)
     if root is None:
         return None

@@ -292,7 +292,9 @@ def read_word2vec(stream: Stream, rows: VectorRows) -> None:
     for batch in rows.batches(_word2vec_entries(stream, rows, dim), dim):
         places, words, vectors = zip(*batch, strict=True)
         values = np.frombuffer(b"".join(vectors), dtype="<f4").reshape(-1, dim)
-        for row in np.flatnonzero((np.abs(values) > _ABSURD).any(axis=1)):
+        is_absurd = (np.abs(values) > _ABSURD).any(axis=1)
+        if is_absurd.any():
+            row = is_absurd.argmax()
             raise InputError(
                 f"{rows.where(places[row])}: the values after {show(words[row])} are no trained vector. The file is "
                 "damaged, a word holds a space, or the values are big-endian or not float32. Save the vectors as text."

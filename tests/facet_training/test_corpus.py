@@ -94,10 +94,11 @@ def test_a_file_name_need_not_be_utf8(tmp_path):
     assert find_source(tmp_path, tmp_path / "out").digest()
 
 
-def test_a_text_column_without_records_is_a_warning(tmp_path, texts):
-    (tmp_path / "c.tsv").write_text("body\tlabel\n")
-    with pytest.warns(UserWarning, match="c.tsv is read whole, as plain text"):
-        assert texts(tmp_path / "c.tsv", text_column="body") == [["body", "label"]]
+@pytest.mark.parametrize("name", ["c.tsv", "c.txt", "c"])
+def test_a_text_column_without_records_is_a_warning(tmp_path, texts, name):
+    (tmp_path / name).write_text("body\tlabel\n")
+    with pytest.warns(UserWarning, match=f"{name}: .* is read whole, as plain text"):
+        assert texts(tmp_path / name, text_column="body") == [["body", "label"]]
 
 
 def test_a_labelled_file_is_a_warning(tmp_path, texts):

@@ -136,8 +136,10 @@ def test_great_expansion_is_fine_in_a_small_archive(tmp_path, packing):
     assert_reads(load_facet(write(tmp_path, PACKINGS[packing](padded))))
 
 
-def test_what_windows_puts_in_a_zip(tmp_path):
+def test_what_windows_and_excel_put_in_a_zip(tmp_path):
     assert_reads(load_facet(write(tmp_path, zip_bytes({"v/Thumbs.db": b"x", "v/a.txt": text_bytes()}), "v.zip")))
+    with pytest.raises(InputError, match=r"Excel .* text with tabs"):
+        load_facet(write(tmp_path, zip_bytes({"[Content_Types].xml": b"x", "xl/workbook.xml": b"x"}), "v.xlsx"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
