@@ -59,15 +59,14 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite-output-dir", action="store_true", help="replace an earlier result in it")
 
 
+def _add_facets_argument(parser: argparse.ArgumentParser, default: str) -> None:
+    summary = f"a file, folder, Hub id or spacy:NAME, with optional ,key=value; `default` is {default}"
+    parser.add_argument("--facets", nargs="+", action="extend", metavar="SPEC", help=summary)
+
+
 def add_training_arguments(parser: argparse.ArgumentParser, hidden: Collection[str] = ()) -> None:
     """The flags that `prism compare` has too. Its help leaves out the `hidden` model flags."""
-    parser.add_argument(
-        "--facets",
-        nargs="+",
-        action="extend",
-        metavar="SPEC",
-        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value; `default` is those chosen for the data",
-    )
+    _add_facets_argument(parser, default="those chosen for the data")
     parser.add_argument("--preset", help="fast (default), accurate or paper")
     parser.add_argument("--token-pattern", metavar="REGEX", help="matches one word (default: Treebank-style tokens)")
     add_data_arguments(parser)
@@ -141,13 +140,7 @@ def run_train(args: argparse.Namespace) -> None:
 
 def add_init_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
-    parser.add_argument(
-        "--facets",
-        nargs="+",
-        action="extend",
-        metavar="SPEC",
-        help="a file, folder, Hub id or spacy:NAME, with optional ,key=value; `default` is the English default facets",
-    )
+    _add_facets_argument(parser, default="the English default facets")
     parser.epilog = "Load it with from_pretrained(D, num_labels=N), or give it to prism train --model-name-or-path."
 
 

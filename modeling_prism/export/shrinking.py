@@ -14,7 +14,7 @@ from ..files.messages import warn
 from ..files.tables import CodedTable, Table, TableData, chunks, decoded, group_count, lengths
 from ..model.building import with_tables
 from ..model.models import PrismPreTrainedModel
-from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
+from ..model.tokenizer import PrismTokenizer, vocabulary_of
 
 _SPECIAL = UNK_ID + 1  # the vocabulary starts with [PAD] and [UNK]
 _SAMPLED_GROUPS = 100_000  # for k-means: about 400 for each code
@@ -41,7 +41,7 @@ def shrink(
 
 def _seen_parts(seen: np.ndarray, tokenizer: PrismTokenizer) -> list[np.ndarray]:
     """A copy of `seen`, cut into the words' part and each piece table's."""
-    borders = np.cumsum([tokenizer.vocab_size, *(splitter.size for splitter in splitters_of(tokenizer))])
+    borders = np.cumsum([tokenizer.vocab_size, *(splitter.size for splitter in tokenizer.splitters)])
     return np.split(seen.copy(), borders[:-1])
 
 
@@ -69,7 +69,7 @@ def _pruned(
         warn(f"The model was trained on {kept_words:,} words, more than {max_vocab:,}. All of them are kept.")
 
     pruned, splitters, seen_parts = [], [], [seen_words[kept]]
-    piece_parts = zip(splitters_of(tokenizer), seen_pieces, strict=True)
+    piece_parts = zip(tokenizer.splitters, seen_pieces, strict=True)
     for data in tables:
         if data.rows is None:
             splitter, used = next(piece_parts)

@@ -2,8 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +12,9 @@ from torch import Tensor
 from ..core.configuration_word_prism import PrismConfig, label_names
 from ..core.embeddings import METHODS, FrozenTable
 from ..core.errors import InputError
-from ..core.modeling_word_prism import PrismPreTrainedModel, watched
+from ..core.modeling_word_prism import PrismPreTrainedModel
 from ..files.tables import TableData
+from ..tasks import Calibration
 
 Model = TypeVar("Model", bound=PrismPreTrainedModel)
 
@@ -25,8 +25,11 @@ _DEFAULT_THRESHOLD = 0.5
 
 def table_data(table: FrozenTable) -> TableData:
     """A table's buffers as NumPy arrays, which share their memory where they can."""
-    buffers = {name: each.float() if each.dtype == torch.bfloat16 else each for name, each in table.named_buffers()}
-    return TableData.from_arrays(table.spec, {name: buffer.cpu().numpy() for name, buffer in buffers.items()})
+    arrays = {}
+    for name, buffer in table.named_buffers():
+        is_numpy_type = buffer.dtype != torch.bfloat16
+        arrays[name] = (buffer if is_numpy_type else buffer.float()).cpu().numpy()
+    return TableData.from_arrays(table.spec, arrays)
 
 
 def fill_table(table: FrozenTable, data: TableData) -> None:
@@ -36,7 +39,8 @@ def fill_table(table: FrozenTable, data: TableData) -> None:
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # nothing writes to them
         for name, array in arrays.items():
             if array is not None:
-                setattr(table, name, torch.from_numpy(np.ascontiguousarray(array)).to(getattr(table, name).dtype))
+                shared = torch.from_numpy(np.ascontiguousarray(array))
+                setattr(table, name, shared.to(getattr(table, name).dtype))
 
 
 def model_from_tables(model_class: type[Model], config: PrismConfig, tables: Sequence[TableData]) -> Model:
@@ -57,8 +61,9 @@ def with_tables(
     for name, _ in list(new.named_parameters()):
         owner, _, attribute = name.rpartition(".")
         setattr(new.get_submodule(owner), attribute, copy.deepcopy(model.get_parameter(name)))
-    new.get_input_embeddings().seen = seen.clone()
-    new.get_input_embeddings().contextual.load_state_dict(model.get_input_embeddings().contextual.state_dict())
+    embeddings = new.get_input_embeddings()
+    embeddings.seen = seen.clone()
+    embeddings.contextual.load_state_dict(model.get_input_embeddings().contextual.state_dict())
     new._tokenizer_source = tokenizer or model._tokenizer_source
     return new.to(model.device).train(model.training)
 
@@ -92,17 +97,6 @@ def rebuilt(model: PrismPreTrainedModel, model_class: type[Model], **changes: An
     return new
 
 
-def with_labels(model: Model, labels: Sequence[str]) -> Model:
-    """A new model with these labels, in this order, which keeps all that `model` knows of those that it has."""
-    thresholds = model.config.thresholds
-    if thresholds is not None:
-        known = dict(zip(label_names(model.config), thresholds, strict=True))
-        thresholds = [known.get(label, _DEFAULT_THRESHOLD) for label in labels]
-    new = rebuilt(model, type(model), id2label=dict(enumerate(labels)), thresholds=thresholds)
-    copy_head(model, new)
-    return new.to(model.device).train(model.training)
-
-
 def head_outputs(model: PrismPreTrainedModel) -> list[str]:
     """What each row of the head scores: the labels, or a CRF's tags."""
     crf = getattr(model, "crf", None)
@@ -110,69 +104,48 @@ def head_outputs(model: PrismPreTrainedModel) -> list[str]:
 
 
 @torch.no_grad()
-def copy_head(source: PrismPreTrainedModel, target: PrismPreTrainedModel) -> None:
-    """Give `target` the head of `source`, a model of the same class and sizes, matching their labels by name.
+def with_labels(model: Model, labels: Sequence[str], **changes: Any) -> Model:
+    """A new model with these settings and these labels, among which are all of `model`'s. It keeps all that it knows.
 
-    Where they share labels, a new label starts at the mean of the old rows and the lowest old bias, so that it changes
-    next to no answer until it is trained. Where they share none, the last layer keeps its random start.
+    A new label starts at the mean of the old rows and the lowest old bias, so that it changes next to no answer until
+    it is trained.
     """
-    old_outputs, new_outputs = head_outputs(source), head_outputs(target)
-    old_row = {output: row for row, output in enumerate(old_outputs)}
-    new_rows = [row for row, output in enumerate(new_outputs) if output in old_row]
-    old_rows = [old_row[new_outputs[row]] for row in new_rows]
-    old = dict(source.named_parameters())
-    for name, parameter in target.named_parameters():
-        if name not in old or name.startswith("prism."):
-            continue
+    changes["id2label"] = dict(enumerate(labels))
+    if model.config.thresholds is not None:
+        known = dict(zip(label_names(model.config), model.config.thresholds, strict=True))
+        changes["thresholds"] = [known.get(label, _DEFAULT_THRESHOLD) for label in labels]
+    new = rebuilt(model, type(model), **changes)
+
+    row_of = {output: row for row, output in enumerate(head_outputs(new))}
+    old_outputs = head_outputs(model)
+    old_rows = [row for row, output in enumerate(old_outputs) if output in row_of]  # a CRF for plain tags has no S or E
+    new_rows = [row_of[old_outputs[row]] for row in old_rows]
+    for name, old in model.named_parameters():
+        parameter = new.get_parameter(name)
         if name.startswith(_ROW_FOR_EACH_OUTPUT):
-            _copy_rows(old[name], old_rows, parameter, new_rows)
+            is_bias = old.dim() == 1
+            parameter.copy_(old.min() if is_bias else old.mean(dim=0))
+            parameter[new_rows] = old[old_rows].to(parameter)
         elif name == "crf.transitions":
             new_tags, old_tags = torch.tensor([*new_rows, _EDGE]), torch.tensor([*old_rows, _EDGE])
-            parameter[new_tags[:, None], new_tags] = old[name][old_tags[:, None], old_tags].to(parameter)
+            parameter[new_tags[:, None], new_tags] = old[old_tags[:, None], old_tags].to(parameter)
         else:
-            parameter.copy_(old[name])
-
-
-def _copy_rows(old: Tensor, old_rows: list[int], new: Tensor, new_rows: list[int]) -> None:
-    if not new_rows:
-        return
-    is_bias = old.dim() == 1
-    new.copy_(old.min() if is_bias else old.mean(dim=0))
-    new[new_rows] = old[old_rows].to(new)
+            parameter.copy_(old)
+    return new
 
 
 @torch.no_grad()
-def fold_calibration(
-    model: PrismPreTrainedModel, *, scale: float = 1.0, bias: float | Sequence[float] | np.ndarray = 0.0
-) -> None:
-    """Change the head in place so that its scores become `scale * scores + bias`.
+def fold_calibration(model: PrismPreTrainedModel, calibration: Calibration) -> None:
+    """Change the head in place so that it gives the calibrated scores.
 
-    As it is in the weights, `pipeline()`, every engine and every export then agree.
-
-    Args:
-        scale: one over the temperature, or a regressor's standard deviation. A CRF's transitions are scaled too, so
-            that the best path stays the same.
-        bias: one number, or one for each label. A CRF's tags get that of the label which they are shown as.
+    As it is in the weights, `pipeline()`, every engine and every export then agree. A CRF's transitions are scaled too,
+    so that the best path stays the same.
     """
-    biases = np.broadcast_to(np.asarray(bias, dtype=np.float32), len(label_names(model.config))).copy()
-    crf = getattr(model, "crf", None)
-    if crf is not None:
-        biases = biases[crf.chain.label_of]
     for name, parameter in model.named_parameters():
         if name.startswith((*_ROW_FOR_EACH_OUTPUT, "crf.")):
-            parameter.mul_(scale)
-    own_bias = model.get_parameter("classifier.bias")
-    own_bias.add_(torch.from_numpy(biases).to(own_bias))
-
-
-@contextmanager
-def unwatched(model: PrismPreTrainedModel) -> Iterator[list[tuple[Tensor, float]]]:
-    """The model's orthogonal matrices, each with its beta, for a training loop that retracts them itself."""
-    matrices = getattr(model.get_input_embeddings().method, "matrices", None)
-    watched.discard(model.base_model)
-    try:
-        yield (
-            [(matrices, model.config.beta)] if matrices is not None and model.config.projection == "orthogonal" else []
-        )
-    finally:
-        watched.add(model.base_model)
+            parameter.mul_(calibration.scale)
+    bias = model.get_parameter("classifier.bias")
+    bias.add_(bias.new_tensor(calibration.bias))
+    model.config.label_offset = calibration.offset
+    if calibration.thresholds is not None:
+        model.config.thresholds = calibration.thresholds

@@ -44,7 +44,8 @@ def _columns(method: Method, facet: int) -> slice:
 def collapse_tables(tables: Sequence[FrozenTable], method: LinearMethod, vocab_size: int) -> list[TableData]:
     """One word table for all word facets and the method's constant, then each piece table, projected."""
     pieces = [_piece_table(table, method) for table in tables if table.spec["kind"] == "pieces"]
-    return [_word_table([table for table in tables if table.spec["kind"] == "words"], method, vocab_size), *pieces]
+    word_tables = [table for table in tables if table.spec["kind"] == "words"]
+    return [_word_table(word_tables, method, vocab_size), *pieces]
 
 
 def word_kinds(tables: Sequence[FrozenTable], vocab_size: int) -> np.ndarray:
@@ -60,8 +61,8 @@ def word_kinds(tables: Sequence[FrozenTable], vocab_size: int) -> np.ndarray:
 def _map_of(table: FrozenTable, method: LinearMethod, columns: slice) -> Tensor:
     """alpha_f P_f, as the matrix that takes the table's rows to these columns."""
     facet = table.spec["facet"]
-    matrix = facet_matrix(method, facet)[columns, : table.spec["dim"]].to(table.values.device, torch.float32)
-    return facet_weight(method, facet) * matrix.T
+    matrix = facet_matrix(method, facet).to(table.values.device, torch.float32)
+    return facet_weight(method, facet) * matrix[columns, : table.spec["dim"]].T
 
 
 def _piece_table(table: FrozenTable, method: LinearMethod) -> TableData:
@@ -69,7 +70,8 @@ def _piece_table(table: FrozenTable, method: LinearMethod) -> TableData:
     matrix = _map_of(table, method, columns)
     values = np.empty((table.spec["rows"], matrix.shape[1]), dtype=np.float32)
     for part in chunks(len(values)):
-        values[part] = (table.take(torch.arange(part.start, part.stop, device=matrix.device)) @ matrix).cpu().numpy()
+        rows = torch.arange(part.start, part.stop, device=matrix.device)
+        values[part] = (table.take(rows) @ matrix).cpu().numpy()
     return TableData(Table(values), start=columns.start)
 
 

@@ -68,8 +68,7 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
         model = model_from_tables(cls, config, tables)
         model.get_input_embeddings().contextual.load_state_dict(lstms)
         model._tokenizer_source = tokenizer
-        if config.encoder == "bag" or config.documents:
-            add_word_hashes(tokenizer)
+        add_word_hashes(tokenizer, config)
         return model
 
     def table_data(self) -> list[TableData]:
@@ -102,6 +101,10 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
         method = self._linear_method("give one weight for each facet")
         return {facet["name"]: facet_weight(method, number) for number, facet in enumerate(self.config.facets)}
 
+    def _record_weights(self, config: PrismConfig) -> None:
+        for facet, weight in zip(config.facets, self.facet_weights().values(), strict=True):
+            facet["weight"] = weight
+
     def collapse(self) -> Self:
         """A new model with the projections and weights folded into the tables. It gives the same logits on any text."""
         self._settle()
@@ -114,8 +117,7 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
         if config.collapsed:
             return with_tables(self, config, self.table_data(), embeddings.seen)
         tables = collapse_tables(list(embeddings.frozen_tables()), self._linear_method("collapse"), config.vocab_size)
-        for facet, weight in zip(config.facets, self.facet_weights().values(), strict=True):
-            facet["weight"] = weight
+        self._record_weights(config)
         config.collapsed = True
         return with_tables(self, config, tables, embeddings.seen)
 
@@ -154,8 +156,7 @@ class PrismPreTrainedModel(core.PrismPreTrainedModel):
         repo_id = kwargs.pop("repo_id", Path(save_directory).resolve().name)
         hub = {key: kwargs.pop(key) for key in ("commit_message", "create_pr", "private") if key in kwargs}
         if isinstance(self.get_input_embeddings().method, LinearMethod):
-            for facet, weight in zip(self.config.facets, self.facet_weights().values(), strict=True):
-                facet["weight"] = weight
+            self._record_weights(self.config)
         with staged_with_code(save_directory, stale=() if kwargs.get("variant") else WEIGHT_FILES) as staging:
             try:
                 super().save_pretrained(staging, is_main_process, *args, **kwargs)

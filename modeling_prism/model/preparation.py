@@ -70,11 +70,8 @@ def prepare_tables(
     """The tables of all facets. Those of a contextual one stay as they are, since its LSTM was trained on them."""
     tables: list[TableData] = []
     for number, facet in enumerate(facets):
-        if facet.lstm is None:
-            prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=max_dim, norm=norm)
-        else:
-            prepared = _prepare_facet(facet, number, vocabulary=vocabulary, max_dim=None, norm=None)
-        for data in prepared:
+        options: dict[str, Any] = {"max_dim": max_dim, "norm": norm} if facet.lstm is None else {}
+        for data in _prepare_facet(facet, number, vocabulary, **options):
             if any(np.may_share_memory(data.table.values, other.table.values) for other in tables):
                 data = data._replace(table=copy.deepcopy(data.table))  # safetensors refuses tensors that share memory
             tables.append(data)
@@ -82,15 +79,15 @@ def prepare_tables(
 
 
 def _prepare_facet(
-    facet: Facet, number: int, *, vocabulary: Vocabulary, max_dim: int | None, norm: float | None
+    facet: Facet, number: int, vocabulary: Vocabulary, *, max_dim: int | None = None, norm: float | None = None
 ) -> list[TableData]:
     """The tables of facet `number`, reduced to `max_dim`, and with `norm` centred and scaled to that mean length."""
     sources: list[WordTable | PieceTable] = [facet.word_table] if facet.word_table is not None else []
     sources += facet.piece_tables
     centres: Sequence[np.ndarray | None] = [None] * len(sources)
     axes, scale = None, 1.0
-    too_wide = max_dim is not None and facet.dim > max_dim
-    if too_wide or norm is not None:
+    dim = min(facet.dim, max_dim or facet.dim)
+    if dim < facet.dim or norm is not None:
         words = facet.words[:_SAMPLE_WORDS]
         samples = [source.embed(words) if words else source.table.take(slice(_SAMPLE_WORDS)) for source in sources]
         means = [sample.mean(axis=0, dtype=np.float64).astype(np.float32) for sample in samples]
@@ -98,8 +95,8 @@ def _prepare_facet(
         centred -= means[0]
         for sample, mean in zip(samples[1:], means[1:], strict=True):
             centred += sample - mean
-        if too_wide and max_dim is not None:
-            axes = principal_axes(centred.T @ centred, max_dim)
+        if dim < facet.dim:
+            axes = principal_axes(centred.T @ centred, dim)
             centred = centred @ axes
             means = [mean @ axes for mean in means]
         if norm is not None:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models
 
 from .. import __version__
 from ..core import tokenization_word_prism as core
+from ..core.configuration_word_prism import PrismConfig
 from ..core.errors import CHECKSUMS_FILE, CODE_FILES, CODE_MARK, InputError
 from ..core.modeling_word_prism import AUTO_MAP
 from ..core.words import DEFAULT_FALLBACKS, PAD, UNK, Splitter, WordCache, valid_unicode
@@ -115,8 +116,11 @@ class PrismTokenizer(core.PrismTokenizer):
         finder, parts = WordFinder(self.token_pattern), [schema.empty_table()]
         for part in chunks(len(dataset)):
             rows = dataset[part]
-            _check_texts(rows, part.start)
-            pairs = _words(rows, finder)
+            firsts = _words(rows, "tokens" if tagging else "text", finder, part.start)
+            seconds: list[list[str]] = [[]] * len(firsts)
+            if "text_pair" in rows and not tagging:
+                seconds = _words(rows, "text_pair", finder, part.start)
+            pairs = list(zip(firsts, seconds, strict=True))
             encoded = self._ids_of([first + second for first, second in pairs])
             encoded["token_type_ids"] = [[0] * len(first) + [1] * len(second) for first, second in pairs]
             encoded["attention_mask"] = [[1] * len(ids) for ids in encoded["input_ids"]]
@@ -171,14 +175,10 @@ def vocabulary_of(tokenizer: PrismTokenizer) -> list[str]:
     return words
 
 
-def splitters_of(tokenizer: PrismTokenizer) -> tuple[Splitter, ...]:
-    """What cuts a word for each of the piece tables."""
-    return tuple(tokenizer.splitters)
-
-
-def add_word_hashes(tokenizer: PrismTokenizer) -> None:
-    """For the `bag` encoder and for `documents`. Other models ignore them, so the tokenizer still serves those."""
-    tokenizer.word_hashes, tokenizer._word_cache = True, WordCache()
+def add_word_hashes(tokenizer: PrismTokenizer, config: PrismConfig) -> None:
+    """If such a model needs them. Other models ignore them, so the tokenizer still serves those."""
+    if config.encoder == "bag" or config.documents:
+        tokenizer.word_hashes, tokenizer._word_cache = True, WordCache()
 
 
 def check_tokenizer(tokenizer: PrismTokenizer, piece_sizes: list[int], vocab_size: int | None = None) -> None:
@@ -195,34 +195,26 @@ def _whole_word_backend(words: Iterable[str]) -> Tokenizer:
     mark = "##"
     while any(word.startswith(mark) for word in listed):
         mark += "\0"
-    vocabulary = dict(zip(listed, range(len(listed)), strict=True))
+    vocabulary = {word: number for number, word in enumerate(listed)}
     longest = max(map(len, listed))
     return Tokenizer(
         models.WordPiece(vocabulary, unk_token=UNK, continuing_subword_prefix=mark, max_input_chars_per_word=longest)
     )
 
 
-def _check_texts(rows: dict[str, list[Any]], first_row: int) -> None:
-    if "tokens" in rows:
-        for number, words in enumerate(rows["tokens"], first_row):
-            if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-                raise InputError(f"Row {number} has {words!r:.60} as its tokens. Give a list of strings.")
-        return
-    for name in ("text", "text_pair"):
-        for number, text in enumerate(rows.get(name, ()), first_row):
-            if not isinstance(text, str):
-                raise InputError(f"Row {number} has {text!r:.60} as its {name}. Give a string.")
-
-
-def _words(rows: dict[str, list[Any]], finder: WordFinder) -> list[tuple[list[str], list[str]]]:
-    """The words of each row's text, and those of its second text."""
-    if "tokens" in rows:
-        return [([valid_unicode(word) for word in words], []) for words in rows["tokens"]]
-    seconds = rows.get("text_pair", [""] * len(rows["text"]))
-    return [
-        (finder.words(valid_unicode(first)), finder.words(valid_unicode(second)))
-        for first, second in zip(rows["text"], seconds, strict=True)
-    ]
+def _words(rows: dict[str, list[Any]], column: str, finder: WordFinder, first_row: int) -> list[list[str]]:
+    """The words of each row in this column."""
+    found = []
+    for number, value in enumerate(rows[column], first_row):
+        if column == "tokens":
+            if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
+                raise InputError(f"Row {number} has {value!r:.60} as its tokens. Give a list of strings.")
+            found.append(list(map(valid_unicode, value)))
+        elif isinstance(value, str):
+            found.append(finder.words(valid_unicode(value)))
+        else:
+            raise InputError(f"Row {number} has {value!r:.60} as its {column}. Give a string.")
+    return found
 
 
 def _label_feature(datasets: Any, column: Any, label2id: Mapping[str, int], tagging: bool) -> Any:
@@ -236,51 +228,39 @@ def _label_feature(datasets: Any, column: Any, label2id: Mapping[str, int], tagg
 
 
 def _labels(rows: dict[str, list[Any]], label2id: Mapping[str, int], first_row: int, feature: Any) -> list[Any]:
-    name = "tags" if "tokens" in rows else "label"
-    for number, label in enumerate(rows[name], first_row):
-        if label is None:
-            raise InputError(f"Row {number} has no {name}. Remove the row, or encode without label2id.")
-    try:
-        if name == "tags":
-            return _tag_ids(rows, label2id, first_row)
-        if hasattr(feature, "feature"):
-            return _label_vectors(rows["label"], label2id, first_row)
-        if feature.dtype == "float32":
-            return _values(rows["label"], first_row)
-        return [label2id[label] for label in rows["label"]]
-    except KeyError as error:
-        raise InputError(
-            f"The label {error.args[0]!r} is not among the model's labels ({', '.join(map(repr, label2id))}). "
-            "Add it to id2label, or map it to -100 in label2id to leave it out of the loss."
-        ) from None
+    """Each row's `labels`, of the type `feature`."""
 
+    def id_of(label: Any) -> int:
+        if label not in label2id:
+            raise InputError(
+                f"The label {label!r} is not among the model's labels ({', '.join(map(repr, label2id))}). "
+                "Add it to id2label, or map it to -100 in label2id to leave it out of the loss."
+            )
+        return label2id[label]
 
-def _tag_ids(rows: dict[str, list[Any]], label2id: Mapping[str, int], first_row: int) -> list[list[int]]:
-    for number, (words, tags) in enumerate(zip(rows["tokens"], rows["tags"], strict=True), first_row):
-        if len(words) != len(tags):
-            raise InputError(f"Row {number} has {len(words)} tokens and {len(tags)} tags. Give each token one tag.")
-    return [[label2id[tag] for tag in tags] for tags in rows["tags"]]
-
-
-def _label_vectors(rows: list[list[Any]], label2id: Mapping[str, int], first_row: int) -> list[list[float]]:
-    """A number for each label: 1 for those that a row names and 0 for the others, or the row's own floats."""
+    column = "tags" if "tokens" in rows else "label"
     count = max(label2id.values(), default=-1) + 1
-    vectors = []
-    for number, row in enumerate(rows, first_row):
-        if row and isinstance(row[0], float):
-            if len(row) != count:
-                raise InputError(
-                    f"Row {number} has {len(row)} numbers as its label. Give one for each of {count} labels."
-                )
-            vectors.append(row)
+    scalar_type = getattr(feature, "dtype", None)
+    encoded: list[Any] = []
+    for number, label in enumerate(rows[column], first_row):
+        if label is None:
+            raise InputError(f"Row {number} has no {column}. Remove the row, or encode without label2id.")
+        if column == "tags":
+            words = rows["tokens"][number - first_row]
+            if len(words) != len(label):
+                raise InputError(f"Row {number} has {len(words)} tokens and {len(label)} tags. Give one tag a token.")
+            encoded.append(list(map(id_of, label)))
+        elif scalar_type == "int64":
+            encoded.append(id_of(label))
+        elif scalar_type == "float32":
+            if not math.isfinite(label):
+                raise InputError(f"Row {number} has {label} as its label. Give a finite number, or remove the row.")
+            encoded.append(float(label))
+        elif label and isinstance(label[0], float):  # a probability for each label
+            if len(label) != count:
+                raise InputError(f"Row {number} has {len(label)} numbers as its label. Give {count}, one a label.")
+            encoded.append(label)
         else:
-            named = {label2id[label] for label in row}
-            vectors.append([float(label_id in named) for label_id in range(count)])
-    return vectors
-
-
-def _values(values: list[float], first_row: int) -> list[float]:
-    for number, value in enumerate(values, first_row):
-        if not math.isfinite(value):
-            raise InputError(f"Row {number} has {value} as its label. Give a finite number, or remove the row.")
-    return [float(value) for value in values]
+            named = set(map(id_of, label))
+            encoded.append([float(label_id in named) for label_id in range(count)])
+    return encoded

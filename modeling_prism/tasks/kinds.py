@@ -269,7 +269,8 @@ class Tagging(Task):
         return softmax(self.chain.max_marginals(scores, lengths, self.transitions))
 
     def predictions(self, scores: np.ndarray, lengths: np.ndarray) -> list[Any]:
-        tags = self._label_array[self.chain.max_marginals(scores, lengths, self.transitions).argmax(axis=1)].tolist()
+        best = self.chain.max_marginals(scores, lengths, self.transitions).argmax(axis=1)
+        tags = self._label_array[best].tolist()
         return [tags[end - length : end] for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
 
     def prediction(self, answer: Answer) -> list[str]:
@@ -328,7 +329,8 @@ class SingleLabel(Task):
         if metric == "macro_f1":
             bias = rare_class_bias(outputs, numbers, self._frequencies())
         logits = outputs + bias
-        scale = fit_scale(lambda scale: softmax(scale * logits).max(axis=1), logits.argmax(axis=1) == numbers)
+        is_right = logits.argmax(axis=1) == numbers
+        scale = fit_scale(lambda scale: softmax(scale * logits).max(axis=1), is_right)
         return Calibration(scale, scale * bias)
 
     def decode(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -390,7 +392,8 @@ class MultiLabel(Task):
     def _calibrate(self, outputs: np.ndarray, gold: Sequence[Any], metric: str | None) -> Calibration:
         marks = np.array(self.targets(gold), dtype=bool)
         scale = fit_scale(lambda scale: sigmoid(scale * outputs).ravel(), marks.ravel())
-        return Calibration(scale, thresholds=f1_thresholds(sigmoid(scale * outputs), marks).round(4).tolist())
+        thresholds = f1_thresholds(sigmoid(scale * outputs), marks)
+        return Calibration(scale, thresholds=thresholds.round(4).tolist())
 
     def _predict_calibrated(self, outputs: np.ndarray, gold: Sequence[Any], calibration: Calibration) -> list[Any]:
         return self._reaching(sigmoid(calibration.apply(outputs)), calibration.thresholds or self.thresholds)
@@ -411,7 +414,8 @@ class MultiLabel(Task):
         """As many of the most frequent labels as a text has on average, and at least one."""
         counts = Counter(chain.from_iterable(known))
         usual_number = max(1, round(counts.total() / len(known)))
-        return "the most frequent labels", [[label for label, _ in counts.most_common(usual_number)]] * len(inputs)
+        commonest = [label for label, _ in counts.most_common(usual_number)]
+        return "the most frequent labels", [commonest] * len(inputs)
 
     def claims(self, answer: Answer, reference: Sequence[str]) -> list[tuple[float, bool]]:
         return [(entry["score"], entry["label"] in reference) for entry in answer["labels"]]

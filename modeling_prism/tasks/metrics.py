@@ -1,6 +1,7 @@
 """The metrics. All but a regressor's count the items that an answer holds: its spans, its tags or its labels."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +50,9 @@ def tags_to_spans(tags: Sequence[str]) -> list[tuple[str, int, int]]:
         if tag == "O":
             continue
         prefix, kind = split_tag(tag)
-        if prefix == "I" and spans and spans[-1][0] == kind and spans[-1][2] == position:
-            spans[-1] = (kind, spans[-1][1], position + 1)
+        last_kind, start, end = spans[-1] if spans else (None, 0, 0)
+        if prefix == "I" and last_kind == kind and end == position:
+            spans[-1] = (kind, start, position + 1)
         elif prefix != "O":
             spans.append((kind, position, position + 1))
     return spans
@@ -65,11 +67,15 @@ def _tags_outside_o(tags: Sequence[str]) -> Items:
 
 
 def _labels(answer: Sequence[str] | str | None) -> Items:
-    return {(answer,)} if isinstance(answer, str) else {(label,) for label in answer or ()}
+    if isinstance(answer, str):
+        return {(answer,)}
+    return {(label,) for label in answer or ()}
 
 
 def _tags_or_label(answer: Sequence[str] | str | None) -> Items:
-    return {(answer,)} if isinstance(answer, str) else {(tag, place) for place, tag in enumerate(answer or ())}
+    if isinstance(answer, str):
+        return {(answer,)}
+    return {(tag, place) for place, tag in enumerate(answer or ())}
 
 
 class CountingMetric(NamedTuple):
@@ -92,34 +98,37 @@ def match_items(
     items: Callable[[Any], Items], predictions: Sequence[Any], references: Sequence[Any]
 ) -> tuple[list[str], list[np.ndarray]]:
     """The classes, and for each field of `Counts` an array (2, items): each item's class number and its example."""
-    numbers: dict[str, int] = {}
-    fields: list[list[int]] = [[], [], []]
+    fields: list[list[tuple[str, int]]] = [[], [], []]
     for example, (prediction, reference) in enumerate(zip(predictions, references, strict=True)):
         predicted, gold = items(prediction), items(reference)
         for field, found in zip(fields, (predicted, gold, predicted & gold), strict=True):
-            for item in found:
-                field += numbers.setdefault(item[0], len(numbers)), example
-    classes = sorted(numbers)
-    sorted_number = np.argsort([numbers[name] for name in classes]).astype(np.int64)
-    pairs = [np.array(field, dtype=np.int64).reshape(-1, 2).T for field in fields]
-    return classes, [np.stack([sorted_number[number], example]) for number, example in pairs]
+            field += [(item[0], example) for item in found]
+    classes = sorted({name for field in fields for name, _ in field})
+    number_of = {name: number for number, name in enumerate(classes)}
+    numbered = [[(number_of[name], example) for name, example in field] for field in fields]
+    return classes, [np.array(pairs, dtype=np.int64).reshape(-1, 2).T for pairs in numbered]
 
 
 def count_scores(names: Sequence[str], predictions: Sequence[Any], references: Sequence[Any]) -> Scores:
     """These `COUNTING_METRICS`, and a row for each class of the first one's items."""
-    counted = {}
-    for items in {COUNTING_METRICS[name].items for name in names}:
+
+    @cache  # several metrics count the same items
+    def counted(items: Callable[[Any], Items]) -> tuple[list[str], Counts]:
         classes, fields = match_items(items, predictions, references)
-        counted[items] = classes, Counts(*(np.bincount(numbers, minlength=len(classes)) for numbers, _ in fields))
+        totals = [np.bincount(numbers, minlength=len(classes)) for numbers, _ in fields]
+        return classes, Counts(*totals)
 
     metrics = {}
     for name in names:
         items, formula = COUNTING_METRICS[name]
-        metrics[name] = float(formula(counted[items][1]))
+        _, counts = counted(items)
+        metrics[name] = float(formula(counts))
 
-    classes, counts = counted[COUNTING_METRICS[names[0]].items]
+    classes, counts = counted(COUNTING_METRICS[names[0]].items)
     columns = {"f1": counts.f1(), "precision": counts.precision(), "recall": counts.recall(), "support": counts.gold}
-    rows = {label: {name: column[row].item() for name, column in columns.items()} for row, label in enumerate(classes)}
+    rows = {}
+    for row, label in enumerate(classes):
+        rows[label] = {name: column[row].item() for name, column in columns.items()}
     return Scores(metrics, rows)
 
 
@@ -139,7 +148,8 @@ def regression_metric(name: str, predicted: np.ndarray, gold: np.ndarray, weight
         centred.append(columns - (weights * columns).sum(axis=0) / weights.sum(axis=0))
     first, second = centred
     covariance = (weights * first * second).sum(axis=0)
-    spread = np.sqrt((weights * first**2).sum(axis=0) * (weights * second**2).sum(axis=0))
+    variances = [(weights * side**2).sum(axis=0) for side in centred]
+    spread = np.sqrt(variances[0] * variances[1])
     return np.divide(covariance, spread, out=np.zeros_like(covariance), where=spread > 0)
 
 

@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from datasets import Dataset
 
 from ..core.decoding import split_tag
-from ..data.language import (
-    RECUT_SHARE,
-)
+from ..data.language import RECUT_SHARE
 from ..data.patterns import WordFinder
 from ..tasks.metrics import tags_to_spans
 from .token_pattern import ELIDED
@@ -50,19 +49,23 @@ def varied(train: Dataset, *, pattern: str, seed: Sequence[int], swapped_share: 
 
     sentences = list(zip(columns["tokens"], columns["tags"], strict=True))
     swapped = _with_entities_swapped(sentences, swapped_share, random) if swapped_share else sentences
-    changed: dict[int, Sentence] = {}
+    rows = []
+    variants: dict[str, list[list[str]]] = {"tokens": [], "tags": []}
     for row, (words, tags) in enumerate(swapped):
         for_case, for_cut = random.random(2)
-        if for_case < LOWER_SHARE + UPPER_SHARE:
-            words = list(map(str.lower if for_case < LOWER_SHARE else str.upper, words))
+        if for_case < LOWER_SHARE:
+            words = [word.lower() for word in words]
+        elif for_case < LOWER_SHARE + UPPER_SHARE:
+            words = [word.upper() for word in words]
         elif for_cut < RECUT_SHARE:
-            words, tags = recut(words, tags, lambda word: miscut.get(word, [word]))
+            words, tags = _recut(words, tags, miscut)
         if lacking and words:
             words, tags = _punctuated(words, tags, lacking, random)
         if words != sentences[row][0]:
-            changed[row] = words, tags
-    new_columns = {"tokens": [words for words, _ in changed.values()], "tags": [tags for _, tags in changed.values()]}
-    return list(changed), Dataset.from_dict(new_columns)
+            rows.append(row)
+            variants["tokens"].append(words)
+            variants["tags"].append(tags)
+    return rows, Dataset.from_dict(variants)
 
 
 def _excerpt(words: list[str], random: np.random.Generator) -> str:
@@ -93,16 +96,16 @@ def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.r
         words, tags = list(words), list(tags)
         for kind, start, end in reversed(found):
             if random.random() < share:
-                words[start:end], tags[start:end] = choices[kind][random.integers(len(choices[kind]))]
+                words[start:end], tags[start:end] = _pick(choices[kind], random)
         swapped.append((words, tags))
     return swapped
 
 
-def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) -> Sentence:
-    """The words in the parts that `cut` gives. The later parts of a word continue its span."""
+def _recut(words: list[str], tags: list[str], parts_of: dict[str, list[str]]) -> Sentence:
+    """The sentence with some words in their parts. The later parts of a word continue its span."""
     new_words, new_tags = [], []
     for word, tag in zip(words, tags, strict=True):
-        parts = cut(word)
+        parts = parts_of.get(word, [word])
         later_tag = f"I{tag[1:]}" if split_tag(tag)[0] == "B" else tag
         new_words += parts
         new_tags += [tag] + [later_tag] * (len(parts) - 1)
@@ -111,12 +114,12 @@ def recut(words: list[str], tags: list[str], cut: Callable[[str], list[str]]) ->
 
 def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np.random.Generator) -> Sentence:
     """Maybe with marks that the data lacks, tagged O: at the end, beside an entity, and around one."""
-    closing, inner, pair = (each[random.integers(len(each))] for each in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
+    closing, inner, pair = (_pick(marks, random) for marks in (_CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS))
     at_end, inside, around = random.random(3) < MARKED_SHARE
     entities = tags_to_spans(tags)
     insertions = []
     if entities:
-        _, start, end = entities[random.integers(len(entities))]
+        _, start, end = _pick(entities, random)
         if around and pair[0] in lacking:
             insertions += [(start, pair[0]), (end, pair[1])]
         if inside and inner in lacking:
@@ -126,6 +129,12 @@ def _punctuated(words: list[str], tags: list[str], lacking: set[str], random: np
             words, tags = words[:-1], tags[:-1]
         insertions.append((len(words), closing))
     insertions.sort(key=lambda insertion: insertion[0])
+    words, tags = list(words), list(tags)
     for place, mark in reversed(insertions):
-        words, tags = [*words[:place], mark, *words[place:]], [*tags[:place], "O", *tags[place:]]
+        words.insert(place, mark)
+        tags.insert(place, "O")
     return words, tags
+
+
+def _pick(options: Sequence[Any], random: np.random.Generator) -> Any:
+    return options[int(random.integers(len(options)))]

@@ -21,10 +21,10 @@ from ..data.base import MULTI_LABEL
 from ..data.patterns import WordFinder
 from ..data.splits import example_keys
 from ..distillation import SoftLabels
-from ..evaluation.scoring import gold_labels, inputs_of, predictions_of
+from ..evaluation.scoring import gold_labels, predict_dataset
 from ..files.messages import listing, say
 from ..inference.predictor import Predictor
-from ..model.tokenizer import PrismTokenizer, splitters_of, vocabulary_of
+from ..model.tokenizer import PrismTokenizer, vocabulary_of
 from ..tasks import Task, tags_to_spans
 from .fitting import Fitted, fit
 from .plan import Data, Plan
@@ -41,6 +41,7 @@ _SHARES = (0.5, 0.25, 0.25)
 _WEIGHT_WITH_ONE_LABEL, _WEIGHT_WITH_SEVERAL = 0.1, 1 / 3
 _CERTAIN = 10.0  # the logit of an example's own label, and minus that of the others
 _MOST_ITERATIONS = 60
+_TEXT_COLUMNS = ("text", "text_pair")
 
 
 def correct(learner: Learner, data: Data, plan: Plan, folder: Path | None, *, overwrite: bool = False) -> Fitted:
@@ -48,10 +49,14 @@ def correct(learner: Learner, data: Data, plan: Plan, folder: Path | None, *, ov
     assert plan.saved is not None
     old_labels = label_names(plan.saved.model.config)
     if unlabelled := _unlabelled_classes(learner.task, old_labels, data.gold):
-        say(f"The data has a new class and no {listing(sorted(unlabelled))}, so the model's answers for those stand.")
+        say(
+            f"The data has a new class and no {listing(sorted(unlabelled))}, so the model's answers for those stand. "
+            "The scores at the end are for the data as it is, and count them as mistakes."
+        )
         predictor = Predictor.from_model(*plan.saved)
-        splits = ["train"] if data.validation_source == "given" else ["train", "validation"]
-        data = replace(data, **{name: _completed(data.present()[name], predictor, unlabelled) for name in splits})
+        data = replace(data, train=_completed(data.present()["train"], predictor, unlabelled))
+        if data.validation_source != "given":
+            data.validation = _completed(data.present()["validation"], predictor, unlabelled)
     rehearsal = _rehearsal(learner, data.present()["train"], len(old_labels), plan.seed)
     return fit(data, plan, folder, learner=learner, soft=rehearsal, overwrite=overwrite)
 
@@ -66,16 +71,15 @@ def _unlabelled_classes(task: Task, old_labels: list[str], gold: list[Any]) -> s
 
 def _completed(rows: Dataset, predictor: Predictor, classes: set[str]) -> Dataset:
     """The rows with the model's own labels or entities of these classes. An entity of the user's goes before them."""
-    predictions = predictions_of(predictor, predictor(inputs_of(rows)))
-    gold = gold_labels(rows)
-    for given, predicted in zip(gold, predictions, strict=True):
-        if "tags" not in rows.column_names:
+    gold, per_word = gold_labels(rows), predictor.task.per_word
+    for given, predicted in zip(gold, predict_dataset(predictor, rows), strict=True):
+        if not per_word:
             given += classes.intersection(predicted)
             continue
         for name, start, stop in tags_to_spans(predicted):
             if name in classes and set(given[start:stop]) == {"O"}:
                 given[start:stop] = predicted[start:stop]
-    columns = rows.to_dict() | {"tags" if "tags" in rows.column_names else "label": gold}
+    columns = rows.to_dict() | {"tags" if per_word else "label": gold}
     columns.pop("probabilities", None)
     return Dataset.from_dict(columns)
 
@@ -99,15 +103,15 @@ def _made_up_texts(learner: Learner, rows: Dataset, disputed: set[str], seed: in
     """In the shape of `rows`, and without the `disputed` words."""
     model, tokenizer, task = learner
     random = np.random.default_rng(seed)
-    words = np.array([word for word in _known_words(model, tokenizer) if word not in disputed] or ["."], dtype=object)
-    typical = _typical_words(np.vstack(learner.logits(_one_word_texts(words, rows))))
+    known = [word for word in _known_words(model, tokenizer) if word not in disputed]
+    words = np.array(known or ["."], dtype=object)
+    typical = _typical_words(learner, words, rows)
 
     def made_up(example: Sequence[str], label: int) -> list[str]:
-        of_label = words[random.choice(typical[label], len(example))]
+        of_label = random.choice(typical[label], len(example))
         at_random = random.choice(words, len(example))
         sources = random.choice(len(_SHARES), len(example), p=_SHARES)
-        choices = zip(example, of_label, at_random, strict=True)
-        picked = [choice[source] for choice, source in zip(choices, sources, strict=True)]
+        picked = np.choose(sources, [np.array(example, dtype=object), of_label, at_random])
         return [other if word in disputed else word for word, other in zip(picked, at_random, strict=True)]
 
     size = max(_FEWEST_TEXTS, min(len(words), _USUAL_TEXTS), min(_TEXTS_A_ROW * len(rows), _MOST_TEXTS))
@@ -117,9 +121,10 @@ def _made_up_texts(learner: Learner, rows: Dataset, disputed: set[str], seed: in
     if task.per_word:
         columns["tokens"] = list(map(made_up, columns["tokens"], labels))
     finder = WordFinder(tokenizer.token_pattern)
-    for name in sorted(columns.keys() & {"text", "text_pair"}):
-        made = map(made_up, map(finder.words, columns[name]), labels)
-        columns[name] = list(map(" ".join, made))
+    for name in _TEXT_COLUMNS:
+        if name in columns:
+            examples = map(finder.words, columns[name])
+            columns[name] = [" ".join(text) for text in map(made_up, examples, labels)]
     return Dataset.from_dict(columns, features=rows.features)
 
 
@@ -129,15 +134,18 @@ def _known_words(model: Any, tokenizer: PrismTokenizer) -> list[str]:
     vocabulary = vocabulary_of(tokenizer)
     words = [vocabulary[number] for number in np.flatnonzero(seen[: len(vocabulary)]) if number > UNK_ID]
     if not words:  # there are only subword facets
-        listed = next((splitter.words for splitter in splitters_of(tokenizer) if splitter.words), [])
+        listed = next((splitter.words for splitter in tokenizer.splitters if splitter.words), [])
         words = _met(model, tokenizer, listed)
     return words[:_MOST_WORDS]
 
 
 def _met(model: Any, tokenizer: PrismTokenizer, words: list[str]) -> list[str]:
     seen = model.get_input_embeddings().seen.cpu().numpy()
-    all_ids = ([word_id, *bag] for word_id, bag in lookup_of(tokenizer).entries(words))
-    return [word for word, ids in zip(words, all_ids, strict=True) if all(seen[n] for n in ids if n > UNK_ID)]
+    met = []
+    for word, (word_id, pieces) in zip(words, lookup_of(tokenizer).entries(words), strict=True):
+        if all(seen[number] for number in (word_id, *pieces) if number > UNK_ID):
+            met.append(word)
+    return met
 
 
 def _unmet_words(model: Any, tokenizer: PrismTokenizer, rows: Dataset) -> set[str]:
@@ -157,20 +165,17 @@ def _disputed_words(rows: Dataset, scores: list[np.ndarray], task: Task) -> set[
     return disputed
 
 
-def _one_word_texts(words: np.ndarray, like: Dataset) -> Dataset:
-    first = like[0]
-    if "tokens" in first:
-        tag = next(tag for tags in like["tags"][:] for tag in tags)
-        return Dataset.from_dict({"tokens": [[word] for word in words], "tags": [[tag]] * len(words)})
-    columns = dict.fromkeys(first.keys() & {"text", "text_pair"}, words.tolist())
-    return Dataset.from_dict(columns | {"label": [first["label"]] * len(words)})
-
-
-def _typical_words(scores: np.ndarray) -> np.ndarray:
-    """From (words, labels), the numbers (labels, few) of the words that speak most for each label."""
+def _typical_words(learner: Learner, words: np.ndarray, like: Dataset) -> np.ndarray:
+    """(labels, few): the words that speak most for each label, when each is a text of its own."""
+    if learner.task.per_word:
+        columns = {"tokens": [[word] for word in words]}
+    else:
+        columns = {name: words.tolist() for name in _TEXT_COLUMNS if name in like.column_names}
+    scores = np.vstack(learner.logits(Dataset.from_dict(columns)))
     if scores.shape[1] > 1:
-        scores = scores - scores.mean(axis=1, keepdims=True)
-    return np.argsort(-scores, axis=0)[:_TYPICAL_WORDS].T
+        scores -= scores.mean(axis=1, keepdims=True)
+    best_first = np.argsort(-scores, axis=0)
+    return words[best_first[:_TYPICAL_WORDS].T]
 
 
 def _fit_new_labels(learner: Learner, old_labels: int, rows: Dataset, made_up: Dataset) -> None:
@@ -215,7 +220,7 @@ def _fit_new_labels(learner: Learner, old_labels: int, rows: Dataset, made_up: D
 
 def _features_and_scores(learner: Learner, head: torch.nn.Linear, texts: Dataset) -> tuple[Tensor, Tensor]:
     """What the head reads for each text, and what it gives."""
-    features: list[Any] = []
+    features: list[Tensor] = []
     with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0])):
         scores = learner.logits(texts)
     return torch.cat(features).float(), torch.from_numpy(np.stack(scores))

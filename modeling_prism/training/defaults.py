@@ -203,7 +203,9 @@ def correction_arguments(rows: int, *, has_new_tags: bool) -> dict[str, Any]:
 def interpolate(rows: Sequence[Tuned], words: float) -> Tuned:
     """The settings for so many words, on a straight line between the nearest rows over the logarithm of the words."""
     sizes = np.log([row.words for row in rows])
-    return Tuned(*(float(np.interp(math.log(max(words, 1)), sizes, column)) for column in zip(*rows, strict=True)))
+    size = math.log(max(words, 1))
+    columns = zip(*rows, strict=True)
+    return Tuned._make(float(np.interp(size, sizes, column)) for column in columns)
 
 
 def _paper_settings(is_tagger: bool) -> Settings:
@@ -274,23 +276,15 @@ def language_code(splits: Splits) -> str | None:
     return None
 
 
-def _indicative_words(splits: Splits) -> list[str]:
-    return [word for word in sampled_words(splits.present()["train"]) if indicates_language(word)]
-
-
-def coverage(facets: Sequence[Facet], words: Sequence[str]) -> float:
-    """The share of the words that a facet has whole, in any letter case. In Chinese, its characters will do."""
-    listed = {word.lower() for facet in facets for word in facet.words}
-    pieces = {word for facet in facets if facet.piece_tables for word in facet.words if UNSPACED_LETTER.match(word)}
-    return sum(word.lower() in listed or pieces.issuperset(word) for word in words) / len(words)
-
-
 def warn_of_coverage(facets: Sequence[Facet], splits: Splits) -> None:
-    words = _indicative_words(splits)
+    """Warn if the facets have few of the words whole, in any letter case. In Chinese, their characters will do."""
+    words = [word for word in sampled_words(splits.present()["train"]) if indicates_language(word)]
     facets = [facet for facet in facets if not has_only_shapes(facet)]
     if len(words) < _FEWEST_WORDS or not facets or not all(facet.words for facet in facets):  # one may only spell
         return
-    share = coverage(facets, words)
+    listed = {word.lower() for facet in facets for word in facet.words}
+    pieces = {word for facet in facets if facet.piece_tables for word in facet.words if UNSPACED_LETTER.match(word)}
+    share = fmean(word.lower() in listed or pieces.issuperset(word) for word in words)
     if share < _LEAST_COVERAGE:
         warn(
             f"The facets cover {splits.name} badly: they have a vector for {share:.0%} of its words, and must spell or "

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets
-from transformers import IntervalStrategy, SchedulerType, TrainerCallback, TrainingArguments, set_seed
+from transformers import IntervalStrategy, SchedulerType, TrainingArguments, set_seed
 from transformers.trainer_utils import SaveStrategy
 
 from ..core.errors import InputError
@@ -23,9 +23,9 @@ from ..distillation import SoftLabels, with_hint_head
 from ..facets.loading import load_spec
 from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
-from ..model.building import copy_head, fold_calibration, rebuilt, with_labels
+from ..model.building import fold_calibration, rebuilt, with_labels
 from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
-from ..model.tokenizer import PrismTokenizer, add_word_hashes, splitters_of, vocabulary_of
+from ..model.tokenizer import PrismTokenizer, add_word_hashes, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
 from .linear_head import add_linear_model
@@ -44,7 +44,7 @@ class Fitted:
     Attributes:
         model: calibrated, on the CPU, and not collapsed unless it started so.
         history: `Trainer`'s log.
-        predictions, metrics: on the validation split, before any of it was trained on.
+        predictions: on the validation split, before any of it was trained on.
     """
 
     model: PrismPreTrainedModel
@@ -52,7 +52,6 @@ class Fitted:
     task: Task
     history: list[dict[str, float]]
     predictions: list[Any]
-    metrics: dict[str, float]
 
 
 def build_model(plan: Plan, data: Data) -> Learner:
@@ -70,16 +69,13 @@ def build_model(plan: Plan, data: Data) -> Learner:
         if plan.mode is Mode.NEW_HEAD:
             model = rebuilt(saved, model_class, **plan.config | head)
         else:
-            relabelled = with_labels(saved, plan.labels)
-            model = rebuilt(relabelled, model_class, **plan.config)
-            copy_head(relabelled, model)
+            model = with_labels(saved, plan.labels, **plan.config)
     elif plan.base is not None:
         base, parts = plan.base
         settings = {"token_pattern": plan.token_pattern, "fallbacks": parts.fallbacks}
-        tokenizer = PrismTokenizer(words=vocabulary_of(parts), splitters=splitters_of(parts), **settings)
+        tokenizer = PrismTokenizer(words=vocabulary_of(parts), splitters=parts.splitters, **settings)
         model = rebuilt(base, model_class, **plan.config | head)
-        if model.config.encoder == "bag" or model.config.documents:
-            add_word_hashes(tokenizer)
+        add_word_hashes(tokenizer, model.config)
     else:
         facets = [load_spec(spec) for spec in plan.facets]
         if plan.reasons["facets"].startswith("given") and plan.preset != "paper":
@@ -89,19 +85,12 @@ def build_model(plan: Plan, data: Data) -> Learner:
 
     task = task_for(data.problem_type, plan.labels, data.gold, model.config.thresholds)
     if plan.mode in (Mode.NEW, Mode.NEW_HEAD):
-        _fold(model, Calibration(bias=task.initial_bias()))
+        fold_calibration(model, Calibration(bias=task.initial_bias()))
         if data.problem_type == REGRESSION and getattr(model, "similarity", None) is not None:
             model.get_parameter("classifier.weight").data[0, -1] = _cosine_weight(data)
     else:
-        _fold(model, task.standardizing(model.config.label_offset))
+        fold_calibration(model, task.standardizing(model.config.label_offset))
     return Learner(model, tokenizer, task)
-
-
-def _fold(model: PrismPreTrainedModel, calibration: Calibration) -> None:
-    fold_calibration(model, scale=calibration.scale, bias=calibration.bias)
-    model.config.label_offset = calibration.offset
-    if calibration.thresholds is not None:
-        model.config.thresholds = calibration.thresholds
 
 
 def _cosine_weight(data: Data) -> float:
@@ -113,7 +102,8 @@ def _cosine_weight(data: Data) -> float:
     for texts in example_keys(data.present()["train"]):
         first, second = (set(pairwise(text.lower())) for text in texts)
         overlaps.append(len(first & second) / max(1, len(first | second)))
-    return _COSINE_WEIGHT * float(np.corrcoef(overlaps, data.gold)[0, 1]) if np.std(overlaps) else 0.0
+    correlation = np.corrcoef(overlaps, data.gold)[0, 1] if np.std(overlaps) else 0.0
+    return _COSINE_WEIGHT * float(correlation)
 
 
 def fit(
@@ -124,7 +114,6 @@ def fit(
     learner: Learner | None = None,
     soft: SoftLabels | None = None,
     overwrite: bool = False,
-    callbacks: Sequence[TrainerCallback] = (),
 ) -> Fitted:
     """Train and calibrate a model: `learner`, or else the one that `build_model` gives.
 
@@ -137,19 +126,20 @@ def fit(
     model, tokenizer, task = learner
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
-    soft = None if soft is None else soft.with_labels(plan.labels)
-    hints = () if soft is None else soft.hints
+    datasets, hints = [rows, validation], None
+    if soft is not None:
+        soft, hints = soft.with_labels(plan.labels), soft.hints
+        datasets.append(soft.dataset)
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
     with place as output_dir, with_hint_head(model, hints) if hints else nullcontext():
         arguments = _training_arguments(plan, output_dir)
-        datasets = [rows, validation] if soft is None else [rows, validation, soft.dataset]
         key = plan.settings() | {"hints": bool(hints)} | _digests(model, plan, datasets)
         with arguments.main_process_first():
             checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
+        if checkpoint is not None:
+            say(f"Resuming from {checkpoint}.")
         trainer = PrismTrainer(learner, plan, arguments, train=rows, validation=validation, soft=soft)
-        for callback in callbacks:
-            trainer.add_callback(callback)
         trainer.train(checkpoint)
         head = model.get_submodule("classifier")
         network_alone = copy.deepcopy(head.state_dict())
@@ -162,15 +152,14 @@ def fit(
             say(f"Now training on the {count(len(validation), 'held-out example')} too.")
             spread = learner.spread(train)
             head.load_state_dict(network_alone)
-            rows, soft = _last_stage_rows(rows, validation, soft, plan, epochs=trainer.state.epoch or 0.0)
-            PrismTrainer(learner, plan, _last_stage_arguments(arguments), train=rows, soft=soft).train()
+            _last_stage(learner, plan, trainer, rows, validation, soft)
             if plan.linear_weight:
                 add_linear_model(learner, concatenate_datasets([train, validation]), plan.linear_weight)
             if plan.calibrate:  # no row is left to calibrate on, but the logits' growth shows on any rows
                 calibration = calibration._replace(scale=calibration.scale * spread / learner.spread(train))
         trainer.accelerator.wait_for_everyone()
-    _fold(model, calibration)
-    return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions, result.metrics)
+    fold_calibration(model, calibration)
+    return Fitted(model.cpu().eval(), tokenizer, task, trainer.state.log_history, result.predictions)
 
 
 def _training_arguments(plan: Plan, output_dir: str) -> TrainingArguments:
@@ -201,8 +190,9 @@ def checkpoints_in(folder: Path) -> list[Path]:
     """Those that a run of ours left, the earliest first."""
     if not (folder / RUN_FILE).exists():
         return []
-    steps = {entry: entry.name.removeprefix("checkpoint-") for entry in folder.glob("checkpoint-*") if entry.is_dir()}
-    return sorted((entry for entry in steps if steps[entry].isdecimal()), key=lambda entry: int(steps[entry]))
+    folders = [entry for entry in folder.glob("checkpoint-*") if entry.is_dir()]
+    steps = {entry: entry.name.removeprefix("checkpoint-") for entry in folders}
+    return sorted((entry for entry in folders if steps[entry].isdecimal()), key=lambda entry: int(steps[entry]))
 
 
 def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: bool) -> str | None:
@@ -210,47 +200,43 @@ def _find_checkpoint(folder: Path, key: dict[str, Any], named: Any, overwrite: b
     checkpoints = checkpoints_in(folder)
     if foreign := sorted(set(folder.glob("checkpoint-*")) - set(checkpoints)):  # Trainer would delete them
         raise InputError(f"{foreign[0]} is not from a run of prism train. Choose another --output-dir.")
-    if isinstance(named, str) and named.lower() != "true":
+    if isinstance(named, str | Path) and str(named).lower() != "true":
         if not Path(named, STATE_FILE).is_file():
             raise InputError(
                 f"{named} is not a checkpoint. Leave --resume-from-checkpoint out: a killed run resumes by itself."
             )
         resume(folder, key, if_changed="restart", work=[])
-        whole = [Path(named)]
-    elif resume(folder, key, if_changed="restart" if overwrite else "refuse", work=checkpoints):
-        whole = [checkpoint for checkpoint in checkpoints if read_json(checkpoint / STATE_FILE)]
-    else:
-        whole = []
-    if not whole:
+        return str(named)
+    if not resume(folder, key, if_changed="restart" if overwrite else "refuse", work=checkpoints):
         return None
-    say(f"Resuming from {whole[-1]}.")
-    return str(whole[-1])
+    return next((str(each) for each in reversed(checkpoints) if read_json(each / STATE_FILE)), None)
 
 
-def _last_stage_rows(
-    train: Dataset, held_out: Dataset, soft: SoftLabels | None, plan: Plan, *, epochs: float
-) -> tuple[Dataset, SoftLabels | None]:
-    """One pass over these is the last stage. Held-out rows come twice as often as the others, to catch up."""
+def _last_stage(
+    learner: Learner, plan: Plan, main: PrismTrainer, train: Dataset, held_out: Dataset, soft: SoftLabels | None
+) -> None:
+    """Train on, with the held-out rows too. They come twice as often as the others, to catch up.
+
+    It is short and has no checkpoints: after a kill, it starts again from the `main` run's last.
+    """
     random = np.random.default_rng(plan.seed)
-    passes = _LAST_STAGE_LENGTH * epochs
 
     def drawn(dataset: Dataset, times: float) -> list[int]:
         """Row numbers: all of them, over and over, to `times` their number."""
         wanted = max(1, round(times * len(dataset)))
         return np.resize(random.permutation(len(dataset)), wanted).tolist()
 
-    held_out_passes = max(1.0, 2 * passes * plan.repeats)
-    rows = concatenate_datasets([train.select(drawn(train, passes)), held_out.select(drawn(held_out, held_out_passes))])
-    return rows, None if soft is None else soft.select(drawn(soft.dataset, passes))
+    passes = _LAST_STAGE_LENGTH * (main.state.epoch or 0)
+    train = train.select(drawn(train, passes))
+    held_out = held_out.select(drawn(held_out, max(1, 2 * passes * plan.repeats)))
+    if soft is not None:
+        soft = soft.select(drawn(soft.dataset, passes))
 
-
-def _last_stage_arguments(arguments: TrainingArguments) -> TrainingArguments:
-    """It is short and has no checkpoints: after a kill, it starts again from the main run's last."""
-    last = copy.copy(arguments)
+    last = copy.copy(main.args)
     last.num_train_epochs = 1
     last.learning_rate *= _LAST_STAGE_RATE
     last.lr_scheduler_type, last.lr_scheduler_kwargs = SchedulerType.LINEAR, None
     last.warmup_steps = _LAST_STAGE_WARMUP
     last.eval_strategy, last.save_strategy = IntervalStrategy.NO, SaveStrategy.NO
     last.load_best_model_at_end = last.eval_on_start = last.dataloader_drop_last = False
-    return last
+    PrismTrainer(learner, plan, last, train=concatenate_datasets([train, held_out]), soft=soft).train()

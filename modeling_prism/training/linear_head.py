@@ -51,4 +51,4 @@ def add_linear_model(learner: Learner, rows: Dataset, weight: float) -> None:
     coefficients = weight * learner.spread(rows) / spread * ridge.coef_
     head = cast(torch.nn.Linear, model.classifier)
     head.weight[:, -len(centre) :] += head.weight.new_tensor(coefficients)
-    head.bias -= head.bias.new_tensor(coefficients @ centre)
+    head.bias.sub_(head.bias.new_tensor(coefficients @ centre))

@@ -20,7 +20,8 @@ _NEWTON_SCHULZ_STEPS = 4
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that soon takes every singular value near 1
 _ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, which Muon's is scaled to (Liu et al. 2025)
 # Multiples of the learning rate. A CRF has few weights that must grow large, and a rotation is soon far enough.
-_LSTM_RATE, _CRF_RATE, _ROTATION_RATE, _HINT_RATE = 3.0, 5.0, 0.5, 0.5
+_LSTM_RATE = 3.0
+_ADAM_RATES = {"crf.transitions": 5.0, "method.matrices": 0.5, HINT_HEAD: 0.5}  # by a part of the weight's name
 
 
 class MuonWithAdam(torch.optim.AdamW):
@@ -45,7 +46,8 @@ class MuonWithAdam(torch.optim.AdamW):
         # Each gate's rows are orthogonalized by themselves, where that makes the products smaller.
         rows, columns = matrix.shape
         blocks = nesterov.view(_GATES if rows < _GATES * columns else 1, -1, columns)
-        matrix.sub_(orthogonalize(blocks).reshape_as(matrix), alpha=rate * _ADAM_SIZE * max(blocks.shape[1:]) ** 0.5)
+        step_size = rate * _ADAM_SIZE * max(blocks.shape[1:]) ** 0.5
+        matrix.sub_(orthogonalize(blocks).reshape_as(matrix), alpha=step_size)
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -74,9 +76,10 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
     alike = defaultdict(list)
     for name, weight in model.named_parameters():
         is_lstm_matrix = "encoder.lstm." in name and weight.ndim == 2
-        rate = _LSTM_RATE if is_lstm_matrix else _adam_rate(name)
-        decays = name in decaying and "crf." not in name
-        alike[is_lstm_matrix, rate * arguments.learning_rate, arguments.weight_decay if decays else 0.0].append(weight)
+        adam_rate = next((rate for part, rate in _ADAM_RATES.items() if part in name), 1.0)
+        rate = arguments.learning_rate * (_LSTM_RATE if is_lstm_matrix else adam_rate)
+        decay = arguments.weight_decay if name in decaying and "crf." not in name else 0.0
+        alike[is_lstm_matrix, rate, decay].append(weight)
     groups = [
         {"params": weights, "muon": muon, "lr": rate, "weight_decay": decay}
         for (muon, rate, decay), weights in alike.items()
@@ -86,11 +89,3 @@ def muon_optimizer(model: nn.Module, decaying: list[str], arguments: TrainingArg
     fused = not arguments.fp16
     # Each group has its own rate, but schedulers measure their final rate against this one.
     return MuonWithAdam(groups, lr=arguments.learning_rate, betas=betas, eps=arguments.adam_epsilon, fused=fused)
-
-
-def _adam_rate(name: str) -> float:
-    if name.endswith("crf.transitions"):
-        return _CRF_RATE
-    if HINT_HEAD in name:
-        return _HINT_RATE
-    return _ROTATION_RATE if name.endswith("method.matrices") else 1.0

@@ -176,7 +176,7 @@ class Plan:
         """As flat JSON, all that decides the result but the data, the facets and the device."""
         start = self.saved or self.base
         config = PrismConfig if start is None else start.model.config
-        settings = {"preset": self.preset, "token_pattern": self.token_pattern}
+        settings: dict[str, Any] = {"preset": self.preset, "token_pattern": self.token_pattern}
         settings |= {name: getattr(config, name) for name in SETTINGS} | self.config
         settings |= {name: value for name, value in self.arguments.items() if not name.startswith(INCIDENTAL)}
         if self.muon:

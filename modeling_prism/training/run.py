@@ -179,7 +179,8 @@ def _distill(given: dict[str, Any], data: Data | None, flags: Flags, folder: Pat
         data_seed=flags.data_seed,
     )
     if data is None or data.train is None:
-        data = Data(**vars(distilled.splits) | {"token_pattern": pattern, "pattern_reason": "as for the raw text"})
+        ready: dict[str, Any] = {"token_pattern": pattern, "pattern_reason": "as for the raw text"}
+        data = Data(**vars(distilled.splits) | ready)
         data.validation_source = "teacher" if distilled.record["validation"] else "given"
     return data, flags, distilled
 

@@ -34,11 +34,10 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 from ..core.embeddings import EXACT_BETA, retract
 from ..core.errors import InputError
 from ..core.layers import IGNORED_LABEL, WordBatch
+from ..core.modeling_word_prism import watched
 from ..distillation import HINT_HEAD, SoftLabels, hint_loss
 from ..evaluation.scoring import gold_labels
-from ..files.folders import read_json
 from ..files.tables import chunks
-from ..model.building import unwatched
 from ..model.models import PrismPreTrainedModel, raw_scores
 from ..model.tokenizer import PrismTokenizer
 from ..tasks import SingleLabel, Tagging, Task, ValidationResult
@@ -73,11 +72,11 @@ class Learner(NamedTuple):
     task: Task
 
     def batches(self, dataset: Dataset) -> Iterator[WordBatch]:
-        """The examples in their order, for the model, which this puts in evaluation mode."""
+        """The examples in their order, for the model, which this puts in evaluation mode. They need no labels."""
         self.model.eval()
-        rows = EncodedRows(dataset, self.tokenizer, partial(hard_labels, self.task))
+        rows = EncodedRows(dataset, self.tokenizer, labels=lambda _: [0] * len(dataset))
         for part in chunks(len(rows), _LOGITS_BATCH):
-            batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=self.task.per_word)
+            batch = collate([rows[row] for row in range(part.start, part.stop)], per_word=False)
             names = ("input_ids", "attention_mask", "token_type_ids", "piece_ids", "piece_counts")
             ids, mask, types, pieces, counts = (batch[name].to(self.model.device) for name in names)
             yield WordBatch.from_inputs(ids, mask.bool(), types, pieces, counts)
@@ -138,7 +137,6 @@ class PrismTrainer(Trainer):
         if validation is not None:
             self._gold = gold_labels(validation)
             eval_rows = EncodedRows(validation, tokenizer, partial(hard_labels, task))
-        self._results: dict[int, ValidationResult] = {}  # by the step, for the last evaluation and the best
 
         with argument_errors():
             super().__init__(
@@ -159,45 +157,43 @@ class PrismTrainer(Trainer):
             self.add_callback(EarlyStoppingCallback(plan.patience))
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        assert self.model is not None
-        if resume_from_checkpoint is not None and self._has_ended(Path(resume_from_checkpoint)):
+        if resume_from_checkpoint is not None and self._has_ended(resume_from_checkpoint):
             return None
-        with unwatched(cast(PrismPreTrainedModel, self.model)) as taken:
-            for matrices, beta in taken:
-                self.add_callback(Retraction(matrices, beta))
+        model = cast(PrismPreTrainedModel, self.model)
+        matrices = getattr(model.get_input_embeddings().method, "matrices", None)
+        if matrices is not None and model.config.projection == "orthogonal":
+            self.add_callback(Retraction(matrices, model.config.beta))
+        watched.discard(model.base_model)  # the callback stands in for its hook
+        try:
             output = super().train(resume_from_checkpoint, *args, **kwargs)
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+        finally:
+            watched.add(model.base_model)
+        if not all(parameter.isfinite().all() for parameter in model.parameters()):
             raise InputError("Training diverged: the weights are not finite. Lower --learning-rate.")
         return output
 
-    def _has_ended(self, checkpoint: Path) -> bool:
+    def _has_ended(self, checkpoint: str) -> bool:
         """Whether training ended at this checkpoint. If so, load its result: the stock loop would take a step."""
-        control = (read_json(checkpoint / STATE_FILE) or {}).get("stateful_callbacks", {}).get("TrainerControl", {})
-        is_last = control.get("args", {}).get("should_training_stop")
-        is_ours = checkpoint.resolve().parent == Path(str(self.args.output_dir)).resolve()
-        if self.args.resume_from_checkpoint == str(checkpoint) or not (is_ours and is_last):
+        if checkpoint == str(self.args.resume_from_checkpoint):
             return False  # a checkpoint that the user names may be meant to go on for longer
-        self.state = TrainerState.load_from_json(str(checkpoint / STATE_FILE))
-        if self.args.load_best_model_at_end and self.state.best_global_step:
-            checkpoint = checkpoint.with_name(f"checkpoint-{self.state.best_global_step}")
-        self._load_from_checkpoint(str(checkpoint))
+        state: Any = TrainerState.load_from_json(f"{checkpoint}/{STATE_FILE}")
+        if not state.stateful_callbacks["TrainerControl"]["args"]["should_training_stop"]:
+            return False
+        self.state = state
+        if self.args.load_best_model_at_end and state.best_global_step:
+            checkpoint = f"{self.args.output_dir}/checkpoint-{state.best_global_step}"
+        self._load_from_checkpoint(checkpoint)
         return True
 
     def validate(self) -> ValidationResult:
-        """The validation result of the model that training ended with."""
-        kept_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint is not None
-        if kept_best and self.state.best_global_step in self._results and not self._plan.linear_weight:
-            return self._results[self.state.best_global_step]
+        """The validation result of the model as it is now."""
         self.predict(self.eval_dataset)  # type: ignore[arg-type]
-        return self._results[self.state.global_step]
+        return self._result
 
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
-        result = self._task.evaluate(
-            np.asarray(output.predictions), self._gold, self._plan.metric, self._plan.calibrate
-        )
-        self._results = {step: each for step, each in self._results.items() if step == self.state.best_global_step}
-        self._results[self.state.global_step] = result
-        return dict(result.metrics)
+        outputs = np.asarray(output.predictions)
+        self._result = self._task.evaluate(outputs, self._gold, self._plan.metric, self._plan.calibrate)
+        return dict(self._result.metrics)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         if self.args.train_sampling_strategy != "group_by_length":
@@ -371,7 +367,7 @@ class _LaterOfEquals(TrainerCallback):
 class Retraction(TrainerCallback):
     """Retracts the projections every few steps, as doing so after each can cost as much as the rest of the step.
 
-    It stands in for the optimiser's hook, and catches up before each evaluation, each checkpoint and the end.
+    It catches up before each evaluation, each checkpoint and the end.
     """
 
     def __init__(self, matrices: Tensor, beta: float) -> None:

@@ -7,6 +7,7 @@ from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, pi
 
 from modeling_prism import InputError
 from modeling_prism.model.building import fold_calibration, with_labels
+from modeling_prism.tasks import Calibration
 
 MULTI = {"problem_type": "multi_label_classification"}
 VALUE = {"id2label": {0: "score"}}
@@ -75,13 +76,11 @@ def test_wrong_thresholds_are_refused(thresholds):
 @pytest.mark.parametrize(("kind", "settings"), [("pair", POOLED), ("tagging", {"crf": True, "documents": True})])
 def test_a_calibration_is_folded_into_the_weights(kind, settings):
     model, tokenizer = tiny.build(kind, **settings, **STILL)
-    inputs, bias = inputs_of(tokenizer, kind), torch.arange(float(model.config.num_labels))
+    inputs, bias = inputs_of(tokenizer, kind), [0.0, 1.0, 2.0] if kind == "pair" else 0.0  # a tagger gets none
     decoded = model(**inputs).logits
-    fold_calibration(model, scale=0.5)
-    torch.testing.assert_close(model(**inputs).logits, (decoded / 2).where(decoded > -1e4, decoded), atol=1e-4, rtol=0)
-    raw = model.train()(**inputs).logits[0, :3]
-    fold_calibration(model, bias=bias.tolist())
-    torch.testing.assert_close(model(**inputs).logits[0, :3], raw + (bias if kind == "tagging" else bias[:3]))
+    fold_calibration(model, Calibration(scale=0.5, bias=bias))
+    expected = (decoded / 2 + torch.tensor(bias)).where(decoded > -1e4, decoded)
+    torch.testing.assert_close(model(**inputs).logits, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,11 @@ def test_encode_dataset_names_what_is_wrong(tokenizer):
         tokenizer.encode_dataset(Dataset.from_dict({"tokens": [["a"]], "tags": [["B-ORG"]]}), {"O": 0})
     with pytest.raises(InputError, match="Row 0 has 2 tokens and 1 tags"):
         tokenizer.encode_dataset(Dataset.from_dict({"tokens": [["a", "b"]], "tags": [["O"]]}), {"O": 0})
+    with pytest.raises(InputError, match="Row 1 has None as its text_pair"):
+        tokenizer.encode_dataset(Dataset.from_dict({"text": ["a", "b"], "text_pair": ["c", None]}))
+    for labels, message in (([1.5, float("nan")], "Row 1 has nan"), ([[1.0], [0.5, 0.5]], "Row 1 has 2 numbers")):
+        with pytest.raises(InputError, match=message):
+            tokenizer.encode_dataset(Dataset.from_dict({"text": ["a", "b"], "label": labels}), {"value": 0})
     with pytest.raises(InputError, match="sentence"):
         tokenizer.encode_dataset(Dataset.from_dict({"sentence": ["a"]}))
 

@@ -32,15 +32,17 @@ def trained(tmp_path, rows, name="out", **settings):
     return metrics, load_file(tmp_path / name / "model.safetensors")["classifier.weight"]
 
 
-@pytest.mark.parametrize(
-    "odd_rows",
-    [[], [("", "Oslo"), ("", "Rome")] * 10, [("flew to " * 70 + "Ken " * 5, "Ken")]],
-    ids=["plain", "empty", "one"],
-)
-def test_few_long_texts_are_learned(tmp_path, odd_rows):
+@pytest.mark.parametrize("rare", [[], [("flew to " * 70 + "Ken " * 5, "Ken")]], ids=["plain", "a class of one"])
+def test_few_long_texts_are_learned(tmp_path, rare):
     test_file = write_rows(tmp_path / "test.jsonl", long_texts(40, seed=1))
-    metrics, _ = trained(tmp_path, long_texts(50) + odd_rows, test_file=test_file)
+    metrics, _ = trained(tmp_path, long_texts(50) + rare, test_file=test_file)
     assert metrics["test_accuracy"] > 0.75
+
+
+def test_empty_texts_do_not_weaken_it(tmp_path):
+    _, plain = trained(tmp_path, long_texts(30), "plain")
+    _, weights = trained(tmp_path, long_texts(30) + [("", "Oslo"), ("", "Rome")] * 3)
+    assert weights.abs().max() > 0.7 * plain.abs().max()
 
 
 def test_texts_that_differ_only_in_their_order_get_none(tmp_path):

@@ -1,22 +1,21 @@
 import pytest
 import torch
-from transformers import TrainingArguments
+from transformers import Trainer, TrainingArguments
 
 from modeling_prism import train
 from modeling_prism.training.muon import MuonWithAdam, muon_optimizer, orthogonalize
-from modeling_prism.training.trainer import PrismTrainer
 
 
 def optimizers(monkeypatch):
     """A list that gets each optimiser that is made."""
     made = []
-    usual = PrismTrainer.create_optimizer
+    usual = Trainer.create_optimizer
 
     def create_optimizer(self, *args):
         made.append(usual(self, *args))
         return made[-1]
 
-    monkeypatch.setattr(PrismTrainer, "create_optimizer", create_optimizer)
+    monkeypatch.setattr(Trainer, "create_optimizer", create_optimizer)
     return made
 
 

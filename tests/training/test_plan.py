@@ -3,11 +3,13 @@
 import json
 import random
 import re
+import sys
 from dataclasses import replace
 
 import pytest
 import tiny
 import torch
+from transformers import TrainingArguments
 
 from modeling_prism import InputError, Predictor, read_dataset, train
 from modeling_prism.data.splits import DataSource
@@ -41,17 +43,9 @@ def test_the_plan_is_printed_with_its_reasons_and_saved(tagging, capsys):
     del tagging["num_train_epochs"]
     train(**tagging | {"per_device_train_batch_size": 96, "test_file": None})
     plan, said = provenance(tagging["output_dir"])["plan"], capsys.readouterr().err
-    assert re.search(rf"epochs +{plan['num_train_epochs']} \(\w", said)
+    assert re.search(rf"epochs +{plan['num_train_epochs']} \(the recipe 'tagging' for \d+ words", said)
     assert re.search(r"facets +words pieces \(given\)\n +token pattern +\w", said)
     assert said.count("validation f1") >= 1 and plan["learning_rate"] == tagging["learning_rate"]
-
-
-def test_a_run_can_be_planned_and_fitted_in_memory(tagging, tmp_path, monkeypatch):
-    source = DataSource(train_file=tagging.pop("train_file"))
-    flags = Flags.from_keywords(**{name: tagging[name] for name in tagging if name not in ("test_file", "output_dir")})
-    monkeypatch.chdir(tmp_path)
-    before, data = set(tmp_path.iterdir()), load_data(source, flags)
-    assert fit(data, make_plan(data, flags)).metrics["f1"] > 0.9 and set(tmp_path.iterdir()) == before
 
 
 @pytest.mark.parametrize(
@@ -61,9 +55,10 @@ def test_a_run_can_be_planned_and_fitted_in_memory(tagging, tmp_path, monkeypatc
 def test_only_cuda_is_taken_unasked(tagging, monkeypatch, has_cuda, given, use_cpu):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_cuda)
-    flags = Flags.from_keywords(facets=tagging["facets"], **{} if given is None else {"use_cpu": given})
-    plan = make_plan(load_data(DataSource(train_file=tagging["train_file"]), flags), flags)
-    assert plan.arguments["use_cpu"] is flags.use_cpu is use_cpu
+    monkeypatch.setattr(TrainingArguments, "__post_init__", lambda self: sys.exit(self.use_cpu))
+    with pytest.raises(SystemExit) as stop:
+        train(**tagging, **{} if given is None else {"use_cpu": given})
+    assert stop.value.code is use_cpu
 
 
 @pytest.mark.parametrize("fresh_rows", [0, 40], ids=["a copy", "a copy with more"])
@@ -97,6 +92,7 @@ def test_a_classifiers_score_has_an_interval_and_tf_idfs_beside_it(texts, tmp_pa
     record, said = provenance(texts["output_dir"]), capsys.readouterr().err
     low, high = record["intervals"]["eval_macro_f1"]
     assert low < metrics["eval_macro_f1"] < high and f"{low:.3f} to {high:.3f}" in said
+    assert f"with the weight {record['plan']['linear_weight']}" in said
     assert re.search(rf"TF-IDF +{record['other_baselines'][0]['metrics']['eval_macro_f1']:.4f}", said)
 
 

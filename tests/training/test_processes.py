@@ -10,12 +10,12 @@ import torch
 SCRIPT = """
 import os, sys, torch
 from modeling_prism.cli import main
-from modeling_prism.training.trainer import Progress
+from transformers import TrainerCallback
 
 def keep(self, *_, model, **__):  # before the best checkpoint is loaded, which would hide a difference
-    torch.save(model.projections(), f"rank-{os.environ['RANK']}.pt")
+    torch.save(dict(model.named_parameters()), f"rank-{os.environ['RANK']}.pt")
 
-Progress.on_epoch_end = keep
+TrainerCallback.on_epoch_end = keep
 sys.exit(main(sys.argv[1:]))
 """
 LAUNCHERS = {
@@ -24,15 +24,18 @@ LAUNCHERS = {
 }
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_two_processes_train_one_model(tagging, tmp_path, launcher):
+@pytest.mark.parametrize(("launcher", "metric"), [("torchrun", "f1"), ("accelerate", "f1"), ("torchrun", "macro_f1")])
+def test_two_processes_train_one_model(tagging, tmp_path, launcher, metric):
+    if metric == "macro_f1":  # a classifier, whose ridge regression each process fits for itself
+        tagging |= dict.fromkeys(["train_file", "test_file"], tiny.write_csv(tmp_path / "texts.csv"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         launch = LAUNCHERS[launcher].format(free.getsockname()[1]).split()
     (tmp_path / "script.py").write_text(SCRIPT)
     flags = tiny.flags(tagging | {"per_device_train_batch_size": 4, "crf": launcher == "accelerate"})
     printed = tiny.python("-m", *launch, "script.py", "train", *flags, env={"GLOO_SOCKET_IFNAME": "lo"}, cwd=tmp_path)
     metrics = json.loads(printed)  # fails if both processes print
-    assert metrics == json.loads((tagging["output_dir"] / "all_results.json").read_text()) and metrics["test_f1"] > 0.9
+    assert metrics == json.loads((tagging["output_dir"] / "all_results.json").read_text())
+    assert metrics[f"test_{metric}"] > 0.9
     assert not [entry for entry in tagging["output_dir"].iterdir() if entry.is_dir()]
     first, second = (torch.load(tmp_path / f"rank-{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(first, second, atol=0, rtol=0)

@@ -1,12 +1,9 @@
 import pytest
-import tiny
 import torch
-from transformers import TrainerCallback, TrainerControl
+from transformers import Trainer, TrainerControl
 
+from modeling_prism import PrismTokenizer, train
 from modeling_prism.core.embeddings import retract
-from modeling_prism.data.splits import DataSource
-from modeling_prism.training.fitting import fit
-from modeling_prism.training.plan import Flags, load_data, make_plan
 from modeling_prism.training.trainer import Retraction
 
 
@@ -24,19 +21,23 @@ def test_fewer_larger_steps_equal_the_papers_step_after_each_update(beta):
 
 
 @pytest.mark.parametrize("strategy", ["epoch", "steps"])
-def test_the_projections_are_orthogonal_at_each_evaluation_and_in_later_loops(tagging, strategy):
-    errors = []
+def test_the_projections_are_orthogonal_at_each_evaluation_and_in_later_loops(tagging, strategy, monkeypatch):
+    usual, models, errors = Trainer.evaluate, [], []
 
-    def record(*_, model, **__):
+    def record(model):
+        models.append(model)
         errors.append(float((torch.linalg.svdvals(model.projections()["words"]) - 1).abs().max()))
 
+    def evaluate(self, *args, **keywords):
+        record(self.model)
+        return usual(self, *args, **keywords)
+
+    monkeypatch.setattr(Trainer, "evaluate", evaluate)
     options = {"eval_strategy": strategy, "eval_steps": 3, "learning_rate": 0.05, "save_strategy": "no"}
-    flags = Flags.from_keywords(facets=tagging["facets"], **tiny.SMALL, max_steps=13, **options)
-    data = load_data(DataSource(train_file=tagging["train_file"]), flags)
-    recorder = type("Record", (TrainerCallback,), {"on_evaluate": record, "on_train_end": record})
-    fitted = fit(data, make_plan(data, flags), callbacks=[recorder()])
-    model = fitted.model.train()
-    model(**fitted.tokenizer("Ana", return_tensors="pt"), labels=torch.tensor([[3]])).loss.backward()
+    train(**tagging | options | {"per_device_train_batch_size": 32}, max_steps=13)
+    model, tokenizer = models[0].train(), PrismTokenizer.from_pretrained(tagging["output_dir"])
+    record(model)
+    model(**tokenizer("Ana", return_tensors="pt"), labels=torch.tensor([[3]])).loss.backward()
     torch.optim.Adam(model.parameters(), lr=0.1).step()
-    record(model=model)
-    assert len(errors) > 3 and max(errors) < 0.01
+    record(model)
+    assert len(errors) > 4 and max(errors) < 0.01

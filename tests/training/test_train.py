@@ -9,10 +9,9 @@ import pytest
 import tiny
 import torch
 from safetensors.torch import load_file
+from transformers import Trainer
 
 from modeling_prism import InputError, Predictor, PrismForTokenClassification, train
-from modeling_prism.model.building import head_outputs
-from modeling_prism.training.trainer import PrismTrainer
 
 SPAN_METRICS = ("f1", "precision", "recall", "token_f1", "accuracy")
 
@@ -22,15 +21,15 @@ def weights(folder):
 
 
 def interrupt_at(monkeypatch, step):
-    usual = PrismTrainer.training_step
+    usual = Trainer.training_step
 
     def training_step(self, *args, **keywords):
         if self.state.global_step == step:
-            monkeypatch.setattr(PrismTrainer, "training_step", usual)
+            monkeypatch.setattr(Trainer, "training_step", usual)
             raise KeyboardInterrupt
         return usual(self, *args, **keywords)
 
-    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+    monkeypatch.setattr(Trainer, "training_step", training_step)
 
 
 def test_a_run_leaves_a_collapsed_model_its_scores_and_nothing_else(tagging, capsys):
@@ -131,6 +130,15 @@ def test_an_interrupted_run_resumes_exactly_from_checkpoints_without_facets(
     assert not list(tagging["output_dir"].glob("checkpoint-*"))
 
 
+def test_a_checkpoint_may_be_named_by_a_path(tagging, tmp_path, monkeypatch, capsys):
+    interrupt_at(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        train(**tagging, max_steps=4, save_steps=2)
+    checkpoint = tagging["output_dir"] / "checkpoint-2"
+    train(**tagging | {"output_dir": tmp_path / "other"}, max_steps=4, resume_from_checkpoint=checkpoint)
+    assert f"Resuming from {checkpoint}" in capsys.readouterr().err
+
+
 def test_a_killed_command_resumes(tagging, capsys):
     words = ["train", *map(str, tiny.flags(tagging | {"num_train_epochs": 12}))]
     with subprocess.Popen([sys.executable, "-m", "modeling_prism", *words], stderr=subprocess.DEVNULL) as process:
@@ -200,7 +208,7 @@ def test_a_crf_tagger_keeps_what_it_knows_when_it_gets_more_labels(tagging, tmp_
     old, new = (PrismForTokenClassification.from_pretrained(each["output_dir"]) for each in (tagging, again))
     assert "B-AA" in new.config.label2id
     for tag in ("O", "S-PER", "E-LOC"):
-        row, old_row = head_outputs(new).index(tag), head_outputs(old).index(tag)
+        row, old_row = new.crf.chain.tags.index(tag), old.crf.chain.tags.index(tag)
         assert new.classifier.weight[row].equal(old.classifier.weight[old_row])
         assert new.crf.transitions[row, 0] == old.crf.transitions[old_row, 0] != 0
 
@@ -211,26 +219,26 @@ def test_label_smoothing_is_refused_with_a_crf(tagging):
 
 
 def test_a_second_run_in_one_folder_is_refused(tagging, monkeypatch):
-    usual, errors = PrismTrainer.training_step, []
+    usual, errors = Trainer.training_step, []
 
     def training_step(self, *args, **keywords):
         with ThreadPoolExecutor() as pool:
             errors.append(pool.submit(train, **tagging, overwrite_output_dir=True).exception())
         return usual(self, *args, **keywords)
 
-    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+    monkeypatch.setattr(Trainer, "training_step", training_step)
     train(**tagging, max_steps=1)
     assert [type(error) for error in errors] == [InputError] and "Another run is writing" in str(errors[0])
 
 
 def test_a_run_killed_after_its_last_checkpoint_takes_no_more_steps(tagging, tmp_path, monkeypatch):
-    def killed(_):
+    def killed(*_):
         raise KeyboardInterrupt
 
     tagging |= {"max_steps": 5, "lr_scheduler_type": "constant", "load_best_model_at_end": False}
     train(**tagging | {"output_dir": tmp_path / "whole"})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(PrismTrainer, "validate", killed)
+        patch.setattr(Trainer, "predict", killed)
         train(**tagging)
     train(**tagging)
     assert weights(tagging["output_dir"]) == weights(tmp_path / "whole")
@@ -249,12 +257,12 @@ def test_a_full_disk_during_a_checkpoint_is_one_message_and_the_run_goes_on_late
 
 
 def test_threads_are_limited_for_the_run_alone(tagging, monkeypatch):
-    usual, before, used = PrismTrainer.training_step, torch.get_num_threads(), []
+    usual, before, used = Trainer.training_step, torch.get_num_threads(), []
 
     def training_step(self, *args, **keywords):
         used.append(torch.get_num_threads())
         return usual(self, *args, **keywords)
 
-    monkeypatch.setattr(PrismTrainer, "training_step", training_step)
+    monkeypatch.setattr(Trainer, "training_step", training_step)
     train(**tagging, max_steps=1, threads=before + 1)
     assert used == [before + 1] and torch.get_num_threads() == before
