@@ -107,18 +107,7 @@ class DataSize(NamedTuple):
 
 @dataclass
 class Settings:
-    """
-    Attributes:
-        config: fields of `PrismConfig`.
-        arguments: fields of `TrainingArguments`.
-        why: the reason for the number of epochs.
-        tokenizer: keywords of `PrismTokenizer.from_facets`.
-        patience: stop after this many evaluations without a better score.
-        augment: in each epoch, some examples are replaced by variants.
-        swapped_share: of the entities in those variants, which are replaced by others of their type.
-        linear_weight: as in `Plan`.
-        muon: train with Muon, and not with the optimiser that `optim` names.
-    """
+    """The fields of `Plan` that a preset decides, and `why` it has its number of epochs."""
 
     config: dict[str, Any]
     arguments: dict[str, Any]
