@@ -1,6 +1,6 @@
 """What a teacher gives on the suite: the prism beside its teacher, with each part of the method left out in turn.
 
-Run: python benchmarks/teachers.py --data DATA [--jobs conll banking] [--variants full no-hints] [--split test]
+Run: python benchmarks/teachers.py --data DATA [--jobs conll banking] [--variants full no-facet] [--split test]
      python benchmarks/teachers.py --data DATA --variants names
 
 A job's teacher is fitted once, and serves all its variants and seeds. So only the first run's CPU time is that of a
@@ -32,9 +32,7 @@ def changed(function: Any, **keywords: Any) -> Any:
 
 VARIANTS = {
     "full": patch.dict({}),
-    "no-hints": changed(run._label, with_hints=False),
     "no-facet": patch.object(states, "FACET_WORDS", 0),
-    "no-second-facet": patch.object(states, "sentence_facets", lambda *_: []),
     "cross-entropy": changed(run._soft_labels, may_choose=False),
     "names": patch.dict({}),
 }

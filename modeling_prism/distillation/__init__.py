@@ -2,6 +2,5 @@
 
 from .run import Distillation, distill
 from .soft_labels import SoftLabels
-from .states import HINT_HEAD, hint_loss, with_hint_head
 
-__all__ = ["HINT_HEAD", "Distillation", "SoftLabels", "distill", "hint_loss", "with_hint_head"]
+__all__ = ["Distillation", "SoftLabels", "distill"]

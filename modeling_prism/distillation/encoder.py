@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -236,11 +236,6 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def progress_bar(title: str | None, *, total: int, **options: Any) -> tqdm:
     interval = 0.1 if sys.stderr.isatty() else 10  # seconds
     return tqdm(desc=title, total=total, disable=not (title and total), mininterval=interval, **options)
-
-
-def split_by_text(rows: np.ndarray, texts: Sequence[Sized]) -> list[np.ndarray]:
-    """Cut an array that has a row for each word of the texts into a view for each text."""
-    return np.split(rows, np.cumsum([len(text) for text in texts])[:-1])
 
 
 def without_all_caps(words: Sequence[str]) -> Text:

@@ -29,7 +29,7 @@ from . import states, teachers
 from .encoder import Text
 from .raw_text import RawFile, RawText, read_classes, read_raw_text
 from .soft_labels import LabelMap, Predictions, SoftLabels
-from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Teacher, TransformerTeacher
+from .teachers import FineTunedTeacher, FrozenTeacher, PrismTeacher, Source, Teacher
 
 SLOW_BUDGET, FAST_BUDGET = 300_000, 1_000_000  # words of raw text, which take either kind of teacher about as long
 _KNOWABLE = (
@@ -43,13 +43,13 @@ class Distillation(NamedTuple):
 
     Attributes:
         splits: the labelled data. If that had no training split, it is now the dataset of the soft labels.
-        facets: to add to the run's own.
+        facet: to add to the run's own.
         record: for the model's card.
     """
 
     splits: Splits
     soft_labels: SoftLabels | None
-    facets: list[Facet]
+    facet: Facet | None
     record: dict[str, Any]
 
 
@@ -106,7 +106,7 @@ def distill(
 
     soft_labels = None
     if file is not None:
-        predictions = _label(teacher, label_map, raw.texts, with_hints=is_new_model)
+        predictions = label_map(teacher.logits(raw.texts, "Labelling"))
         # Without labels there is nothing to choose by, and a saved model would choose what it already believes.
         may_choose = "train" in labelled and is_new_model
         soft_labels = _soft_labels(teacher, raw.texts, predictions, may_choose=may_choose)
@@ -117,16 +117,14 @@ def distill(
     assert splits is not None
 
     origin = {"source": without_folders(source), "teacher": True, **_licence(source)}
-    new_facets = []
+    facet = None
     if gives_facet and train is not None:
         seen = chain.from_iterable(example_keys(train) + raw.texts)
         if kind != "tagging":
             seen = chain.from_iterable(map(WordFinder(token_pattern).words, seen))
         words = states.facet_words(seen, facets or [load_facet(source)], train)
         if words:
-            new_facets.append(states.make_facet("teacher", words, states.word_states(teacher, words), origin))
-        if words and kind == "tagging":
-            new_facets += states.sentence_facets(words, facets or (), folder, device)
+            facet = states.make_facet(words, states.word_states(teacher, words), origin)
 
     record = {
         "name": origin["source"],
@@ -135,14 +133,12 @@ def distill(
         "classes": classes is not None,
         "examples": 0 if soft_labels is None else len(soft_labels.dataset),
         "words": raw.words,
-        "hints": soft_labels is not None and bool(soft_labels.hints),
-        "facet": bool(new_facets),
-        "second_facet": new_facets[1].name if len(new_facets) > 1 else None,
-        "knowable": _KNOWABLE if new_facets else None,
+        "facet": facet is not None,
+        "knowable": None if facet is None else _KNOWABLE,
         "validation": "validation" not in labelled,
         "metrics": metrics,
     }
-    return Distillation(splits, soft_labels, new_facets, record)
+    return Distillation(splits, soft_labels, facet, record)
 
 
 def _load_teacher(source: Source, splits: Splits | None, folder: Path, device: torch.device) -> tuple[Source, Teacher]:
@@ -213,15 +209,6 @@ def _score(teacher: Teacher, label_map: LabelMap, labelled: dict[str, Dataset]) 
     return {}
 
 
-def _label(teacher: Teacher, label_map: LabelMap, texts: list[Text], *, with_hints: bool) -> Predictions:
-    """Label the raw texts. A transformer that tags gives hints too."""
-    if with_hints and isinstance(teacher, TransformerTeacher) and teacher.gives_hints:
-        logits, vectors = states.tag_with_hints(teacher, texts)
-        predictions = label_map(logits)
-        return predictions._replace(hints=states.weighted_hints(vectors, predictions.best))
-    return label_map(teacher.logits(texts, "Labelling"))
-
-
 def _soft_labels(teacher: Teacher, texts: list[Text], predictions: Predictions, *, may_choose: bool) -> SoftLabels:
     """Put the predictions into the columns of labelled data, and choose how the prism learns them."""
     task = teacher.task
@@ -236,7 +223,7 @@ def _soft_labels(teacher: Teacher, texts: list[Text], predictions: Predictions, 
     if task.problem_type == REGRESSION:  # its value is all that it says
         return soft_labels._replace(loss=lambda logits, _: 0 * logits.sum(), hard_weight=1)
     if task.per_word:  # a CRF may choose among the tags that the teacher finds likely, and not learn its doubts
-        return soft_labels._replace(hard_weight=1, is_evidence=may_choose, hints=predictions.hints)
+        return soft_labels._replace(hard_weight=1, is_evidence=may_choose)
     return soft_labels._replace(loss=partial(task.distillation_loss, temperature=teacher.temperature))
 
 

@@ -28,7 +28,6 @@ class SoftLabels(NamedTuple):
         loss: from the prism's logits and the targets, both (rows, labels), the sum over the rows.
         hard_weight: 1 to apply the prism's own loss to the labels of `dataset` too, or else 0.
         is_evidence: whether a CRF takes the targets as the evidence of `Crf.loss`, in place of `loss` and the labels.
-        hints: for each example, a row a word: the vector that a tagger's state must predict, and then its weight.
     """
 
     dataset: Dataset
@@ -37,12 +36,10 @@ class SoftLabels(NamedTuple):
     loss: Callable[[Tensor, Tensor], Tensor]
     hard_weight: float = 0
     is_evidence: bool = False
-    hints: Sequence[np.ndarray] = ()
 
     def select(self, rows: Sequence[int]) -> "SoftLabels":
         targets = [self.targets[row] for row in rows]
-        hints = [self.hints[row] for row in rows if self.hints]
-        return self._replace(dataset=self.dataset.select(rows), targets=targets, hints=hints)
+        return self._replace(dataset=self.dataset.select(rows), targets=targets)
 
     def with_labels(self, labels: list[str]) -> "SoftLabels":
         """Give the targets a column for each of these labels. One that they lack is ruled out."""
@@ -59,7 +56,6 @@ class Predictions(NamedTuple):
     labels: list[str]
     best: list[Any]
     logits: Sequence[np.ndarray]
-    hints: Sequence[np.ndarray] = ()
 
 
 class LabelMap:

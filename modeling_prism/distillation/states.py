@@ -1,99 +1,26 @@
-"""What a prism takes from a teacher's hidden states: hints while it trains, and a facet that it keeps."""
+"""The facet that a prism keeps of its teacher: which words it lists, and the teacher's states for them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice, zip_longest
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from datasets import Dataset
-from torch import Tensor, nn
 
 from ..core.decoding import is_span_scheme
-from ..core.errors import InputError
-from ..data.language import SENTENCE_ENCODER
 from ..evaluation.scoring import labels_in
 from ..facets.facet import Facet
-from ..files.messages import warn
 from ..files.tables import Table, WordTable
-from .encoder import Text, split_by_text, without_all_caps
-from .teachers import FrozenTeacher, SentenceEncoder, Teacher, TransformerTeacher
+from .encoder import Text, without_all_caps
+from .teachers import FrozenTeacher, Teacher, TransformerTeacher
 
-HINT_HEAD = "hint_head"
-HINT_DEPTH = 5 / 6  # of the layers. The last ones keep little but the tag
-HINT_WIDTH, FACET_WIDTH = 64, 256  # the principal components that are kept
-HINT_WHITENING, FACET_WHITENING = 0.5, 0.3  # 1 would give all of them the same variance
-OUTSIDE_WEIGHT = 0.2  # of the hint for a word that is tagged O, where others have 1
 FACET_WORDS = 20_000  # each costs the teacher as much as two or three words of text
-_ENOUGH_WORDS = 10_000  # to find the hints' principal axes
+_WIDTH = 256  # the principal components that are kept
+_WHITENING = 0.3  # 1 would give all of them the same variance
 _CAPITALISED_SHARE = 0.8  # of the words in spans: CoNLL-2003 has 0.95, WNUT-17 0.74 and NCBI 0.3
 _LONGEST_WORD = 40  # characters. Longer ones are addresses and the like, which never recur
-_TINY = 1e-6
-
-
-def tag_with_hints(teacher: TransformerTeacher, texts: Sequence[Text]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return each text's logits and its hints (Romero et al. 2015), from one pass of the teacher.
-
-    Whole states would fill the disk, so they are projected at once, on axes that the first texts decide.
-    """
-    labels = np.array(teacher.task.labels)
-    name = f"hints from {min(sum(map(len, texts)), _ENOUGH_WORDS)} words"  # axes from too few must not be kept for more
-
-    def compute(part: list[Text]) -> list[np.ndarray]:
-        logits, states = np.hsplit(np.concatenate(teacher.tag(part, HINT_DEPTH)), [len(labels)])
-
-        def find_axes(_: object) -> list[np.ndarray]:
-            deviations = np.maximum(states.std(axis=0), _TINY)  # a few of a transformer's columns are huge
-            weights = _hint_weights(labels[logits.argmax(axis=1)])
-            return [_principal_axes(states / deviations, HINT_WIDTH, HINT_WHITENING, weights) / deviations[:, None]]
-
-        (axes,) = teacher.cache.get(f"axes of {name}", [()], find_axes)
-        return split_by_text(np.hstack([logits, states @ axes]), part)
-
-    rows = teacher.cache.get(name, texts, compute, "Labelling")
-    return [row[:, : len(labels)] for row in rows], [row[:, len(labels) :] for row in rows]
-
-
-def weighted_hints(vectors: Sequence[np.ndarray], tags: Sequence[Sequence[str]]) -> list[np.ndarray]:
-    """Centre the hints, scale them to a mean squared length of 1, and give each word its weight."""
-    rows = np.concatenate(vectors)
-    weights = _hint_weights(list(chain.from_iterable(tags)))
-    rows -= weights @ rows / weights.sum()
-    rows /= max(np.sqrt(weights @ np.square(rows).sum(axis=1) / weights.sum()), _TINY)
-    return split_by_text(np.column_stack([rows, weights]).astype(np.float16), tags)
-
-
-def _hint_weights(tags: Sequence[str] | np.ndarray) -> np.ndarray:
-    return np.array([OUTSIDE_WEIGHT if tag == "O" else 1 for tag in tags], dtype=np.float32)
-
-
-@contextmanager
-def with_hint_head(model: Any, hints: Sequence[np.ndarray]) -> Iterator[None]:
-    """Within this, a training model's last `hidden_states` are its predictions of the hints.
-
-    The layer is a part of the model and runs in its `forward`, so that the optimiser, checkpoints and DDP all have it.
-    """
-    head = nn.Linear(model.prism.encoder.output_dim, hints[0].shape[1] - 1)
-
-    def add_predictions(_: nn.Module, __: Any, output: Any) -> None:
-        if model.training:
-            output.hidden_states += (head(output.hidden_states[-1]),)
-
-    model.add_module(HINT_HEAD, head)
-    try:
-        with model.register_forward_hook(add_predictions):
-            yield
-    finally:
-        delattr(model, HINT_HEAD)
-
-
-def hint_loss(predictions: Tensor, hints: Tensor) -> Tensor:
-    """Return the weighted sum of squared errors, over the words. The last column of `hints` has their weights."""
-    vectors, weights = hints[:, :-1], hints[:, -1]
-    return (predictions.float() - vectors).square().sum(dim=1) @ weights
+_TINY = 1e-12
 
 
 def facet_words(seen: Iterable[str], facets: Sequence[Facet], train: Dataset) -> list[str]:
@@ -160,30 +87,10 @@ def word_states(teacher: Teacher, words: Sequence[str]) -> np.ndarray:
     return np.stack(teacher.cache.get("word states", texts, compute, "Making a facet"))
 
 
-def make_facet(name: str, words: list[str], states: np.ndarray, origin: dict[str, Any]) -> Facet:
-    """Make a facet of the principal components of each word's state."""
-    vectors = (states - states.mean(axis=0)) @ _principal_axes(states, FACET_WIDTH, FACET_WHITENING)
-    return Facet(name, word_table=WordTable(words, Table(vectors)), origin=origin)
-
-
-def sentence_facets(words: list[str], facets: Sequence[Facet], folder: Path, device: torch.device) -> Iterator[Facet]:
-    """Yield a facet from the layers of the default sentence encoder, if its input table is among the `facets`.
-
-    It was trained for something other than tagging, and so knows other things about a name than the teacher does.
-    """
-    for facet in facets:
-        if facet.piece_tables and facet.origin.get("source") == SENTENCE_ENCODER:
-            origin = {key: value for key, value in facet.origin.items() if key in {"source", "commit", "license"}}
-            try:
-                encoder = SentenceEncoder(SENTENCE_ENCODER, folder, device, revision=origin.get("commit"))
-            except InputError:  # offline, with only its table at hand
-                warn(f"The layers of {SENTENCE_ENCODER} cannot be loaded, so they give no facet.")
-                return
-            yield make_facet(f"{facet.name}-words", words, encoder.vectors(words, "Making a second facet"), origin)
-
-
-def _principal_axes(rows: np.ndarray, width: int, whitening: float, weights: np.ndarray | None = None) -> np.ndarray:
-    """Return the first axes as columns. The very first hold the teacher's answer, so the others are scaled up."""
-    variances, axes = np.linalg.eigh(np.cov(rows, rowvar=False, aweights=weights, bias=True))  # in rising order
-    shares = np.maximum(variances / max(variances[-1], _TINY**2), _TINY**2)
-    return np.asarray((axes * shares ** (-whitening / 2))[:, ::-1][:, :width], dtype=np.float32)
+def make_facet(words: list[str], states: np.ndarray, origin: dict[str, Any]) -> Facet:
+    """Make a facet of the states' principal components. The very first hold the answer, so the others are scaled up."""
+    variances, axes = np.linalg.eigh(np.cov(states, rowvar=False, bias=True))  # in rising order
+    shares = np.maximum(variances / max(variances[-1], _TINY), _TINY)
+    axes = (axes * shares ** (-_WHITENING / 2))[:, ::-1][:, :_WIDTH]
+    vectors = (states - states.mean(axis=0)) @ axes.astype(np.float32)
+    return Facet("teacher", word_table=WordTable(words, Table(vectors)), origin=origin)

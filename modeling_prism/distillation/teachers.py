@@ -56,13 +56,12 @@ class Teacher(ABC):
         fitting: how it is fitted to the labelled data: "fine-tuned", "frozen", or None if it comes with a head.
         temperature: softens a classifier's probabilities (Hinton et al. 2015). A trained network is overconfident.
         is_slow: whether it has BERT's size and runs on a CPU.
-        gives_hints: whether it is a transformer that tags.
     """
 
     task: Task
     fitting: str | None = None
     temperature = 2.0
-    is_slow = gives_hints = False
+    is_slow = False
 
     def fit(self, train: Dataset, raw_texts: Sequence[Text]) -> None:  # noqa: B027 - most come fitted
         """Learn from the labelled data, or load what an earlier run learned."""
@@ -92,42 +91,30 @@ class TransformerTeacher(Teacher):
         head = "Token" if per_word else "Sequence"
         self.encoder = Encoder(source, getattr(transformers, f"AutoModelFor{head}Classification"), device, **settings)
         self.is_slow = _is_slow(self.encoder.model)
-        self.gives_hints = per_word and getattr(self.encoder.model.config, "num_hidden_layers", 1) > 0
 
     def _windows(self, texts: Sequence[Text]) -> list[Window]:
         return self.encoder.word_windows(texts) if self.task.per_word else self.encoder.text_windows(texts)
 
     def logits(self, texts: Sequence[Text], title: str | None = None) -> list[np.ndarray]:
-        return self.cache.get("logits", texts, self.tag if self.task.per_word else self._classify, title)
+        return self.cache.get("logits", texts, self._tag if self.task.per_word else self._classify, title)
+
+    def _forward(self, inputs: dict[str, Any]) -> Any:
+        return self.encoder.model(**inputs).logits
 
     def _classify(self, texts: Sequence[Text]) -> list[np.ndarray]:
         logits = np.zeros((len(texts), len(self.task.labels)), dtype=np.float32)
-        for window, row in self.encoder.run(self._windows(texts), lambda inputs: self.encoder.model(**inputs).logits):
+        for window, row in self.encoder.run(self._windows(texts), self._forward):
             logits[window.text] = row
         return list(logits)
 
-    def tag(self, texts: Sequence[Text], depth: float | None = None) -> list[np.ndarray]:
-        """Return for each text a row a word, from its first piece: the logits, and the state at that `depth`, if any.
-
-        Args:
-            depth: a share of the layers.
-        """
-        model, labels = self.encoder.model, self.task.labels
-
-        def forward(inputs: dict[str, Any]) -> Tensor:
-            output = model(**inputs, output_hidden_states=depth is not None)
-            if depth is None:
-                return output.logits
-            pieces = output.logits.shape[1]
-            # Funnel pools the pieces in some layers, and BigBird pads them.
-            layers = [states[:, :pieces] for states in output.hidden_states if states.shape[1] >= pieces]
-            return torch.cat([output.logits, layers[math.ceil(depth * (len(layers) - 1))]], dim=2)
-
+    def _tag(self, texts: Sequence[Text]) -> list[np.ndarray]:
+        """Return for each text the logits of each word's first piece."""
+        labels = self.task.labels
         # A word that the tokenizer deletes, such as a zero-width space, is certainly O.
-        deleted = np.zeros(len(labels) + (0 if depth is None else model.config.hidden_size), dtype=np.float32)
+        deleted = np.zeros(len(labels), dtype=np.float32)
         deleted[labels.index("O") if "O" in labels else 0] = 10
         rows = [np.tile(deleted, (len(words), 1)) for words in texts]
-        for window, output in self.encoder.run(self._windows(texts), forward):
+        for window, output in self.encoder.run(self._windows(texts), self._forward):
             rows[window.text][list(window.first_pieces)] = output[list(window.first_pieces.values())]
         return rows
 
@@ -253,11 +240,11 @@ def _save(path: Path, **state: Any) -> None:
 class SentenceEncoder:
     """A sentence-transformers model, run by that library, and so with its own pooling, layers, prompt and limit."""
 
-    def __init__(self, source: Source, output_dir: Path, device: torch.device, revision: str | None = None) -> None:
+    def __init__(self, source: Source, output_dir: Path, device: torch.device) -> None:
         from sentence_transformers import SentenceTransformer  # it takes seconds, and only this teacher needs it
 
         with loading(source) as name:
-            model = self.model = SentenceTransformer(name, device=str(device), revision=revision).float()
+            model = self.model = SentenceTransformer(name, device=str(device)).float()
         tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
         config = getattr(model.transformers_model, "config", None)
         prompt = model.prompts.get(model.default_prompt_name or "")

@@ -32,7 +32,6 @@ class EncodedRow(NamedTuple):
     piece_counts: np.ndarray
     labels: np.ndarray
     target: np.ndarray | None = None  # a teacher's
-    hint: np.ndarray | None = None
 
 
 class _Encoded:
@@ -107,13 +106,12 @@ class EncodedRows(torch.utils.data.Dataset[EncodedRow]):
         values = self._variants[self._variant_of[row]] if row in self._variant_of else self._original[row]
         if self._soft is None:
             return EncodedRow(*values)
-        hint = self._soft.hints[row] if self._soft.hints else None
-        return EncodedRow._make([*values, self._soft.targets[row], hint])
+        return EncodedRow._make([*values, self._soft.targets[row]])
 
 
 def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     """The model's inputs. Where a teacher labelled some rows, `is_soft` marks them and `targets` is (units, labels)."""
-    input_ids, token_type_ids, piece_ids, piece_counts, labels, targets, hints = zip(*rows, strict=True)
+    input_ids, token_type_ids, piece_ids, piece_counts, labels, targets = zip(*rows, strict=True)
     lengths = np.array([len(ids) for ids in input_ids])
     batch = {
         "input_ids": _padded(input_ids, PAD_ID),
@@ -127,8 +125,6 @@ def collate(rows: Sequence[EncodedRow], *, per_word: bool) -> dict[str, Tensor]:
     if is_soft.any():
         batch["is_soft"] = is_soft
         batch["targets"] = np.vstack([target for target in targets if target is not None], dtype=np.float32)
-    if given := [hint for hint in hints if hint is not None]:
-        batch["hints"] = np.vstack(given, dtype=np.float32)
     return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 

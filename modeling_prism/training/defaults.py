@@ -53,9 +53,8 @@ MUON_RECIPES = {
         Tuned(20_000, 13, 500, 128, 0.45, 0.1, 0.1, 0.25),
         Tuned(200_000, 4, 1400, 192, 0.2, 0.1, 0.1),
     ),
-    # These two go by the labelled words alone, but for their batches. A teacher's hints leave more to learn.
-    "distilled tagging": (Tuned(40_000, 12, 1400, 192, 0.3, 0.1, 0.3), Tuned(200_000, 6, 1400, 192, 0.3, 0.1, 0.1)),
-    "hinted tagging": (Tuned(40_000, 20, 1400, 192, 0.35, 0.2, 0.3), Tuned(200_000, 12, 1400, 192, 0.3, 0.1, 0.1)),
+    # This goes by the labelled words alone, but for its batches.
+    "distilled tagging": (Tuned(40_000, 8, 1400, 192, 0.3, 0.1, 0.3), Tuned(200_000, 6, 1400, 192, 0.3, 0.1, 0.1)),
     "text": (  # only for a teacher's answers, of which Adam and dropout would leave too much unlearned
         Tuned(15_000, 20, 400, 128, 0.3, 0.1, 0.1),
         Tuned(80_000, 8, 700, 128, 0.3, 0.1, 0.1),
@@ -78,7 +77,6 @@ ADAM_RECIPES = {
 _MUON_RATE = 8e-3
 _LABEL_SMOOTHING = 0.1
 _LINEAR_WEIGHT = 1.5  # times the root of a text's words over the number of texts: it counts most for few, long texts
-_HINTED_WORD_DROPOUT = 0.15  # rare words keep their rows more often, since one of them is the teacher's
 _WIDTH_STEP = 32  # the engine is fastest at multiples of it
 _FEWEST_IN_A_BATCH, _MOST_IN_A_BATCH = {"tagging": 2, "text": 24, "pair": 24}, 128
 _FEWEST_STEPS, _MOST_EPOCHS_FOR_STEPS = 240, 20  # a few long texts are many words, but fill few batches
@@ -100,7 +98,6 @@ class DataSize(NamedTuple):
     labels: int
     lengths: Sequence[int]
     soft_lengths: Sequence[int]
-    has_hints: bool = False
     documents: bool = False
     is_new_model: bool = True
 
@@ -139,7 +136,7 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     tuned = interpolate((MUON_RECIPES if muon else ADAM_RECIPES)[recipe], sum(lengths))
     why = f"the recipe {recipe!r} for {round(sum(lengths)):,} words an epoch"
     if muon and is_tagger and size.soft_lengths:
-        recipe = "hinted tagging" if size.has_hints else "distilled tagging"
+        recipe = "distilled tagging"
         distilled = interpolate(MUON_RECIPES[recipe], sum(size.lengths))
         if distilled.epochs > tuned.epochs:
             why = f"the recipe {recipe!r} for {sum(size.lengths):,} labelled words"
@@ -155,8 +152,6 @@ def preset_settings(name: str, size: DataSize, given: Mapping[str, Any]) -> Sett
     else:  # for single texts, the pooled head has no hidden layer
         has_hidden_layer = size.kind == "text" and given.keys() & {"classifier_hidden_size", "classifier_dropout"}
         config["classifier_head"] = "hidden" if has_hidden_layer else "pooled"
-    if recipe == "hinted tagging":
-        config["word_dropout"] = _HINTED_WORD_DROPOUT
 
     batch = round(tuned.batch_words / max(1, fmean(lengths)))
     batch = min(max(batch, _FEWEST_IN_A_BATCH[size.kind]), _MOST_IN_A_BATCH)

@@ -19,7 +19,7 @@ from transformers.trainer_utils import SaveStrategy
 from ..core.errors import InputError
 from ..data.base import REGRESSION, SINGLE_LABEL
 from ..data.splits import example_keys
-from ..distillation import SoftLabels, with_hint_head
+from ..distillation import SoftLabels
 from ..facets.loading import load_spec
 from ..files.folders import RUN_FILE, read_json, resume
 from ..files.messages import count, say
@@ -126,15 +126,15 @@ def fit(
     model, tokenizer, task = learner
     train, validation = data.present()["train"], data.present()["validation"]
     rows = train.select(list(range(len(train))) * plan.repeats)
-    datasets, hints = [rows, validation], None
+    datasets = [rows, validation]
     if soft is not None:
-        soft, hints = soft.with_labels(plan.labels), soft.hints
+        soft = soft.with_labels(plan.labels)
         datasets.append(soft.dataset)
 
     place = tempfile.TemporaryDirectory(prefix="prism-") if folder is None else nullcontext(str(folder))
-    with place as output_dir, with_hint_head(model, hints) if hints else nullcontext():
+    with place as output_dir:
         arguments = _training_arguments(plan, output_dir)
-        key = plan.settings() | {"hints": bool(hints)} | _digests(model, plan, datasets)
+        key = plan.settings() | _digests(model, plan, datasets)
         with arguments.main_process_first():
             checkpoint = _find_checkpoint(Path(output_dir), key, arguments.resume_from_checkpoint, overwrite)
         if checkpoint is not None:

@@ -12,8 +12,6 @@ import torch
 from torch import Tensor, nn
 from transformers import TrainingArguments
 
-from ..distillation import HINT_HEAD
-
 _GATES = 4  # an LSTM's matrix has a block of rows for each
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ_STEPS = 4
@@ -21,7 +19,7 @@ _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that soon takes every 
 _ADAM_SIZE = 0.2  # the usual root mean square of Adam's step, which Muon's is scaled to (Liu et al. 2025)
 # Multiples of the learning rate. A CRF has few weights that must grow large, and a rotation is soon far enough.
 _LSTM_RATE = 3.0
-_ADAM_RATES = {"crf.transitions": 5.0, "method.matrices": 0.5, HINT_HEAD: 0.5}  # by a part of the weight's name
+_ADAM_RATES = {"crf.transitions": 5.0, "method.matrices": 0.5}  # by a part of the weight's name
 
 
 class MuonWithAdam(torch.optim.AdamW):

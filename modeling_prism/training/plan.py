@@ -297,8 +297,8 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     mode = _choose_mode(data, flags.saved, has_teacher=soft is not None)
     labels = _choose_labels(data, flags.saved, mode, soft)
     facets, facets_reason = choose_facets(data, flags)
-    if distilled is not None and distilled.facets:
-        facets += distilled.facets
+    if distilled is not None and distilled.facet is not None:
+        facets.append(distilled.facet)
         facets_reason += "; the teacher adds its own"
 
     # The network and the epochs: the preset's for data of this size, or a correction's.
@@ -308,7 +308,6 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
         labels=len(labels),
         lengths=_lengths(data.train),
         soft_lengths=[] if soft is None else _lengths(soft.dataset),
-        has_hints=soft is not None and bool(soft.hints),
         documents=flags.documents,
         is_new_model=mode is Mode.NEW,
     )

@@ -35,7 +35,7 @@ from ..core.embeddings import EXACT_BETA, retract
 from ..core.errors import InputError
 from ..core.layers import IGNORED_LABEL, WordBatch
 from ..core.modeling_word_prism import watched
-from ..distillation import HINT_HEAD, SoftLabels, hint_loss
+from ..distillation import SoftLabels
 from ..evaluation.scoring import gold_labels
 from ..files.tables import chunks
 from ..model.models import PrismPreTrainedModel, raw_scores
@@ -107,7 +107,7 @@ class PrismTrainer(Trainer):
     """Encodes the data sets, scores with our metrics, and leaves the frozen tables out of its checkpoints.
 
     Args:
-        soft: more examples, whose targets have a column for each of the task's labels. Its hints need `with_hint_head`.
+        soft: more examples, whose targets have a column for each of the task's labels.
     """
 
     def __init__(
@@ -220,7 +220,7 @@ class PrismTrainer(Trainer):
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
         names = super().get_decay_parameter_names(model)
-        return [name for name in names if "embeddings.method." not in name and HINT_HEAD not in name]
+        return [name for name in names if "embeddings.method." not in name]
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         after_warmup = max(0, num_training_steps - self.args.get_warmup_steps(num_training_steps))
@@ -255,7 +255,7 @@ class PrismTrainer(Trainer):
 
     def _tagger_loss(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """The sum over the batch's words."""
-        labels, targets, hints = inputs.pop("labels"), inputs.pop("targets", None), inputs.pop("hints", None)
+        labels, targets = inputs.pop("labels"), inputs.pop("targets", None)
         is_soft, is_labelled = self._kinds_of_rows(inputs.pop("is_soft", None), labels)
         is_word = inputs["attention_mask"].bool()
         is_soft_word = is_soft[:, None] & is_word
@@ -268,15 +268,11 @@ class PrismTrainer(Trainer):
             evidence = cast(Tagging, self._task).missing_entity_evidence(labels[is_word])
             labels = labels.masked_fill(labels == self._task.label2id["O"], IGNORED_LABEL)
 
-        has_hint_head = self._soft is not None and bool(self._soft.hints)
-        output = model(**inputs, labels=labels, _evidence=evidence, output_hidden_states=has_hint_head)
+        output = model(**inputs, labels=labels, _evidence=evidence)
         mean = output.loss
         if self.label_smoother is not None and is_labelled.any():
             mean = self.label_smoother(output, labels)
         total = mean * (labels != IGNORED_LABEL).sum().clamp(min=1)  # the count that the model divides by
-        if has_hint_head:  # DDP needs a gradient for it from every batch, even from one without hints
-            predicted = output.hidden_states[-1][is_soft_word]
-            total = total + (predicted.sum() if hints is None else hint_loss(predicted, hints))
         if evidence is None:
             total = total + self._soft_loss(output.logits[is_soft_word], targets)
         return total

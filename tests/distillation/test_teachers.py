@@ -11,10 +11,9 @@ import torch
 import transformers
 from datasets import Dataset
 from scipy.special import softmax
-from sklearn.decomposition import PCA
 from tiny_teachers import SENTENCES, bare_encoder, bert, roberta
 
-from modeling_prism import InputError, load_facet
+from modeling_prism import InputError
 from modeling_prism.data.splits import Splits
 from modeling_prism.distillation import distill, encoder, states
 from modeling_prism.distillation.teachers import FineTunedTeacher, SentenceEncoder, load_with_head
@@ -148,8 +147,7 @@ def test_a_label_that_the_teacher_lacks_is_ruled_out(tmp_path):
     np.testing.assert_allclose(after, np.pad(before, [(0, 0), (1, 0)]), atol=1e-6)
 
 
-def test_a_later_run_reads_only_the_new_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(states, "_ENOUGH_WORDS", 100)
+def test_a_later_run_reads_only_the_new_lines(tmp_path):
     teacher = bare_encoder(tmp_path / "encoder")
     first = fitted(tmp_path, teacher)
     with counting_texts() as batches:
@@ -205,7 +203,7 @@ def test_a_killed_teacher_goes_on_to_the_same_result(tmp_path, monkeypatch, step
         found = fitted(tmp_path, teacher)
     assert len(resumed) <= len(whole) - (6 if step == 8 else 9)
     np.testing.assert_array_equal(logits_of(found), logits_of(expected))
-    np.testing.assert_array_equal(found.facets[0].embed(tiny.PEOPLE), expected.facets[0].embed(tiny.PEOPLE))
+    np.testing.assert_array_equal(found.facet.embed(tiny.PEOPLE), expected.facet.embed(tiny.PEOPLE))
 
 
 @pytest.mark.parametrize("free_bytes", [10_000, 60_000], ids=["while fitting", "while labelling"])
@@ -245,35 +243,6 @@ def test_several_gpus_or_processes_do_not_multiply_the_epochs(tmp_path, monkeypa
     assert batches[:6] == [16, 16, 8] * 2 and batches[6] < 8
 
 
-def test_hints_are_the_components_of_an_inner_layer_at_each_words_first_piece(tmp_path):
-    teacher = bert(tmp_path / "teacher", ["ORG", "PER", "LOC"], num_hidden_layers=6, initializer_range=0.2)
-    tokenizer, model = (each.from_pretrained(teacher) for each in (transformers.AutoTokenizer, transformers.AutoModel))
-    inner = []
-    for text in TEXTS:
-        encoded = tokenizer(list(text), is_split_into_words=True, return_tensors="pt")
-        firsts = [encoded.word_ids().index(word) for word in range(len(text))]
-        inner.append(model(**encoded, output_hidden_states=True).hidden_states[5][0, firsts].detach().numpy())
-    rows = np.concatenate(inner)
-    expected = PCA(3).fit_transform(rows / rows.std(axis=0))
-
-    result = distilled(tmp_path, teacher)
-    vectors = np.concatenate(result.soft_labels.hints)[:, :-1].astype(np.float64)
-    components = dict(zip(TEXTS, encoder.split_by_text(expected, TEXTS), strict=True))
-    expected = np.concatenate([components[tuple(words)] for words in result.soft_labels.dataset["tokens"]])
-    for column, reference in zip(vectors.T, expected.T, strict=False):
-        assert abs(np.corrcoef(column, reference)[0, 1]) > 0.999
-    assert np.square(vectors).sum(axis=1).mean() == pytest.approx(1, abs=0.01)
-    as_saved_model = distilled(tmp_path, teacher, is_new_model=False)
-    assert not as_saved_model.soft_labels.hints
-    np.testing.assert_allclose(logits_of(as_saved_model), logits_of(result), atol=1e-4)
-
-
-def test_hints_weigh_spans_most(tmp_path):
-    soft = fitted(tmp_path, bare_encoder(tmp_path / "encoder"), lines=[*LINES, "Ana met Oslo"]).soft_labels
-    name, other, place = soft.hints[soft.dataset["tokens"][:].index(["Ana", "met", "Oslo"])][:, -1]
-    assert name == place > other > 0
-
-
 def any_tagger(folder, architecture, **settings):
     tokenizer = transformers.AutoTokenizer.from_pretrained(bert(folder / "bert", ["O", "PER"]))
     tokenizer.add_tokens(["(", ")"])
@@ -298,21 +267,6 @@ def test_a_taggers_facet_is_its_middle_layer_for_a_word_in_brackets(architecture
     outputs = [model(**tokenizer(f"( {word} )", return_tensors="pt"), output_hidden_states=True) for word in words]
     expected = [output.hidden_states[layer][0, 2:-2].mean(dim=0) for output in outputs]
     np.testing.assert_allclose(states.word_states(teacher, words), expected, atol=1e-4)
-    assert list(map(len, states.tag_with_hints(teacher, TEXTS[:5])[1])) == list(map(len, TEXTS[:5]))
-
-
-def test_the_sentence_encoder_among_a_taggers_facets_gives_a_second_facet(tmp_path, monkeypatch):
-    source = str(bare_encoder(tmp_path / "encoder", for_sentences=True))
-    monkeypatch.setattr(states, "SENTENCE_ENCODER", source)
-    table = load_facet(source, name="small")
-    table.origin |= {"source": source, "license": "mit"}
-    teacher = bert(tmp_path / "teacher", ["O", "PER", "LOC"])
-    own, second = fitted(tmp_path, teacher, facets=[table]).facets
-    assert (second.name, second.words, second.origin["license"]) == ("small-words", own.words, "mit")
-
-    (tmp_path / "encoder" / "config.json").unlink()
-    with pytest.warns(UserWarning, match="cannot be loaded, so they give no facet"):
-        assert len(fitted(tmp_path, teacher, facets=[table]).facets) == 1
 
 
 def test_the_facet_takes_repeated_public_words_first_and_lists_them_in_their_public_order(monkeypatch):

@@ -6,13 +6,10 @@ import socket
 import numpy as np
 import pytest
 import tiny
-import torch
-from safetensors.numpy import load_file
-from sklearn.metrics import mean_squared_error
 from tiny_teachers import bare_encoder, bert
 
 from modeling_prism import InputError, Predictor, train
-from modeling_prism.distillation import hint_loss, run, teachers
+from modeling_prism.distillation import run, teachers
 
 
 def record(folder):
@@ -102,9 +99,8 @@ def test_auto_fits_an_encoder_and_no_saved_file_holds_a_word_of_the_users(lesson
     assert train(**lesson | {"teacher": "auto"}, crf=crf, no_collapse=not crf)["test_f1"] > 0.9
 
     found, printed = record(lesson["output_dir"])["teacher"], capsys.readouterr()
-    assert (found["name"], found["fitting"], found["facet"], found["hints"]) == ("encoder", "fine-tuned", True, True)
+    assert (found["name"], found["fitting"], found["facet"]) == ("encoder", "fine-tuned", True)
     assert found["metrics"]["test_f1"] > 0.8 and not printed.out
-    assert not [name for name in load_file(lesson["output_dir"] / "model.safetensors") if "hint" in name]
     for path in filter(lambda path: path.is_file(), lesson["output_dir"].rglob("*")):
         content = path.read_bytes().lower()
         assert b"zorblat" not in content and b"quillfeather" not in content, path
@@ -120,24 +116,16 @@ def test_a_saved_model_learns_from_a_teacher(lesson, tmp_path):
     del lesson["facets"], lesson["embedding_dim"], lesson["hidden_size"]
     assert train(**lesson, model_name_or_path=tiny.save(tmp_path / "saved", crf=True))["test_f1"] > 0.9
     found = record(lesson["output_dir"])["teacher"]
-    assert found["examples"] and not found["facet"] and not found["hints"]
+    assert found["examples"] and not found["facet"]
 
 
-def test_chinese_words_that_are_cut_anew_train_beside_hinted_ones(lesson, tmp_path):
+def test_chinese_words_that_are_cut_anew_train_beside_the_teachers(lesson, tmp_path):
     words = tmp_path / "zh.conll"
     words.write_text("".join(f"张三 B-PER\n喜欢 O\n北京 B-LOC\n{n} O\n\n" for n in range(40)), encoding="utf-8")
     lesson["unlabeled_file"].write_text("我们喜欢上海\n李四去了北京\n", encoding="utf-8")
     with pytest.warns(UserWarning, match="cut into characters"):
         metrics = train(**lesson | {"train_file": words, "test_file": None, "teacher": bare_encoder(tmp_path / "bare")})
-    assert metrics["eval_f1"] > 0.9 and record(lesson["output_dir"])["teacher"]["hints"]
-
-
-def test_the_hints_loss_is_the_weighted_sum_of_squared_errors():
-    random = np.random.default_rng(0)
-    predictions, wanted, weights = random.normal(size=(9, 4)), random.normal(size=(9, 4)), random.random(9)
-    loss = hint_loss(torch.tensor(predictions), torch.tensor(np.column_stack([wanted, weights])).float())
-    expected = mean_squared_error(wanted, predictions, sample_weight=weights) * 4 * weights.sum()
-    assert loss.item() == pytest.approx(expected, rel=1e-5)
+    assert metrics["eval_f1"] > 0.9 and record(lesson["output_dir"])["teacher"]["examples"]
 
 
 def write_task(path, problem, count, seed):
@@ -218,12 +206,13 @@ def test_a_mistake_with_classes_is_refused(from_names, tmp_path, monkeypatch, na
 
 
 @pytest.mark.integration
-def test_two_processes_share_one_teacher_and_learn_its_hints(lesson, tmp_path):
+def test_two_processes_share_one_teacher(lesson, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = ["torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
     tiny.word_facet().save(tmp_path / "words")
     lesson |= {"teacher": bare_encoder(tmp_path / "encoder"), "facets": [tmp_path / "words"]}
-    flags = tiny.flags(lesson | {"per_device_train_batch_size": 2, "num_train_epochs": 1})  # some batches have no hint
+    flags = tiny.flags(lesson | {"per_device_train_batch_size": 2, "num_train_epochs": 1})  # some have no teacher's row
     tiny.python("-m", *launch, "-m", "modeling_prism", "train", *flags, env={"GLOO_SOCKET_IFNAME": "lo"}, cwd=tmp_path)
-    assert record(lesson["output_dir"])["teacher"]["hints"] and len(list(lesson["output_dir"].glob("teacher-*"))) == 1
+    assert record(lesson["output_dir"])["teacher"]["examples"]
+    assert len(list(lesson["output_dir"].glob("teacher-*"))) == 1
