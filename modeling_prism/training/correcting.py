@@ -27,7 +27,7 @@ from ..inference.predictor import Predictor
 from ..model.tokenizer import PrismTokenizer, vocabulary_of
 from ..tasks import Task, tags_to_spans
 from .fitting import Fitted, fit
-from .plan import Data, Plan
+from .plan import Data, Mode, Plan
 from .trainer import Learner
 
 _FEWEST_TEXTS, _USUAL_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds
@@ -48,23 +48,25 @@ def correct(learner: Learner, data: Data, plan: Plan, folder: Path | None, *, ov
     """`fit` a saved model to the data and to made-up texts that stand for what it knows."""
     assert plan.saved is not None
     old_labels = label_names(plan.saved.model.config)
-    if unlabelled := _unlabelled_classes(learner.task, old_labels, data.gold):
+    if unlabelled := unlabelled_classes(learner.task, plan, data):
         say(
             f"The data has a new class and no {listing(sorted(unlabelled))}, so the model's answers for those stand. "
-            "The scores at the end are for the data as it is, and count them as mistakes."
+            "They are scored only on data that has them."
         )
         predictor = Predictor.from_model(*plan.saved)
         data = replace(data, train=_completed(data.present()["train"], predictor, unlabelled))
-        if data.validation_source != "given":
+        if unlabelled.isdisjoint(learner.task.classes_in(gold_labels(data.present()["validation"]))):
             data.validation = _completed(data.present()["validation"], predictor, unlabelled)
     rehearsal = _rehearsal(learner, data.present()["train"], len(old_labels), plan.seed)
     return fit(data, plan, folder, learner=learner, soft=rehearsal, overwrite=overwrite)
 
 
-def _unlabelled_classes(task: Task, old_labels: list[str], gold: list[Any]) -> set[str]:
-    """The model's classes that examples of a new one leave out altogether, though their texts may have them."""
-    old = {name for label in old_labels if (name := task.class_of(label))}
-    given = set(task.classes_in(gold))
+def unlabelled_classes(task: Task, plan: Plan, data: Data) -> set[str]:
+    """A corrected model's classes that examples of a new one leave out altogether, though their texts may have them."""
+    if plan.saved is None or plan.mode is not Mode.CORRECT:
+        return set()
+    old = {name for label in label_names(plan.saved.model.config) if (name := task.class_of(label))}
+    given = set(task.classes_in(data.gold))
     can_coexist = task.has_spans or task.problem_type == MULTI_LABEL
     return old - given if can_coexist and given - old else set()
 

@@ -15,6 +15,7 @@ from ..export.cards import without_folders
 from ..files.messages import count, format_table, listing, say, warn
 from ..inference.predictor import Predictor
 from ..tasks import Task
+from .correcting import unlabelled_classes
 from .fitting import Fitted
 from .plan import Data, Mode, Plan, Saved, unseen_rows
 
@@ -62,11 +63,13 @@ def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | N
         if repeats := len(data.test) - len(unseen_rows(data.test, splits["train"])):
             say(f"The training data has {repeats:,} of the test examples too, so the test scores are too high.")
 
+    unlabelled = unlabelled_classes(task, plan, data)
     metrics: dict[str, float] = {}
     intervals: dict[str, tuple[float, float]] = {}
     baseline: dict[str, Any] = {"metrics": {}}
     for split, predicted in predictions.items():
         gold = gold_labels(splits[split])
+        predicted = _scorable(task, predicted, gold, unlabelled)
         scores = task.score(predicted, gold).metrics
         if split == "validation" and data.validation_source == "teacher":
             say(f"Agreement with the teacher on {count(len(gold), 'held-out text')}: {scores[shown[0]]:.4f}.")
@@ -80,7 +83,7 @@ def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | N
         baseline["metrics"] |= _named(split, scores)
 
     if plan.saved is not None and plan.mode in (Mode.FINE_TUNE, Mode.CORRECT):
-        _say_how_answers_moved(plan.saved, result, predictions, data, task, shown[0])
+        _say_how_answers_moved(plan.saved, result, predictions, data, task, shown[0], unlabelled)
     _warn_of_unpredicted(result, fitted, data, plan)
 
     record: dict[str, Any] = {"metrics": metrics, "intervals": intervals}
@@ -98,6 +101,16 @@ def evaluate(fitted: Fitted, data: Data, plan: Plan, teacher: dict[str, Any] | N
     others[f"baseline: {baseline['name']}"] = baseline["metrics"]
     _say_scores(metrics, intervals, others, shown)
     return record | {"baseline": baseline}
+
+
+def _scorable(task: Task, answers: list[Any], gold: list[Any], unlabelled: set[str]) -> list[Any]:
+    """The answers without the `unlabelled` classes, of which `gold` cannot say whether they are right."""
+    unknown = unlabelled.difference(task.classes_in(gold))
+    if not unknown:
+        return answers
+    if task.per_word:
+        return [["O" if task.class_of(tag) in unknown else tag for tag in tags] for tags in answers]
+    return [[label for label in task.labels_of(answer) if label not in unknown] for answer in answers]
 
 
 def _named(split: str, metrics: dict[str, float]) -> dict[str, float]:
@@ -147,7 +160,13 @@ def _warn_of_unpredicted(model: Saved, fitted: Fitted, data: Data, plan: Plan) -
 
 
 def _say_how_answers_moved(
-    before: Saved, after: Saved, held_out: dict[str, list[Any]], data: Data, task: Task, metric: str
+    before: Saved,
+    after: Saved,
+    held_out: dict[str, list[Any]],
+    data: Data,
+    task: Task,
+    metric: str,
+    unlabelled: set[str],
 ) -> None:
     """Compare the saved model with the result. `held_out` are the result's answers for rows that it had not met."""
     for split in ("train", *held_out):
@@ -159,8 +178,8 @@ def _say_how_answers_moved(
         else:
             new, rows = held_out[split][: len(dataset)], count(len(dataset), f"{split} example")
         gold = gold_labels(dataset)
-        old_score = task.score(old, gold).metrics[metric]
-        new_score = task.score(new, gold).metrics[metric]
+        old_score = task.score(_scorable(task, old, gold, unlabelled), gold).metrics[metric]
+        new_score = task.score(_scorable(task, new, gold, unlabelled), gold).metrics[metric]
         say(f"On {rows}, {metric} went from {old_score:.4f} to {new_score:.4f}, and {_moves(task, old, new)}.")
 
 

@@ -82,6 +82,8 @@ def test_rows_with_only_new_types_add_them_to_the_old(tagger, tmp_path, new):
     predictor = retagged(tagger, tmp_path, 60, lambda word, _: new.get(word, "O"), learning_rate=0.01)
     (answer,) = predictor(["Ana flew and met in Oslo ."])
     assert answer["tags"] == ["B-PER", "B-TRIP", "O", new.get("met", "O"), "O", "B-LOC", "O"]
+    scores = json.loads((tmp_path / "out" / "all_results.json").read_text())
+    assert scores["eval_precision"] == 1  # the old types that it still finds are no mistakes
 
 
 @pytest.mark.filterwarnings("ignore:.*never predicts")
