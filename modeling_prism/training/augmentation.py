@@ -1,6 +1,7 @@
 """Variants of the training examples, so that a model also reads text that is written or cut in another way."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,9 @@ MARKED_SHARE = 0.15  # for each of the three places of punctuation
 _CLOSING_MARKS, _INNER_MARKS, _PAIRED_MARKS = "??..!", ",,,,;:-", ('""', "()", "''")
 _SHORTEST_EXCERPT = 20  # words
 _RARE_MARK = 0.01  # uses for each sentence. The data itself teaches a commoner one
+_UNMISTAKABLE_SHARE = 0.05  # of the entities, which give way to one of any type that its spelling tells
+_FEWEST_WORDS_OF_A_PATTERN = 5
+_LETTERS, _DIGITS = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
 
 Sentence = tuple[list[str], list[str]]  # words and their tags
 
@@ -91,14 +95,34 @@ def _with_entities_swapped(sentences: list[Sentence], share: float, random: np.r
             distinct[kind][tuple(words[start:end])] = tags[start:end]
     choices = {kind: list(entities.items()) for kind, entities in distinct.items()}
 
+    unmistakable = _unmistakable_entities(sentences)
+
     swapped = []
     for (words, tags), found in zip(sentences, spans, strict=True):
         words, tags = list(words), list(tags)
         for kind, start, end in reversed(found):
             if random.random() < share:
                 words[start:end], tags[start:end] = _pick(choices[kind], random)
+            elif unmistakable and random.random() < _UNMISTAKABLE_SHARE:  # so that its spelling outweighs any context
+                words[start:end], tags[start:end] = _pick(unmistakable, random)
         swapped.append((words, tags))
     return swapped
+
+
+def _unmistakable_entities(sentences: list[Sentence]) -> list[Sentence]:
+    """The words whose pattern, such as `x@x.x`, is always a whole entity of one type."""
+    words_of, tags_of = defaultdict(set), defaultdict(set)
+    for words, tags in sentences:
+        for word, tag, next_tag in zip(words, tags, [*tags[1:], "O"], strict=False):
+            pattern = _DIGITS.sub("0", _LETTERS.sub("x", word))
+            words_of[pattern].add(word)
+            tags_of[pattern].add("O" if next_tag.startswith("I-") else tag)
+
+    entities = []
+    for pattern, (tag, *other_tags) in tags_of.items():
+        if tag.startswith("B-") and not other_tags and len(words_of[pattern]) >= _FEWEST_WORDS_OF_A_PATTERN:
+            entities += [([word], [tag]) for word in sorted(words_of[pattern])]
+    return entities
 
 
 def _recut(words: list[str], tags: list[str], parts_of: dict[str, list[str]]) -> Sentence:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import pytest
 import tiny
 
+from modeling_prism import Predictor
+
 SETTINGS = {
     "tagging": ("tagging", {}),
     "plain tags": ("tagging", {"id2label": {0: "NOUN", 1: "VERB", 2: "ADJ"}}),
@@ -21,10 +23,12 @@ SETTINGS = {
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """A saved model of each kind."""
-    return {
+    folders = {
         name: tiny.save(tmp_path_factory.mktemp("model"), kind, **settings)
         for name, (kind, settings) in SETTINGS.items()
     }
+    Predictor(folders["tagging"])("Ana")  # so that no test meets the notice that the engine is being compiled
+    return folders
 
 
 @pytest.fixture

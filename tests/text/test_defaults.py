@@ -186,6 +186,16 @@ def test_variants_keep_their_tags_well_formed(seed):
         assert all(before[2:] == tag[2:] for before, tag in pairwise(["O", *variant["tags"]]) if tag[0] == "I")
 
 
+def test_an_entity_that_its_spelling_tells_also_stands_where_other_types_do():
+    rows = [(["Mail", f"{name}@example.com"], ["O", "B-MAIL"]) for name in "abcde"]
+    rows += [(["Visit", place], ["O", "B-LOC"]) for place in tiny.PLACES * 100]
+    data = Dataset.from_list([{"tokens": tokens, "tags": tags} for tokens, tags in rows])
+    _, variants = varied(data, pattern=TOKEN_PATTERN, seed=[0], swapped_share=0.3)
+    visits = [each for each in variants if each["tokens"][0] == "Visit"]
+    tagged = {("@" in word, tag) for each in visits for word, tag in zip(each["tokens"], each["tags"], strict=True)}
+    assert tagged == {(False, "O"), (False, "B-LOC"), (True, "B-MAIL")}
+
+
 def test_a_classifier_learns_from_excerpts_of_its_long_texts():
     long_text = " ".join(f"w{number}" for number in range(500))
     data = Dataset.from_dict({"text": ["A short one", *[long_text] * 50], "label": ["short", *["long"] * 50]})
