@@ -28,7 +28,7 @@ from .words import (
     WordCache,
     check_fallbacks,
     explaining_backtracking,
-    has_line_break,
+    has_break,
     sequence_starts,
     splitter_from_dict,
     splitter_to_dict,
@@ -115,7 +115,7 @@ class PrismTokenizer(TokenizersBackend):
         samples = [samples[owner] for owner in data.get("overflow_to_sample_mapping", range(len(text)))]
         rows = [_words_of(encoding, sample, is_split) for encoding, sample in zip(encodings, samples, strict=True)]
         for row, (encoding, sample) in enumerate(zip(encodings, samples, strict=True)):
-            if isinstance(sample, str) and has_line_break(sample) and "token_type_ids" in data:
+            if isinstance(sample, str) and has_break(sample) and "token_type_ids" in data:
                 _flag_breaks(data["token_type_ids"][row], encoding, sample)
             if not is_batch and kwargs.get("return_offsets_mapping") and kwargs.get("return_special_tokens_mask"):
                 self._pipeline_texts.add(sample, rows[row] if isinstance(sample, str) else [], encoding.offsets)

@@ -77,24 +77,26 @@ _OTHER_LINE_BREAK = re.compile(r"\r(?!\r?\n)|[\v\f\x85\u2028\u2029]")  # as from
 _NARROWEST_WRAP, _WIDEST_WRAP = 25, 160  # characters in the longest line. Without a full stop, twice the first
 _FULL_LINE = 0.9  # of the longest line, since in a proportional font full lines differ in length
 _PARAGRAPH = re.compile(r"^[^\S\n]*+\S.*(?:\n[^\S\n]*+\S.*)*", re.MULTILINE)
+_CELL_BORDER = re.compile(r"(?<=\S) *+\t[ \t]*+(?=\S)")
 _FIRST_WORD = re.compile("[^\\s\u2e80-\U0003ffff]*")  # Chinese and Japanese are wrapped at any character
 _SENTENCE_END = re.compile(r"(\w*)[.!?。！？][\"'”’)]*$")
 
 
-def has_line_break(text: str) -> bool:
-    return any(map(text.__contains__, "\n\r\v\f\x85\u2028\u2029"))
+def has_break(text: str) -> bool:
+    """Whether the text has a line break or a tab."""
+    return any(map(text.__contains__, "\t\n\r\v\f\x85\u2028\u2029"))
 
 
 def sequence_starts(text: str, line_breaks: str) -> list[int]:
     """The offsets at which a text's second and later sequences begin. A tagger reads each as a text of its own.
 
     Args:
-        line_breaks: "lines" cuts at each line break but those of hard-wrapped prose, "paragraphs" only at empty
-            lines, and "whole" nowhere.
+        line_breaks: "lines" cuts at tabs and at each line break but those of hard-wrapped prose, "paragraphs" only at
+            empty lines, and "whole" nowhere.
     """
-    if line_breaks == "whole" or not has_line_break(text):
+    if line_breaks == "whole" or not has_break(text):
         return []
-    starts = []
+    starts = [cell.end() for cell in _CELL_BORDER.finditer(text)] if line_breaks == "lines" else []
     for paragraph in _PARAGRAPH.finditer(_OTHER_LINE_BREAK.sub(LINE_BREAK, text)):
         start = paragraph.start()
         starts.append(start)
@@ -104,7 +106,7 @@ def sequence_starts(text: str, line_breaks: str) -> list[int]:
                 start += len(line) + 1
                 if not runs_on:
                     starts.append(start)
-    return starts[1:]
+    return sorted(starts)[1:]
 
 
 def _wrapped_lines(paragraph: list[str]) -> list[bool]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..core.words import has_line_break
+from ..core.words import has_break
 from ..files.messages import count, flag, quote, warn
 from .base import (
     KIND_NAMES,
@@ -121,9 +121,9 @@ class Splits:
 
     @property
     def multiline_share(self) -> float:
-        """The share of the training texts that had line breaks before they were cut into tokens."""
+        """The share of the training texts that had line breaks or tabs before they were cut into tokens."""
         texts = self.texts.get("train", [])
-        return sum(has_line_break(text.strip()) for text in texts) / max(1, len(texts))
+        return sum(has_break(text.strip()) for text in texts) / max(1, len(texts))
 
     def present(self) -> dict[str, Dataset]:
         return {split: getattr(self, split) for split in SPLITS if getattr(self, split) is not None}

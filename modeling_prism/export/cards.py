@@ -48,7 +48,7 @@ _TAGGER_EXAMPLES = (
     ("zh", "per loc org noun", "王明飞往北京。"),
 )
 _CLASSIFIER_EXAMPLES = (
-    ("en", "positive negative pos neg stars rating", "It turned out much better than we had expected."),
+    ("en", "positive negative pos neg stars rating", "Sales rose, and the customers were very pleased."),
     ("en", "joy anger sadness", "I can't believe they cancelled it again!"),
     ("en", "spam", "You have won a prize. Reply now to claim it."),
 )

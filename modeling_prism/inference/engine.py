@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..core.decoding import Chain
-from ..core.words import has_line_break, sequence_starts
+from ..core.words import has_break, sequence_starts
 from ..data.patterns import WordFinder
 from ..tasks import Tagging, TaskSpec, softmax, task_from_spec
 
@@ -154,7 +154,7 @@ class Engine:
         starts = list(accumulate(sizes, initial=0))
         text_offsets = np.array(starts, dtype=np.int64)
         sequence_offsets = word_offsets = words.starts.searchsorted(text_offsets)
-        if self.task.per_word and not self.spec.documents and has_line_break(words.text):
+        if self.task.per_word and not self.spec.documents and has_break(words.text):
             breaks = [
                 start + offset
                 for part, start in zip(parts, starts, strict=False)

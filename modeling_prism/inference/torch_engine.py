@@ -45,8 +45,8 @@ def load_folder(folder: Path, source: str) -> tuple[PrismPreTrainedModel, PrismT
             model_class = _CLASSES.get(saved.class_name, PrismModel)
             model, report = model_class.from_pretrained(folder, output_loading_info=True)
             tokenizer = PrismTokenizer.from_pretrained(folder)
-        except InputError:
-            raise
+        except InputError as error:  # the folder may be a temporary copy
+            raise InputError(str(error).replace(str(folder), source)) from None
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise InputError(f"{source} cannot be loaded ({error}). Download or save it again.") from error
     if missing := report["missing_keys"]:

@@ -123,7 +123,10 @@ class Plan:
         1. those given, or `max_steps`;
         2. a fixed few for a correction;
         3. with the preset "paper", until `patience` runs out;
-        4. the task's recipe, which gives fewer for more words. Data that fills few batches gets more.
+        4. a recipe's, which gives fewer for more words an epoch. Data that fills few batches gets more.
+           A recipe is for "tagging", a "text" or a "pair", and "accurate" has three of its own. By default, a new
+           tagger with a teacher takes "distilled tagging", and a new classifier with one label a text and no teacher
+           takes "excerpts", which counts only the words of the excerpts that it reads.
 
     Attributes:
         facets: not yet loaded, unless a teacher needed them. There are none beside a `base` or a `saved` model.

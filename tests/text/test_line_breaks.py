@@ -49,7 +49,7 @@ def sequences(text, line_breaks="lines"):
     return [text[start:end].strip() for start, end in pairwise([0, *sequence_starts(text, line_breaks), None])]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n", "\n\n", *"\r\v\f\x85\u2028\u2029"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n", "\n\n", " \t\t ", *"\t\r\v\f\x85\u2028\u2029"])
 @pytest.mark.parametrize("kind", LISTS)
 def test_items_on_lines_of_their_own_are_read_apart(kind, ending):
     assert sequences(ending.join(LISTS[kind]) + ending) == LISTS[kind]
@@ -79,13 +79,13 @@ def test_the_other_modes():
 @given(
     st.lists(st.sampled_from([*" \n\n\r\t.\u2028\x1c東A", "word " * 8])).map("".join), st.sampled_from(LINE_BREAK_MODES)
 )
-def test_sequences_start_after_line_breaks_and_are_never_blank(text, line_breaks):
+def test_sequences_start_after_breaks_and_are_never_blank(text, line_breaks):
     starts = sequence_starts(text, line_breaks)
-    assert starts == sorted(set(starts)) and all(text[start - 1] in "\n\r\u2028" for start in starts)
+    assert starts == sorted(set(starts)) and all(text[start - 1] in "\n\r\u2028\t " for start in starts)
     assert all(sequences(text, line_breaks)) or not text.strip()
 
 
-@pytest.mark.parametrize("unit", [" ", "\n", "\r", " \n", "a", "a\n", "."])
+@pytest.mark.parametrize("unit", [" ", "\n", "\r", " \n", "\t", "\ta", "a", "a\n", "."])
 def test_a_long_text_takes_linear_time(unit):
     """In quadratic time, this would outlast the suite's timeout."""
     assert len(sequence_starts(f"a\n{unit * 200_000}", "lines")) <= 200_000
