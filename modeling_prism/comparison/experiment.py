@@ -20,7 +20,7 @@ from ..core.words import valid_unicode
 from ..data.splits import DataSource
 from ..files.messages import flag, quote, warn
 from ..files.streams import local_path, read_lines
-from ..training.plan import Flags
+from ..training.inputs import Flags
 
 SINGLE = "single"  # each facet alone
 TFIDF = "tfidf"  # no facet and no network

@@ -25,7 +25,8 @@ from ..files.folders import differences, read_json, resume, write_json
 from ..files.messages import count, say
 from ..files.tables import WordTable, chunks
 from ..tasks import Task, task_for
-from ..training.plan import Data, Plan, choose_facets, load_data, make_plan
+from ..training.inputs import Data, load_data
+from ..training.plan import Plan, choose_facets, make_plan
 from .experiment import TFIDF, Experiment, TaskEntry, Variant, flags_of
 
 REPORT_FILE, RESULTS_FILE, RUNS_FOLDER = "report.html", "results.json", "runs"

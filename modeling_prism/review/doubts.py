@@ -23,7 +23,8 @@ from ..files.messages import count, say
 from ..inference.predictor import Predictor
 from ..tasks import TASKS, MultiLabel, Regression, Task, sigmoid, tags_to_spans, task_for
 from ..training.fitting import build_model, fit
-from ..training.plan import Data, Flags, make_plan, read_data
+from ..training.inputs import Data, Flags, read_data
+from ..training.plan import make_plan
 
 _FOLDS = 4
 _EPOCH_SHARE = 0.35  # of a training run's epochs, for each fold. All folds then cost about as much as one run

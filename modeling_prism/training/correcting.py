@@ -27,7 +27,8 @@ from ..inference.predictor import Predictor
 from ..model.tokenizer import PrismTokenizer, vocabulary_of
 from ..tasks import Task, tags_to_spans
 from .fitting import Fitted, fit
-from .plan import Data, Mode, Plan
+from .inputs import Data
+from .plan import Mode, Plan
 from .trainer import Learner
 
 _FEWEST_TEXTS, _USUAL_TEXTS = 100, 1000  # one for each word that the model knows, within these bounds

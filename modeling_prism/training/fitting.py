@@ -28,8 +28,9 @@ from ..model.models import PrismForSequenceClassification, PrismForTokenClassifi
 from ..model.tokenizer import PrismTokenizer, add_word_hashes, vocabulary_of
 from ..tasks import Calibration, Task, task_for
 from . import defaults
+from .inputs import Data
 from .linear_head import add_linear_model
-from .plan import Data, Mode, Plan
+from .plan import Mode, Plan
 from .trainer import STATE_FILE, Learner, PrismTrainer, argument_errors
 
 # The last stage, in which held-out rows are trained on. Its length and rate are shares of the main run's.

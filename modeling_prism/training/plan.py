@@ -1,43 +1,30 @@
 """From a user's flags and data to the `Plan`: every setting of a run, decided once."""
 
-import difflib
 import json
-import math
-import os
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
-from numbers import Real
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any
 
-import torch
 from datasets import Dataset
 from transformers import TrainingArguments
 
 from ..core.configuration_word_prism import SETTINGS, PrismConfig, label_names
 from ..core.decoding import check_label_count
 from ..core.errors import InputError, check_choice
-from ..data.base import REGRESSION, SINGLE_LABEL, TOKEN_CLASSIFICATION
-from ..data.patterns import DOCUMENT_PATTERN, TOKEN_PATTERN, WordFinder, check_pattern_finds_words
-from ..data.splits import HELD_OUT_SHARE, DataSource, Splits, example_keys, hold_out, load_splits
+from ..data.base import REGRESSION, SINGLE_LABEL
+from ..data.splits import Splits, example_keys
 from ..distillation import Distillation, SoftLabels
 from ..evaluation.scoring import gold_labels
-from ..facets.facet import Facet
-from ..files.messages import count, say, warn
+from ..files.messages import warn
 from ..inference.predictor import Predictor
-from ..model.models import PrismForSequenceClassification, PrismForTokenClassification, PrismPreTrainedModel
-from ..model.tokenizer import PrismTokenizer
 from ..tasks import TASKS, task_for
 from . import defaults
-from .defaults import PAPER_FACETS, PRESETS, DataSize, correction_arguments, preset_settings
-from .token_pattern import default_pattern
-
-FacetSpec = str | os.PathLike[str] | Facet
+from .defaults import PAPER_FACETS, DataSize, correction_arguments, preset_settings
+from .inputs import Data, FacetSpec, Flags, Saved
 
 DEFAULT_FACETS = "default"  # among the facets, it stands for those that would have been chosen
-OWN_FLAGS = ("facets", "preset", "token_pattern")  # the other keywords are `PrismConfig`'s or `TrainingArguments`'
 # Arguments that say where results go or how progress shows. A run resumes, and is reproduced, whatever they are.
 INCIDENTAL = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "log", "report_to", "run_name")
 
@@ -51,47 +38,17 @@ _ARGUMENT_DEFAULTS = {
     "save_total_limit": 2,
     "disable_tqdm": False,
 }
-_UNSUPPORTED = (
-    "batch_eval_metrics",
-    "bf16_full_eval",
-    "eval_do_concat_batches",
-    "fp16_full_eval",
-    "gradient_checkpointing",
-    "neftune_noise_alpha",
-    "prediction_loss_only",
-)
-_POSITIVE = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
-_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    **dict.fromkeys((*_POSITIVE, "num_train_epochs"), ("a number above 0", lambda value: 0 < value < math.inf)),
-    **dict.fromkeys(("seed", "data_seed"), ("a whole number from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32)),
-    "learning_rate": ("a number from 0 up", lambda value: 0 <= value < math.inf),
-}
 _ERROR_METRICS = ("loss", "mse")
 _DROPOUTS = ("dropout", "layer_dropout", "word_dropout", "facet_dropout", "classifier_dropout")
 _NO_HEAD = {"crf": False, "classifier_head": "hidden", "thresholds": None}
 _HEAD_SETTINGS = ("crf", "classifier_head", "classifier_hidden_size", "line_breaks")
 
 _MULTILINE_SHARE = 0.05  # of the texts. Fewer line breaks are strays
-_USUAL_REPEATS = 0.05  # of held-out examples. Any two samples of real text share a few, such as datelines
 _LEAST_HELD_OUT_SHARE = 0.03  # of the labelled rows. Fewer add too little to be worth a last stage
 # Labelled rows are the only ones without a teacher's mistakes, so they are repeated, to this share of its rows.
 _LABELLED_SHARE, _MOST_REPEATS = 0.25, 5
 _COMPARED_ROWS = 500
 _CORRECTION_ROWS = 100  # an epoch. Fewer are repeated, or most batches would have none of them
-
-
-class Saved(NamedTuple):
-    model: PrismPreTrainedModel
-    tokenizer: PrismTokenizer
-
-    @property
-    def problem_type(self) -> str | None:
-        """None for a model without a head."""
-        if isinstance(self.model, PrismForTokenClassification):
-            return TOKEN_CLASSIFICATION
-        if isinstance(self.model, PrismForSequenceClassification):
-            return self.model.config.problem_type or SINGLE_LABEL
-        return None
 
 
 class Mode(Enum):
@@ -114,7 +71,7 @@ class Plan:
         2. those given, among which "default" stands for the next two;
         3. with the preset "paper", its own;
         4. English or multilingual ones, by the training texts' language. A tagger's include spellings.
-    The token pattern (`_choose_pattern`), which is chosen as the data is read, since it cuts texts with spans:
+    The token pattern (`_choose_pattern` in inputs.py), chosen as the data is read, since it cuts texts with spans:
         1. that of a saved model;
         2. the one given;
         3. for a tagger with labelled data, unless the preset is "paper", the one that cuts text as its tokens are cut;
@@ -190,108 +147,6 @@ class Plan:
         return dict(json.loads(json.dumps(settings, default=str)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flags:
-    """What the user asked for. `make_plan` decides the rest.
-
-    Attributes:
-        facets_reason: why these facets, if they have been chosen and loaded for a teacher already.
-        base: a base checkpoint, whose tables a new model takes instead of `facets`.
-        saved: a trained model to start from, instead of either.
-        config: fields of `PrismConfig`.
-        arguments: fields of `TrainingArguments`.
-        train_on_held_out: whether rows that were held out for validation may be trained on at the end.
-    """
-
-    facets: Sequence[FacetSpec] | None = None
-    facets_reason: str = "given"
-    base: Saved | None = None
-    saved: Saved | None = None
-    preset: str = "fast"
-    token_pattern: str | None = None
-    config: dict[str, Any] = field(default_factory=dict)
-    arguments: dict[str, Any] = field(default_factory=dict)
-    train_on_held_out: bool = False
-
-    @classmethod
-    def from_keywords(cls, *, other_names: Sequence[str] = (), **keywords: Any) -> Self:
-        """Sort keywords into this class's fields, `config` and `arguments`. `other_names` are suggested for typos."""
-        own: dict[str, Any] = {"config": {}, "arguments": {}}
-        arguments = [each.name for each in fields(TrainingArguments) if each.init]
-        for name, value in keywords.items():
-            if name in OWN_FLAGS:
-                own[name] = value
-            elif name in SETTINGS:
-                own["config"][name] = value
-            elif name in arguments:
-                own["arguments"][name] = value
-            else:
-                close = difflib.get_close_matches(name, [*OWN_FLAGS, *SETTINGS, *arguments, *other_names], n=1)
-                advice = f"Did you mean {close[0]}?" if close else "See `prism train --help`."
-                raise InputError(f"There is no setting {name}. {advice}")
-        if isinstance(own.get("facets"), str | os.PathLike | Facet):
-            own["facets"] = [own["facets"]]
-        return cls(**own)
-
-    def __post_init__(self) -> None:
-        check_choice("preset", self.preset, PRESETS)
-        PrismConfig(**self.config)
-        WordFinder(self.first_pattern)
-        if self.saved is not None and self.token_pattern not in (None, self.first_pattern):
-            raise InputError("A saved model keeps its token pattern. Leave --token-pattern out.")
-        for name, value in self.arguments.items():
-            if name in _UNSUPPORTED and value != getattr(TrainingArguments, name):
-                raise InputError(f"{name} does not apply to a prism. Leave it out.")
-            if name in _RANGES and value is not None:
-                wanted, holds = _RANGES[name]
-                if not (isinstance(value, Real) and holds(value)):
-                    raise InputError(f"{name} must be {wanted}, not {value!r}.")
-
-    @property
-    def adapts(self) -> bool:
-        """Whether the run fits its facets, token pattern and calibration to the data. The paper's does not."""
-        return self.preset != "paper"
-
-    @property
-    def documents(self) -> bool:
-        return bool(self.config.get("documents")) if self.saved is None else self.saved.model.config.documents
-
-    @property
-    def first_pattern(self) -> str:
-        """The token pattern before the data is seen."""
-        if self.saved is not None:
-            return self.saved.tokenizer.token_pattern
-        return self.token_pattern or (DOCUMENT_PATTERN if self.documents else TOKEN_PATTERN)
-
-    @property
-    def data_seed(self) -> int:
-        """For the held-out rows, which are the same for every `seed`."""
-        return self.arguments.get("data_seed") or 0
-
-    @property
-    def use_cpu(self) -> bool:
-        """Of the accelerators, only CUDA is taken unasked."""
-        return bool(self.arguments.get("use_cpu", not torch.cuda.is_available()))
-
-
-@dataclass(kw_only=True)
-class Data(Splits):
-    """Splits that are ready for a run: with a validation split, and with the pattern that cuts text as they are cut.
-
-    Attributes:
-        validation_source: "training" if the rows are too few to hold some out, and "teacher" if it labelled them.
-    """
-
-    token_pattern: str
-    pattern_reason: str
-    validation_source: Literal["given", "held out", "training", "teacher"] = "given"
-
-    @property
-    def gold(self) -> list[Any]:
-        """The labels of the training examples."""
-        return gold_labels(self.present()["train"])
-
-
 def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -> Plan:
     """Decide all that `flags` leave open, from the data and from what a teacher added to it."""
     if data.train is None or data.validation is None:
@@ -355,73 +210,6 @@ def make_plan(data: Data, flags: Flags, distilled: Distillation | None = None) -
     )
     _check_fits_task(plan, data, flags)
     return plan
-
-
-def load_data(source: DataSource, flags: Flags) -> Data:
-    """Read a run's data, and give it validation rows that are not trained on."""
-    data = read_data(source, flags)
-    if data.train is None:  # a teacher may yet label some
-        return data
-    if data.validation is not None:
-        unseen = unseen_rows(data.validation, data.train)
-        repeats = len(data.validation) - len(unseen)
-        if not repeats:
-            return data
-        say(f"Left out {count(repeats, 'validation example')} that the training data has too.")
-        if len(unseen) >= min(repeats, HELD_OUT_SHARE * len(data.train)):  # or the file is little more than a copy
-            return replace(data, validation=data.validation.select(unseen))
-    try:
-        train, validation = hold_out(data.train, seed=flags.data_seed)
-    except InputError:  # too few rows
-        if flags.saved is None and data.validation is None:
-            raise
-        say("There are too few examples to hold some out, so there is no validation score.")
-        return replace(data, validation=data.train, validation_source="training")
-    say(f"{count(len(validation), 'training example')} of {data.name} will be held out for validation.")
-    return replace(data, train=train, validation=validation, validation_source="held out")
-
-
-def read_data(source: DataSource, flags: Flags) -> Data:
-    """The splits as they are. Texts with character offsets are cut as the model will cut them, which the data tells."""
-    options: dict[str, Any] = {"documents": flags.documents}
-    if flags.saved is not None:
-        options["model_problem_type"] = flags.saved.problem_type
-        options["model_labels"] = label_names(flags.saved.model.config)
-    with warnings.catch_warnings(record=True) as doubts:
-        splits = load_splits(source, token_pattern=flags.first_pattern, **options)
-    pattern, reason = _choose_pattern(splits, flags)
-    if splits.cut_by_pattern and pattern != flags.first_pattern:
-        splits = load_splits(source, token_pattern=pattern, **options)  # which has its own warnings
-    else:
-        for doubt in doubts:
-            warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return Data(**vars(splits), token_pattern=pattern, pattern_reason=reason)
-
-
-def unseen_rows(dataset: Dataset, train: Dataset) -> list[int]:
-    """The rows whose texts `train` lacks in any letter case or spacing, or all rows if it has only the usual few."""
-
-    def keys(rows: Dataset) -> list[str]:
-        return ["".join("".join(texts).split()).casefold() for texts in example_keys(rows)]
-
-    seen = set(keys(train))
-    unseen = [row for row, key in enumerate(keys(dataset)) if key not in seen]
-    has_many_repeats = len(unseen) < (1 - _USUAL_REPEATS) * len(dataset)
-    return unseen if has_many_repeats else list(range(len(dataset)))
-
-
-def _choose_pattern(splits: Splits, flags: Flags) -> tuple[str, str]:
-    """The token pattern, and the reason for it."""
-    if flags.saved is not None:
-        return flags.first_pattern, "the saved model's"
-    if flags.token_pattern:
-        if splits.train is not None:
-            texts = map(" ".join, splits.train["tokens"]) if splits.per_word else splits.train["text"]
-            check_pattern_finds_words(flags.token_pattern, texts)
-        return flags.token_pattern, "given"
-    if flags.adapts and splits.per_word and splits.train is not None:
-        return default_pattern(splits, flags.first_pattern)
-    return flags.first_pattern, "the default"
 
 
 def choose_facets(data: Splits, flags: Flags) -> tuple[list[FacetSpec], str]:

@@ -17,7 +17,8 @@ from ..inference.predictor import Predictor
 from ..tasks import Task
 from .correcting import unlabelled_classes
 from .fitting import Fitted
-from .plan import Data, Mode, Plan, Saved, unseen_rows
+from .inputs import Data, Saved, unseen_rows
+from .plan import Mode, Plan
 
 _TELLING_EXAMPLES = 5  # with fewer in the validation data, a class may go unpredicted by chance
 _CHECKED_EXAMPLES = 30  # of a class's training examples, to see whether it is predicted at all

@@ -30,21 +30,8 @@ from ..model.tokenizer import PrismTokenizer
 from .correcting import correct
 from .defaults import BASE_FACETS, language_code
 from .fitting import Fitted, build_model, checkpoints_in, fit
-from .plan import (
-    DEFAULT_FACETS,
-    INCIDENTAL,
-    OWN_FLAGS,
-    Data,
-    FacetSpec,
-    Flags,
-    Mode,
-    Plan,
-    Saved,
-    choose_facets,
-    load_data,
-    make_plan,
-    with_default_facets,
-)
+from .inputs import OWN_FLAGS, Data, FacetSpec, Flags, Saved, load_data
+from .plan import DEFAULT_FACETS, INCIDENTAL, Mode, Plan, choose_facets, make_plan, with_default_facets
 from .report import evaluate, say_plan
 
 _DATA_KEYWORDS = [each.name for each in fields(DataSource)]

@@ -14,7 +14,8 @@ from transformers import TrainingArguments
 from modeling_prism import InputError, Predictor, read_dataset, train
 from modeling_prism.data.splits import DataSource
 from modeling_prism.training.fitting import fit
-from modeling_prism.training.plan import Flags, load_data, make_plan
+from modeling_prism.training.inputs import Flags, load_data
+from modeling_prism.training.plan import make_plan
 
 
 def provenance(folder):
