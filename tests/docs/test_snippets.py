@@ -28,6 +28,7 @@ from modeling_prism.cli.train import training_keywords
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHELLS = ("sh", "bash")
+INTEGRATIONS = re.compile("pyspark|presidio")  # which only the extra of that name installs
 LEFT_OUT = re.compile(r"pip |hf |scripts/|\.ci/|python -m spacy download |(.* )?python benchmarks/")
 DOWNLOADING_FLAGS = {"--task", "--dataset-name"}
 SMALLER = {"facets train": ["--dim", "4"], "compare": ["--jobs", "1", "--seeds", "2"]}  # to fit the stand-ins
@@ -121,12 +122,12 @@ def clear_outputs(code):
         shutil.rmtree(name, ignore_errors=True)
 
 
-def run_page(page, *, with_spark):
+def run_page(page, *, with_integrations):
     names = {"__name__": "__main__"}
     with Shell() as shell:
         for block in blocks_of(page):
             print(block.place)
-            if not block.is_run or ("pyspark" in block.code and not with_spark):
+            if not block.is_run or (INTEGRATIONS.search(block.code) and not with_integrations):
                 continue
             if block.title:
                 Path(block.title).write_text(block.code, encoding="utf-8")
@@ -148,14 +149,14 @@ def pages_with(text):
 @pytest.mark.filterwarnings("ignore::UserWarning")  # of how small the stand-ins are
 @pytest.mark.parametrize("page", pages_with("```"))
 def test_the_snippets_run(page, stand_ins):
-    run_page(page, with_spark=False)
+    run_page(page, with_integrations=False)
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("page", pages_with("from pyspark"))
-def test_the_snippets_run_with_spark(page, stand_ins, monkeypatch):
+@pytest.mark.parametrize("page", pages_with("from pyspark") + pages_with("from presidio"))
+def test_the_snippets_run_with_spark_and_presidio(page, stand_ins, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
-    run_page(page, with_spark=True)
+    run_page(page, with_integrations=True)
 
 
 @pytest.mark.parametrize("page", pages_with("```"))

@@ -146,7 +146,7 @@ def test_every_licence_that_is_not_plainly_permissive_gets_a_warning(tmp_path, l
 @pytest.mark.parametrize(
     ("kind", "labels", "language", "example"),
     [
-        ("text", ["negative", "positive"], "en", "much better than"),
+        ("text", ["negative", "positive"], "en", "very pleased"),
         ("text", ["card_arrival", "exchange_rate"], "en", "about card arrival"),
         ("text", ["OTHER", "OFFENSE"], "de", "your German text"),
         ("tagging", ["O", "B-Disease", "I-Disease"], "en", "migraine"),

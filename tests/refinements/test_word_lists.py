@@ -49,13 +49,17 @@ def test_wordnet_gives_synonyms_and_glosses_without_examples(wordnet):
         (read_words, "a.json", ["[", "she]"], r"a.json is not valid JSON .*line 2"),
         (read_groups, "a.txt", ["# she he"], "a.txt has only comments"),
         (read_words, "a.txt", [" "], "a.txt is empty"),
-        (read_lexicon, "a.csv", ["glad,happy"], "gives no word a neighbour"),
+        (read_lexicon, "a.txt", ["glad,happy"], "gives no word a neighbour"),
         (read_definitions, "a.txt", ["cat\ta pet", "dog"], "line 2: 'dog' has no definition"),
     ],
 )
 def test_mistakes_name_their_place(read, name, lines, message, write):
     with pytest.raises(InputError, match=message):
         read(write(name, *lines))
+
+
+def test_a_lexicon_may_be_csv(write):
+    assert read_lexicon(write("a.csv", "glad,happy, very pleased")) == {"glad": ["happy", "very pleased"]}
 
 
 def test_a_folder_must_be_wordnet(write, tmp_path):
